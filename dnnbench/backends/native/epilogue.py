@@ -1,0 +1,165 @@
+"""Turns scales, zero points and a post-op chain into the data that the C epilogue reads."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dnnbench.backends.native import units
+from dnnbench.backends.native.program import Fields, Place, Program
+from dnnbench.backends.native.reorders import readable
+from dnnbench.core.arrays import Array, Tensors, pixel_offsets
+from dnnbench.core.dtypes import BYTES, INTEGER_RANGES, item_bytes
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.postops import Chain, PostOp, operand_names
+from dnnbench.core.tensor import TensorSpec
+
+# A tail's vectors read this far past the last channel.
+_CHANNEL_SLACK = 128
+
+
+def per_channel(program: Program, name: str, values: Array, dtype: Any = np.float32) -> int:
+    """Rows of one value per channel."""
+    padded = np.zeros(values.size + _CHANNEL_SLACK, dtype)
+    padded[: values.size] = values.ravel()
+    return program.constant(name, padded)
+
+
+@dataclass(frozen=True)
+class Affine:
+    """value * scale + shift, with one of each per channel."""
+
+    scale: Array
+    shift: Array
+
+    @property
+    def is_identity(self) -> bool:
+        return bool((self.scale == 1).all() and not self.shift.any())
+
+
+@dataclass(frozen=True)
+class Finishing:
+    """All that happens to a sum: `before`, the chain, then `after`. Float sums have neither."""
+
+    chain: Chain
+    operands: dict[str, TensorSpec]
+    before: Affine | None = None
+    after: Affine | None = None
+
+    @staticmethod
+    def of_integers(chain: Chain, operands: dict[str, TensorSpec], inputs: Tensors, channels: int) -> "Finishing":
+        def given(name: str, default: float) -> Array:
+            return np.broadcast_to(inputs.get(name, np.array(default)).astype(float), channels)
+
+        before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
+        after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
+        return Finishing(chain, operands, before, after)
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    fields: Fields
+    is_short: bool
+
+
+def _pixel_tensor(place: Place, pixels: int) -> Fields:
+    layout, item = place.layout, item_bytes(place.dtype)
+    return {
+        "data": place.buffer,
+        "pixels": pixels,
+        "channel_block": layout.channel_block,
+        "block_stride": layout.strides[1] * item,
+        "type": units.c_type(place.dtype),
+    }
+
+
+def _channel_tensor(program: Program, name: str, values: Array) -> Fields:
+    layout = Layout.from_tag((1, len(values)), "axb")
+    return _pixel_tensor(Place(per_channel(program, name, values), layout, "f32"), 0)
+
+
+def _operand(program: Program, spec: TensorSpec, dims: Dims, order: Array) -> Fields:
+    place = readable(program, spec, "axb")
+    pixels = 0
+    if spec.elements > spec.dims[1]:
+        pixels = program.table(pixel_offsets(place.layout, dims)[order] * item_bytes(spec.dtype))
+    return {**_pixel_tensor(place, pixels), **({"channel_block": 0} if spec.dims[1] == 1 else {})}
+
+
+def _clamp_of(chain: Chain) -> tuple[float, float] | None:
+    """The bounds that a chain amounts to, if it only clamps."""
+    low, high = -np.inf, np.inf
+    for op in chain:
+        if op.kind not in ("clip", "relu") or (op.kind == "relu" and op.alpha):
+            return None
+        bounds = (op.alpha, op.beta) if op.kind == "clip" else (0, np.inf)
+        low, high = np.clip([low, high], *bounds)
+    return float(low), float(high)
+
+
+def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None:
+    """The short epilogue, where the chain has that form."""
+    chain, before, after = finishing.chain, finishing.before, finishing.after
+    summed = chain[0] if chain and chain[0].name == "sum" else None
+    clamp = _clamp_of(chain[1:] if summed else chain)
+    if clamp is None:
+        return None
+    fields: dict[str, Any] = {"sums": bool(summed), "clamps": clamp != (-np.inf, np.inf)}
+    summed = summed or PostOp("sum")
+    if before is None or after is None:
+        if dtype != "f32" or summed.beta:
+            return None
+        return {**fields, "sum_scale": summed.alpha, "low": clamp[0], "high": clamp[1]}
+    if dtype not in BYTES or np.ptp(after.shift) or not np.isfinite(after.scale[0]):
+        return None
+    scale, shift = after.scale[0], after.shift[0]
+    low, high = np.clip(np.array(clamp) * scale + shift, *INTEGER_RANGES[dtype])
+    flip = 128 if (summed.dtype or dtype) == "s8" else 0
+    return fields | {
+        "scale": per_channel(program, "the folded scales", before.scale * scale),
+        "shift": per_channel(program, "the folded shifts", before.shift * scale + shift),
+        "sum_scale": summed.alpha * scale,
+        "low": low,
+        "high": high,
+        "old_flip": flip,
+        "old_zero": int(np.clip(flip + summed.beta, *INTEGER_RANGES["s32"])),
+    }
+
+
+def build_epilogue(
+    program: Program, finishing: Finishing, dst: Place, order: Array, dst_pixels: Array | None = None
+) -> Epilogue:
+    """`order` lists the output's pixels as the kernel numbers them."""
+    if dst_pixels is None:
+        dst_pixels = pixel_offsets(dst.layout)[order] * item_bytes(dst.dtype)
+    pixels = program.table(dst_pixels)
+
+    def scale_shift(affine: Affine | None) -> list[Fields]:
+        if affine is None or affine.is_identity:
+            return []
+        scales = _channel_tensor(program, "the scales", affine.scale)
+        shifts = _channel_tensor(program, "the shifts", affine.shift)
+        return [{"kind": "OP_SCALE_SHIFT", "operand": scales, "second": shifts}]
+
+    ops = scale_shift(finishing.before)
+    for index, op in enumerate(finishing.chain):
+        fields = {"kind": f"OP_{op.kind.upper()}", "alpha": op.alpha, "beta": op.beta}
+        if op.name == "sum":
+            fields["operand"] = _pixel_tensor(replace(dst, dtype=op.dtype or dst.dtype), pixels)
+        for field, name in zip(("operand", "second"), operand_names(index), strict=True):
+            if spec := finishing.operands.get(name):
+                fields[field] = _operand(program, spec, dst.layout.dims, order)
+        ops.append(fields)
+    ops += scale_shift(finishing.after)
+    folded = _folded(program, finishing, dst.dtype)
+    return Epilogue(
+        {
+            "dst": _pixel_tensor(dst, pixels),
+            "folded": folded or {},
+            "sum_type": units.c_type("f32" if finishing.before is None else "s32"),
+            "ops": program.structs("post_op", ops),
+            "op_count": len(ops),
+            "finish": program.tree.function(units.epilogue(program.isa), "epilogue_finish"),
+        },
+        is_short=folded is not None,
+    )

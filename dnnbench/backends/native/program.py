@@ -1,0 +1,119 @@
+"""Assembles the steps, tables and memory that the C runtime executes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dnnbench.backends.base import HostRun, Memory, Run
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.paths import KERNELS
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import round_up
+from dnnbench.primitives.base import Problem
+from dnnbench.toolchain.bindings import fill_struct
+from dnnbench.toolchain.runtime import THREADS, Subject, runtime_function
+from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
+
+Fields = Mapping[str, Any]
+Call = tuple[Any, Any]
+"""A kernel and its arguments."""
+
+# Two cache lines, since they are fetched in pairs.
+_THREAD_ALIGNMENT = 128
+
+
+@dataclass(frozen=True)
+class Place:
+    """A tensor in memory. With a thread stride, each thread has its own."""
+
+    address: int
+    layout: Layout
+    dtype: str
+    thread_stride: int = 0
+
+    @property
+    def buffer(self) -> Fields:
+        return {"base": self.address, "thread_stride": self.thread_stride}
+
+
+class Program:
+    def __init__(self, tree: KernelTree, target: Target, inputs: Tensors) -> None:
+        self.tree, self.target, self.isa, self.inputs = tree, target, target.isa, inputs
+        self.memory = Memory(inputs)
+        # What the problem costs beyond its kernel, such as a reorder. It shows in `impl`.
+        self.extras: list[str] = []
+        self._steps: list[tuple[Sequence[Call], int, int]] = []
+        self._owned: list[Any] = []
+
+    def place(self, spec: TensorSpec, preferred: str = "abx", is_overwritten: bool = False) -> Place:
+        layout = spec.layout(preferred)
+        return Place(self.memory.tensor(spec, layout, is_overwritten).address, layout, spec.dtype)
+
+    def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
+        """Zeroed memory that all threads share."""
+        return Place(self.scratch(name, layout.size * item_bytes(dtype)), layout, dtype)
+
+    def scratch(self, name: str, size: int) -> int:
+        return self.memory.allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
+
+    def per_thread(self, name: str, size: int) -> Fields:
+        stride = round_up(size, _THREAD_ALIGNMENT)
+        return {"base": self.scratch(name, stride * self.target.threads), "thread_stride": stride}
+
+    def constant(self, name: str, values: Array, is_weights: bool = False) -> int:
+        """Guarded, read-only data that was prepared from the inputs, such as packed weights."""
+        buffer = self.memory.allocate(name, values.nbytes, is_weights)
+        buffer.bytes[:] = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        buffer.seal()
+        return buffer.address
+
+    def table(self, values: Array) -> int:
+        self._owned.append(np.ascontiguousarray(values, np.int64))
+        return int(self._owned[-1].ctypes.data)
+
+    def tables(self, named: Mapping[str, Array]) -> dict[str, int]:
+        return {name: self.table(values) for name, values in named.items()}
+
+    def structs(self, ctype: str, rows: Sequence[Fields]) -> Any:
+        array = self.tree.ffi.new(f"{ctype}[]", len(rows))
+        for index, fields in enumerate(rows):
+            fill_struct(self.tree.ffi, array[index], fields)
+        self._owned.append(array)
+        return array
+
+    def call(self, unit: Unit, kernel: str, ctype: str, fields: Fields) -> Call:
+        return self.tree.function(unit, kernel), self.structs(ctype, [fields])
+
+    def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
+        self._steps.append((calls, tasks, grain))
+
+    def subject(self) -> Subject:
+        ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads
+        calls = [ffi.new("dnnb_call[]", list(each)) for each, _, _ in self._steps]
+        sizes = ((tasks, grain) for _, tasks, grain in self._steps)
+        steps = ffi.new(
+            "dnnb_step[]", [(c, len(c), *size) for c, size in zip(calls, sizes, strict=True)]
+        )
+        claim_bytes = len(steps) * threads * ffi.integer_const("DNNB_CLAIM_BYTES")
+        claims = ffi.new("char[]", claim_bytes + _THREAD_ALIGNMENT)
+        aligned = round_up(int(ffi.cast("uintptr_t", claims)), _THREAD_ALIGNMENT)
+        program = ffi.new("dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned)))
+        owned = (calls, steps, claims, self._owned, self.memory)
+        return Subject(runtime_function(THREADS, "dnnb_run_program"), program, owned)
+
+    def run(self, problem: Problem, kernel: str, detail: str) -> Run:
+        impl = "+".join([f"{kernel}:{self.isa.name}:{detail}", *dict.fromkeys(self.extras)])
+        return HostRun(problem, impl, self.subject(), self.memory)
+
+    def empty_run(self, problem: Problem) -> Run:
+        """For a problem without work. Outputs that sum over nothing are zero."""
+        for spec in problem.tensors.values():
+            if spec.role != "input":
+                tensor = self.memory.tensor(replace(spec, shares=None), spec.layout())
+                tensor.write(np.zeros(spec.dims))
+        return self.run(problem, "empty", "none")

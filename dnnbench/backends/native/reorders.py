@@ -1,0 +1,77 @@
+"""Timed steps that bring a tensor into a layout or type that a kernel can work on, and back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from dnnbench.backends.native import units
+from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.core.layout import Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives.reorder import Matrix, ReorderPlan, plan_clearing, plan_reorder
+
+LayoutTest = Callable[[Layout], bool]
+_SHORTEST_CHANNEL_BLOCK = 4
+
+
+def has_adjacent_channels(layout: Layout) -> bool:
+    return layout.channel_block >= min(layout.dims[1], _SHORTEST_CHANNEL_BLOCK)
+
+
+def reorder_call(
+    program: Program, plan: ReorderPlan, source: Fields, result: Fields, shift: int = 0
+) -> Call:
+    fields = {
+        "from": source,
+        "to": result,
+        "from_type": units.c_type(plan.types[0]),
+        "to_type": units.c_type(plan.types[1]),
+        "shift": shift,
+        **program.tables(plan.tables),
+    }
+    return program.call(units.reorder(program.isa), plan.kernel, "reorder_args", fields)
+
+
+def reorder(program: Program, source: Place, result: Place, column_dim: int = 1) -> None:
+    matrices = (Matrix.of(each.layout, each.dtype, column_dim) for each in (source, result))
+    plan = plan_reorder(next(matrices), next(matrices), program.target)
+    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
+    program.extras.append("reorder")
+
+
+def clear_padding(program: Program, place: Place) -> None:
+    for plan in plan_clearing(place.layout, place.dtype):
+        program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
+
+
+def _stand_in(program: Program, spec: TensorSpec, tag: str) -> Place:
+    layout = Layout.from_tag(spec.stored_dims, tag)
+    return program.temporary(f"the copy of {spec.name}", layout, spec.dtype)
+
+
+def readable(
+    program: Program, spec: TensorSpec, tag: str, suits: LayoutTest = has_adjacent_channels
+) -> Place:
+    """The input if its layout suits, and otherwise a copy with the tag."""
+    given = program.place(spec, tag)
+    if suits(given.layout):
+        return given
+    copy = _stand_in(program, spec, tag)
+    reorder(program, given, copy)
+    return copy
+
+
+@contextmanager
+def writable(
+    program: Program, spec: TensorSpec, tag: str, suits: LayoutTest = has_adjacent_channels
+) -> Iterator[Place]:
+    """Where the steps that are added inside should write an output."""
+    given = program.place(spec, tag)
+    if suits(given.layout):
+        yield given
+    else:
+        copy = _stand_in(program, spec, tag)
+        if spec.role == "updated":
+            reorder(program, given, copy)
+        yield copy
+        reorder(program, copy, given)
+    clear_padding(program, given)

@@ -1,0 +1,35 @@
+"""Every library that the native backend builds."""
+
+from dnnbench.core.isa import Isa
+from dnnbench.primitives.conv.panels import has_three_vector_tiles
+from dnnbench.toolchain.tree import Unit
+
+
+def c_type(dtype: str) -> str:
+    return f"DNNB_{dtype.upper()}"
+
+
+def _arithmetic(name: str) -> str:
+    return f"-DDNNB_ARITHMETIC_{name.upper()}"
+
+
+def probe(isa: Isa, arithmetic: str) -> Unit:
+    return Unit("runtime/probe.c", isa, (_arithmetic(arithmetic),))
+
+
+def reorder(isa: Isa) -> Unit:
+    return Unit("reorder/reorder.c", isa)
+
+
+def epilogue(isa: Isa) -> Unit:
+    return Unit("ukernel/epilogue.c", isa)
+
+
+def gemm(isa: Isa, arithmetic: str) -> Unit:
+    wide = ("-DDNNB_THREE_VECTOR_TILES",) if has_three_vector_tiles(isa, arithmetic) else ()
+    return Unit("conv/gemm.c", isa, (_arithmetic(arithmetic), *wide))
+
+
+def depthwise(isa: Isa, dtype: str) -> Unit:
+    arithmetic = "f32" if "f" in dtype else "s16"
+    return Unit("conv/depthwise.c", isa, (_arithmetic(arithmetic), f"-DDNNB_SOURCE={c_type(dtype)}"))

@@ -1,0 +1,67 @@
+"""Our attributes as oneDNN's, and the argument numbers of the tensors that they add."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from dnnbench.backends.onednn import declarations as api
+from dnnbench.backends.onednn.primitive import Setup, type_code
+from dnnbench.core.attributes import Attributes
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.postops import Chain, mask_bits, operand_names
+from dnnbench.core.tensor import TensorSpec
+
+Bindings = dict[int, TensorSpec]
+
+
+class AttributeBuilder:
+    def __init__(self, setup: Setup, attributes: Attributes) -> None:
+        self._setup, self._library = setup, setup.library
+        self._handle = self._library.create("primitive_attr_create", kind="primitive_attr")
+        self._post_ops = self._library.create("post_ops_create", kind="post_ops")
+        self._length = 0
+        self.bindings: Bindings = {}
+        # With its scratchpad in our memory, both sides have the same pages and the same guards.
+        self._set("scratchpad_mode", api.USER_SCRATCHPAD)
+        self._set("fpmath_mode", api.FPMATH[attributes.fpmath])
+
+    def _set(self, what: str, *arguments: Any) -> None:
+        self._library.call(f"primitive_attr_set_{what}", self._handle, *arguments)
+
+    def append(self, kind: str, *arguments: Any) -> int:
+        """Returns what this post-op adds to the numbers of its arguments."""
+        self._library.call(f"post_ops_append_{kind}", self._post_ops, *arguments)
+        self._length += 1
+        return api.POST_OP * self._length
+
+    def quantize(self, kind: str, argument: int, mask: int, spec: TensorSpec) -> None:
+        is_scale = kind == "scale"
+        if spec.dtype != ("f32" if is_scale else "s32"):
+            raise Unsupported(f"a {kind} of type {spec.dtype} is not mapped to oneDNN")
+        self._set("scales_mask" if is_scale else "zero_points_mask", argument, mask)
+        self.bindings[(api.SCALES if is_scale else api.ZERO_POINTS) | argument] = spec
+
+    def add_chain(self, chain: Chain, operands: Mapping[str, TensorSpec]) -> None:
+        for index, op in enumerate(chain):
+            first, second = (operands.get(name) for name in operand_names(index))
+            if op.name == "sum":
+                self.append("sum", op.alpha, int(op.beta), type_code(op.dtype))
+            elif first is None:
+                self.append("eltwise", api.ELTWISE[op.name.removesuffix("_dst")], op.alpha, op.beta)
+            elif op.name == "prelu":
+                base = self.append("prelu", mask_bits(op.mask) & ((1 << len(first.dims)) - 1))
+                self.bindings[base | api.ARGUMENTS["wei"]] = replace(first, tag="axb")
+            elif op.name == "select" and second:
+                described = map(self._setup.describe, (first, second))
+                base = self.append("binary_v2", api.BINARY["select"], *described)
+                self.bindings[base | api.ARGUMENTS["src_add"]] = first
+                self.bindings[base | api.ARGUMENTS["src_2"]] = second
+            else:
+                steps = [("mul", first), ("add", second)] if second else [(op.name, first)]
+                for name, spec in steps:
+                    base = self.append("binary", api.BINARY[name], self._setup.describe(spec))
+                    self.bindings[base | api.ARGUMENTS["src_add"]] = spec
+
+    def finish(self) -> Any:
+        self._set("post_ops", self._post_ops)
+        return self._handle

@@ -1,0 +1,90 @@
+"""The part of oneDNN's C API (version 3) that we call. Its handles are all opaque pointers."""
+
+DECLARATIONS = """
+typedef struct { int major, minor, patch; const char *hash; unsigned cpu_runtime; } version;
+typedef struct { int id; void *memory; } argument;
+typedef const int64_t *dims;
+
+const version *dnnl_version(void);
+const char *dnnl_status2str(int);
+const char *dnnl_fmt_tag2str(int);
+int dnnl_engine_create(void **, int, size_t);
+int dnnl_stream_create(void **, void *, unsigned);
+int dnnl_stream_wait(void *);
+
+int dnnl_memory_desc_create_with_tag(void **, int, dims, int, int);
+int dnnl_memory_desc_create_with_strides(void **, int, dims, int, dims);
+int dnnl_memory_desc_query(void *, int, void *);
+size_t dnnl_memory_desc_get_size(void *);
+int dnnl_memory_desc_destroy(void *);
+int dnnl_memory_create(void **, void *, void *, void *);
+int dnnl_memory_destroy(void *);
+
+int dnnl_primitive_attr_create(void **);
+int dnnl_primitive_attr_destroy(void *);
+int dnnl_primitive_attr_set_scratchpad_mode(void *, int);
+int dnnl_primitive_attr_set_fpmath_mode(void *, int);
+int dnnl_primitive_attr_set_scales_mask(void *, int, int);
+int dnnl_primitive_attr_set_zero_points_mask(void *, int, int);
+int dnnl_primitive_attr_set_post_ops(void *, void *);
+int dnnl_post_ops_create(void **);
+int dnnl_post_ops_destroy(void *);
+int dnnl_post_ops_append_sum(void *, float, int32_t, int);
+int dnnl_post_ops_append_eltwise(void *, int, float, float);
+int dnnl_post_ops_append_binary(void *, int, void *);
+int dnnl_post_ops_append_binary_v2(void *, int, void *, void *);
+int dnnl_post_ops_append_prelu(void *, int);
+int dnnl_post_ops_append_dw(void *, int, int, int, int64_t, int64_t, int64_t);
+
+int dnnl_primitive_desc_query(void *, int, int, void *);
+void *dnnl_primitive_desc_query_md(void *, int, int);
+int dnnl_primitive_desc_next_impl(void *);
+int dnnl_primitive_desc_destroy(void *);
+int dnnl_primitive_create(void **, void *);
+int dnnl_primitive_execute(void *, void *, int, const void *);
+int dnnl_primitive_destroy(void *);
+
+int dnnl_reorder_primitive_desc_create(void **, void *, void *, void *, void *, void *);
+int dnnl_convolution_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, void *, void *, dims, dims, dims, dims, void *);
+int dnnl_convolution_backward_data_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, dims, dims, dims, dims, void *, void *);
+int dnnl_convolution_backward_weights_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, void *, dims, dims, dims, dims, void *, void *);
+int dnnl_batch_normalization_forward_primitive_desc_create(
+    void **, void *, int, void *, void *, float, unsigned, void *);
+int dnnl_batch_normalization_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, float, unsigned, void *, void *);
+int dnnl_prelu_forward_primitive_desc_create(void **, void *, int, void *, void *, void *, void *);
+int dnnl_prelu_backward_primitive_desc_create(
+    void **, void *, void *, void *, void *, void *, void *, void *, void *);
+"""
+
+SUCCESS, OUT_OF_MEMORY = 0, 1
+CPU_ENGINE, IN_ORDER_STREAM, USER_SCRATCHPAD, TAG_ANY = 1, 1, 1, 1
+RUNTIMES = {1: "sequential", 2: "OpenMP", 4: "TBB", 8: "a thread pool"}
+TYPES = {"f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6}
+FPMATH = {"strict": 0, "bf16": 1, "f16": 2, "any": 3, "tf32": 4}
+TRAINING, INFERENCE, BACKWARD, BACKWARD_DATA = 64, 96, 128, 160
+CONV_ALGORITHMS = {"direct": 1, "wino": 2, "auto": 3}
+
+_ELTWISE = (
+    "relu", "tanh", "elu", "square", "abs", "sqrt", "linear", "soft_relu", "hardsigmoid",
+    "logistic", "exp", "gelu_tanh", "swish", "log", "clip", "clip_v2", "pow", "gelu_erf", "round",
+    "mish", "hardswish",
+)  # fmt: skip
+_BINARY = ("add", "mul", "max", "min", "div", "sub", "ge", "gt", "le", "lt", "eq", "ne", "select")
+ELTWISE = {name: code for code, name in enumerate(_ELTWISE, start=0x20)}
+BINARY = {name: code for code, name in enumerate(_BINARY, start=0x1FFF0)}
+
+QUERIES = {
+    "impl": 8, "strides": 14, "algorithm": 20, "argument": 255,
+    "block_count": 263, "block_sizes": 264, "block_dims": 265,
+}  # fmt: skip
+ARGUMENTS = {
+    "src": 1, "src_add": 2, "src_2": 3, "dst": 17, "wei": 33, "bias": 41, "mean": 49,
+    "variance": 50, "scale": 51, "shift": 52, "workspace": 64, "scratchpad": 80, "diff_src": 129,
+    "diff_src_add": 130, "diff_dst": 145, "diff_wei": 161, "diff_bias": 169, "diff_scale": 255,
+    "diff_shift": 256,
+}  # fmt: skip
+SCALES, ZERO_POINTS, FUSED_DEPTHWISE, POST_OP = 4096, 8192, 16384, 32768

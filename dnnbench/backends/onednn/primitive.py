@@ -1,0 +1,172 @@
+"""From a primitive descriptor to a run, with oneDNN's preferred layouts in our guarded memory."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+
+from dnnbench.backends.base import FILTERED_OUT, HostRun, ImplTest, Memory, Run
+from dnnbench.backends.onednn import declarations as api
+from dnnbench.backends.onednn.library import Library
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.errors import KernelError, Unsupported
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.paths import KERNELS
+from dnnbench.core.tags import resolve_tag
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import round_up
+from dnnbench.primitives.base import Problem
+from dnnbench.toolchain.runtime import TIMER, Subject, runtime_function
+from dnnbench.toolchain.tree import kernel_tree
+
+_PAGE = 4096
+
+
+def type_code(dtype: str | None) -> int:
+    if dtype and dtype not in api.TYPES:
+        raise Unsupported(f"oneDNN has no data type {dtype}")
+    return api.TYPES[dtype] if dtype else 0
+
+
+def _generic_tag(tag: str, rank: int) -> str:
+    order, blocks = resolve_tag(tag, rank)
+    blocked = {dim for dim, _ in blocks}
+    outer = (ascii_lowercase[d].upper() if d in blocked else ascii_lowercase[d] for d in order)
+    return "".join([*outer, *(f"{size}{ascii_lowercase[dim]}" for dim, size in blocks)])
+
+
+class OneDnnRun(HostRun):
+    def __init__(self, problem: Problem, impl: str, setup: "Setup", descriptor: Any) -> None:
+        self._library = setup.library
+        subject, self._call = setup.subject(descriptor, setup.arguments)
+        super().__init__(problem, impl, subject, setup.memory)
+
+    def execute(self) -> None:
+        super().execute()
+        if self._call.status != api.SUCCESS:
+            raise KernelError(f"oneDNN failed with '{self._library.status_name(self._call.status)}'")
+
+
+class Setup:
+    """Collects the memory of one primitive, by the numbers of its arguments."""
+
+    def __init__(self, library: Library, inputs: Tensors, accepts: ImplTest) -> None:
+        self.library, self.inputs, self._accepts = library, inputs, accepts
+        self.memory = Memory(inputs)
+        self.arguments: dict[int, Any] = {}
+
+    def describe(self, spec: TensorSpec | None) -> Any:
+        if spec is None:
+            return None
+        library, head = self.library, (len(spec.dims), list(spec.dims), type_code(spec.dtype))
+        if spec.strides:
+            strides = list(spec.strides)
+            return library.create("memory_desc_create_with_strides", *head, strides, kind="memory_desc")
+        tag = "any" if spec.is_any else _generic_tag(spec.tag, len(spec.dims))
+        if tag not in library.tags:
+            raise Unsupported(f"oneDNN has no format tag {tag}")
+        return library.create("memory_desc_create_with_tag", *head, library.tags[tag], kind="memory_desc")
+
+    def descriptor(self, name: str, *arguments: Any) -> Any:
+        """The first implementation's, whatever the user's filter says."""
+        name = f"{name}_primitive_desc_create"
+        return self.library.create(name, self.library.engine, *arguments, kind="primitive_desc")
+
+    def query(self, descriptor: Any, what: str, ctype: str) -> Any:
+        answer = self.library.ffi.new(f"{ctype} *")
+        self.library.call("primitive_desc_query", descriptor, api.QUERIES[what], 0, answer)
+        return answer[0]
+
+    def choose_impl(self, descriptor: Any) -> str:
+        """Moves the descriptor on to the first implementation that the user's filter takes."""
+        while True:
+            impl = str(self.library.ffi.string(self.query(descriptor, "impl", "char *")).decode())
+            if self._accepts(impl):
+                return impl
+            if self.library.function("primitive_desc_next_impl")(descriptor) != api.SUCCESS:
+                raise Unsupported(FILTERED_OUT)
+
+    def _chosen(self, descriptor: Any, argument: int) -> Any:
+        query = self.library.function("primitive_desc_query_md")
+        return query(descriptor, api.QUERIES["argument"], argument)
+
+    def _size(self, described: Any) -> int:
+        return int(self.library.function("memory_desc_get_size")(described))
+
+    def _layout(self, described: Any, dims: Dims) -> Layout:
+        def ask(what: str, ctype: str) -> Any:
+            answer = self.library.ffi.new(f"{ctype} *")
+            self.library.call("memory_desc_query", described, api.QUERIES[what], answer)
+            return answer[0]
+
+        count = ask("block_count", "int")
+        strides, sizes, blocked = (
+            ask(what, "int64_t *") for what in ("strides", "block_sizes", "block_dims")
+        )
+        blocks = tuple((blocked[level], sizes[level]) for level in range(count))
+        return Layout(dims, tuple(strides[dim] for dim in range(len(dims))), blocks)
+
+    def _wrap(self, described: Any, address: int) -> Any:
+        library = self.library
+        handle = library.ffi.cast("void *", address)
+        return library.create("memory_create", described, library.engine, handle, kind="memory")
+
+    def bind(self, descriptor: Any, argument: int, spec: TensorSpec, is_overwritten: bool = False) -> None:
+        """Gives the primitive a tensor, in the layout that it chose if the user left that open."""
+        is_chosen = spec.is_any and spec.elements
+        described = self._chosen(descriptor, argument) if is_chosen else None
+        if described is None or not self._size(described):
+            spec = replace(spec, tag="abx") if spec.is_any else spec
+            described, layout = self.describe(spec), spec.layout()
+        elif spec.role == "input" and spec.name.endswith("wei"):
+            self._bind_weights(described, argument, spec)
+            return
+        else:
+            layout = self._layout(described, spec.dims)
+        address = self.memory.tensor(spec, layout, is_overwritten).address
+        self.arguments[argument] = self._wrap(described, address)
+
+    def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
+        """oneDNN packs them itself, since its packed form may hold more than a layout tells."""
+        plain, values = self.describe(replace(spec, tag="abx")), np.ascontiguousarray(self.inputs[spec.name])
+        buffer = self.memory.allocate(spec.name, self._size(described), is_weights=True)
+        packed = self.arguments[argument] = self._wrap(described, buffer.address)
+        engine = self.library.engine
+        reorder = self.library.create(
+            "reorder_primitive_desc_create", plain, engine, described, engine, None,
+            kind="primitive_desc",
+        )  # fmt: skip
+        ends = {api.ARGUMENTS["src"]: self._wrap(plain, values.ctypes.data), api.ARGUMENTS["dst"]: packed}
+        self.subject(reorder, ends)[0].call()
+        buffer.seal()
+
+    def bind_opaque(self, descriptor: Any, name: str) -> Array | None:
+        """The scratchpad or workspace, if the primitive has one."""
+        described = self._chosen(descriptor, api.ARGUMENTS[name])
+        if not described or not self._size(described):
+            return None
+        buffer = self.memory.allocate(name, round_up(self._size(described), _PAGE))
+        self.arguments[api.ARGUMENTS[name]] = self._wrap(described, buffer.address)
+        return buffer.bytes
+
+    def subject(self, descriptor: Any, arguments: Mapping[int, Any]) -> tuple[Subject, Any]:
+        library, ffi = self.library, kernel_tree(KERNELS).ffi
+        primitive = library.create("primitive_create", descriptor, kind="primitive")
+        array = library.ffi.new("argument[]", list(arguments.items()))
+        pointers = {
+            "execute": library.function("primitive_execute"),
+            "wait": library.function("stream_wait"),
+            "primitive": primitive,
+            "stream": library.stream,
+            "arguments": array,
+        }
+        call = ffi.new("dnnb_onednn_call *", {k: ffi.cast("void *", v) for k, v in pointers.items()})
+        call.argument_count = len(array)
+        owned = (primitive, array, dict(arguments), self.memory)
+        return Subject(runtime_function(TIMER, "dnnb_run_onednn"), call, owned), call
+
+    def run(self, problem: Problem, impl: str, descriptor: Any) -> Run:
+        self.bind_opaque(descriptor, "scratchpad")
+        return OneDnnRun(problem, impl, self, descriptor)

@@ -1,0 +1,89 @@
+"""The command line. A command's module is imported only when it is needed."""
+
+import io
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dnnbench import __version__
+from dnnbench.core.errors import InputWarning, UserError
+from dnnbench.primitives import DRIVERS
+
+_COMMANDS = ("run", *DRIVERS, "list", "info", "cache")
+_BAD_INPUT, _INTERRUPTED = 2, 130
+_MOST_WARNINGS = 100
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = None
+        if cmd_name in DRIVERS:
+            command = import_module(f"{__name__}.driver").driver_command(cmd_name)
+        elif cmd_name in _COMMANDS:
+            command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for driver in DRIVERS:
+            if f"--{driver}" in args:
+                raise click.UsageError(f"write 'dnnbench {driver} ...', without the dashes")
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="dnnbench")
+def _root() -> None:
+    """Check and time deep-learning kernels.
+
+    Try: dnnbench run resnet50 --backend native,onednn
+    """
+
+
+def _say(kind: str, message: object) -> None:
+    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(message))
+    click.echo(f"{kind}: {text}", err=True)
+
+
+def _show_each_warning_once() -> None:
+    shown: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown and len(shown) < _MOST_WARNINGS:
+            shown.add(str(message))
+            _say("warning", message)
+
+    warnings.simplefilter("always", InputWarning)
+    warnings.showwarning = show
+
+
+def main() -> None:
+    _show_each_warning_once()
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        code = _root.main(prog_name="dnnbench", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = _BAD_INPUT
+    except UserError as error:
+        _say("error", error)
+        code = _BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        _say("interrupted", "every finished result has been written")
+        code = _INTERRUPTED
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

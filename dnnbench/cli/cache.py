@@ -1,0 +1,25 @@
+"""`dnnbench cache`"""
+
+import click
+
+from dnnbench.core.errors import SetupError
+from dnnbench.toolchain.cache import cache_dir, entries
+
+
+@click.command("cache")
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@click.option("--clear", is_flag=True, help="The same as the action clear.")
+def command(action: str, clear: bool) -> int:
+    """Show or clear the built kernels and stored peaks."""
+    clears = clear or action == "clear"
+    try:
+        sizes = {path: path.stat().st_size for path in entries() if path.suffix != ".lock"}
+        for path in entries() if clears else ():
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise SetupError(f"{error.filename}: {error.strerror}") from None
+    for path, size in () if clears else sizes.items():
+        click.echo(f"{size >> 10:>6} KiB  {path.name}")
+    summary = f"{len(sizes)} files, {sum(sizes.values()) >> 10} KiB"
+    click.echo(f"removed {summary} from {cache_dir()}" if clears else f"{summary} in {cache_dir()}")
+    return 0

@@ -1,0 +1,82 @@
+"""`dnnbench info`"""
+
+from contextlib import closing
+
+import click
+
+from dnnbench import __version__
+from dnnbench.backends import BACKENDS, BackendSpec, parse_backends
+from dnnbench.cli.options import default_threads, option, target_options
+from dnnbench.core.errors import SetupError
+from dnnbench.core.host import Target
+from dnnbench.core.isa import ISAS
+from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
+from dnnbench.runner.process import WorkerProcess
+from dnnbench.toolchain.cache import cache_dir
+from dnnbench.toolchain.machine import Machine
+
+_ARITHMETIC = {
+    "f32": "f32 GFLOPS", "bf16": "bf16 GFLOPS", "s16": "int8 GOPS", "dot8": "int8 GOPS",
+    "bits": "binary GOPS",
+}  # fmt: skip
+
+
+def _ask(configure: Configure, question: object) -> object:
+    with closing(WorkerProcess()) as worker:
+        worker.send(configure)
+        worker.answer()
+        worker.send(question)
+        return worker.answer()
+
+
+def _show_machine(machine: Machine) -> None:
+    caches = machine.caches
+    click.echo(f"dnnbench   {__version__}")
+    click.echo(f"CPU        {machine.cpu}{' (emulated)' * machine.emulated}")
+    click.echo(f"threads    {default_threads()}")
+    click.echo(f"caches     L1 {caches.l1 >> 10} KiB, L2 {caches.l2 >> 10} KiB, L3 {caches.l3 >> 10} KiB")
+    click.echo(f"compiler   {machine.compiler}")
+    click.echo(f"builds     {cache_dir()}")
+    click.echo("\nISAs")
+    for name, isa in ISAS.items():
+        if reason := isa.missing(machine.features):
+            state = f"no: {reason}"
+        else:
+            extras = "".join(f", with {extra}" for extra in machine.isa(name).extras)
+            state = f"yes{extras}{' (default)' * (name == machine.isas()[-1].name)}"
+        click.echo(f"  {name:<18}{state}")
+
+
+def _show_peaks(target: Target) -> None:
+    click.echo(f"\nMeasured peaks, {target.isa.name} on {target.threads} threads")
+    peaks = _ask(Configure((), target, is_timed=True), MeasurePeaks())
+    assert isinstance(peaks, dict)
+    for name, value in peaks.items():
+        click.echo(f"  {_ARITHMETIC.get(name, f'{name} GB/s'):<18}{value / 1e9:.1f}")
+
+
+_BACKENDS = option("--backend", "backends", "LIST", parse_backends, "The backends to try. [all]")
+
+
+@click.command("info", params=[*target_options(), _BACKENDS])
+def command(
+    isas: tuple[str, ...] | None,
+    threads: tuple[int, ...] | None,
+    backends: tuple[BackendSpec, ...] | None,
+) -> int:
+    """Show the CPU, ISAs, compiler, backends and measured peaks."""
+    with closing(WorkerProcess()) as worker:
+        worker.send(Probe())
+        machine: Machine = worker.answer()
+    targets = machine.targets(isas or (), threads or (default_threads(),))
+    _show_machine(machine)
+    click.echo("\nBackends")
+    for spec in backends or parse_backends(",".join(reversed(BACKENDS))):
+        try:
+            state = _ask(Configure((spec,), targets[0], is_timed=False), DescribeBackend())
+        except SetupError as error:
+            state = f"no: {error}"
+        click.echo(f"  {spec.kind:<18}{state}")
+    for target in () if machine.emulated else targets:
+        _show_peaks(target)
+    return 0

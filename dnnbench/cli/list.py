@@ -1,0 +1,24 @@
+"""`dnnbench list`"""
+
+import click
+
+from dnnbench.report.cells import printable
+from dnnbench.sets.yaml_sets import YamlSource, builtin_sets
+
+
+@click.command("list")
+@click.argument("sets", nargs=-1, metavar="[SET]...")
+def command(sets: tuple[str, ...]) -> int:
+    """Show the built-in sets, or the problems of some sets."""
+    if not sets:
+        for name in builtin_sets():
+            source = YamlSource([name])
+            click.echo(f"{name:<15}{source.survey().size:>3}  {source.description}")
+        return 0
+    source = YamlSource(sets)
+    source.survey()
+    for family in source.families():
+        for entry in family.entries():
+            name = printable(entry.name) + (f"*{entry.count}" if entry.count != 1 else "")
+            click.echo(f"{name:<18} {entry.problem.driver} {entry.problem}")
+    return 0

@@ -1,0 +1,1 @@
+"""Plain data that every layer shares. Only `arrays` and `interval` import numpy."""

@@ -1,0 +1,179 @@
+"""benchdnn's --attr options: scales, zero points, post-ops and hints."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from dnnbench.core.dtypes import parse_dtype
+from dnnbench.core.errors import InputError
+from dnnbench.core.options import Option
+from dnnbench.core.postops import (
+    Chain,
+    mask_bits,
+    parse_chain,
+    parse_mask,
+    show_chain,
+    split_fields,
+    split_terms,
+)
+from dnnbench.core.values import (
+    LARGEST_INTEGER,
+    format_f32,
+    parse_boolean,
+    parse_f32,
+    parse_integer,
+    parse_word,
+)
+
+DW_PREFIX = "attr_post_op_dw_"
+_ARGUMENTS = ("src", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    """A scale or a zero point. `value` counts only if `is_single`; otherwise the fill chooses."""
+
+    argument: str
+    mask: str
+    value: float
+    dtype: str
+
+    @property
+    def is_single(self) -> bool:
+        return mask_bits(self.mask) == 0
+
+
+Quantizers = tuple[Quantizer, ...]
+
+
+def _parse_scale(text: str) -> float:
+    value = parse_f32(text or "1")
+    if not 0 <= value < float("inf"):
+        raise InputError(f"a scale must be finite and not negative, unlike {text}")
+    return value
+
+
+def _parse_zero_point(text: str) -> float:
+    return parse_integer(text or "0", -LARGEST_INTEGER)
+
+
+def _parse_quantizers(parse_value: Callable[[str], float], dtype: str, text: str) -> Quantizers:
+    found = {}
+    for term in split_terms(text):
+        argument = term.split(":")[0].lower().replace("src0", "src")
+        argument = parse_word("argument", argument, _ARGUMENTS)
+        mask, value, typed = split_fields(term, 3, "ARGUMENT:POLICY[:VALUE][:TYPE]")
+        if not mask:
+            raise InputError(f"{argument} needs a policy, as in {argument}:common:2 or wei:per_oc")
+        mask = parse_mask(mask)
+        if value[:1].isalpha() and not typed:
+            value, typed = "", value
+        if value and mask_bits(mask):
+            raise InputError(f"{mask} takes no value, since the fill chooses one per channel")
+        found[argument] = Quantizer(argument, mask, parse_value(value), parse_dtype(typed or dtype))
+    return tuple(found[argument] for argument in _ARGUMENTS if argument in found)
+
+
+def _show_quantizers(show_value: Callable[[float], str], dtype: str, all_: Quantizers) -> str:
+    return "+".join(
+        f"{each.argument}:{each.mask}"
+        + (f":{show_value(each.value)}" if each.is_single else "")
+        + (f":{each.dtype}" if each.dtype != dtype else "")
+        for each in all_
+    )
+
+
+def _parse_fpmath(text: str) -> str:
+    mode, _, to_integers = text.partition(":")
+    mode = parse_word("fpmath mode", mode, ("strict", "bf16", "f16", "tf32", "any"))
+    return mode + (":true" if to_integers and parse_boolean(to_integers) else "")
+
+
+def _parse_opaque(text: str) -> str:
+    if not re.fullmatch(r"[\w:.+-]*", text, re.ASCII):
+        raise InputError("only letters, digits and _ : . + - may stand here")
+    return text.lower()
+
+
+def _parse_context(text: str) -> str:
+    return "auto" if set(text.lower().split(":")) == {"auto"} else _parse_opaque(text)
+
+
+def _hint(name: str, default: str, parse: Callable[[str], str]) -> Option:
+    return Option(name, default, parse, "Accepted as in benchdnn.", hidden=True)
+
+
+def _word(*words: str) -> Callable[[str], str]:
+    return lambda text: parse_word("value", text, words)
+
+
+SCALES = Option(
+    "attr-scales",
+    "",
+    partial(_parse_quantizers, _parse_scale, "f32"),
+    "Scales, as in src:common:0.5+wei:per_oc.",
+    partial(_show_quantizers, format_f32, "f32"),
+)
+ZERO_POINTS = Option(
+    "attr-zero-points",
+    "",
+    partial(_parse_quantizers, _parse_zero_point, "s32"),
+    "Zero points, as in src:common:3+dst:per_dim_1.",
+    partial(_show_quantizers, "{:.0f}".format, "s32"),
+)
+POST_OPS = Option("attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain)
+# These ask for behaviour that no backend here has. Every other hint only permits something.
+_DEMANDS = ("attr-precomputed-reductions", "attr-dropout", "attr-rounding-mode")
+ATTRIBUTE_OPTIONS = (
+    SCALES,
+    ZERO_POINTS,
+    _hint("attr-precomputed-reductions", "", _parse_opaque),
+    POST_OPS,
+    _hint("attr-scratchpad", "library", _word("library", "user")),
+    _hint("attr-fpmath", "strict", _parse_fpmath),
+    _hint("attr-acc-mode", "strict", _word("strict", "relaxed", "any", "f32", "s32", "f16")),
+    _hint("attr-deterministic", "false", lambda text: str(parse_boolean(text)).lower()),
+    _hint("attr-dropout", "", _parse_opaque),
+    _hint("attr-rounding-mode", "", _parse_opaque),
+    _hint("ctx-init", "auto", _parse_context),
+    _hint("ctx-exe", "auto", _parse_context),
+)
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """`hints` are the other attribute options that differ from their defaults."""
+
+    scales: Quantizers = ()
+    zero_points: Quantizers = ()
+    post_ops: Chain = ()
+    hints: tuple[tuple[str, str], ...] = ()
+
+    @staticmethod
+    def from_values(values: Mapping[str, Any]) -> "Attributes":
+        hints = tuple(
+            (option.name, values[option.name])
+            for option in ATTRIBUTE_OPTIONS
+            if option.hidden and values[option.name] != option.default
+        )
+        return Attributes(
+            values[SCALES.name], values[ZERO_POINTS.name], values[POST_OPS.name], hints
+        )
+
+    def values(self) -> dict[str, Any]:
+        return {
+            SCALES.name: self.scales,
+            ZERO_POINTS.name: self.zero_points,
+            POST_OPS.name: self.post_ops,
+            **dict(self.hints),
+        }
+
+    @property
+    def fpmath(self) -> str:
+        return dict(self.hints).get("attr-fpmath", "strict").partition(":")[0]
+
+    @property
+    def unmet_demand(self) -> str | None:
+        return next((name for name, _ in self.hints if name in _DEMANDS), None)

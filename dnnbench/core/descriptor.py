@@ -1,0 +1,54 @@
+"""The `key<number>` grammar of benchdnn's descriptors, and the names at their end."""
+
+import re
+from collections.abc import Collection
+
+from dnnbench.core.errors import InputError, shorten, unknown, warn
+from dnnbench.core.values import DECIMAL, parse_integer
+
+
+def split_descriptor(text: str, keys: Collection[str]) -> tuple[dict[str, str], str]:
+    """The text of each key's value, and the name as typed."""
+    fields: dict[str, str] = {}
+    position = 0
+    while position < len(text) and text[position] not in "nN":
+        pattern = rf"(eps)({DECIMAL})_?|([a-z]+)([+-]?[0-9]+)_?"
+        match = re.compile(pattern, re.IGNORECASE | re.ASCII).match(text, position)
+        if not match:
+            raise InputError(_describe_rest(text[position:]))
+        key, value = (match[1] or match[3]).lower(), match[2] or match[4]
+        if key not in keys:
+            raise unknown("descriptor key", key, keys)
+        if fields.get(key, value) != value:
+            warn(f"{shorten(text)}: {key} is given twice; the last one, {value}, holds")
+        fields[key] = value
+        position = match.end()
+    name = text[position + 1 :]
+    swallowed = re.search(r"_((?:[a-z]{1,2}[0-9]+_?)+)$", name)
+    if swallowed and set(re.findall(r"[a-z]+", swallowed[1])) <= set(keys):
+        warn(f"{shorten(text)}: '{swallowed[1]}' is part of the name; keys go before the n")
+    return fields, name
+
+
+def _describe_rest(rest: str) -> str:
+    if rest.startswith("*"):
+        return f"a count such as {shorten(rest)!r} belongs in a name, as in n\"layer*3\""
+    if rest.startswith("#"):
+        return "a comment needs a space before its #"
+    return f"expected a key and a number, as in ic64, at {shorten(rest)!r}"
+
+
+def split_name(typed: str) -> tuple[str, int]:
+    """A name without its quotes, and the count that `*N` at its end gives."""
+    name = typed.strip('"')
+    match = re.fullmatch(r"(.*)\*([0-9]+)", name, re.DOTALL)
+    return (match[1], parse_integer(match[2])) if match else (name, 1)
+
+
+def present_axes(present: str) -> str:
+    """Which of the axes d, h and w each spatial dimension takes its sizes from."""
+    sources = {"": "", "w": "w", "h": "hh", "d": "ddd", "hw": "hw", "dhw": "dhw"}
+    if present not in sources:
+        missing = "".join(axis for axis in "dhw" if axis not in present)
+        raise InputError(f"axes {' and '.join(present)} are given without {missing}")
+    return sources[present]

@@ -1,0 +1,59 @@
+"""The failures that users see as a message, never as a traceback."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """Ends the run with exit code 2."""
+
+
+class InputError(UserError):
+    """A bad option, descriptor or file."""
+
+
+class SetupError(UserError):
+    """The machine lacks something: a compiler, a library, an ISA or disk space."""
+
+
+class Unsupported(Exception):
+    """A valid problem that a backend cannot run. The text is the reason for SKIPPED."""
+
+
+class KernelError(Exception):
+    """A backend reported a failure of its own. The text is the reason for FAILED."""
+
+
+class InputWarning(UserWarning):
+    """Input that is accepted but may not mean what its author thinks."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=2)
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Puts the place in front of any input error raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def shorten(text: str, limit: int = 80) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def unknown(what: str, typed: str, known: Iterable[str]) -> InputError:
+    import difflib
+
+    choices = {choice.lower(): choice for choice in known}
+    close = difflib.get_close_matches(shorten(typed).lower(), choices, n=1)
+    hint = (
+        f"did you mean '{choices[close[0]]}'?"
+        if close
+        else f"choose from {', '.join(choices.values())}"
+    )
+    return InputError(f"unknown {what} {shorten(typed)!r}; {hint}")

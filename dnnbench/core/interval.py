@@ -1,0 +1,137 @@
+"""The range of values that a correct f32 kernel may produce, carried through its operations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, numpy_type, widened
+from dnnbench.core.dtypes import INTEGER_RANGES
+
+ROUNDOFF = 2.0**-24
+SMALLEST_F32 = 2.0**-149
+SMALLEST_NORMAL_F32 = 2.0**-126
+_LARGEST_F32 = float(np.finfo(np.float32).max)
+# The largest f32 below 2^31. A kernel that saturates in f32 stops there.
+_LARGEST_S32_IN_F32 = 2147483520
+# A scale, its product with another, a conversion, a multiplication and an addition may each round.
+_ROUNDINGS_PER_STEP = 5
+
+Operand = Array | float
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A reference result in the output's type, with 16-bit floats widened.
+
+    A point passes if it lies from `low` to `high`, or is NaN where `value` is, or is `free`.
+    """
+
+    value: Array
+    low: Array
+    high: Array
+    free: Array | None = None
+
+    @staticmethod
+    def exactly(value: Array) -> "Expected":
+        return Expected(value, value, value)
+
+
+def _fits_f32(values: Operand) -> Array:
+    return np.asarray(np.asarray(values, np.float32) == values)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """`value` is the exact result. With `strict`, a step whose result fits f32 must be exact.
+
+    `free` marks points that may be NaN or not, depending on rounding.
+    """
+
+    value: Array
+    low: Array
+    high: Array
+    strict: bool = True
+    free: Array | None = None
+
+    @staticmethod
+    def point(value: Array, strict: bool = True) -> "Interval":
+        return Interval(value, value, value, strict)
+
+    @property
+    def is_point(self) -> bool:
+        return self.low is self.high
+
+    @property
+    def magnitude(self) -> Array:
+        if self.is_point:
+            return np.abs(self.value)
+        return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
+
+    def freed(self, where: Array) -> "Interval":
+        if not where.any():
+            return self
+        return replace(self, free=where if self.free is None else self.free | where)
+
+    def widened(self, radius: Array) -> "Interval":
+        finite = np.isfinite(radius)
+        unbounded = ~finite & np.isfinite(self.low) & np.isfinite(self.high)
+        radius = np.where(finite, radius, 0)
+        if not radius.any():
+            return self.freed(unbounded)
+        return replace(self, low=self.low - radius, high=self.high + radius).freed(unbounded)
+
+    def mapped(self, function: Callable[[Array], Array], *turns: Operand) -> "Interval":
+        """Through an exact function that is monotonic except at the given arguments."""
+
+        def in_f32_range(argument: Array) -> Array:
+            result = function(argument)
+            overflows = np.abs(result) > _LARGEST_F32
+            return np.where(overflows, result * np.inf, result) if overflows.any() else result
+
+        value = in_f32_range(self.value)
+        if self.is_point:
+            return replace(self, value=value, low=value, high=value)
+        arguments = [self.low, self.high, *(np.clip(turn, self.low, self.high) for turn in turns)]
+        results = [in_f32_range(argument) for argument in arguments]
+        low, high = reduce(np.minimum, results), reduce(np.maximum, results)
+        mapped = replace(self, value=value, low=low, high=high)
+        undefined = np.isnan(low)
+        if not undefined.any():
+            return mapped
+        return mapped.freed(undefined & ~np.isnan(reduce(np.fmin, results)))
+
+    def rounded(self, *terms: Operand) -> "Interval":
+        """Allows for the rounding of a step that gave this result by adding up the terms."""
+        size = reduce(np.add, map(np.abs, terms)) if terms else self.magnitude
+        radius = _ROUNDINGS_PER_STEP * ROUNDOFF * size + SMALLEST_F32 * (size > 0)
+        if self.strict:
+            fitting = map(_fits_f32, (self.value, *terms))
+            radius = np.where(reduce(np.logical_and, fitting, self.low == self.high), 0, radius)
+        return self.widened(np.broadcast_to(radius, self.value.shape))
+
+    def affine(self, scale: Operand, shift: Operand = 0.0) -> "Interval":
+        result = self.mapped(lambda x: x * scale + shift)
+        return result.rounded(self.magnitude * scale, shift)
+
+    def stored_as(self, dtype: str) -> Expected:
+        """Rounding and saturation are monotonic, so the ends bound every stored value."""
+        value = _stored(self.value, dtype)
+        if self.is_point:
+            low = high = value
+        else:
+            low, high = _stored(self.low, dtype), _stored(self.high, dtype)
+        if dtype not in INTEGER_RANGES:
+            return Expected(value, low, high, self.free)
+        if dtype == "s32":
+            low = np.minimum(low, _LARGEST_S32_IN_F32)
+        return Expected(value, low, high, self.freed(np.isnan(self.value)).free)
+
+
+def _stored(values: Array, dtype: str) -> Array:
+    if dtype in INTEGER_RANGES:
+        return np.asarray(np.rint(np.clip(values, *INTEGER_RANGES[dtype]))).astype(
+            numpy_type(dtype)
+        )
+    return widened(values.astype(np.float32).astype(numpy_type(dtype), copy=False))

@@ -1,0 +1,106 @@
+"""The instruction sets that kernels are built for."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Isa:
+    """`needs` are fields of `dnnb_features`. `dot8` is the data type of the 4-way dot product."""
+
+    name: str
+    header: str
+    vector_bytes: int
+    registers: int
+    needs: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    dot8: str | None = None
+    dot_bf16: bool = False
+    onednn_cap: str | None = None
+
+    @property
+    def lanes(self) -> int:
+        return self.vector_bytes // 4
+
+    def missing(self, features: frozenset[str]) -> str | None:
+        """Why a CPU with these features cannot run the ISA, if it cannot."""
+        absent = [need for need in self.needs if need not in features]
+        if not absent:
+            return None
+        if absent[0] in _ARCHITECTURES:
+            return f"needs an {_ARCHITECTURES[absent[0]]} CPU"
+        lacking = [need for need in absent if not need.startswith("os_")]
+        if lacking:
+            return f"the CPU lacks {', '.join(lacking)}"
+        return f"the OS does not save the {absent[0].removeprefix('os_')} registers"
+
+    def using(self, features: frozenset[str]) -> "Isa":
+        """With those of its optional features that are present, and their flags."""
+        extras = tuple(extra for extra in self.extras if extra in features)
+        flags = (flag for extra in extras for flag in _EXTRA_FLAGS[extra])
+        return replace(self, extras=extras, flags=(*self.flags, *flags))
+
+
+_ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "AArch64"}
+_EXTRA_FLAGS = {
+    "f16c": ("-mf16c", "-DDNNB_F16C"),
+    "avx512_vpopcntdq": ("-mavx512vpopcntdq", "-DDNNB_AVX512_VPOPCNTDQ"),
+}
+
+_PORTABLE = Isa("portable", "portable.h", 16, 16)
+_SSE41 = Isa("sse41", "sse41.h", 16, 16, ("x86_64", "sse41"), ("-msse4.1",), onednn_cap="SSE41")
+_AVX2 = Isa(
+    "avx2", "avx2.h", 32, 16,
+    needs=("x86_64", "avx2", "fma", "os_ymm"),
+    flags=("-mavx2", "-mfma", "-mtune=haswell"),
+    extras=("f16c",),
+    onednn_cap="AVX2",
+)  # fmt: skip
+_AVX2_VNNI = replace(
+    _AVX2,
+    name="avx2_vnni",
+    needs=(*_AVX2.needs, "avx_vnni"),
+    flags=(*_AVX2.flags, "-mavxvnni", "-DDNNB_AVX_VNNI"),
+    dot8="u8",
+    onednn_cap="AVX2_VNNI",
+)
+_AVX512 = Isa(
+    "avx512_core", "avx512.h", 64, 32,
+    needs=("x86_64", "avx512f", "avx512bw", "avx512dq", "avx512vl", "os_zmm"),
+    flags=("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"),
+    extras=("avx512_vpopcntdq",),
+    onednn_cap="AVX512_CORE",
+)  # fmt: skip
+_AVX512_VNNI = replace(
+    _AVX512,
+    name="avx512_core_vnni",
+    needs=(*_AVX512.needs, "avx512_vnni"),
+    flags=(*_AVX512.flags, "-mavx512vnni", "-DDNNB_AVX512_VNNI"),
+    dot8="u8",
+    onednn_cap="AVX512_CORE_VNNI",
+)
+_AVX512_BF16 = replace(
+    _AVX512_VNNI,
+    name="avx512_core_bf16",
+    needs=(*_AVX512_VNNI.needs, "avx512_bf16"),
+    flags=(*_AVX512_VNNI.flags, "-mavx512bf16", "-DDNNB_AVX512_BF16"),
+    dot_bf16=True,
+    onednn_cap="AVX512_CORE_BF16",
+)
+_NEON = Isa("neon", "neon.h", 16, 32, ("aarch64", "asimd"), onednn_cap="ADVANCED_SIMD")
+_NEON_DOTPROD = replace(
+    _NEON,
+    name="neon_dotprod",
+    needs=(*_NEON.needs, "dotprod"),
+    flags=("-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD"),
+    dot8="s8",
+)
+
+# From slowest to fastest: the default is the last one that runs.
+ISAS = {
+    isa.name: isa
+    for isa in (
+        _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _AVX512_BF16,
+        _NEON, _NEON_DOTPROD,
+    )
+}  # fmt: skip

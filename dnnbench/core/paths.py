@@ -1,0 +1,10 @@
+"""Where the kernel sources and the built-in sets are."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A checkout's own folders come first, so that edits to them take effect at once.
+_DATA = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
+
+KERNELS = _DATA / "kernels_c"
+PROBLEMS = _DATA / "problems"

@@ -1,0 +1,56 @@
+"""What a problem says about each of its tensors."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from dnnbench.core.dtypes import BITS
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.tags import ANY
+from dnnbench.core.values import ceil_div
+
+Role = Literal["input", "output", "updated"]
+BITS_PER_WORD = 32
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An `updated` tensor is an output that starts from given values.
+
+    `dump_dims` is its shape in .npy files, where that differs. `shares` names the input whose
+    memory an output overwrites.
+    """
+
+    name: str
+    dims: Dims
+    dtype: str
+    role: Role = "input"
+    tag: str = "abx"
+    strides: Dims = ()
+    dump_dims: Dims | None = None
+    shares: str | None = None
+
+    @property
+    def is_any(self) -> bool:
+        return self.tag == ANY and not self.strides
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.dims)
+
+    @property
+    def bytes(self) -> int:
+        return ceil_div(self.elements * BITS[self.dtype], 8)
+
+    @property
+    def stored_dims(self) -> Dims:
+        """Bits are packed along dimension 1, so there it counts words."""
+        if self.dtype != "bin":
+            return self.dims
+        return (self.dims[0], ceil_div(self.dims[1], BITS_PER_WORD), *self.dims[2:])
+
+    def layout(self, preferred: str = "abx") -> Layout:
+        """The layout asked for, or the preferred one where the choice was left open."""
+        if self.strides:
+            return Layout.from_strides(self.stored_dims, self.strides)
+        return Layout.from_tag(self.stored_dims, preferred if self.is_any else self.tag)

@@ -1,0 +1,103 @@
+"""What the rest of the program knows of a primitive."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from dnnbench.core.attributes import Attributes
+from dnnbench.core.dtypes import IMPLEMENTED
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.isa import Isa
+from dnnbench.core.options import Option
+from dnnbench.core.tensor import TensorSpec
+
+if TYPE_CHECKING:
+    from dnnbench.core.arrays import Tensors
+    from dnnbench.core.interval import Expected
+
+DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
+
+
+class Problem(ABC):
+    """Frozen data. Its fill and reference are modules of its folder, which need numpy."""
+
+    driver: ClassVar[str]
+    attributes: Attributes
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The options and descriptor that give this problem again."""
+
+    @property
+    @abstractmethod
+    def tensors(self) -> Mapping[str, TensorSpec]: ...
+
+    @property
+    @abstractmethod
+    def ops(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def unit(self) -> str:
+        """What its speed is quoted in: GFLOPS, GOPS or GB/s."""
+
+    @property
+    def ops_are_effective(self) -> bool:
+        """Whether the algorithm does fewer operations than `ops` counts."""
+        return False
+
+    def arithmetic(self, isa: Isa) -> str:
+        """The multiply-add that sets its roofline on this ISA: f32, bf16, s16, dot8 or bits."""
+        return "f32"
+
+    @abstractmethod
+    def validate(self) -> None:
+        """Raises InputError if the problem has no meaning, Unsupported if we give it none."""
+
+    @property
+    def bytes(self) -> int:
+        return sum(spec.bytes for spec in self.tensors.values())
+
+    def validate_tensors(self) -> None:
+        for spec in self.tensors.values():
+            try:
+                spec.layout()
+            except InputError as error:
+                raise InputError(f"{spec.name}: {error}") from None
+            if spec.dtype not in IMPLEMENTED:
+                raise Unsupported(f"data type {spec.dtype} is not implemented")
+        if self.attributes.unmet_demand:
+            raise Unsupported(f"--{self.attributes.unmet_demand} is not implemented")
+
+    def fill(self, fill: str, seed: int) -> "Tensors":
+        """Values for every tensor that is not a pure output."""
+        module = import_module(f"dnnbench.primitives.{self.driver}.fill")
+        inputs: Tensors = module.fill(self, fill, seed)
+        return inputs
+
+    def reference(self, inputs: "Tensors") -> "dict[str, Expected]":
+        module = import_module(f"dnnbench.primitives.{self.driver}.reference")
+        expected: dict[str, Expected] = module.reference(self, inputs)
+        return expected
+
+
+@dataclass(frozen=True)
+class Driver:
+    """`options` are in the order of their product, the last varying fastest.
+
+    `parse` turns a descriptor into a shape and a name; `build` adds one value of each option.
+    `keys` are the descriptor's keys, which a YAML problem may also give one by one.
+    """
+
+    name: str
+    summary: str
+    example: str
+    keys: tuple[str, ...]
+    options: tuple[Option, ...]
+    parse: Callable[[str], tuple[Any, str]]
+    build: Callable[[Any, Mapping[str, Any]], Problem]
+
+    def option(self, name: str) -> Option | None:
+        return next((option for option in self.options if option.name == name), None)

@@ -1,0 +1,1 @@
+"""Convolution: float and integer, forward and backward."""

@@ -1,0 +1,197 @@
+"""The plan of a direct convolution, forward or backward data: blocks, panels and tasks."""
+
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.primitives.conv.geometry import Geometry
+from dnnbench.primitives.conv.panels import (
+    MOST_VECTORS,
+    Panels,
+    Tile,
+    choose_tile,
+    depthwise_panels,
+    gemm_panels,
+)
+from dnnbench.primitives.conv.reduction import (
+    WORD_BYTES,
+    Reduction,
+    depthwise_reduction,
+    plan_reduction,
+)
+from dnnbench.primitives.conv.tiling import Bands, Tiling, tile_pixels
+
+def K(name, default):
+    return float(os.environ.get("K_" + name, default))
+
+# Enough tasks that the last one to end holds the other threads up only briefly.
+_TASKS_PER_THREAD = 16
+# In vector multiply-adds: less is not worth waking a thread for, or claiming from the counter.
+_LEAST_WORK_PER_THREAD = 4000
+_LEAST_WORK_PER_CLAIM = 6000
+# A panel's weights come from far away once per block, so a block needs this many pixels.
+_FEWEST_PIXELS = 48
+
+
+@dataclass(frozen=True)
+class Source:
+    """The input as the tiles read it. A group's channels fill whole words."""
+
+    layout: Layout
+    dtype: str
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * item_bytes(self.dtype) for stride in self.layout.strides)
+
+    @property
+    def channel_offsets(self) -> Array:
+        return dim_offsets(self.layout, 1) * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class DirectPlan:
+    """`tasks` has a spare row at its end, where the last task's prefetch looks."""
+
+    tile: Tile
+    panels: Panels
+    panel_sources: Array
+    reduction: Reduction
+    tiling: Tiling
+    tasks: Array
+    task_blocks: Array
+    grain: int
+
+    @property
+    def task_count(self) -> int:
+        return len(self.task_blocks)
+
+    @property
+    def sum_bytes(self) -> int:
+        """Room for all of one task's sums."""
+        panels = int((self.tasks[:, 5] - self.tasks[:, 4]).max())
+        return panels * self.tiling.largest_block * self.tile.width * WORD_BYTES
+
+
+def _threads_worth_using(work: float, target: Target) -> int:
+    return max(1, min(target.threads, int(work / _LEAST_WORK_PER_THREAD)))
+
+
+def _finish(
+    geometry: Geometry,
+    tile: Tile,
+    parts: tuple[Panels, Array, Reduction],
+    blocks: int | Bands,
+    ranges: int,
+    blocks_outermost: bool,
+    work: float,
+) -> DirectPlan:
+    tiling = tile_pixels(geometry, tile.rows, blocks)
+    cuts = even_cuts(len(parts[0]), ranges)
+    block, part = np.indices((len(tiling.blocks), ranges)).reshape(2, -1)
+    if not blocks_outermost:
+        part, block = np.indices((ranges, len(tiling.blocks))).reshape(2, -1)
+    tasks = np.concatenate([tiling.blocks[block], table(cuts[part], cuts[part + 1])], axis=1)
+    grain = math.ceil(K("CLAIM", _LEAST_WORK_PER_CLAIM) * len(tasks) / max(work, 1))
+    return DirectPlan(tile, *parts, tiling, np.concatenate([tasks, tasks[-1:]]), block, grain)
+
+
+def _with_enough_tasks(
+    blocks: int, ranges: int, pixels: int, panels: int, threads: int, rows: int, keep_ranges: bool
+) -> tuple[int, int]:
+    """Cuts finer: first as far as is free, then as far as the threads need."""
+    if threads == 1:
+        return blocks, ranges
+    for wanted, fewest_pixels in ((threads * int(K("TPT", _TASKS_PER_THREAD)), _FEWEST_PIXELS), (threads, rows)):
+        most_blocks = max(blocks, pixels // fewest_pixels)
+        if keep_ranges or fewest_pixels == rows or blocks > ranges:
+            blocks = min(most_blocks, max(blocks, ceil_div(wanted, ranges)))
+        if not keep_ranges or blocks * ranges < threads * 2:
+            ranges = min(panels, max(ranges, ceil_div(wanted, blocks)))
+    if blocks * ranges % threads and blocks > threads:
+        blocks = round_up(blocks, threads)
+    return blocks, ranges
+
+
+def plan_gemm(
+    geometry: Geometry,
+    source: Source,
+    arithmetic: str,
+    target: Target,
+    bands: Bands | None = None,
+    stages_per_task: bool = False,
+) -> DirectPlan:
+    """A task keeps a block of the source in the second-level cache, and passes it by one chunk of
+    one panel's weights at a time, which stays in the first."""
+    isa, caches, groups = target.isa, target.caches, geometry.shape.groups
+    tile = choose_tile(isa, arithmetic, geometry.outputs)
+    panels = gemm_panels(groups, geometry.outputs, tile)
+    by_group = source.channel_offsets.reshape(groups, -1)
+    words = by_group[0, :: WORD_BYTES // item_bytes(source.dtype)]
+    step_bytes = tile.width * WORD_BYTES
+    reduction = plan_reduction(
+        geometry.uses,
+        geometry.tap_offsets(source.byte_strides),
+        words,
+        max(int(caches.l1 * K("L1", 0.5)) // step_bytes, 128),
+        WORD_BYTES,
+    )
+    panel_sources = np.repeat(by_group[panels.first // geometry.outputs, :1], MOST_VECTORS, axis=1)
+    parts = (panels, panel_sources, reduction)
+    steps, pixels = len(reduction.taps), geometry.pixels
+    used_taps = geometry.uses.sum(axis=1)[geometry.classes].mean() / geometry.shape.taps
+    work = pixels * int(panels.vectors.sum()) * (steps * used_taps + 2)
+    if bands:
+        return _finish(geometry, tile, parts, bands, 1, True, work)
+
+    input_pixels = math.prod(geometry.input_dims) // geometry.input_dims[1]
+    read_per_pixel = min(geometry.shape.taps, max(1, input_pixels / pixels) * (1 + (geometry.shape.taps > 1) / 2))
+    pixel_bytes = len(words) * WORD_BYTES * read_per_pixel
+    weight_bytes = steps * step_bytes * len(panels)
+    if weight_bytes <= caches.l2 * K("WRES", 0.5):
+        # The weights stay in cache, so small blocks cost nothing and keep the source closer.
+        block_pixels = min(max(caches.l1 * K("SL1", 0.4) / pixel_bytes, K("MINPIX", _FEWEST_PIXELS)), K("MAXPIX", 192))
+        ranges = 1
+    else:
+        chunk_bytes = pixel_bytes / reduction.chunks
+        block_pixels = min(max(caches.l2 * K("SL2", 0.25) / chunk_bytes, _FEWEST_PIXELS), K("BIGPIX", 200))
+        sums_per_panel = min(pixels, block_pixels) * step_bytes if reduction.chunks > 1 else 0
+        ranges = ceil_div(int(sums_per_panel * len(panels)), int(caches.l2 * K("SUMS", 0.25))) or 1
+        ranges = 1 if stages_per_task else min(ranges, len(panels))
+    blocks, ranges = _with_enough_tasks(
+        math.ceil(pixels / block_pixels), ranges, pixels, len(panels),
+        _threads_worth_using(work, target), tile.rows, stages_per_task,
+    )  # fmt: skip
+    blocks_outermost = pixel_bytes * pixels * groups * K("OUTER", 1) >= weight_bytes or weight_bytes <= caches.l2 / 2
+    return _finish(geometry, tile, parts, blocks, ranges, blocks_outermost, work)
+
+
+def plan_depthwise(
+    geometry: Geometry, source: Source, target: Target, bands: Bands | None = None
+) -> DirectPlan:
+    """A task walks memory in order: across all channels, or along one block of them."""
+    channels, pixels, lanes = geometry.output_dims[1], geometry.pixels, target.isa.lanes
+    block = source.layout.channel_block
+    tile = Tile(6, 2 if channels >= 2 * lanes and block >= lanes else 1, lanes)
+    panels = depthwise_panels(channels, tile, block)
+    reduction = depthwise_reduction(geometry.uses, geometry.tap_offsets(source.byte_strides))
+    parts = (panels, source.channel_offsets[panels.vector_channels()], reduction)
+    work = pixels * int(panels.vectors.sum()) * (geometry.shape.taps + 2) * 2
+    if bands:
+        return _finish(geometry, tile, parts, bands, 1, True, work)
+    ranges = 1 if block >= channels else ceil_div(channels, max(block, tile.width))
+    ranges = min(len(panels), max(ranges, ceil_div(channels, int(K("DWCH", 1024)))))
+    row_bytes = ceil_div(len(panels), ranges) * tile.width * WORD_BYTES
+    blocks, ranges = _with_enough_tasks(
+        math.ceil(pixels / max(_FEWEST_PIXELS, target.caches.l2 * K("DWL2", 0.125) / row_bytes)), ranges, pixels,
+        len(panels), _threads_worth_using(work, target), tile.rows, keep_ranges=block >= channels,
+    )  # fmt: skip
+    blocks_outermost = block >= channels or geometry.shape.mb > 1
+    return _finish(geometry, tile, parts, blocks, ranges, blocks_outermost, work)

@@ -1,0 +1,44 @@
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from dnnbench.core.attributes import Attributes
+from dnnbench.core.errors import warn
+from dnnbench.primitives.base import Driver
+from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
+from dnnbench.primitives.conv.problem import NARROW_INTEGERS, ConvProblem
+from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
+
+
+def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
+    direction, (src, wei, dst), bias = values["dir"], values["dt"], values["bia-dt"]
+    if direction in ("FWD_B", "BWD_WB", "BWD_D") and bias != NO_BIAS:
+        warn(f"--bia-dt is ignored with --dir={direction}")
+        bias = NO_BIAS
+    if direction == "BWD_D" and {src, wei} <= set(NARROW_INTEGERS) and dst not in NARROW_INTEGERS:
+        warn(
+            f"with --dir=BWD_D the last type is the input's, so --dt={src}:{wei}:{dst} "
+            f"is read as --dt={dst}:{wei}:{src}"
+        )
+        src, dst = dst, src
+    return ConvProblem(
+        shape=replace(shape, mb=values["mb"]) if values["mb"] else shape,
+        direction=direction,
+        types=(src, wei, dst),
+        bias_option=bias,
+        tags=(values["stag"], values["wtag"], values["dtag"]),
+        strides=values["strides"],
+        algorithm=values["alg"],
+        attributes=Attributes.from_values(values),
+    )
+
+
+DRIVER = Driver(
+    name="conv",
+    summary="Check and time convolutions.",
+    example="--dt=f32,u8:s8:u8 mb1ic64ih56oc256kh1",
+    keys=KEYS,
+    options=OPTIONS,
+    parse=parse_shape,
+    build=_build,
+)

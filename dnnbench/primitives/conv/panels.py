@@ -1,0 +1,113 @@
+"""Output channels, cut into the widths of register tiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.isa import Isa
+from dnnbench.core.values import ceil_div
+
+MOST_VECTORS = 4
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`rows` pixels by `vectors` vectors of `lanes` channels."""
+
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.width}"
+
+
+def has_three_vector_tiles(isa: Isa, arithmetic: str) -> bool:
+    """4x3 fills all 16 registers, so a multiply-add must need none for its product."""
+    is_fused = "fma" in isa.needs if arithmetic == "f32" else isa.dot8 is not None
+    return isa.registers == 16 and is_fused and arithmetic != "bits"
+
+
+def choose_tile(isa: Isa, arithmetic: str, channels: int) -> Tile:
+    """The tile that leaves the fewest narrow panels, whose loads outnumber their multiplies."""
+    vectors = ceil_div(channels, isa.lanes)
+    if isa.registers == 32:
+        return Tile(6, ceil_div(vectors, ceil_div(vectors, MOST_VECTORS)), isa.lanes)
+    if has_three_vector_tiles(isa, arithmetic) and vectors % 2 and vectors < 16 and vectors > 1:
+        return Tile(4, 3, isa.lanes)
+    return Tile(6, min(2, vectors), isa.lanes)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """For each panel: its first channel, its channels and its vectors."""
+
+    first: Array
+    channels: Array
+    vectors: Array
+    lanes: int
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def vector_channels(self) -> Array:
+        """The first channel of each of MOST_VECTORS vectors. Unused vectors repeat the last."""
+        vector = np.minimum(np.arange(MOST_VECTORS), self.vectors[:, None] - 1)
+        return np.asarray(self.first[:, None] + vector * self.lanes)
+
+    def weight_offsets(self, steps: int, vector_bytes: int) -> Array:
+        sizes = self.vectors * steps * vector_bytes
+        return np.asarray(np.cumsum(sizes) - sizes)
+
+    def are_whole(self, channel_offsets: Array, item: int) -> Array:
+        """Whether each panel is of full vectors, each adjacent in a tensor with these offsets."""
+        first = self.vector_channels()
+        last = np.minimum(first + self.lanes, len(channel_offsets)) - 1
+        adjacent = channel_offsets[last] - channel_offsets[first] == (self.lanes - 1) * item
+        return np.asarray(adjacent.all(axis=1) & (self.channels == self.vectors * self.lanes))
+
+    def table(self, weights: Array, is_short: Array, src: Array, dst: Array) -> Array:
+        head = table(weights, self.first, self.channels, self.vectors, is_short)
+        return np.concatenate([head, src, dst], axis=1)
+
+
+def gemm_panels(groups: int, channels: int, tile: Tile) -> Panels:
+    vectors = ceil_div(channels, tile.lanes)
+    cuts = even_cuts(vectors, ceil_div(vectors, tile.vectors))
+    bounds = np.minimum(cuts * tile.lanes, channels)
+    first = (np.arange(groups)[:, None] * channels + bounds[:-1]).ravel()
+    return Panels(first, np.tile(np.diff(bounds), groups), np.tile(np.diff(cuts), groups), tile.lanes)
+
+
+def depthwise_panels(channels: int, tile: Tile, channel_block: int) -> Panels:
+    """Two whole vectors, one whole vector, or a tail. No vector spans blocks of the source."""
+    lanes, widths, first = tile.lanes, [], 0
+    while first < channels:
+        adjacent = min(channel_block - first % channel_block, channels - first)
+        has_second = channels - first >= 2 * lanes and (
+            adjacent >= 2 * lanes or (adjacent == lanes and channel_block >= lanes)
+        )
+        widths.append(2 * lanes if has_second and tile.vectors == 2 else min(adjacent, lanes))
+        first += widths[-1]
+    counts = np.array(widths)
+    return Panels(np.cumsum(counts) - counts, counts, -(-counts // lanes), lanes)
+
+
+def pack_weights(panels: Panels, by_channel: Array) -> Array:
+    """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes."""
+    steps = by_channel.shape[1]
+    ends = np.cumsum(panels.vectors) * panels.lanes * steps
+    packed = np.zeros(ends[-1], by_channel.dtype)
+    for first, count, vectors, end in zip(
+        panels.first.tolist(), panels.channels.tolist(), panels.vectors.tolist(), ends.tolist(),
+        strict=True,
+    ):  # fmt: skip
+        width = vectors * panels.lanes
+        panel = packed[end - steps * width : end].reshape(steps, width)
+        panel[:, :count] = by_channel[first : first + count].T
+    return packed

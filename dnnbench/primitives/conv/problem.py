@@ -1,0 +1,266 @@
+"""A convolution problem: its tensors, and whether it has a meaning."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar
+
+from dnnbench.core.attributes import DW_PREFIX, Attributes, Quantizer
+from dnnbench.core.dtypes import BITS, FLOATS
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.isa import Isa
+from dnnbench.core.layout import Dims
+from dnnbench.core.options import changed_options
+from dnnbench.core.postops import mask_bits, operand_specs
+from dnnbench.core.tags import ANY
+from dnnbench.core.tensor import Role, TensorSpec
+from dnnbench.core.values import ceil_div
+from dnnbench.primitives.base import Problem
+from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
+from dnnbench.primitives.conv.shape import Axis, ConvShape
+
+NARROW_INTEGERS = ("u8", "s8", "s16")
+
+
+@dataclass(frozen=True)
+class ConvProblem(Problem):
+    """`types`, `tags` and `strides` are for src, wei and dst, or for their gradients."""
+
+    driver: ClassVar[str] = "conv"
+
+    shape: ConvShape
+    direction: str = "FWD_B"
+    types: tuple[str, str, str] = ("f32", "f32", "f32")
+    bias_option: str = NO_BIAS
+    tags: tuple[str, str, str] = (ANY, ANY, ANY)
+    strides: tuple[Dims, Dims, Dims] = ((), (), ())
+    algorithm: str = "direct"
+    attributes: Attributes = field(default_factory=Attributes)
+
+    def __str__(self) -> str:
+        values = {
+            "dir": self.direction,
+            "dt": self.types,
+            "bia-dt": self.bias_option,
+            **dict(zip(("stag", "wtag", "dtag"), self.tags, strict=True)),
+            "strides": self.strides,
+            "alg": self.algorithm,
+            **self.attributes.values(),
+        }
+        return " ".join([*changed_options(OPTIONS, values), str(self.shape)])
+
+    @property
+    def is_forward(self) -> bool:
+        return self.direction.startswith("FWD")
+
+    @property
+    def is_float(self) -> bool:
+        return self.types[1] in FLOATS
+
+    @property
+    def bias_type(self) -> str | None:
+        if self.direction in ("FWD_B", "BWD_WB"):
+            return "f32"
+        return None if self.bias_option == NO_BIAS else self.bias_option
+
+    @property
+    def factors(self) -> tuple[str, str]:
+        """The two tensors whose elements are multiplied."""
+        if self.is_forward:
+            return "src", "wei"
+        return ("diff_dst", "wei") if self.direction == "BWD_D" else ("src", "diff_dst")
+
+    @property
+    def result(self) -> str:
+        if self.is_forward:
+            return "dst"
+        return "diff_src" if self.direction == "BWD_D" else "diff_wei"
+
+    @property
+    def terms(self) -> int:
+        """The most products in one sum."""
+        shape = self.shape
+        if self.result == "diff_wei":
+            return self.tensors["diff_dst"].elements // shape.oc
+        return shape.taps * (shape.group_ic if self.is_forward else shape.group_oc)
+
+    @cached_property
+    def ops(self) -> int:
+        return self.shape.ops
+
+    @property
+    def unit(self) -> str:
+        return "GFLOPS" if self.is_float else "GOPS"
+
+    @property
+    def ops_are_effective(self) -> bool:
+        return self.algorithm == "wino"
+
+    def arithmetic(self, isa: Isa) -> str:
+        if self.shape.is_depthwise or self.result == "diff_wei" or self.algorithm == "wino":
+            return "f32" if self.is_float else "s16"
+        return self.gemm_arithmetic(isa)
+
+    def gemm_arithmetic(self, isa: Isa) -> str:
+        types = {self.tensors[name].dtype for name in self.factors}
+        if self.is_float:
+            return "bf16" if types == {"bf16"} and isa.dot_bf16 else "f32"
+        fits_bytes = "s16" not in types and "wei_zero_point" not in self.tensors
+        return "dot8" if isa.dot8 and fits_bytes else "s16"
+
+    @cached_property
+    def fusion(self) -> "Fusion | None":
+        kinds = [op.name for op in self.attributes.post_ops]
+        return Fusion.of(self, kinds.index("dw")) if "dw" in kinds and self.is_forward else None
+
+    @cached_property
+    def tensors(self) -> Mapping[str, TensorSpec]:
+        specs = self.fusion.tensors() if self.fusion else self._own_tensors()
+        return {spec.name: spec for spec in specs}
+
+    def _own_tensors(self) -> Iterator[TensorSpec]:
+        shape, attributes = self.shape, self.attributes
+        present = (*self.factors, self.result)
+        sums = self.is_forward and any(op.name == "sum" for op in attributes.post_ops)
+        all_dims = (shape.src_dims, shape.wei_dims, shape.dst_dims)
+        for slot, base in enumerate(("src", "wei", "dst")):
+            name = base if base in present else f"diff_{base}"
+            role: Role = "input" if name != self.result else "updated" if sums else "output"
+            dump_dims = (shape.oc, shape.group_ic, *shape.kernel) if base == "wei" else None
+            yield TensorSpec(
+                name, all_dims[slot], self.types[slot], role,
+                self.tags[slot], self.strides[slot], dump_dims,
+            )  # fmt: skip
+        if self.bias_type and self.is_forward:
+            yield TensorSpec("bias", (shape.oc,), self.bias_type)
+        elif self.bias_type:
+            yield TensorSpec("diff_bias", (shape.oc,), self.bias_type, "output")
+        for kind, quantizers in (("scale", attributes.scales), ("zero_point", attributes.zero_points)):
+            for each in quantizers:
+                count = 1 if each.is_single else shape.ic if each.argument == "src" else shape.oc
+                yield TensorSpec(f"{each.argument}_{kind}", (count,), each.dtype)
+        yield from operand_specs(attributes.post_ops, shape.dst_dims)
+
+    def validate(self) -> None:
+        self.shape.validate()
+        if self.direction == "BWD_DW":
+            raise InputError("conv has no BWD_DW; run BWD_D and BWD_WB")
+        if any(tag != ANY and given for tag, given in zip(self.tags, self.strides, strict=True)):
+            raise InputError("a tensor has both a tag and --strides; give one")
+        attributes = self.attributes
+        if not self.is_forward and (attributes.scales or attributes.zero_points or attributes.post_ops):
+            raise Unsupported("backward convolution takes no scales, zero points or post-ops")
+        if self.fusion:
+            self.fusion.validate()
+            return
+        self.validate_tensors()
+        self._validate_types()
+        self._validate_post_ops()
+        for quantizer in attributes.scales:
+            self._validate_quantizer("scale", quantizer, per_channel=("wei",))
+        for quantizer in attributes.zero_points:
+            self._validate_quantizer("zero point", quantizer, per_channel=("src", "dst"))
+
+    def _validate_types(self) -> None:
+        data, weights = (self.tensors[name].dtype for name in self.factors)
+        if any(spec.dtype == "bin" for spec in self.tensors.values()):
+            raise Unsupported("packed bits belong to the binconv driver")
+        floats = set(self.types) <= set(FLOATS) or (self.is_forward and {data, weights} <= set(FLOATS))
+        integers = (
+            self.result != "diff_wei" and data in NARROW_INTEGERS and weights in ("s8", "s16")
+        )
+        if not (floats or integers) or (not self.is_forward and self.bias_type not in (None, *FLOATS)):
+            raise Unsupported(f"{self.direction} is not implemented for {':'.join(self.types)}")
+
+    def _validate_post_ops(self) -> None:
+        for op in self.attributes.post_ops:
+            if op.kind == "clip" and op.alpha > op.beta:
+                raise InputError(f"{op} has its lower bound above its upper one")
+            if op.name == "sum" and op.dtype and BITS[op.dtype] != BITS[self.types[2]]:
+                raise InputError(f"{op} cannot read {self.types[2]} as a type of another size")
+            if op.name == "sum" and op.dtype not in ("", self.types[2], "s8", "u8"):
+                raise Unsupported(f"{op} reads {self.types[2]} as another type")
+            if op.name == "binarize" and self.types[2] != "bin":
+                raise InputError("binarize needs binconv with --dt=bin")
+
+    def _validate_quantizer(self, kind: str, each: Quantizer, per_channel: tuple[str, ...]) -> None:
+        if each.argument.startswith(DW_PREFIX):
+            raise InputError(f"a {kind} for {each.argument} needs a dw post-op")
+        if self.is_float:
+            raise Unsupported(f"a {kind} needs integer data")
+        output_channels = 3 if self.shape.has_groups else 1
+        channels = output_channels if each.argument == "wei" else 2
+        by_channel = each.mask == "per_oc" or mask_bits(each.mask) == channels
+        if not each.is_single and not (by_channel and each.argument in per_channel):
+            raise Unsupported(f"the {kind} {each.argument}:{each.mask} is not implemented")
+        if (each.dtype in FLOATS) != (kind == "scale"):
+            raise Unsupported(f"a {kind} of type {each.dtype} is not implemented")
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A convolution with a dw post-op, as two problems. The first one's dst is the second's src.
+
+    `names` gives, for each other tensor of the second, its name in the whole problem.
+    """
+
+    first: ConvProblem
+    second: ConvProblem
+    names: Mapping[str, str]
+
+    @staticmethod
+    def of(whole: ConvProblem, position: int) -> "Fusion":
+        attributes, shape = whole.attributes, whole.shape
+        dw = attributes.post_ops[position]
+        kernel, stride, padding = dw.window
+        own = tuple(s for s in attributes.scales if not s.argument.startswith(DW_PREFIX))
+        handed_on = [replace(s, argument="src") for s in own if s.argument == "dst"]
+        handed_on += [
+            replace(s, argument=s.argument.removeprefix(DW_PREFIX))
+            for s in attributes.scales
+            if s not in own
+        ]
+        first = replace(
+            whole,
+            tags=(*whole.tags[:2], ANY),
+            strides=(*whole.strides[:2], ()),
+            attributes=replace(attributes, scales=own, post_ops=attributes.post_ops[:position]),
+        )
+        axes = tuple(
+            Axis(axis.output, ceil_div(axis.output, stride), kernel, stride, padding)
+            for axis in shape.axes
+        )
+        later = attributes.post_ops[position + 1 :]
+        second = ConvProblem(
+            shape=ConvShape(shape.mb, shape.oc, shape.oc, axes, shape.oc, has_groups=True),
+            direction=whole.direction,
+            types=(whole.types[2], "s8" if whole.types[1] == "bin" else whole.types[1], dw.dtype),
+            bias_option=whole.bias_option,
+            tags=(ANY, ANY, whole.tags[2]),
+            strides=((), (), whole.strides[2]),
+            attributes=Attributes(tuple(handed_on), (), later, attributes.hints),
+        )
+        if whole.types[2] in FLOATS and not whole.is_float:
+            second = replace(second, types=(whole.types[2], "f32", dw.dtype))
+        names = {spec.name: f"dw_{spec.name}" for spec in second._own_tensors()}
+        names |= {"dst": "dst", "src_scale": "dst_scale"}
+        del names["src"]
+        return Fusion(first, second, names)
+
+    def tensors(self) -> Iterator[TensorSpec]:
+        yield from (spec for spec in self.first._own_tensors() if spec.name != "dst")
+        for spec in self.second._own_tensors():
+            if spec.name not in ("src", "src_scale"):
+                yield replace(spec, name=self.names[spec.name])
+
+    def validate(self) -> None:
+        if self.second.fusion:
+            raise Unsupported("a chain can have only one dw")
+        if len(self.first.shape.axes) != 2:
+            raise Unsupported("dw is implemented for two dimensions")
+        if self.first.tensors["dst"].role == "updated":
+            raise InputError("a sum before dw has no tensor to add; put it after")
+        if self.second.shape.axes[0].right_padding <= -self.second.shape.axes[0].stride:
+            raise InputError("the padding of dw is too large for its kernel")
+        self.first.validate()
+        self.second.validate()

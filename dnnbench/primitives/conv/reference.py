@@ -1,0 +1,180 @@
+"""What a convolution must give, with the bounds of its rounding errors."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.primitives.bounds import are_small_integers, image_slices, joined, sum_radius
+from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.conv.shape import Axis, ConvShape
+from dnnbench.primitives.conv.sums import data_sums, weight_sums, weights_by_tap
+from dnnbench.primitives.postops import apply_chain
+
+_LARGEST_EXACT_SUM = 2**24
+# What --attr-fpmath lets a backend round both factors to.
+_FPMATH_ROUNDOFF = {"strict": 0, "tf32": 2.0**-10, "f16": 2.0**-11, "bf16": 2.0**-8, "any": 2.0**-8}
+# F(4x4, 3x3) amplifies rounding errors by this much; docs/checking.md derives it.
+_WINOGRAD_ERROR = 300
+_WINOGRAD_REACH = 4
+
+
+def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
+    if problem.result == "diff_wei":
+        return _backward_weights(problem, inputs)
+    spec = problem.tensors[problem.result]
+    if spec.elements == 0:
+        return {spec.name: Expected.exactly(np.zeros(spec.dims, np.float32))}
+    return {spec.name: joined(_parts(problem, inputs), problem.shape.mb)}
+
+
+def _parts(problem: ConvProblem, inputs: Tensors) -> Iterator[Expected]:
+    fusion, shape = problem.fusion, problem.shape
+    first = DataPass(fusion.first if fusion else problem, inputs)
+    if fusion:
+        renamed = {own: inputs[name] for own, name in fusion.names.items() if name in inputs}
+        second = DataPass(fusion.second, renamed)
+    data = inputs[problem.factors[0]]
+    for images in image_slices(shape.mb, math.prod(shape.src_dims) + math.prod(shape.dst_dims)):
+        part = first.expected(data[images], images)
+        if fusion:
+            value = part.value.astype(float)
+            doubt = np.maximum(part.high - value, value - part.low)
+            doubt[~np.isfinite(value) & (np.isnan(value) | (part.low == part.high))] = 0
+            if part.free is not None:
+                doubt[part.free] = np.inf
+            part = second.expected(part.value, images, doubt if doubt.any() else None)
+        yield part
+
+
+def _largest(values: Array) -> float:
+    return max(abs(float(values.max(initial=0))), abs(float(values.min(initial=0))))
+
+
+def _float_radius(problem: ConvProblem, value: Array, magnitude: Array, factor: float) -> Array:
+    """`factor` is the largest value that a subnormal is multiplied by."""
+    radius = sum_radius(value, magnitude, problem.terms + 1)
+    narrowing = _FPMATH_ROUNDOFF[problem.attributes.fpmath]
+    if narrowing:
+        radius += 3 * narrowing * magnitude
+    if narrowing or "bf16" in problem.types:
+        # The bf16 instructions take subnormal inputs and results for zero.
+        radius += (problem.terms + 1) * SMALLEST_NORMAL_F32 * (1 + factor)
+    return radius
+
+
+class DataPass:
+    """Forward or backward data, for part of the minibatch at a time."""
+
+    def __init__(self, problem: ConvProblem, inputs: Tensors) -> None:
+        self.problem, self.inputs = problem, inputs
+        self.weights = weights_by_tap(problem.shape, inputs["wei"], float)
+        if "wei_zero_point" in inputs:
+            self.weights -= inputs["wei_zero_point"].astype(float)
+        self.has_whole_weights = are_small_integers(inputs["wei"])
+        self.largest_weight = _largest(self.weights)
+
+    def _per_channel(self, name: str, default: float) -> Array | float:
+        if name not in self.inputs:
+            return default
+        return self.inputs[name].astype(float).reshape(-1, *[1] * len(self.problem.shape.axes))
+
+    def sums(self, data: Array) -> Array:
+        return data_sums(self.problem.shape, data, self.weights, self.problem.is_forward)
+
+    def _magnitudes(self, data: Array) -> Array:
+        problem = self.problem
+        return data_sums(problem.shape, np.abs(data), np.abs(self.weights), problem.is_forward)
+
+    def expected(self, data: Array, images: slice, doubt: Array | None = None) -> Expected:
+        """`doubt` is how far the kernel's own input may be from `data`."""
+        problem = self.problem
+        dtype = problem.tensors[problem.result].dtype
+        wide = data.astype(float) - self._per_channel("src_zero_point", 0.0)
+        sums = self.sums(wide)
+        if problem.is_float:
+            x = self._float_result(wide, sums)
+        else:
+            # Sums of s16 products can overflow, and wrap around as the instructions do.
+            whole = sums.astype(np.int64).astype(np.int32)
+            if dtype == "s32" and len(problem.tensors) == 3 and not problem.attributes.post_ops:
+                return Expected.exactly(whole)
+            x = Interval.point(whole.astype(float))
+        if doubt is not None:
+            x = x.widened(self._magnitudes(doubt) * 2)
+            x = x.freed(self._magnitudes(np.isinf(doubt).astype(float)) > 0)
+        inverse = 1 / np.asarray(self._per_channel("dst_scale", 1.0))
+        if not problem.is_float:
+            # A kernel may fold this scale into the earlier steps, which then round.
+            x = replace(x, strict=bool(np.all(np.frexp(inverse)[0] == 0.5)))
+            scale = self._per_channel("src_scale", 1.0) * self._per_channel("wei_scale", 1.0)
+            x = x.affine(scale, self._per_channel("bias", 0.0))
+        x = apply_chain(problem.attributes.post_ops, x, self.inputs, images)
+        if "dst_scale" in self.inputs or "dst_zero_point" in self.inputs:
+            x = x.affine(inverse, self._per_channel("dst_zero_point", 0.0))
+        return x.stored_as("s8" if dtype == "bin" else dtype)
+
+    def _float_result(self, data: Array, sums: Array) -> Interval:
+        problem, bias = self.problem, np.asarray(self._per_channel("bias", 0.0))
+        x = Interval.point(sums + bias)
+        if problem.algorithm == "wino":
+            radius = self._winograd_radius(data)
+            return x.widened(radius + 2 * ROUNDOFF * np.abs(bias)).freed(~np.isfinite(radius))
+        if (
+            self.has_whole_weights
+            and are_small_integers(data, bias)
+            and self._largest_sum(data) < _LARGEST_EXACT_SUM
+        ):
+            return x
+        magnitude = self._magnitudes(data) + np.abs(bias)
+        return x.widened(_float_radius(problem, x.value, magnitude, self.largest_weight))
+
+    def _largest_sum(self, data: Array) -> float:
+        roughly = self.problem.terms * _largest(data) * self.largest_weight
+        return roughly if roughly < _LARGEST_EXACT_SUM else _largest(self._magnitudes(data))
+
+    def _winograd_radius(self, data: Array) -> Array:
+        """Every input of a tile, and every tap, has a part in the error of each of its outputs."""
+        problem, shape = self.problem, self.problem.shape
+        nearby = np.abs(data)
+        for dim, axis in enumerate(shape.axes, start=2):
+            size = axis.output if problem.is_forward else axis.input
+            before = axis.padding if problem.is_forward else axis.kernel - 1 - axis.padding
+            centres = np.arange(size) - before + axis.kernel // 2
+            reach = np.arange(-_WINOGRAD_REACH, _WINOGRAD_REACH + 1)
+            largest = np.zeros((*nearby.shape[:dim], size, *nearby.shape[dim + 1 :]))
+            for offset in reach:
+                np.maximum(largest, nearby.take(centres + offset, dim, mode="clip"), out=largest)
+            nearby = largest
+        axes = tuple(Axis(size, size, 1) for size in nearby.shape[2:])
+        pointwise = ConvShape(len(data), shape.ic, shape.oc, axes, shape.groups)
+        typical_tap = np.sqrt(np.mean(self.weights**2, axis=0, keepdims=True))
+        scale = data_sums(pointwise, nearby, typical_tap, problem.is_forward)
+        flushed = problem.terms * SMALLEST_NORMAL_F32
+        return np.asarray(_WINOGRAD_ERROR * ROUNDOFF * scale + flushed)
+
+
+def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
+    shape, src, diff_dst = problem.shape, inputs["src"], inputs["diff_dst"]
+    pixels = (0, *range(2, diff_dst.ndim))
+    sums = {"diff_wei": np.zeros(shape.wei_dims), "diff_bias": np.zeros(shape.oc)}
+    magnitudes = {name: np.zeros_like(value) for name, value in sums.items()}
+    largest_gradient = 0.0
+    for images in image_slices(shape.mb, (src.size + diff_dst.size) // 4):
+        values, gradients = src[images].astype(float), diff_dst[images].astype(float)
+        for totals in (sums, magnitudes):
+            totals["diff_wei"] += weight_sums(shape, values, gradients)
+            totals["diff_bias"] += gradients.sum(pixels)
+            np.abs(values, out=values), np.abs(gradients, out=gradients)
+        largest_gradient = max(largest_gradient, _largest(gradients))
+    are_whole = are_small_integers(src, diff_dst)
+    expected = {}
+    for name in sums.keys() & problem.tensors.keys():
+        x = Interval.point(sums[name])
+        if not are_whole or _largest(magnitudes[name]) >= _LARGEST_EXACT_SUM:
+            x = x.widened(_float_radius(problem, x.value, magnitudes[name], largest_gradient))
+        expected[name] = x.stored_as(problem.tensors[name].dtype)
+    return dict(sorted(expected.items(), reverse=True))

@@ -1,0 +1,103 @@
+"""The way from a problem's tensors to the tiles: layouts, and any copy in between."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from dnnbench.core.arrays import dim_offsets
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import round_up
+from dnnbench.primitives.conv.direct import DirectPlan, Source, plan_depthwise, plan_gemm
+from dnnbench.primitives.conv.geometry import Geometry, geometry_of
+from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.conv.reduction import WORD_BYTES
+from dnnbench.primitives.conv.tiling import Bands
+
+FEW_CHANNELS = 4
+_CACHE_LINE = 64
+_ALIASING_STRIDE = 1024
+
+
+@dataclass(frozen=True)
+class Route:
+    """The source is read as it is, or `staged` first: all at once, or by each task for itself.
+
+    `shift` is added to each integer on the way, to give it the sign that the dot product wants.
+    """
+
+    geometry: Geometry
+    arithmetic: str
+    source: Source
+    staged: Literal["no", "whole", "task"]
+    shift: int
+    plan: DirectPlan
+
+
+def preferred_tag(problem: ConvProblem, name: str, target: Target) -> str:
+    """The layout of an activation that the user left open."""
+    shape = problem.shape
+    if os.environ.get("K_TAG") and problem.tensors[name].dims[1] > 4:
+        return os.environ["K_TAG"]
+    return "axb"
+
+
+def _work_type(dtype: str, arithmetic: str, target: Target) -> str:
+    return (target.isa.dot8 or dtype) if arithmetic == "dot8" else arithmetic
+
+
+def _is_readable(source: Source, geometry: Geometry) -> bool:
+    """Whether every group is made of whole words in the same pattern, in runs worth having."""
+    layout, per_word = source.layout, WORD_BYTES // item_bytes(source.dtype)
+    block, channels = layout.channel_block, layout.dims[1]
+    if block == 0 or geometry.inputs % per_word or block % per_word:
+        return False
+    if block < FEW_CHANNELS < channels:
+        return False
+    by_group = dim_offsets(layout, 1).reshape(geometry.shape.groups, -1)
+    return bool(np.ptp(by_group - by_group[:, :1], axis=0).max() == 0)
+
+
+def staging_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
+    """Channels last. Pixels a power of two apart would compete for the same cache sets."""
+    gap = _CACHE_LINE // item_bytes(dtype) if channels * item_bytes(dtype) % _ALIASING_STRIDE == 0 else 0
+    spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
+    return replace(spaced, dims=(dims[0], channels, *dims[2:]))
+
+
+def find_route(
+    problem: ConvProblem, given: Source, target: Target, bands: Bands | None = None
+) -> Route:
+    geometry = geometry_of(problem.shape, problem.is_forward)
+    arithmetic = problem.arithmetic(target.isa)
+    route = _route.__wrapped__ if bands else _route
+    return route(geometry, arithmetic, given, target, bands)
+
+
+@lru_cache(maxsize=128)
+def _route(
+    geometry: Geometry, arithmetic: str, given: Source, target: Target, bands: Bands | None
+) -> Route:
+    shape, layout = geometry.shape, given.layout
+    if shape.is_depthwise:
+        if layout.channel_block >= min(FEW_CHANNELS, shape.ic):
+            return Route(geometry, arithmetic, given, "no", 0, plan_depthwise(geometry, given, target, bands))
+        source = Source(staging_layout(layout.dims, shape.ic, given.dtype), given.dtype)
+        return Route(geometry, arithmetic, source, "whole", 0, plan_depthwise(geometry, source, target, bands))
+
+    dtype = _work_type(given.dtype, arithmetic, target)
+    if dtype == given.dtype and _is_readable(given, geometry):
+        return Route(geometry, arithmetic, given, "no", 0, plan_gemm(geometry, given, arithmetic, target, bands))
+    channels = shape.groups * round_up(geometry.inputs, WORD_BYTES // item_bytes(dtype))
+    source = Source(staging_layout(layout.dims, channels, dtype), dtype)
+    shift = {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given.dtype, dtype), 0)
+    is_pointwise = shape.taps == 1 and bool(geometry.uses.all())
+    if is_pointwise and layout.channel_block >= min(FEW_CHANNELS, layout.dims[1]):
+        plan = plan_gemm(geometry, source, arithmetic, target, bands, stages_per_task=True)
+        if plan.task_count <= 2 * len(plan.tiling.blocks):
+            return Route(geometry, arithmetic, source, "task", shift, plan)
+    return Route(geometry, arithmetic, source, "whole", shift, plan_gemm(geometry, source, arithmetic, target, bands))

@@ -1,0 +1,205 @@
+"""A convolution's dimensions, and benchdnn's descriptor for them."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dnnbench.core.descriptor import present_axes, split_descriptor
+from dnnbench.core.errors import InputError, at, shorten, warn
+from dnnbench.core.layout import Dims
+from dnnbench.core.values import ceil_div, parse_integer
+
+KEYS = ("g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"))
+DEFAULT_MINIBATCH = 2
+_DEFAULTS = {"i": 0, "o": 0, "k": 0, "s": 1, "p": 0, "d": 0}
+# Counting the taps inside the input takes time for each tap of an axis.
+_LARGEST_KERNEL = 2**20
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Output x reads, for tap t, input x * stride - padding + t * (dilation + 1)."""
+
+    input: int
+    output: int
+    kernel: int
+    stride: int = 1
+    padding: int = 0
+    dilation: int = 0
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * (self.dilation + 1) + 1
+
+    @property
+    def right_padding(self) -> int:
+        return (self.output - 1) * self.stride - self.input + self.span - self.padding
+
+    def tap_slices(self, tap: int) -> tuple[slice, slice]:
+        """The outputs for which a tap lies inside the input, and the inputs that they read."""
+        shift = tap * (self.dilation + 1) - self.padding
+        first = max(0, ceil_div(-shift, self.stride))
+        end = min(self.output, ceil_div(self.input - shift, self.stride))
+        if end <= first:
+            return slice(0, 0), slice(0, 0)
+        start = first * self.stride + shift
+        return slice(first, end), slice(start, (end - 1) * self.stride + shift + 1, self.stride)
+
+    @property
+    def taps_inside(self) -> int:
+        outputs = (self.tap_slices(tap)[0] for tap in range(self.kernel))
+        return sum(each.stop - each.start for each in outputs)
+
+
+@dataclass(frozen=True)
+class ConvShape:
+    """`ic` and `oc` are totals over all groups. With `has_groups`, weights have a group axis."""
+
+    mb: int
+    ic: int
+    oc: int
+    axes: tuple[Axis, ...]
+    groups: int = 1
+    has_groups: bool = False
+
+    @property
+    def src_dims(self) -> Dims:
+        return (self.mb, self.ic, *(axis.input for axis in self.axes))
+
+    @property
+    def dst_dims(self) -> Dims:
+        return (self.mb, self.oc, *(axis.output for axis in self.axes))
+
+    @property
+    def kernel(self) -> Dims:
+        return tuple(axis.kernel for axis in self.axes)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
+    @property
+    def group_ic(self) -> int:
+        return self.ic // self.groups
+
+    @property
+    def group_oc(self) -> int:
+        return self.oc // self.groups
+
+    @property
+    def wei_dims(self) -> Dims:
+        groups = (self.groups,) if self.has_groups else ()
+        return (*groups, self.group_oc, self.group_ic, *self.kernel)
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups == self.ic == self.oc > 1
+
+    @property
+    def ops(self) -> int:
+        inside = math.prod(axis.taps_inside for axis in self.axes)
+        return 2 * self.mb * self.oc * self.ic // self.groups * inside
+
+    def validate(self) -> None:
+        if self.ic % self.groups or self.oc % self.groups:
+            raise InputError(f"g{self.groups} does not divide both ic{self.ic} and oc{self.oc}")
+        for letter, axis in zip("dhw"[-len(self.axes) :], self.axes, strict=True):
+            if axis.padding < 0 or axis.right_padding <= -axis.stride:
+                raise InputError(
+                    f"o{letter}{axis.output} is too small for i{letter}{axis.input}; "
+                    "leave it out to have it derived"
+                )
+
+    def __str__(self) -> str:
+        letters = "dhw"[-len(self.axes) :]
+        shown = self.axes[:1] if len(set(self.axes)) == 1 else self.axes
+
+        def sizes(key: str, field: str) -> str:
+            pairs = zip(letters, shown, strict=False)
+            return "".join(f"{key}{letter}{getattr(axis, field)}" for letter, axis in pairs)
+
+        return "".join(
+            [
+                f"g{self.groups}" if self.has_groups else "",
+                f"mb{self.mb}" if self.mb != DEFAULT_MINIBATCH else "",
+                f"ic{self.ic}{sizes('i', 'input')}oc{self.oc}{sizes('o', 'output')}",
+                sizes("k", "kernel"),
+                sizes("s", "stride") if any(axis.stride != 1 for axis in shown) else "",
+                sizes("p", "padding"),
+                sizes("d", "dilation") if any(axis.dilation for axis in shown) else "",
+            ]
+        )
+
+
+def _truncated(numerator: int, denominator: int) -> int:
+    return numerator // denominator if numerator >= 0 else -(-numerator // denominator)
+
+
+def _resolve_axis(text: str, letter: str, numbers: dict[str, int]) -> Axis:
+    i, o, k, s, p, d = (numbers.get(size + letter, unset) for size, unset in _DEFAULTS.items())
+    for size, value in (("i", i), ("k", k)):
+        if not value:
+            raise InputError(f"{size}{letter} is missing: each axis that is named needs i and k")
+    if k > _LARGEST_KERNEL:
+        raise InputError(f"k{letter}{k} is out of range; use at most {_LARGEST_KERNEL}")
+    span = (k - 1) * (d + 1) + 1
+    if not o:
+        o = _truncated(i - span + 2 * p, s) + 1
+        if o <= 0:
+            raise InputError(f"the kernel spans {span}, more than i{letter}{i} with its padding")
+        if span > i + 2 * p:
+            warn(f"{shorten(text)}: the kernel is larger than the padded input; o{letter} is 1")
+    elif "p" + letter not in numbers:
+        p = _truncated((o - 1) * s - i + span, 2)
+        if p < 0:
+            warn(f"{shorten(text)}: o{letter}{o} implies the negative padding {p}")
+    return Axis(i, o, k, s, p, d)
+
+
+def _warn_of_surprises(text: str, numbers: dict[str, int], sources: str) -> None:
+    """benchdnn's rules hold, but two of them rarely give what was meant."""
+    first = sources[0]
+    for letter in "dhw"[-len(sources) :][1:]:
+        for size in "spd":
+            key, leading = size + letter, numbers.get(size + first, _DEFAULTS[size])
+            if letter not in sources and numbers.get(key, leading) != leading:
+                warn(
+                    f"{shorten(text)}: {key}{numbers[key]} is overwritten by {size}{first}; "
+                    f"give i{letter} and k{letter} too to keep it"
+                )
+            derived = size == "p" and numbers.get("o" + letter)
+            if letter in sources and key not in numbers and leading != _DEFAULTS[size]:
+                if not derived:
+                    warn(f"{shorten(text)}: {key} stays {_DEFAULTS[size]}; it is not {size}{first}")
+
+
+@lru_cache(maxsize=4096)
+def parse_shape(text: str) -> tuple[ConvShape, str]:
+    fields, name = split_descriptor(text, KEYS)
+    numbers = {}
+    for key, value in fields.items():
+        with at(key):
+            positive = key in ("g", "ic", "oc") or key[0] == "s"
+            numbers[key] = parse_integer(value, lowest=int(positive))
+    for key in ("ic", "oc"):
+        if key not in numbers:
+            raise InputError(f"{key} is missing, as in ic64ih56oc256kh1")
+    present = "".join(
+        letter
+        for letter in "dhw"
+        if any(numbers.get(size + letter, unset) != unset for size, unset in _DEFAULTS.items())
+    )
+    if not present:
+        raise InputError("the image and kernel sizes are missing, as in ic64ih56oc256kh1")
+    axes = {letter: _resolve_axis(text, letter, numbers) for letter in present}
+    sources = present_axes(present)
+    _warn_of_surprises(text, numbers, sources)
+    shape = ConvShape(
+        mb=numbers.get("mb", DEFAULT_MINIBATCH),
+        ic=numbers["ic"],
+        oc=numbers["oc"],
+        axes=tuple(axes[letter] for letter in sources),
+        groups=numbers.get("g", 1),
+        has_groups="g" in numbers,
+    )
+    return shape, name

@@ -1,0 +1,95 @@
+"""Gathers output pixels into register tiles, and tiles into blocks that stay in cache."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, table
+from dnnbench.primitives.conv.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Blocks that the caller dictates, as ranges of pixels. They may overlap."""
+
+    first: Array
+    end: Array
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """`order` lists the pixels as the tiles take them. Each row of `blocks` is the first strip, the
+    end strip, the first place in `order` and the number of pixels."""
+
+    order: Array
+    strips: Array
+    blocks: Array
+
+    @property
+    def block_of_pixel(self) -> Array:
+        return np.repeat(np.arange(len(self.blocks)), self.blocks[:, 3])
+
+    @property
+    def largest_block(self) -> int:
+        return int(self.blocks[:, 3].max())
+
+
+def _starts(counts: Array) -> Array:
+    return np.asarray(np.cumsum(counts) - counts)
+
+
+def _ranges(firsts: Array, counts: Array) -> Array:
+    """The concatenation of range(first, first + count) for each pair."""
+    return np.asarray(np.repeat(firsts - _starts(counts), counts) + np.arange(counts.sum()))
+
+
+def _changes(values: Array) -> Array:
+    return np.flatnonzero(np.diff(values, prepend=values[0] - 1))
+
+
+def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
+    """A tile's pixels share a class but need not be neighbours: the left border of six image rows
+    makes one full tile. So nearly all tiles are full, whatever the image's size."""
+    class_count = len(geometry.uses)
+    if isinstance(blocks, Bands):
+        sizes = blocks.end - blocks.first
+        pixels = _ranges(blocks.first, sizes)
+        keys = np.repeat(np.arange(len(sizes)) * class_count, sizes)
+        keys += geometry.classes[pixels % len(geometry.classes)]
+        by_key = np.argsort(keys, kind="stable")
+        pixels, keys = pixels[by_key], keys[by_key]
+    else:
+        keys = np.tile(geometry.classes.astype(np.min_scalar_type(class_count)), geometry.shape.mb)
+        pixels = np.argsort(keys, kind="stable")
+        keys = keys[pixels].astype(np.int64)
+
+    key_starts = _changes(keys)
+    counts = np.diff(key_starts, append=len(keys))
+    tiles = -(-counts // rows)
+    rank_in_key = _ranges(np.zeros_like(tiles), tiles)
+    sizes = np.repeat(counts // tiles, tiles) + (rank_in_key < np.repeat(counts % tiles, tiles))
+    starts = _starts(sizes)
+    block, tap_class = divmod(keys[starts], class_count)
+    if not isinstance(blocks, Bands):
+        by_place = np.argsort(pixels[starts + sizes // 2], kind="stable")
+        work = (np.maximum(sizes, rows // 2) * (geometry.uses.sum(axis=1) + 0.25)[tap_class])[by_place]
+        block[by_place] = (np.cumsum(work) - work / 2) * (blocks / work.sum())
+
+    strip_keys = (block * class_count + tap_class) * (rows + 1) + rows - sizes
+    by_strip = np.argsort(strip_keys, kind="stable")
+    block, tap_class, sizes = block[by_strip], tap_class[by_strip], sizes[by_strip]
+    first_tiles = _changes(strip_keys[by_strip])
+    first_pixels = _starts(sizes)[first_tiles]
+    tile_counts = np.diff(first_tiles, append=len(sizes))
+    first_strips = _changes(block[first_tiles])
+    block_pixels = first_pixels[first_strips]
+    return Tiling(
+        order=pixels[_ranges(starts[by_strip], sizes)],
+        strips=table(first_pixels, sizes[first_tiles], tile_counts, tap_class[first_tiles]),
+        blocks=table(
+            first_strips,
+            np.append(first_strips[1:], len(first_tiles)),
+            block_pixels,
+            np.diff(block_pixels, append=len(pixels)),
+        ),
+    )

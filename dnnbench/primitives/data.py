@@ -1,0 +1,69 @@
+"""Random values for the three fills."""
+
+import zlib
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, numpy_type
+from dnnbench.core.dtypes import FLOATS, INTEGER_RANGES
+from dnnbench.core.tensor import TensorSpec
+
+_SUBNORMAL = {"f32": 2.0**-130, "bf16": 2.0**-129, "f16": 2.0**-17}
+
+
+class Source:
+    """Values for one tensor. They depend on the seed and its name, and not on other tensors."""
+
+    def __init__(self, spec: TensorSpec, seed: int) -> None:
+        self.spec = spec
+        self.random = np.random.Generator(np.random.SFC64([seed, zlib.crc32(spec.name.encode())]))
+
+    def typed(self, values: Array) -> Array:
+        """In the tensor's type, saturated."""
+        dtype = self.spec.dtype
+        if dtype in INTEGER_RANGES and values.dtype != numpy_type(dtype):
+            wide = np.rint(values.astype(np.float64))
+            values = np.clip(wide, *INTEGER_RANGES[dtype])
+        return values.astype(numpy_type(dtype), copy=False)
+
+    def small_integers(self, largest: int, density: float = 1.0) -> Array:
+        """Up to `largest` in size, with zeros in place of all but a share of them."""
+        lowest = 0 if self.spec.dtype == "u8" else -largest
+        values = self.random.integers(lowest, largest + 1, self.spec.dims, np.int16)
+        if density < 1:
+            values *= self.random.random(self.spec.dims, np.float32) < density
+        return values.astype(numpy_type(self.spec.dtype))
+
+    def choices(self, *values: float) -> Array:
+        picks = self.random.integers(0, len(values), self.spec.dims, np.uint8)
+        return np.asarray(self.typed(np.array(values))[picks])
+
+    def gaussian(self, deviation: float = 1.0, mean: float = 0.0) -> Array:
+        values = self.random.standard_normal(self.spec.dims, np.float32)
+        values *= deviation
+        values += mean
+        return self.typed(values)
+
+    def uniform(self, low: float, high: float) -> Array:
+        return self.typed(self.random.uniform(low, high, self.spec.dims))
+
+    def real(self) -> Array:
+        """Gaussian floats, or integers over their whole range."""
+        dtype = self.spec.dtype
+        if dtype in FLOATS:
+            return self.gaussian()
+        if dtype == "bin":
+            return self.choices(-1, 1)
+        low, high = INTEGER_RANGES[dtype]
+        return self.random.integers(low, high, self.spec.dims, numpy_type(dtype), endpoint=True)
+
+    def with_subnormals(self, values: Array, where: tuple[slice, ...]) -> Array:
+        tiny = self.random.uniform(-1, 1, values[where].shape) * _SUBNORMAL[self.spec.dtype]
+        values[where] = tiny.astype(values.dtype)
+        return values
+
+    def with_specials(self, values: Array, count: int) -> Array:
+        """Plants `count` values in all, taking turns between the infinities and NaN."""
+        places = self.random.integers(0, max(1, values.size), min(count, values.size))
+        values.flat[places] = np.resize([np.inf, -np.inf, np.nan], len(places))
+        return values

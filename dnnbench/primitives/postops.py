@@ -1,0 +1,150 @@
+"""Post-ops in the references: what each computes, and how far a correct kernel may stray."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors, numpy_type
+from dnnbench.core.dtypes import FLOATS
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
+from dnnbench.core.postops import Chain, PostOp, operand_names
+from dnnbench.primitives.data import Source
+
+# What an approximated function may be off by: relative to its result, and, for those that pass
+# through an intermediate near 1 (such as 1 + erf), relative to the factor on that intermediate.
+RELATIVE_TOLERANCE = 8e-6
+NEAR_ONE_TOLERANCE = 1e-6
+
+_Function = Callable[[Array, float, float], Array]
+
+
+def _logistic(x: Array) -> Array:
+    return np.asarray(np.exp(-np.logaddexp(0, -x)))
+
+
+def _erfc(x: Array) -> Array:
+    return np.fromiter(map(math.erfc, x.ravel().tolist()), float, x.size).reshape(x.shape)
+
+
+_APPROXIMATED: dict[str, _Function] = {
+    "elu": lambda x, a, b: np.where(x > 0, x, a * np.expm1(x)),
+    "exp": lambda x, a, b: np.exp(x),
+    "gelu_erf": lambda x, a, b: x / 2 * _erfc(-x / math.sqrt(2)),
+    "gelu_tanh": lambda x, a, b: x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "hardswish": lambda x, a, b: x * np.clip(a * x + b, 0, 1),
+    "log": lambda x, a, b: np.log(x),
+    "logistic": lambda x, a, b: _logistic(x),
+    "mish": lambda x, a, b: x * np.tanh(np.logaddexp(0, x)),
+    "pow": lambda x, a, b: a * np.power(x, np.full((), b)[None]),
+    "soft_relu": lambda x, a, b: np.logaddexp(0, a * x) / np.float64(a),
+    "swish": lambda x, a, b: x * _logistic(a * x),
+    "tanh": lambda x, a, b: np.tanh(x),
+}
+_COMPARISONS = {
+    "eq": np.equal, "ne": np.not_equal, "lt": np.less,
+    "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+}  # fmt: skip
+
+
+def _turning_point(op: PostOp) -> float:
+    """Where a function that is not monotonic has its extreme."""
+    if op.kind == "swish" and op.alpha:
+        return -1.27846454 / op.alpha
+    if op.kind == "hardswish" and op.alpha:
+        return -op.beta / (2 * op.alpha)
+    return {"gelu_erf": -0.75179152, "gelu_tanh": -0.75246142, "mish": -1.19243121}.get(op.kind, 0)
+
+
+def _approximated(op: PostOp, x: Interval) -> Interval:
+    function = _APPROXIMATED[op.kind]
+    result = x.mapped(lambda v: function(v, op.alpha, op.beta), _turning_point(op))
+    factor: Array | float
+    if op.kind in ("exp", "pow"):
+        # The rounding of the exponent is multiplied by its size.
+        size = np.clip(result.magnitude, SMALLEST_NORMAL_F32, 1 / SMALLEST_NORMAL_F32)
+        factor = size * np.abs(np.log(size)) * (4 * ROUNDOFF / NEAR_ONE_TOLERANCE)
+    elif op.kind in ("elu", "soft_relu"):
+        factor = abs(op.alpha) if op.kind == "elu" or not op.alpha else 1 / abs(op.alpha)
+    elif op.kind in ("log", "logistic", "tanh"):
+        factor = 1
+    else:
+        factor = np.minimum(x.magnitude, 16)
+    radius = RELATIVE_TOLERANCE * result.magnitude + NEAR_ONE_TOLERANCE * factor
+    return result.widened(radius + SMALLEST_NORMAL_F32 * max(1, abs(op.alpha)))
+
+
+def _leaky(x: Interval, slope: Array | float) -> Interval:
+    result = x.mapped(lambda v: np.where(v > 0, v, v * slope), 0)
+    return result.rounded(np.where(x.low > 0, 0, result.magnitude))
+
+
+def eltwise(op: PostOp, x: Interval) -> Interval:
+    kind, alpha, beta = op.kind, op.alpha, op.beta
+    if kind == "relu":
+        return _leaky(x, alpha) if alpha else x.mapped(lambda v: np.maximum(v, 0))
+    if kind == "clip":
+        return x.mapped(lambda v: np.clip(v, alpha, beta))
+    if kind == "linear":
+        return x.affine(alpha, beta)
+    if kind == "hardsigmoid":
+        return x.affine(alpha, beta).mapped(lambda v: np.clip(v, 0, 1))
+    if kind in ("abs", "round"):
+        return x.mapped(np.abs if kind == "abs" else np.rint, 0)
+    if kind in ("square", "sqrt"):
+        return x.mapped(np.square if kind == "square" else np.sqrt, 0).rounded()
+    return _approximated(op, x)
+
+
+def _with_operands(name: str, x: Interval, first: Array, second: Array) -> Interval:
+    if name in ("add", "sub"):
+        return x.affine(1.0, first if name == "add" else -first)
+    if name in ("mul", "scale_shift"):
+        return x.affine(first, second if name == "scale_shift" else 0.0)
+    if name == "div":
+        return x.mapped(lambda v: v / first).rounded()
+    if name in ("min", "max"):
+        return x.mapped(lambda v: (np.minimum if name == "min" else np.maximum)(v, first))
+    if name == "prelu":
+        return _leaky(x, first)
+    if name == "select":
+        return x.mapped(lambda v: np.where(second != 0, v, first))
+    if name == "binarize":
+        return x.mapped(lambda v: np.where((v > first) == (second > 0), 1.0, -1.0))
+    return x.mapped(lambda v: _COMPARISONS[name](v, first).astype(float), first)
+
+
+def apply_chain(chain: Chain, x: Interval, inputs: Tensors, images: slice) -> Interval:
+    """`x` holds the given images of the output."""
+
+    def operand(name: str, dtype: str = "") -> Array:
+        whole = inputs.get(name, np.zeros(1))
+        part = whole[images] if len(whole) > 1 else whole
+        return (part.view(numpy_type(dtype)) if dtype else part).astype(float)
+
+    for index, op in enumerate(chain):
+        first, second = operand_names(index)
+        if op.name == "sum":
+            old = operand("dst", op.dtype)
+            x = x.affine(1.0, op.alpha * (old - op.beta))
+            if op.beta and not np.array_equal(old.astype(np.float32), old):
+                x = replace(x, strict=False).rounded(op.alpha * old, op.alpha * op.beta)
+        elif first in inputs:
+            x = _with_operands(op.name, x, operand(first), operand(second))
+        else:
+            x = eltwise(op, x)
+    return x
+
+
+def fill_operand(op: PostOp, source: Source, is_second: bool, is_exact: bool, size: float) -> Array:
+    """`size` is about how large the values are that the operand meets."""
+    if is_second and op.name != "scale_shift":
+        return source.choices(0, 1)
+    if op.name in ("mul", "div", "prelu") or (op.name == "scale_shift" and not is_second):
+        if is_exact or source.spec.dtype not in FLOATS:
+            return source.choices(1, 2) if source.spec.dtype == "u8" else source.choices(-2, -1, 1, 2)
+        return source.typed(source.uniform(0.25, 1.5) * source.choices(-1, 1))
+    if is_exact or op.name in ("eq", "ne"):
+        return source.small_integers(8)
+    return source.gaussian(min(size, 1000))

@@ -1,0 +1,133 @@
+"""Plans for moving a tensor between layouts; kernels_c/reorder/reorder_api.h has the method."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, outer_sum, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import ceil_div
+
+_TASK_ELEMENTS = 4096
+_LONGEST_SPAN = 2048
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """An element's offset is its row's plus its column's, in elements."""
+
+    rows: Array
+    columns: Array
+    dtype: str
+
+    @staticmethod
+    def of(layout: Layout, dtype: str, column_dim: int = 1) -> "Matrix":
+        offsets = [dim_offsets(layout, dim) for dim in range(len(layout.dims))]
+        columns = offsets.pop(column_dim)
+        return Matrix(outer_sum(offsets), columns, dtype)
+
+    def transposed(self) -> "Matrix":
+        return Matrix(self.columns, self.rows, self.dtype)
+
+    def with_rows(self, order: Array) -> "Matrix":
+        return Matrix(self.rows[order], self.columns, self.dtype)
+
+    def in_bytes(self) -> tuple[Array, Array]:
+        return self.rows * item_bytes(self.dtype), self.columns * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class ReorderPlan:
+    """`tables` are the array fields of reorder_args."""
+
+    kernel: str
+    types: tuple[str, str]
+    tables: dict[str, Array]
+
+    @property
+    def tasks(self) -> int:
+        return len(self.tables["tasks"])
+
+
+def _span_starts(longest: int, *offsets: Array) -> Array:
+    """Where the stretches begin that are adjacent in all of the offsets."""
+    index = np.arange(len(offsets[0]))
+    breaks = reduce(np.logical_or, (np.diff(each, prepend=each[0]) != 1 for each in offsets))
+    stretch_start = np.maximum.accumulate(index * breaks)
+    return np.flatnonzero((index - stretch_start) % longest == 0)
+
+
+def _spans(starts: Array, source: Array, result: Array) -> Array:
+    return table(source[starts], result[starts], np.diff(starts, append=len(source)), starts)
+
+
+def _tasks(rows: int, spans: int, elements: int) -> Array:
+    wanted = ceil_div(elements, _TASK_ELEMENTS)
+    row_parts = min(rows, wanted)
+    row_cuts = even_cuts(rows, row_parts)[:, None]
+    span_cuts = even_cuts(spans, min(spans, ceil_div(wanted, row_parts)))
+    return table(row_cuts[:-1], row_cuts[1:], span_cuts[:-1], span_cuts[1:]).reshape(-1, 4)
+
+
+def plan_copy(source: Matrix, result: Matrix, row_ranges: Array | None = None) -> ReorderPlan:
+    """With `row_ranges`, task i moves just the rows of range i."""
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    starts = _span_starts(_LONGEST_SPAN, source.columns, result.columns)
+    if row_ranges is None:
+        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * len(from_columns))
+    else:
+        tasks = table(row_ranges[:, 0], row_ranges[:, 1], 0, len(starts))
+    tables = {
+        "from_rows": from_rows,
+        "to_rows": to_rows,
+        "column_spans": _spans(starts, from_columns, to_columns),
+        "tasks": tasks,
+    }
+    return ReorderPlan("reorder_copy", (source.dtype, result.dtype), tables)
+
+
+def _plan_transpose(source: Matrix, result: Matrix, lanes: int) -> ReorderPlan:
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    rows, columns = _span_starts(lanes, source.rows), _span_starts(lanes, result.columns)
+    # Square tasks use whole cache lines on both sides.
+    side = max(1, int(_TASK_ELEMENTS**0.5) // lanes)
+    row_cuts = even_cuts(len(rows), ceil_div(len(rows), side))[:, None]
+    column_cuts = even_cuts(len(columns), ceil_div(len(columns), side))
+    tables = {
+        "from_columns": from_columns,
+        "to_rows": to_rows,
+        "row_spans": _spans(rows, from_rows, to_rows),
+        "column_spans": _spans(columns, from_columns, to_columns),
+        "tasks": table(row_cuts[:-1], row_cuts[1:], column_cuts[:-1], column_cuts[1:]).reshape(-1, 4),
+    }
+    return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables)
+
+
+def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
+    """Takes the way that needs the fewest vector moves."""
+    lanes = target.isa.lanes
+    rows_follow_source = len(source.columns) < 2 or result.columns[1] - result.columns[0] == 1
+    order = np.argsort((source if rows_follow_source else result).rows, kind="stable")
+    source, result = source.with_rows(order), result.with_rows(order)
+    ways = []
+    for a, b in ((source, result), (source.transposed(), result.transposed())):
+        copies = len(a.rows) * len(_span_starts(lanes, a.columns, b.columns))
+        squares = len(_span_starts(lanes, a.rows)) * len(_span_starts(lanes, b.columns))
+        ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
+    _, transposes, source, result = min(ways, key=lambda way: way[0])
+    return _plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)
+
+
+def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
+    """Writes the zeros in the padding of a blocked layout."""
+    padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
+    plans = []
+    for dim, size in enumerate(layout.dims):
+        if len(padded[dim]) > size and layout.size:
+            rows = outer_sum(padded[:dim] + padded[dim + 1 :])
+            padding = Matrix(rows, padded[dim][size:], dtype)
+            plans.append(ReorderPlan("reorder_clear", (dtype, dtype), plan_copy(padding, padding).tables))
+    return plans

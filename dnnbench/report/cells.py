@@ -1,0 +1,74 @@
+"""The text of the columns that people read, for the terminal and for Markdown."""
+
+import math
+from dataclasses import dataclass
+
+from dnnbench.core.result import Result
+from dnnbench.report.totals import Total
+from dnnbench.sets.entry import Entry
+
+EFFECTIVE_NOTE = "* effective: Winograd does fewer operations than are counted"
+
+
+def printable(text: str) -> str:
+    """A name may hold anything, but must not steer the terminal or break a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def label(entry: Entry, result: Result) -> str:
+    if not entry.name:
+        return result.problem
+    count = f" x{entry.count}" if entry.count != 1 else ""
+    return printable(f"{entry.name}{count} {entry.variant}".rstrip())
+
+
+def three_digits(value: float | None) -> str:
+    if not value:
+        return "" if value is None else "0"
+    return f"{value:.{min(5, max(0, 2 - math.floor(math.log10(value))))}f}"
+
+
+def _percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
+
+
+def _ratio(speedup: float | None) -> str:
+    return "" if speedup is None else f"{speedup:.2f}x" if speedup < 100 else f"{speedup:.0f}x"
+
+
+@dataclass(frozen=True)
+class Figures:
+    time: str
+    spread: str
+    rate: str
+    roofline: str
+    speedup: str
+
+    @staticmethod
+    def of_result(result: Result) -> "Figures":
+        rate = three_digits(result.gbps if result.unit == "GB/s" else result.gflops)
+        return Figures(
+            three_digits(result.time_min_ms),
+            _percent(result.time_spread),
+            rate + "*" * bool(rate and result.effective),
+            _percent(result.roofline_fraction),
+            _ratio(result.speedup),
+        )
+
+    @staticmethod
+    def of_total(total: Total) -> "Figures":
+        rate = three_digits(total.rate)
+        return Figures(
+            three_digits(total.milliseconds),
+            "",
+            rate + "*" * bool(rate and total.effective),
+            _percent(total.roofline_fraction),
+            _ratio(total.speedup),
+        )
+
+    @staticmethod
+    def headings(unit: str) -> "Figures":
+        return Figures("time ms", "spread", unit, "roof", "speedup")
+
+    def texts(self) -> list[str]:
+        return list(vars(self).values())

@@ -1,0 +1,75 @@
+"""Running totals over results, which are not kept."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from dnnbench.core.result import FAILURES, Result
+
+
+@dataclass
+class Total:
+    """One backend on one target. Times and work are weighted by each problem's count."""
+
+    problems: int = 0
+    milliseconds: float = 0
+    at_roofline: float = 0
+    ops: int = 0
+    bytes: int = 0
+    units: set[str] = field(default_factory=set)
+    effective: bool = False
+    _compared_own: float = 0
+    _compared_baseline: float = 0
+    _log_speedups: float = 0
+    _speedups: int = 0
+
+    def add(self, result: Result) -> None:
+        if result.time_min_ms is None or result.time_median_ms is None:
+            return
+        weighted = result.count * result.time_min_ms
+        self.problems += 1
+        self.milliseconds += weighted
+        self.at_roofline += weighted * (result.roofline_fraction or 0)
+        self.ops += result.count * result.ops
+        self.bytes += result.count * result.bytes
+        self.units.add(result.unit)
+        self.effective |= result.effective
+        if result.speedup:
+            self._compared_own += result.count * result.time_median_ms
+            self._compared_baseline += result.count * result.time_median_ms * result.speedup
+            self._log_speedups += math.log(result.speedup)
+            self._speedups += 1
+
+    @property
+    def rate(self) -> float | None:
+        """In the problems' unit, if they share one."""
+        if len(self.units) != 1 or not self.milliseconds:
+            return None
+        return (self.bytes if self.units == {"GB/s"} else self.ops) / self.milliseconds / 1e6
+
+    @property
+    def roofline_fraction(self) -> float | None:
+        return self.at_roofline / self.milliseconds if self.milliseconds else None
+
+    @property
+    def speedup(self) -> float | None:
+        return self._compared_baseline / self._compared_own if self._compared_own else None
+
+    @property
+    def mean_speedup(self) -> float | None:
+        """The geometric mean, with every problem counted once."""
+        return math.exp(self._log_speedups / self._speedups) if self._speedups else None
+
+
+class Tally(Counter[str]):
+    """Results by status."""
+
+    @property
+    def exit_code(self) -> int:
+        if any(self[status] for status in FAILURES):
+            return 1
+        return 0 if self.total() > self["SKIPPED"] else 3
+
+    def summary(self) -> str:
+        parts = (f"{count} {status.lower().replace('_', ' ')}" for status, count in self.items())
+        return ", ".join(parts) or "no problems"

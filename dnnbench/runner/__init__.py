@@ -1,0 +1,1 @@
+"""Runs problems in worker processes, which check and time them."""

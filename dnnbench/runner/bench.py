@@ -1,0 +1,167 @@
+"""Inside a worker: takes one problem through its backends."""
+
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.backends.base import Backend, Run
+from dnnbench.core.arrays import Tensors
+from dnnbench.core.errors import KernelError, Unsupported, UserError
+from dnnbench.core.host import Target
+from dnnbench.core.interval import Expected
+from dnnbench.primitives.base import Problem
+from dnnbench.runner.board import Board
+from dnnbench.runner.check import compare
+from dnnbench.runner.dump import dump
+from dnnbench.runner.measure import Timing, measure, paired_speedup, quantile
+from dnnbench.runner.messages import Job, Outcome
+from dnnbench.runner.roofline import Roofline
+from dnnbench.toolchain.runtime import subnormals_flushed
+
+_TIMED_FILL = "real"
+_OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
+
+
+class Bench:
+    def __init__(self, backends: Sequence[Backend], target: Target, board: Board) -> None:
+        self.backends, self.target, self.board = backends, target, board
+
+    @cached_property
+    def roofline(self) -> Roofline:
+        return Roofline(self.target)
+
+    def run(self, job: Job) -> list[Outcome]:
+        trial = _Trial(self, job)
+        try:
+            # Infinities and NaN are ordinary data here.
+            with np.errstate(all="ignore"):
+                trial.run()
+        except MemoryError:
+            return [Outcome("SKIPPED", _OUT_OF_MEMORY) for _ in job.backends]
+        return list(trial.outcomes.values())
+
+
+class _Trial:
+    def __init__(self, bench: Bench, job: Job) -> None:
+        self._bench, self._job, self._settings = bench, job, job.settings
+        self._problem = job.entry.problem
+        mode = job.settings.mode
+        is_judged = job.settings.checks or mode == "B"
+        self.outcomes = {
+            position: Outcome("PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED")
+            for position in job.backends
+        }
+        self._going = list(job.backends)
+        self._timed: dict[int, Run] = {}
+
+    def run(self) -> None:
+        settings = self._settings
+        fills = settings.fills if settings.checks else ()
+        # The timed fill comes last, so that its memory is not held while others are checked.
+        for fill in sorted(fills, key=lambda fill: fill == _TIMED_FILL):
+            self._try_fill(fill, checks=True)
+        if not fills or (settings.times and _TIMED_FILL not in fills):
+            self._try_fill(_TIMED_FILL, checks=False)
+        if self._timed:
+            self._time()
+
+    def _stop(self, position: int, outcome: Outcome) -> None:
+        known = self.outcomes[position]
+        outcome.impl, outcome.max_error = known.impl, known.max_error
+        self.outcomes[position] = outcome
+        self._going.remove(position)
+
+    @contextmanager
+    def _attempt(self, position: int, fill: str) -> Iterator[None]:
+        """What goes wrong inside ends this backend's part, and no other's."""
+        try:
+            yield
+        except Unsupported as reason:
+            self._stop(position, Outcome("SKIPPED", str(reason)))
+        except KernelError as error:
+            self._stop(position, Outcome("FAILED", f"{fill} fill: {error}", fill=fill))
+        except (UserError, MemoryError):
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            self._stop(position, Outcome("CRASHED", f"a fault in dnnbench: {error!r}", fill=fill))
+
+    def _prepare(self, position: int, inputs: Tensors) -> Run:
+        wanted = self._job.entry.impl_filter
+        accepts = wanted.accepts if wanted else lambda impl: True
+        run = self._bench.backends[position].prepare(self._problem, inputs, accepts)
+        self.outcomes[position].impl = run.impl
+        self.outcomes[position].effective = run.problem.ops_are_effective
+        return run
+
+    def _try_fill(self, fill: str, checks: bool) -> None:
+        if not self._going:
+            return
+        settings, board = self._settings, self._bench.board
+        inputs = self._problem.fill(fill, settings.seed)
+        references: dict[Problem, dict[str, Expected]] = {}
+        for position in list(self._going):
+            with self._attempt(position, fill):
+                with board.running(position, fill):
+                    run = self._prepare(position, inputs)
+                    if settings.mode == "I":
+                        continue
+                    run.execute()
+                    if settings.mode == "B":
+                        self._repeat(position, run, inputs)
+                if checks or (settings.dump and not settings.checks):
+                    if run.problem not in references:
+                        references[run.problem] = run.problem.reference(inputs)
+                    if settings.dump:
+                        folder = settings.dump / self._job.dump_folders[position]
+                        dump(folder, run, inputs, references[run.problem])
+                if checks:
+                    self._check(position, run, references[run.problem], fill)
+                if settings.times and fill == _TIMED_FILL:
+                    self._timed[position] = run
+
+    def _check(self, position: int, run: Run, expected: dict[str, Expected], fill: str) -> None:
+        outcome = self.outcomes[position]
+        verdicts = [compare(name, run.read(name), each) for name, each in expected.items()]
+        outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
+        if fault := run.fault():
+            raise KernelError(fault)
+        if complaint := next(filter(None, (each.complaint for each in verdicts)), None):
+            cause = self._bench.backends[position].explain_failure(self._problem, fill)
+            raise KernelError(f"{complaint}. Likely cause: {cause}" if cause else complaint)
+
+    def _repeat(self, position: int, run: Run, inputs: Tensors) -> None:
+        again = self._prepare(position, inputs)
+        again.execute()
+        for name, spec in self._problem.tensors.items():
+            if spec.role != "input" and run.read(name).tobytes() != again.read(name).tobytes():
+                raise KernelError(f"two runs gave different bits in {name}")
+
+    def _time(self) -> None:
+        bench, settings = self._bench, self._settings
+        with bench.board.clock_paused():
+            is_cold = settings.cold_cache == "all"
+            shortest = bench.roofline.shortest_time(self._problem, is_cold)
+        with subnormals_flushed(bench.target.threads):
+            timings = measure(self._timed, settings, lambda p: bench.board.running(p, _TIMED_FILL))
+        baseline = len(bench.backends) - 1
+        for position, timing in timings.items():
+            outcome = self.outcomes[position]
+            self._record(outcome, timing, shortest)
+            if position != baseline and baseline in timings:
+                speedup = paired_speedup(timing, timings[baseline])
+                outcome.speedup, outcome.speedup_low, outcome.speedup_high = speedup
+
+    def _record(self, outcome: Outcome, timing: Timing, shortest: float) -> None:
+        samples = timing.samples
+        best, median = max(float(samples[0]), 1e-9), max(quantile(samples, 0.5), 1e-9)
+        outcome.time_min_ms, outcome.time_median_ms = best * 1e3, median * 1e3
+        outcome.time_mean_ms = float(samples.mean()) * 1e3
+        outcome.time_spread = (quantile(samples, 0.75) - quantile(samples, 0.25)) / median
+        outcome.samples = len(samples)
+        outcome.gflops = self._problem.ops / best / 1e9
+        outcome.gbps = self._problem.bytes / best / 1e9
+        outcome.roofline_fraction = shortest / best

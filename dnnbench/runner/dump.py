@@ -1,0 +1,27 @@
+"""--dump: the tensors of a run as .npy files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from dnnbench.backends.base import Run
+from dnnbench.core.arrays import Array, Tensors, widened
+from dnnbench.core.errors import SetupError
+from dnnbench.core.interval import Expected
+
+
+def dump(folder: Path, run: Run, inputs: Tensors, expected: Mapping[str, Expected]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, spec in run.problem.tensors.items():
+            files: dict[str, Array] = {}
+            if spec.role != "output":
+                files[name if spec.role == "input" else f"{name}.initial"] = inputs[name]
+            if spec.role != "input":
+                files |= {name: run.read(name), f"{name}.expected": expected[name].value}
+            for stem, values in files.items():
+                shaped = widened(values).reshape(spec.dump_dims or spec.dims)
+                np.save(folder / f"{stem}.npy", np.ascontiguousarray(shaped))
+    except OSError as error:
+        raise SetupError(f"cannot dump to {folder}: {error.strerror or error}") from None

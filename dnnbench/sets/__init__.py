@@ -1,0 +1,1 @@
+"""Where problems come from: command lines, batch files and YAML sets."""

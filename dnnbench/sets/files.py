@@ -1,0 +1,58 @@
+"""Reading problem files, within the limits that keep bad input cheap."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dnnbench.core.errors import InputError
+
+LARGEST_FILE = 64 << 20
+DEEPEST_INCLUDE = 32
+
+
+class Files:
+    """Remembers what came from pipes, since problems are read twice: to check, then to run."""
+
+    def __init__(self) -> None:
+        self._piped: dict[Path, list[str]] = {}
+
+    def lines(self, path: Path) -> Iterator[str]:
+        try:
+            if path.is_file():
+                yield from _read(path)
+            else:
+                if path not in self._piped:
+                    self._piped[path] = list(_read(path))
+                yield from self._piped[path]
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read(path: Path) -> Iterator[str]:
+    left = LARGEST_FILE if path.stat().st_size <= LARGEST_FILE else -1
+    with path.open(encoding="utf-8-sig") as file:
+        while left >= 0 and (line := file.readline(left + 1)):
+            left -= len(line)
+            if "\0" in line:
+                raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
+            if left >= 0:
+                yield line
+    if left < 0:
+        raise InputError(f"{path} is larger than {LARGEST_FILE >> 20} MiB; split it")
+
+
+def exists(path: Path) -> bool:
+    """Unlike Path.exists, this also answers for names that the system rejects."""
+    try:
+        path.stat()
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def check_include(path: Path, parents: Sequence[Path]) -> None:
+    if any(path.samefile(parent) for parent in parents):
+        raise InputError(f"{path} includes itself: {' -> '.join(map(str, [*parents, path]))}")
+    if len(parents) > DEEPEST_INCLUDE:
+        raise InputError(f"includes are nested more than {DEEPEST_INCLUDE} deep")

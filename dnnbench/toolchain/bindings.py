@@ -1,0 +1,55 @@
+"""cffi declarations. Parsing C is slow, so the parsed form is cached as a Python module."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import _cffi_backend
+
+from dnnbench.core.errors import SetupError
+from dnnbench.toolchain.cache import ensure_entry, entry_path
+
+
+def _generate(declarations: str, output: Path) -> None:
+    import contextlib
+    import io
+
+    import cffi
+
+    builder = cffi.FFI()
+    builder.set_source("bindings", None)  # type: ignore[arg-type]
+    try:
+        builder.cdef(declarations)
+    except (cffi.CDefError, cffi.FFIError) as error:
+        raise SetupError(f"cannot read a kernel header: {error}") from None
+    with contextlib.redirect_stdout(io.StringIO()):
+        builder.emit_python_code(str(output))
+
+
+def load_bindings(headers: Sequence[str]) -> Any:
+    """An FFI for headers that hold only plain declarations, given in order of inclusion."""
+    declarations = re.sub(r"^\s*#.*$", "", "\n".join(headers), flags=re.MULTILINE)
+    entry = entry_path("bindings", ".py", (declarations, _cffi_backend.__version__))
+    ensure_entry(entry, lambda output: _generate(declarations, output))
+    namespace: dict[str, Any] = {}
+    exec(entry.read_bytes(), namespace)
+    return namespace["ffi"]
+
+
+def fill_struct(ffi: Any, struct: Any, fields: Mapping[str, Any]) -> None:
+    """Sets fields from Python values: integers for pointers, names for enums, dicts for structs."""
+    ctype = ffi.typeof(struct)
+    declared = dict((ctype.item if ctype.kind == "pointer" else ctype).fields)
+    for name, value in fields.items():
+        if name not in declared:
+            raise SetupError(f"the kernel tree is from another version: {ctype.cname} lacks {name}")
+        kind = declared[name].type.kind
+        if kind == "struct":
+            fill_struct(ffi, getattr(struct, name), value)
+        elif kind == "enum":
+            setattr(struct, name, ffi.integer_const(value))
+        elif kind in ("pointer", "function"):
+            setattr(struct, name, ffi.cast("void *", value))
+        else:
+            setattr(struct, name, value)

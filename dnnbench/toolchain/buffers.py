@@ -1,0 +1,52 @@
+"""Memory that tells on a kernel which strays outside it."""
+
+import ctypes
+import mmap
+import zlib
+
+import numpy as np
+
+from dnnbench.core.arrays import Array
+from dnnbench.core.values import round_up
+
+_CANARY = 0xC3
+_LEAST_CANARIES = 256
+_NO_ACCESS = 0
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+
+class Buffer:
+    """Guard page, canaries, `size` zeroed bytes, guard page. An overrun of one byte faults.
+
+    The start is therefore aligned as well as the size is.
+    """
+
+    def __init__(self, name: str, size: int) -> None:
+        page = mmap.PAGESIZE
+        end = page + round_up(size + _LEAST_CANARIES, page)
+        try:
+            region = mmap.mmap(-1, end + page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        except (OSError, OverflowError):
+            raise MemoryError from None
+        memory = np.frombuffer(region, np.uint8)
+        start = memory.ctypes.data
+        for guard in (start, start + end):
+            if _mprotect(guard, page, _NO_ACCESS) != 0:
+                raise MemoryError
+        self.name, self.size, self.address = name, size, start + end - size
+        self.bytes: Array = memory[end - size : end]
+        self._canaries = memory[page : end - size]
+        self._canaries[:] = _CANARY
+        self._checksum: int | None = None
+
+    def seal(self) -> None:
+        """From now on the content must not change."""
+        self._checksum = zlib.crc32(self.bytes.data)
+
+    def fault(self) -> str | None:
+        if (self._canaries != _CANARY).any():
+            return f"wrote before the start of {self.name}"
+        if self._checksum is not None and self._checksum != zlib.crc32(self.bytes.data):
+            return f"changed its input {self.name}"
+        return None

@@ -1,0 +1,67 @@
+"""What the CPU under this process can run. Emulators do not change /proc/cpuinfo, so C asks it."""
+
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from dnnbench.core.errors import SetupError, unknown
+from dnnbench.core.host import Caches, Target, detect_caches
+from dnnbench.core.isa import ISAS, Isa
+from dnnbench.core.paths import KERNELS
+from dnnbench.toolchain.compiler import find_compiler
+from dnnbench.toolchain.tree import Unit, kernel_tree
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str
+    host: str
+    compiler: str
+    features: frozenset[str]
+    caches: Caches
+    emulated: bool
+
+    def isas(self) -> list[Isa]:
+        """Those that run here, the best last."""
+        return [isa.using(self.features) for isa in ISAS.values() if not isa.missing(self.features)]
+
+    def isa(self, name: str) -> Isa:
+        if name not in ISAS:
+            raise unknown("ISA", name, (*ISAS, "all"))
+        if reason := ISAS[name].missing(self.features):
+            here = ", ".join(isa.name for isa in self.isas())
+            raise SetupError(f"ISA {name} cannot run here: {reason}. These can: {here}")
+        return ISAS[name].using(self.features)
+
+    def targets(self, names: Sequence[str], thread_counts: Sequence[int]) -> list[Target]:
+        """Without names, for the best ISA."""
+        isas = [isa for name in names for isa in (self.isas() if name == "all" else [self.isa(name)])]
+        chosen = dict.fromkeys(isas or self.isas()[-1:])
+        return [Target(isa, threads, self.caches) for isa in chosen for threads in thread_counts]
+
+
+def _emulated_features() -> set[str] | None:
+    """What DNNBENCH_EMULATE adds: the ISAs or features that the compiler in CC emulates."""
+    names = os.environ.get("DNNBENCH_EMULATE")
+    if not names:
+        return None
+    return {need for name in names.split(",") for need in (ISAS[name].needs if name in ISAS else [name])}
+
+
+@cache
+def detect_machine() -> Machine:
+    tree = kernel_tree(KERNELS)
+    cpu = tree.ffi.new("dnnb_cpu *")
+    tree.function(Unit("runtime/cpu.c"), "dnnb_detect_cpu")(cpu)
+    features = {name for name in dir(cpu.features) if getattr(cpu.features, name)}
+    emulated = _emulated_features()
+    return Machine(
+        cpu=tree.ffi.string(cpu.name).decode(errors="replace").strip(),
+        host=platform.node(),
+        compiler=find_compiler().version,
+        features=frozenset(features | (emulated or set())),
+        caches=detect_caches(),
+        emulated=bool(cpu.emulated) or emulated is not None,
+    )

@@ -1,0 +1,48 @@
+/* Forward and backward-data convolution, driven by tables that the planner writes.
+ *
+ * Output pixels that use the same filter taps form a class. A tile takes its pixels from one class,
+ * so it never meets padding, and strides and dilation are only offsets. Offsets are bytes. */
+#ifndef DNNB_CONV_API_H
+#define DNNB_CONV_API_H
+
+#include "ukernel/epilogue_api.h"
+
+/* `steps` adjacent source words, `src` from the pixel, against weight rows from `first_step` on. */
+typedef struct {
+    int64_t src, first_step, steps;
+} conv_run;
+
+/* `tiles` tiles of `rows` pixels each. */
+typedef struct {
+    int64_t first_pixel, rows, tiles, tap_class;
+} conv_strip;
+
+/* The output channels of one tile. `is_short` says that the short epilogue can store them. */
+typedef struct {
+    int64_t weights, channel, channels, vectors, is_short;
+    int64_t src[4], dst[4];
+} conv_panel;
+
+typedef struct {
+    int64_t first_strip, end_strip, first_pixel, pixels, first_panel, end_panel;
+} conv_task;
+
+/* The reduction is cut into chunks whose weights fit the first-level cache. Chunk k begins at step
+ * chunk_steps[k], and for class c its runs begin at run_starts[c * chunks + k]. Sums start from
+ * `initial`, one value per channel, with a row of them every initial_stride bytes for each class. */
+typedef struct {
+    dnnb_buffer src, sums;
+    const char *weights, *initial;
+    int64_t initial_stride, chunks, panel_width;
+    const int64_t *src_pixels, *run_starts, *chunk_steps;
+    const conv_run *runs;
+    const conv_strip *strips;
+    const conv_panel *panels;
+    const conv_task *tasks;
+    epilogue epilogue;
+} conv_args;
+
+void conv_gemm(const void *args, int64_t task, int64_t thread);
+void conv_depthwise(const void *args, int64_t task, int64_t thread);
+
+#endif

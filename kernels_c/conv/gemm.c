@@ -1,0 +1,143 @@
+/* Convolution as a batch-reduce GEMM: pixels are broadcast, output channels are held in vectors. */
+#include "conv/task.h"
+#include "ukernel/tile.h"
+
+enum { STEPS_UNROLLED = 4, SMALLEST_UNROLLED_TILE = 4 };
+
+/* One panel against one chunk of the reduction. */
+typedef struct {
+    const conv_args *args;
+    const conv_panel *panel;
+    const char *src, *weights;
+    char *dst, *sums;
+    int64_t chunk, first_pixel;
+    /* The next pass's weights, which the tiles fetch a line at a time. */
+    const char *ahead, *ahead_end;
+} pass;
+
+INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *data,
+                          const conv_run *run, const conv_run *end_run, const char *panel_weights,
+                          const char *ahead) {
+    const int64_t step_bytes = vectors * VEC_BYTES;
+    for (; run < end_run; run++) {
+        const char *weights = panel_weights + run->first_step * step_bytes;
+        int64_t at = run->src;
+        const int64_t end = at + run->steps * WORD_BYTES;
+        if (rows * vectors >= SMALLEST_UNROLLED_TILE)
+            for (; at + STEPS_UNROLLED * WORD_BYTES <= end; at += STEPS_UNROLLED * WORD_BYTES) {
+                __builtin_prefetch(ahead, 0, 2);
+                ahead += CACHE_LINE;
+                UNROLL
+                for (int i = 0; i < STEPS_UNROLLED; i++)
+                    tile_step(t, rows, vectors, data, at + i * WORD_BYTES,
+                              weights + i * step_bytes);
+                weights += STEPS_UNROLLED * step_bytes;
+            }
+        for (; at < end; at += WORD_BYTES, weights += step_bytes)
+            tile_step(t, rows, vectors, data, at, weights);
+    }
+    return ahead;
+}
+
+INLINE void run_strip(int rows, int vectors, pass *p, const conv_strip *strip) {
+    const conv_args *args = p->args;
+    const int64_t *run_starts = args->run_starts + strip->tap_class * args->chunks + p->chunk;
+    const conv_run *first_run = args->runs + run_starts[0], *end_run = args->runs + run_starts[1];
+    const char *initial =
+        args->initial + strip->tap_class * args->initial_stride + p->panel->channel * WORD_BYTES;
+    const bool stores_results = p->chunk + 1 == args->chunks && p->panel->is_short;
+    const int64_t row_bytes = sum_row_bytes(args);
+    const int64_t end_pixel = strip->first_pixel + strip->tiles * rows;
+
+    for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows) {
+        char *sums = p->sums + (pixel - p->first_pixel) * row_bytes;
+        const char *data[MAX_ROWS];
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            data[r] = p->src + args->src_pixels[pixel + r];
+        tile t;
+        if (p->chunk == 0)
+            tile_load(&t, rows, vectors, initial, 0);
+        else
+            tile_load(&t, rows, vectors, sums, row_bytes);
+        const bool fetches = p->ahead < p->ahead_end;
+        const char *ahead = reduce(&t, rows, vectors, data, first_run, end_run, p->weights,
+                                   fetches ? p->ahead : p->weights);
+        if (fetches)
+            p->ahead = ahead;
+        if (stores_results)
+            tile_finish(&t, rows, vectors, &args->epilogue.folded,
+                        (tile_target){p->dst, args->epilogue.dst.pixels + pixel, p->panel->dst,
+                                      p->panel->channel});
+        else
+            tile_store(&t, rows, vectors, sums, row_bytes);
+    }
+}
+
+typedef void (*strip_kernel)(pass *, const conv_strip *);
+
+// clang-format off
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void gemm_tile_##rows##x##vectors(pass *p, const conv_strip *strip) {                 \
+        run_strip(rows, vectors, p, strip);                                                        \
+    }
+#define TILES_TO_4(v) TILE(1, v) TILE(2, v) TILE(3, v) TILE(4, v)
+#define TILES_TO_6(v) TILES_TO_4(v) TILE(5, v) TILE(6, v)
+#define NAMES_TO_4(v) gemm_tile_1x##v, gemm_tile_2x##v, gemm_tile_3x##v, gemm_tile_4x##v
+#define NAMES_TO_6(v) NAMES_TO_4(v), gemm_tile_5x##v, gemm_tile_6x##v
+
+TILES_TO_6(1) TILES_TO_6(2)
+#if VEC_REGISTERS == 32
+TILES_TO_6(3) TILES_TO_6(4)
+#elif defined(DNNB_THREE_VECTOR_TILES)
+TILES_TO_4(3)
+#endif
+
+static const strip_kernel TILES[MAX_VECTORS][MAX_ROWS] = {
+    {NAMES_TO_6(1)}, {NAMES_TO_6(2)},
+#if VEC_REGISTERS == 32
+    {NAMES_TO_6(3)}, {NAMES_TO_6(4)},
+#elif defined(DNNB_THREE_VECTOR_TILES)
+    {NAMES_TO_4(3)},
+#endif
+};
+// clang-format on
+
+INLINE const char *chunk_weights(const conv_args *args, const conv_panel *panel, int64_t chunk) {
+    return args->weights + panel->weights + args->chunk_steps[chunk] * panel->vectors * VEC_BYTES;
+}
+
+static void aim_prefetch(pass *p, const conv_task *task, int64_t panel) {
+    const conv_args *args = p->args;
+    int64_t chunk = p->chunk;
+    if (++panel == task->end_panel) {
+        /* After the last pass comes the next task, which the same thread most often takes. */
+        const bool is_last = ++chunk == args->chunks;
+        panel = task[is_last].first_panel;
+        chunk = is_last ? 0 : chunk;
+    }
+    p->ahead = chunk_weights(args, &args->panels[panel], chunk);
+    p->ahead_end = chunk_weights(args, &args->panels[panel], chunk + 1);
+}
+
+void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
+    const conv_args *args = raw;
+    const conv_task *task = &args->tasks[task_index];
+    pass p = {
+        .args = args,
+        .dst = buffer_of(args->epilogue.dst.data, thread),
+        .first_pixel = task->first_pixel,
+    };
+    for (p.chunk = 0; p.chunk < args->chunks; p.chunk++)
+        for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
+            p.panel = &args->panels[panel];
+            p.src = buffer_of(args->src, thread) + p.panel->src[0];
+            p.weights = args->weights + p.panel->weights;
+            p.sums = panel_sums(args, task, args->chunks > 1 ? panel : task->first_panel, thread);
+            aim_prefetch(&p, task, panel);
+            for (int64_t i = task->first_strip; i < task->end_strip; i++)
+                TILES[p.panel->vectors - 1][args->strips[i].rows - 1](&p, &args->strips[i]);
+            if (p.chunk + 1 == args->chunks && !p.panel->is_short)
+                finish_panel(args, task, p.panel, p.sums, thread);
+        }
+}

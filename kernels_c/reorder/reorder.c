@@ -1,0 +1,126 @@
+#include "reorder/reorder_api.h"
+#include "simd/convert.h"
+
+/* Between equal types the bits move untouched, as integers of that size. */
+INLINE dnnb_type bits_of(dnnb_type type) {
+    return type_bytes(type) == 4 ? DNNB_S32 : type_bytes(type) == 2 ? DNNB_S16 : DNNB_U8;
+}
+
+/* Converts as many whole vectors of the narrower elements as the common integer cases allow. */
+INLINE int64_t convert_packed(dnnb_type from_type, dnnb_type to_type, const char *from, char *to,
+                              int64_t count, int32_t shift) {
+    int64_t done = 0;
+    if (type_bytes(from_type) == 1 && type_bytes(to_type) == 1)
+        for (; done + VEC_BYTES <= count; done += VEC_BYTES)
+            vi_store(to + done, (vi)((vb)vi_load(from + done) + (uint8_t)shift));
+    if (type_bytes(from_type) == 1 && to_type == DNNB_S16)
+        for (; done + 2 * LANES <= count; done += 2 * LANES)
+            vi_store(to + 2 * done,
+                     (vi)(from_type == DNNB_U8 ? vh_load_u8(from + done) : vh_load_s8(from + done)));
+    return done;
+}
+
+INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, char *to,
+                    int64_t count, int32_t shift) {
+    const int64_t from_bytes = type_bytes(from_type), to_bytes = type_bytes(to_type);
+    int64_t done = convert_packed(from_type, to_type, from, to, count, shift);
+    for (; done + LANES <= count; done += LANES)
+        store_narrowed(to_type, to + done * to_bytes,
+                       vi_add(load_widened(from_type, from + done * from_bytes, LANES),
+                              vi_splat(shift)),
+                       LANES);
+    if (done == count)
+        return;
+    if (from_bytes == 1) {
+        /* A few bytes move faster one by one than through a vector. */
+        for (; done < count; done++) {
+            const int32_t byte = from_type == DNNB_S8 ? (int8_t)from[done] : (uint8_t)from[done];
+            const int16_t value = (int16_t)(byte + shift);
+            if (to_bytes == 1)
+                to[done] = (char)value;
+            else
+                memcpy(to + 2 * done, &value, sizeof value);
+        }
+        return;
+    }
+    store_narrowed(to_type, to + done * to_bytes,
+                   load_widened(from_type, from + done * from_bytes, count - done), count - done);
+}
+
+INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
+                    const reorder_task *task, int64_t thread) {
+    const char *from = buffer_of(args->from, thread);
+    char *to = buffer_of(args->to, thread);
+    const int32_t shift = type_bytes(to_type) == 1 ? args->shift : 0;
+    const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows;
+    const int64_t first_row = task->first_row, end_row = task->end_row;
+    for (int64_t i = task->first_span; i < task->end_span; i++) {
+        const reorder_span span = args->column_spans[i];
+        for (int64_t row = first_row; row < end_row; row++)
+            convert(from_type, to_type, from + from_rows[row] + span.from,
+                    to + to_rows[row] + span.to, span.count, shift);
+    }
+}
+
+void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
+    const reorder_args *args = raw;
+    const reorder_task *task = &args->tasks[task_index];
+    const dnnb_type from = args->from_type, to = args->to_type;
+    if (type_bytes(to) == 1)
+        copy_as(DNNB_U8, DNNB_U8, args, task, thread);
+    else if (from == to && type_bytes(to) == 4)
+        copy_as(DNNB_S32, DNNB_S32, args, task, thread);
+    else if (from == to)
+        copy_as(DNNB_S16, DNNB_S16, args, task, thread);
+    else if (from == DNNB_U8)
+        copy_as(DNNB_U8, DNNB_S16, args, task, thread);
+    else if (from == DNNB_S8)
+        copy_as(DNNB_S8, DNNB_S16, args, task, thread);
+    else if (from == DNNB_BF16 && to == DNNB_F32)
+        copy_as(DNNB_BF16, DNNB_F32, args, task, thread);
+    else
+        copy_as(from, to, args, task, thread);
+}
+
+INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
+                         const reorder_task *task, int64_t thread) {
+    const char *from = buffer_of(args->from, thread);
+    char *to = buffer_of(args->to, thread);
+    for (int64_t j = task->first_span; j < task->end_span; j++)
+        for (int64_t i = task->first_row; i < task->end_row; i++) {
+            const reorder_span rows = args->row_spans[i], columns = args->column_spans[j];
+            const int64_t *from_columns = args->from_columns + columns.first;
+            const int64_t *to_rows = args->to_rows + rows.first;
+            vi square[LANES] = {{0}};
+            for (int c = 0; c < columns.count; c++)
+                square[c] = load_widened(from_type, from + rows.from + from_columns[c], rows.count);
+            vi_transpose(square);
+            for (int r = 0; r < rows.count; r++)
+                store_narrowed(to_type, to + to_rows[r] + columns.to,
+                               vi_add(square[r], vi_splat(args->shift)), columns.count);
+        }
+}
+
+void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
+    const reorder_args *args = raw;
+    const reorder_task *task = &args->tasks[task_index];
+    const bool converts = args->from_type != args->to_type;
+    const dnnb_type from = converts ? args->from_type : bits_of(args->from_type);
+    const dnnb_type to = converts ? args->to_type : from;
+    if (from == DNNB_S32)
+        transpose_as(DNNB_S32, DNNB_S32, args, task, thread);
+    else
+        transpose_as(from, to, args, task, thread);
+}
+
+void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {
+    const reorder_args *args = raw;
+    const reorder_task *task = &args->tasks[task_index];
+    char *to = buffer_of(args->to, thread);
+    for (int64_t row = task->first_row; row < task->end_row; row++)
+        for (int64_t i = task->first_span; i < task->end_span; i++) {
+            const reorder_span *span = &args->column_spans[i];
+            memset(to + args->to_rows[row] + span->to, 0,
+                   (size_t)(span->count * type_bytes(args->to_type)));
+        }
+}

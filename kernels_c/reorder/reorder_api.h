@@ -1,0 +1,39 @@
+/* Moves a tensor between layouts and types.
+ *
+ * In every layout an element's offset is a sum over its dimensions. So a tensor is a matrix whose
+ * element is at a row offset plus a column offset, all in bytes. */
+#ifndef DNNB_REORDER_API_H
+#define DNNB_REORDER_API_H
+
+#include "dnnbench.h"
+
+/* `count` adjacent elements. For reorder_transpose, `first` is the number of the first one. */
+typedef struct {
+    int64_t from, to, count, first;
+} reorder_span;
+
+typedef struct {
+    int64_t first_row, end_row, first_span, end_span;
+} reorder_task;
+
+/* Integers have `shift` added on the way. */
+typedef struct {
+    dnnb_buffer from, to;
+    dnnb_type from_type, to_type;
+    int32_t shift;
+    const int64_t *from_rows, *to_rows, *from_columns;
+    const reorder_span *column_spans, *row_spans;
+    const reorder_task *tasks;
+} reorder_args;
+
+/* For column spans that are adjacent on both sides. */
+void reorder_copy(const void *args, int64_t task, int64_t thread);
+
+/* For row spans that are adjacent in the source and column spans that are adjacent in the result,
+ * each of at most one vector. A task's rows count in row spans. */
+void reorder_transpose(const void *args, int64_t task, int64_t thread);
+
+/* Writes zeros to the column spans of the result. */
+void reorder_clear(const void *args, int64_t task, int64_t thread);
+
+#endif

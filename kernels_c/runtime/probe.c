@@ -1,0 +1,80 @@
+/* Measures the roofline: arithmetic on registers alone, and bare reads and copies. */
+#include "runtime/probe_api.h"
+#include "ukernel/arithmetic.h"
+
+enum { VECTORS_PER_PASS = 4 };
+
+/* Makes the compiler believe that `v` changed, so that nothing is hoisted out of the loop. */
+INLINE word_vector disguised(word_vector v) {
+#if defined(__x86_64__) && !defined(DNNB_EMULATED)
+    __asm__ volatile("" : "+v"(v));
+#elif defined(__aarch64__) && !defined(DNNB_EMULATED)
+    __asm__ volatile("" : "+w"(v));
+#else
+    __asm__ volatile("" : "+m"(v));
+#endif
+    return v;
+}
+
+void probe_compute(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const probe_args *args = raw;
+    word_vector data = load_words(args->from);
+    const word_vector weights = load_words(args->from + VEC_BYTES);
+    accumulator sums[PROBE_OPERATIONS];
+    UNROLL
+    for (int i = 0; i < PROBE_OPERATIONS; i++)
+        sums[i] = (accumulator){0};
+    for (int64_t left = args->iterations; left > 0; left--) {
+        UNROLL
+        for (int i = 0; i < PROBE_OPERATIONS; i++) {
+            data = disguised(data);
+            sums[i] = multiply_add(sums[i], data, weights);
+        }
+    }
+    vi all = {0};
+    UNROLL
+    for (int i = 0; i < PROBE_OPERATIONS; i++)
+        all |= (vi)sums[i];
+    vi_store(args->to + task * args->bytes, all);
+}
+
+void probe_read(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const probe_args *args = raw;
+    const char *from = args->from + task * args->bytes;
+    vi seen[VECTORS_PER_PASS] = {{0}};
+    for (int64_t left = args->iterations; left > 0; left--)
+        for (int64_t at = 0; at < args->bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
+            UNROLL
+            for (int i = 0; i < VECTORS_PER_PASS; i++)
+                seen[i] ^= vi_load(from + at + i * VEC_BYTES);
+        }
+    vi_store(args->to + task * args->bytes, seen[0] | seen[1] | seen[2] | seen[3]);
+}
+
+INLINE void copy(char *to, const char *from, int64_t bytes, bool streams) {
+    for (int64_t at = 0; at < bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
+        UNROLL
+        for (int i = 0; i < VECTORS_PER_PASS; i++) {
+            const vi v = vi_load(from + at + i * VEC_BYTES);
+            if (streams)
+                vi_stream(to + at + i * VEC_BYTES, v);
+            else
+                vi_store(to + at + i * VEC_BYTES, v);
+        }
+    }
+}
+
+void probe_copy(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const probe_args *args = raw;
+    const int64_t start = task * args->bytes;
+    for (int64_t left = args->iterations; left > 0; left--) {
+        if (args->streams)
+            copy(args->to + start, args->from + start, args->bytes, true);
+        else
+            copy(args->to + start, args->from + start, args->bytes, false);
+    }
+    stream_fence();
+}

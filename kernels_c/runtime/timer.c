@@ -1,0 +1,52 @@
+/* The timing loop, the same for every backend. */
+#define _POSIX_C_SOURCE 200809L
+#include <time.h>
+
+#include "runtime/runtime_api.h"
+#include "ukernel/base.h"
+
+static int64_t now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void evict(dnnb_range range) {
+    const uintptr_t start = (uintptr_t)range.start, end = start + (uintptr_t)range.bytes;
+    for (uintptr_t line = start / CACHE_LINE * CACHE_LINE; line < end; line += CACHE_LINE) {
+#if defined(__x86_64__)
+        __asm__ volatile("clflush (%0)" : : "r"(line) : "memory");
+#elif defined(__aarch64__)
+        __asm__ volatile("dc civac, %0" : : "r"(line) : "memory");
+#endif
+    }
+#if defined(__x86_64__)
+    __asm__ volatile("mfence" : : : "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("dsb ish" : : : "memory");
+#endif
+}
+
+void dnnb_run_onednn(void *context) {
+    dnnb_onednn_call *call = context;
+    call->status = call->execute(call->primitive, call->stream, call->argument_count,
+                                 call->arguments);
+    if (call->status == 0)
+        call->status = call->wait(call->stream);
+}
+
+int64_t dnnb_sample(const dnnb_subject *subject, int64_t calls, int64_t budget_ns, double *samples,
+                    int64_t capacity) {
+    const int64_t deadline = now_ns() + budget_ns;
+    int64_t count = 0, end;
+    do {
+        for (int64_t i = 0; i < subject->cold_count; i++)
+            evict(subject->cold[i]);
+        const int64_t start = now_ns();
+        for (int64_t i = 0; i < calls; i++)
+            subject->run(subject->context);
+        end = now_ns();
+        samples[count++] = (double)(end - start) / (double)calls;
+    } while (count < capacity && end < deadline);
+    return count;
+}

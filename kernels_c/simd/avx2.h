@@ -1,0 +1,116 @@
+/* AVX2 with FMA, and optionally F16C and AVX-VNNI. portable.h says what each operation means. */
+#ifndef DNNB_SIMD_AVX2_H
+#define DNNB_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+#define VEC_BYTES 32
+#define VEC_REGISTERS 16
+
+#include "simd/types.h"
+
+INLINE __m128i load_64_bits(const void *from) {
+    int64_t word;
+    memcpy(&word, from, sizeof word);
+    return _mm_cvtsi64_si128(word);
+}
+
+INLINE __m128i load_128_bits(const void *from) {
+    __m128i v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vf vf_max(vf bound, vf x) { return _mm256_max_ps(bound, x); }
+INLINE vf vf_min(vf bound, vf x) { return _mm256_min_ps(bound, x); }
+INLINE vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
+INLINE vi vi_round(vf x) { return (vi)_mm256_cvtps_epi32(x); }
+
+INLINE vi vi_load_n(const void *from, int64_t lanes) {
+    const vi wanted = (vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)lanes;
+    return (vi)_mm256_maskload_epi32(from, (__m256i)wanted);
+}
+
+/* In pieces, because a masked store takes tens of micro-operations on AMD's cores. */
+INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
+    char *at = to;
+    if (lanes == LANES) {
+        memcpy(at, &v, sizeof v);
+        return;
+    }
+    __m128i rest = _mm256_castsi256_si128((__m256i)v);
+    if (lanes & 4) {
+        memcpy(at, &rest, 16);
+        rest = _mm256_extracti128_si256((__m256i)v, 1);
+        at += 16;
+    }
+    if (lanes & 2) {
+        memcpy(at, &rest, 8);
+        rest = _mm_unpackhi_epi64(rest, rest);
+        at += 8;
+    }
+    if (lanes & 1)
+        memcpy(at, &rest, 4);
+}
+
+INLINE void vi_stream(void *to, vi v) { _mm256_stream_si256(to, (__m256i)v); }
+INLINE void stream_fence(void) { _mm_sfence(); }
+
+INLINE vi vi_load_u8(const void *from) { return (vi)_mm256_cvtepu8_epi32(load_64_bits(from)); }
+INLINE vi vi_load_s8(const void *from) { return (vi)_mm256_cvtepi8_epi32(load_64_bits(from)); }
+INLINE vi vi_load_u16(const void *from) { return (vi)_mm256_cvtepu16_epi32(load_128_bits(from)); }
+INLINE vh vh_load_u8(const void *from) { return (vh)_mm256_cvtepu8_epi16(load_128_bits(from)); }
+INLINE vh vh_load_s8(const void *from) { return (vh)_mm256_cvtepi8_epi16(load_128_bits(from)); }
+
+INLINE void vi_store_8(void *to, vi v) {
+    const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    const __m128i low_bytes =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(picked), _mm256_extracti128_si256(picked, 1));
+    memcpy(to, &low_bytes, LANES);
+}
+
+INLINE void vi_store_16(void *to, vi v) {
+    const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi64x(0x0d0c090805040100));
+    const __m128i low_halves = _mm256_castsi256_si128(_mm256_permute4x64_epi64(picked, 0x08));
+    memcpy(to, &low_halves, 2 * LANES);
+}
+
+#ifdef DNNB_AVX_VNNI
+#define SIMD_HAS_DOT_8
+INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
+    return vi_pin((vi)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b));
+}
+
+INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
+    return vi_pin((vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)data, (__m256i)weights));
+}
+#else
+INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
+    return vi_pin(vi_add(sum, (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+}
+#endif
+
+#ifdef DNNB_F16C
+#define SIMD_HAS_F16
+INLINE vf vf_load_f16(const void *from) { return _mm256_cvtph_ps(load_128_bits(from)); }
+
+INLINE void vf_store_f16(void *to, vf v) {
+    const __m128i halves = _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+    memcpy(to, &halves, sizeof halves);
+}
+#endif
+
+INLINE vi vi_zip_low(vi a, vi b) {
+    return (vi)_mm256_permute2x128_si256(_mm256_unpacklo_epi32((__m256i)a, (__m256i)b),
+                                         _mm256_unpackhi_epi32((__m256i)a, (__m256i)b), 0x20);
+}
+
+INLINE vi vi_zip_high(vi a, vi b) {
+    return (vi)_mm256_permute2x128_si256(_mm256_unpacklo_epi32((__m256i)a, (__m256i)b),
+                                         _mm256_unpackhi_epi32((__m256i)a, (__m256i)b), 0x31);
+}
+
+INLINE uint32_t vi_mask_bits(vi mask) { return (uint32_t)_mm256_movemask_ps((vf)mask); }
+
+#endif

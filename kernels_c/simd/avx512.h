@@ -1,0 +1,102 @@
+/* AVX-512 F, BW, DQ and VL, and optionally VNNI, BF16 and VPOPCNTDQ. portable.h says what each
+ * operation means. */
+#ifndef DNNB_SIMD_AVX512_H
+#define DNNB_SIMD_AVX512_H
+
+#include <immintrin.h>
+
+#define VEC_BYTES 64
+#define VEC_REGISTERS 32
+
+#include "simd/types.h"
+
+INLINE __m128i load_128_bits(const void *from) {
+    __m128i v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE __m256i load_256_bits(const void *from) {
+    __m256i v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE __mmask16 first_lanes(int64_t lanes) { return (__mmask16)((1U << lanes) - 1); }
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vf vf_max(vf bound, vf x) { return _mm512_max_ps(bound, x); }
+INLINE vf vf_min(vf bound, vf x) { return _mm512_min_ps(bound, x); }
+INLINE vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
+INLINE vi vi_round(vf x) { return (vi)_mm512_cvtps_epi32(x); }
+
+INLINE vi vi_load_n(const void *from, int64_t lanes) {
+    return (vi)_mm512_maskz_loadu_epi32(first_lanes(lanes), from);
+}
+
+INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
+    _mm512_mask_storeu_epi32(to, first_lanes(lanes), (__m512i)v);
+}
+
+INLINE void vi_stream(void *to, vi v) { _mm512_stream_si512(to, (__m512i)v); }
+INLINE void stream_fence(void) { _mm_sfence(); }
+
+INLINE vi vi_load_u8(const void *from) { return (vi)_mm512_cvtepu8_epi32(load_128_bits(from)); }
+INLINE vi vi_load_s8(const void *from) { return (vi)_mm512_cvtepi8_epi32(load_128_bits(from)); }
+INLINE vi vi_load_u16(const void *from) { return (vi)_mm512_cvtepu16_epi32(load_256_bits(from)); }
+INLINE vh vh_load_u8(const void *from) { return (vh)_mm512_cvtepu8_epi16(load_256_bits(from)); }
+INLINE vh vh_load_s8(const void *from) { return (vh)_mm512_cvtepi8_epi16(load_256_bits(from)); }
+
+INLINE void vi_store_8(void *to, vi v) {
+    const __m128i low_bytes = _mm512_cvtepi32_epi8((__m512i)v);
+    memcpy(to, &low_bytes, sizeof low_bytes);
+}
+
+INLINE void vi_store_16(void *to, vi v) {
+    const __m256i low_halves = _mm512_cvtepi32_epi16((__m512i)v);
+    memcpy(to, &low_halves, sizeof low_halves);
+}
+
+#ifdef DNNB_AVX512_VNNI
+#define SIMD_HAS_DOT_8
+INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
+    return vi_pin((vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b));
+}
+
+INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
+    return vi_pin((vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)data, (__m512i)weights));
+}
+#else
+INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
+    return vi_pin(vi_add(sum, (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b)));
+}
+#endif
+
+#ifdef DNNB_AVX512_BF16
+#define SIMD_HAS_DOT_BF16
+INLINE vf vf_dot_bf16(vf sum, vi a, vi b) {
+    return _mm512_dpbf16_ps(sum, (__m512bh)a, (__m512bh)b);
+}
+#endif
+
+#define SIMD_HAS_F16
+INLINE vf vf_load_f16(const void *from) { return _mm512_cvtph_ps(load_256_bits(from)); }
+
+INLINE void vf_store_f16(void *to, vf v) {
+    const __m256i halves = _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT);
+    memcpy(to, &halves, sizeof halves);
+}
+
+INLINE vi vi_zip_low(vi a, vi b) {
+    const vi order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return (vi)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);
+}
+
+INLINE vi vi_zip_high(vi a, vi b) {
+    const vi order = {8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+    return (vi)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);
+}
+
+INLINE uint32_t vi_mask_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
+
+#endif

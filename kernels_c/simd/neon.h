@@ -1,0 +1,96 @@
+/* AArch64 Advanced SIMD, optionally with dot products. portable.h says what each operation means. */
+#ifndef DNNB_SIMD_NEON_H
+#define DNNB_SIMD_NEON_H
+
+#include <arm_neon.h>
+
+#define VEC_BYTES 16
+#define VEC_REGISTERS 32
+
+#include "simd/types.h"
+
+INLINE uint32x2_t load_32_bits(const void *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return vdup_n_u32(word);
+}
+
+INLINE uint32x2_t load_64_bits(const void *from) { return (uint32x2_t)vld1_u8(from); }
+
+INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf vf_max(vf bound, vf x) { return vmaxq_f32(bound, x); }
+INLINE vf vf_min(vf bound, vf x) { return vminq_f32(bound, x); }
+INLINE vf vf_sqrt(vf x) { return vsqrtq_f32(x); }
+INLINE vi vi_round(vf x) { return vcvtnq_s32_f32(x); }
+
+INLINE vi vi_load_n(const void *from, int64_t lanes) {
+    const char *upper = (const char *)from + 8;
+    const uint32x2_t none = vdup_n_u32(0);
+    if (lanes == 1)
+        return (vi)vcombine_u32(vzip1_u32(load_32_bits(from), none), none);
+    if (lanes == 2)
+        return (vi)vcombine_u32(load_64_bits(from), none);
+    return (vi)vcombine_u32(load_64_bits(from), lanes == 3 ? vzip1_u32(load_32_bits(upper), none)
+                                                           : load_64_bits(upper));
+}
+
+INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
+    for (int i = 0; i < LANES; i++) {
+        const int32_t word = v[i];
+        if (i < lanes)
+            memcpy((char *)to + 4 * i, &word, 4);
+    }
+}
+
+/* Arm's cores notice a run of whole-line writes and stop allocating by themselves. */
+INLINE void vi_stream(void *to, vi v) { vst1q_s32(to, v); }
+INLINE void stream_fence(void) {}
+
+INLINE vi vi_load_u8(const void *from) {
+    return (vi)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)load_32_bits(from))));
+}
+
+INLINE vi vi_load_s8(const void *from) {
+    return vmovl_s16(vget_low_s16(vmovl_s8((int8x8_t)load_32_bits(from))));
+}
+
+INLINE vi vi_load_u16(const void *from) { return (vi)vmovl_u16((uint16x4_t)load_64_bits(from)); }
+INLINE vh vh_load_u8(const void *from) { return vmovl_u8(vld1_u8(from)); }
+INLINE vh vh_load_s8(const void *from) { return (vh)vmovl_s8(vld1_s8(from)); }
+
+INLINE void vi_store_8(void *to, vi v) {
+    const int16x8_t halves = vuzp1q_s16((int16x8_t)v, (int16x8_t)v);
+    const int32_t low_bytes = vget_lane_s32((int32x2_t)vmovn_s16(halves), 0);
+    memcpy(to, &low_bytes, sizeof low_bytes);
+}
+
+INLINE void vi_store_16(void *to, vi v) { vst1_u8(to, (uint8x8_t)vmovn_s32(v)); }
+
+/* In a tile each operand meets several others, and the compiler shares its shuffle among them. */
+INLINE int16x8_t even_then_odd(vi pairs) {
+    const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    return (int16x8_t)vqtbl1q_u8((uint8x16_t)pairs, order);
+}
+
+INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
+    const int16x8_t left = even_then_odd(a), right = even_then_odd(b);
+    return vmlal_high_s16(vmlal_s16(sum, vget_low_s16(left), vget_low_s16(right)), left, right);
+}
+
+#ifdef DNNB_DOTPROD
+#define SIMD_HAS_DOT_8
+#define SIMD_DOT_8_IS_SIGNED
+INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
+    return vdotq_s32(sum, (int8x16_t)data, (int8x16_t)weights);
+}
+#endif
+
+#define SIMD_HAS_F16
+INLINE vf vf_load_f16(const void *from) { return vcvt_f32_f16((float16x4_t)load_64_bits(from)); }
+INLINE void vf_store_f16(void *to, vf v) { vst1_u8(to, (uint8x8_t)vcvt_f16_f32(v)); }
+
+INLINE vi vi_zip_low(vi a, vi b) { return vzip1q_s32(a, b); }
+INLINE vi vi_zip_high(vi a, vi b) { return vzip2q_s32(a, b); }
+INLINE uint32_t vi_mask_bits(vi mask) { return vaddvq_u32((vu)mask & (vu){1, 2, 4, 8}); }
+
+#endif

@@ -1,0 +1,100 @@
+/* The SIMD layer: the header of the ISA being built, and what follows from it on every ISA.
+ *
+ * An ISA's header may also offer these, each announced by a macro:
+ *   SIMD_HAS_DOT_8     vi_dot_8: adds to each lane the dot product of four data bytes and four
+ *                      signed weights. Data are unsigned unless SIMD_DOT_8_IS_SIGNED.
+ *   SIMD_HAS_DOT_BF16  vf_dot_bf16: likewise for two bf16 pairs; subnormals count as zero.
+ *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies. */
+#ifndef DNNB_SIMD_H
+#define DNNB_SIMD_H
+
+#include DNNB_SIMD_HEADER
+
+INLINE vi vi_splat(int32_t value) { return (vi){0} + value; }
+
+/* Subtracting zero keeps the sign of -0, so the compiler drops the operation. */
+INLINE vf vf_splat(float value) { return value - (vf){0}; }
+
+INLINE vi vi_load(const void *from) {
+    vi v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE vf vf_load(const void *from) {
+    vf v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void vi_store(void *to, vi v) { memcpy(to, &v, sizeof v); }
+
+INLINE void vf_store(void *to, vf v) { memcpy(to, &v, sizeof v); }
+
+INLINE vi vi_broadcast(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return vi_splat(word);
+}
+
+INLINE vf vf_broadcast(const void *from) {
+    float value;
+    memcpy(&value, from, sizeof value);
+    return vf_splat(value);
+}
+
+INLINE vi vi_select(vi mask, vi if_true, vi if_false) {
+    return (mask & if_true) | (~mask & if_false);
+}
+
+INLINE vf vf_select(vi mask, vf if_true, vf if_false) {
+    return (vf)vi_select(mask, (vi)if_true, (vi)if_false);
+}
+
+INLINE vf vf_from_int(vi v) { return __builtin_convertvector(v, vf); }
+
+INLINE vf vf_abs(vf x) { return (vf)((vi)x & INT32_MAX); }
+
+INLINE vf vf_with_sign_of(vf magnitude, vf sign) {
+    return (vf)((vi)magnitude | ((vi)sign & INT32_MIN));
+}
+
+INLINE vf vf_clamp(vf x, vf low, vf high) { return vf_min(high, vf_max(low, x)); }
+
+INLINE vi vi_lane_numbers(void) {
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vi_load(numbers);
+}
+
+/* The inverse of vi_mask_bits. */
+INLINE vi vi_mask_from_bits(uint32_t bits) {
+    const vi lane_bit = vi_splat(1) << vi_lane_numbers();
+    return (vi_splat((int32_t)bits) & lane_bit) == lane_bit;
+}
+
+INLINE float vf_sum(vf v) {
+    float lanes[LANES];
+    vf_store(lanes, v);
+    UNROLL
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; i++)
+            lanes[i] += lanes[half + i];
+    return lanes[0];
+}
+
+INLINE void vi_transpose(vi rows[LANES]) {
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2) {
+        vi zipped[LANES];
+        UNROLL
+        for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = vi_zip_low(rows[i], rows[LANES / 2 + i]);
+            zipped[2 * i + 1] = vi_zip_high(rows[i], rows[LANES / 2 + i]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = zipped[i];
+    }
+}
+
+#endif

@@ -1,0 +1,40 @@
+/* The multiply-add that a tile is built for. Each consumes one 32-bit word of data and of weights
+ * per lane, so the loops and tables around it count in words, whatever the type. */
+#ifndef DNNB_ARITHMETIC_H
+#define DNNB_ARITHMETIC_H
+
+#include "simd/simd.h"
+
+enum { WORD_BYTES = 4 };
+
+#if defined(DNNB_ARITHMETIC_F32) || defined(DNNB_ARITHMETIC_BF16)
+#define ACCUMULATES_FLOATS 1
+typedef vf accumulator;
+#else
+#define ACCUMULATES_FLOATS 0
+typedef vi accumulator;
+#endif
+
+#ifdef DNNB_ARITHMETIC_F32
+typedef vf word_vector;
+INLINE word_vector load_words(const void *from) { return vf_load(from); }
+INLINE word_vector broadcast_word(const void *from) { return vf_broadcast(from); }
+#else
+typedef vi word_vector;
+INLINE word_vector load_words(const void *from) { return vi_load(from); }
+INLINE word_vector broadcast_word(const void *from) { return vi_broadcast(from); }
+#endif
+
+INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector weights) {
+#if defined(DNNB_ARITHMETIC_F32)
+    return vf_fma(data, weights, sum);
+#elif defined(DNNB_ARITHMETIC_BF16)
+    return vf_dot_bf16(sum, data, weights);
+#elif defined(DNNB_ARITHMETIC_S16)
+    return vi_dot_s16(sum, data, weights);
+#elif defined(DNNB_ARITHMETIC_DOT8)
+    return vi_dot_8(sum, data, weights);
+#endif
+}
+
+#endif

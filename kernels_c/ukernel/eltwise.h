@@ -1,0 +1,125 @@
+/* Elementary functions on vectors. Each is accurate to a few units in the last place, except that
+ * gelu_erf's error is 2e-7 of its argument. NaN passes through all of them. */
+#ifndef DNNB_ELTWISE_H
+#define DNNB_ELTWISE_H
+
+#include <math.h>
+
+#include "simd/simd.h"
+
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+
+/* ln 2 in two parts. The first has so few bits that its product with an exponent is exact. */
+static const float LN2_HIGH = 0.693145751953125F, LN2_LOW = 1.42860682e-6F;
+static const float LOG2_E = 1.44269504F, SQRT_HALF = 0.707106781F;
+
+/* Coefficients run from the highest power down. */
+INLINE vf polynomial(vf x, const float *coefficients, int count) {
+    vf value = vf_splat(coefficients[0]);
+    UNROLL
+    for (int i = 1; i < count; i++)
+        value = vf_fma(value, x, vf_splat(coefficients[i]));
+    return value;
+}
+
+INLINE vf power_of_two(vi exponent) {
+    return (vf)(((vu)exponent + EXPONENT_BIAS) << MANTISSA_BITS);
+}
+
+/* Splits e^x into 2^exponent * (1 + result). */
+INLINE vf reduced_expm1(vf x, vi *exponent) {
+    static const float taylor[] = {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2};
+    *exponent = vi_round(x * LOG2_E);
+    const vf n = vf_from_int(*exponent);
+    const vf r = vf_fma(n, vf_splat(-LN2_LOW), vf_fma(n, vf_splat(-LN2_HIGH), x));
+    return vf_fma(polynomial(r, taylor, 6), r * r, r);
+}
+
+INLINE vf vf_exp(vf x) {
+    vi exponent;
+    const vf fraction = reduced_expm1(vf_clamp(x, vf_splat(-104), vf_splat(89)), &exponent) + 1;
+    /* Two factors, so that the result can overflow or be subnormal while neither is. */
+    const vi half = exponent >> 1;
+    return fraction * power_of_two(half) * power_of_two(exponent - half);
+}
+
+/* For x up to 88. */
+INLINE vf vf_expm1(vf x) {
+    vi exponent;
+    const vf fraction = reduced_expm1(vf_max(vf_splat(-80), x), &exponent);
+    const vf scale = power_of_two(exponent);
+    return vf_fma(scale, fraction, scale - 1);
+}
+
+/* For t from -0.3 to 1, as 2 atanh(t / (2 + t)). */
+INLINE vf vf_log1p(vf t) {
+    static const float series[] = {2.F / 13, 2.F / 11, 2.F / 9, 2.F / 7, 2.F / 5, 2.F / 3, 2};
+    const vf s = t / (t + 2);
+    return s * polynomial(s * s, series, 7);
+}
+
+INLINE vf vf_log(vf x) {
+    const vi is_subnormal = x < 0x1p-126F;
+    const vu bits = (vu)vf_select(is_subnormal, x * 0x1p24F, x);
+    const vi exponent = (vi)(bits - (vu)vf_splat(SQRT_HALF)) >> MANTISSA_BITS;
+    const vf mantissa = (vf)(bits - ((vu)exponent << MANTISSA_BITS));
+    const vf n = vf_from_int(exponent - (is_subnormal & 24));
+    const vf finite =
+        vf_fma(n, vf_splat(LN2_HIGH), vf_fma(n, vf_splat(LN2_LOW), vf_log1p(mantissa - 1)));
+    const vf special = vf_select(x == 0, vf_splat(-INFINITY), vf_select(x < 0, vf_splat(NAN), x));
+    return vf_select((x > 0) & (x < INFINITY), finite, special);
+}
+
+INLINE vf vf_tanh(vf x) {
+    const vf grown = vf_expm1(vf_min(vf_splat(20), 2 * vf_abs(x)));
+    return vf_with_sign_of(grown / (grown + 2), x);
+}
+
+INLINE vf vf_logistic(vf x) {
+    const vf small = vf_exp(-vf_abs(x));
+    return vf_select(x < 0, small, vf_splat(1)) / (small + 1);
+}
+
+INLINE vf vf_softplus(vf x) { return vf_max(vf_splat(0), x) + vf_log1p(vf_exp(-vf_abs(x))); }
+
+/* tanh(log(1 + e)) is n / (n + 2), with n = e (e + 2). */
+INLINE vf vf_mish(vf x) {
+    const vf e = vf_exp(vf_min(vf_splat(20), x)), n = e * (e + 2);
+    return x * (n / (n + 2));
+}
+
+/* (1 + tanh(u)) / 2 is the logistic function of 2u. */
+INLINE vf vf_gelu_tanh(vf x) {
+    const float twice_root_2_over_pi = 1.59576912F;
+    return x * vf_logistic(twice_root_2_over_pi * x * vf_fma(x * x, vf_splat(0.044715F), vf_splat(1)));
+}
+
+/* With erfc from Abramowitz and Stegun, formula 7.1.26. */
+INLINE vf vf_gelu_erf(vf x) {
+    static const float fit[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
+                                0.254829592F};
+    const vf z = vf_abs(x) * SQRT_HALF, t = 1 / vf_fma(z, vf_splat(0.3275911F), vf_splat(1));
+    const vf lower_tail = 0.5F * t * polynomial(t, fit, 5) * vf_exp(-z * z);
+    return x * vf_select(x < 0, lower_tail, 1 - lower_tail);
+}
+
+INLINE vf vf_round(vf x) { return vf_select(vf_abs(x) < 0x1p23F, vf_from_int(vi_round(x)), x); }
+
+INLINE vf vf_pow(vf x, float power) {
+    enum { LARGEST_BY_SQUARING = 16 };
+    const float size = fabsf(power);
+    const bool is_whole = size >= 0x1p24F || (float)(int32_t)size == size;
+    if (is_whole && size <= LARGEST_BY_SQUARING) {
+        vf result = vf_splat(1), square = power < 0 ? 1 / x : x;
+        for (int32_t left = (int32_t)size; left > 0; left /= 2, square *= square)
+            if (left % 2)
+                result *= square;
+        return result;
+    }
+    const vf magnitude = vf_exp(power * vf_log(vf_abs(x)));
+    if (!is_whole)
+        return vf_select((x < 0) & (x > -INFINITY), vf_splat(NAN), magnitude);
+    return size < 0x1p24F && (int32_t)size % 2 ? vf_with_sign_of(magnitude, x) : magnitude;
+}
+
+#endif

@@ -1,0 +1,125 @@
+/* A register tile of sums: `rows` pixels by `vectors` vectors of channels. */
+#ifndef DNNB_TILE_H
+#define DNNB_TILE_H
+
+#include "ukernel/arithmetic.h"
+#include "ukernel/epilogue_api.h"
+
+/* Six rows keep their addresses in x86's general registers. */
+enum { MAX_ROWS = 6, MAX_VECTORS = 4 };
+
+typedef struct {
+    accumulator at[MAX_ROWS][MAX_VECTORS];
+} tile;
+
+/* A row_bytes of 0 starts every row from the same values. */
+INLINE void tile_load(tile *t, int rows, int vectors, const char *from, int64_t row_bytes) {
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            memcpy(&t->at[r][v], from + r * row_bytes + v * VEC_BYTES, VEC_BYTES);
+    }
+}
+
+INLINE void tile_store(const tile *t, int rows, int vectors, char *to, int64_t row_bytes) {
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            vi_store(to + r * row_bytes + v * VEC_BYTES, (vi)t->at[r][v]);
+    }
+}
+
+/* One step of the reduction: each row's word at offset `at`, times a row of weights. */
+INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
+                      const char *weights) {
+    word_vector loaded[MAX_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        loaded[v] = load_words(weights + v * VEC_BYTES);
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const word_vector word = broadcast_word(data[r] + at);
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            t->at[r][v] = multiply_add(t->at[r][v], word, loaded[v]);
+    }
+}
+
+/* Where a tile's results go: row r, vector v is at base + pixels[r] + vectors[v]. */
+typedef struct {
+    char *base;
+    const int64_t *pixels, *vectors;
+    int64_t channel;
+} tile_target;
+
+#if ACCUMULATES_FLOATS
+INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
+                        tile_target to) {
+    if (folded->sums) {
+        const vf scale = vf_splat(folded->sum_scale);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                t->at[r][v] =
+                    vf_fma(vf_load(to.base + to.pixels[r] + to.vectors[v]), scale, t->at[r][v]);
+        }
+    }
+    if (folded->clamps) {
+        const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                t->at[r][v] = vf_clamp(t->at[r][v], low, high);
+        }
+    }
+    char *columns[MAX_VECTORS];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        columns[v] = to.base + to.vectors[v];
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const int64_t pixel = to.pixels[r];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            vf_store(columns[v] + pixel, t->at[r][v]);
+    }
+}
+#else
+INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
+                        tile_target to) {
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const vf scale = vf_load(folded->scale + to.channel + v * LANES);
+        const vf shift = vf_load(folded->shift + to.channel + v * LANES);
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            t->at[r][v] = (vi)vf_fma(vf_from_int(t->at[r][v]), scale, shift);
+    }
+    if (folded->sums) {
+        const vf scale = vf_splat(folded->sum_scale);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            UNROLL
+            for (int v = 0; v < vectors; v++) {
+                const vi stored = vi_load_u8(to.base + to.pixels[r] + to.vectors[v]);
+                const vf old = vf_from_int((stored ^ folded->old_flip) - folded->old_zero);
+                t->at[r][v] = (vi)vf_fma(old, scale, (vf)t->at[r][v]);
+            }
+        }
+    }
+    const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        char *column = to.base + to.vectors[v];
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            vi_store_8(column + to.pixels[r], vi_round(vf_clamp((vf)t->at[r][v], low, high)));
+    }
+}
+#endif
+
+#endif
