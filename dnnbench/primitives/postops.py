@@ -80,16 +80,21 @@ def _leaky(x: Interval, slope: Array | float) -> Interval:
     return result.rounded(np.where(x.low > 0, 0, result.magnitude))
 
 
+def _bounded(x: Interval, low: Array | float, high: Array | float) -> Interval:
+    """Libraries differ on the minimum of a number and NaN, so either answer passes."""
+    return x.mapped(lambda v: np.clip(v, low, high)).freed(np.isnan(x.value))
+
+
 def eltwise(op: PostOp, x: Interval) -> Interval:
     kind, alpha, beta = op.kind, op.alpha, op.beta
     if kind == "relu":
         return _leaky(x, alpha) if alpha else x.mapped(lambda v: np.maximum(v, 0))
     if kind == "clip":
-        return x.mapped(lambda v: np.clip(v, alpha, beta))
+        return _bounded(x, alpha, beta)
     if kind == "linear":
         return x.affine(alpha, beta)
     if kind == "hardsigmoid":
-        return x.affine(alpha, beta).mapped(lambda v: np.clip(v, 0, 1))
+        return _bounded(x.affine(alpha, beta), 0, 1)
     if kind in ("abs", "round"):
         return x.mapped(np.abs if kind == "abs" else np.rint, 0)
     if kind in ("square", "sqrt"):
@@ -105,7 +110,7 @@ def _with_operands(name: str, x: Interval, first: Array, second: Array) -> Inter
     if name == "div":
         return x.mapped(lambda v: v / first).rounded()
     if name in ("min", "max"):
-        return x.mapped(lambda v: (np.minimum if name == "min" else np.maximum)(v, first))
+        return _bounded(x, -np.inf, first) if name == "min" else _bounded(x, first, np.inf)
     if name == "prelu":
         return _leaky(x, first)
     if name == "select":

@@ -23,18 +23,18 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
         const char *weights = panel_weights + run->first_step * step_bytes;
         int64_t at = run->src;
         const int64_t end = at + run->steps * WORD_BYTES;
-        if (rows * vectors >= SMALLEST_UNROLLED_TILE)
-            for (; at + STEPS_UNROLLED * WORD_BYTES <= end; at += STEPS_UNROLLED * WORD_BYTES) {
-                __builtin_prefetch(ahead, 0, 2);
-                ahead += CACHE_LINE;
-                UNROLL
-                for (int i = 0; i < STEPS_UNROLLED; i++)
-                    tile_step(t, rows, vectors, data, at + i * WORD_BYTES,
-                              weights + i * step_bytes);
-                weights += STEPS_UNROLLED * step_bytes;
-            }
-        for (; at < end; at += WORD_BYTES, weights += step_bytes)
+        const bool unrolls = rows * vectors >= SMALLEST_UNROLLED_TILE;
+        for (; unrolls ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at < end;
+             at = opaque(at + WORD_BYTES), weights += step_bytes)
             tile_step(t, rows, vectors, data, at, weights);
+        for (; unrolls && at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead += CACHE_LINE;
+            UNROLL
+            for (int i = 0; i < STEPS_UNROLLED; i++)
+                tile_step(t, rows, vectors, data, at + i * WORD_BYTES, weights + i * step_bytes);
+            weights += STEPS_UNROLLED * step_bytes;
+        }
     }
     return ahead;
 }
@@ -74,34 +74,13 @@ INLINE void run_strip(int rows, int vectors, pass *p, const conv_strip *strip) {
     }
 }
 
-typedef void (*strip_kernel)(pass *, const conv_strip *);
-
-// clang-format off
 #define TILE(rows, vectors)                                                                        \
     NOINLINE void gemm_tile_##rows##x##vectors(pass *p, const conv_strip *strip) {                 \
         run_strip(rows, vectors, p, strip);                                                        \
     }
-#define TILES_TO_4(v) TILE(1, v) TILE(2, v) TILE(3, v) TILE(4, v)
-#define TILES_TO_6(v) TILES_TO_4(v) TILE(5, v) TILE(6, v)
-#define NAMES_TO_4(v) gemm_tile_1x##v, gemm_tile_2x##v, gemm_tile_3x##v, gemm_tile_4x##v
-#define NAMES_TO_6(v) NAMES_TO_4(v), gemm_tile_5x##v, gemm_tile_6x##v
-
-TILES_TO_6(1) TILES_TO_6(2)
-#if VEC_REGISTERS == 32
-TILES_TO_6(3) TILES_TO_6(4)
-#elif defined(DNNB_THREE_VECTOR_TILES)
-TILES_TO_4(3)
-#endif
-
-static const strip_kernel TILES[MAX_VECTORS][MAX_ROWS] = {
-    {NAMES_TO_6(1)}, {NAMES_TO_6(2)},
-#if VEC_REGISTERS == 32
-    {NAMES_TO_6(3)}, {NAMES_TO_6(4)},
-#elif defined(DNNB_THREE_VECTOR_TILES)
-    {NAMES_TO_4(3)},
-#endif
-};
-// clang-format on
+EACH_TILE(TILE)
+#define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = gemm_tile_##rows##x##vectors,
+static void (*const TILES[MAX_VECTORS][MAX_ROWS])(pass *, const conv_strip *) = {EACH_TILE(ENTRY)};
 
 INLINE const char *chunk_weights(const conv_args *args, const conv_panel *panel, int64_t chunk) {
     return args->weights + panel->weights + args->chunk_steps[chunk] * panel->vectors * VEC_BYTES;

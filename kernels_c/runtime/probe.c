@@ -4,18 +4,6 @@
 
 enum { VECTORS_PER_PASS = 4 };
 
-/* Makes the compiler believe that `v` changed, so that nothing is hoisted out of the loop. */
-INLINE word_vector disguised(word_vector v) {
-#if defined(__x86_64__) && !defined(DNNB_EMULATED)
-    __asm__ volatile("" : "+v"(v));
-#elif defined(__aarch64__) && !defined(DNNB_EMULATED)
-    __asm__ volatile("" : "+w"(v));
-#else
-    __asm__ volatile("" : "+m"(v));
-#endif
-    return v;
-}
-
 void probe_compute(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const probe_args *args = raw;
@@ -28,7 +16,7 @@ void probe_compute(const void *raw, int64_t task, int64_t thread) {
     for (int64_t left = args->iterations; left > 0; left--) {
         UNROLL
         for (int i = 0; i < PROBE_OPERATIONS; i++) {
-            data = disguised(data);
+            PIN(data); /* So that no product is shared or hoisted. */
             sums[i] = multiply_add(sums[i], data, weights);
         }
     }
@@ -43,12 +31,15 @@ void probe_read(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const probe_args *args = raw;
     const char *from = args->from + task * args->bytes;
-    vi seen[VECTORS_PER_PASS] = {{0}};
+    vi seen[VECTORS_PER_PASS] = {{0}, {0}, {0}, {0}};
+    const int64_t bytes = args->bytes;
     for (int64_t left = args->iterations; left > 0; left--)
-        for (int64_t at = 0; at < args->bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
+        for (int64_t at = 0; at < bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
             UNROLL
-            for (int i = 0; i < VECTORS_PER_PASS; i++)
+            for (int i = 0; i < VECTORS_PER_PASS; i++) {
                 seen[i] ^= vi_load(from + at + i * VEC_BYTES);
+                PIN(seen[i]);
+            }
         }
     vi_store(args->to + task * args->bytes, seen[0] | seen[1] | seen[2] | seen[3]);
 }

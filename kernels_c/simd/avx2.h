@@ -79,15 +79,15 @@ INLINE void vi_store_16(void *to, vi v) {
 #ifdef DNNB_AVX_VNNI
 #define SIMD_HAS_DOT_8
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_pin((vi)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b));
+    return (vi)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
 }
 
 INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
-    return vi_pin((vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)data, (__m256i)weights));
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)data, (__m256i)weights);
 }
 #else
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_pin(vi_add(sum, (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b)));
+    return vi_add(sum, (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 #endif
 

@@ -60,15 +60,15 @@ INLINE void vi_store_16(void *to, vi v) {
 #ifdef DNNB_AVX512_VNNI
 #define SIMD_HAS_DOT_8
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_pin((vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b));
+    return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
 INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
-    return vi_pin((vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)data, (__m512i)weights));
+    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)data, (__m512i)weights);
 }
 #else
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_pin(vi_add(sum, (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b)));
+    return vi_add(sum, (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b));
 }
 #endif
 

@@ -115,7 +115,7 @@ INLINE void vi_store_16(void *to, vi v) {
 /* Adds to each lane the dot product of its two signed 16-bit halves, modulo 2^32. */
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
     const vi a_low = (vi)((vu)a << 16) >> 16, b_low = (vi)((vu)b << 16) >> 16;
-    return vi_pin(vi_add(sum, vi_add(a_low * b_low, (a >> 16) * (b >> 16))));
+    return vi_add(sum, vi_add(a_low * b_low, (a >> 16) * (b >> 16)));
 }
 
 /* a0 b0 a1 b1 ..., from the lower or upper halves. */

@@ -65,7 +65,7 @@ INLINE void vi_store_16(void *to, vi v) {
 }
 
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_pin(vi_add(sum, (vi)_mm_madd_epi16((__m128i)a, (__m128i)b)));
+    return vi_add(sum, (vi)_mm_madd_epi16((__m128i)a, (__m128i)b));
 }
 
 INLINE vi vi_zip_low(vi a, vi b) { return (vi)_mm_unpacklo_epi32((__m128i)a, (__m128i)b); }

@@ -12,14 +12,17 @@ typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
 
 enum { LANES = VEC_BYTES / 4 };
 
-/* Hides a running sum from the optimiser, which otherwise regroups integer additions across an
- * unrolled loop and runs out of registers. */
-INLINE vi vi_pin(vi v) {
-#if defined(__x86_64__) && !defined(DNNB_EMULATED)
-    __asm__("" : "+v"(v));
+/* Has `v` computed here and in a register. Without this the optimiser reorders and regroups the
+ * sums of an unrolled tile, and runs out of registers. */
+#if defined(DNNB_EMULATED)
+#define PIN(v) __asm__ volatile("" : "+m"(v))
+#elif defined(__x86_64__)
+#define PIN(v) __asm__ volatile("" : "+v"(v))
+#elif defined(__aarch64__)
+#define PIN(v) __asm__ volatile("" : "+w"(v))
+#else
+#define PIN(v) __asm__ volatile("" : "+m"(v))
 #endif
-    return v;
-}
 
 /* Wraps around, which signed addition may not. */
 INLINE vi vi_add(vi a, vi b) { return (vi)((vu)a + (vu)b); }

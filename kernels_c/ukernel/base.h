@@ -28,6 +28,13 @@ INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 
 INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/* Hides a loop's counter from the optimiser, whose arithmetic on trip counts would cost more than
+ * a short loop does. */
+INLINE int64_t opaque(int64_t value) {
+    __asm__("" : "+r"(value));
+    return value;
+}
+
 INLINE char *buffer_of(dnnb_buffer buffer, int64_t thread) {
     return buffer.base + thread * buffer.thread_stride;
 }

@@ -12,6 +12,28 @@ typedef struct {
     accumulator at[MAX_ROWS][MAX_VECTORS];
 } tile;
 
+/* Applies X(rows, vectors) to each size of tile that leaves registers for its operands. */
+// clang-format off
+#define ROWS_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
+#define ROWS_TO_6(X, vectors) ROWS_TO_4(X, vectors) X(5, vectors) X(6, vectors)
+#if VEC_REGISTERS == 32
+#define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2) ROWS_TO_6(X, 3) ROWS_TO_6(X, 4)
+#elif defined(DNNB_THREE_VECTOR_TILES)
+#define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2) ROWS_TO_4(X, 3)
+#else
+#define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2)
+#endif
+// clang-format on
+
+INLINE void tile_clear(tile *t, int rows, int vectors) {
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            t->at[r][v] = (accumulator){0};
+    }
+}
+
 /* A row_bytes of 0 starts every row from the same values. */
 INLINE void tile_load(tile *t, int rows, int vectors, const char *from, int64_t row_bytes) {
     UNROLL
@@ -55,6 +77,17 @@ typedef struct {
 } tile_target;
 
 #if ACCUMULATES_FLOATS
+INLINE void tile_add_to(const tile *t, int rows, int vectors, char *to, int64_t row_bytes) {
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            char *at = to + r * row_bytes + v * VEC_BYTES;
+            vf_store(at, vf_load(at) + t->at[r][v]);
+        }
+    }
+}
+
 INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
                         tile_target to) {
     if (folded->sums) {

@@ -35,7 +35,8 @@ def reorder(program: Program, source: Place, result: Place, column_dim: int = 1)
     matrices = (Matrix.of(each.layout, each.dtype, column_dim) for each in (source, result))
     plan = plan_reorder(next(matrices), next(matrices), program.target)
     program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
-    program.extras.append("reorder")
+    if source.layout != result.layout:
+        program.extras.append("reorder")
 
 
 def clear_padding(program: Program, place: Place) -> None:
@@ -43,35 +44,44 @@ def clear_padding(program: Program, place: Place) -> None:
         program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
 
 
-def _stand_in(program: Program, spec: TensorSpec, tag: str) -> Place:
+def _stand_in(program: Program, spec: TensorSpec, tag: str, dtype: str | None) -> Place:
     layout = Layout.from_tag(spec.stored_dims, tag)
-    return program.temporary(f"the copy of {spec.name}", layout, spec.dtype)
+    return program.temporary(f"the copy of {spec.name}", layout, dtype or spec.dtype)
 
 
 def readable(
-    program: Program, spec: TensorSpec, tag: str, suits: LayoutTest = has_adjacent_channels
+    program: Program,
+    spec: TensorSpec,
+    tag: str,
+    suits: LayoutTest = has_adjacent_channels,
+    dtype: str | None = None,
 ) -> Place:
-    """The input if its layout suits, and otherwise a copy with the tag."""
+    """The input if its layout suits and it has the type, and otherwise a copy with the tag."""
     given = program.place(spec, tag)
-    if suits(given.layout):
+    if suits(given.layout) and dtype in (None, spec.dtype):
         return given
-    copy = _stand_in(program, spec, tag)
+    copy = _stand_in(program, spec, tag, dtype)
     reorder(program, given, copy)
     return copy
 
 
 @contextmanager
 def writable(
-    program: Program, spec: TensorSpec, tag: str, suits: LayoutTest = has_adjacent_channels
+    program: Program,
+    spec: TensorSpec,
+    tag: str,
+    suits: LayoutTest = has_adjacent_channels,
+    dtype: str | None = None,
+    column_dim: int = 1,
 ) -> Iterator[Place]:
     """Where the steps that are added inside should write an output."""
     given = program.place(spec, tag)
-    if suits(given.layout):
+    if suits(given.layout) and dtype in (None, spec.dtype):
         yield given
     else:
-        copy = _stand_in(program, spec, tag)
+        copy = _stand_in(program, spec, tag, dtype)
         if spec.role == "updated":
-            reorder(program, given, copy)
+            reorder(program, given, copy, column_dim)
         yield copy
-        reorder(program, copy, given)
+        reorder(program, copy, given, column_dim)
     clear_padding(program, given)

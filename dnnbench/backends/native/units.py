@@ -30,6 +30,27 @@ def gemm(isa: Isa, arithmetic: str) -> Unit:
     return Unit("conv/gemm.c", isa, (_arithmetic(arithmetic), *wide))
 
 
+def winograd(isa: Isa) -> Unit:
+    return Unit("conv/winograd.c", isa, (_arithmetic("f32"),))
+
+
+def gradient(isa: Isa) -> Unit:
+    return Unit("conv/gradient.c", isa, (_arithmetic("f32"),))
+
+
+def gradient_depthwise(isa: Isa) -> Unit:
+    return Unit("conv/gradient_depthwise.c", isa, (_arithmetic("f32"),))
+
+
 def depthwise(isa: Isa, dtype: str) -> Unit:
     arithmetic = "f32" if "f" in dtype else "s16"
     return Unit("conv/depthwise.c", isa, (_arithmetic(arithmetic), f"-DDNNB_SOURCE={c_type(dtype)}"))
+
+
+def all_units(isa: Isa) -> list[Unit]:
+    arithmetics = ["f32", "s16", *["dot8"] * bool(isa.dot8), *["bf16"] * isa.dot_bf16]
+    return [
+        *(make(isa) for make in (reorder, epilogue, winograd, gradient, gradient_depthwise)),
+        *(make(isa, arithmetic) for make in (gemm, probe) for arithmetic in arithmetics),
+        *(depthwise(isa, dtype) for dtype in ("f32", "bf16", "f16", "u8", "s8", "s16")),
+    ]

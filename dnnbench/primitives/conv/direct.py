@@ -140,7 +140,7 @@ def plan_gemm(
         geometry.uses,
         geometry.tap_offsets(source.byte_strides),
         words,
-        max(int(caches.l1 * K("L1", 0.5)) // step_bytes, 128),
+        max(int(caches.l2 * K("L1", 0.25)) // step_bytes, 128),
         WORD_BYTES,
     )
     panel_sources = np.repeat(by_group[panels.first // geometry.outputs, :1], MOST_VECTORS, axis=1)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
 from dnnbench.core.isa import Isa
+from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
+from dnnbench.primitives.conv.reduction import WORD_BYTES
 
 MOST_VECTORS = 4
 
@@ -33,14 +35,16 @@ def has_three_vector_tiles(isa: Isa, arithmetic: str) -> bool:
     return isa.registers == 16 and is_fused and arithmetic != "bits"
 
 
+def six_row_tile(isa: Isa, channels: int) -> Tile:
+    vectors, widest = ceil_div(channels, isa.lanes), MOST_VECTORS if isa.registers == 32 else 2
+    return Tile(6, ceil_div(vectors, ceil_div(vectors, widest)), isa.lanes)
+
+
 def choose_tile(isa: Isa, arithmetic: str, channels: int) -> Tile:
-    """The tile that leaves the fewest narrow panels, whose loads outnumber their multiplies."""
-    vectors = ceil_div(channels, isa.lanes)
-    if isa.registers == 32:
-        return Tile(6, ceil_div(vectors, ceil_div(vectors, MOST_VECTORS)), isa.lanes)
-    if has_three_vector_tiles(isa, arithmetic) and vectors % 2 and vectors < 16 and vectors > 1:
+    """Avoids a panel of one vector, whose loads outnumber its multiplies, among few others."""
+    if has_three_vector_tiles(isa, arithmetic) and ceil_div(channels, isa.lanes) in (3, 5, 9):
         return Tile(4, 3, isa.lanes)
-    return Tile(6, min(2, vectors), isa.lanes)
+    return six_row_tile(isa, channels)
 
 
 @dataclass(frozen=True)
@@ -60,20 +64,16 @@ class Panels:
         vector = np.minimum(np.arange(MOST_VECTORS), self.vectors[:, None] - 1)
         return np.asarray(self.first[:, None] + vector * self.lanes)
 
-    def weight_offsets(self, steps: int, vector_bytes: int) -> Array:
-        sizes = self.vectors * steps * vector_bytes
-        return np.asarray(np.cumsum(sizes) - sizes)
-
-    def are_whole(self, channel_offsets: Array, item: int) -> Array:
-        """Whether each panel is of full vectors, each adjacent in a tensor with these offsets."""
+    def table(self, steps: int, src: Array, dst: Layout, item: int, can_be_short: bool) -> Array:
+        """Rows of conv_panel, for weights of `steps` rows and results of `item` bytes."""
+        offsets = dim_offsets(dst, 1)
         first = self.vector_channels()
-        last = np.minimum(first + self.lanes, len(channel_offsets)) - 1
-        adjacent = channel_offsets[last] - channel_offsets[first] == (self.lanes - 1) * item
-        return np.asarray(adjacent.all(axis=1) & (self.channels == self.vectors * self.lanes))
-
-    def table(self, weights: Array, is_short: Array, src: Array, dst: Array) -> Array:
-        head = table(weights, self.first, self.channels, self.vectors, is_short)
-        return np.concatenate([head, src, dst], axis=1)
+        last = np.minimum(first + self.lanes, len(offsets)) - 1
+        is_short = (offsets[last] - offsets[first] == self.lanes - 1).all(axis=1) & can_be_short
+        is_short &= self.channels == self.vectors * self.lanes
+        sizes = self.vectors * self.lanes * steps * WORD_BYTES
+        head = table(np.cumsum(sizes) - sizes, self.first, self.channels, self.vectors, is_short)
+        return np.concatenate([head, src, offsets[first] * item], axis=1)
 
 
 def gemm_panels(groups: int, channels: int, tile: Tile) -> Panels:

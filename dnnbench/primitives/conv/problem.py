@@ -20,6 +20,7 @@ from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
 from dnnbench.primitives.conv.shape import Axis, ConvShape
 
 NARROW_INTEGERS = ("u8", "s8", "s16")
+_LARGEST_WEIGHT_ZERO_POINT = 2**15 - 129
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,9 @@ class ConvProblem(Problem):
             raise InputError(f"a {kind} for {each.argument} needs a dw post-op")
         if self.is_float:
             raise Unsupported(f"a {kind} needs integer data")
+        if kind == "zero point" and each.argument == "wei":
+            if self.types[1] != "s8" or abs(each.value) > _LARGEST_WEIGHT_ZERO_POINT:
+                raise Unsupported("the weights less their zero point must fit 16 bits")
         output_channels = 3 if self.shape.has_groups else 1
         channels = output_channels if each.argument == "wei" else 2
         by_channel = each.mask == "per_oc" or mask_bits(each.mask) == channels
@@ -243,7 +247,7 @@ class Fusion:
         if whole.types[2] in FLOATS and not whole.is_float:
             second = replace(second, types=(whole.types[2], "f32", dw.dtype))
         names = {spec.name: f"dw_{spec.name}" for spec in second._own_tensors()}
-        names |= {"dst": "dst", "src_scale": "dst_scale"}
+        names |= {own: name for own, name in (("dst", "dst"), ("src_scale", "dst_scale")) if own in names}
         del names["src"]
         return Fusion(first, second, names)
 

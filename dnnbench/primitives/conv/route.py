@@ -50,6 +50,12 @@ def _work_type(dtype: str, arithmetic: str, target: Target) -> str:
     return (target.isa.dot8 or dtype) if arithmetic == "dot8" else arithmetic
 
 
+def groups_are_alike(layout: Layout, groups: int) -> bool:
+    """Whether each group's channels lie in the same pattern, counted from its first."""
+    by_group = dim_offsets(layout, 1).reshape(groups, -1)
+    return bool(np.ptp(by_group - by_group[:, :1], axis=0).max() == 0)
+
+
 def _is_readable(source: Source, geometry: Geometry) -> bool:
     """Whether every group is made of whole words in the same pattern, in runs worth having."""
     layout, per_word = source.layout, WORD_BYTES // item_bytes(source.dtype)
@@ -58,8 +64,7 @@ def _is_readable(source: Source, geometry: Geometry) -> bool:
         return False
     if block < FEW_CHANNELS < channels:
         return False
-    by_group = dim_offsets(layout, 1).reshape(geometry.shape.groups, -1)
-    return bool(np.ptp(by_group - by_group[:, :1], axis=0).max() == 0)
+    return groups_are_alike(layout, geometry.shape.groups)
 
 
 def staging_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:

@@ -93,7 +93,7 @@ class ConvShape:
 
     @property
     def is_depthwise(self) -> bool:
-        return self.groups == self.ic == self.oc > 1
+        return self.has_groups and self.groups == self.ic == self.oc
 
     @property
     def ops(self) -> int:

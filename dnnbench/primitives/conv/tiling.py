@@ -38,7 +38,7 @@ def _starts(counts: Array) -> Array:
     return np.asarray(np.cumsum(counts) - counts)
 
 
-def _ranges(firsts: Array, counts: Array) -> Array:
+def ranges(firsts: Array, counts: Array) -> Array:
     """The concatenation of range(first, first + count) for each pair."""
     return np.asarray(np.repeat(firsts - _starts(counts), counts) + np.arange(counts.sum()))
 
@@ -53,7 +53,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     class_count = len(geometry.uses)
     if isinstance(blocks, Bands):
         sizes = blocks.end - blocks.first
-        pixels = _ranges(blocks.first, sizes)
+        pixels = ranges(blocks.first, sizes)
         keys = np.repeat(np.arange(len(sizes)) * class_count, sizes)
         keys += geometry.classes[pixels % len(geometry.classes)]
         by_key = np.argsort(keys, kind="stable")
@@ -66,7 +66,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     key_starts = _changes(keys)
     counts = np.diff(key_starts, append=len(keys))
     tiles = -(-counts // rows)
-    rank_in_key = _ranges(np.zeros_like(tiles), tiles)
+    rank_in_key = ranges(np.zeros_like(tiles), tiles)
     sizes = np.repeat(counts // tiles, tiles) + (rank_in_key < np.repeat(counts % tiles, tiles))
     starts = _starts(sizes)
     block, tap_class = divmod(keys[starts], class_count)
@@ -84,7 +84,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     first_strips = _changes(block[first_tiles])
     block_pixels = first_pixels[first_strips]
     return Tiling(
-        order=pixels[_ranges(starts[by_strip], sizes)],
+        order=pixels[ranges(starts[by_strip], sizes)],
         strips=table(first_pixels, sizes[first_tiles], tile_counts, tap_class[first_tiles]),
         blocks=table(
             first_strips,

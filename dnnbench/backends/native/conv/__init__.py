@@ -1,12 +1,33 @@
 """Convolution programs."""
 
+from dataclasses import replace
+
 from dnnbench.backends.base import Run
-from dnnbench.backends.native.conv.direct import prepare_direct
+from dnnbench.backends.native.conv.direct import load_family, prepare_direct
+from dnnbench.backends.native.conv.fused import prepare_fused
+from dnnbench.backends.native.conv.gradient import prepare_gradient
+from dnnbench.backends.native.conv.winograd import prepare_winograd
 from dnnbench.backends.native.program import Program
+from dnnbench.core.errors import Unsupported
+from dnnbench.primitives.conv import winograd
 from dnnbench.primitives.conv.problem import ConvProblem
 
 
 def prepare(problem: ConvProblem, program: Program) -> Run:
     if problem.shape.mb == 0:
         return program.empty_run(problem)
+    objection = winograd.objection(problem)
+    if problem.algorithm == "wino" and objection:
+        raise Unsupported(objection)
+    if problem.result != "diff_wei" and not problem.fusion:
+        load_family(program, problem)
+    if problem.algorithm == "auto":
+        gains = not objection and winograd.pays(problem, program.target)
+        problem = replace(problem, algorithm="wino" if gains else "direct")
+    if problem.algorithm == "wino":
+        return prepare_winograd(problem, program)
+    if problem.result == "diff_wei":
+        return prepare_gradient(problem, program)
+    if problem.fusion:
+        return prepare_fused(problem, problem.fusion, program)
     return prepare_direct(problem, program)

@@ -72,6 +72,7 @@ def load_family(program: Program, problem: ConvProblem) -> None:
         units.depthwise(isa, dtype),
         units.epilogue(isa),
         units.reorder(isa),
+        *[units.winograd(isa)] * (problem.is_float and problem.algorithm != "direct"),
     )
 
 
@@ -113,16 +114,10 @@ def pass_calls(
     route, plan, isa = each.route, each.route.plan, program.isa
     panels, reduction, item = plan.panels, plan.reduction, item_bytes(dst.dtype)
     epilogue = build_epilogue(program, each.finishing, dst, plan.tiling.order, dst_pixels)
-    channel_offsets = dim_offsets(dst.layout, 1) * item
     weights = weights_by_output(each.problem, each.inputs)
     initial = initial_sums(each.problem, route, weights, each.inputs)
-    is_short = panels.are_whole(channel_offsets, item) & epilogue.is_short
-    panel_table = panels.table(
-        panels.weight_offsets(len(reduction.taps), isa.vector_bytes),
-        is_short,
-        plan.panel_sources,
-        channel_offsets[panels.vector_channels()],
-    )
+    steps = len(reduction.taps)
+    panel_table = panels.table(steps, plan.panel_sources, dst.layout, item, epilogue.is_short)
     tables = {
         "src_pixels": source.pixels,
         "run_starts": reduction.run_starts,
@@ -155,7 +150,6 @@ def place_input(program: Program, problem: ConvProblem, name: str) -> Place:
 
 
 def prepare_direct(problem: ConvProblem, program: Program) -> Run:
-    load_family(program, problem)
     given = place_input(program, problem, problem.factors[0])
     route = find_route(problem, Source(given.layout, given.dtype), program.target)
     each = Pass(problem, route, program.inputs, dict(problem.tensors))

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Peers, emulators' Pythons and SIMDe, installed on demand.
+TOOLS ?= .tools
+C_FILES := $(shell find kernels_c tests -name '*.[ch]')
+
+.PHONY: run test test-isa test-asan lint format bench clean
+
+run: $(VENV)/.run
+	$(BIN)/dnnbench run resnet50 $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+test-isa: $(VENV)/.dev
+	$(BIN)/python -m tests.isa.matrix --tools $(TOOLS) $(ARGS)
+
+test-asan: $(VENV)/.dev
+	$(BIN)/python -m tests.isa.sanitize
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
+	$(BIN)/python -m tests.isa.compile_check --host
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(C_FILES)
+
+# ONEDNN=/path/to/libdnnl.so measures against another build.
+ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so
+
+bench: $(VENV)/.dev $(ONEDNN)
+	$(BIN)/python -m tests.bench --onednn $(ONEDNN) $(ARGS)
+
+$(TOOLS)/onednn/lib/libdnnl.so:
+	@command -v micromamba >/dev/null || \
+		{ echo "Install micromamba, or name a library: make bench ONEDNN=/path/to/libdnnl.so"; exit 2; }
+	micromamba create -y -q -p $(abspath $(TOOLS))/onednn -c conda-forge 'onednn=3.13.4=omp*'
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[onednn]'
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[onednn,dev]'
+	touch $@ $(VENV)/.run
+
+clean:
+	rm -rf $(VENV) $(TOOLS) build dist

@@ -1,0 +1,208 @@
+"""The plan for the gradient of the weights; kernels_c/conv/gradient_api.h has the method."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise, product
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.values import ceil_div
+from dnnbench.primitives.conv.direct import K, Source
+from dnnbench.primitives.conv.geometry import Geometry
+from dnnbench.primitives.conv.panels import Tile, six_row_tile
+from dnnbench.primitives.conv.reduction import WORD_BYTES, depthwise_reduction
+from dnnbench.primitives.conv.shape import ConvShape
+from dnnbench.primitives.conv.tiling import Tiling, tile_pixels
+
+BAND_ROWS = 32
+# With fewer channels than this, one tap is too few rows for a band.
+_FEWEST_ROWS = 12
+# The costs that `_split` weighs, in vector multiply-adds for each vector packed or merged.
+_PACK_COST, _MERGE_COST = 6, 12
+_LEAST_WORK_PER_THREAD = 8000
+# A task's time is lost if its thread falls behind at the end; this share of it is expected to be.
+_STRAGGLING = 0.1
+
+
+@dataclass(frozen=True)
+class GradientPlan:
+    """`tables` are the array fields of gradient_args."""
+
+    tile: Tile
+    rows: int
+    panel_count: int
+    selections: int
+    slices: int
+    largest_block: int
+    tables: dict[str, Array]
+
+    @property
+    def packed_gradient_bytes(self) -> int:
+        tasks = self.tables["tasks"]
+        panels = int((tasks[:, 4] - tasks[:, 3]).max())
+        return panels * self.largest_block * self.tile.width * WORD_BYTES
+
+
+def gradient_tile(shape: ConvShape, target: Target) -> Tile:
+    if shape.is_depthwise:
+        return Tile(5, 2, target.isa.lanes)
+    return six_row_tile(target.isa, shape.group_oc)
+
+
+def result_tag(shape: ConvShape, tile: Tile) -> str:
+    """The layout that the kernels write: panels, then taps, input channels and a panel's lanes."""
+    if shape.is_depthwise:
+        return f"Abcx{tile.width}a"
+    return f"aBxc{tile.width}b" if shape.has_groups else f"Axb{tile.width}a"
+
+
+def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
+    """Pieces end with a vector, and wherever any of the offsets, in elements, jump."""
+    starts = lanes % vector == 0
+    for each in offsets:
+        starts[1:] |= np.diff(each) != 1
+    return np.flatnonzero(starts)
+
+
+def _pieces(starts: Array, lanes: Array, offsets: Array, item: int) -> Array:
+    return table(offsets[starts] * item, np.diff(starts, append=len(lanes)), lanes[starts])
+
+
+def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
+    """For each stretch that begins at lane 0: its first piece, its end piece and its length."""
+    firsts = np.flatnonzero(lanes == 0)
+    bounds = np.searchsorted(starts, np.append(firsts, len(lanes)))
+    return bounds[:-1], bounds[1:], np.diff(firsts, append=len(lanes))
+
+
+def _bands(geometry: Geometry, src: Source, vector: int) -> tuple[Array, Array, Array]:
+    """The bands, their pieces, and for each class and selection whether the one is in the other."""
+    channels, taps = geometry.inputs, geometry.shape.taps
+    offsets = geometry.tap_offsets(src.layout.strides)[:, None] + dim_offsets(src.layout, 1, channels)
+    if channels >= _FEWEST_ROWS or taps == 1:
+        selected = geometry.uses
+        selection, rows = np.repeat(np.arange(taps), channels), np.arange(taps * channels)
+    else:
+        selected = np.eye(len(geometry.uses), dtype=bool)
+        selection, rows = np.nonzero(np.repeat(geometry.uses, channels, axis=1))
+    index = np.arange(len(rows))
+    breaks = (np.diff(selection, prepend=-1) != 0) | (np.diff(rows, prepend=-2) != 1)
+    lanes = (index - np.maximum.accumulate(index * breaks)) % BAND_ROWS
+    offsets = offsets.ravel()[rows]
+    starts = _piece_starts(lanes, vector, offsets)
+    first_piece, end_piece, counts = _piece_ranges(starts, lanes)
+    bands = table(first_piece, end_piece, rows[lanes == 0], counts, selection[lanes == 0])
+    return bands, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
+
+
+def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
+    strips, blocks, selections = tiling.strips, tiling.blocks, selected.shape[1]
+    strip_blocks = np.repeat(np.arange(len(blocks)), blocks[:, 1] - blocks[:, 0])
+    strip, selection = np.nonzero(selected[strips[:, 3]])
+    slots = strip_blocks[strip] * selections + selection
+    by_slot = np.argsort(slots, kind="stable")
+    strip, slots = strip[by_slot], slots[by_slot]
+    firsts = np.flatnonzero((np.diff(slots, prepend=-1) != 0) | (np.diff(strip, prepend=-2) != 1))
+    covered = np.append(0, np.cumsum(strips[strip, 2]))[np.append(firsts, len(strip))]
+    within_block = strips[strip[firsts], 0] - blocks[strip_blocks[strip[firsts]], 2]
+    return {
+        "ranges": table(within_block, np.diff(covered)),
+        "range_starts": np.searchsorted(slots[firsts], np.arange(len(blocks) * selections + 1)),
+    }
+
+
+def _part_counts(most: int, least: int = 1) -> set[int]:
+    counts = (step << power for power in range(12) for step in (1, 3))
+    return {most, least, *(count for count in counts if least < count < most)}
+
+
+def _split(
+    geometry: Geometry, target: Target, tile: Tile, most: tuple[int, int, int], least_panel_parts: int
+) -> tuple[int, int, int]:
+    """Into how many parts to cut pixels, panels and bands, of `most` of each, for the least time.
+
+    More slices cost more merging; more parts of one operand, more packing of the other.
+    """
+    shape, lanes, pixels = geometry.shape, tile.lanes, geometry.pixels
+    groups = 1 if shape.is_depthwise else shape.groups
+    rows, vectors = shape.taps * geometry.inputs, ceil_div(shape.oc // groups, lanes)
+    work = groups * pixels * rows * vectors
+    threads = max(1, min(target.threads, work // _LEAST_WORK_PER_THREAD))
+    packs = 0 if shape.is_depthwise else K("PACK", _PACK_COST) * groups * pixels
+
+    def duration(parts: tuple[int, int, int]) -> float:
+        slices, panel_parts, band_parts = parts
+        total = work + packs * (panel_parts * rows / lanes + band_parts * vectors)
+        total += _MERGE_COST * (slices - 1) * groups * rows * vectors
+        tasks = groups * slices * panel_parts * band_parts
+        unevenness = np.prod([ceil_div(m, p) * p / m for m, p in zip(most, parts, strict=True)])
+        lag = K("STRAG", _STRAGGLING) if threads > 1 else 0
+        return float(total / tasks * (ceil_div(tasks, threads) + lag + unevenness - 1))
+
+    limits = [min(each, 16 * threads) for each in most]
+    choices = (
+        _part_counts(limits[0]),
+        _part_counts(max(limits[1], least_panel_parts), least_panel_parts),
+        _part_counts(limits[2]),
+    )
+    return min(product(*map(sorted, choices)), key=duration)
+
+
+def _block_count(geometry: Geometry, target: Target, pixel_bytes: int) -> int:
+    pixels = max(int(target.caches.l1 * K("GL1", 1)) // pixel_bytes, 64)
+    return max(ceil_div(geometry.pixels, pixels), min(target.threads, geometry.pixels // 32))
+
+
+@lru_cache(maxsize=64)
+def plan_gradient(geometry: Geometry, src: Source, diff_dst: Source, target: Target) -> GradientPlan:
+    shape, tile = geometry.shape, gradient_tile(geometry.shape, target)
+    groups = 1 if shape.is_depthwise else shape.groups
+    lanes = np.tile(np.arange(shape.oc // groups) % tile.width, groups)
+    src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)
+    starts = _piece_starts(lanes, tile.lanes, gradient_channels, *[src_channels] * shape.is_depthwise)
+    first_piece, end_piece, widths = _piece_ranges(starts, lanes)
+    group_panels, rows = len(widths) // groups, shape.taps * geometry.inputs
+    packed_pixel = BAND_ROWS * WORD_BYTES
+    tiling = tile_pixels(geometry, 1, _block_count(geometry, target, packed_pixel))
+    tables = {
+        "src_pixels": geometry.pixel_bases(src.byte_strides)[tiling.order],
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order] * item_bytes(diff_dst.dtype),
+        "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item_bytes(diff_dst.dtype)),
+        "panels": table(first_piece, end_piece, -(-widths // tile.lanes)),
+        "blocks": tiling.blocks,
+    }
+    band_count, band_rows, selections, least_panel_parts = 0, np.array([0]), 0, 1
+    if shape.is_depthwise:
+        taps = depthwise_reduction(geometry.uses, geometry.tap_offsets(src.byte_strides))
+        pieces = _pieces(starts, lanes, src_channels, item_bytes(src.dtype))
+        tables |= {"src_pieces": pieces, "strips": tiling.strips}
+        tables |= {"runs": taps.runs, "run_starts": taps.run_starts}
+    else:
+        bands, pieces, selected = _bands(geometry, src, tile.lanes)
+        tables |= {"bands": bands, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
+        band_count, selections = len(bands), selected.shape[1]
+        # Bands of different classes share rows, and so must share a task.
+        band_rows = bands[:, 2] if selected is geometry.uses else band_rows
+        packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
+        least_panel_parts = min(group_panels, ceil_div(packed_bytes, int(target.caches.l2 * K("GL2", 0.5))))
+
+    most = (len(tiling.blocks), group_panels, len(band_rows))
+    slices, panel_parts, band_parts = _split(geometry, target, tile, most, least_panel_parts)
+    band_cuts = even_cuts(len(band_rows), band_parts)[:-1]
+    bounds = zip(
+        pairwise([*band_cuts, band_count]), pairwise([*band_rows[band_cuts], rows]), strict=True
+    )
+    group_sources = src.channel_offsets[:: shape.ic // groups]
+    tasks = [
+        (slice_, *blocks, group * group_panels + panels[0], group * group_panels + panels[1],
+         group_sources[group], *band_range, *row_range)
+        for (slice_, blocks), group, (band_range, row_range), panels in product(
+            enumerate(pairwise(even_cuts(most[0], slices))), range(groups), bounds,
+            pairwise(even_cuts(group_panels, panel_parts)),
+        )
+    ]  # fmt: skip
+    tables["tasks"] = np.array(tasks)
+    return GradientPlan(tile, rows, len(widths), selections, slices, tiling.largest_block, tables)

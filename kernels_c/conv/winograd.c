@@ -1,0 +1,232 @@
+#include "conv/winograd_api.h"
+#include "simd/convert.h"
+#include "ukernel/tile.h"
+
+enum { INPUTS = 6, OUTPUTS = 4, POINTS = INPUTS * INPUTS };
+
+/* One axis of the input transform. */
+INLINE void spread(vf d[INPUTS]) {
+    const vf minus_4 = vf_splat(-4), two = vf_splat(2);
+    const vf even_1 = vf_fma(minus_4, d[2], d[4]), odd_1 = vf_fma(minus_4, d[1], d[3]);
+    const vf even_2 = d[4] - d[2], odd_2 = d[3] - d[1];
+    const vf first = vf_fma(minus_4, d[2] - d[0], even_2);
+    d[5] = vf_fma(minus_4, odd_2, d[5] - d[3]);
+    d[0] = first;
+    d[1] = even_1 + odd_1;
+    d[2] = even_1 - odd_1;
+    d[3] = vf_fma(two, odd_2, even_2);
+    d[4] = vf_fma(-two, odd_2, even_2);
+}
+
+/* One axis of the output transform. The results replace the first four. */
+INLINE void gather(vf m[INPUTS]) {
+    const vf even_1 = m[1] + m[2], odd_1 = m[1] - m[2], even_2 = m[3] + m[4], odd_2 = m[3] - m[4];
+    m[0] = m[0] + even_1 + even_2;
+    m[1] = vf_fma(vf_splat(2), odd_2, odd_1);
+    m[2] = vf_fma(vf_splat(4), even_2, even_1);
+    m[3] = vf_fma(vf_splat(8), odd_2, odd_1 + m[5]);
+}
+
+INLINE void transform_vector(const winograd_args *args, const winograd_patch *patch, bool is_inside,
+                             int64_t lanes, const char *corner, char *to) {
+    const int64_t row_stride = args->row_stride, column_stride = args->column_stride;
+    const int64_t point_stride = args->point_stride;
+    vf across[INPUTS][INPUTS];
+    for (int y = 0; y < INPUTS; y++) {
+        const bool has_row = is_inside || (y >= patch->first_row && y < patch->end_row);
+        vf d[INPUTS];
+        UNROLL
+        for (int x = 0; x < INPUTS; x++) {
+            d[x] = (vf){0};
+            if (is_inside || (has_row && x >= patch->first_column && x < patch->end_column))
+                d[x] = vf_load_as(DNNB_F32, corner + y * row_stride + x * column_stride, lanes);
+        }
+        spread(d);
+        UNROLL
+        for (int x = 0; x < INPUTS; x++)
+            across[x][y] = d[x];
+    }
+    for (int x = 0; x < INPUTS; x++) {
+        vf d[INPUTS];
+        UNROLL
+        for (int y = 0; y < INPUTS; y++)
+            d[y] = across[x][y];
+        spread(d);
+        UNROLL
+        for (int y = 0; y < INPUTS; y++)
+            vf_store(to + (x * INPUTS + y) * point_stride, d[y]);
+    }
+}
+
+void winograd_transform(const void *raw, int64_t task_index, int64_t thread) {
+    const winograd_args *args = raw;
+    const winograd_task *task = &args->tasks[task_index];
+    for (int64_t i = 0; i < task->patches; i++) {
+        const winograd_patch *patch = &args->patches[task->first_patch + i];
+        const bool is_inside = patch->end_row - patch->first_row == INPUTS &&
+                               patch->end_column - patch->first_column == INPUTS;
+        char *points = buffer_of(args->points, thread) + task->points + i * args->patch_stride;
+        for (int64_t v = task->first; v < task->end; v++) {
+            const char *corner = buffer_of(args->src, thread) + patch->src + args->src_vectors[v];
+            const int64_t lanes = min_i64(LANES, args->channels - v * LANES);
+            if (is_inside && lanes == LANES)
+                transform_vector(args, patch, true, LANES, corner, points + v * VEC_BYTES);
+            else
+                transform_vector(args, patch, false, lanes, corner, points + v * VEC_BYTES);
+        }
+    }
+}
+
+/* One point of some patches against one panel. */
+typedef struct {
+    const char *points, *weights, *ahead;
+    char *products;
+    int64_t patch_stride, product_stride, channels;
+} product;
+
+INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
+    const int64_t step_bytes = vectors * VEC_BYTES, end = p->channels * WORD_BYTES;
+    for (; tiles > 0; tiles--) {
+        const char *data[MAX_ROWS], *weights = p->weights, *ahead = p->ahead;
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            data[r] = p->points + r * p->patch_stride;
+        tile t;
+        tile_clear(&t, rows, vectors);
+        int64_t at = 0;
+        if (p->channels % 2) {
+            tile_step(&t, rows, vectors, data, at, weights);
+            at += WORD_BYTES;
+            weights += step_bytes;
+        }
+        for (; at != end; at = opaque(at + 2 * WORD_BYTES), weights += 2 * step_bytes) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead += CACHE_LINE;
+            tile_step(&t, rows, vectors, data, at, weights);
+            tile_step(&t, rows, vectors, data, at + WORD_BYTES, weights + step_bytes);
+        }
+        tile_store(&t, rows, vectors, p->products, p->product_stride);
+        if (ahead < p->weights + 3 * p->channels * step_bytes)
+            p->ahead = ahead;
+        p->points += rows * p->patch_stride;
+        p->products += rows * p->product_stride;
+    }
+}
+
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void winograd_tile_##rows##x##vectors(product *p, int64_t tiles) {                    \
+        multiply(rows, vectors, p, tiles);                                                         \
+    }
+EACH_TILE(TILE)
+#define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = winograd_tile_##rows##x##vectors,
+static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TILE(ENTRY)};
+
+/* An odd number of cache lines, so that a patch's 36 products fall in different sets. */
+INLINE int64_t product_plane(const winograd_args *args, const winograd_task *task) {
+    return (task->patches * args->panel_width * WORD_BYTES + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE | CACHE_LINE;
+}
+
+static void multiply_panel(const winograd_args *args, const winograd_task *task,
+                           const conv_panel *panel, int64_t thread) {
+    const int64_t tiles = (task->patches + MAX_ROWS - 1) / MAX_ROWS;
+    const int64_t rows = task->patches / tiles, taller = task->patches % tiles;
+    const int64_t matrix_bytes = args->channels * panel->vectors * VEC_BYTES;
+    product p = {
+        .patch_stride = args->patch_stride,
+        .product_stride = args->panel_width * WORD_BYTES,
+        .channels = args->channels,
+        .ahead = args->weights + panel->weights,
+    };
+    for (int64_t k = 0; k < POINTS; k++) {
+        p.points = buffer_of(args->points, thread) + task->points + k * args->point_stride;
+        p.products = buffer_of(args->products, thread) + k * product_plane(args, task);
+        p.weights = args->weights + panel->weights + k * matrix_bytes;
+        if (p.ahead < p.weights + matrix_bytes)
+            p.ahead = p.weights + matrix_bytes;
+        if (taller)
+            TILES[panel->vectors - 1][rows](&p, taller);
+        TILES[panel->vectors - 1][rows - 1](&p, tiles - taller);
+    }
+}
+
+INLINE void emit_vector(const winograd_args *args, const winograd_patch *patch, bool is_whole,
+                        const char *products, int64_t plane, tile_target to, char *sums) {
+    vf down[OUTPUTS][INPUTS];
+    for (int x = 0; x < INPUTS; x++) {
+        vf m[INPUTS];
+        UNROLL
+        for (int y = 0; y < INPUTS; y++)
+            m[y] = vf_load(products + (x * INPUTS + y) * plane);
+        gather(m);
+        UNROLL
+        for (int y = 0; y < OUTPUTS; y++)
+            down[y][x] = m[y];
+    }
+    const vf bias = vf_load(args->bias + to.channel);
+    const int64_t columns = is_whole ? OUTPUTS : patch->columns;
+    const int64_t row_bytes = args->panel_width * WORD_BYTES;
+    for (int64_t y = 0; y < patch->rows; y++, to.pixels += columns) {
+        vf m[INPUTS];
+        UNROLL
+        for (int x = 0; x < INPUTS; x++)
+            m[x] = down[y][x];
+        gather(m);
+        tile t;
+        UNROLL
+        for (int x = 0; x < OUTPUTS; x++)
+            t.at[x][0] = m[x] + bias;
+        if (is_whole) {
+            tile_finish(&t, OUTPUTS, 1, &args->epilogue.folded, to);
+            continue;
+        }
+        for (int x = 0; x < columns; x++) {
+            tile one;
+            one.at[0][0] = t.at[x][0];
+            if (sums)
+                tile_store(&one, 1, 1, sums + (y * columns + x) * row_bytes, 0);
+            else
+                tile_finish(&one, 1, 1, &args->epilogue.folded,
+                            (tile_target){to.base, to.pixels + x, to.vectors, to.channel});
+        }
+    }
+}
+
+static void emit_panel(const winograd_args *args, const winograd_task *task,
+                       const conv_panel *panel, int64_t thread) {
+    const winograd_patch *first = &args->patches[task->first_patch];
+    const int64_t row_bytes = args->panel_width * WORD_BYTES, plane = product_plane(args, task);
+    sum_block block = {
+        .sums = buffer_of(args->sums, thread),
+        .width = args->panel_width,
+        .first_pixel = first->first_pixel,
+        .first_channel = panel->channel,
+        .channels = panel->channels,
+        .thread = thread,
+    };
+    for (int64_t i = 0; i < task->patches; i++) {
+        const winograd_patch *patch = first + i;
+        for (int64_t v = 0; v < panel->vectors; v++) {
+            const char *products = buffer_of(args->products, thread) + i * row_bytes + v * VEC_BYTES;
+            const tile_target to = {buffer_of(args->epilogue.dst.data, thread),
+                                    args->epilogue.dst.pixels + patch->first_pixel, panel->dst + v,
+                                    panel->channel + v * LANES};
+            char *sums = block.sums + block.pixels * row_bytes + v * VEC_BYTES;
+            if (panel->is_short && patch->columns == OUTPUTS)
+                emit_vector(args, patch, true, products, plane, to, NULL);
+            else
+                emit_vector(args, patch, false, products, plane, to, panel->is_short ? NULL : sums);
+        }
+        block.pixels += patch->rows * patch->columns;
+    }
+    if (!panel->is_short)
+        args->epilogue.finish(&args->epilogue, &block);
+}
+
+void winograd_multiply(const void *raw, int64_t task_index, int64_t thread) {
+    const winograd_args *args = raw;
+    const winograd_task *task = &args->tasks[task_index];
+    for (int64_t panel = task->first; panel < task->end; panel++) {
+        multiply_panel(args, task, &args->panels[panel], thread);
+        emit_panel(args, task, &args->panels[panel], thread);
+    }
+}

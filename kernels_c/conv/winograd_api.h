@@ -1,0 +1,38 @@
+/* Winograd's F(4x4, 3x3), on the points 0, 1, -1, 2, -2 and infinity.
+ *
+ * A patch is 6x6 inputs and gives 4x4 outputs. Each of its 36 transformed points meets its own
+ * matrix of weights, so the middle of the algorithm is 36 independent GEMMs. Offsets are bytes. */
+#ifndef DNNB_WINOGRAD_API_H
+#define DNNB_WINOGRAD_API_H
+
+#include "conv/conv_api.h"
+
+/* `src` is the offset of the corner, which may lie in the padding. Rows and columns outside the
+ * given ranges read as zero. The patch's `rows` by `columns` outputs are consecutive pixels. */
+typedef struct {
+    int64_t src, first_row, end_row, first_column, end_column, first_pixel, rows, columns;
+} winograd_patch;
+
+/* `points` is where the task's first patch lies among the transformed inputs. The range is of
+ * vectors of input channels for winograd_transform, and of panels for winograd_multiply. */
+typedef struct {
+    int64_t first_patch, patches, points, first, end;
+} winograd_task;
+
+/* Point k of patch p is at k * point_stride + p * patch_stride. */
+typedef struct {
+    dnnb_buffer src, points, products, sums;
+    const char *weights;
+    const float *bias;
+    int64_t channels, row_stride, column_stride, point_stride, patch_stride, panel_width;
+    const int64_t *src_vectors;
+    const winograd_patch *patches;
+    const conv_panel *panels;
+    const winograd_task *tasks;
+    epilogue epilogue;
+} winograd_args;
+
+void winograd_transform(const void *args, int64_t task, int64_t thread);
+void winograd_multiply(const void *args, int64_t task, int64_t thread);
+
+#endif

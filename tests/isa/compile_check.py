@@ -1,0 +1,79 @@
+"""Compiles every kernel with all warnings as errors, and reads its hot loops for spills."""
+
+import argparse
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from dnnbench.backends.native.units import all_units
+from dnnbench.core.isa import ISAS
+from dnnbench.core.paths import KERNELS
+from dnnbench.toolchain.compiler import BASE_FLAGS
+from dnnbench.toolchain.machine import detect_machine
+from dnnbench.toolchain.runtime import THREADS, TIMER
+from dnnbench.toolchain.tree import Unit
+from tests.isa import spills
+from tests.isa.tools import HOST, gcc_for
+
+WARNINGS = ("-Wall", "-Wextra", "-Werror")
+RUNTIME = (Unit("runtime/cpu.c"), THREADS, TIMER)
+
+
+def architecture_of(isa):
+    return isa.needs[0] if isa.needs else HOST
+
+
+def with_extras(isa):
+    return isa.using(frozenset(isa.extras))
+
+
+def _run(command, unit, *mode):
+    flags = [*BASE_FLAGS, *WARNINGS, *unit.all_flags, f"-I{KERNELS}", f"-I{KERNELS}/include"]
+    arguments = [*command, *flags, *mode, str(KERNELS / unit.source), "-o", "-"]
+    return subprocess.run(arguments, capture_output=True, text=True)
+
+
+def _check(job):
+    command, unit, is_new = job
+    done = _run(command, unit, "-S" if is_new else "-fsyntax-only")
+    where = f"{command[0]} {unit.source} {' '.join(unit.all_flags)}"
+    if done.returncode:
+        return [f"{where}\n{done.stderr}"]
+    # What plain C becomes is the compiler's choice.
+    is_tuned = unit.isa and unit.isa.name != "portable"
+    return [f"{where}: {each}" for each in spills.complaints(done.stdout)] if is_tuned else []
+
+
+def check(isas, with_clang):
+    """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once."""
+    jobs, seen = [], set()
+    for isa in isas:
+        architecture = architecture_of(isa)
+        compilers = [(gcc_for(architecture),)]
+        if with_clang:
+            compilers.append(("clang", f"--target={architecture}-linux-gnu"))
+        for command in compilers:
+            for unit in (*RUNTIME, *all_units(isa)):
+                own = (isa.dot8, isa.dot_bf16) if any("S16" in flag for flag in unit.flags) else ()
+                key = (command, unit.source, unit.flags, unit.isa and isa.header, own[:1])
+                if unit.isa or key not in seen:
+                    jobs.append((command, unit, key not in seen))
+                seen.add(key)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return [each for found in pool.map(_check, jobs) for each in found]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--host", action="store_true", help="only this CPU's best ISA, with gcc")
+    parser.add_argument("isas", nargs="*", default=list(ISAS))
+    options = parser.parse_args()
+    isas = [with_extras(ISAS[name]) for name in options.isas]
+    found = check(detect_machine().isas()[-1:] if options.host else isas, not options.host)
+    print("\n".join(found) or "no warnings and no spills")
+    sys.exit(bool(found))
+
+
+if __name__ == "__main__":
+    main()

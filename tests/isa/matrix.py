@@ -1,0 +1,111 @@
+"""`make test-isa`: builds and runs every ISA, natively where this CPU can and emulated elsewhere."""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dnnbench.core.isa import ISAS
+from dnnbench.core.paths import KERNELS
+from dnnbench.toolchain.compiler import BASE_FLAGS
+from dnnbench.toolchain.machine import detect_machine
+from dnnbench.toolchain.tree import Unit
+from tests.isa import compile_check, tools, workload
+
+HERE = Path(__file__).parent
+# The oldest CPU with each ISA, which also proves that the kernels use nothing newer.
+_QEMU_CPUS = {"sse41": "Nehalem", "neon": "cortex-a53", "neon_dotprod": "neoverse-n1"}
+
+
+@dataclass
+class Way:
+    """How to build and run an ISA's code here."""
+
+    description: str
+    compiler: str = "gcc"
+    emulator: list = field(default_factory=list)
+    environment: dict = field(default_factory=dict)
+
+
+def _uses_extras(name):
+    """avx512_core goes without VPOPCNTDQ and avx2_vnni without F16C, so that both paths run."""
+    return name not in ("avx512_core", "avx2_vnni")
+
+
+def choose_way(isa, folder):
+    architecture = compile_check.architecture_of(isa)
+    runs_here = not isa.missing(detect_machine().features)
+    if isa.name in _QEMU_CPUS and not (runs_here and architecture == "aarch64"):
+        emulator = tools.qemu_for(architecture, _QEMU_CPUS[isa.name])
+        python = sys.executable if architecture == tools.HOST else tools.foreign_python(folder)
+        compiler = tools.gcc_for(architecture)
+        environment = {
+            "CC": compiler,
+            "DNNBENCH_WORKER": shlex.join([*emulator, str(python)]),
+            "DNNBENCH_EMULATE": isa.name,
+            # Some machines force a BLAS kernel, which the emulated CPU may lack.
+            "OPENBLAS_CORETYPE": "NEHALEM" if architecture == "x86_64" else "ARMV8",
+        }
+        return Way(f"emulated (qemu, {_QEMU_CPUS[isa.name]})", compiler, emulator, environment)
+    if runs_here:
+        return Way("native")
+    compiler = str(HERE / "simde/cc")
+    environment = {
+        "CC": compiler,
+        "SIMDE_INCLUDE": str(tools.simde_include(folder)),
+        "DNNBENCH_EMULATE": ",".join([isa.name, *isa.extras * _uses_extras(isa.name)]),
+    }
+    return Way("emulated (SIMDe)", compiler, environment=environment)
+
+
+def check_simd_layer(isa, way):
+    native = way.description == "native"
+    isa = isa.using(detect_machine().features if native else frozenset(isa.extras * _uses_extras(isa.name)))
+    common = [
+        way.compiler, *BASE_FLAGS, *compile_check.WARNINGS, "-Wno-psabi", f"-I{KERNELS}",
+        f"-I{KERNELS}/include", f"-DDOT_8_IS_SIGNED={int(isa.dot8 == 's8')}",
+    ]  # fmt: skip
+    portable = (*Unit("", ISAS["portable"]).all_flags, f"-DVEC_BYTES={isa.vector_bytes}")
+    operations = ["-c", str(HERE / "simd_ops.c")]
+    steps = [
+        [*common, *Unit("", isa).all_flags, "-DENTRY=run_isa", *operations, "-o", "isa.o"],
+        [*common, *portable, "-DENTRY=run_portable", *operations, "-o", "portable.o"],
+        [*common, f"-DBYTES={isa.vector_bytes}", str(HERE / "simd_main.c"), "isa.o", "portable.o", "-lm"],
+        [*way.emulator, "./a.out"],
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        for step in steps:
+            environment = {**os.environ, **way.environment}
+            done = subprocess.run(step, cwd=folder, env=environment, capture_output=True, text=True)
+            if done.returncode:
+                return [f"SIMD layer (status {done.returncode}):\n{(done.stdout + done.stderr)[:3000]}"]
+    return []
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tools", type=Path, required=True, help="where to install")
+    parser.add_argument("isas", nargs="*", default=list(ISAS))
+    options = parser.parse_args()
+    tools.install_system_packages()
+    isas = [ISAS[name] for name in options.isas]
+    problems = compile_check.check(map(compile_check.with_extras, isas), with_clang=True)
+    print("\n".join(problems) or "gcc and clang: no warnings and no spills", flush=True)
+    for isa in isas:
+        started, way = time.monotonic(), choose_way(isa, options.tools)
+        passed, found = workload.run(isa.name, way.environment)
+        found += check_simd_layer(isa, way)
+        verdict = "FAILED" if found else "ok"
+        seconds = time.monotonic() - started
+        print(f"{isa.name:<18}{way.description:<32}{passed} problems  {verdict}  ({seconds:.0f} s)", *found, sep="\n", flush=True)
+        problems += found
+    sys.exit(bool(problems))
+
+
+if __name__ == "__main__":
+    main()
