@@ -65,14 +65,18 @@ def _approximated(op: PostOp, x: Interval) -> Interval:
         # The rounding of the exponent is multiplied by its size.
         size = np.clip(result.magnitude, SMALLEST_NORMAL_F32, 1 / SMALLEST_NORMAL_F32)
         factor = size * np.abs(np.log(size)) * (4 * ROUNDOFF / NEAR_ONE_TOLERANCE)
-    elif op.kind in ("elu", "soft_relu"):
-        factor = abs(op.alpha) if op.kind == "elu" or not op.alpha else 1 / abs(op.alpha)
+    elif op.kind == "elu":
+        factor = abs(op.alpha)
+    elif op.kind == "soft_relu":
+        # As x + log(1 + exp(-x)), its small results are differences of terms the size of x.
+        factor = np.clip(abs(op.alpha) * x.magnitude, 1, 16) / (abs(op.alpha) or 1)
     elif op.kind in ("log", "logistic", "tanh"):
         factor = 1
     else:
         factor = np.minimum(x.magnitude, 16)
     radius = RELATIVE_TOLERANCE * result.magnitude + NEAR_ONE_TOLERANCE * factor
-    return result.widened(radius + SMALLEST_NORMAL_F32 * max(1, abs(op.alpha)))
+    # A result in the lowest binade may be flushed to zero.
+    return result.widened(radius + 2 * SMALLEST_NORMAL_F32 * max(1, abs(op.alpha)))
 
 
 def _leaky(x: Interval, slope: Array | float) -> Interval:

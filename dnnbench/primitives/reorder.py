@@ -76,16 +76,20 @@ def plan_copy(source: Matrix, result: Matrix, row_ranges: Array | None = None) -
     """With `row_ranges`, task i moves just the rows of range i."""
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
     starts = _span_starts(_LONGEST_SPAN, source.columns, result.columns)
+    spans, width = _spans(starts, from_columns, to_columns), len(from_columns)
     if row_ranges is None:
-        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * len(from_columns))
+        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
     else:
         tasks = table(row_ranges[:, 0], row_ranges[:, 1], 0, len(starts))
-    tables = {
-        "from_rows": from_rows,
-        "to_rows": to_rows,
-        "column_spans": _spans(starts, from_columns, to_columns),
-        "tasks": tasks,
-    }
+    jumps = np.cumsum((np.diff(source.rows) != width) | (np.diff(result.rows) != width))
+    jumps = np.append(0, jumps)
+    first, end = tasks[:, 0], tasks[:, 1]
+    if len(spans) == 1 and (jumps[first] == jumps[end - 1]).all():
+        # Each task's rows follow one another on both sides, and so are one long span.
+        each = np.arange(len(tasks))
+        spans = table(spans[0, 0], spans[0, 1], (end - first) * width, 0)
+        tasks = table(first, first + 1, each, each + 1)
+    tables = {"from_rows": from_rows, "to_rows": to_rows, "column_spans": spans, "tasks": tasks}
     return ReorderPlan("reorder_copy", (source.dtype, result.dtype), tables)
 
 

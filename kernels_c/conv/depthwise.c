@@ -8,12 +8,10 @@
  * widened source value does not count. */
 INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *const *data,
                     const conv_panel *panel, int64_t tap, const char *weights) {
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
+    FOR_VECTORS(v, vectors) {
         const word_vector weight = load_words(weights + v * VEC_BYTES);
         const int64_t at = tap + panel->src[v];
-        UNROLL
-        for (int r = 0; r < rows; r++) {
+        FOR_ROWS(r, rows) {
             const vi value = load_widened(DNNB_SOURCE, data[r] + at, lanes);
             t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, weight);
         }
@@ -40,8 +38,7 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
 
     for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows) {
         const char *data[MAX_ROWS];
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             data[r] = src + args->src_pixels[pixel + r];
         for (const conv_panel *panel = s->first_panel; panel < s->end_panel; panel++) {
             const char *weights = args->weights + panel->weights;

@@ -52,8 +52,7 @@ INLINE void run_strip(int rows, int vectors, pass *p, const conv_strip *strip) {
     for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows) {
         char *sums = p->sums + (pixel - p->first_pixel) * row_bytes;
         const char *data[MAX_ROWS];
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             data[r] = p->src + args->src_pixels[pixel + r];
         tile t;
         if (p->chunk == 0)

@@ -61,13 +61,11 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
     for (; tiles > 0; tiles--) {
         tile t;
         tile_clear(&t, rows, vectors);
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             __builtin_prefetch(p->result + r * p->row_bytes, 1);
         for (const gradient_range *range = p->first_range; range < p->end_range; range++) {
             const char *gradients = p->diff_dst + range->first * step_bytes, *data[MAX_ROWS];
-            UNROLL
-            for (int r = 0; r < rows; r++)
+            FOR_ROWS(r, rows)
                 data[r] = p->src + r * WORD_BYTES;
             int64_t at = range->first * BAND_BYTES;
             const int64_t end = at + range->count * BAND_BYTES;

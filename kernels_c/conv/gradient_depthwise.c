@@ -28,8 +28,7 @@ INLINE void sum_taps(int taps, int vectors, dnnb_type src_type, dnnb_type diff_d
     const int64_t src_gap = src[vectors - 1].from - src->from;
     const int64_t diff_dst_gap = diff_dst[vectors - 1].from - diff_dst->from;
     const char *gradients = args->diff_dst + diff_dst->from, *data[MOST_TAPS];
-    UNROLL
-    for (int r = 0; r < taps; r++)
+    FOR_ROWS(r, taps)
         data[r] = args->src + src->from + s->runs[r].src;
 
     /* The row after the taps sums the bias. */
@@ -37,21 +36,17 @@ INLINE void sum_taps(int taps, int vectors, dnnb_type src_type, dnnb_type diff_d
     tile_clear(&t, taps + 1, vectors);
     const int64_t end = s->strip->first_pixel + s->strip->tiles;
     for (int64_t pixel = s->strip->first_pixel; pixel < end; pixel++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++) {
+        FOR_VECTORS(v, vectors) {
             const int64_t at = args->src_pixels[pixel] + v * src_gap;
             const vf gradient = vf_load_as(
                 diff_dst_type, gradients + args->diff_dst_pixels[pixel] + v * diff_dst_gap, lanes);
-            UNROLL
-            for (int r = 0; r < taps; r++)
+            FOR_ROWS(r, taps)
                 t.at[r][v] = vf_fma(vf_load_as(src_type, data[r] + at, lanes), gradient, t.at[r][v]);
             t.at[taps][v] += gradient;
         }
     }
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
-        UNROLL
-        for (int r = 0; r < taps; r++)
+    FOR_VECTORS(v, vectors) {
+        FOR_ROWS(r, taps)
             add_lanes(s->weights + s->runs[r].first_step * args->panel_width + src[v].to,
                       t.at[r][v], lanes);
         if (s->bias)

@@ -88,8 +88,7 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
     const int64_t step_bytes = vectors * VEC_BYTES, end = p->channels * WORD_BYTES;
     for (; tiles > 0; tiles--) {
         const char *data[MAX_ROWS], *weights = p->weights, *ahead = p->ahead;
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             data[r] = p->points + r * p->patch_stride;
         tile t;
         tile_clear(&t, rows, vectors);

@@ -5,7 +5,6 @@
 #include <immintrin.h>
 
 #define VEC_BYTES 32
-#define VEC_REGISTERS 16
 
 #include "simd/types.h"
 
@@ -112,5 +111,7 @@ INLINE vi vi_zip_high(vi a, vi b) {
 }
 
 INLINE uint32_t vi_mask_bits(vi mask) { return (uint32_t)_mm256_movemask_ps((vf)mask); }
+
+#include "simd/x86_in_place.h"
 
 #endif

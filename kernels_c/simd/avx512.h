@@ -6,7 +6,6 @@
 #include <immintrin.h>
 
 #define VEC_BYTES 64
-#define VEC_REGISTERS 32
 
 #include "simd/types.h"
 
@@ -98,5 +97,7 @@ INLINE vi vi_zip_high(vi a, vi b) {
 }
 
 INLINE uint32_t vi_mask_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
+
+#include "simd/x86_in_place.h"
 
 #endif

@@ -5,7 +5,6 @@
 #include <arm_neon.h>
 
 #define VEC_BYTES 16
-#define VEC_REGISTERS 32
 
 #include "simd/types.h"
 

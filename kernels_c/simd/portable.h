@@ -6,7 +6,6 @@
 #ifndef VEC_BYTES
 #define VEC_BYTES 16
 #endif
-#define VEC_REGISTERS 16
 
 #include "simd/types.h"
 

@@ -10,6 +10,11 @@
 
 #include DNNB_SIMD_HEADER
 
+#ifndef SIMD_HAS_IN_PLACE
+INLINE vf vf_fma_in_place(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
+INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) { return vi_dot_s16(sum, a, b); }
+#endif
+
 INLINE vi vi_splat(int32_t value) { return (vi){0} + value; }
 
 /* Subtracting zero keeps the sign of -0, so the compiler drops the operation. */

@@ -5,7 +5,6 @@
 #include <immintrin.h>
 
 #define VEC_BYTES 16
-#define VEC_REGISTERS 16
 
 #include "simd/types.h"
 
@@ -71,5 +70,7 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
 INLINE vi vi_zip_low(vi a, vi b) { return (vi)_mm_unpacklo_epi32((__m128i)a, (__m128i)b); }
 INLINE vi vi_zip_high(vi a, vi b) { return (vi)_mm_unpackhi_epi32((__m128i)a, (__m128i)b); }
 INLINE uint32_t vi_mask_bits(vi mask) { return (uint32_t)_mm_movemask_ps((vf)mask); }
+
+#include "simd/x86_in_place.h"
 
 #endif

@@ -27,21 +27,15 @@ INLINE word_vector broadcast_word(const void *from) { return vi_broadcast(from);
 
 INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector weights) {
 #if defined(DNNB_ARITHMETIC_F32)
-    sum = vf_fma(data, weights, sum);
+    sum = vf_fma_in_place(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_BF16)
     sum = vf_dot_bf16(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_S16)
-    sum = vi_dot_s16(sum, data, weights);
+    sum = vi_dot_s16_in_place(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_DOT8)
     sum = vi_dot_8(sum, data, weights);
 #endif
-#if defined(__x86_64__) && !defined(DNNB_EMULATED)
-    /* Both factors stay in registers past this point, so the result cannot take either's place
-     * and the sums do not wander. */
-    __asm__ volatile("" : "+v"(sum) : "v"(data), "v"(weights));
-#else
     PIN(sum);
-#endif
     return sum;
 }
 

@@ -8,16 +8,23 @@
 /* Six rows keep their addresses in x86's general registers. */
 enum { MAX_ROWS = 6, MAX_VECTORS = 4 };
 
+/* Loops over part of a tile. Their own bounds are constants, so that they are unrolled before they
+ * are inlined; clang otherwise leaves some tiles in memory. */
+#define FOR_ROWS(r, rows) UNROLL for (int r = 0; r < MAX_ROWS; r++) if (r < (rows))
+#define FOR_VECTORS(v, vectors) UNROLL for (int v = 0; v < MAX_VECTORS; v++) if (v < (vectors))
+
 typedef struct {
     accumulator at[MAX_ROWS][MAX_VECTORS];
 } tile;
 
-/* Applies X(rows, vectors) to each size of tile that leaves registers for its operands. */
+/* Applies X(rows, vectors) to each size of tile that the planner may choose. */
 // clang-format off
 #define ROWS_TO_4(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors)
 #define ROWS_TO_6(X, vectors) ROWS_TO_4(X, vectors) X(5, vectors) X(6, vectors)
-#if VEC_REGISTERS == 32
+#if DNNB_SIX_ROW_VECTORS == 4
 #define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2) ROWS_TO_6(X, 3) ROWS_TO_6(X, 4)
+#elif DNNB_SIX_ROW_VECTORS == 3
+#define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2) ROWS_TO_6(X, 3)
 #elif defined(DNNB_THREE_VECTOR_TILES)
 #define EACH_TILE(X) ROWS_TO_6(X, 1) ROWS_TO_6(X, 2) ROWS_TO_4(X, 3)
 #else
@@ -26,29 +33,23 @@ typedef struct {
 // clang-format on
 
 INLINE void tile_clear(tile *t, int rows, int vectors) {
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++)
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
             t->at[r][v] = (accumulator){0};
     }
 }
 
 /* A row_bytes of 0 starts every row from the same values. */
 INLINE void tile_load(tile *t, int rows, int vectors, const char *from, int64_t row_bytes) {
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            memcpy(&t->at[r][v], from + r * row_bytes + v * VEC_BYTES, VEC_BYTES);
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors) 
+            t->at[r][v] = (accumulator)vi_load(from + r * row_bytes + v * VEC_BYTES);
     }
 }
 
 INLINE void tile_store(const tile *t, int rows, int vectors, char *to, int64_t row_bytes) {
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++)
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
             vi_store(to + r * row_bytes + v * VEC_BYTES, (vi)t->at[r][v]);
     }
 }
@@ -57,14 +58,17 @@ INLINE void tile_store(const tile *t, int rows, int vectors, char *to, int64_t r
 INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
                       const char *weights) {
     word_vector loaded[MAX_VECTORS];
-    UNROLL
-    for (int v = 0; v < vectors; v++)
+    FOR_VECTORS(v, vectors) 
         loaded[v] = load_words(weights + v * VEC_BYTES);
-    UNROLL
-    for (int r = 0; r < rows; r++) {
+    FOR_ROWS(r, rows) {
         const word_vector word = broadcast_word(data[r] + at);
-        UNROLL
-        for (int v = 0; v < vectors; v++)
+#if defined(DNNB_ARITHMETIC_S16) && defined(SIMD_HAS_DOT_S16_TWICE)
+        if (vectors == 2) {
+            vi_dot_s16_twice(&t->at[r][0], &t->at[r][1], word, loaded);
+            continue;
+        }
+#endif
+        FOR_VECTORS(v, vectors)
             t->at[r][v] = multiply_add(t->at[r][v], word, loaded[v]);
     }
 }
@@ -78,10 +82,8 @@ typedef struct {
 
 #if ACCUMULATES_FLOATS
 INLINE void tile_add_to(const tile *t, int rows, int vectors, char *to, int64_t row_bytes) {
-    UNROLL
-    for (int r = 0; r < rows; r++) {
-        UNROLL
-        for (int v = 0; v < vectors; v++) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors) {
             char *at = to + r * row_bytes + v * VEC_BYTES;
             vf_store(at, vf_load(at) + t->at[r][v]);
         }
@@ -92,52 +94,41 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
                         tile_target to) {
     if (folded->sums) {
         const vf scale = vf_splat(folded->sum_scale);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            UNROLL
-            for (int v = 0; v < vectors; v++)
+        FOR_ROWS(r, rows) {
+            FOR_VECTORS(v, vectors)
                 t->at[r][v] =
                     vf_fma(vf_load(to.base + to.pixels[r] + to.vectors[v]), scale, t->at[r][v]);
         }
     }
     if (folded->clamps) {
         const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            UNROLL
-            for (int v = 0; v < vectors; v++)
+        FOR_ROWS(r, rows) {
+            FOR_VECTORS(v, vectors)
                 t->at[r][v] = vf_clamp(t->at[r][v], low, high);
         }
     }
     char *columns[MAX_VECTORS];
-    UNROLL
-    for (int v = 0; v < vectors; v++)
+    FOR_VECTORS(v, vectors)
         columns[v] = to.base + to.vectors[v];
-    UNROLL
-    for (int r = 0; r < rows; r++) {
+    FOR_ROWS(r, rows) {
         const int64_t pixel = to.pixels[r];
-        UNROLL
-        for (int v = 0; v < vectors; v++)
+        FOR_VECTORS(v, vectors)
             vf_store(columns[v] + pixel, t->at[r][v]);
     }
 }
 #else
 INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
                         tile_target to) {
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
+    FOR_VECTORS(v, vectors) {
         const vf scale = vf_load(folded->scale + to.channel + v * LANES);
         const vf shift = vf_load(folded->shift + to.channel + v * LANES);
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             t->at[r][v] = (vi)vf_fma(vf_from_int(t->at[r][v]), scale, shift);
     }
     if (folded->sums) {
         const vf scale = vf_splat(folded->sum_scale);
-        UNROLL
-        for (int r = 0; r < rows; r++) {
-            UNROLL
-            for (int v = 0; v < vectors; v++) {
+        FOR_ROWS(r, rows) {
+            FOR_VECTORS(v, vectors) {
                 const vi stored = vi_load_u8(to.base + to.pixels[r] + to.vectors[v]);
                 const vf old = vf_from_int((stored ^ folded->old_flip) - folded->old_zero);
                 t->at[r][v] = (vi)vf_fma(old, scale, (vf)t->at[r][v]);
@@ -145,11 +136,9 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
         }
     }
     const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
+    FOR_VECTORS(v, vectors) {
         char *column = to.base + to.vectors[v];
-        UNROLL
-        for (int r = 0; r < rows; r++)
+        FOR_ROWS(r, rows)
             vi_store_8(column + to.pixels[r], vi_round(vf_clamp((vf)t->at[r][v], low, high)));
     }
 }

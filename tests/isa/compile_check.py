@@ -6,7 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from dnnbench.backends.native.units import all_units
+from dnnbench.backends.native.units import all_units, depthwise
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import BASE_FLAGS
@@ -40,8 +40,8 @@ def _check(job):
     where = f"{command[0]} {unit.source} {' '.join(unit.all_flags)}"
     if done.returncode:
         return [f"{where}\n{done.stderr}"]
-    # What plain C becomes is the compiler's choice.
-    is_tuned = unit.isa and unit.isa.name != "portable"
+    # What plain C becomes is the compiler's choice, and SSE4.1 converts f16 in plain C.
+    is_tuned = unit.isa and unit.isa.name != "portable" and unit != depthwise(ISAS["sse41"], "f16")
     return [f"{where}: {each}" for each in spills.complaints(done.stdout)] if is_tuned else []
 
 

@@ -29,7 +29,7 @@ static uint32_t random_bits(void) {
 /* Halves, so that ties occur, and small enough that a fused multiply-add changes nothing. */
 static float random_half(int limit) { return (float)((int)(random_bits() % (2U * limit)) - limit) / 2; }
 
-static uint32_t random_word(int op, dnnb_type type) {
+static uint32_t random_word(int op, dnnb_type type, bool is_factor) {
     static const float edges[] = {INFINITY, -INFINITY, 65504, 65520, 6e-8F, 3e-8F, 1e-40F, 3e9F, -3e9F};
     static const uint32_t extremes[] = {0x80008000, 0x7fff7fff, 0x80808080, 0xffffffff};
     const bool takes_edges = op == MAX || op == MIN || op == SQRT || op == STORE_SATURATED;
@@ -43,7 +43,7 @@ static uint32_t random_word(int op, dnnb_type type) {
     uint32_t word;
     memcpy(&word, &value, sizeof word);
     if (op == DOT_BF16)
-        return word | (random_bits() % 2 ? 0x4000 : 0xc040);
+        return is_factor ? word | (random_bits() % 2 ? 0x4000 : 0xc040) : word;
     if (takes_edges || (op >= FMA && op <= SUM))
         return word;
     return random_bits() % 4 ? random_bits() : extremes[random_bits() % 4];
@@ -69,7 +69,7 @@ static bool agrees(int op, dnnb_type type, int lanes, char *const ends[3]) {
     for (int trial = 0; trial < TRIALS; trial++) {
         uint32_t words[3 * WORDS];
         for (int i = 0; i < 3 * WORDS; i++)
-            words[i] = random_word(op, type);
+            words[i] = random_word(op, type, i < 2 * WORDS);
         const char *in = memcpy(ends[0] - in_bytes, words, (size_t)in_bytes);
         for (int side = 1; side <= 2; side++) {
             char *out = ends[side] - out_bytes;

@@ -6,7 +6,7 @@
 static void run_floats(int op, const vf a, const vf b, const vf c, char *out) {
     switch (op) {
     case FMA:
-        vf_store(out, vf_fma(a, b, c));
+        vf_store(out, vf_fma(a, b, c) + vf_fma_in_place(c, a, b));
         break;
     case MAX:
         vf_store(out, vf_max(vf_splat(-1.5F), a));
@@ -52,7 +52,7 @@ static void run_integers(int op, const vi a, const vi b, const vi c, char *out) 
     vi square[LANES];
     switch (op) {
     case DOT_S16:
-        vi_store(out, vi_dot_s16(c, a, b));
+        vi_store(out, vi_dot_s16_in_place(vi_dot_s16(c, a, b), a, b));
         break;
     case DOT_8:
         vi_store(out, dot_8(c, a, b));

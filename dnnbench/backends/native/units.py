@@ -1,7 +1,7 @@
 """Every library that the native backend builds."""
 
 from dnnbench.core.isa import Isa
-from dnnbench.primitives.conv.panels import has_three_vector_tiles
+from dnnbench.primitives.conv.panels import has_three_vector_tiles, six_row_vectors
 from dnnbench.toolchain.tree import Unit
 
 
@@ -11,6 +11,10 @@ def c_type(dtype: str) -> str:
 
 def _arithmetic(name: str) -> str:
     return f"-DDNNB_ARITHMETIC_{name.upper()}"
+
+
+def _tiles(isa: Isa, arithmetic: str) -> tuple[str, ...]:
+    return _arithmetic(arithmetic), f"-DDNNB_SIX_ROW_VECTORS={six_row_vectors(isa, arithmetic)}"
 
 
 def probe(isa: Isa, arithmetic: str) -> Unit:
@@ -27,15 +31,15 @@ def epilogue(isa: Isa) -> Unit:
 
 def gemm(isa: Isa, arithmetic: str) -> Unit:
     wide = ("-DDNNB_THREE_VECTOR_TILES",) if has_three_vector_tiles(isa, arithmetic) else ()
-    return Unit("conv/gemm.c", isa, (_arithmetic(arithmetic), *wide))
+    return Unit("conv/gemm.c", isa, (*_tiles(isa, arithmetic), *wide))
 
 
 def winograd(isa: Isa) -> Unit:
-    return Unit("conv/winograd.c", isa, (_arithmetic("f32"),))
+    return Unit("conv/winograd.c", isa, _tiles(isa, "f32"))
 
 
 def gradient(isa: Isa) -> Unit:
-    return Unit("conv/gradient.c", isa, (_arithmetic("f32"),))
+    return Unit("conv/gradient.c", isa, _tiles(isa, "f32"))
 
 
 def gradient_depthwise(isa: Isa) -> Unit:

@@ -30,13 +30,20 @@ class Tile:
 
 
 def has_three_vector_tiles(isa: Isa, arithmetic: str) -> bool:
-    """4x3 fills all 16 registers, so a multiply-add must need none for its product."""
-    is_fused = "fma" in isa.needs if arithmetic == "f32" else isa.dot8 is not None
-    return isa.registers == 16 and is_fused and arithmetic != "bits"
+    """4x3 fills all 16 registers, so it takes a fused multiply-add that stays in place."""
+    return isa.registers == 16 and "fma" in isa.needs and arithmetic == "f32"
 
 
-def six_row_tile(isa: Isa, channels: int) -> Tile:
-    vectors, widest = ceil_div(channels, isa.lanes), MOST_VECTORS if isa.registers == 32 else 2
+def six_row_vectors(isa: Isa, arithmetic: str) -> int:
+    """The widest tile of six rows that leaves registers for its operands."""
+    if isa.registers == 16:
+        return 2
+    shuffles_operands = arithmetic == "s16" and "asimd" in isa.needs
+    return 3 if shuffles_operands else MOST_VECTORS
+
+
+def six_row_tile(isa: Isa, channels: int, arithmetic: str = "f32") -> Tile:
+    vectors, widest = ceil_div(channels, isa.lanes), six_row_vectors(isa, arithmetic)
     return Tile(6, ceil_div(vectors, ceil_div(vectors, widest)), isa.lanes)
 
 
@@ -44,7 +51,7 @@ def choose_tile(isa: Isa, arithmetic: str, channels: int) -> Tile:
     """Avoids a panel of one vector, whose loads outnumber its multiplies, among few others."""
     if has_three_vector_tiles(isa, arithmetic) and ceil_div(channels, isa.lanes) in (3, 5, 9):
         return Tile(4, 3, isa.lanes)
-    return six_row_tile(isa, channels)
+    return six_row_tile(isa, channels, arithmetic)
 
 
 @dataclass(frozen=True)

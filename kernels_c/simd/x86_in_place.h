@@ -1,0 +1,48 @@
+/* The multiply-adds of x86 tiles that have no instruction of their own, or several forms of one.
+ *
+ * From intrinsics, compilers move the result to whichever register is free. With twelve sums in
+ * sixteen registers, putting them back at the end of the loop spills. These keep each sum where it
+ * is. Under emulation the intrinsics stand in. */
+#ifndef DNNB_SIMD_X86_IN_PLACE_H
+#define DNNB_SIMD_X86_IN_PLACE_H
+
+#ifndef DNNB_EMULATED
+#define SIMD_HAS_IN_PLACE
+
+INLINE vf vf_fma_in_place(vf sum, vf a, vf b) {
+#if VEC_BYTES == 16
+    __asm__("mulps %2, %1\n\taddps %1, %0" : "+x"(sum), "+&x"(a) : "x"(b));
+#else
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#endif
+    return sum;
+}
+
+INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) {
+#if VEC_BYTES == 16
+    __asm__("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sum), "+&x"(a) : "x"(b));
+#elif defined(SIMD_HAS_DOT_8)
+    sum = vi_dot_s16(sum, a, b);
+#else
+    vi product;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(product)
+            : "v"(a), "v"(b));
+#endif
+    return sum;
+}
+
+#if VEC_BYTES == 32 && !defined(SIMD_HAS_DOT_8)
+#define SIMD_HAS_DOT_S16_TWICE
+/* One word against two vectors of weights. Zen spreads two multiplications followed by two
+ * additions over its pipes better than when they take turns. */
+INLINE void vi_dot_s16_twice(vi *first, vi *second, vi a, const vi *b) {
+    vi product;
+    __asm__("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+            : "+x"(*first), "+x"(*second), "=&x"(product), "+&x"(a)
+            : "x"(b[0]), "x"(b[1]));
+}
+#endif
+#endif
+
+#endif

@@ -1,0 +1,105 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from dnnbench.backends import parse_backends
+from dnnbench.core.errors import SetupError
+from dnnbench.core.settings import FILLS, Settings
+from dnnbench.primitives import find_driver
+from dnnbench.runner.messages import Configure, Job
+from dnnbench.runner.pool import Pool, Ticket
+from dnnbench.sets.batch import BatchSource
+from dnnbench.sets.overrides import Overrides
+from dnnbench.toolchain.machine import detect_machine
+
+COMMAND = (sys.executable, "-m", "dnnbench")
+# Another library than the `onednn` extra's, which exists only for x86-64.
+ONEDNN = os.environ.get("DNNBENCH_TEST_ONEDNN", "onednn")
+needs_onednn = pytest.mark.skipif(
+    ONEDNN == "onednn" and os.uname().machine != "x86_64",
+    reason="set DNNBENCH_TEST_ONEDNN=onednn:/path/to/libdnnl.so",
+)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def statuses(self):
+        return [record["status"] for record in self.records]
+
+
+def dnnbench(*arguments, env=None, cwd=None, stdin=None):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+    assert "Traceback" not in done.stderr
+    return Finished(done.returncode, done.stdout, done.stderr)
+
+
+def jsonl(*arguments, **keywords):
+    return dnnbench(*arguments, "--format=jsonl", **keywords)
+
+
+def entries(source):
+    source.survey()
+    return [entry for family in source.families() for entry in family.entries()]
+
+
+def parse(driver, words, overrides=None):
+    words = words.split() if isinstance(words, str) else words
+    return entries(BatchSource(find_driver(driver), words, overrides or Overrides()))
+
+
+def problem(text, driver="conv"):
+    (entry,) = parse(driver, text)
+    return entry.problem
+
+
+class Checker:
+    def __init__(self):
+        self._pools = {}
+
+    def outcomes(self, driver, text, threads=2, backend="native", fills=FILLS, mode="C"):
+        if (backend, threads) not in self._pools:
+            (target,) = detect_machine().targets((), [threads])
+            configure = Configure(parse_backends(backend), target, is_timed=False)
+            self._pools[backend, threads] = Pool(configure, 1, 1 << 40, None)
+        tickets = []
+        for entry in parse(driver, text):
+            entry.problem.validate()
+            tickets.append(Ticket(Job(0, entry, Settings(mode, fills), (0,), ("",))))
+        try:
+            done = list(self._pools[backend, threads].run(tickets))
+        except SetupError:
+            self._pools.pop((backend, threads)).close()
+            raise
+        return [(str(ticket.job.entry.problem), ticket.outcomes[0]) for ticket in done]
+
+    def passes(self, driver, text, **keywords):
+        """Asserts that every problem passes, and returns the kernels that ran."""
+        outcomes = self.outcomes(driver, text, **keywords)
+        assert outcomes
+        assert [(text, each.reason) for text, each in outcomes if each.status != "PASSED"] == []
+        return [each.impl for _, each in outcomes]
+
+    def close(self):
+        for pool in self._pools.values():
+            pool.close()

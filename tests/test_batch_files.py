@@ -1,0 +1,139 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from dnnbench.core.errors import InputError
+from dnnbench.primitives import DRIVERS
+from dnnbench.sets.overrides import Overrides
+from tests.helpers import parse
+
+pytestmark = pytest.mark.filterwarnings("ignore::dnnbench.core.errors.InputWarning")
+SMALL = "ic4ih6oc8oh4kh3ph0"
+
+
+def golden(name):
+    cases = [json.loads(line) for line in (Path(__file__).parent / "data" / name).open()]
+    return [case for case in cases if case["argv"][0].removeprefix("--") in DRIVERS]
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write_files(files):
+        for name, text in files.items():
+            Path(name).parent.mkdir(exist_ok=True, parents=True)
+            Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    return write_files
+
+
+def texts(words, overrides=None):
+    return [str(entry.problem) for entry in parse("conv", words, overrides)]
+
+
+# A batch file's --repeats-per-prb is ignored, and we print all the digits that a number needs.
+OTHERWISE = {"repeats", "scales-number-format"}
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in golden("cli.jsonl") if c["id"] not in OTHERWISE], ids=lambda c: c["id"]
+)
+def test_tokens_expand_as_in_benchdnn(case, write):
+    write(case.get("files", {}))
+    driver = case["argv"][0].removeprefix("--")
+    expected = [parse(driver, line.split(f"--{driver} ")[1])[0] for line in case["short"]]
+    found = parse(driver, case["argv"][1:])
+    assert [(e.problem, e.name, e.count) for e in found] == [(e.problem, e.name, e.count) for e in expected]
+
+
+# What benchdnn refuses but has one plain meaning.
+ACCEPTED = {
+    "option-upper-case", "dt-upper-case", "tag-not-in-enum", "tag-upper-case", "mb-leading-zero",
+    "legacy-mode-CP", "post-op-exponent-plus", "desc-upper-case", "batch-bom",
+    "batch-quoted-value", "batch-sibling-of-found-file", "bnorm-flags-lower-case", "prelu-upper-x",
+    "prelu-one-tag",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("case", golden("rejects.jsonl"), ids=lambda case: case["id"])
+def test_what_benchdnn_refuses_is_refused_or_plain(case, write):
+    write(case.get("files", {}))
+
+    def read():
+        found = parse(case["argv"][0].removeprefix("--"), case["argv"][1:])
+        for entry in found:
+            entry.problem.validate()
+        return found
+
+    if case["id"] in ACCEPTED:
+        assert len(read()) == 1
+    else:
+        with pytest.raises(InputError):
+            read()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff--mb=3\r\nic4ih6oc8kh3\r\n",
+        "# note\r--mb=3\ric4ih6oc8kh3\r",
+        "\t--mb=3\t\n\n\u00a0IC4IH6OC8KH3   # note",
+        "--skip-impl=ref \\\n--mb=3 ic4ih6oc8kh3",
+        "--skip-impl=ref\\\n--mb='3' ic4ih6oc8kh3",
+    ],
+)
+def test_files_as_people_save_them(text, write):
+    write({"a": text})
+    assert texts("--batch=a") == [f"mb3{SMALL}"]
+
+
+def test_other_encodings_are_named(write):
+    write({"a": "ic4ih6oc8kh3".encode("utf-16"), "b": "ic4ih6oc8kh3".encode("utf-16-le")})
+    for name in "ab":
+        with pytest.raises(InputError, match="not UTF-8"):
+            texts(f"--batch={name}")
+
+
+def test_an_error_names_file_line_and_token(write):
+    write({"a": "--batch=b", "b": "ic4ih6oc8kh3\n\n--dri=FWD_D\n"})
+    with pytest.raises(InputError, match=re.escape("b:3: --dri=FWD_D") + ".*did you mean '--dir'"):
+        texts("--batch=a")
+
+
+def test_the_command_line_overrides_a_file(write):
+    write({"a": "--reset --mb=2,4 --dir=FWD_I ic4ih6oc8kh3"})
+    assert texts("--batch=a", Overrides({"mb": "5"})) == [f"--dir=FWD_I mb5{SMALL}"]
+
+
+def test_a_sibling_comes_before_an_earlier_folder(write):
+    write({"s/a": "--batch=b", "s/b": f"mb3{SMALL}", "t/a": "--batch=b", "t/b": f"mb4{SMALL}"})
+    assert texts("--batch=s/a --batch=t/a") == [f"mb3{SMALL}", f"mb4{SMALL}"]
+
+
+def test_match_goes_on_after_a_miss():
+    assert texts(f"--match=BWD --dir=BWD_D,FWD_D,BWD_W {SMALL}") == [
+        f"--dir=BWD_D {SMALL}",
+        f"--dir=BWD_W {SMALL}",
+    ]
+
+
+@pytest.mark.parametrize(("leaf", "levels", "cause"), [(SMALL, 30, "10,000,000"), (SMALL, 40, "32 deep")])
+def test_nested_files_are_bounded(leaf, levels, cause, write):
+    write({f"f{i}": f"--batch=f{i + 1} " * 2 for i in range(levels)} | {f"f{levels}": leaf})
+    with pytest.raises(InputError, match=cause):
+        texts("--batch=f0")
+
+
+def test_a_billion_empty_includes_are_passed_over(write):
+    write({f"f{i}": f"--batch=f{i + 1} " * 2 for i in range(30)} | {"f30": "# nothing"})
+    assert texts(f"--batch=f0 {SMALL}") == [SMALL]
+
+
+def test_a_huge_file_is_refused(write):
+    with Path("a").open("wb") as file:
+        file.truncate(65 << 20)
+    with pytest.raises(InputError, match="64 MiB"):
+        texts("--batch=a")

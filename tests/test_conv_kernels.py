@@ -1,0 +1,114 @@
+"""Our kernels through the normal checker. `make test-isa` does the like for every other ISA."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dnnbench.toolchain.machine import detect_machine
+from tests.generate import BINARY, ELTWISE, MASKS, batch
+from tests.helpers import jsonl
+
+LANES = detect_machine().isas()[-1].lanes
+DIRECTIONS = "--dir=FWD_B,BWD_D,BWD_WB"
+LAYERS = (
+    "mb3ic19ih13oc70kh3ph1 mb2ic300ih9oc130kh1 mb2ic3ih40oc24kh7sh2ph3 g50mb3ic50ih17oc50kh3sh2ph1"
+)
+
+
+def around(*multiples):
+    return st.sampled_from(sorted({max(1, n + d) for n in multiples for d in (-1, 0, 1)}))
+
+
+CHANNELS = around(*(LANES * vectors for vectors in (0, 1, 2, 3, 4, 5, 8)))
+PIXELS = around(1, 4, 6, 8, 12, 48)
+
+
+@pytest.mark.parametrize("options", [DIRECTIONS, "--dt=u8:s8:u8 --attr-scales=wei:per_oc"])
+@settings(max_examples=60)
+@given(ic=CHANNELS, oc=CHANNELS, width=PIXELS, kernel=st.sampled_from([1, 3]), grouped=st.booleans())
+def test_shapes_around_the_edges_of_tiles(checker, options, ic, oc, width, kernel, grouped):
+    channels = f"g{oc}ic{oc}oc{oc}" if grouped else f"ic{ic}oc{oc}"
+    checker.passes("conv", f"{options} mb1{channels}iw{width}kw{kernel}pw{kernel // 2}")
+
+
+@settings(max_examples=40)
+@given(ic=CHANNELS, oc=CHANNELS, height=around(1, 4, 8), width=around(4, 24), pad=st.integers(0, 3))
+def test_winograd_around_the_edges_of_patches(checker, ic, oc, height, width, pad):
+    axes = f"ih{height + 2}iw{width + 2}kh3kw3ph{pad}pw{pad}"
+    impls = checker.passes("conv", f"--alg=wino --dir=FWD_B,BWD_D ic{ic}oc{oc}{axes}")
+    assert all(impl.startswith("wino") for impl in impls)
+
+
+@pytest.mark.parametrize("seed", [11, 12])
+def test_random_problems(checker, seed):
+    checker.passes("conv", batch("conv", 250, seed), threads=3)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+def test_any_number_of_threads(checker, threads):
+    text = (
+        f"{DIRECTIONS} {LAYERS} --dir=FWD_B --dt=s8 {LAYERS} --dt=f32 --alg=wino mb2ic20ih30oc40kh3 "
+        "--alg=direct --attr-post-ops=dw:k3s2p1 mb2ic8ih30oc40kh1"
+    )
+    checker.passes("conv", text, threads=threads, fills=("real",))
+
+
+@pytest.mark.parametrize("limit", ["1", "2"])
+def test_fewer_threads_than_asked_for(limit):
+    arguments = [DIRECTIONS, "--threads=7", "--mode=C", *LAYERS.split()]
+    assert set(jsonl("conv", *arguments, env={"OMP_THREAD_LIMIT": limit}).statuses) == {"PASSED"}
+
+
+def test_results_do_not_depend_on_which_thread_took_a_task(checker):
+    checker.passes("conv", f"{DIRECTIONS} {LAYERS}", threads=7, mode="B")
+
+
+def test_reductions_longer_than_a_chunk(checker):
+    deep = "mb1ic9000ih3oc40kh1 mb1ic1100ih4oc33kh3ph1"
+    checker.passes("conv", f"--dt=f32,s8:s8:s32 --attr-post-ops=,sum+tanh --stag=axb,aBx16b {deep}")
+
+
+def test_every_post_op_over_a_wide_range(checker):
+    binary = [f"{op}:f32:{mask}" for op in BINARY for mask in MASKS[:4]]
+    scaled = [f"linear:{scale}+{op}" for op in ELTWISE for scale in (1e-4, 1, 20)]
+    checker.passes("conv", f"--attr-post-ops={','.join(binary + scaled)} mb2ic3ih12oc21kh3")
+
+
+@pytest.mark.parametrize("tag", ["axb", "aBx8b", "aBx16b"])
+def test_common_layouts_need_no_reorder(checker, tag):
+    impls = checker.passes("conv", f"{DIRECTIONS} --stag={tag} --dtag={tag} {LAYERS}")
+    assert not any("reorder" in impl for impl in impls)
+
+
+def test_a_forced_reorder_shows_in_impl(checker):
+    (impl,) = checker.passes("conv", "--stag=abx --dtag=abx ic20ih9oc20kh3")
+    assert impl.endswith("+reorder")
+
+
+def test_strides_with_gaps(checker):
+    strides = "700x64x9x1:70x10x3x1:900x1x140x20,800x1x88x11::600x40x8x1"
+    checker.passes("conv", f"{DIRECTIONS} --strides={strides} ic6ih7oc13kh3")
+
+
+def test_an_empty_minibatch(checker):
+    checker.passes("conv", f"{DIRECTIONS} mb0ic4ih6oc8kh3")
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel"),
+    [("mb1ic64ih56oc64kh3ph1", "wino"), ("mb1ic3ih56oc8kh3ph1", "first"), ("ic64ih9oc64kh1", "conv1x1")],
+)
+def test_auto_takes_winograd_where_it_pays(checker, shape, kernel):
+    (impl,) = checker.passes("conv", f"--alg=auto {shape}", fills=("real",))
+    assert impl.split(":")[0] == kernel
+
+
+@pytest.mark.parametrize("name", ["smoke", "regressions"])
+def test_built_in_sets_pass_every_fill(name):
+    done = jsonl("run", name, "--mode=C", "--fill=exact,real,hard")
+    assert set(done.statuses) == {"PASSED"}
+
+
+def test_the_networks_pass():
+    done = jsonl("run", "resnet50", "mobilenet_v2", "--mode=C", "--fill=real")
+    assert done.statuses == ["PASSED"] * 53
