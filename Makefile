@@ -51,7 +51,7 @@ $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.[onednn,dev]'
+	$(BIN)/pip install -q -e '.[onednn,openvino,dev]'
 	touch $@ $(VENV)/.run
 
 clean:

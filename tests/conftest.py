@@ -8,7 +8,11 @@ from dnnbench.core.paths import KERNELS
 pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

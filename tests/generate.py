@@ -27,7 +27,9 @@ class Generator(random.Random):
         p = self.pick(0, span // 2, span // 2, span + 1)
         i = max(self.randint(1, largest), span - 2 * p)
         o = (i - span + 2 * p) // s + 1 + self.pick(0, 0, 0, 1)
-        return "".join(f"{key}{letter}{n}" for key, n in zip("iokspd", (i, o, k, s, p, d), strict=True))
+        return "".join(
+            f"{key}{letter}{n}" for key, n in zip("iokspd", (i, o, k, s, p, d), strict=True)
+        )
 
     def conv_shape(self, rank=None, kernel=None):
         rank = rank or self.pick(1, 2, 2, 3)
@@ -101,6 +103,18 @@ class Generator(random.Random):
     def conv(self):
         makers = (self.float_conv, self.integer_conv, self.fused_conv)
         return self.choices(makers, (10, 6, 1))[0]()
+
+    def binconv(self):
+        dtype, shape = self.pick("f32", "f32", "s32", "s8", "u8", "bin"), self.conv_shape()
+        chain = [op for op in self.chain().split("+") if op and not op.startswith("sum")]
+        ending = "" if dtype == "bin" else self.pick("", "", "sum", "dw:k3s2p1")
+        if ending.startswith("dw"):
+            dtype, shape = self.pick("f32", "s8"), self.conv_shape(rank=2)
+        return (
+            f"--pad-value={self.pick(0, 1, -1)} --dt={dtype} "
+            f"--dtag={'any' if dtype == 'bin' else self.choice(TAGS)} "
+            f"--attr-post-ops={'+'.join([*chain, ending]).strip('+')} {shape}"
+        )
 
 
 def batch(kind, count, seed):

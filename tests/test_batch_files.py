@@ -46,7 +46,9 @@ def test_tokens_expand_as_in_benchdnn(case, write):
     driver = case["argv"][0].removeprefix("--")
     expected = [parse(driver, line.split(f"--{driver} ")[1])[0] for line in case["short"]]
     found = parse(driver, case["argv"][1:])
-    assert [(e.problem, e.name, e.count) for e in found] == [(e.problem, e.name, e.count) for e in expected]
+    assert [(e.problem, e.name, e.count) for e in found] == [
+        (e.problem, e.name, e.count) for e in expected
+    ]
 
 
 # What benchdnn refuses but has one plain meaning.
@@ -120,7 +122,9 @@ def test_match_goes_on_after_a_miss():
     ]
 
 
-@pytest.mark.parametrize(("leaf", "levels", "cause"), [(SMALL, 30, "10,000,000"), (SMALL, 40, "32 deep")])
+@pytest.mark.parametrize(
+    ("leaf", "levels", "cause"), [(SMALL, 30, "10,000,000"), (SMALL, 40, "32 deep")]
+)
 def test_nested_files_are_bounded(leaf, levels, cause, write):
     write({f"f{i}": f"--batch=f{i + 1} " * 2 for i in range(levels)} | {f"f{levels}": leaf})
     with pytest.raises(InputError, match=cause):

@@ -23,7 +23,7 @@ DATA = Path(__file__).parent / "data"
 
 
 def test_a_timed_record_is_consistent():
-    (record,) = jsonl("conv", f'mb1ic16ih8oc16kh3ph1n"layer*3"', BRIEF).records
+    (record,) = jsonl("conv", 'mb1ic16ih8oc16kh3ph1n"layer*3"', BRIEF).records
     assert list(record) == list(FIELDS)
     assert (record["name"], record["count"], record["status"]) == ("layer", 3, "PASSED")
     assert record["problem"] == "mb1ic16ih8oc16oh8kh3ph1"
@@ -96,7 +96,9 @@ def test_a_problem_too_large_for_memory_is_skipped():
 def test_sweeps_over_isas_and_threads():
     isas = [isa.name for isa in detect_machine().isas()]
     done = jsonl("conv", SMALL, "--isa=all", "--threads=1,2", "--mode=L")
-    assert [(r["isa"], r["threads"]) for r in done.records] == [(i, t) for i in isas for t in (1, 2)]
+    assert [(r["isa"], r["threads"]) for r in done.records] == [
+        (i, t) for i in isas for t in (1, 2)
+    ]
 
 
 def test_an_emulated_run_reports_no_time():
@@ -140,7 +142,9 @@ def test_a_terminal_gets_colour_and_a_progress_bar():
 
 def test_files_hold_the_same_results_with_names_as_text(tmp_path):
     name = "=1+1|<b>\x1b[2J"
-    outputs = [word for suffix in ("jsonl", "csv", "md") for word in ("-o", tmp_path / f"r.{suffix}")]
+    outputs = [
+        word for suffix in ("jsonl", "csv", "md") for word in ("-o", tmp_path / f"r.{suffix}")
+    ]
     done = dnnbench("conv", f"{SMALL}n{name}", "--mode=C", *outputs)
     record = json.loads((tmp_path / "r.jsonl").read_text())
     (row,) = csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text()))
@@ -188,12 +192,22 @@ def is_running(pid):
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupt_keeps_results_and_leaves_no_worker(tmp_path, stop, code):
     path = tmp_path / "r.jsonl"
-    (tmp_path / "batch").write_text(f"--mode=C {SMALL} {SMALL} --mode=P --max-ms-per-prb=60000 {SMALL}")
+    (tmp_path / "batch").write_text(
+        f"--mode=C {SMALL} {SMALL} --mode=P --max-ms-per-prb=60000 {SMALL}"
+    )
     command = [*COMMAND, "conv", "--batch", tmp_path / "batch", "-o", path, "--format=jsonl"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() and process.stdout.readline()
-        statuses = (each.read_text() for each in Path("/proc").glob("[0-9]*/stat") if is_running(each.parent.name))
-        workers = [text.split()[0] for text in statuses if text.rsplit(") ", 1)[1].split()[1] == str(process.pid)]
+        statuses = (
+            each.read_text()
+            for each in Path("/proc").glob("[0-9]*/stat")
+            if is_running(each.parent.name)
+        )
+        workers = [
+            text.split()[0]
+            for text in statuses
+            if text.rsplit(") ", 1)[1].split()[1] == str(process.pid)
+        ]
         process.send_signal(stop)
         assert process.wait() == code
     assert [json.loads(line)["index"] for line in path.read_text().splitlines()] == [0, 1]

@@ -25,7 +25,9 @@ PIXELS = around(1, 4, 6, 8, 12, 48)
 
 @pytest.mark.parametrize("options", [DIRECTIONS, "--dt=u8:s8:u8 --attr-scales=wei:per_oc"])
 @settings(max_examples=60)
-@given(ic=CHANNELS, oc=CHANNELS, width=PIXELS, kernel=st.sampled_from([1, 3]), grouped=st.booleans())
+@given(
+    ic=CHANNELS, oc=CHANNELS, width=PIXELS, kernel=st.sampled_from([1, 3]), grouped=st.booleans()
+)
 def test_shapes_around_the_edges_of_tiles(checker, options, ic, oc, width, kernel, grouped):
     channels = f"g{oc}ic{oc}oc{oc}" if grouped else f"ic{ic}oc{oc}"
     checker.passes("conv", f"{options} mb1{channels}iw{width}kw{kernel}pw{kernel // 2}")
@@ -96,7 +98,11 @@ def test_an_empty_minibatch(checker):
 
 @pytest.mark.parametrize(
     ("shape", "kernel"),
-    [("mb1ic64ih56oc64kh3ph1", "wino"), ("mb1ic3ih56oc8kh3ph1", "first"), ("ic64ih9oc64kh1", "conv1x1")],
+    [
+        ("mb1ic64ih56oc64kh3ph1", "wino"),
+        ("mb1ic3ih56oc8kh3ph1", "first"),
+        ("ic64ih9oc64kh1", "conv1x1"),
+    ],
 )
 def test_auto_takes_winograd_where_it_pays(checker, shape, kernel):
     (impl,) = checker.passes("conv", f"--alg=auto {shape}", fills=("real",))

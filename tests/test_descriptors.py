@@ -16,7 +16,14 @@ from tests.helpers import parse, problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::dnnbench.core.errors.InputWarning")
 GOLDEN = [json.loads(line) for line in (Path(__file__).parent / "data/conv_desc.jsonl").open()]
-FIELDS = {"i": "input", "o": "output", "k": "kernel", "s": "stride", "p": "padding", "d": "dilation"}
+FIELDS = {
+    "i": "input",
+    "o": "output",
+    "k": "kernel",
+    "s": "stride",
+    "p": "padding",
+    "d": "dilation",
+}
 
 
 @pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["desc"])
@@ -91,7 +98,9 @@ def test_meaningless_problems_say_why(text, cause):
         problem(text).validate()
 
 
-@pytest.mark.parametrize("options", ["--dt=f8_e4m3", "--dt=u8:s8:u8 --dir=BWD_W", "--attr-dropout=0.5"])
+@pytest.mark.parametrize(
+    "options", ["--dt=f8_e4m3", "--dt=u8:s8:u8 --dir=BWD_W", "--attr-dropout=0.5"]
+)
 def test_what_is_not_implemented_is_told_apart(options):
     with pytest.raises(Unsupported):
         problem(f"{options} ic4ih6oc8kh3").validate()
@@ -112,7 +121,12 @@ def test_numbers_keep_their_digits():
 
 @pytest.mark.parametrize("driver", DRIVERS)
 @settings(max_examples=300)
-@given(seed=st.integers(0, 10**6), place=st.floats(0, 1), cut=st.integers(0, 3), noise=st.text(max_size=3))
+@given(
+    seed=st.integers(0, 10**6),
+    place=st.floats(0, 1),
+    cut=st.integers(0, 3),
+    noise=st.text(max_size=3),
+)
 def test_damaged_input_gives_nothing_but_clean_errors(driver, seed, place, cut, noise):
     text = getattr(Generator(seed), driver)()
     at = int(place * len(text))

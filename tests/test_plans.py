@@ -52,7 +52,9 @@ def test_tasks_cover_each_output_once(threads):
 def test_smaller_caches_give_shorter_chunks():
     conv = problem("mb1ic512ih14oc512kh3ph1")
     small, large = (Caches(32 << 10, size << 10) for size in (256, 2048))
-    chunks = [direct_plan(conv, Target(ISAS["avx2"], 2, each)).reduction.chunks for each in (small, large)]
+    chunks = [
+        direct_plan(conv, Target(ISAS["avx2"], 2, each)).reduction.chunks for each in (small, large)
+    ]
     assert chunks[0] > chunks[1]
 
 

@@ -49,7 +49,9 @@ def test_dirty_padding_is_caught(planted):
 
 def test_a_crash_costs_one_problem(planted):
     backend = planted(GEMM, TASK, TASK + " if (args->panels->channels == 3) __builtin_trap();")
-    done = jsonl("conv", "ic4ih6oc2kh3", "ic4ih6oc3kh3", "ic4ih6oc4kh3", "--mode=F", "--backend", backend)
+    done = jsonl(
+        "conv", "ic4ih6oc2kh3", "ic4ih6oc3kh3", "ic4ih6oc4kh3", "--mode=F", "--backend", backend
+    )
     assert done.statuses == ["EXECUTED", "CRASHED", "EXECUTED"]
     repro = done.records[1]["repro"]
     assert repro in done.err
@@ -58,7 +60,9 @@ def test_a_crash_costs_one_problem(planted):
 
 def test_a_hang_costs_one_problem(planted):
     backend = planted(GEMM, TASK, TASK + ' while (args->panels->channels == 3) __asm__("");')
-    done = jsonl("conv", "ic4ih6oc3kh3", "ic4ih6oc4kh3", "--mode=C", "--timeout=5", "--backend", backend)
+    done = jsonl(
+        "conv", "ic4ih6oc3kh3", "ic4ih6oc4kh3", "--mode=C", "--timeout=5", "--backend", backend
+    )
     assert (done.code, done.statuses) == (1, ["TIMEOUT", "PASSED"])
 
 

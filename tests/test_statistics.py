@@ -13,7 +13,9 @@ def test_pairing_cancels_noise_that_both_sides_meet():
     assert paired_speedup(timing(noise), timing(noise * 1.25)) == pytest.approx((1.25, 1.25, 1.25))
 
 
-@pytest.mark.parametrize(("rounds", "low", "high"), [(5, None, None), (6, 1, 6), (10, 2, 9), (100, 40, 61)])
+@pytest.mark.parametrize(
+    ("rounds", "low", "high"), [(5, None, None), (6, 1, 6), (10, 2, 9), (100, 40, 61)]
+)
 def test_the_interval_is_the_sign_tests(rounds, low, high):
     speedup = paired_speedup(timing([1] * rounds), timing(range(1, rounds + 1)))
     assert speedup == ((rounds + 1) / 2, low, high)

@@ -18,11 +18,18 @@ def test_the_build_cache(tmp_path, monkeypatch):
     def builds():
         return {path: path.stat().st_mtime_ns for path in tmp_path.glob("builds/*.so")}
 
-    racers = [subprocess.Popen([*COMMAND, "conv", SMALL, "--mode=C"], stdout=subprocess.DEVNULL) for _ in "ab"]
+    racers = [
+        subprocess.Popen([*COMMAND, "conv", SMALL, "--mode=C"], stdout=subprocess.DEVNULL)
+        for _ in "ab"
+    ]
     assert [racer.wait() for racer in racers] == [0, 0]
     first = builds()
 
-    others = ["g9ic9id5oc9kd3", "ic70iw99oc24kw1sw2", "--attr-post-ops=,gelu_erf+add:s8:per_oc+relu:0.3"]
+    others = [
+        "g9ic9id5oc9kd3",
+        "ic70iw99oc24kw1sw2",
+        "--attr-post-ops=,gelu_erf+add:s8:per_oc+relu:0.3",
+    ]
     assert jsonl("conv", *others, "--stag=any,abx", "--mode=C").code == 0
     assert builds() == first, "new shapes, layouts and chains compile nothing"
 
@@ -60,7 +67,9 @@ def test_a_wheel_runs_from_another_folder(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--target", tmp_path / "site", ROOT], check=True, capture_output=True)
     environment = {"PYTHONPATH": str(tmp_path / "site")}
-    assert str(tmp_path / "site") in dnnbench("info", "--backend=native", env=environment, cwd="/").out
+    assert (
+        str(tmp_path / "site") in dnnbench("info", "--backend=native", env=environment, cwd="/").out
+    )
     done = jsonl("run", "resnet50", "--mode=C", "--match=stem", env=environment, cwd="/")
     assert done.statuses == ["PASSED"]
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # In the order of loading. conda-forge's libdnnl needs its own libstdc++ and libgomp, and so must
 # come before numpy and our runtime, which would load the system's.
-BACKENDS = ("onednn", "native")
+BACKENDS = ("onednn", "openvino", "native")
 
 
 @dataclass(frozen=True)

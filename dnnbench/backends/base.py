@@ -24,8 +24,9 @@ class Run(ABC):
 
     problem: Problem
     impl: str
-    # Seconds to wait after a timing slice, if the backend's own threads go on spinning.
+    # Seconds to wait between timing slices, for a backend whose threads are not the runtime's.
     settling_time = 0.0
+    can_be_cold = True
 
     @abstractmethod
     def execute(self) -> None: ...
@@ -106,4 +107,5 @@ class HostRun(Run):
 
     def fault(self) -> str | None:
         outputs = (each for each in self._memory.tensors.values() if each.spec.role != "input")
-        return next(filter(None, (each.fault() for each in (*self._memory.buffers, *outputs))), None)
+        faults = [*map(Buffer.fault, self._memory.buffers), *map(Tensor.fault, outputs)]
+        return next(filter(None, faults), None)

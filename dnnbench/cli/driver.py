@@ -20,7 +20,10 @@ def driver_command(name: str) -> click.Command:
         return execute(lambda fixed: BatchSource(driver, words, fixed), driver.options, given)
 
     batch = click.Option(
-        ["--batch", "batches"], metavar="FILE", multiple=True, help="A benchdnn batch file. Repeatable."
+        ["--batch", "batches"],
+        metavar="FILE",
+        multiple=True,
+        help="A benchdnn batch file. Repeatable.",
     )
     return click.Command(
         name,

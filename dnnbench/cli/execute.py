@@ -55,5 +55,8 @@ def execute(
         with closing(Output(given["format"] or "table", paths, session.is_timed, total)) as output:
             session.run(output.write, when_ready=output.open)
     if output.tally.exit_code == 3:
-        warn("nothing ran: " + ("every problem was skipped" if output.tally else "no problem was selected"))
+        warn(
+            "nothing ran: "
+            + ("every problem was skipped" if output.tally else "no problem was selected")
+        )
     return output.tally.exit_code

@@ -17,7 +17,7 @@ from dnnbench.toolchain.machine import Machine
 
 _ARITHMETIC = {
     "f32": "f32 GFLOPS", "bf16": "bf16 GFLOPS", "s16": "int8 GOPS", "dot8": "int8 GOPS",
-    "bits": "binary GOPS",
+    "bits": "binary GOPS", "nibbles": "binary GOPS",
 }  # fmt: skip
 
 
@@ -34,7 +34,9 @@ def _show_machine(machine: Machine) -> None:
     click.echo(f"dnnbench   {__version__}")
     click.echo(f"CPU        {machine.cpu}{' (emulated)' * machine.emulated}")
     click.echo(f"threads    {default_threads()}")
-    click.echo(f"caches     L1 {caches.l1 >> 10} KiB, L2 {caches.l2 >> 10} KiB, L3 {caches.l3 >> 10} KiB")
+    click.echo(
+        f"caches     L1 {caches.l1 >> 10} KiB, L2 {caches.l2 >> 10} KiB, L3 {caches.l3 >> 10} KiB"
+    )
     click.echo(f"compiler   {machine.compiler}")
     click.echo(f"builds     {cache_dir()}")
     click.echo("\nISAs")

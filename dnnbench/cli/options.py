@@ -36,7 +36,9 @@ def default_threads() -> int:
         return _parse_count(asked) if asked else usable_cores()
 
 
-def option(flag: str, name: str, metavar: str, parse: Callable[[str], Any], text: str) -> click.Option:
+def option(
+    flag: str, name: str, metavar: str, parse: Callable[[str], Any], text: str
+) -> click.Option:
     """Its value is None unless the user gives one."""
 
     def convert(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
@@ -61,8 +63,8 @@ def run_options() -> list[click.Parameter]:
         option("--mode", "mode", "LETTERS", settings.parse_mode,
                "C checks, P times, CP does both; also L, I, R, B, F and S. [CP]"),
         option("--backend", "backends", "LIST", parse_backends,
-               "native[:KERNELS_DIR] or onednn[:LIBDNNL]. Several are timed in turns, against "
-               "the last. [native]"),
+               "native[:KERNELS_DIR], onednn[:LIBDNNL] or openvino. Several are timed in turns, "
+               "against the last. [native]"),
         *target_options(),
         option("--fill", "fills", "LIST", settings.parse_fills,
                "The data to check on: exact, real or hard. [exact,real]"),

@@ -9,7 +9,9 @@ from dnnbench.cli.options import driver_options, run_options
 from dnnbench.primitives import DRIVERS, find_driver
 
 _ALL_OPTIONS = [option for name in DRIVERS for option in find_driver(name).options]
-_OPTIONS = [o for i, o in enumerate(_ALL_OPTIONS) if o.name not in (p.name for p in _ALL_OPTIONS[:i])]
+_OPTIONS = [
+    o for i, o in enumerate(_ALL_OPTIONS) if o.name not in (p.name for p in _ALL_OPTIONS[:i])
+]
 
 
 @click.command("run", params=[*driver_options(_OPTIONS, show_defaults=False), *run_options()])

@@ -22,6 +22,11 @@ class Isa:
     def lanes(self) -> int:
         return self.vector_bytes // 4
 
+    @property
+    def counts_bits(self) -> bool:
+        """Otherwise binary convolution looks nibbles up in tables."""
+        return "x86_64" not in self.needs or "avx512_vpopcntdq" in self.extras
+
     def missing(self, features: frozenset[str]) -> str | None:
         """Why a CPU with these features cannot run the ISA, if it cannot."""
         absent = [need for need in self.needs if need not in features]

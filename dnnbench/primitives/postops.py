@@ -152,7 +152,9 @@ def fill_operand(op: PostOp, source: Source, is_second: bool, is_exact: bool, si
         return source.choices(0, 1)
     if op.name in ("mul", "div", "prelu") or (op.name == "scale_shift" and not is_second):
         if is_exact or source.spec.dtype not in FLOATS:
-            return source.choices(1, 2) if source.spec.dtype == "u8" else source.choices(-2, -1, 1, 2)
+            return (
+                source.choices(1, 2) if source.spec.dtype == "u8" else source.choices(-2, -1, 1, 2)
+            )
         return source.typed(source.uniform(0.25, 1.5) * source.choices(-1, 1))
     if is_exact or op.name in ("eq", "ne"):
         return source.small_integers(8)

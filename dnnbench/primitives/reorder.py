@@ -105,7 +105,9 @@ def _plan_transpose(source: Matrix, result: Matrix, lanes: int) -> ReorderPlan:
         "to_rows": to_rows,
         "row_spans": _spans(rows, from_rows, to_rows),
         "column_spans": _spans(columns, from_columns, to_columns),
-        "tasks": table(row_cuts[:-1], row_cuts[1:], column_cuts[:-1], column_cuts[1:]).reshape(-1, 4),
+        "tasks": table(row_cuts[:-1], row_cuts[1:], column_cuts[:-1], column_cuts[1:]).reshape(
+            -1, 4
+        ),
     }
     return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables)
 
@@ -133,5 +135,7 @@ def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
         if len(padded[dim]) > size and layout.size:
             rows = outer_sum(padded[:dim] + padded[dim + 1 :])
             padding = Matrix(rows, padded[dim][size:], dtype)
-            plans.append(ReorderPlan("reorder_clear", (dtype, dtype), plan_copy(padding, padding).tables))
+            plans.append(
+                ReorderPlan("reorder_clear", (dtype, dtype), plan_copy(padding, padding).tables)
+            )
     return plans

@@ -42,7 +42,9 @@ def _uninterrupted() -> Iterator[None]:
 
 
 class Output:
-    def __init__(self, format_: str, paths: Sequence[Path], is_timed: bool, total: int | None) -> None:
+    def __init__(
+        self, format_: str, paths: Sequence[Path], is_timed: bool, total: int | None
+    ) -> None:
         self._format, self._paths, self._is_timed, self._total = format_, paths, is_timed, total
         self._writers: dict[str, Writer] = {}
         self._progress: ProgressBar | None = None
@@ -90,7 +92,9 @@ class Output:
             for result in results:
                 if result.status in FAILURES and self._format != "table":
                     complaint = f"{result.status}: {result.reason}"
-                    print(printable(complaint), printable(result.repro), sep="\n  ", file=sys.stderr)
+                    print(
+                        printable(complaint), printable(result.repro), sep="\n  ", file=sys.stderr
+                    )
             if self._progress:
                 self._progress.advance()
 

@@ -27,7 +27,13 @@ def _status_style(status: str) -> str:
 
 def _speedup_style(result: Result) -> str:
     """Colour only where the interval leaves no doubt."""
-    return "green" if (result.speedup_low or 0) > 1 else "red" if (result.speedup_high or 2) < 1 else ""
+    return (
+        "green"
+        if (result.speedup_low or 0) > 1
+        else "red"
+        if (result.speedup_high or 2) < 1
+        else ""
+    )
 
 
 def _width(text: str) -> int:
@@ -63,7 +69,9 @@ class TableWriter(Writer):
         else:
             self.stream.write("".join(text for text, _ in cells).rstrip() + "\n")
 
-    def _row(self, name: Cell, status: Cell, kernel: str, figures: Figures, ratio_style: str = "") -> None:
+    def _row(
+        self, name: Cell, status: Cell, kernel: str, figures: Figures, ratio_style: str = ""
+    ) -> None:
         text, style = name
         if _width(text) > self._label_width:
             self._print(name)
@@ -83,7 +91,9 @@ class TableWriter(Writer):
 
     def _rule(self) -> None:
         is_unicode = self._console and self._console.encoding.startswith("utf")
-        self._print((("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim"))
+        self._print(
+            (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
+        )
 
     def _open_section(self, results: Sequence[Result]) -> None:
         first = results[0]
@@ -105,7 +115,9 @@ class TableWriter(Writer):
 
     def write(self, entry: Entry, results: Sequence[Result]) -> None:
         self._open_section(results)
-        for position, (result, (backend, total)) in enumerate(zip(results, self._totals, strict=True)):
+        for position, (result, (backend, total)) in enumerate(
+            zip(results, self._totals, strict=True)
+        ):
             total.add(result)
             name = (f"  {backend}", "dim") if position else (label(entry, result), "")
             status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))

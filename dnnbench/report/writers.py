@@ -46,7 +46,10 @@ class CsvWriter(Writer):
     def write(self, entry: Entry, results: Sequence[Result]) -> None:
         # `problem` begins with "--", but our own grammar wrote it, and scripts pass it back to us.
         self._rows.writerows(
-            [result.problem if name == "problem" else _csv_cell(getattr(result, name)) for name in FIELDS]
+            [
+                result.problem if name == "problem" else _csv_cell(getattr(result, name))
+                for name in FIELDS
+            ]
             for result in results
         )
 

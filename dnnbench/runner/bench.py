@@ -51,7 +51,9 @@ class _Trial:
         mode = job.settings.mode
         is_judged = job.settings.checks or mode == "B"
         self.outcomes = {
-            position: Outcome("PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED")
+            position: Outcome(
+                "PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED"
+            )
             for position in job.backends
         }
         self._going = list(job.backends)
@@ -93,6 +95,8 @@ class _Trial:
         wanted = self._job.entry.impl_filter
         accepts = wanted.accepts if wanted else lambda impl: True
         run = self._bench.backends[position].prepare(self._problem, inputs, accepts)
+        if self._settings.times and self._settings.cold_cache != "none" and not run.can_be_cold:
+            raise Unsupported("--cold-cache cannot reach this backend's memory")
         self.outcomes[position].impl = run.impl
         self.outcomes[position].effective = run.problem.ops_are_effective
         return run

@@ -75,12 +75,12 @@ class _Side:
             calls = 1 if is_cold else math.ceil(_SHORTEST_SAMPLE / max(self.estimate, 1e-8))
             samples = run.sample(calls, _SLICE_SECONDS, _MOST_SAMPLES_PER_SLICE, self.cold_cache)
         self.timing.rounds.append(samples)
-        if not is_alone and run.settling_time:
-            time.sleep(run.settling_time)
 
 
 def measure(
-    runs: Mapping[int, Run], settings: Settings, watch: Callable[[int], AbstractContextManager[None]]
+    runs: Mapping[int, Run],
+    settings: Settings,
+    watch: Callable[[int], AbstractContextManager[None]],
 ) -> dict[int, Timing]:
     sides = {}
     for key, run in runs.items():
@@ -90,6 +90,7 @@ def measure(
     fixed_rounds = max(min(fixed, _ROUNDS_OF_FIXED_COUNT), fixed // _MOST_SAMPLES_PER_SLICE)
     seconds = _FAST_MODE_SECONDS if settings.mode == "F" else settings.max_ms / 1000
     deadline = time.monotonic() + seconds * len(sides)
+    pause = max(run.settling_time for run in runs.values()) if len(runs) > 1 else 0
     order, shuffler, done = list(sides), random.Random(settings.seed), 0
     while done < fixed_rounds if fixed else done < _FEWEST_ROUNDS or time.monotonic() < deadline:
         count = fixed and fixed * (done + 1) // fixed_rounds - fixed * done // fixed_rounds
@@ -97,5 +98,7 @@ def measure(
         for key in order:
             with watch(key):
                 sides[key].take_slice(count, is_alone=len(sides) == 1)
+            if pause:
+                time.sleep(pause)
         done += 1
     return {key: side.timing for key, side in sides.items()}

@@ -29,7 +29,9 @@ class Ticket:
 class Pool:
     """`spare` is a worker that has been started but not configured."""
 
-    def __init__(self, configure: Configure, size: int, memory: int, spare: WorkerProcess | None) -> None:
+    def __init__(
+        self, configure: Configure, size: int, memory: int, spare: WorkerProcess | None
+    ) -> None:
         self._configure, self._size, self._memory, self._spare = configure, size, memory, spare
         self._idle: list[WorkerProcess] = []
         self._busy: dict[WorkerProcess, Ticket] = {}

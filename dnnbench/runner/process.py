@@ -52,7 +52,9 @@ class WorkerProcess:
                 )
             except OSError as error:
                 ours.close()
-                raise SetupError(f"cannot start a worker with {python[0]}: {error.strerror}") from None
+                raise SetupError(
+                    f"cannot start a worker with {python[0]}: {error.strerror}"
+                ) from None
         self.connection = Connection(ours.detach())
 
     def send(self, message: object) -> None:

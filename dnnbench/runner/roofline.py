@@ -61,7 +61,8 @@ class Roofline:
 
     def measure_all(self) -> dict[str, float]:
         self._figures, isa = {}, self._target.isa
-        for arithmetic in ("f32", *["bf16"] * isa.dot_bf16, "dot8" if isa.dot8 else "s16"):
+        integers = ("dot8" if isa.dot8 else "s16", "bits" if isa.counts_bits else "nibbles")
+        for arithmetic in ("f32", *["bf16"] * isa.dot_bf16, *integers):
             self._compute(arithmetic)
         for level in probes.LEVELS:
             self._bandwidth(level, "read")

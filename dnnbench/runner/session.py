@@ -38,7 +38,9 @@ class Request:
 
 def _memory_needed(problem: Problem, backends: int) -> int:
     specs = problem.tensors.values()
-    stored = sum(max(spec.bytes, spec.bytes // max(1, spec.elements) * spec.layout().size) for spec in specs)
+    stored = sum(
+        max(spec.bytes, spec.bytes // max(1, spec.elements) * spec.layout().size) for spec in specs
+    )
     return sum(spec.elements for spec in specs) * _WORKING_BYTES_PER_ELEMENT + stored * backends
 
 
@@ -90,7 +92,9 @@ class Session:
     def _tickets(self, target: Target, memory: int) -> Iterator[Ticket]:
         backends = self._request.backends
         positions = tuple(range(len(backends)))
-        folders = [f"{p}-{spec.kind}-{target.isa.name}-{target.threads}" for p, spec in enumerate(backends)]
+        folders = [
+            f"{p}-{spec.kind}-{target.isa.name}-{target.threads}" for p, spec in enumerate(backends)
+        ]
         if target is self.targets[0]:
             folders[0] = ""
         for index, entry in enumerate(self._entries()):

@@ -151,7 +151,9 @@ class YamlSource:
             self._parts[path] = _Reader(path).parts("".join(self._files.lines(path)))
         return self._parts[path]
 
-    def _contents(self, path: Path, inherited: _Inherited) -> Iterator[Family | tuple[Path, _Inherited]]:
+    def _contents(
+        self, path: Path, inherited: _Inherited
+    ) -> Iterator[Family | tuple[Path, _Inherited]]:
         for part in self._read(path):
             handed_down, lists = inherited, part.lists
             if part.driver:

@@ -18,7 +18,7 @@ def _generate(declarations: str, output: Path) -> None:
     import cffi
 
     builder = cffi.FFI()
-    builder.set_source("bindings", None)  # type: ignore[arg-type]
+    builder.set_source("bindings", None)
     try:
         builder.cdef(declarations)
     except (cffi.CDefError, cffi.FFIError) as error:

@@ -36,7 +36,9 @@ class Compiler:
             hint = "Mend the source if you changed it, or name another compiler in CC (gcc 12 "
             hint += "and clang 14 are known to work). An older one may still build a lower --isa."
         command = shlex.join(self.command)
-        raise SetupError("\n".join([f"the C compiler '{command}' failed on {source}:", *said, hint]))
+        raise SetupError(
+            "\n".join([f"the C compiler '{command}' failed on {source}:", *said, hint])
+        )
 
 
 def _run(command: Sequence[str]) -> "subprocess.CompletedProcess[str]":

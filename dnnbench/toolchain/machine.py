@@ -37,7 +37,9 @@ class Machine:
 
     def targets(self, names: Sequence[str], thread_counts: Sequence[int]) -> list[Target]:
         """Without names, for the best ISA."""
-        isas = [isa for name in names for isa in (self.isas() if name == "all" else [self.isa(name)])]
+        isas = [
+            isa for name in names for isa in (self.isas() if name == "all" else [self.isa(name)])
+        ]
         chosen = dict.fromkeys(isas or self.isas()[-1:])
         return [Target(isa, threads, self.caches) for isa in chosen for threads in thread_counts]
 
@@ -47,7 +49,9 @@ def _emulated_features() -> set[str] | None:
     names = os.environ.get("DNNBENCH_EMULATE")
     if not names:
         return None
-    return {need for name in names.split(",") for need in (ISAS[name].needs if name in ISAS else [name])}
+    return {
+        need for name in names.split(",") for need in (ISAS[name].needs if name in ISAS else [name])
+    }
 
 
 @cache

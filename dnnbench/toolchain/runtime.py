@@ -32,9 +32,7 @@ class Subject:
     def call(self) -> None:
         self._struct.run(self._context)
 
-    def sample(
-        self, calls: int, seconds: float, most: int, cold: Sequence[Buffer] = ()
-    ) -> Array:
+    def sample(self, calls: int, seconds: float, most: int, cold: Sequence[Buffer] = ()) -> Array:
         """Seconds per call, for one to `most` samples of `calls` calls each."""
         ffi = self._ffi
         ranges = ffi.new("dnnb_range[]", [(ffi.cast("char *", b.address), b.size) for b in cold])

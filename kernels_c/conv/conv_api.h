@@ -27,7 +27,7 @@ typedef struct {
     int64_t first_strip, end_strip, first_pixel, pixels, first_panel, end_panel;
 } conv_task;
 
-/* The reduction is cut into chunks whose weights fit the first-level cache. Chunk k begins at step
+/* The reduction is cut into chunks whose weights stay in cache. Chunk k begins at step
  * chunk_steps[k], and for class c its runs begin at run_starts[c * chunks + k]. Sums start from
  * `initial`, one value per channel, with a row of them every initial_stride bytes for each class. */
 typedef struct {

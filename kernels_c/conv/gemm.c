@@ -4,6 +4,20 @@
 
 enum { STEPS_UNROLLED = 4, SMALLEST_UNROLLED_TILE = 4 };
 
+#ifdef DNNB_ARITHMETIC_BITS
+enum { COUNTS_BITS = true };
+#else
+enum { COUNTS_BITS = false };
+#endif
+
+/* Each pair of bits that differ turns a product of 1 into -1. */
+INLINE void tile_subtract_twice(tile *t, int rows, int vectors, const char *from) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = (accumulator)vi_load(from + v * VEC_BYTES) - 2 * t->at[r][v];
+    }
+}
+
 /* One panel against one chunk of the reduction. */
 typedef struct {
     const conv_args *args;
@@ -55,7 +69,9 @@ INLINE void run_strip(int rows, int vectors, pass *p, const conv_strip *strip) {
         FOR_ROWS(r, rows)
             data[r] = p->src + args->src_pixels[pixel + r];
         tile t;
-        if (p->chunk == 0)
+        if (p->chunk == 0 && COUNTS_BITS)
+            tile_clear(&t, rows, vectors);
+        else if (p->chunk == 0)
             tile_load(&t, rows, vectors, initial, 0);
         else
             tile_load(&t, rows, vectors, sums, row_bytes);
@@ -64,6 +80,8 @@ INLINE void run_strip(int rows, int vectors, pass *p, const conv_strip *strip) {
                                    fetches ? p->ahead : p->weights);
         if (fetches)
             p->ahead = ahead;
+        if (COUNTS_BITS && p->chunk + 1 == args->chunks)
+            tile_subtract_twice(&t, rows, vectors, initial);
         if (stores_results)
             tile_finish(&t, rows, vectors, &args->epilogue.folded,
                         (tile_target){p->dst, args->epilogue.dst.pixels + pixel, p->panel->dst,

@@ -1,4 +1,4 @@
-/* Measures the roofline: arithmetic on registers alone, and bare reads and copies. */
+/* Measures the roofline: the inner step of a tile, and bare reads and copies. */
 #include "runtime/probe_api.h"
 #include "ukernel/arithmetic.h"
 
@@ -7,17 +7,19 @@ enum { VECTORS_PER_PASS = 4 };
 void probe_compute(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const probe_args *args = raw;
-    word_vector data = load_words(args->from);
-    const word_vector weights = load_words(args->from + VEC_BYTES);
+    const char *from = args->from;
+    const word_vector weights[2] = {load_words(from), load_words(from + VEC_BYTES)};
     accumulator sums[PROBE_OPERATIONS];
     UNROLL
     for (int i = 0; i < PROBE_OPERATIONS; i++)
         sums[i] = (accumulator){0};
     for (int64_t left = args->iterations; left > 0; left--) {
+        /* The data are loaded anew each time, so that no product is shared or hoisted. */
+        const int64_t at = opaque(left) % 2 * CACHE_LINE;
         UNROLL
-        for (int i = 0; i < PROBE_OPERATIONS; i++) {
-            PIN(data); /* So that no product is shared or hoisted. */
-            sums[i] = multiply_add(sums[i], data, weights);
+        for (int i = 0; i < PROBE_OPERATIONS; i += 2) {
+            const word_vector data = broadcast_word(from + at + i * WORD_BYTES);
+            multiply_add_twice(&sums[i], data, weights);
         }
     }
     vi all = {0};

@@ -86,6 +86,20 @@ INLINE void vf_store_f16(void *to, vf v) {
     memcpy(to, &halves, sizeof halves);
 }
 
+#ifdef DNNB_AVX512_VPOPCNTDQ
+#define SIMD_HAS_COUNT_BITS
+INLINE vi vi_count_bits(vi sum, vi bits) {
+    return vi_add(sum, (vi)_mm512_popcnt_epi32((__m512i)bits));
+}
+#endif
+
+#define SIMD_HAS_LOOKUP
+INLINE vi vb_load_table(const void *from) { return (vi)_mm512_broadcast_i32x4(load_128_bits(from)); }
+
+INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
+    return (vi)((vb)sum + (vb)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices));
+}
+
 INLINE vi vi_zip_low(vi a, vi b) {
     const vi order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
     return (vi)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);

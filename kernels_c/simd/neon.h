@@ -88,6 +88,16 @@ INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
 INLINE vf vf_load_f16(const void *from) { return vcvt_f32_f16((float16x4_t)load_64_bits(from)); }
 INLINE void vf_store_f16(void *to, vf v) { vst1_u8(to, (uint8x8_t)vcvt_f16_f32(v)); }
 
+#define SIMD_HAS_COUNT_BITS
+INLINE vi vi_count_bits(vi sum, vi bits) {
+    const uint8x16_t counts = vcntq_u8((uint8x16_t)bits);
+#ifdef DNNB_DOTPROD
+    return (vi)vdotq_u32((vu)sum, counts, vdupq_n_u8(1));
+#else
+    return (vi)vpadalq_u16((vu)sum, vpaddlq_u8(counts));
+#endif
+}
+
 INLINE vi vi_zip_low(vi a, vi b) { return vzip1q_s32(a, b); }
 INLINE vi vi_zip_high(vi a, vi b) { return vzip2q_s32(a, b); }
 INLINE uint32_t vi_mask_bits(vi mask) { return vaddvq_u32((vu)mask & (vu){1, 2, 4, 8}); }

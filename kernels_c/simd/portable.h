@@ -117,6 +117,34 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
     return vi_add(sum, vi_add(a_low * b_low, (a >> 16) * (b >> 16)));
 }
 
+/* Adds to each lane the number of its set bits. */
+#define SIMD_HAS_COUNT_BITS
+INLINE vi vi_count_bits(vi sum, vi bits) {
+    vu n = (vu)bits;
+    n -= (n >> 1) & 0x55555555;
+    n = (n & 0x33333333) + ((n >> 2) & 0x33333333);
+    n = (n + (n >> 4)) & 0x0f0f0f0f;
+    n += n >> 8;
+    return vi_add(sum, (vi)((n + (n >> 16)) & 0x3f));
+}
+
+/* The same 16 bytes in every 16-byte part of a vector. */
+#define SIMD_HAS_LOOKUP
+INLINE vi vb_load_table(const void *from) {
+    vb table = {0};
+    for (int i = 0; i < VEC_BYTES; i++)
+        table[i] = ((const uint8_t *)from)[i % 16];
+    return (vi)table;
+}
+
+/* Adds to each byte the table's entry for that byte's index, which is below 16. */
+INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
+    vb bytes = (vb)sum;
+    for (int i = 0; i < VEC_BYTES; i++)
+        bytes[i] += ((vb)table)[((vb)indices)[i]];
+    return (vi)bytes;
+}
+
 /* a0 b0 a1 b1 ..., from the lower or upper halves. */
 INLINE vi vi_zip_low(vi a, vi b) {
     vi zipped = a;

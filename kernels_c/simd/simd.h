@@ -4,6 +4,8 @@
  *   SIMD_HAS_DOT_8     vi_dot_8: adds to each lane the dot product of four data bytes and four
  *                      signed weights. Data are unsigned unless SIMD_DOT_8_IS_SIGNED.
  *   SIMD_HAS_DOT_BF16  vf_dot_bf16: likewise for two bf16 pairs; subnormals count as zero.
+ *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
+ *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies. */
 #ifndef DNNB_SIMD_H
 #define DNNB_SIMD_H
@@ -13,6 +15,11 @@
 #ifndef SIMD_HAS_IN_PLACE
 INLINE vf vf_fma_in_place(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
 INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) { return vi_dot_s16(sum, a, b); }
+#ifdef SIMD_HAS_LOOKUP
+INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
+    return vb_add_lookup(sum, table, indices);
+}
+#endif
 #endif
 
 INLINE vi vi_splat(int32_t value) { return (vi){0} + value; }

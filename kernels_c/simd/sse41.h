@@ -67,6 +67,13 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
     return vi_add(sum, (vi)_mm_madd_epi16((__m128i)a, (__m128i)b));
 }
 
+#define SIMD_HAS_LOOKUP
+INLINE vi vb_load_table(const void *from) { return (vi)_mm_loadu_si128(from); }
+
+INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
+    return (vi)((vb)sum + (vb)_mm_shuffle_epi8((__m128i)table, (__m128i)indices));
+}
+
 INLINE vi vi_zip_low(vi a, vi b) { return (vi)_mm_unpacklo_epi32((__m128i)a, (__m128i)b); }
 INLINE vi vi_zip_high(vi a, vi b) { return (vi)_mm_unpackhi_epi32((__m128i)a, (__m128i)b); }
 INLINE uint32_t vi_mask_bits(vi mask) { return (uint32_t)_mm_movemask_ps((vf)mask); }

@@ -32,16 +32,32 @@ INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) {
     return sum;
 }
 
-#if VEC_BYTES == 32 && !defined(SIMD_HAS_DOT_8)
-#define SIMD_HAS_DOT_S16_TWICE
-/* One word against two vectors of weights. Zen spreads two multiplications followed by two
- * additions over its pipes better than when they take turns. */
-INLINE void vi_dot_s16_twice(vi *first, vi *second, vi a, const vi *b) {
-    vi product;
-    __asm__("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
-            : "+x"(*first), "+x"(*second), "=&x"(product), "+&x"(a)
-            : "x"(b[0]), "x"(b[1]));
+INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
+#if VEC_BYTES == 16
+    __asm__("pshufb %2, %1\n\tpaddb %1, %0" : "+x"(sum), "+&x"(table) : "x"(indices));
+#else
+    vi entries;
+    __asm__("vpshufb %3, %2, %1\n\tvpaddb %1, %0, %0"
+            : "+v"(sum), "=&v"(entries)
+            : "v"(table), "v"(indices));
+#endif
+    return sum;
 }
+
+#if VEC_BYTES == 32
+#define SIMD_HAS_TWICE
+/* One word against two vectors of weights. Zen spreads two products followed by two additions over
+ * its pipes better than when they take turns. */
+#define TWICE(product_instruction, addition)                                                       \
+    vi product;                                                                                    \
+    __asm__(product_instruction " %4, %3, %2\n\t" product_instruction " %5, %3, %3\n\t"            \
+            addition " %2, %0, %0\n\t" addition " %3, %1, %1"                                      \
+            : "+x"(sums[0]), "+x"(sums[1]), "=&x"(product), "+&x"(a)                               \
+            : "x"(b[0]), "x"(b[1]))
+
+INLINE void vi_dot_s16_twice(vi *sums, vi a, const vi *b) { TWICE("vpmaddwd", "vpaddd"); }
+INLINE void vb_add_lookup_twice(vi *sums, vi a, const vi *b) { TWICE("vpshufb", "vpaddb"); }
+#undef TWICE
 #endif
 #endif
 

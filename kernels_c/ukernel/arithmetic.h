@@ -19,6 +19,11 @@ typedef vi accumulator;
 typedef vf word_vector;
 INLINE word_vector load_words(const void *from) { return vf_load(from); }
 INLINE word_vector broadcast_word(const void *from) { return vf_broadcast(from); }
+#elif defined(DNNB_ARITHMETIC_NIBBLES)
+/* The exception: a word of data is a 16-byte table, and each byte is a lane. */
+typedef vi word_vector;
+INLINE word_vector load_words(const void *from) { return vi_load(from); }
+INLINE word_vector broadcast_word(const void *from) { return vb_load_table(from); }
 #else
 typedef vi word_vector;
 INLINE word_vector load_words(const void *from) { return vi_load(from); }
@@ -34,9 +39,24 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
     sum = vi_dot_s16_in_place(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_DOT8)
     sum = vi_dot_8(sum, data, weights);
+#elif defined(DNNB_ARITHMETIC_BITS)
+    sum = vi_count_bits(sum, data ^ weights);
+#elif defined(DNNB_ARITHMETIC_NIBBLES)
+    sum = vb_add_lookup_in_place(sum, data, weights);
 #endif
     PIN(sum);
     return sum;
+}
+
+INLINE void multiply_add_twice(accumulator *sums, word_vector data, const word_vector *weights) {
+#if defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_S16) && !defined(SIMD_HAS_DOT_8)
+    vi_dot_s16_twice(sums, data, weights);
+#elif defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_NIBBLES)
+    vb_add_lookup_twice(sums, data, weights);
+#else
+    sums[0] = multiply_add(sums[0], data, weights[0]);
+    sums[1] = multiply_add(sums[1], data, weights[1]);
+#endif
 }
 
 #endif

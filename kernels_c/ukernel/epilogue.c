@@ -89,6 +89,8 @@ INLINE vf binary(post_op_kind kind, vf x, vf y, vf z, float alpha, float beta) {
         return vf_fma(y - beta, vf_splat(alpha), x);
     case OP_SCALE_SHIFT:
         return vf_fma(x, y, z);
+    case OP_BINARIZE:
+        return vf_select((x > y) == (z > 0), vf_splat(1), vf_splat(-1));
     default:
         return vf_select(z != 0, x, y);
     }
@@ -180,6 +182,7 @@ static void apply(const post_op *op, const column *c) {
         CASE(OP_SQUARE) CASE(OP_SWISH) CASE(OP_TANH) CASE(OP_ADD) CASE(OP_SUB) CASE(OP_MUL)
         CASE(OP_DIV) CASE(OP_MIN) CASE(OP_MAX) CASE(OP_EQ) CASE(OP_NE) CASE(OP_LT) CASE(OP_LE)
         CASE(OP_GT) CASE(OP_GE) CASE(OP_PRELU) CASE(OP_SUM) CASE(OP_SCALE_SHIFT) CASE(OP_SELECT)
+        CASE(OP_BINARIZE)
     }
     // clang-format on
 #undef CASE

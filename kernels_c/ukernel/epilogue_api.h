@@ -43,6 +43,7 @@ typedef enum {
     OP_SUM,
     /* Of the value and two operands */
     OP_SCALE_SHIFT,
+    OP_BINARIZE,
     OP_SELECT
 } post_op_kind;
 

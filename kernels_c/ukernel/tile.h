@@ -62,12 +62,10 @@ INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, i
         loaded[v] = load_words(weights + v * VEC_BYTES);
     FOR_ROWS(r, rows) {
         const word_vector word = broadcast_word(data[r] + at);
-#if defined(DNNB_ARITHMETIC_S16) && defined(SIMD_HAS_DOT_S16_TWICE)
         if (vectors == 2) {
-            vi_dot_s16_twice(&t->at[r][0], &t->at[r][1], word, loaded);
+            multiply_add_twice(t->at[r], word, loaded);
             continue;
         }
-#endif
         FOR_VECTORS(v, vectors)
             t->at[r][v] = multiply_add(t->at[r][v], word, loaded[v]);
     }

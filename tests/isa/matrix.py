@@ -65,7 +65,9 @@ def choose_way(isa, folder):
 
 def check_simd_layer(isa, way):
     native = way.description == "native"
-    isa = isa.using(detect_machine().features if native else frozenset(isa.extras * _uses_extras(isa.name)))
+    isa = isa.using(
+        detect_machine().features if native else frozenset(isa.extras * _uses_extras(isa.name))
+    )
     common = [
         way.compiler, *BASE_FLAGS, *compile_check.WARNINGS, "-Wno-psabi", f"-I{KERNELS}",
         f"-I{KERNELS}/include", f"-DDOT_8_IS_SIGNED={int(isa.dot8 == 's8')}",
@@ -75,7 +77,14 @@ def check_simd_layer(isa, way):
     steps = [
         [*common, *Unit("", isa).all_flags, "-DENTRY=run_isa", *operations, "-o", "isa.o"],
         [*common, *portable, "-DENTRY=run_portable", *operations, "-o", "portable.o"],
-        [*common, f"-DBYTES={isa.vector_bytes}", str(HERE / "simd_main.c"), "isa.o", "portable.o", "-lm"],
+        [
+            *common,
+            f"-DBYTES={isa.vector_bytes}",
+            str(HERE / "simd_main.c"),
+            "isa.o",
+            "portable.o",
+            "-lm",
+        ],
         [*way.emulator, "./a.out"],
     ]
     with tempfile.TemporaryDirectory() as folder:
@@ -83,7 +92,9 @@ def check_simd_layer(isa, way):
             environment = {**os.environ, **way.environment}
             done = subprocess.run(step, cwd=folder, env=environment, capture_output=True, text=True)
             if done.returncode:
-                return [f"SIMD layer (status {done.returncode}):\n{(done.stdout + done.stderr)[:3000]}"]
+                return [
+                    f"SIMD layer (status {done.returncode}):\n{(done.stdout + done.stderr)[:3000]}"
+                ]
     return []
 
 
@@ -102,7 +113,12 @@ def main():
         found += check_simd_layer(isa, way)
         verdict = "FAILED" if found else "ok"
         seconds = time.monotonic() - started
-        print(f"{isa.name:<18}{way.description:<32}{passed} problems  {verdict}  ({seconds:.0f} s)", *found, sep="\n", flush=True)
+        print(
+            f"{isa.name:<18}{way.description:<32}{passed} problems  {verdict}  ({seconds:.0f} s)",
+            *found,
+            sep="\n",
+            flush=True,
+        )
         problems += found
     sys.exit(bool(problems))
 

@@ -48,6 +48,29 @@ static vf dot_bf16(vf sum, vi a, vi b) {
 #endif
 }
 
+static vi count_bits(vi sum, vi bits) {
+#ifdef SIMD_HAS_COUNT_BITS
+    return vi_count_bits(sum, bits);
+#else
+    for (int i = 0; i < LANES; i++)
+        sum[i] = (int32_t)((uint32_t)sum[i] + (uint32_t)__builtin_popcount((uint32_t)bits[i]));
+    return sum;
+#endif
+}
+
+/* Looks up twice, in a table of the first 16 bytes of `entries`. */
+static vi add_lookup(vi sum, vi entries, vi indices) {
+#ifdef SIMD_HAS_LOOKUP
+    const vi table = vb_load_table(&entries);
+    return vb_add_lookup_in_place(vb_add_lookup(sum, table, indices), table, indices);
+#else
+    vb bytes = (vb)sum;
+    for (int i = 0; i < VEC_BYTES; i++)
+        bytes[i] += 2 * ((vb)entries)[((vb)indices)[i]];
+    return (vi)bytes;
+#endif
+}
+
 static void run_integers(int op, const vi a, const vi b, const vi c, char *out) {
     vi square[LANES];
     switch (op) {
@@ -59,6 +82,12 @@ static void run_integers(int op, const vi a, const vi b, const vi c, char *out) 
         break;
     case DOT_BF16:
         vf_store(out, dot_bf16((vf)c, a, b));
+        break;
+    case COUNT_BITS:
+        vi_store(out, count_bits(c, a));
+        break;
+    case LOOKUP:
+        vi_store(out, add_lookup(c, a, b & 0x0f0f0f0f));
         break;
     case ZIP_LOW:
         vi_store(out, vi_zip_low(a, b));

@@ -17,6 +17,8 @@ enum {
     DOT_S16,
     DOT_8,
     DOT_BF16,
+    COUNT_BITS,
+    LOOKUP,
     ZIP_LOW,
     ZIP_HIGH,
     MASK_BITS,

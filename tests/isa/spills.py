@@ -9,7 +9,9 @@ _MULTIPLY = re.compile(
     r"^(v?mulps|vfmadd\d+ps|v?pmaddwd|(\{vex\}\s*)?vpdp\w+|vdpbf16ps|v?pshufb|vpopcntd"
     r"|fmla|smlal2?|sdot|cnt)\s"
 )
-_VECTOR_STORE = re.compile(r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d")
+_VECTOR_STORE = re.compile(
+    r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d"
+)
 _BRANCH = re.compile(r"^(j\w+|b|b\.?[a-z]{2}|[ct]bn?z)\s.*?([.\w]+)$")
 
 

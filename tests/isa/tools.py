@@ -29,11 +29,19 @@ def install_system_packages():
         gcc_for(FOREIGN): [f"gcc-{foreign}-linux-gnu", f"libc6-dev-{debian}-cross"],
         f"qemu-{FOREIGN}": ["qemu-user"],
     }
-    missing = [name for program, names in packages.items() if not shutil.which(program) for name in names]
+    missing = [
+        name for program, names in packages.items() if not shutil.which(program) for name in names
+    ]
     if missing:
         if not shutil.which("apt-get"):
             sys.exit(f"Install these first: {' '.join(missing)}")
-        apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        apt = [
+            *(["sudo"] if os.geteuid() else []),
+            "env",
+            "DEBIAN_FRONTEND=noninteractive",
+            "apt-get",
+            "-qq",
+        ]
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "install", "-y", *missing], check=True, stdout=subprocess.DEVNULL)
 

@@ -33,7 +33,9 @@ def run(isa, environment):
             )
             records = [json.loads(line) for line in done.stdout.splitlines()]
             passed += sum(record["status"] == "PASSED" for record in records)
-            problems += [f"{r['reason']}: {r['repro']}" for r in records if r["status"] == "SKIPPED"]
+            problems += [
+                f"{r['reason']}: {r['repro']}" for r in records if r["status"] == "SKIPPED"
+            ]
             if done.returncode:
                 problems.append(done.stderr[-3000:])
     return passed, problems

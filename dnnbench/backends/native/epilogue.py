@@ -1,5 +1,6 @@
 """Turns scales, zero points and a post-op chain into the data that the C epilogue reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,18 +43,17 @@ class Finishing:
     """All that happens to a sum: `before`, the chain, then `after`. Float sums have neither."""
 
     chain: Chain
-    operands: dict[str, TensorSpec]
+    operands: Mapping[str, TensorSpec]
     before: Affine | None = None
     after: Affine | None = None
 
-    @staticmethod
-    def of_integers(chain: Chain, operands: dict[str, TensorSpec], inputs: Tensors, channels: int) -> "Finishing":
+    def of_integers(self, inputs: Tensors, channels: int) -> "Finishing":
         def given(name: str, default: float) -> Array:
             return np.broadcast_to(inputs.get(name, np.array(default)).astype(float), channels)
 
         before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
         after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
-        return Finishing(chain, operands, before, after)
+        return replace(self, before=before, after=after)
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,11 @@ def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None
 
 
 def build_epilogue(
-    program: Program, finishing: Finishing, dst: Place, order: Array, dst_pixels: Array | None = None
+    program: Program,
+    finishing: Finishing,
+    dst: Place,
+    order: Array,
+    dst_pixels: Array | None = None,
 ) -> Epilogue:
     """`order` lists the output's pixels as the kernel numbers them."""
     if dst_pixels is None:

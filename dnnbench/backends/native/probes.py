@@ -7,7 +7,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.tree import kernel_tree
 
 LEVELS = ("L1", "L2", "L3", "memory")
-_PRODUCTS_PER_LANE = {"f32": 1, "bf16": 2, "s16": 2, "dot8": 4}
+_PRODUCTS_PER_LANE = {"f32": 1, "bf16": 2, "s16": 2, "dot8": 4, "bits": 32, "nibbles": 16}
 _COMPUTE_ITERATIONS = 20_000
 _LEAST_BYTES_PER_SAMPLE = 4 << 20
 _PAGE = 4096
@@ -53,7 +53,11 @@ def bandwidth(target: Target, level: str, seconds: float) -> tuple[float, float]
     if level == "L3":
         footprint = min(footprint, 4 * room["L2"])
     rates = []
-    for kernel, buffers, streams in (("probe_read", 1, 0), ("probe_copy", 2, 0), ("probe_copy", 2, 1)):
+    for kernel, buffers, streams in (
+        ("probe_read", 1, 0),
+        ("probe_copy", 2, 0),
+        ("probe_copy", 2, 1),
+    ):
         size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
         iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
         fields = {"iterations": iterations, "streams": streams}

@@ -50,7 +50,9 @@ class Program:
         self._steps: list[tuple[Sequence[Call], int, int]] = []
         self._owned: list[Any] = []
 
-    def place(self, spec: TensorSpec, preferred: str = "abx", is_overwritten: bool = False) -> Place:
+    def place(
+        self, spec: TensorSpec, preferred: str = "abx", is_overwritten: bool = False
+    ) -> Place:
         layout = spec.layout(preferred)
         return Place(self.memory.tensor(spec, layout, is_overwritten).address, layout, spec.dtype)
 
@@ -102,7 +104,9 @@ class Program:
         claim_bytes = len(steps) * threads * ffi.integer_const("DNNB_CLAIM_BYTES")
         claims = ffi.new("char[]", claim_bytes + _THREAD_ALIGNMENT)
         aligned = round_up(int(ffi.cast("uintptr_t", claims)), _THREAD_ALIGNMENT)
-        program = ffi.new("dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned)))
+        program = ffi.new(
+            "dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned))
+        )
         owned = (calls, steps, claims, self._owned, self.memory)
         return Subject(runtime_function(THREADS, "dnnb_run_program"), program, owned)
 

@@ -48,13 +48,27 @@ def gradient_depthwise(isa: Isa) -> Unit:
 
 def depthwise(isa: Isa, dtype: str) -> Unit:
     arithmetic = "f32" if "f" in dtype else "s16"
-    return Unit("conv/depthwise.c", isa, (_arithmetic(arithmetic), f"-DDNNB_SOURCE={c_type(dtype)}"))
+    return Unit(
+        "conv/depthwise.c", isa, (_arithmetic(arithmetic), f"-DDNNB_SOURCE={c_type(dtype)}")
+    )
+
+
+def bits(isa: Isa) -> Unit:
+    return Unit("binconv/bits.c", isa)
+
+
+def bit_tiles(isa: Isa, arithmetic: str) -> Unit:
+    if arithmetic == "nibbles":
+        return Unit("binconv/nibbles.c", isa, _tiles(isa, arithmetic))
+    return gemm(isa, arithmetic)
 
 
 def all_units(isa: Isa) -> list[Unit]:
     arithmetics = ["f32", "s16", *["dot8"] * bool(isa.dot8), *["bf16"] * isa.dot_bf16]
+    bit_arithmetics = ["bits"] * isa.counts_bits + ["nibbles"] * ("x86_64" in isa.needs)
     return [
-        *(make(isa) for make in (reorder, epilogue, winograd, gradient, gradient_depthwise)),
+        *(make(isa, arithmetic) for make in (bit_tiles, probe) for arithmetic in bit_arithmetics),
+        *(make(isa) for make in (bits, reorder, epilogue, winograd, gradient, gradient_depthwise)),
         *(make(isa, arithmetic) for make in (gemm, probe) for arithmetic in arithmetics),
         *(depthwise(isa, dtype) for dtype in ("f32", "bf16", "f16", "u8", "s8", "s16")),
     ]

@@ -57,7 +57,9 @@ def _descriptor(problem: ConvProblem, setup: Setup, attributes: Any) -> Any:
     if problem.is_forward:
         kind = api.INFERENCE if problem.direction == "FWD_I" else api.TRAINING
         tensors = (src, wei, bias, dst)
-        return setup.descriptor("convolution_forward", kind, algorithm, *tensors, *window, attributes)
+        return setup.descriptor(
+            "convolution_forward", kind, algorithm, *tensors, *window, attributes
+        )
     if problem.direction == "BWD_D":
         name, arguments = "convolution_backward_data", [src, wei, dst]
     else:
@@ -73,4 +75,6 @@ def prepare(problem: ConvProblem, setup: Setup) -> Run:
     for argument, spec in (plain | builder.bindings).items():
         setup.bind(descriptor, argument, spec)
     is_winograd = setup.query(descriptor, "algorithm", "int") == api.CONV_ALGORITHMS["wino"]
-    return setup.run(replace(problem, algorithm="wino" if is_winograd else "direct"), impl, descriptor)
+    return setup.run(
+        replace(problem, algorithm="wino" if is_winograd else "direct"), impl, descriptor
+    )

@@ -46,7 +46,9 @@ class OneDnnRun(HostRun):
     def execute(self) -> None:
         super().execute()
         if self._call.status != api.SUCCESS:
-            raise KernelError(f"oneDNN failed with '{self._library.status_name(self._call.status)}'")
+            raise KernelError(
+                f"oneDNN failed with '{self._library.status_name(self._call.status)}'"
+            )
 
 
 class Setup:
@@ -63,11 +65,15 @@ class Setup:
         library, head = self.library, (len(spec.dims), list(spec.dims), type_code(spec.dtype))
         if spec.strides:
             strides = list(spec.strides)
-            return library.create("memory_desc_create_with_strides", *head, strides, kind="memory_desc")
+            return library.create(
+                "memory_desc_create_with_strides", *head, strides, kind="memory_desc"
+            )
         tag = "any" if spec.is_any else _generic_tag(spec.tag, len(spec.dims))
         if tag not in library.tags:
             raise Unsupported(f"oneDNN has no format tag {tag}")
-        return library.create("memory_desc_create_with_tag", *head, library.tags[tag], kind="memory_desc")
+        return library.create(
+            "memory_desc_create_with_tag", *head, library.tags[tag], kind="memory_desc"
+        )
 
     def descriptor(self, name: str, *arguments: Any) -> Any:
         """The first implementation's, whatever the user's filter says."""
@@ -113,7 +119,9 @@ class Setup:
         handle = library.ffi.cast("void *", address)
         return library.create("memory_create", described, library.engine, handle, kind="memory")
 
-    def bind(self, descriptor: Any, argument: int, spec: TensorSpec, is_overwritten: bool = False) -> None:
+    def bind(
+        self, descriptor: Any, argument: int, spec: TensorSpec, is_overwritten: bool = False
+    ) -> None:
         """Gives the primitive a tensor, in the layout that it chose if the user left that open."""
         is_chosen = spec.is_any and spec.elements
         described = self._chosen(descriptor, argument) if is_chosen else None
@@ -130,7 +138,10 @@ class Setup:
 
     def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
         """oneDNN packs them itself, since its packed form may hold more than a layout tells."""
-        plain, values = self.describe(replace(spec, tag="abx")), np.ascontiguousarray(self.inputs[spec.name])
+        plain, values = (
+            self.describe(replace(spec, tag="abx")),
+            np.ascontiguousarray(self.inputs[spec.name]),
+        )
         buffer = self.memory.allocate(spec.name, self._size(described), is_weights=True)
         packed = self.arguments[argument] = self._wrap(described, buffer.address)
         engine = self.library.engine
@@ -138,7 +149,10 @@ class Setup:
             "reorder_primitive_desc_create", plain, engine, described, engine, None,
             kind="primitive_desc",
         )  # fmt: skip
-        ends = {api.ARGUMENTS["src"]: self._wrap(plain, values.ctypes.data), api.ARGUMENTS["dst"]: packed}
+        ends = {
+            api.ARGUMENTS["src"]: self._wrap(plain, values.ctypes.data),
+            api.ARGUMENTS["dst"]: packed,
+        }
         self.subject(reorder, ends)[0].call()
         buffer.seal()
 
@@ -162,7 +176,9 @@ class Setup:
             "stream": library.stream,
             "arguments": array,
         }
-        call = ffi.new("dnnb_onednn_call *", {k: ffi.cast("void *", v) for k, v in pointers.items()})
+        call = ffi.new(
+            "dnnb_onednn_call *", {k: ffi.cast("void *", v) for k, v in pointers.items()}
+        )
         call.argument_count = len(array)
         owned = (primitive, array, dict(arguments), self.memory)
         return Subject(runtime_function(TIMER, "dnnb_run_onednn"), call, owned), call

@@ -22,5 +22,7 @@ def plan_bands(depthwise: ConvShape, pixel_bytes: int, target: Target) -> tuple[
     end = np.clip((cuts[1:] - 1) * down.stride - down.padding + down.kernel, first + 1, down.input)
     image = np.arange(depthwise.mb)[:, None]
     between = (((image * down.input + rows) * across.input).ravel() for rows in (first, end))
-    after = (((image * down.output + rows) * across.output).ravel() for rows in (cuts[:-1], cuts[1:]))
+    after = (
+        ((image * down.output + rows) * across.output).ravel() for rows in (cuts[:-1], cuts[1:])
+    )
     return Bands(*between), Bands(*after)

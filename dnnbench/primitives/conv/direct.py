@@ -1,7 +1,7 @@
 """The plan of a direct convolution, forward or backward data: blocks, panels and tasks."""
 
 import math
-import os
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,9 +28,7 @@ from dnnbench.primitives.conv.reduction import (
 )
 from dnnbench.primitives.conv.tiling import Bands, Tiling, tile_pixels
 
-def K(name, default):
-    return float(os.environ.get("K_" + name, default))
-
+TABLE_BYTES = 16
 # Enough tasks that the last one to end holds the other threads up only briefly.
 _TASKS_PER_THREAD = 16
 # In vector multiply-adds: less is not worth waking a thread for, or claiming from the counter.
@@ -38,6 +36,8 @@ _LEAST_WORK_PER_THREAD = 4000
 _LEAST_WORK_PER_CLAIM = 6000
 # A panel's weights come from far away once per block, so a block needs this many pixels.
 _FEWEST_PIXELS = 48
+_MOST_PIXELS = 200
+_MOST_DEPTHWISE_CHANNELS = 1024
 
 
 @dataclass(frozen=True)
@@ -99,25 +99,33 @@ def _finish(
     if not blocks_outermost:
         part, block = np.indices((ranges, len(tiling.blocks))).reshape(2, -1)
     tasks = np.concatenate([tiling.blocks[block], table(cuts[part], cuts[part + 1])], axis=1)
-    grain = math.ceil(K("CLAIM", _LEAST_WORK_PER_CLAIM) * len(tasks) / max(work, 1))
+    grain = math.ceil(_LEAST_WORK_PER_CLAIM * len(tasks) / max(work, 1))
     return DirectPlan(tile, *parts, tiling, np.concatenate([tasks, tasks[-1:]]), block, grain)
 
 
 def _with_enough_tasks(
-    blocks: int, ranges: int, pixels: int, panels: int, threads: int, rows: int, keep_ranges: bool
+    blocks: int, ranges: int, pixels: int, panels: int, threads: int, keep_ranges: bool
 ) -> tuple[int, int]:
-    """Cuts finer: first as far as is free, then as far as the threads need."""
+    """Cuts pixels and panels finer: first as far as is free, then as far as the threads need."""
     if threads == 1:
         return blocks, ranges
-    for wanted, fewest_pixels in ((threads * int(K("TPT", _TASKS_PER_THREAD)), _FEWEST_PIXELS), (threads, rows)):
-        most_blocks = max(blocks, pixels // fewest_pixels)
-        if keep_ranges or fewest_pixels == rows or blocks > ranges:
-            blocks = min(most_blocks, max(blocks, ceil_div(wanted, ranges)))
-        if not keep_ranges or blocks * ranges < threads * 2:
-            ranges = min(panels, max(ranges, ceil_div(wanted, blocks)))
+    wanted = threads * _TASKS_PER_THREAD
+    if keep_ranges or blocks > ranges:
+        blocks = max(blocks, min(pixels // _FEWEST_PIXELS, ceil_div(wanted, ranges)))
+    if not keep_ranges or blocks * ranges < 2 * threads:
+        ranges = min(panels, max(ranges, ceil_div(wanted, blocks)))
+    if blocks * ranges < threads:
+        blocks = ceil_div(2 * threads, ranges)
     if blocks * ranges % threads and blocks > threads:
         blocks = round_up(blocks, threads)
     return blocks, ranges
+
+
+def _pixels_read_per_output(geometry: Geometry) -> float:
+    """Within a block. Strides spread the reads, and a filter adds the rows above and below."""
+    taps = geometry.shape.taps
+    spread = math.prod(geometry.input_dims[2:]) / math.prod(geometry.output_dims[2:])
+    return min(taps, max(1, spread) * 1.5)
 
 
 def plan_gemm(
@@ -128,20 +136,23 @@ def plan_gemm(
     bands: Bands | None = None,
     stages_per_task: bool = False,
 ) -> DirectPlan:
-    """A task keeps a block of the source in the second-level cache, and passes it by one chunk of
-    one panel's weights at a time, which stays in the first."""
+    """A task passes a block of pixels by one chunk of one panel's weights at a time. Both stay in
+    the second-level cache, which feeds a tile fast enough; shorter chunks only cost more passes."""
     isa, caches, groups = target.isa, target.caches, geometry.shape.groups
     tile = choose_tile(isa, arithmetic, geometry.outputs)
     panels = gemm_panels(groups, geometry.outputs, tile)
     by_group = source.channel_offsets.reshape(groups, -1)
-    words = by_group[0, :: WORD_BYTES // item_bytes(source.dtype)]
-    step_bytes = tile.width * WORD_BYTES
+    word_bytes = TABLE_BYTES if arithmetic == "nibbles" else WORD_BYTES
+    words = by_group[0, :: word_bytes // item_bytes(source.dtype)]
+    step_bytes = tile.vectors * isa.vector_bytes
+    # The nibble tile keeps its own count of steps, and takes the reduction whole.
+    chunk_limit = sys.maxsize if arithmetic == "nibbles" else caches.l2 // 4 // step_bytes
     reduction = plan_reduction(
         geometry.uses,
         geometry.tap_offsets(source.byte_strides),
         words,
-        max(int(caches.l2 * K("L1", 0.25)) // step_bytes, 128),
-        WORD_BYTES,
+        chunk_limit,
+        word_bytes,
     )
     panel_sources = np.repeat(by_group[panels.first // geometry.outputs, :1], MOST_VECTORS, axis=1)
     parts = (panels, panel_sources, reduction)
@@ -151,25 +162,22 @@ def plan_gemm(
     if bands:
         return _finish(geometry, tile, parts, bands, 1, True, work)
 
-    input_pixels = math.prod(geometry.input_dims) // geometry.input_dims[1]
-    read_per_pixel = min(geometry.shape.taps, max(1, input_pixels / pixels) * (1 + (geometry.shape.taps > 1) / 2))
-    pixel_bytes = len(words) * WORD_BYTES * read_per_pixel
+    pixel_bytes = len(words) * word_bytes * _pixels_read_per_output(geometry)
     weight_bytes = steps * step_bytes * len(panels)
-    if weight_bytes <= caches.l2 * K("WRES", 0.5):
-        # The weights stay in cache, so small blocks cost nothing and keep the source closer.
-        block_pixels = min(max(caches.l1 * K("SL1", 0.4) / pixel_bytes, K("MINPIX", _FEWEST_PIXELS)), K("MAXPIX", 192))
-        ranges = 1
-    else:
-        chunk_bytes = pixel_bytes / reduction.chunks
-        block_pixels = min(max(caches.l2 * K("SL2", 0.25) / chunk_bytes, _FEWEST_PIXELS), K("BIGPIX", 200))
-        sums_per_panel = min(pixels, block_pixels) * step_bytes if reduction.chunks > 1 else 0
-        ranges = ceil_div(int(sums_per_panel * len(panels)), int(caches.l2 * K("SUMS", 0.25))) or 1
-        ranges = 1 if stages_per_task else min(ranges, len(panels))
+    weights_stay = weight_bytes <= caches.l2 / 2
+    # If all weights stay in cache, small blocks cost nothing and keep the source closer.
+    room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * reduction.chunks
+    block_pixels = min(max(room / pixel_bytes, _FEWEST_PIXELS), _MOST_PIXELS)
+    ranges = 1
+    if reduction.chunks > 1 and not stages_per_task:
+        sum_bytes = int(min(pixels, block_pixels)) * step_bytes * len(panels)
+        ranges = min(len(panels), ceil_div(sum_bytes, caches.l2 // 4))
     blocks, ranges = _with_enough_tasks(
         math.ceil(pixels / block_pixels), ranges, pixels, len(panels),
-        _threads_worth_using(work, target), tile.rows, stages_per_task,
+        _threads_worth_using(work, target), keep_ranges=stages_per_task,
     )  # fmt: skip
-    blocks_outermost = pixel_bytes * pixels * groups * K("OUTER", 1) >= weight_bytes or weight_bytes <= caches.l2 / 2
+    # Threads split the larger operand between them, and all read the smaller.
+    blocks_outermost = weights_stay or pixel_bytes * pixels * groups >= weight_bytes
     return _finish(geometry, tile, parts, blocks, ranges, blocks_outermost, work)
 
 
@@ -187,11 +195,11 @@ def plan_depthwise(
     if bands:
         return _finish(geometry, tile, parts, bands, 1, True, work)
     ranges = 1 if block >= channels else ceil_div(channels, max(block, tile.width))
-    ranges = min(len(panels), max(ranges, ceil_div(channels, int(K("DWCH", 1024)))))
+    ranges = min(len(panels), max(ranges, ceil_div(channels, _MOST_DEPTHWISE_CHANNELS)))
     row_bytes = ceil_div(len(panels), ranges) * tile.width * WORD_BYTES
     blocks, ranges = _with_enough_tasks(
-        math.ceil(pixels / max(_FEWEST_PIXELS, target.caches.l2 * K("DWL2", 0.125) / row_bytes)), ranges, pixels,
-        len(panels), _threads_worth_using(work, target), tile.rows, keep_ranges=block >= channels,
+        math.ceil(pixels / max(_FEWEST_PIXELS, target.caches.l2 / 8 / row_bytes)), ranges, pixels,
+        len(panels), _threads_worth_using(work, target), keep_ranges=block >= channels,
     )  # fmt: skip
     blocks_outermost = block >= channels or geometry.shape.mb > 1
     return _finish(geometry, tile, parts, blocks, ranges, blocks_outermost, work)

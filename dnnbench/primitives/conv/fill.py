@@ -137,7 +137,7 @@ class _Filler:
     def _fill_integer_factors(self) -> None:
         data, weights = self.data.real(), self.weights.real()
         self.values |= {self.data.spec.name: data, self.weights.spec.name: weights}
-        if self.data.spec.dtype in FLOATS or data.size == 0:
+        if data.size == 0:
             return
         extreme_data = max(INTEGER_RANGES.get(self.data.spec.dtype, (1,)), key=abs)
         lowest, highest = INTEGER_RANGES.get(self.weights.spec.dtype, (-1, 1))
@@ -150,7 +150,7 @@ class _Filler:
             by_output[:, 0::2], by_output[:, 1::2] = lowest, highest
             return
         # One sum is as large as can be. In a tensor of one window, half of it stays random.
-        window = data[(0, slice(None), *(slice(axis.span) for axis in shape.axes))]
+        window = data[0][(slice(None), *(slice(axis.span) for axis in shape.axes))]
         window[: len(window) // 2 if window.size == data.size else None] = extreme_data
         if by_output[0, 0].size < weights.size:
             by_output[0, 0] = lowest

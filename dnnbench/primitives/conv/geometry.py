@@ -57,7 +57,10 @@ def _axis_classes(axis: Axis, forward: bool) -> tuple[Array, Array, Array, Array
         lowest, highest = -bases, axis.input - 1 - bases
     else:
         shifted = np.arange(axis.input) + axis.padding
-        (bases, phases), (steps, tap_phases) = divmod(shifted, axis.stride), divmod(reach, axis.stride)
+        (bases, phases), (steps, tap_phases) = (
+            divmod(shifted, axis.stride),
+            divmod(reach, axis.stride),
+        )
         deltas = -steps
         lowest, highest = shifted - (axis.output - 1) * axis.stride, shifted
     first, end = np.searchsorted(reach, lowest), np.searchsorted(reach, highest, side="right")
@@ -73,7 +76,9 @@ def _axis_classes(axis: Axis, forward: bool) -> tuple[Array, Array, Array, Array
 
 @lru_cache(maxsize=128)
 def geometry_of(shape: ConvShape, forward: bool) -> Geometry:
-    bases, deltas, classes, uses = zip(*(_axis_classes(a, forward) for a in shape.axes), strict=True)
+    bases, deltas, classes, uses = zip(
+        *(_axis_classes(a, forward) for a in shape.axes), strict=True
+    )
     counts = [len(each) for each in uses]
     joint_uses = np.ones((1, 1), bool)
     for each in uses:

@@ -10,7 +10,7 @@ from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, t
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div
-from dnnbench.primitives.conv.direct import K, Source
+from dnnbench.primitives.conv.direct import Source
 from dnnbench.primitives.conv.geometry import Geometry
 from dnnbench.primitives.conv.panels import Tile, six_row_tile
 from dnnbench.primitives.conv.reduction import WORD_BYTES, depthwise_reduction
@@ -81,7 +81,9 @@ def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
 def _bands(geometry: Geometry, src: Source, vector: int) -> tuple[Array, Array, Array]:
     """The bands, their pieces, and for each class and selection whether the one is in the other."""
     channels, taps = geometry.inputs, geometry.shape.taps
-    offsets = geometry.tap_offsets(src.layout.strides)[:, None] + dim_offsets(src.layout, 1, channels)
+    offsets = geometry.tap_offsets(src.layout.strides)[:, None] + dim_offsets(
+        src.layout, 1, channels
+    )
     if channels >= _FEWEST_ROWS or taps == 1:
         selected = geometry.uses
         selection, rows = np.repeat(np.arange(taps), channels), np.arange(taps * channels)
@@ -120,8 +122,12 @@ def _part_counts(most: int, least: int = 1) -> set[int]:
 
 
 def _split(
-    geometry: Geometry, target: Target, tile: Tile, most: tuple[int, int, int], least_panel_parts: int
-) -> tuple[int, int, int]:
+    geometry: Geometry,
+    target: Target,
+    tile: Tile,
+    most: tuple[int, int, int],
+    least_panel_parts: int,
+) -> tuple[int, ...]:
     """Into how many parts to cut pixels, panels and bands, of `most` of each, for the least time.
 
     More slices cost more merging; more parts of one operand, more packing of the other.
@@ -131,15 +137,15 @@ def _split(
     rows, vectors = shape.taps * geometry.inputs, ceil_div(shape.oc // groups, lanes)
     work = groups * pixels * rows * vectors
     threads = max(1, min(target.threads, work // _LEAST_WORK_PER_THREAD))
-    packs = 0 if shape.is_depthwise else K("PACK", _PACK_COST) * groups * pixels
+    packs = 0 if shape.is_depthwise else _PACK_COST * groups * pixels
 
-    def duration(parts: tuple[int, int, int]) -> float:
+    def duration(parts: tuple[int, ...]) -> float:
         slices, panel_parts, band_parts = parts
         total = work + packs * (panel_parts * rows / lanes + band_parts * vectors)
         total += _MERGE_COST * (slices - 1) * groups * rows * vectors
         tasks = groups * slices * panel_parts * band_parts
         unevenness = np.prod([ceil_div(m, p) * p / m for m, p in zip(most, parts, strict=True)])
-        lag = K("STRAG", _STRAGGLING) if threads > 1 else 0
+        lag = _STRAGGLING if threads > 1 else 0
         return float(total / tasks * (ceil_div(tasks, threads) + lag + unevenness - 1))
 
     limits = [min(each, 16 * threads) for each in most]
@@ -151,25 +157,30 @@ def _split(
     return min(product(*map(sorted, choices)), key=duration)
 
 
-def _block_count(geometry: Geometry, target: Target, pixel_bytes: int) -> int:
-    pixels = max(int(target.caches.l1 * K("GL1", 1)) // pixel_bytes, 64)
+def _block_count(geometry: Geometry, target: Target) -> int:
+    """A packed band fills the first-level cache."""
+    pixels = target.caches.l1 // (BAND_ROWS * WORD_BYTES)
     return max(ceil_div(geometry.pixels, pixels), min(target.threads, geometry.pixels // 32))
 
 
 @lru_cache(maxsize=64)
-def plan_gradient(geometry: Geometry, src: Source, diff_dst: Source, target: Target) -> GradientPlan:
+def plan_gradient(
+    geometry: Geometry, src: Source, diff_dst: Source, target: Target
+) -> GradientPlan:
     shape, tile = geometry.shape, gradient_tile(geometry.shape, target)
     groups = 1 if shape.is_depthwise else shape.groups
     lanes = np.tile(np.arange(shape.oc // groups) % tile.width, groups)
     src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)
-    starts = _piece_starts(lanes, tile.lanes, gradient_channels, *[src_channels] * shape.is_depthwise)
+    starts = _piece_starts(
+        lanes, tile.lanes, gradient_channels, *[src_channels] * shape.is_depthwise
+    )
     first_piece, end_piece, widths = _piece_ranges(starts, lanes)
     group_panels, rows = len(widths) // groups, shape.taps * geometry.inputs
-    packed_pixel = BAND_ROWS * WORD_BYTES
-    tiling = tile_pixels(geometry, 1, _block_count(geometry, target, packed_pixel))
+    tiling = tile_pixels(geometry, 1, _block_count(geometry, target))
     tables = {
         "src_pixels": geometry.pixel_bases(src.byte_strides)[tiling.order],
-        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order] * item_bytes(diff_dst.dtype),
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order]
+        * item_bytes(diff_dst.dtype),
         "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item_bytes(diff_dst.dtype)),
         "panels": table(first_piece, end_piece, -(-widths // tile.lanes)),
         "blocks": tiling.blocks,
@@ -187,7 +198,7 @@ def plan_gradient(geometry: Geometry, src: Source, diff_dst: Source, target: Tar
         # Bands of different classes share rows, and so must share a task.
         band_rows = bands[:, 2] if selected is geometry.uses else band_rows
         packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
-        least_panel_parts = min(group_panels, ceil_div(packed_bytes, int(target.caches.l2 * K("GL2", 0.5))))
+        least_panel_parts = min(group_panels, ceil_div(packed_bytes, target.caches.l2 // 2))
 
     most = (len(tiling.blocks), group_panels, len(band_rows))
     slices, panel_parts, band_parts = _split(geometry, target, tile, most, least_panel_parts)

@@ -8,7 +8,6 @@ from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
 from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
-from dnnbench.primitives.conv.reduction import WORD_BYTES
 
 MOST_VECTORS = 4
 
@@ -36,7 +35,7 @@ def has_three_vector_tiles(isa: Isa, arithmetic: str) -> bool:
 
 def six_row_vectors(isa: Isa, arithmetic: str) -> int:
     """The widest tile of six rows that leaves registers for its operands."""
-    if isa.registers == 16:
+    if isa.registers == 16 or arithmetic == "nibbles":
         return 2
     shuffles_operands = arithmetic == "s16" and "asimd" in isa.needs
     return 3 if shuffles_operands else MOST_VECTORS
@@ -49,6 +48,8 @@ def six_row_tile(isa: Isa, channels: int, arithmetic: str = "f32") -> Tile:
 
 def choose_tile(isa: Isa, arithmetic: str, channels: int) -> Tile:
     """Avoids a panel of one vector, whose loads outnumber its multiplies, among few others."""
+    if arithmetic == "nibbles":
+        return Tile(6, min(2, ceil_div(channels, isa.vector_bytes)), isa.vector_bytes)
     if has_three_vector_tiles(isa, arithmetic) and ceil_div(channels, isa.lanes) in (3, 5, 9):
         return Tile(4, 3, isa.lanes)
     return six_row_tile(isa, channels, arithmetic)
@@ -71,14 +72,14 @@ class Panels:
         vector = np.minimum(np.arange(MOST_VECTORS), self.vectors[:, None] - 1)
         return np.asarray(self.first[:, None] + vector * self.lanes)
 
-    def table(self, steps: int, src: Array, dst: Layout, item: int, can_be_short: bool) -> Array:
-        """Rows of conv_panel, for weights of `steps` rows and results of `item` bytes."""
+    def table(self, depth: int, src: Array, dst: Layout, item: int, can_be_short: bool) -> Array:
+        """Rows of conv_panel, for weights of `depth` bytes per vector and results of `item` bytes."""
         offsets = dim_offsets(dst, 1)
         first = self.vector_channels()
         last = np.minimum(first + self.lanes, len(offsets)) - 1
         is_short = (offsets[last] - offsets[first] == self.lanes - 1).all(axis=1) & can_be_short
         is_short &= self.channels == self.vectors * self.lanes
-        sizes = self.vectors * self.lanes * steps * WORD_BYTES
+        sizes = self.vectors * depth
         head = table(np.cumsum(sizes) - sizes, self.first, self.channels, self.vectors, is_short)
         return np.concatenate([head, src, offsets[first] * item], axis=1)
 
@@ -88,7 +89,9 @@ def gemm_panels(groups: int, channels: int, tile: Tile) -> Panels:
     cuts = even_cuts(vectors, ceil_div(vectors, tile.vectors))
     bounds = np.minimum(cuts * tile.lanes, channels)
     first = (np.arange(groups)[:, None] * channels + bounds[:-1]).ravel()
-    return Panels(first, np.tile(np.diff(bounds), groups), np.tile(np.diff(cuts), groups), tile.lanes)
+    return Panels(
+        first, np.tile(np.diff(bounds), groups), np.tile(np.diff(cuts), groups), tile.lanes
+    )
 
 
 def depthwise_panels(channels: int, tile: Tile, channel_block: int) -> Panels:

@@ -59,6 +59,11 @@ class ConvProblem(Problem):
         return self.types[1] in FLOATS
 
     @property
+    def padding(self) -> int:
+        """The value outside the input."""
+        return 0
+
+    @property
     def bias_type(self) -> str | None:
         if self.direction in ("FWD_B", "BWD_WB"):
             return "f32"
@@ -136,7 +141,10 @@ class ConvProblem(Problem):
             yield TensorSpec("bias", (shape.oc,), self.bias_type)
         elif self.bias_type:
             yield TensorSpec("diff_bias", (shape.oc,), self.bias_type, "output")
-        for kind, quantizers in (("scale", attributes.scales), ("zero_point", attributes.zero_points)):
+        for kind, quantizers in (
+            ("scale", attributes.scales),
+            ("zero_point", attributes.zero_points),
+        ):
             for each in quantizers:
                 count = 1 if each.is_single else shape.ic if each.argument == "src" else shape.oc
                 yield TensorSpec(f"{each.argument}_{kind}", (count,), each.dtype)
@@ -149,7 +157,9 @@ class ConvProblem(Problem):
         if any(tag != ANY and given for tag, given in zip(self.tags, self.strides, strict=True)):
             raise InputError("a tensor has both a tag and --strides; give one")
         attributes = self.attributes
-        if not self.is_forward and (attributes.scales or attributes.zero_points or attributes.post_ops):
+        if not self.is_forward and (
+            attributes.scales or attributes.zero_points or attributes.post_ops
+        ):
             raise Unsupported("backward convolution takes no scales, zero points or post-ops")
         if self.fusion:
             self.fusion.validate()
@@ -166,11 +176,15 @@ class ConvProblem(Problem):
         data, weights = (self.tensors[name].dtype for name in self.factors)
         if any(spec.dtype == "bin" for spec in self.tensors.values()):
             raise Unsupported("packed bits belong to the binconv driver")
-        floats = set(self.types) <= set(FLOATS) or (self.is_forward and {data, weights} <= set(FLOATS))
+        floats = set(self.types) <= set(FLOATS) or (
+            self.is_forward and {data, weights} <= set(FLOATS)
+        )
         integers = (
             self.result != "diff_wei" and data in NARROW_INTEGERS and weights in ("s8", "s16")
         )
-        if not (floats or integers) or (not self.is_forward and self.bias_type not in (None, *FLOATS)):
+        if not (floats or integers) or (
+            not self.is_forward and self.bias_type not in (None, *FLOATS)
+        ):
             raise Unsupported(f"{self.direction} is not implemented for {':'.join(self.types)}")
 
     def _validate_post_ops(self) -> None:
@@ -247,7 +261,9 @@ class Fusion:
         if whole.types[2] in FLOATS and not whole.is_float:
             second = replace(second, types=(whole.types[2], "f32", dw.dtype))
         names = {spec.name: f"dw_{spec.name}" for spec in second._own_tensors()}
-        names |= {own: name for own, name in (("dst", "dst"), ("src_scale", "dst_scale")) if own in names}
+        names |= {
+            own: name for own, name in (("dst", "dst"), ("src_scale", "dst_scale")) if own in names
+        }
         del names["src"]
         return Fusion(first, second, names)
 

@@ -76,7 +76,9 @@ def plan_reduction(
         & (np.diff(sources[entries]) == lengths[entries[:-1]] * word_bytes)
     )
     firsts = np.flatnonzero(~continues)
-    run_lengths = np.diff(np.append(0, np.cumsum(lengths[entries]))[np.append(firsts, len(entries))])
+    run_lengths = np.diff(
+        np.append(0, np.cumsum(lengths[entries]))[np.append(firsts, len(entries))]
+    )
     return Reduction(
         taps=np.repeat(entry_taps, lengths),
         words=np.repeat(entry_words - first_steps, lengths) + np.arange(steps),

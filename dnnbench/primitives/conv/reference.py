@@ -94,7 +94,10 @@ class DataPass:
         problem = self.problem
         dtype = problem.tensors[problem.result].dtype
         wide = data.astype(float) - self._per_channel("src_zero_point", 0.0)
-        sums = self.sums(wide)
+        sums = self.sums(wide - problem.padding if problem.padding else wide)
+        if problem.padding:
+            everywhere = problem.padding * self.weights.sum(axis=(0, 3))
+            sums += everywhere.reshape(-1, *[1] * len(problem.shape.axes))
         if problem.is_float:
             x = self._float_result(wide, sums)
         else:

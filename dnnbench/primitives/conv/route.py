@@ -1,6 +1,5 @@
 """The way from a problem's tensors to the tiles: layouts, and any copy in between."""
 
-import os
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -38,14 +37,6 @@ class Route:
     plan: DirectPlan
 
 
-def preferred_tag(problem: ConvProblem, name: str, target: Target) -> str:
-    """The layout of an activation that the user left open."""
-    shape = problem.shape
-    if os.environ.get("K_TAG") and problem.tensors[name].dims[1] > 4:
-        return os.environ["K_TAG"]
-    return "axb"
-
-
 def _work_type(dtype: str, arithmetic: str, target: Target) -> str:
     return (target.isa.dot8 or dtype) if arithmetic == "dot8" else arithmetic
 
@@ -69,7 +60,11 @@ def _is_readable(source: Source, geometry: Geometry) -> bool:
 
 def staging_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
     """Channels last. Pixels a power of two apart would compete for the same cache sets."""
-    gap = _CACHE_LINE // item_bytes(dtype) if channels * item_bytes(dtype) % _ALIASING_STRIDE == 0 else 0
+    gap = (
+        _CACHE_LINE // item_bytes(dtype)
+        if channels * item_bytes(dtype) % _ALIASING_STRIDE == 0
+        else 0
+    )
     spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
     return replace(spaced, dims=(dims[0], channels, *dims[2:]))
 
@@ -79,8 +74,7 @@ def find_route(
 ) -> Route:
     geometry = geometry_of(problem.shape, problem.is_forward)
     arithmetic = problem.arithmetic(target.isa)
-    route = _route.__wrapped__ if bands else _route
-    return route(geometry, arithmetic, given, target, bands)
+    return _route(geometry, arithmetic, given, target, bands)
 
 
 @lru_cache(maxsize=128)
@@ -90,13 +84,29 @@ def _route(
     shape, layout = geometry.shape, given.layout
     if shape.is_depthwise:
         if layout.channel_block >= min(FEW_CHANNELS, shape.ic):
-            return Route(geometry, arithmetic, given, "no", 0, plan_depthwise(geometry, given, target, bands))
+            return Route(
+                geometry, arithmetic, given, "no", 0, plan_depthwise(geometry, given, target, bands)
+            )
         source = Source(staging_layout(layout.dims, shape.ic, given.dtype), given.dtype)
-        return Route(geometry, arithmetic, source, "whole", 0, plan_depthwise(geometry, source, target, bands))
+        return Route(
+            geometry,
+            arithmetic,
+            source,
+            "whole",
+            0,
+            plan_depthwise(geometry, source, target, bands),
+        )
 
     dtype = _work_type(given.dtype, arithmetic, target)
     if dtype == given.dtype and _is_readable(given, geometry):
-        return Route(geometry, arithmetic, given, "no", 0, plan_gemm(geometry, given, arithmetic, target, bands))
+        return Route(
+            geometry,
+            arithmetic,
+            given,
+            "no",
+            0,
+            plan_gemm(geometry, given, arithmetic, target, bands),
+        )
     channels = shape.groups * round_up(geometry.inputs, WORD_BYTES // item_bytes(dtype))
     source = Source(staging_layout(layout.dims, channels, dtype), dtype)
     shift = {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given.dtype, dtype), 0)
@@ -105,4 +115,11 @@ def _route(
         plan = plan_gemm(geometry, source, arithmetic, target, bands, stages_per_task=True)
         if plan.task_count <= 2 * len(plan.tiling.blocks):
             return Route(geometry, arithmetic, source, "task", shift, plan)
-    return Route(geometry, arithmetic, source, "whole", shift, plan_gemm(geometry, source, arithmetic, target, bands))
+    return Route(
+        geometry,
+        arithmetic,
+        source,
+        "whole",
+        shift,
+        plan_gemm(geometry, source, arithmetic, target, bands),
+    )

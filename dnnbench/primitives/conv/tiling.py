@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, table
 from dnnbench.primitives.conv.geometry import Geometry
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bands:
     """Blocks that the caller dictates, as ranges of pixels. They may overlap."""
 
@@ -72,7 +72,9 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     block, tap_class = divmod(keys[starts], class_count)
     if not isinstance(blocks, Bands):
         by_place = np.argsort(pixels[starts + sizes // 2], kind="stable")
-        work = (np.maximum(sizes, rows // 2) * (geometry.uses.sum(axis=1) + 0.25)[tap_class])[by_place]
+        work = (np.maximum(sizes, rows // 2) * (geometry.uses.sum(axis=1) + 0.25)[tap_class])[
+            by_place
+        ]
         block[by_place] = (np.cumsum(work) - work / 2) * (blocks / work.sum())
 
     strip_keys = (block * class_count + tap_class) * (rows + 1) + rows - sizes

@@ -9,7 +9,6 @@ from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div, round_up
-from dnnbench.primitives.conv.direct import K
 from dnnbench.primitives.conv.geometry import Geometry, geometry_of
 from dnnbench.primitives.conv.panels import Panels, Tile, gemm_panels, six_row_tile
 from dnnbench.primitives.conv.problem import ConvProblem
@@ -19,7 +18,9 @@ from dnnbench.primitives.conv.tiling import ranges
 INPUTS, OUTPUTS, POINTS = 6, 4, 36
 _CACHE_LINE = 64
 # Row i evaluates a filter at point i, over the product of that point's distances from the others.
-_FILTER_TRANSFORM = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_FILTER_TRANSFORM = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
 # The costs that `pays` weighs, in vector multiply-adds: transforming one vector of a patch on its
 # way in or out, and fetching one vector of weights from the last-level cache or from memory.
 _TRANSFORM_COST, _CACHED_FETCH_COST, _MEMORY_FETCH_COST = 400, 3, 8
@@ -112,9 +113,9 @@ def plan_winograd(geometry: Geometry, byte_strides: Dims, target: Target) -> Win
     patches, order = _patches(geometry, byte_strides)
     count, vectors = len(patches), ceil_div(geometry.inputs, isa.lanes)
     patch_stride = _odd_lines(vectors * isa.vector_bytes)
-    fitting = int(target.caches.l2 * K("WL2", 0.5)) // (POINTS * patch_stride)
-    blocks = max(1, round(count / min(max(fitting, K("WMIN", _FEWEST_PATCHES)), _MOST_PATCHES)))
-    is_shared = blocks < threads * K("WSH", 1)
+    fitting = target.caches.l2 // 2 // (POINTS * patch_stride)
+    blocks = max(1, round(count / min(max(fitting, _FEWEST_PATCHES), _MOST_PATCHES)))
+    is_shared = blocks < 2 * threads
     if not is_shared:
         blocks = round_up(blocks, threads)
     cuts = np.minimum(even_cuts(ceil_div(count, tile.rows), blocks) * tile.rows, count)

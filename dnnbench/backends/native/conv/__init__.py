@@ -19,8 +19,8 @@ def prepare(problem: ConvProblem, program: Program) -> Run:
     objection = winograd.objection(problem)
     if problem.algorithm == "wino" and objection:
         raise Unsupported(objection)
-    if problem.result != "diff_wei" and not problem.fusion:
-        load_family(program, problem)
+    if problem.result != "diff_wei":
+        load_family(program, problem.fusion.first if problem.fusion else problem)
     if problem.algorithm == "auto":
         gains = not objection and winograd.pays(problem, program.target)
         problem = replace(problem, algorithm="wino" if gains else "direct")

@@ -2,43 +2,39 @@
 them never leaves the thread's cache."""
 
 from dnnbench.backends.base import Run
-from dnnbench.backends.native.conv.direct import Feed, Pass, feed, load_family, pass_calls, place_input
+from dnnbench.backends.native.conv.direct import Feed, Pass, load_family
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import writable
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.primitives.conv.bands import plan_bands
-from dnnbench.primitives.conv.direct import Source
 from dnnbench.primitives.conv.problem import ConvProblem, Fusion
-from dnnbench.primitives.conv.route import find_route, staging_layout
+from dnnbench.primitives.conv.route import staging_layout
 
 
-def prepare_fused(problem: ConvProblem, fusion: Fusion, program: Program) -> Run:
-    first, second, target = fusion.first, fusion.second, program.target
-    load_family(program, first)
+def prepare_fused(
+    problem: ConvProblem, fusion: Fusion, program: Program, first_pass: type[Pass] = Pass
+) -> Run:
+    first, second = fusion.first, fusion.second
     load_family(program, second)
     dims, dtype = first.shape.dst_dims, first.types[2]
-    between = Source(staging_layout(dims, dims[1], dtype), dtype)
-    pixel_bytes = between.layout.strides[-1] * item_bytes(dtype)
-    inner, outer = plan_bands(second.shape, pixel_bytes, target)
-    local = program.per_thread("the rows before dw", int((inner.end - inner.first).max()) * pixel_bytes)
+    layout = staging_layout(dims, dims[1], dtype)
+    pixel_bytes = layout.strides[-1] * item_bytes(dtype)
+    inner, outer = plan_bands(second.shape, pixel_bytes, program.target)
+    band_bytes = int((inner.end - inner.first).max()) * pixel_bytes
+    local = program.per_thread("the rows before dw", band_bytes)
+    between = Place(local["base"], layout, dtype, local["thread_stride"])
 
-    given = place_input(program, first, "src")
-    route = find_route(first, Source(given.layout, given.dtype), target, inner)
-    head = Pass(first, route, program.inputs, dict(problem.tensors))
-    tiling = route.plan.tiling
-    rows = Place(local["base"], between.layout, dtype, local["thread_stride"])
+    given = program.place(first.tensors["src"], "axb")
+    head = first_pass.reading(program, first, given, inner)
+    tiling = head.route.plan.tiling
     written = (tiling.order - inner.first[tiling.block_of_pixel]) * pixel_bytes
-    calls = pass_calls(program, head, feed(program, route, given), rows, written)
+    calls = head.calls(head.feed(given), between, written)
 
-    route = find_route(second, between, target, outer)
-    names = fusion.names.items()
+    names, route = fusion.names.items(), Pass.find_route(program, second, between, outer)
     inputs = {own: program.inputs[name] for own, name in names if name in program.inputs}
-    tail = Pass(second, route, inputs, {own: problem.tensors[name] for own, name in names})
-    tiling = route.plan.tiling
-    read = route.geometry.pixel_bases(between.byte_strides)[tiling.order]
-    read -= inner.first[tiling.block_of_pixel] * pixel_bytes
+    tail = Pass(program, second, route, inputs, {own: problem.tensors[name] for own, name in names})
+    read = tail.feed(between).pixels - inner.first[route.plan.tiling.block_of_pixel] * pixel_bytes
     with writable(program, problem.tensors["dst"], "axb") as dst:
-        calls += pass_calls(program, tail, Feed(local, read), dst)
-        program.step(calls, len(inner.first))
+        program.step([*calls, *tail.calls(Feed(local, read), dst)], len(inner.first))
     program.extras.insert(0, "dw")
-    return program.run(problem, head.kernel, head.detail)
+    return program.run(problem, head.name, head.detail)

@@ -5,7 +5,12 @@ import numpy as np
 from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Fields, Program
-from dnnbench.backends.native.reorders import has_adjacent_channels, readable, reorder_call, writable
+from dnnbench.backends.native.reorders import (
+    has_adjacent_channels,
+    readable,
+    reorder_call,
+    writable,
+)
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.direct import Source
@@ -24,7 +29,9 @@ def _copies(program: Program, name: str, first: int, floats: int, slices: int) -
 
 def _merge(program: Program, copies: Fields) -> None:
     if copies and copies["slices"] > 1:
-        call = program.call(units.gradient(program.isa), "gradient_merge", "gradient_copies", copies)
+        call = program.call(
+            units.gradient(program.isa), "gradient_merge", "gradient_copies", copies
+        )
         at_once = program.tree.ffi.integer_const("GRADIENT_MERGE_FLOATS")
         program.step([call], ceil_div(copies["floats"], at_once))
 
@@ -33,9 +40,13 @@ def _store_bias(program: Program, problem: ConvProblem, plan: GradientPlan, sums
     """From whole panels in f32 to the tensor."""
     shape, result = problem.shape, program.place(problem.tensors["diff_bias"])
     groups = 1 if shape.is_depthwise else shape.groups
-    lanes = np.arange(plan.panel_count * plan.tile.width).reshape(groups, -1)[:, : shape.oc // groups]
+    lanes = np.arange(plan.panel_count * plan.tile.width).reshape(groups, -1)[
+        :, : shape.oc // groups
+    ]
     row = np.zeros(1, int)
-    copy = plan_copy(Matrix(row, lanes.ravel(), "f32"), Matrix(row, np.arange(shape.oc), result.dtype))
+    copy = plan_copy(
+        Matrix(row, lanes.ravel(), "f32"), Matrix(row, np.arange(shape.oc), result.dtype)
+    )
     program.step([reorder_call(program, copy, {"base": sums}, result.buffer)], copy.tasks)
 
 
@@ -78,8 +89,12 @@ def prepare_gradient(problem: ConvProblem, program: Program) -> Run:
             unit, kernel = units.gradient(isa), "gradient_gemm"
             band_bytes = plan.largest_block * BAND_ROWS * WORD_BYTES
             fields["packed_src"] = program.per_thread("the packed src", band_bytes)
-            fields["packed_diff_dst"] = program.per_thread("the packed diff_dst", plan.packed_gradient_bytes)
-        program.step([program.call(unit, kernel, "gradient_args", fields)], len(plan.tables["tasks"]))
+            fields["packed_diff_dst"] = program.per_thread(
+                "the packed diff_dst", plan.packed_gradient_bytes
+            )
+        program.step(
+            [program.call(unit, kernel, "gradient_args", fields)], len(plan.tables["tasks"])
+        )
         _merge(program, weights)
     if bias:
         _merge(program, bias)

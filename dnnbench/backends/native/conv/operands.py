@@ -19,7 +19,8 @@ def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:
     return weights if problem.is_forward else weights.swapaxes(1, 2)
 
 
-def packed_weights(route: Route, weights: Array) -> Array:
+def packed_weights(problem: ConvProblem, route: Route, inputs: Tensors) -> Array:
+    weights = weights_by_output(problem, inputs)
     groups, outputs, channels, taps = weights.shape
     dtype = numpy_type(_WEIGHT_TYPES[route.arithmetic])
     per_word = 4 // dtype.itemsize
@@ -30,12 +31,13 @@ def packed_weights(route: Route, weights: Array) -> Array:
     return pack_weights(route.plan.panels, words.reshape(len(words), -1).take(steps, axis=1))
 
 
-def initial_sums(problem: ConvProblem, route: Route, weights: Array, inputs: Tensors) -> Array:
+def initial_sums(problem: ConvProblem, route: Route, inputs: Tensors) -> Array:
     """One row for all tap classes, or one for each.
 
     Float sums start from the bias. Integer sums start from what undoes the source's zero point
     and shift, which depends on the taps in use, since padding counts as a real zero.
     """
+    weights = weights_by_output(problem, inputs)
     groups, outputs, channels, _ = weights.shape
     if problem.is_float:
         return inputs.get("bias", np.zeros(groups * outputs)).astype(np.float32)[None]

@@ -32,10 +32,10 @@ def prepare_winograd(problem: ConvProblem, program: Program) -> Run:
     filters = transform_filters(weights_by_output(problem, program.inputs)[0], problem.is_forward)
     point_bytes = POINTS * plan.point_stride
     with writable(program, specs[problem.result], "axb") as dst:
-        finishing = Finishing(problem.attributes.post_ops, dict(specs))
+        finishing = Finishing(problem.attributes.post_ops, specs)
         epilogue = build_epilogue(program, finishing, dst, plan.order)
         panels = plan.panels.table(
-            filters.shape[1],
+            filters.shape[1] * isa.vector_bytes,
             np.zeros_like(plan.panels.vector_channels()),
             dst.layout,
             item_bytes(dst.dtype),
@@ -62,9 +62,17 @@ def prepare_winograd(problem: ConvProblem, program: Program) -> Run:
             "panels": program.table(panels),
             "epilogue": epilogue.fields,
         }
-        stages = {"winograd_transform": plan.transform_tasks, "winograd_multiply": plan.multiply_tasks}
+        stages = {
+            "winograd_transform": plan.transform_tasks,
+            "winograd_multiply": plan.multiply_tasks,
+        }
         calls = [
-            program.call(units.winograd(isa), name, "winograd_args", {**fields, "tasks": program.table(tasks)})
+            program.call(
+                units.winograd(isa),
+                name,
+                "winograd_args",
+                {**fields, "tasks": program.table(tasks)},
+            )
             for name, tasks in stages.items()
         ]
         if plan.is_shared:

@@ -1,0 +1,124 @@
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import openvino
+from openvino import opset1
+
+from dnnbench.backends.base import FILTERED_OUT, Backend, ImplTest, Run
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.host import Target
+from dnnbench.primitives.base import Problem
+from dnnbench.primitives.binconv.problem import BinconvProblem
+
+_NODE = "BinaryConvolution"
+_CALLS_PER_SAMPLE, _CALLS_PER_MODEL = 10, 40
+_RESOLUTION = 1e-6
+
+
+def _model(problem: BinconvProblem, weights: Array) -> Any:
+    """The CPU plug-in takes its binary kernel only for this very form of input and weights."""
+    shape = problem.shape
+    source = opset1.parameter(list(shape.src_dims), np.float32)
+    zero, one = (opset1.constant(np.full((1, 1, 1, 1), bound, np.float32)) for bound in (0, 1))
+    bits = opset1.fake_quantize(source, zero, zero, zero, one, 2)
+    packed = openvino.Tensor(openvino.Type.u1, [shape.oc, shape.ic, *shape.kernel])
+    packed.data.view(np.uint8)[:] = np.packbits(weights.ravel() > 0, bitorder="little")
+    node = opset1.binary_convolution(
+        bits,
+        openvino.op.Constant(packed),
+        [axis.stride for axis in shape.axes],
+        [axis.padding for axis in shape.axes],
+        [max(axis.right_padding, 0) for axis in shape.axes],
+        [axis.dilation + 1 for axis in shape.axes],
+        "xnor-popcount",
+        float(problem.pad_value),
+    )
+    return openvino.Model([node], [source])
+
+
+class OpenVinoRun(Run):
+    """Timed by the node's own counter, which leaves out the quantizing and reorders around it.
+
+    The counter is a mean over all calls so far, in whole microseconds. So a sample is the growth
+    of its total over a few calls, and the model is compiled anew before rounding could matter.
+    """
+
+    # Long enough for OpenMP's threads and OpenVINO's to stop spinning.
+    settling_time = 0.02
+    can_be_cold = False
+
+    def __init__(self, problem: BinconvProblem, compile_: Callable[[], Any], source: Array) -> None:
+        self.problem, self._compile = problem, compile_
+        self._source = openvino.Tensor(source.astype(np.float32))
+        self._renew()
+        self.impl = self._counter().exec_type
+
+    def _renew(self) -> None:
+        self._request, self._calls = self._compile().create_infer_request(), 0
+        self._request.set_input_tensor(self._source)
+        self._total_after(_CALLS_PER_SAMPLE)
+
+    def _counter(self) -> Any:
+        found = [each for each in self._request.profiling_info if each.node_type == _NODE]
+        if not found:
+            raise Unsupported(f"OpenVINO replaced the {_NODE} node with another kernel")
+        return found[0]
+
+    def _total_after(self, calls: int) -> float:
+        for _ in range(calls):
+            self.execute()
+        return float(self._counter().real_time.total_seconds() * self._calls)
+
+    def execute(self) -> None:
+        self._request.infer(share_outputs=True)
+        self._calls += 1
+
+    def read(self, name: str) -> Array:
+        return np.array(self._request.get_output_tensor().data)
+
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        samples: list[float] = []
+        while not samples or (len(samples) < most and seconds > 0):
+            if self._calls >= _CALLS_PER_MODEL:
+                self._renew()
+            started, before = time.monotonic(), self._total_after(0)
+            samples.append((self._total_after(_CALLS_PER_SAMPLE) - before) / _CALLS_PER_SAMPLE)
+            seconds -= time.monotonic() - started
+        return np.maximum(samples, _RESOLUTION)
+
+
+class OpenVinoBackend(Backend):
+    def __init__(self, target: Target) -> None:
+        self._core, self._threads = openvino.Core(), target.threads
+
+    def prepare(self, problem: Problem, inputs: Tensors, accepts: ImplTest) -> Run:
+        if not isinstance(problem, BinconvProblem):
+            raise Unsupported("the openvino backend runs binconv only")
+        shape = problem.shape
+        is_plain = problem.types[2] == "f32" and not problem.attributes.post_ops
+        if len(shape.axes) != 2 or shape.groups != 1 or not is_plain or not shape.mb:
+            raise Unsupported("mapped to OpenVINO are 2D images, one group, f32 and no post-ops")
+        settings = {
+            "PERF_COUNT": "YES",
+            "INFERENCE_NUM_THREADS": self._threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+        }
+        compile_ = partial(self._core.compile_model, _model(problem, inputs["wei"]), "CPU", settings)
+        try:
+            run = OpenVinoRun(problem, compile_, inputs["src"])
+        except RuntimeError as error:
+            raise Unsupported(f"OpenVINO: {str(error).strip().splitlines()[-1]}") from None
+        if not accepts(run.impl):
+            raise Unsupported(FILTERED_OUT)
+        return run
+
+    def describe(self) -> str:
+        return f"yes: {openvino.get_version().partition('-')[0]}"
+
+
+def open_backend(argument: str, target: Target) -> Backend:
+    return OpenVinoBackend(target)

@@ -1,0 +1,3 @@
+from dnnbench.primitives.conv.fill import fill
+
+__all__ = ["fill"]

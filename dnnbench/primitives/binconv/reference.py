@@ -1,0 +1,3 @@
+from dnnbench.primitives.conv.reference import reference
+
+__all__ = ["reference"]
