@@ -37,3 +37,20 @@ problems:
   - name: dilated_int8_depthwise
     desc: g16mb1ic16ih12oc16oh12kh3ph2dh1
     options: {dir: FWD_I, dt: "u8:s8:u8"}
+---
+driver: binconv
+problems:
+  - {name: padding_underflow, desc: mb1ic32ih6oc8oh6kh3ph1}
+  - {name: very_deep_reduction, desc: mb1ic7424ih3oc4oh1kh3ph0}
+---
+driver: bnorm
+problems:
+  - {name: cancelling_variance, desc: mb2ic8ih8, options: {flags: CH}}
+  - {name: gradient_through_relu, desc: mb2ic12ih7, options: {dir: BWD_DW, flags: CHR}}
+---
+driver: prelu
+problems:
+  - name: slopes_on_the_wrong_axis
+    desc: "2x6x3x6:1x6x1x1"
+    options: {dir: BWD_DW, stag: "abx:abx"}
+  - {name: infinite_input, desc: "1x11:1x11"}

@@ -10,3 +10,18 @@ problems:
   - name: int8
     desc: mb1ic32ih14oc48kh3ph1
     options: {dt: "u8:s8:u8", attr-scales: "wei:per_oc"}
+---
+driver: binconv
+problems:
+  - {name: binary, desc: mb1ic72ih14oc80kh3ph1}
+---
+driver: bnorm
+options: {flags: CHR}
+problems:
+  - {name: bnorm, desc: ic24ih14}
+  - {name: bnorm_bwd, desc: ic24ih14, options: {dir: BWD_DW, tag: axb}}
+---
+driver: prelu
+problems:
+  - {name: prelu, desc: "2x24x14x14:1x24x1x1"}
+  - {name: prelu_bwd, desc: "2x24x14x14:1x24x1x1", options: {dir: BWD_DW, stag: "axb:any"}}

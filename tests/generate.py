@@ -116,6 +116,35 @@ class Generator(random.Random):
             f"--attr-post-ops={'+'.join([*chain, ending]).strip('+')} {shape}"
         )
 
+    def bnorm(self):
+        direction = self.pick("FWD_D", "FWD_I", "BWD_D", "BWD_DW")
+        flags = "".join(flag for flag in "GCHRA" if self.random() < 0.4)
+        dtype, relu = self.pick("f32", "f32", "bf16", "f16"), ""
+        if direction == "FWD_I":
+            dtype, relu = self.pick(dtype, "s8") if "G" in flags else dtype, self.pick("", "relu:0.5")
+        rank = self.randint(0, 3)
+        spatial = "".join(f"i{x}{self.randint(1, (0, 900, 40, 9)[rank])}" for x in "dhw"[3 - rank :])
+        return (
+            f"--dir={direction} --dt={dtype} --tag={self.choice(TAGS[2:])} --flags={flags} "
+            f"--attr-post-ops={relu} --inplace={self.pick(0, 1)} "
+            f"mb{self.randint(1, 5)}ic{self.choice(CHANNELS)}{spatial}{self.pick('', 'eps1e-5')}"
+        )
+
+    def prelu(self):
+        direction = self.pick("FWD_D", "BWD_DW")
+        types = ["f32", "f32", "bf16", "f16", "bf16:f32", "f32:f16"]
+        types += ["s8", "u8:f32", "s32:s8"] * (direction == "FWD_D")
+        rank = self.randint(1, 5)
+        sizes = [self.pick(1, 2, 3, 7, 16, (0, 70000, 900, 67, 21, 9)[rank]) for _ in range(rank)]
+        if rank > 1:
+            sizes[:2] = self.randint(1, 5), self.choice(CHANNELS) if rank > 2 else sizes[1]
+        slopes = [self.pick(1, size) for size in sizes]
+        return (
+            f"--dir={direction} --sdt={self.choice(types)} "
+            f"--stag={self.choice(TAGS[2:])}:{self.choice(TAGS)} "
+            f"{'x'.join(map(str, sizes))}:{'x'.join(map(str, slopes))}"
+        )
+
 
 def batch(kind, count, seed):
     make = getattr(Generator(seed), kind)

@@ -73,17 +73,19 @@ class Memory:
             self.weights.append(self.buffers[-1])
         return self.buffers[-1]
 
-    def tensor(self, spec: TensorSpec, layout: Layout, is_overwritten: bool = False) -> Tensor:
+    def tensor(self, spec: TensorSpec, layout: Layout) -> Tensor:
         """Holds the input's values, or poison. An input that is not overwritten must not change."""
         shared = self.tensors[spec.shares].buffer if spec.shares else None
         tensor = self.tensors[spec.name] = Tensor(spec, layout, shared)
-        if not shared:
+        if shared:
+            shared.unseal()
+        else:
             self.buffers.append(tensor.buffer)
         if spec.name == "wei":
             self.weights.append(tensor.buffer)
         if spec.role != "output":
             tensor.write(self.inputs[spec.name])
-        if spec.role == "input" and not is_overwritten:
+        if spec.role == "input":
             tensor.buffer.seal()
         return tensor
 

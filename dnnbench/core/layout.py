@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from string import ascii_lowercase
 
 from dnnbench.core.errors import InputError
 from dnnbench.core.tags import Blocks, resolve_tag
@@ -70,9 +69,18 @@ class Layout:
             return self.blocks[0][1] if [dim for dim, _ in self.blocks] == [1] else 0
         return self.dims[1] if self.strides[1] == 1 else 1
 
-    @property
-    def tag(self) -> str:
-        letters = ascii_lowercase
-        order = sorted(range(len(self.dims)), key=lambda d: (-self.strides[d], -self.outer(d)))
-        outer = "".join(letters[d].upper() if self.block(d) > 1 else letters[d] for d in order)
-        return outer + "".join(f"{size}{letters[dim]}" for dim, size in self.blocks)
+    def coincides_with(self, other: "Layout") -> bool:
+        """Whether both put every element in the same place, as abx and axb do with one channel."""
+        return (self.dims, self.size, self._levels()) == (other.dims, other.size, other._levels())
+
+    def _levels(self) -> list[tuple[int, int, int]]:
+        """Stride, dimension and size of each level of the layout, with adjacent ones merged."""
+        found = [(stride, dim, self.outer(dim)) for dim, stride in enumerate(self.strides)]
+        for level, (dim, size) in enumerate(self.blocks):
+            found.append((math.prod(size for _, size in self.blocks[level + 1 :]), dim, size))
+        merged: list[tuple[int, int, int]] = []
+        for stride, dim, size in sorted(level for level in found if level[2] > 1):
+            if merged and merged[-1][1] == dim and merged[-1][0] * merged[-1][2] == stride:
+                stride, size = merged[-1][0], merged.pop()[2] * size
+            merged.append((stride, dim, size))
+        return merged

@@ -49,8 +49,11 @@ class TensorSpec:
             return self.dims
         return (self.dims[0], ceil_div(self.dims[1], BITS_PER_WORD), *self.dims[2:])
 
-    def layout(self, preferred: str = "abx") -> Layout:
+    def layout(self, preferred: str | Layout = "abx") -> Layout:
         """The layout asked for, or the preferred one where the choice was left open."""
         if self.strides:
             return Layout.from_strides(self.stored_dims, self.strides)
-        return Layout.from_tag(self.stored_dims, preferred if self.is_any else self.tag)
+        return self.laid_out(preferred if self.is_any else self.tag)
+
+    def laid_out(self, choice: str | Layout) -> Layout:
+        return Layout.from_tag(self.stored_dims, choice) if isinstance(choice, str) else choice

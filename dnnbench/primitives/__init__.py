@@ -5,7 +5,7 @@ from importlib import import_module
 from dnnbench.core.values import parse_word
 from dnnbench.primitives.base import Driver
 
-DRIVERS = ("conv", "binconv")
+DRIVERS = ("conv", "binconv", "bnorm", "prelu")
 
 
 def find_driver(name: str) -> Driver:

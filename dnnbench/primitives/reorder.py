@@ -26,7 +26,7 @@ class Matrix:
     @staticmethod
     def of(layout: Layout, dtype: str, column_dim: int = 1) -> "Matrix":
         offsets = [dim_offsets(layout, dim) for dim in range(len(layout.dims))]
-        columns = offsets.pop(column_dim)
+        columns = offsets.pop(min(column_dim, len(offsets) - 1))
         return Matrix(outer_sum(offsets), columns, dtype)
 
     def transposed(self) -> "Matrix":
@@ -52,7 +52,7 @@ class ReorderPlan:
         return len(self.tables["tasks"])
 
 
-def _span_starts(longest: int, *offsets: Array) -> Array:
+def span_starts(longest: int, *offsets: Array) -> Array:
     """Where the stretches begin that are adjacent in all of the offsets."""
     index = np.arange(len(offsets[0]))
     breaks = reduce(np.logical_or, (np.diff(each, prepend=each[0]) != 1 for each in offsets))
@@ -75,7 +75,7 @@ def _tasks(rows: int, spans: int, elements: int) -> Array:
 def plan_copy(source: Matrix, result: Matrix, row_ranges: Array | None = None) -> ReorderPlan:
     """With `row_ranges`, task i moves just the rows of range i."""
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
-    starts = _span_starts(_LONGEST_SPAN, source.columns, result.columns)
+    starts = span_starts(_LONGEST_SPAN, source.columns, result.columns)
     spans, width = _spans(starts, from_columns, to_columns), len(from_columns)
     if row_ranges is None:
         tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
@@ -95,7 +95,7 @@ def plan_copy(source: Matrix, result: Matrix, row_ranges: Array | None = None) -
 
 def _plan_transpose(source: Matrix, result: Matrix, lanes: int) -> ReorderPlan:
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
-    rows, columns = _span_starts(lanes, source.rows), _span_starts(lanes, result.columns)
+    rows, columns = span_starts(lanes, source.rows), span_starts(lanes, result.columns)
     # Square tasks use whole cache lines on both sides.
     side = max(1, int(_TASK_ELEMENTS**0.5) // lanes)
     row_cuts = even_cuts(len(rows), ceil_div(len(rows), side))[:, None]
@@ -120,8 +120,8 @@ def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
     source, result = source.with_rows(order), result.with_rows(order)
     ways = []
     for a, b in ((source, result), (source.transposed(), result.transposed())):
-        copies = len(a.rows) * len(_span_starts(lanes, a.columns, b.columns))
-        squares = len(_span_starts(lanes, a.rows)) * len(_span_starts(lanes, b.columns))
+        copies = len(a.rows) * len(span_starts(lanes, a.columns, b.columns))
+        squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
         ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
     _, transposes, source, result = min(ways, key=lambda way: way[0])
     return _plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)

@@ -44,6 +44,9 @@ class Buffer:
         """From now on the content must not change."""
         self._checksum = zlib.crc32(self.bytes.data)
 
+    def unseal(self) -> None:
+        self._checksum = None
+
     def fault(self) -> str | None:
         if (self._canaries != _CANARY).any():
             return f"wrote before the start of {self.name}"

@@ -1,6 +1,7 @@
 """Assembles the steps, tables and memory that the C runtime executes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,10 +52,10 @@ class Program:
         self._owned: list[Any] = []
 
     def place(
-        self, spec: TensorSpec, preferred: str = "abx", is_overwritten: bool = False
+        self, spec: TensorSpec, preferred: str | Layout = "abx"
     ) -> Place:
         layout = spec.layout(preferred)
-        return Place(self.memory.tensor(spec, layout, is_overwritten).address, layout, spec.dtype)
+        return Place(self.memory.tensor(spec, layout).address, layout, spec.dtype)
 
     def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
         """Zeroed memory that all threads share."""
@@ -93,6 +94,14 @@ class Program:
 
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
         self._steps.append((calls, tasks, grain))
+
+    @contextmanager
+    def run_at_once(self) -> Iterator[None]:
+        """Steps that are added inside run now, after those so far, and are then dropped."""
+        kept = list(self._steps)
+        yield
+        self.subject().call()
+        self._steps = kept
 
     def subject(self) -> Subject:
         ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads

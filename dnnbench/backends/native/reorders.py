@@ -44,15 +44,15 @@ def clear_padding(program: Program, place: Place) -> None:
         program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
 
 
-def _stand_in(program: Program, spec: TensorSpec, tag: str, dtype: str | None) -> Place:
-    layout = Layout.from_tag(spec.stored_dims, tag)
+def _stand_in(program: Program, spec: TensorSpec, tag: str | Layout, dtype: str | None) -> Place:
+    layout = spec.laid_out(tag)
     return program.temporary(f"the copy of {spec.name}", layout, dtype or spec.dtype)
 
 
 def readable(
     program: Program,
     spec: TensorSpec,
-    tag: str,
+    tag: str | Layout,
     suits: LayoutTest = has_adjacent_channels,
     dtype: str | None = None,
 ) -> Place:
@@ -69,7 +69,7 @@ def readable(
 def writable(
     program: Program,
     spec: TensorSpec,
-    tag: str,
+    tag: str | Layout,
     suits: LayoutTest = has_adjacent_channels,
     dtype: str | None = None,
     column_dim: int = 1,

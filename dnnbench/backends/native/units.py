@@ -63,10 +63,25 @@ def bit_tiles(isa: Isa, arithmetic: str) -> Unit:
     return gemm(isa, arithmetic)
 
 
+def bnorm(isa: Isa, dtype: str, backward: bool) -> Unit:
+    flags = (f"-DDNNB_DATA={c_type(dtype)}", f"-DDNNB_BACKWARD={int(backward)}")
+    return Unit("bnorm/bnorm.c", isa, flags)
+
+
+def prelu(isa: Isa, data: str, slopes: str) -> Unit:
+    flags = (f"-DDNNB_DATA={c_type(data)}", f"-DDNNB_SLOPES={c_type(slopes)}")
+    return Unit("prelu/prelu.c", isa, flags)
+
+
 def all_units(isa: Isa) -> list[Unit]:
+    """Of bnorm and prelu, whose types only change their loads and stores, a sample."""
     arithmetics = ["f32", "s16", *["dot8"] * bool(isa.dot8), *["bf16"] * isa.dot_bf16]
     bit_arithmetics = ["bits"] * isa.counts_bits + ["nibbles"] * ("x86_64" in isa.needs)
     return [
+        bnorm(isa, "f32", backward=False),
+        bnorm(isa, "bf16", backward=True),
+        prelu(isa, "f32", "f16"),
+        prelu(isa, "s8", "s32"),
         *(make(isa, arithmetic) for make in (bit_tiles, probe) for arithmetic in bit_arithmetics),
         *(make(isa) for make in (bits, reorder, epilogue, winograd, gradient, gradient_depthwise)),
         *(make(isa, arithmetic) for make in (gemm, probe) for arithmetic in arithmetics),

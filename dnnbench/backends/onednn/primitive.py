@@ -120,7 +120,7 @@ class Setup:
         return library.create("memory_create", described, library.engine, handle, kind="memory")
 
     def bind(
-        self, descriptor: Any, argument: int, spec: TensorSpec, is_overwritten: bool = False
+        self, descriptor: Any, argument: int, spec: TensorSpec
     ) -> None:
         """Gives the primitive a tensor, in the layout that it chose if the user left that open."""
         is_chosen = spec.is_any and spec.elements
@@ -133,7 +133,7 @@ class Setup:
             return
         else:
             layout = self._layout(described, spec.dims)
-        address = self.memory.tensor(spec, layout, is_overwritten).address
+        address = self.memory.tensor(spec, layout).address
         self.arguments[argument] = self._wrap(described, address)
 
     def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:

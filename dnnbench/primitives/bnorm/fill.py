@@ -1,0 +1,72 @@
+"""Inputs for a batch normalization. docs/checking.md says what each fill is for."""
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.primitives.bnorm.problem import BnormProblem
+from dnnbench.primitives.bnorm.reference import Normalization
+from dnnbench.primitives.data import Source
+
+# As large as leaves the type some digits for a deviation of 1.
+_LARGE_MEAN = {"f32": 1e4, "bf16": 30.0, "f16": 200.0}
+_FEWEST_CHANNELS_FOR_SPECIALS = 4
+
+
+def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
+    dims = problem.shape.dims
+    if kind == "exact":
+        return source.small_integers(8)
+    if problem.dtype == "s8":
+        return source.real()
+    if kind == "real":
+        values, channel = source.random.standard_normal(dims, np.float32), (dims[1], *[1] * (len(dims) - 2))
+        values *= source.random.uniform(0.5, 2, channel)
+        values += source.random.uniform(-1, 1, channel)
+        return source.typed(values)
+    values = source.gaussian(mean=_LARGE_MEAN[problem.dtype])
+    # A special value spoils its whole channel, so they keep to the last two.
+    if dims[1] >= _FEWEST_CHANNELS_FOR_SPECIALS and problem.is_forward:
+        source.with_subnormals(values, (slice(None), slice(1)))
+        source.with_specials(values[:, -2], 1)
+        source.with_specials(values[:, -1], 3)
+    return values
+
+
+def _fill_statistics(problem: BnormProblem, inputs: Tensors, sources: dict[str, Source], kind: str) -> None:
+    if kind == "exact":
+        inputs["mean"] = sources["mean"].small_integers(2)
+        # With epsilon these are squares of powers of two, so that the normalization is exact.
+        squares = sources["variance"].choices(1, 4, 16)
+        inputs["variance"] = np.maximum(squares - np.float32(problem.shape.epsilon), np.float32(0.25))
+    else:
+        own = Normalization(problem, inputs).statistics
+        inputs["mean"] = np.nan_to_num(own.mean.ravel(), posinf=0, neginf=0).astype(np.float32)
+        variance = np.nan_to_num(own.variance.ravel(), nan=1)
+        inputs["variance"] = (variance + sources["variance"].uniform(0.01, 0.1)).astype(np.float32)
+
+
+def _settle_the_mask(problem: BnormProblem, inputs: Tensors) -> None:
+    """Where rounding could decide whether the ReLU passes a value, no gradient comes in."""
+    normalization = Normalization(problem, inputs)
+    for images in normalization.parts:
+        result = normalization.before_relu(images)
+        inputs["diff_dst"][images][(result.low <= 0) & (result.high > 0)] = 0
+
+
+def fill(problem: BnormProblem, kind: str, seed: int) -> Tensors:
+    specs, is_exact = problem.tensors.values(), kind == "exact"
+    sources = {spec.name: Source(spec, seed) for spec in specs if spec.role == "input"}
+    inputs = {"src": _source_values(problem, sources["src"], kind)}
+    if "mean" in sources:
+        _fill_statistics(problem, inputs, sources, kind)
+    for name in sources.keys() - inputs.keys():
+        source = sources[name]
+        if name == "scale" and is_exact:
+            inputs[name] = source.choices(-2, 0.5, 1, 2)
+        elif name == "scale":
+            inputs[name] = source.gaussian(40 if problem.dtype == "s8" else 1)
+        else:
+            inputs[name] = source.small_integers(4) if is_exact else source.real()
+    if problem.has_mask and not problem.is_forward:
+        _settle_the_mask(problem, inputs)
+    return inputs

@@ -1,0 +1,188 @@
+"""A batch normalization: its options, descriptor and tensors."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
+from dnnbench.core.dtypes import FLOATS, parse_dtype
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.layout import Dims
+from dnnbench.core.options import Option, changed_options
+from dnnbench.core.tags import ANY
+from dnnbench.core.tensor import Role, TensorSpec
+from dnnbench.core.values import format_f32, parse_boolean
+from dnnbench.primitives import options
+from dnnbench.primitives.base import Problem
+
+FLAGS = "GCHRA"
+DEFAULT_EPSILON, DEFAULT_MINIBATCH = 1 / 16, 2
+
+
+def _parse_flags(text: str) -> str:
+    letters = text.upper()
+    if "S" in letters:
+        raise InputError("the old flag S is now C (scale) and H (shift); write CH")
+    if not set(letters) <= set(FLAGS):
+        raise InputError(f"flags are any mix of {', '.join(FLAGS)}")
+    return "".join(flag for flag in FLAGS if flag in letters)
+
+
+OPTIONS = (
+    options.direction("FWD_D", "FWD_D (training), FWD_I, BWD_D or BWD_DW."),
+    Option("dt", "f32", parse_dtype, "f32, bf16, f16, or s8 for inference."),
+    options.tag("tag", "abx", "the data"),
+    options.strides("SRC:DST"),
+    Option("flags", "", _parse_flags, "G given statistics, C scale, H shift, R relu, A add and relu."),
+    options.MINIBATCH,
+    *ATTRIBUTE_OPTIONS,
+    Option("inplace", "false", parse_boolean, "Overwrite the input.", lambda on: str(on).lower()),
+)
+
+
+@dataclass(frozen=True)
+class BnormShape:
+    dims: Dims
+    epsilon: float = DEFAULT_EPSILON
+
+    def __str__(self) -> str:
+        mb, channels, *spatial = self.dims
+        shown = spatial[:1] if len(set(spatial)) == 1 else spatial
+        sizes = zip("dhw"[3 - len(spatial) :], shown, strict=False)
+        return "".join(
+            [
+                f"mb{mb}" if mb != DEFAULT_MINIBATCH else "",
+                f"ic{channels}",
+                *(f"i{axis}{size}" for axis, size in sizes),
+                f"eps{format_f32(self.epsilon)}" if self.epsilon != DEFAULT_EPSILON else "",
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class BnormProblem(Problem):
+    """Backward with R or A, the mask comes from the backend's own forward pass, run beforehand on
+    the same tensors. That is why `shift` and `src_add` are inputs then too."""
+
+    driver: ClassVar[str] = "bnorm"
+
+    shape: BnormShape
+    direction: str = "FWD_D"
+    dtype: str = "f32"
+    tag: str = "abx"
+    strides: tuple[Dims, Dims] = ((), ())
+    flags: str = ""
+    attributes: Attributes = field(default_factory=Attributes)
+    in_place: bool = False
+
+    def __str__(self) -> str:
+        values = {
+            "dir": self.direction,
+            "dt": self.dtype,
+            "tag": self.tag,
+            "strides": self.strides,
+            "flags": self.flags,
+            "inplace": self.in_place,
+            **self.attributes.values(),
+        }
+        return " ".join([*changed_options(OPTIONS, values), str(self.shape)])
+
+    @property
+    def is_forward(self) -> bool:
+        return self.direction.startswith("FWD")
+
+    @property
+    def is_training(self) -> bool:
+        return self.direction != "FWD_I"
+
+    @property
+    def fuses_relu(self) -> bool:
+        return "R" in self.flags or "A" in self.flags
+
+    @property
+    def has_mask(self) -> bool:
+        return self.fuses_relu and self.is_training
+
+    @property
+    def relu_slope(self) -> float | None:
+        """None without a ReLU."""
+        if self.fuses_relu:
+            return 0.0
+        return self.attributes.post_ops[0].alpha if self.attributes.post_ops else None
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """The tensor that flows in, and the one that flows out."""
+        return ("src", "dst") if self.is_forward else ("diff_dst", "diff_src")
+
+    @cached_property
+    def tensors(self) -> Mapping[str, TensorSpec]:
+        return {spec.name: spec for spec in self._tensors()}
+
+    def _tensors(self) -> Iterator[TensorSpec]:
+        dims, flags, is_forward = self.shape.dims, self.flags, self.is_forward
+
+        def data(name: str, role: Role = "input", shares: str | None = None) -> TensorSpec:
+            strides = self.strides[name.endswith("dst")]
+            return TensorSpec(name, dims, self.dtype, role, self.tag, strides, shares=shares)
+
+        def per_channel(role: Role, *names: str) -> Iterator[TensorSpec]:
+            return (TensorSpec(name, dims[1:2], "f32", role) for name in names)
+
+        yield from map(data, dict.fromkeys(("src", self.ends[0])))
+        yield data(self.ends[1], "output", self.ends[0] if self.in_place else None)
+        if "G" in flags or not is_forward:
+            yield from per_channel("input", "mean", "variance")
+        elif self.is_training:
+            yield from per_channel("output", "mean", "variance")
+        for flag, name in (("C", "scale"), ("H", "shift")):
+            if flag in flags and (is_forward or flag == "C" or self.has_mask):
+                yield from per_channel("input", name)
+            if flag in flags and not is_forward and self.direction != "BWD_D":
+                yield from per_channel("output", f"diff_{name}")
+        if "A" in flags:
+            yield data("src_add")
+            if not is_forward:
+                yield data("diff_src_add", "output")
+
+    @property
+    def needs_sums(self) -> bool:
+        return "G" not in self.flags or any(n in self.tensors for n in ("diff_scale", "diff_shift"))
+
+    @property
+    def ops(self) -> int:
+        """Per element: 4 for the sums, and 3 to normalize, or backward 5 (1 with flag G)."""
+        applying = 3 + ("A" in self.flags) if self.is_forward else 1 if "G" in self.flags else 5
+        return math.prod(self.shape.dims) * (4 * self.needs_sums + applying)
+
+    @property
+    def bytes(self) -> int:
+        unread = () if self.is_forward else ("shift", "src_add", *["src"] * (not self.needs_sums))
+        mask = math.prod(self.shape.dims) // 8 * self.has_mask
+        return mask + sum(spec.bytes for name, spec in self.tensors.items() if name not in unread)
+
+    @property
+    def unit(self) -> str:
+        return "GB/s"
+
+    def validate(self) -> None:
+        attributes = self.attributes
+        if self.tag == ANY:
+            raise InputError("bnorm needs a layout; give --tag=abx, axb or a blocked one")
+        if self.in_place and self.strides[0] != self.strides[1]:
+            raise InputError("in place, both tensors need the same strides")
+        if self.tag != "abx" and any(self.strides):
+            raise InputError("a tensor has both a tag and --strides; give one")
+        self.validate_tensors()
+        if self.dtype not in FLOATS and not (self.dtype == "s8" and self.is_forward and "G" in self.flags):
+            raise Unsupported("bnorm runs on f32, bf16 and f16, and on s8 forward with flag G")
+        if attributes.scales or attributes.zero_points:
+            raise Unsupported("bnorm takes no scales or zero points")
+        if attributes.post_ops and (
+            not self.is_forward or [op.kind for op in attributes.post_ops] != ["relu"]
+        ):
+            raise Unsupported("bnorm's only post-op is one relu, going forward")
+        if self.relu_slope and self.is_training:
+            raise Unsupported("a relu post-op with a slope is for FWD_I only")

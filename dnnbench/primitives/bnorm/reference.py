@@ -1,0 +1,148 @@
+"""What a batch normalization must give, with the bounds of its rounding errors."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.interval import ROUNDOFF, Expected, Interval
+from dnnbench.core.postops import PostOp
+from dnnbench.primitives.bnorm.problem import BnormProblem
+from dnnbench.primitives.bounds import image_slices, joined, sum_radius
+from dnnbench.primitives.postops import eltwise
+
+# A sum may drift by as much as that of data whose mean is this many deviations, and no more. So a
+# large mean does not excuse a kernel from keeping its statistics accurate.
+_EXCUSED_MEAN = 4
+# Sums around a pivot near the mean cancel a little.
+_PIVOT_ALLOWANCE = 4
+# For a square root, a reciprocal and the products around them.
+_ROUNDINGS = 8
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Shaped to broadcast over the data, each with how far a kernel's own may be from it."""
+
+    mean: Array
+    variance: Array
+    mean_radius: Array | float = 0.0
+    variance_radius: Array | float = 0.0
+
+
+class Normalization:
+    def __init__(self, problem: BnormProblem, inputs: Tensors) -> None:
+        dims = problem.shape.dims
+        self.problem, self.inputs = problem, inputs
+        self.count = math.prod(dims) // dims[1]
+        self.parts = list(image_slices(dims[0], math.prod(dims)))
+        self._channel_shape = (dims[1], *[1] * (len(dims) - 2))
+        if "mean" in inputs:
+            self.statistics = Statistics(self.given("mean", 0), self.given("variance", 1))
+        else:
+            self.statistics = self._measure()
+        self.deviation = np.sqrt(self.statistics.variance + problem.shape.epsilon)
+        self.gain = self.given("scale", 1) / self.deviation
+
+    def given(self, name: str, otherwise: float) -> Array:
+        values = self.inputs.get(name, np.full(self._channel_shape, otherwise))
+        return values.astype(float).reshape(self._channel_shape)
+
+    def data(self, name: str, images: slice) -> Array:
+        return self.inputs[name][images].astype(float)
+
+    def total(self, terms: Array) -> Array:
+        return np.asarray(terms.sum((0, *range(2, terms.ndim)))).reshape(self._channel_shape)
+
+    def _measure(self) -> Statistics:
+        count, mean, size, variance = self.count, *np.zeros((3, *self._channel_shape))
+        for images in self.parts:
+            mean += self.total(self.data("src", images)) / count
+        for images in self.parts:
+            values = self.data("src", images)
+            size += self.total(np.abs(values)) / count
+            variance += self.total((values - mean) ** 2) / count
+        drifting = np.minimum(np.abs(mean), _EXCUSED_MEAN * np.sqrt(variance))
+        mean_radius = sum_radius(drifting, size, count + _ROUNDINGS)
+        variance_radius = _PIVOT_ALLOWANCE * sum_radius(variance, variance, count + _ROUNDINGS)
+        return Statistics(mean, variance, mean_radius, variance_radius + mean_radius**2)
+
+    def before_relu(self, images: slice) -> Interval:
+        statistics = self.statistics
+        centred = Interval.point(self.data("src", images)).affine(1.0, -statistics.mean)
+        result = centred.affine(self.gain, self.given("shift", 0))
+        doubt = statistics.variance_radius / self.deviation**2 / 2
+        radius = np.abs(self.gain) * (statistics.mean_radius + np.abs(centred.value) * doubt)
+        if self.problem.dtype == "s8":
+            # An integer kernel may fold the mean into the shift.
+            radius = radius + _ROUNDINGS * ROUNDOFF * np.abs(self.gain * statistics.mean)
+        result = result.widened(radius)
+        if "src_add" in self.inputs:
+            result = result.affine(1.0, self.data("src_add", images))
+        return result
+
+
+def _per_channel(value: Array, radius: Array | float) -> Expected:
+    return Interval.point(value.ravel()).widened(np.ravel(radius)).rounded().stored_as("f32")
+
+
+def _forward(n: Normalization) -> dict[str, Expected]:
+    problem, statistics, slope = n.problem, n.statistics, n.problem.relu_slope
+    results = (n.before_relu(images) for images in n.parts)
+    if slope is not None:
+        results = (eltwise(PostOp("relu", slope), each) for each in results)
+    return {
+        "dst": joined((each.stored_as(problem.dtype) for each in results), problem.shape.dims[0]),
+        "mean": _per_channel(statistics.mean, statistics.mean_radius),
+        "variance": _per_channel(statistics.variance, statistics.variance_radius),
+    }
+
+
+def _backward(n: Normalization) -> dict[str, Expected]:
+    problem, count = n.problem, n.count
+
+    def parts() -> Iterator[tuple[Array, Array]]:
+        for images in n.parts:
+            gradient = n.data("diff_dst", images)
+            if problem.has_mask:
+                gradient = np.where(n.before_relu(images).value > 0, gradient, 0)
+            yield gradient, (n.data("src", images) - n.statistics.mean) / n.deviation
+
+    sums = np.zeros((4, *n.gain.shape))
+    for gradient, normalized in parts():
+        terms = (gradient, gradient * normalized)
+        sums += [n.total(each) for each in (*terms, *map(np.abs, terms))]
+    diff_shift, diff_scale = sums[:2]
+    shift_radius, scale_radius = sum_radius(sums[:2], sums[2:], count + _ROUNDINGS)
+    scale_radius += _ROUNDINGS * ROUNDOFF * sums[3]
+
+    def diff_src(gradient: Array, normalized: Array) -> Expected:
+        if "G" in problem.flags:
+            return Interval.point(gradient).affine(n.gain).stored_as(problem.dtype)
+        tilt = normalized * diff_scale / count
+        size = np.abs(gradient) + np.abs(diff_shift) / count + np.abs(tilt)
+        inherited = (shift_radius + np.abs(normalized) * scale_radius) / count
+        radius = np.abs(n.gain) * (inherited + 2 * _ROUNDINGS * ROUNDOFF * size)
+        value = n.gain * (gradient - diff_shift / count - tilt)
+        return Interval.point(value).widened(radius).stored_as(problem.dtype)
+
+    images = problem.shape.dims[0]
+    expected = {
+        "diff_src": joined((diff_src(*part) for part in parts()), images),
+        "diff_scale": _per_channel(diff_scale, scale_radius),
+        "diff_shift": _per_channel(diff_shift, shift_radius),
+    }
+    if "A" in problem.flags:
+        masked = (Interval.point(gradient).stored_as(problem.dtype) for gradient, _ in parts())
+        expected["diff_src_add"] = joined(masked, images)
+    return expected
+
+
+def reference(problem: BnormProblem, inputs: Tensors) -> dict[str, Expected]:
+    outputs = [spec for spec in problem.tensors.values() if spec.role == "output"]
+    if problem.shape.dims[0] == 0:
+        return {spec.name: Expected.exactly(np.zeros(spec.dims, np.float32)) for spec in outputs}
+    expected = (_forward if problem.is_forward else _backward)(Normalization(problem, inputs))
+    return {spec.name: expected[spec.name] for spec in outputs}

@@ -1,0 +1,1 @@
+"""PReLU: a leaky ReLU whose slopes are a tensor."""

@@ -1,0 +1,158 @@
+"""Collapses any broadcast of the slopes into runs; kernels_c/prelu/prelu_api.h has the method."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.values import ceil_div
+from dnnbench.primitives.streaming import outgrows_cache, quad_of, task_count
+
+# Below these lengths a run is mostly overhead, so the next axis is taken into it.
+_SHORTEST_CONSTANT_RUN, _SHORTEST_RUN = 16, 64
+# A longer pattern of slopes makes good runs by itself, and is not worth writing out repeatedly.
+_LONGEST_REPEATED_PATTERN = 256
+_TASKS_PER_THREAD = 8
+_CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """Of memory, with its strides in the data and in the slopes."""
+
+    size: int
+    stride: int
+    slope_stride: int
+
+    def offsets(self, stride: int) -> Array:
+        return np.arange(self.size) * stride
+
+
+def slope_layout(data: Layout, dims: Dims) -> Layout:
+    """The slopes in the data's own order, which is how the kernels read them."""
+    blocks = tuple(block for block in data.blocks if dims[block[0]] == data.dims[block[0]])
+    shape, strides = Layout(dims, (), blocks), [0] * len(dims)
+    stride = math.prod(size for _, size in blocks)
+    for dim in sorted(range(len(dims)), key=lambda dim: (data.strides[dim], -dim)):
+        strides[dim] = stride
+        stride *= shape.outer(dim)
+    return Layout(dims, tuple(strides), blocks)
+
+
+def _axes(data: Layout, dims: Dims) -> list[_Axis]:
+    """From the innermost out, with neighbours merged, so the slopes vary along every other one."""
+    outer = sorted(range(len(dims)), key=data.strides.__getitem__)
+    levels = [*reversed(data.blocks), *((dim, data.outer(dim)) for dim in outer)]
+    kinds = [(dims[dim] == data.dims[dim], size) for dim, size in levels if size > 1]
+    axes, stride, slope_stride = [], 1, 1
+    for varies, same in groupby(kinds or [(True, 1)], key=lambda kind: kind[0]):
+        size = math.prod(size for _, size in same)
+        axes.append(_Axis(size, stride, slope_stride * varies))
+        stride, slope_stride = stride * size, slope_stride * (size if varies else 1)
+    return axes
+
+
+def _split(axes: list[_Axis], quad: int) -> tuple[list[_Axis], int, int]:
+    """The axes of the slopes' pattern, the length of a run, and the period."""
+    if not axes[0].slope_stride and (axes[0].size >= _SHORTEST_CONSTANT_RUN or len(axes) == 1):
+        return [], axes[0].size, 0
+    count = 1 if axes[0].slope_stride else 2
+    while count + 1 < len(axes) and axes[count].stride * axes[count].size < _SHORTEST_RUN:
+        count += 2
+    size = math.prod(axis.size for axis in axes[:count])
+    if count == len(axes) or (size > _LONGEST_REPEATED_PATTERN and size % quad):
+        return axes[:count], size, size
+    length = size * axes[count].size
+    return axes[:count], length, min(length, math.lcm(size, quad))
+
+
+@dataclass(frozen=True)
+class PreluPlan:
+    """If the slopes must be written out, pattern[i] is the one at place i of a unit's period, and
+    a unit has `unit_slopes` of them. The gradient of slope j of a unit is the total of its sums at
+    places[j] plus each of `copies`; without `copies`, no slope is shared."""
+
+    period: int
+    unit_slopes: int
+    pattern: Array | None
+    places: Array
+    copies: Array | None
+    sum_count: int
+    streams: bool
+    tables: dict[str, Array]
+
+    @property
+    def slope_stride(self) -> int:
+        return self.period or 1
+
+
+def _tasks(
+    units: int, repeats: int, length: int, period: int, granule: int, wanted: int, forward: bool
+) -> tuple[Array, int]:
+    """Also returns how many copies of the sums they need."""
+    is_unshared = period == length
+
+    def parts(most: int, so_far: int) -> int:
+        return min(most, ceil_div(wanted, so_far))
+
+    granules = ceil_div(length, granule)
+    # Forward, memory order is best. Backward, cutting the repeats costs a copy of the sums each.
+    if forward:
+        repeat_parts = parts(repeats, 1)
+        unit_parts = parts(units, repeat_parts)
+        pieces = parts(granules, repeat_parts * unit_parts)
+    else:
+        unit_parts = parts(units, 1)
+        pieces = parts(max(1, length // 1024) if is_unshared else 1, unit_parts)
+        repeat_parts = parts(repeats, unit_parts * pieces)
+        pieces = max(pieces, parts(granules, unit_parts * repeat_parts))
+    repeat, unit, piece = np.indices((repeat_parts, unit_parts, pieces)).reshape(3, -1)
+    unit_cuts, repeat_cuts = even_cuts(units, unit_parts), even_cuts(repeats, repeat_parts)
+    cuts = np.minimum(even_cuts(granules, pieces) * granule, length)
+    start, end, stride = cuts[piece], cuts[piece + 1], period or 1
+    copy = repeat if is_unshared else repeat * pieces + piece
+    tasks = table(
+        unit_cuts[unit], unit_cuts[unit + 1], repeat_cuts[repeat], repeat_cuts[repeat + 1],
+        start, end, start * is_unshared, end - start if is_unshared else stride,
+        copy * units * stride,
+    )  # fmt: skip
+    return tasks, int(copy.max()) + 1
+
+
+@lru_cache(maxsize=64)
+def plan_prelu(
+    data: Layout, dims: Dims, items: tuple[int, int], forward: bool, target: Target
+) -> PreluPlan:
+    axes, quad = _axes(data, dims), quad_of(target)
+    inner, length, period = _split(axes, quad)
+    outer = [axis for axis in reversed(axes) if axis.stride >= length and axis not in inner]
+    units = outer_sum([axis.offsets(axis.stride) for axis in outer if axis.slope_stride])
+    repeats = outer_sum([axis.offsets(axis.stride) for axis in outer if not axis.slope_stride])
+    inner.reverse()
+    size = math.prod(axis.size for axis in inner)
+    unit_slopes = math.prod(axis.size for axis in inner if axis.slope_stride)
+    pattern = None
+    if period and period != unit_slopes:
+        pattern = np.resize(outer_sum([axis.offsets(axis.slope_stride) for axis in inner]), period)
+
+    granule = math.lcm(quad, _CACHE_LINE, period if 0 < period < length else 1)
+    wanted = task_count(data.size, target, _TASKS_PER_THREAD)
+    tasks, copy_count = _tasks(len(units), len(repeats), length, period, granule, wanted, forward)
+    stride = period or 1
+    slope_count = len(units) * unit_slopes
+    places, copies = np.zeros(1, int), None
+    if not forward and slope_count < data.size:
+        places = outer_sum([axis.offsets(axis.stride) for axis in inner if axis.slope_stride])
+        shared = [axis.offsets(axis.stride) for axis in inner if not axis.slope_stride]
+        by_task = np.arange(copy_count) * len(units) * stride
+        copies = outer_sum([by_task, np.arange(0, stride, size), *shared])
+    footprint = data.size * items[0] * (3 - forward) + slope_count * items[1] * (2 - forward)
+    streams = length * min(items) % _CACHE_LINE == 0 and outgrows_cache(footprint, target)
+    tables = {"units": units, "repeats": repeats, "tasks": tasks}
+    sum_count = copy_count * len(units) * stride
+    return PreluPlan(period, unit_slopes, pattern, places, copies, sum_count, streams, tables)

@@ -1,0 +1,93 @@
+"""A PReLU: its options and tensors."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import ClassVar
+
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
+from dnnbench.core.dtypes import FLOATS, parse_dtype
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.layout import Dims
+from dnnbench.core.options import Option, changed_options
+from dnnbench.core.tags import ANY, parse_tag
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives import options
+from dnnbench.primitives.base import Problem
+
+_HIGHEST_RANK = 5
+
+
+def _parse_pair(parse: Callable[[str], str], second: str | None, text: str) -> tuple[str, str]:
+    """Without its second half, a pair has the given one, or else its first again."""
+    halves = [parse(half) for half in text.split(":")]
+    if len(halves) > 2:
+        raise InputError("give one value, or two as SRC:WEI")
+    return halves[0], halves[1] if len(halves) == 2 else second or halves[0]
+
+
+OPTIONS = (
+    options.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."),
+    Option("sdt", "f32", partial(_parse_pair, parse_dtype, None), "One type, or SRC:WEI.", ":".join),
+    Option("stag", "abx:any", partial(_parse_pair, parse_tag, ANY), "Layouts, as SRC:WEI.", ":".join),
+    *ATTRIBUTE_OPTIONS,
+)
+
+
+@dataclass(frozen=True)
+class PreluProblem(Problem):
+    """Each pair is for the data and for the slopes, which are called `wei`."""
+
+    driver: ClassVar[str] = "prelu"
+
+    dims: tuple[Dims, Dims]
+    direction: str = "FWD_D"
+    types: tuple[str, str] = ("f32", "f32")
+    tags: tuple[str, str] = ("abx", ANY)
+    attributes: Attributes = field(default_factory=Attributes)
+
+    def __str__(self) -> str:
+        values = {"dir": self.direction, "sdt": self.types, "stag": self.tags}
+        descriptor = ":".join("x".join(map(str, dims)) for dims in self.dims)
+        return " ".join([*changed_options(OPTIONS, values | self.attributes.values()), descriptor])
+
+    @property
+    def is_forward(self) -> bool:
+        return self.direction.startswith("FWD")
+
+    @cached_property
+    def tensors(self) -> Mapping[str, TensorSpec]:
+        inputs = ("src", "wei") if self.is_forward else ("src", "wei", "diff_dst")
+        outputs = ("dst",) if self.is_forward else ("diff_src", "diff_wei")
+        return {
+            name: TensorSpec(
+                name, self.dims[slot], self.types[slot], "input" if name in inputs else "output", self.tags[slot]
+            )
+            for name in (*inputs, *outputs)
+            for slot in [name.endswith("wei")]
+        }
+
+    @property
+    def ops(self) -> int:
+        """Per element: a comparison and a product, and backward a multiply-add more."""
+        return math.prod(self.dims[0]) * (2 if self.is_forward else 4)
+
+    @property
+    def unit(self) -> str:
+        return "GB/s"
+
+    def validate(self) -> None:
+        data, slopes = self.dims
+        if len(slopes) != len(data) or any(w not in (1, n) for n, w in zip(data, slopes, strict=True)):
+            raise InputError("each dimension of the slopes must be 1 or equal to the data's")
+        if self.tags[0] == ANY:
+            raise InputError("the data need a layout; give --stag=abx:any, axb:any or a blocked one")
+        if len(data) > _HIGHEST_RANK:
+            raise Unsupported(f"prelu is implemented up to rank {_HIGHEST_RANK}")
+        self.validate_tensors()
+        allowed = (*FLOATS, "s32", "s8", "u8") if self.is_forward else FLOATS
+        if not set(self.types) <= set(allowed):
+            raise Unsupported(f"{self.direction} is implemented for {', '.join(allowed)}")
+        if self.attributes.scales or self.attributes.zero_points or self.attributes.post_ops:
+            raise Unsupported("prelu takes no scales, zero points or post-ops")

@@ -1,0 +1,26 @@
+"""What the plans of the memory-bound primitives share."""
+
+from dnnbench.core.host import Target
+
+# Elements: less is not worth handing to another thread.
+LEAST_TASK = 8192
+_QUAD_VECTORS = 4
+
+
+def quad_of(target: Target) -> int:
+    """The elements in one pass of an inner loop."""
+    return _QUAD_VECTORS * target.isa.lanes
+
+
+def outgrows_cache(size: int, target: Target) -> bool:
+    """If so, results would be evicted before anything read them, and may as well bypass it.
+
+    Other cores and the kernel's own inputs take their share of the last level.
+    """
+    return size > target.caches.l3 * 3 // 4
+
+
+def task_count(elements: int, target: Target, per_thread: int) -> int:
+    if target.threads == 1:
+        return 1
+    return max(1, min(target.threads * per_thread, elements // LEAST_TASK))

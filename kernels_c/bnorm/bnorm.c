@@ -1,0 +1,192 @@
+/* The statistics take one pass. They are sums of differences from a pivot near the mean, so the
+ * variance does not cancel when the mean is large. */
+#include "bnorm/passes.h"
+
+enum { PIVOT_SAMPLES = 8 };
+
+INLINE span span_of(const bnorm_args *args, const bnorm_task *task, int64_t group, int64_t run) {
+    const int64_t offset = bytes(group * args->group_stride + run * args->run_stride);
+    return (span){
+        .src = args->src + offset,
+        .in = args->in + offset,
+        .out = args->out + offset,
+        .extra = args->extra ? args->extra + offset : NULL,
+        .mask = args->mask ? args->mask + (group * args->runs + run) * args->mask_stride : NULL,
+        .start = task->start,
+        .end = task->end,
+    };
+}
+
+/* A vector of channels of a group. Those past `real` are the padding of a blocked layout. */
+typedef struct {
+    int64_t group, first, lanes, real;
+} channels;
+
+INLINE channels channels_at(const bnorm_args *args, int64_t group, int64_t first) {
+    const int64_t lanes = min_i64(LANES, args->period - first);
+    return (channels){group, first, lanes,
+                      min_i64(lanes, args->channels - group * args->period - first)};
+}
+
+INLINE vf load_given(const bnorm_args *args, const float *tensor, channels c, float otherwise) {
+    if (!tensor || c.real <= 0)
+        return vf_splat(otherwise);
+    return load_floats(tensor + c.group * args->period + c.first, c.real);
+}
+
+INLINE void store_result(const bnorm_args *args, float *tensor, channels c, vf v) {
+    if (tensor && c.real > 0)
+        store_floats(tensor + c.group * args->period + c.first, v, c.real);
+}
+
+/* What the sums are taken around: the mean if it is known, or else the mean of a few elements. */
+static vf pivot_of(const bnorm_args *args, channels c) {
+    if (DNNB_BACKWARD)
+        return load_given(args, args->mean, c, 0);
+    const int64_t rows = args->run_length / args->period;
+    const char *first = args->src + bytes(c.group * args->group_stride + c.first);
+    vf sum = {0};
+    UNROLL
+    for (int i = 0; i < PIVOT_SAMPLES; i++) {
+        const int64_t run = i * args->runs / PIVOT_SAMPLES, place = i * rows / PIVOT_SAMPLES;
+        const char *sample = first + bytes(run * args->run_stride + place * args->period);
+        sum += vf_load_as(DNNB_DATA, sample, c.lanes) / PIVOT_SAMPLES;
+    }
+    return vf_select(sum - sum == 0, sum, (vf){0});
+}
+
+INLINE float *work_row(const bnorm_args *args, int64_t thread, int64_t index) {
+    return (float *)buffer_of(args->work, thread) + index * args->width;
+}
+
+static void sum_group(const bnorm_args *args, const bnorm_task *task, int64_t group, int64_t thread,
+                      float *sums) {
+    const int64_t period = args->period, width = args->width;
+    float *pivots = work_row(args, thread, 0), *first = pivots + width, *second = first + width;
+    for (int64_t c = 0; c < period; c += LANES) {
+        const channels these = channels_at(args, group, c);
+        store_floats(first + c, pivot_of(args, these), these.lanes);
+    }
+    repeat(pivots, first, period, width);
+    memset(first, 0, 2 * (size_t)width * sizeof(float));
+    for (int64_t run = task->first_run; run < task->end_run; run++) {
+        const span s = span_of(args, task, group, run);
+        if (LANES % period == 0)
+            sum_span(s, row_of(pivots), true, QUAD, first, second);
+        else
+            sum_span(s, row_of(pivots), false, width, first, second);
+    }
+    fold(sums, first, period, width);
+    fold(sums + period, second, period, width);
+}
+
+static void find_factors(const bnorm_args *args, channels c, const float *sums, float *factors) {
+    const int64_t period = args->period;
+    const float count = (float)(args->runs * (args->run_length / period));
+    vf first = {0}, second = {0}, values[BNORM_FACTORS] = {{0}, {0}, {0}, {0}};
+    for (int64_t part = 0; args->needs_sums && part < args->parts; part++) {
+        first += load_floats(sums + 2 * part * period + c.first, c.lanes);
+        second += load_floats(sums + (2 * part + 1) * period + c.first, c.lanes);
+    }
+    vf variance;
+    if (DNNB_BACKWARD || args->uses_given_statistics) {
+        values[CENTRE] = load_given(args, args->mean, c, 0);
+        variance = load_given(args, args->variance, c, 1);
+    } else {
+        const vf drift = first / count;
+        values[CENTRE] = pivot_of(args, c) + drift;
+        variance = vf_max((vf){0}, second / count - drift * drift);
+        store_result(args, args->mean, c, values[CENTRE]);
+        store_result(args, args->variance, c, variance);
+    }
+    const vf deviation = vf_sqrt(variance + args->epsilon);
+    values[GAIN] = load_given(args, args->scale, c, 1) / deviation;
+    if (DNNB_BACKWARD) {
+        const vf diff_scale = second / deviation;
+        store_result(args, args->diff_shift, c, first);
+        store_result(args, args->diff_scale, c, diff_scale);
+        values[OFFSET] = -values[GAIN] * (first / count);
+        values[TILT] = -values[GAIN] * (diff_scale / count) / deviation;
+    } else {
+        values[OFFSET] = load_given(args, args->shift, c, 0);
+    }
+    /* Zero factors keep the padding zero. */
+    const vi is_real = vi_lane_numbers() < (int32_t)c.real;
+    for (int i = 0; i < BNORM_FACTORS; i++)
+        store_floats(factors + i * period + c.first, (vf)((vi)values[i] & is_real), c.lanes);
+}
+
+static void apply_group(const bnorm_args *args, const bnorm_task *task, int64_t group,
+                        int64_t thread, const float *factors) {
+    const int64_t period = args->period, width = args->width;
+    recipe r = {
+        .slope = args->slope,
+        .has_relu = args->has_relu,
+        .has_tilt = !args->uses_given_statistics,
+        .streams = args->streams,
+    };
+    UNROLL
+    for (int i = 0; i < BNORM_FACTORS; i++) {
+        float *values = work_row(args, thread, i);
+        if (period != width)
+            repeat(values, factors + i * period, period, width);
+        r.factors[i] = row_of(period == width ? factors + i * period : values);
+    }
+    /* Last in, first out: the pass of sums left its last runs in the nearest cache. */
+    for (int64_t run = task->end_run - 1; run >= task->first_run; run--) {
+        const span s = span_of(args, task, group, run);
+        if (LANES % period == 0)
+            apply_span(s, &r, true, QUAD);
+        else
+            apply_span(s, &r, false, width);
+    }
+}
+
+INLINE float *sums_of(const bnorm_args *args, int64_t group, int64_t part) {
+    return args->sums + 2 * (group * args->parts + part) * args->period;
+}
+
+INLINE float *factors_of(const bnorm_args *args, int64_t group) {
+    return args->factors + group * BNORM_FACTORS * args->period;
+}
+
+void bnorm_whole(const void *raw, int64_t task_index, int64_t thread) {
+    const bnorm_args *args = raw;
+    const bnorm_task *task = &args->tasks[task_index];
+    for (int64_t group = task->first_group; group < task->end_group; group++) {
+        if (args->needs_sums)
+            sum_group(args, task, group, thread, sums_of(args, group, 0));
+        for (int64_t c = 0; c < args->period; c += LANES)
+            find_factors(args, channels_at(args, group, c), sums_of(args, group, 0),
+                         factors_of(args, group));
+        apply_group(args, task, group, thread, factors_of(args, group));
+    }
+    if (args->streams)
+        stream_fence();
+}
+
+void bnorm_sums(const void *raw, int64_t task_index, int64_t thread) {
+    const bnorm_args *args = raw;
+    const bnorm_task *task = &args->tasks[task_index];
+    for (int64_t group = task->first_group; group < task->end_group; group++)
+        sum_group(args, task, group, thread, sums_of(args, group, task->part));
+}
+
+void bnorm_factors(const void *raw, int64_t task_index, int64_t thread) {
+    (void)thread;
+    const bnorm_args *args = raw;
+    const bnorm_task *task = &args->tasks[task_index];
+    for (int64_t group = task->first_group; group < task->end_group; group++)
+        for (int64_t c = task->start; c < task->end; c += LANES)
+            find_factors(args, channels_at(args, group, c), sums_of(args, group, 0),
+                         factors_of(args, group));
+}
+
+void bnorm_apply(const void *raw, int64_t task_index, int64_t thread) {
+    const bnorm_args *args = raw;
+    const bnorm_task *task = &args->tasks[task_index];
+    for (int64_t group = task->first_group; group < task->end_group; group++)
+        apply_group(args, task, group, thread, factors_of(args, group));
+    if (args->streams)
+        stream_fence();
+}

@@ -1,0 +1,49 @@
+/* Four vectors of consecutive elements: the unit of the kernels that run at memory speed. */
+#ifndef DNNB_QUAD_H
+#define DNNB_QUAD_H
+
+#include "simd/convert.h"
+
+enum { QUAD_VECTORS = 4, QUAD = QUAD_VECTORS * LANES, PREFETCH_BYTES = 2048 };
+
+typedef struct {
+    vf at[QUAD_VECTORS];
+} quad;
+
+/* Loops over the vectors that hold any of a quad's first `count` elements. */
+#define FOR_QUAD(v, count) UNROLL for (int v = 0; v < QUAD_VECTORS; v++) if (v * LANES < (count))
+
+INLINE int64_t lanes_of(int v, int64_t count) { return min_i64(LANES, count - v * LANES); }
+
+/* The elements past `count` are zero. */
+INLINE quad quad_load(dnnb_type type, const char *from, int64_t count) {
+    quad q = {{{0}, {0}, {0}, {0}}};
+    FOR_QUAD(v, count)
+        q.at[v] = vf_load_as(type, from + v * LANES * type_bytes(type), lanes_of(v, count));
+    return q;
+}
+
+/* The CPU's own prefetcher stops at the end of each page. */
+INLINE void quad_prefetch(dnnb_type type, const char *from) {
+    UNROLL
+    for (int line = 0; line < QUAD_VECTORS; line++)
+        if (line * CACHE_LINE < QUAD * type_bytes(type))
+            __builtin_prefetch(from + PREFETCH_BYTES + line * CACHE_LINE);
+}
+
+/* With `streams`, a whole quad bypasses the caches, and `to` must be aligned to a vector. */
+INLINE void quad_store(dnnb_type type, char *to, quad q, int64_t count, bool streams) {
+    const int64_t vector_bytes = LANES * type_bytes(type);
+    if (count < QUAD || !streams) {
+        FOR_QUAD(v, count)
+            vf_store_as(type, to + v * vector_bytes, q.at[v], lanes_of(v, count));
+        return;
+    }
+    char narrowed[QUAD_VECTORS * VEC_BYTES];
+    FOR_QUAD(v, QUAD)
+        vf_store_as(type, narrowed + v * vector_bytes, q.at[v], LANES);
+    FOR_QUAD(v, LANES * type_bytes(type))
+        vi_stream(to + v * VEC_BYTES, vi_load(narrowed + v * VEC_BYTES));
+}
+
+#endif
