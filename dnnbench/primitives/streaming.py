@@ -13,11 +13,8 @@ def quad_of(target: Target) -> int:
 
 
 def outgrows_cache(size: int, target: Target) -> bool:
-    """If so, results would be evicted before anything read them, and may as well bypass it.
-
-    Other cores and the kernel's own inputs take their share of the last level.
-    """
-    return size > target.caches.l3 * 3 // 4
+    """If so, results would be evicted before anything read them, and may as well bypass it."""
+    return size > target.caches.l3
 
 
 def task_count(elements: int, target: Target, per_thread: int) -> int:

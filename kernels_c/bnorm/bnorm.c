@@ -17,6 +17,18 @@ INLINE span span_of(const bnorm_args *args, const bnorm_task *task, int64_t grou
     };
 }
 
+/* Lets the compiler drop the tests for what the commonest case lacks. */
+INLINE span plain(span s) {
+    s.extra = NULL;
+    s.mask = NULL;
+    return s;
+}
+
+/* Whether every vector of a run holds the same channels. The period is then a power of two. */
+INLINE bool is_uniform(const bnorm_args *args) {
+    return args->period <= LANES && (args->period & (args->period - 1)) == 0;
+}
+
 /* A vector of channels of a group. Those past `real` are the padding of a blocked layout. */
 typedef struct {
     int64_t group, first, lanes, real;
@@ -69,13 +81,13 @@ static void sum_group(const bnorm_args *args, const bnorm_task *task, int64_t gr
     }
     repeat(pivots, first, period, width);
     memset(first, 0, 2 * (size_t)width * sizeof(float));
-    for (int64_t run = task->first_run; run < task->end_run; run++) {
-        const span s = span_of(args, task, group, run);
-        if (LANES % period == 0)
-            sum_span(s, row_of(pivots), true, QUAD, first, second);
-        else
-            sum_span(s, row_of(pivots), false, width, first, second);
-    }
+    const row centre = row_of(pivots);
+    if (is_uniform(args) && !args->mask)
+        for (int64_t run = task->first_run; run < task->end_run; run++)
+            sum_span(plain(span_of(args, task, group, run)), centre, true, QUAD, first, second);
+    else
+        for (int64_t run = task->first_run; run < task->end_run; run++)
+            sum_span(span_of(args, task, group, run), centre, false, width, first, second);
     fold(sums, first, period, width);
     fold(sums + period, second, period, width);
 }
@@ -133,12 +145,16 @@ static void apply_group(const bnorm_args *args, const bnorm_task *task, int64_t 
         r.factors[i] = row_of(period == width ? factors + i * period : values);
     }
     /* Last in, first out: the pass of sums left its last runs in the nearest cache. */
-    for (int64_t run = task->end_run - 1; run >= task->first_run; run--) {
-        const span s = span_of(args, task, group, run);
-        if (LANES % period == 0)
-            apply_span(s, &r, true, QUAD);
-        else
-            apply_span(s, &r, false, width);
+    const int64_t last = task->end_run - 1;
+    if (!is_uniform(args)) {
+        for (int64_t run = last; run >= task->first_run; run--)
+            apply_span(span_of(args, task, group, run), &r, false, width);
+    } else if (r.has_relu || r.streams || (DNNB_BACKWARD && !r.has_tilt)) {
+        for (int64_t run = last; run >= task->first_run; run--)
+            apply_span(span_of(args, task, group, run), &r, true, QUAD);
+    } else {
+        for (int64_t run = last; run >= task->first_run; run--)
+            apply_span(plain(span_of(args, task, group, run)), &r, true, QUAD);
     }
 }
 
@@ -153,13 +169,13 @@ INLINE float *factors_of(const bnorm_args *args, int64_t group) {
 void bnorm_whole(const void *raw, int64_t task_index, int64_t thread) {
     const bnorm_args *args = raw;
     const bnorm_task *task = &args->tasks[task_index];
+    float *sums = work_row(args, thread, BNORM_FACTORS), *factors = sums + 2 * args->width;
     for (int64_t group = task->first_group; group < task->end_group; group++) {
         if (args->needs_sums)
-            sum_group(args, task, group, thread, sums_of(args, group, 0));
+            sum_group(args, task, group, thread, sums);
         for (int64_t c = 0; c < args->period; c += LANES)
-            find_factors(args, channels_at(args, group, c), sums_of(args, group, 0),
-                         factors_of(args, group));
-        apply_group(args, task, group, thread, factors_of(args, group));
+            find_factors(args, channels_at(args, group, c), sums, factors);
+        apply_group(args, task, group, thread, factors);
     }
     if (args->streams)
         stream_fence();

@@ -21,7 +21,7 @@ typedef struct {
  * `mask` has one bit per element, and mask_stride bytes for each run of each group. `sums` has two
  * rows of `period` floats for each part of each group, and `factors` has BNORM_FACTORS such rows
  * for each group. Each thread's `work` has BNORM_WORK_ROWS rows of `width`. */
-enum { BNORM_FACTORS = 4, BNORM_WORK_ROWS = 4 };
+enum { BNORM_FACTORS = 4, BNORM_WORK_ROWS = 10 };
 
 typedef struct {
     const char *src, *in;

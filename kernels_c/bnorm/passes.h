@@ -34,9 +34,9 @@ INLINE void add_quad(quad *first, quad *second, span s, int64_t at, int64_t coun
                      bool is_uniform, int64_t column) {
     const quad x = quad_load(DNNB_DATA, s.src + bytes(at), count);
     const quad gradient = DNNB_BACKWARD ? load_gradient(s, at, count) : x;
-    quad_prefetch(DNNB_DATA, s.src + bytes(at));
+    quad_prefetch(DNNB_DATA, s.src + bytes(at), count);
     if (DNNB_BACKWARD)
-        quad_prefetch(DNNB_DATA, s.in + bytes(at));
+        quad_prefetch(DNNB_DATA, s.in + bytes(at), count);
     FOR_QUAD(v, count) {
         vf d = x.at[v] - row_at(centre, is_uniform, column, v);
         if (count < QUAD)
@@ -100,7 +100,7 @@ INLINE void apply_quad(span s, int64_t at, int64_t count, const recipe *r, bool 
                        int64_t column) {
     quad y = DNNB_BACKWARD ? load_gradient(s, at, count)
                            : quad_load(DNNB_DATA, s.in + bytes(at), count);
-    quad_prefetch(DNNB_DATA, s.in + bytes(at));
+    quad_prefetch(DNNB_DATA, s.in + bytes(at), count);
     if (!DNNB_BACKWARD) {
         FOR_QUAD(v, count)
             y.at[v] = vf_fma(y.at[v] - row_at(r->factors[CENTRE], is_uniform, column, v),
@@ -111,15 +111,17 @@ INLINE void apply_quad(span s, int64_t at, int64_t count, const recipe *r, bool 
     } else {
         if (s.extra)
             quad_store(DNNB_DATA, s.extra + bytes(at), y, count, r->streams);
-        FOR_QUAD(v, count)
-            y.at[v] *= row_at(r->factors[GAIN], is_uniform, column, v);
         if (r->has_tilt) {
             const quad x = quad_load(DNNB_DATA, s.src + bytes(at), count);
-            quad_prefetch(DNNB_DATA, s.src + bytes(at));
+            quad_prefetch(DNNB_DATA, s.src + bytes(at), count);
             FOR_QUAD(v, count)
-                y.at[v] += vf_fma(x.at[v] - row_at(r->factors[CENTRE], is_uniform, column, v),
-                                  row_at(r->factors[TILT], is_uniform, column, v),
-                                  row_at(r->factors[OFFSET], is_uniform, column, v));
+                y.at[v] = vf_fma(y.at[v], row_at(r->factors[GAIN], is_uniform, column, v),
+                                 vf_fma(x.at[v] - row_at(r->factors[CENTRE], is_uniform, column, v),
+                                        row_at(r->factors[TILT], is_uniform, column, v),
+                                        row_at(r->factors[OFFSET], is_uniform, column, v)));
+        } else {
+            FOR_QUAD(v, count)
+                y.at[v] *= row_at(r->factors[GAIN], is_uniform, column, v);
         }
     }
     quad_store(DNNB_DATA, s.out + bytes(at), y, count, r->streams);

@@ -22,9 +22,9 @@ INLINE int64_t slope_bytes(int64_t elements) { return elements * type_bytes(DNNB
 INLINE quad run_quad(mode m, const run *r, int64_t at, int64_t count, quad slopes) {
     const quad x = quad_load(DNNB_DATA, r->src + data_bytes(at), count);
     quad y = m == FORWARD ? x : quad_load(DNNB_DATA, r->diff_dst + data_bytes(at), count), terms = x;
-    quad_prefetch(DNNB_DATA, r->src + data_bytes(at));
+    quad_prefetch(DNNB_DATA, r->src + data_bytes(at), count);
     if (m != FORWARD)
-        quad_prefetch(DNNB_DATA, r->diff_dst + data_bytes(at));
+        quad_prefetch(DNNB_DATA, r->diff_dst + data_bytes(at), count);
     FOR_QUAD(v, count) {
         const vi is_positive = x.at[v] > 0;
         terms.at[v] = (vf)(~is_positive & (vi)(x.at[v] * y.at[v]));
@@ -45,8 +45,17 @@ INLINE quad run_with_same_slopes(mode m, const run *r, quad slopes) {
     int64_t at = 0;
     for (; at + QUAD <= r->length; at += QUAD)
         add_to(&total, run_quad(m, r, at, QUAD, slopes), QUAD);
-    if (at < r->length)
+    if (r->period == 0 && r->length >= LANES) {
+        /* Single vectors, the last of which overlaps its neighbour instead of being partial. */
+        for (; at + LANES <= r->length; at += LANES)
+            add_to(&total, run_quad(m, r, at, LANES, slopes), LANES);
+        if (at < r->length) {
+            const vi is_new = vi_lane_numbers() >= (int32_t)(at + LANES - r->length);
+            total.at[1] += (vf)(is_new & (vi)run_quad(m, r, r->length - LANES, LANES, slopes).at[0]);
+        }
+    } else if (at < r->length) {
         add_to(&total, run_quad(m, r, at, r->length - at, slopes), r->length - at);
+    }
     return total;
 }
 

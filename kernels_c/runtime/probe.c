@@ -1,8 +1,7 @@
 /* Measures the roofline: the inner step of a tile, and bare reads and copies. */
 #include "runtime/probe_api.h"
 #include "ukernel/arithmetic.h"
-
-enum { VECTORS_PER_PASS = 4 };
+#include "ukernel/quad.h"
 
 void probe_compute(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
@@ -33,12 +32,12 @@ void probe_read(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const probe_args *args = raw;
     const char *from = args->from + task * args->bytes;
-    vi seen[VECTORS_PER_PASS] = {{0}, {0}, {0}, {0}};
+    vi seen[QUAD_VECTORS] = {{0}, {0}, {0}, {0}};
     const int64_t bytes = args->bytes;
     for (int64_t left = args->iterations; left > 0; left--)
-        for (int64_t at = 0; at < bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
+        for (int64_t at = 0; at < bytes; at += QUAD_VECTORS * VEC_BYTES) {
             UNROLL
-            for (int i = 0; i < VECTORS_PER_PASS; i++) {
+            for (int i = 0; i < QUAD_VECTORS; i++) {
                 seen[i] ^= vi_load(from + at + i * VEC_BYTES);
                 PIN(seen[i]);
             }
@@ -47,9 +46,11 @@ void probe_read(const void *raw, int64_t task, int64_t thread) {
 }
 
 INLINE void copy(char *to, const char *from, int64_t bytes, bool streams) {
-    for (int64_t at = 0; at < bytes; at += VECTORS_PER_PASS * VEC_BYTES) {
+    for (int64_t at = 0; at < bytes; at += QUAD_VECTORS * VEC_BYTES) {
+        if (streams)
+            quad_prefetch(DNNB_F32, from + at, QUAD);
         UNROLL
-        for (int i = 0; i < VECTORS_PER_PASS; i++) {
+        for (int i = 0; i < QUAD_VECTORS; i++) {
             const vi v = vi_load(from + at + i * VEC_BYTES);
             if (streams)
                 vi_stream(to + at + i * VEC_BYTES, v);

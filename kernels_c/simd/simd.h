@@ -85,13 +85,13 @@ INLINE vi vi_mask_from_bits(uint32_t bits) {
 }
 
 INLINE float vf_sum(vf v) {
-    float lanes[LANES];
-    vf_store(lanes, v);
+    typedef float four __attribute__((vector_size(16)));
+    four sum = {v[0], v[1], v[2], v[3]};
     UNROLL
-    for (int half = LANES / 2; half > 0; half /= 2)
-        for (int i = 0; i < half; i++)
-            lanes[i] += lanes[half + i];
-    return lanes[0];
+    for (int i = 4; i < LANES; i += 4)
+        sum += (four){v[i], v[i + 1], v[i + 2], v[i + 3]};
+    sum += (four){sum[2], sum[3], sum[0], sum[1]};
+    return sum[0] + sum[1];
 }
 
 INLINE void vi_transpose(vi rows[LANES]) {

@@ -4,7 +4,7 @@
 
 #include "simd/convert.h"
 
-enum { QUAD_VECTORS = 4, QUAD = QUAD_VECTORS * LANES, PREFETCH_BYTES = 2048 };
+enum { QUAD_VECTORS = 4, QUAD = QUAD_VECTORS * LANES, PREFETCH_BYTES = 1536 };
 
 typedef struct {
     vf at[QUAD_VECTORS];
@@ -24,10 +24,10 @@ INLINE quad quad_load(dnnb_type type, const char *from, int64_t count) {
 }
 
 /* The CPU's own prefetcher stops at the end of each page. */
-INLINE void quad_prefetch(dnnb_type type, const char *from) {
+INLINE void quad_prefetch(dnnb_type type, const char *from, int64_t count) {
     UNROLL
     for (int line = 0; line < QUAD_VECTORS; line++)
-        if (line * CACHE_LINE < QUAD * type_bytes(type))
+        if (count == QUAD && line * CACHE_LINE < QUAD * type_bytes(type))
             __builtin_prefetch(from + PREFETCH_BYTES + line * CACHE_LINE);
 }
 

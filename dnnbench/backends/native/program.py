@@ -26,6 +26,7 @@ Call = tuple[Any, Any]
 
 # Two cache lines, since they are fetched in pairs.
 _THREAD_ALIGNMENT = 128
+_PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Program:
         return self.memory.allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
 
     def per_thread(self, name: str, size: int) -> Fields:
-        stride = round_up(size, _THREAD_ALIGNMENT)
+        """In pages of its own, since a core's prefetcher would fetch its neighbour's lines."""
+        stride = round_up(size, _PAGE)
         return {"base": self.scratch(name, stride * self.target.threads), "thread_stride": stride}
 
     def constant(self, name: str, values: Array, is_weights: bool = False) -> int:

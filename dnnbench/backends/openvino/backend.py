@@ -102,6 +102,8 @@ class OpenVinoBackend(Backend):
         is_plain = problem.types[2] == "f32" and not problem.attributes.post_ops
         if len(shape.axes) != 2 or shape.groups != 1 or not is_plain or not shape.mb:
             raise Unsupported("mapped to OpenVINO are 2D images, one group, f32 and no post-ops")
+        if shape.ic % 8:
+            raise Unsupported("OpenVINO's packed weights are mapped for whole bytes of channels")
         settings = {
             "PERF_COUNT": "YES",
             "INFERENCE_NUM_THREADS": self._threads,
