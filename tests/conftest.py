@@ -1,8 +1,10 @@
 import shutil
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dnnbench.core.host import Caches
 from dnnbench.core.paths import KERNELS
 
 pytest.register_assert_rewrite("tests.helpers")
@@ -17,14 +19,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def _checker(caches):
+    from tests.helpers import Checker
+
+    with closing(Checker(caches)) as instance:
+        yield instance
+
+
 @pytest.fixture(scope="session")
 def checker():
     """Checks problems in workers that stay up between tests."""
-    from tests.helpers import Checker
+    yield from _checker(None)
 
-    instance = Checker()
-    yield instance
-    instance.close()
+
+@pytest.fixture(scope="session")
+def small_caches():
+    """A checker whose plans take small problems for large ones."""
+    yield from _checker(Caches(4 << 10, 16 << 10, 64 << 10))
 
 
 @pytest.fixture

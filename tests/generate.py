@@ -121,9 +121,14 @@ class Generator(random.Random):
         flags = "".join(flag for flag in "GCHRA" if self.random() < 0.4)
         dtype, relu = self.pick("f32", "f32", "bf16", "f16"), ""
         if direction == "FWD_I":
-            dtype, relu = self.pick(dtype, "s8") if "G" in flags else dtype, self.pick("", "relu:0.5")
+            dtype, relu = (
+                self.pick(dtype, "s8") if "G" in flags else dtype,
+                self.pick("", "relu:0.5"),
+            )
         rank = self.randint(0, 3)
-        spatial = "".join(f"i{x}{self.randint(1, (0, 900, 40, 9)[rank])}" for x in "dhw"[3 - rank :])
+        spatial = "".join(
+            f"i{x}{self.randint(1, (0, 900, 40, 9)[rank])}" for x in "dhw"[3 - rank :]
+        )
         return (
             f"--dir={direction} --dt={dtype} --tag={self.choice(TAGS[2:])} --flags={flags} "
             f"--attr-post-ops={relu} --inplace={self.pick(0, 1)} "

@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -74,12 +74,13 @@ def problem(text, driver="conv"):
 
 
 class Checker:
-    def __init__(self):
-        self._pools = {}
+    def __init__(self, caches=None):
+        self._pools, self._caches = {}, caches
 
     def outcomes(self, driver, text, threads=2, backend="native", fills=FILLS, mode="C"):
         if (backend, threads) not in self._pools:
             (target,) = detect_machine().targets((), [threads])
+            target = replace(target, caches=self._caches or target.caches)
             configure = Configure(parse_backends(backend), target, is_timed=False)
             self._pools[backend, threads] = Pool(configure, 1, 1 << 40, None)
         tickets = []

@@ -182,11 +182,20 @@ def test_dump_is_in_logical_order(tmp_path):
     np.testing.assert_array_equal(t["dst.expected"], by_hand)
 
 
-def is_running(pid):
+def state_and_parent(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1].split()[:2]
     except OSError:
-        return False
+        return "Z", "0"
+
+
+def is_running(pid):
+    return state_and_parent(pid)[0] != "Z"
+
+
+def children(parent):
+    pids = (path.name for path in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if state_and_parent(pid)[1] == str(parent)]
 
 
 @pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -198,16 +207,7 @@ def test_an_interrupt_keeps_results_and_leaves_no_worker(tmp_path, stop, code):
     command = [*COMMAND, "conv", "--batch", tmp_path / "batch", "-o", path, "--format=jsonl"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() and process.stdout.readline()
-        statuses = (
-            each.read_text()
-            for each in Path("/proc").glob("[0-9]*/stat")
-            if is_running(each.parent.name)
-        )
-        workers = [
-            text.split()[0]
-            for text in statuses
-            if text.rsplit(") ", 1)[1].split()[1] == str(process.pid)
-        ]
+        workers = children(process.pid)
         process.send_signal(stop)
         assert process.wait() == code
     assert [json.loads(line)["index"] for line in path.read_text().splitlines()] == [0, 1]

@@ -49,8 +49,8 @@ def test_random_problems(checker, seed):
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
 def test_any_number_of_threads(checker, threads):
     text = (
-        f"{DIRECTIONS} {LAYERS} --dir=FWD_B --dt=s8 {LAYERS} --dt=f32 --alg=wino mb2ic20ih30oc40kh3 "
-        "--alg=direct --attr-post-ops=dw:k3s2p1 mb2ic8ih30oc40kh1"
+        f"{DIRECTIONS} {LAYERS} --dir=FWD_B --dt=s8 {LAYERS} --dt=f32 "
+        "--alg=wino mb2ic20ih30oc40kh3 --alg=direct --attr-post-ops=dw:k3s2p1 mb2ic8ih30oc40kh1"
     )
     checker.passes("conv", text, threads=threads, fills=("real",))
 
@@ -68,6 +68,10 @@ def test_results_do_not_depend_on_which_thread_took_a_task(checker):
 def test_reductions_longer_than_a_chunk(checker):
     deep = "mb1ic9000ih3oc40kh1 mb1ic1100ih4oc33kh3ph1"
     checker.passes("conv", f"--dt=f32,s8:s8:s32 --attr-post-ops=,sum+tanh --stag=axb,aBx16b {deep}")
+
+
+def test_plans_for_small_caches(small_caches):
+    small_caches.passes("conv", batch("conv", 150, 13), threads=3, fills=("real",))
 
 
 def test_every_post_op_over_a_wide_range(checker):

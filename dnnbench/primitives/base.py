@@ -49,7 +49,7 @@ class Problem(ABC):
         return False
 
     def arithmetic(self, isa: Isa) -> str:
-        """The multiply-add that sets its roofline on this ISA: f32, bf16, s16, dot8, bits, nibbles."""
+        """The multiply-add that sets its roofline on this ISA, by its name in arithmetic.h."""
         return "f32"
 
     @abstractmethod

@@ -29,7 +29,7 @@ class Roofline:
             ensure_entry(self._path, lambda out: out.write_text(json.dumps(self._figures)), True)
 
     def _figure(self, key: str, group: str, probe: Callable[[float], dict[str, float]]) -> float:
-        """A stored figure may come from a busy moment, so each run may raise it, if that is cheap."""
+        """A stored figure may come from a busy moment, so each run tries briefly to raise it."""
         if key not in self._figures:
             self._keep(probe(_THOROUGH_SECONDS))
         elif group not in self._refreshed and group != "memory":

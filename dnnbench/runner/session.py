@@ -131,8 +131,9 @@ class Session:
             measured = dict(vars(ticket.outcomes[position]))
             fills = measured.pop("fill") or ",".join(job.settings.fills)
             words = [
-                f"--backend={spec.typed}", f"--isa={target.isa.name}", f"--threads={target.threads}",
-                f"--mode={job.settings.mode}", f"--fill={fills}", f"--seed={job.settings.seed}",
+                f"--backend={spec.typed}", f"--isa={target.isa.name}",
+                f"--threads={target.threads}", f"--mode={job.settings.mode}", f"--fill={fills}",
+                f"--seed={job.settings.seed}",
             ]  # fmt: skip
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,

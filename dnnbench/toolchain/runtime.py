@@ -21,7 +21,7 @@ def runtime_function(unit: Unit, name: str) -> Any:
 
 
 class Subject:
-    """A C function and its argument, to be called or timed. `owned` is what the argument points to."""
+    """A C function and its argument, to call or time. `owned` is what the argument points to."""
 
     def __init__(self, function: Any, context: Any, owned: object) -> None:
         self._ffi = kernel_tree(KERNELS).ffi

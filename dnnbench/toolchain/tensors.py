@@ -8,7 +8,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import BITS_PER_WORD, TensorSpec
 from dnnbench.toolchain.buffers import Buffer
 
-# All ones is a NaN in every float type. In integers it would be -1 or 255, which are common results.
+# All ones is a NaN in every float type. As an integer it is -1 or 255, a common result.
 _FLOAT_POISON, _INTEGER_POISON = 0xFF, 0xA5
 
 

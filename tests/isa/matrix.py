@@ -1,4 +1,4 @@
-"""`make test-isa`: builds and runs every ISA, natively where this CPU can and emulated elsewhere."""
+"""`make test-isa`: builds and runs every ISA, natively or emulated."""
 
 import argparse
 import os

@@ -69,8 +69,8 @@ def foreign_python(tools: Path):
         _conda(prefix, "--platform", subdir, f"python={_FOREIGN_PYTHON}", "numpy", "cffi")
         subprocess.run(
             [
-                sys.executable, "-m", "pip", "install", "-q", "--target", str(packages), "--no-deps",
-                "--only-binary=:all:", "--python-version", _FOREIGN_PYTHON,
+                sys.executable, "-m", "pip", "install", "-q", "--target", str(packages),
+                "--no-deps", "--only-binary=:all:", "--python-version", _FOREIGN_PYTHON,
                 "--platform", f"manylinux_2_28_{FOREIGN}", "--platform", f"manylinux2014_{FOREIGN}",
                 "filelock", "platformdirs", "ml-dtypes",
             ],

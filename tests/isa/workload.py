@@ -10,7 +10,7 @@ from pathlib import Path
 from dnnbench.primitives import DRIVERS
 from tests.generate import batch
 
-_RANDOM_PROBLEMS = {"conv": 160}
+_RANDOM_PROBLEMS = {"conv": 160, "binconv": 40, "bnorm": 30, "prelu": 30}
 
 
 def run(isa, environment):

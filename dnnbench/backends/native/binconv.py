@@ -29,7 +29,9 @@ _CHANNELS_PER_TASK = 1 << 14
 _BYTES_PER_LANE = 4
 
 
-def _move_bits(program: Program, kernel: str, ends: tuple[Place, Place], groups: int, channels: int) -> None:
+def _move_bits(
+    program: Program, kernel: str, ends: tuple[Place, Place], groups: int, channels: int
+) -> None:
     source, result = ends
     pixels = math.prod(source.layout.dims) // source.layout.dims[1]
     at_once = ceil_div(_CHANNELS_PER_TASK, groups * channels)
@@ -49,7 +51,9 @@ def _move_bits(program: Program, kernel: str, ends: tuple[Place, Place], groups:
 
 class BitPass(Pass):
     @staticmethod
-    def find_route(program: Program, problem: ConvProblem, given: Place, bands: Bands | None) -> Route:
+    def find_route(
+        program: Program, problem: ConvProblem, given: Place, bands: Bands | None
+    ) -> Route:
         geometry = geometry_of(problem.shape, True)
         return find_bit_route(geometry, problem.arithmetic(program.isa), program.target, bands)
 
@@ -74,9 +78,13 @@ class BitPass(Pass):
     def feed(self, given: Place) -> Feed:
         route, geometry = self.route, self.route.geometry
         if route.staged != "no":
-            staged = self.program.temporary("the staged source", route.source.layout, route.source.dtype)
+            staged = self.program.temporary(
+                "the staged source", route.source.layout, route.source.dtype
+            )
             kernel = "bits_to_tables" if route.arithmetic == "nibbles" else "bits_align"
-            _move_bits(self.program, kernel, (given, staged), geometry.shape.groups, geometry.inputs)
+            _move_bits(
+                self.program, kernel, (given, staged), geometry.shape.groups, geometry.inputs
+            )
             given = staged
         bases = geometry.pixel_bases(route.source.byte_strides)
         return Feed(given.buffer, bases[route.plan.tiling.order])

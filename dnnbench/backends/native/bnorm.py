@@ -22,7 +22,9 @@ _PER_CHANNEL = ("mean", "variance", "scale", "shift", "diff_scale", "diff_shift"
 def _plan(problem: BnormProblem, layout: Layout, program: Program) -> BnormPlan:
     full = [spec for spec in problem.tensors.values() if len(spec.dims) > 1]
     tensors = (1 if problem.is_forward else 2, sum(spec.shares is None for spec in full))
-    plan = plan_bnorm(layout, item_bytes(problem.dtype), tensors, problem.needs_sums, program.target)
+    plan = plan_bnorm(
+        layout, item_bytes(problem.dtype), tensors, problem.needs_sums, program.target
+    )
     # In place, each line is in cache already, and to bypass the cache would only evict it.
     return replace(plan, streams=False) if problem.in_place else plan
 
@@ -65,13 +67,17 @@ def _add_steps(
         program.step([call], len(tasks))
 
 
-def _make_mask(program: Program, problem: BnormProblem, places: Mapping[str, Place], mask: int) -> None:
+def _make_mask(
+    program: Program, problem: BnormProblem, places: Mapping[str, Place], mask: int
+) -> None:
     """Runs the forward kernel once, outside the timed region."""
     forward = replace(problem, direction="FWD_D", flags="G" + problem.flags, in_place=False)
     layout = places["src"].layout
     unused = program.temporary("the forward pass's dst", layout, problem.dtype)
     with program.run_at_once():
-        _add_steps(program, forward, _plan(forward, layout, program), {**places, "dst": unused}, mask)
+        _add_steps(
+            program, forward, _plan(forward, layout, program), {**places, "dst": unused}, mask
+        )
 
 
 def prepare(problem: BnormProblem, program: Program) -> Run:
@@ -102,4 +108,6 @@ def prepare(problem: BnormProblem, program: Program) -> Run:
         _add_steps(program, problem, plan, places, mask)
     period, channels = plan.groups.period, layout.dims[1]
     form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
-    return program.run(problem, "bnorm" if problem.is_forward else "bnorm_bwd", f"{problem.dtype}:{form}")
+    return program.run(
+        problem, "bnorm" if problem.is_forward else "bnorm_bwd", f"{problem.dtype}:{form}"
+    )

@@ -25,7 +25,9 @@ def _written_out(program: Program, plan: PreluPlan, slopes: Place) -> int:
     unit = np.arange(len(plan.tables["units"]))
     source = Matrix(unit * plan.unit_slopes, plan.pattern, slopes.dtype)
     result = Matrix(unit * plan.period, np.arange(plan.period), slopes.dtype)
-    address = program.scratch("the repeated slopes", len(unit) * plan.period * item_bytes(slopes.dtype))
+    address = program.scratch(
+        "the repeated slopes", len(unit) * plan.period * item_bytes(slopes.dtype)
+    )
     copy = plan_copy(source, result)
     program.step([reorder_call(program, copy, slopes.buffer, {"base": address})], copy.tasks)
     return address
@@ -54,7 +56,10 @@ def prepare(problem: PreluProblem, program: Program) -> Run:
     if specs["src"].elements == 0:
         return program.empty_run(problem)
     program.tree.load(unit, units.reorder(program.isa))
-    src, out = program.place(specs["src"]), program.place(specs["dst" if problem.is_forward else "diff_src"])
+    src, out = (
+        program.place(specs["src"]),
+        program.place(specs["dst" if problem.is_forward else "diff_src"]),
+    )
     layout = slope_layout(src.layout, problem.dims[1])
     items = (item_bytes(problem.types[0]), item_bytes(problem.types[1]))
     plan = plan_prelu(src.layout, problem.dims[1], items, problem.is_forward, program.target)
@@ -84,4 +89,6 @@ def prepare(problem: PreluProblem, program: Program) -> Run:
     # Zero times a negative slope is -0.
     clear_padding(program, out)
     form = "one" if plan.period == 0 else "full" if layout.size == src.layout.size else "cycle"
-    return program.run(problem, "prelu" if problem.is_forward else "prelu_bwd", f"{src.dtype}:{form}")
+    return program.run(
+        problem, "prelu" if problem.is_forward else "prelu_bwd", f"{src.dtype}:{form}"
+    )

@@ -52,9 +52,7 @@ class Program:
         self._steps: list[tuple[Sequence[Call], int, int]] = []
         self._owned: list[Any] = []
 
-    def place(
-        self, spec: TensorSpec, preferred: str | Layout = "abx"
-    ) -> Place:
+    def place(self, spec: TensorSpec, preferred: str | Layout = "abx") -> Place:
         layout = spec.layout(preferred)
         return Place(self.memory.tensor(spec, layout).address, layout, spec.dtype)
 

@@ -119,9 +119,7 @@ class Setup:
         handle = library.ffi.cast("void *", address)
         return library.create("memory_create", described, library.engine, handle, kind="memory")
 
-    def bind(
-        self, descriptor: Any, argument: int, spec: TensorSpec
-    ) -> None:
+    def bind(self, descriptor: Any, argument: int, spec: TensorSpec) -> None:
         """Gives the primitive a tensor, in the layout that it chose if the user left that open."""
         is_chosen = spec.is_any and spec.elements
         described = self._chosen(descriptor, argument) if is_chosen else None

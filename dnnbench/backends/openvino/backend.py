@@ -109,7 +109,9 @@ class OpenVinoBackend(Backend):
             "INFERENCE_NUM_THREADS": self._threads,
             "INFERENCE_PRECISION_HINT": "f32",
         }
-        compile_ = partial(self._core.compile_model, _model(problem, inputs["wei"]), "CPU", settings)
+        compile_ = partial(
+            self._core.compile_model, _model(problem, inputs["wei"]), "CPU", settings
+        )
         try:
             run = OpenVinoRun(problem, compile_, inputs["src"])
         except RuntimeError as error:

@@ -37,7 +37,9 @@ OPTIONS = (
         "The output: f32, s32, s8, u8 or bin. auto is bin after binarize, and otherwise f32.",
     ),
     options.tag("dtag", "any", "dst"),
-    Option(POST_OPS.name, "", _parse_possible_chain, "A chain, as in scale_shift+binarize.", show_chain),
+    Option(
+        POST_OPS.name, "", _parse_possible_chain, "A chain, as in scale_shift+binarize.", show_chain
+    ),
     options.MINIBATCH,
 )
 
@@ -51,7 +53,9 @@ class BinconvProblem(ConvProblem):
     def __str__(self) -> str:
         values = {
             "pad-value": self.pad_value,
-            "dt": FROM_THE_CHAIN if self.types[2] == "f32" and not self._binarizes else self.types[2],
+            "dt": FROM_THE_CHAIN
+            if self.types[2] == "f32" and not self._binarizes
+            else self.types[2],
             "dtag": self.tags[2],
             POST_OPS.name: self.attributes.post_ops,
         }

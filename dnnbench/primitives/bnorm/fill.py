@@ -19,7 +19,10 @@ def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
     if problem.dtype == "s8":
         return source.real()
     if kind == "real":
-        values, channel = source.random.standard_normal(dims, np.float32), (dims[1], *[1] * (len(dims) - 2))
+        values, channel = (
+            source.random.standard_normal(dims, np.float32),
+            (dims[1], *[1] * (len(dims) - 2)),
+        )
         values *= source.random.uniform(0.5, 2, channel)
         values += source.random.uniform(-1, 1, channel)
         return source.typed(values)
@@ -32,12 +35,16 @@ def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
     return values
 
 
-def _fill_statistics(problem: BnormProblem, inputs: Tensors, sources: dict[str, Source], kind: str) -> None:
+def _fill_statistics(
+    problem: BnormProblem, inputs: Tensors, sources: dict[str, Source], kind: str
+) -> None:
     if kind == "exact":
         inputs["mean"] = sources["mean"].small_integers(2)
         # With epsilon these are squares of powers of two, so that the normalization is exact.
         squares = sources["variance"].choices(1, 4, 16)
-        inputs["variance"] = np.maximum(squares - np.float32(problem.shape.epsilon), np.float32(0.25))
+        inputs["variance"] = np.maximum(
+            squares - np.float32(problem.shape.epsilon), np.float32(0.25)
+        )
     else:
         own = Normalization(problem, inputs).statistics
         inputs["mean"] = np.nan_to_num(own.mean.ravel(), posinf=0, neginf=0).astype(np.float32)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -73,7 +74,9 @@ def _staged_steps(
     group = np.arange(first, end)[:, None]
     by_part = table(group, group + 1, *parts.T, np.arange(len(parts))).reshape(-1, 7)
     starts = np.arange(0, period, _CHANNELS_PER_TASK)
-    by_channel = table(group, group + 1, 0, 0, starts, np.minimum(starts + _CHANNELS_PER_TASK, period), 0)
+    by_channel = table(
+        group, group + 1, 0, 0, starts, np.minimum(starts + _CHANNELS_PER_TASK, period), 0
+    )
     # Each thread starts its second pass where it ended its first, on what is still in its cache.
     shares = np.split(by_part, even_cuts(len(by_part), threads)[1:-1])
     return [
@@ -109,7 +112,7 @@ def plan_bnorm(
     parts = _parts(groups, width, ceil_div(wanted, int(batches[1])))
     steps = [
         step
-        for first, end in zip(batches[:-1], batches[1:], strict=True)
+        for first, end in pairwise(batches)
         for step in _staged_steps(first, end, parts, groups.period, needs_sums, threads)
     ]
     return BnormPlan(groups, count, width, len(parts), streams, tuple(steps))

@@ -35,7 +35,9 @@ OPTIONS = (
     Option("dt", "f32", parse_dtype, "f32, bf16, f16, or s8 for inference."),
     options.tag("tag", "abx", "the data"),
     options.strides("SRC:DST"),
-    Option("flags", "", _parse_flags, "G given statistics, C scale, H shift, R relu, A add and relu."),
+    Option(
+        "flags", "", _parse_flags, "G given statistics, C scale, H shift, R relu, A add and relu."
+    ),
     options.MINIBATCH,
     *ATTRIBUTE_OPTIONS,
     Option("inplace", "false", parse_boolean, "Overwrite the input.", lambda on: str(on).lower()),
@@ -176,7 +178,9 @@ class BnormProblem(Problem):
         if self.tag != "abx" and any(self.strides):
             raise InputError("a tensor has both a tag and --strides; give one")
         self.validate_tensors()
-        if self.dtype not in FLOATS and not (self.dtype == "s8" and self.is_forward and "G" in self.flags):
+        if self.dtype not in FLOATS and not (
+            self.dtype == "s8" and self.is_forward and "G" in self.flags
+        ):
             raise Unsupported("bnorm runs on f32, bf16 and f16, and on s8 forward with flag G")
         if attributes.scales or attributes.zero_points:
             raise Unsupported("bnorm takes no scales or zero points")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES
+from dnnbench.core.dtypes import BYTES, INTEGER_RANGES
 from dnnbench.core.postops import operand_names
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.data import Source

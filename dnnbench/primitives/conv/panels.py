@@ -73,7 +73,7 @@ class Panels:
         return np.asarray(self.first[:, None] + vector * self.lanes)
 
     def table(self, depth: int, src: Array, dst: Layout, item: int, can_be_short: bool) -> Array:
-        """Rows of conv_panel, for weights of `depth` bytes per vector and results of `item` bytes."""
+        """Rows of conv_panel, for `depth` bytes of weights per vector and `item` per result."""
         offsets = dim_offsets(dst, 1)
         first = self.vector_channels()
         last = np.minimum(first + self.lanes, len(offsets)) - 1

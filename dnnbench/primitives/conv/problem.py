@@ -203,9 +203,9 @@ class ConvProblem(Problem):
             raise InputError(f"a {kind} for {each.argument} needs a dw post-op")
         if self.is_float:
             raise Unsupported(f"a {kind} needs integer data")
-        if kind == "zero point" and each.argument == "wei":
-            if self.types[1] != "s8" or abs(each.value) > _LARGEST_WEIGHT_ZERO_POINT:
-                raise Unsupported("the weights less their zero point must fit 16 bits")
+        fits = self.types[1] == "s8" and abs(each.value) <= _LARGEST_WEIGHT_ZERO_POINT
+        if kind == "zero point" and each.argument == "wei" and not fits:
+            raise Unsupported("the weights less their zero point must fit 16 bits")
         output_channels = 3 if self.shape.has_groups else 1
         channels = output_channels if each.argument == "wei" else 2
         by_channel = each.mask == "per_oc" or mask_bits(each.mask) == channels

@@ -167,10 +167,9 @@ def _warn_of_surprises(text: str, numbers: dict[str, int], sources: str) -> None
                     f"{shorten(text)}: {key}{numbers[key]} is overwritten by {size}{first}; "
                     f"give i{letter} and k{letter} too to keep it"
                 )
-            derived = size == "p" and numbers.get("o" + letter)
-            if letter in sources and key not in numbers and leading != _DEFAULTS[size]:
-                if not derived:
-                    warn(f"{shorten(text)}: {key} stays {_DEFAULTS[size]}; it is not {size}{first}")
+            is_given = key in numbers or (size == "p" and numbers.get("o" + letter))
+            if letter in sources and not is_given and leading != _DEFAULTS[size]:
+                warn(f"{shorten(text)}: {key} stays {_DEFAULTS[size]}; it is not {size}{first}")
 
 
 @lru_cache(maxsize=4096)

@@ -15,8 +15,12 @@ _DIMS = r"[0-9]+(?:x[0-9]+)*"
 def _parse(text: str) -> tuple[tuple[Dims, Dims], str]:
     match = re.fullmatch(rf"({_DIMS}):({_DIMS})(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
     if not match:
-        raise InputError("expected the data's and the slopes' dimensions, as in 8x64x56x56:1x64x1x1")
-    data, slopes = (tuple(map(parse_integer, part.lower().split("x"))) for part in match.group(1, 2))
+        raise InputError(
+            "expected the data's and the slopes' dimensions, as in 8x64x56x56:1x64x1x1"
+        )
+    data, slopes = (
+        tuple(map(parse_integer, part.lower().split("x"))) for part in match.group(1, 2)
+    )
     return (data, slopes + (1,) * (len(data) - len(slopes))), match[3] or ""
 
 

@@ -29,8 +29,12 @@ def _parse_pair(parse: Callable[[str], str], second: str | None, text: str) -> t
 
 OPTIONS = (
     options.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."),
-    Option("sdt", "f32", partial(_parse_pair, parse_dtype, None), "One type, or SRC:WEI.", ":".join),
-    Option("stag", "abx:any", partial(_parse_pair, parse_tag, ANY), "Layouts, as SRC:WEI.", ":".join),
+    Option(
+        "sdt", "f32", partial(_parse_pair, parse_dtype, None), "One type, or SRC:WEI.", ":".join
+    ),
+    Option(
+        "stag", "abx:any", partial(_parse_pair, parse_tag, ANY), "Layouts, as SRC:WEI.", ":".join
+    ),
     *ATTRIBUTE_OPTIONS,
 )
 
@@ -62,7 +66,11 @@ class PreluProblem(Problem):
         outputs = ("dst",) if self.is_forward else ("diff_src", "diff_wei")
         return {
             name: TensorSpec(
-                name, self.dims[slot], self.types[slot], "input" if name in inputs else "output", self.tags[slot]
+                name,
+                self.dims[slot],
+                self.types[slot],
+                "input" if name in inputs else "output",
+                self.tags[slot],
             )
             for name in (*inputs, *outputs)
             for slot in [name.endswith("wei")]
@@ -79,10 +87,14 @@ class PreluProblem(Problem):
 
     def validate(self) -> None:
         data, slopes = self.dims
-        if len(slopes) != len(data) or any(w not in (1, n) for n, w in zip(data, slopes, strict=True)):
+        if len(slopes) != len(data) or any(
+            w not in (1, n) for n, w in zip(data, slopes, strict=True)
+        ):
             raise InputError("each dimension of the slopes must be 1 or equal to the data's")
         if self.tags[0] == ANY:
-            raise InputError("the data need a layout; give --stag=abx:any, axb:any or a blocked one")
+            raise InputError(
+                "the data need a layout; give --stag=abx:any, axb:any or a blocked one"
+            )
         if len(data) > _HIGHEST_RANK:
             raise Unsupported(f"prelu is implemented up to rank {_HIGHEST_RANK}")
         self.validate_tensors()

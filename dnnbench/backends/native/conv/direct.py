@@ -61,7 +61,9 @@ class Pass:
         return cls(program, problem, route, program.inputs, problem.tensors)
 
     @staticmethod
-    def find_route(program: Program, problem: ConvProblem, given: Place, bands: Bands | None) -> Route:
+    def find_route(
+        program: Program, problem: ConvProblem, given: Place, bands: Bands | None
+    ) -> Route:
         return find_route(problem, Source(given.layout, given.dtype), program.target, bands)
 
     @property

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.isa import ISAS
+from dnnbench.core.layout import Layout
+from dnnbench.primitives.bnorm.plan import plan_bnorm
+from dnnbench.runner.check import compare
+from tests.generate import batch
+from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem
+
+TAGS = "--tag=abx,axb,aBx8b,aBx16b"
+
+
+def reference(text, fill="real"):
+    bnorm = problem(text, "bnorm")
+    inputs = bnorm.fill(fill, 0)
+    with np.errstate(all="ignore"):
+        return inputs, bnorm.reference(inputs)
+
+
+def torch_bnorm(t, flags):
+    given = "G" in flags
+    statistics = (t["mean"], t["variance"]) if given else (None, None)
+    y = functional.batch_norm(
+        t["src"], *statistics, t.get("scale"), t.get("shift"), not given, eps=1 / 16
+    )
+    y = y + t["src_add"] if "A" in flags else y
+    return y.relu() if set(flags) & set("RA") else y
+
+
+@pytest.mark.parametrize("flags", ["", "CH", "GCH", "CHR", "GCHA"])
+@pytest.mark.parametrize("shape", ["mb5ic3", "ic7ih5iw4", "ic2id3"])
+def test_forward_agrees_with_pytorch(flags, shape):
+    inputs, ours = reference(f"--flags={flags} {shape}")
+    t = {name: torch.tensor(values, dtype=torch.double) for name, values in inputs.items()}
+    np.testing.assert_allclose(ours["dst"].value, torch_bnorm(t, flags), rtol=2e-7, atol=1e-12)
+    if "G" not in flags:
+        variance, mean = torch.var_mean(t["src"].transpose(0, 1).flatten(1), 1, correction=0)
+        np.testing.assert_allclose(ours["mean"].value, mean, rtol=2e-7)
+        np.testing.assert_allclose(ours["variance"].value, variance, rtol=2e-7)
+
+
+@pytest.mark.parametrize("flags", ["CH", "GCH", "CHR", "CHA"])
+def test_gradients_agree_with_pytorch(flags):
+    bnorm = problem(f"--dir=BWD_DW --flags={flags} mb3ic7ih5", "bnorm")
+    inputs = {"shift": np.zeros(7)} | bnorm.fill("real", 0)
+    src = inputs["src"].astype(float)
+    inputs |= {"mean": src.mean((0, 2, 3)), "variance": src.var((0, 2, 3))}
+    t = {name: torch.tensor(values, dtype=torch.double) for name, values in inputs.items()}
+    leaves = {n: t[n].requires_grad_() for n in ("src", "scale", "shift", "src_add") if n in t}
+    torch_bnorm(t, flags).backward(t["diff_dst"])
+    ours = bnorm.reference(inputs)
+    for name, leaf in leaves.items():
+        np.testing.assert_allclose(ours[f"diff_{name}"].value, leaf.grad, rtol=2e-7, atol=1e-12)
+
+
+def test_the_hard_fill_fails_a_variance_from_plain_squares():
+    inputs, expected = reference("--flags=CH mb2ic8ih8", "hard")
+    src, variance = inputs["src"][:, 1:-2], expected["variance"]
+    plain = variance.value.copy()
+    plain[1:-2] = (src * src).mean((0, 2, 3)) - src.mean((0, 2, 3)) ** 2
+    assert compare("variance", plain, variance).complaint
+
+
+@pytest.mark.parametrize("tag", ["abx", "axb", "aBx8b"])
+def test_the_variance_is_accurate_beside_a_mean_of_1e4(tmp_path, tag):
+    options = [f"--tag={tag}", "--fill=hard", "--mode=C", "--dump", tmp_path]
+    assert dnnbench("bnorm", "mb8ic3ih112", *options).code == 0
+    src = np.load(tmp_path / "0/src.npy").astype(float)
+    assert src.mean() == pytest.approx(1e4, abs=0.1)
+    np.testing.assert_allclose(np.load(tmp_path / "0/variance.npy"), src.var((0, 2, 3)), rtol=5e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+def test_any_number_of_threads(checker, threads):
+    options = f"--dir=FWD_D,BWD_DW --flags=CHR,GC {TAGS}"
+    checker.passes("bnorm", f"{options} mb3ic19ih37 mb1ic3ih150", threads=threads, fills=("real",))
+    checker.passes("bnorm", batch("bnorm", 40, threads), threads=threads)
+
+
+def test_common_layouts_need_no_reorder(checker):
+    impls = checker.passes("bnorm", f"--dir=FWD_D,BWD_DW {TAGS} ic1 ic19 ic19iw3 ic19ih5 ic19id3")
+    assert not any("reorder" in impl for impl in impls)
+
+
+def test_strides_and_an_empty_minibatch(checker):
+    checker.passes(
+        "bnorm", "--dir=FWD_D,BWD_DW --flags=CHR mb0ic5ih3 --strides=90x1x25x6:80x14x4x1 ic5ih3"
+    )
+
+
+def test_streaming_stores_and_batches_of_channels(small_caches):
+    options = "--dir=FWD_D,BWD_DW --dt=f32,bf16 --flags=CH,A"
+    small_caches.passes("bnorm", f"{options} {TAGS} mb3ic48ih16", threads=3)
+
+
+def test_large_problems_stream_and_block_channels_for_the_cache():
+    layout, target = (
+        Layout.from_tag((64, 64, 112, 112), "aBx8b"),
+        Target(ISAS["avx2"], 16, Caches()),
+    )
+    plan = plan_bnorm(layout, 4, (1, 2), True, target)
+    assert plan.streams
+    assert [kernel for kernel, _ in plan.steps].count("bnorm_apply") == 8
+    assert all(len(tasks) >= 16 for kernel, tasks in plan.steps if kernel != "bnorm_factors")
+
+
+def test_a_wrong_mask_from_the_forward_kernel_fails_the_backward_one(planted):
+    backend = planted("bnorm/passes.h", "vi_mask_bits(y.at[v] > 0)", "vi_mask_bits(y.at[v] >= 0)")
+    done = jsonl("bnorm", "--dir=BWD_D", "--flags=R", "ic8ih9", "--mode=C", "--backend", backend)
+    assert done.statuses == ["FAILED"]
+
+
+@needs_onednn
+def test_onednn_passes(checker):
+    text = (
+        "--tag=abx,axb,aBx8b --dir=FWD_D,FWD_I,BWD_DW --flags=,CH,GCH,CHR --inplace=0,1 mb3ic19ih7 "
+        "--dir=FWD_I --dt=s8 --tag=axb --flags=GCH mb3ic19ih7"
+    )
+    checker.passes("bnorm", text, backend=ONEDNN, fills=("exact", "real"))
