@@ -48,10 +48,12 @@ $(BIN)/pip:
 
 $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[onednn]'
+	$(BIN)/python -m compileall -q dnnbench
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.[onednn,openvino,dev]'
+	$(BIN)/pip install -q -e '.[onednn,openvino,cluster,dev]'
+	$(BIN)/python -m compileall -q dnnbench
 	touch $@ $(VENV)/.run
 
 clean:

@@ -92,7 +92,7 @@ def peak_memory(minibatch):
     """Of the parent and its worker together, against 200 MB and eight times the tensors."""
     arguments = ["conv", f"mb{minibatch}ic64ih56oc256kh1", "--max-ms-per-prb=10", "--format=jsonl"]
     script = (
-        "import sys; from resource import *; from dnnbench.cli import main\n"
+        "import sys; from resource import *; from dnnbench.__main__ import main\n"
         "try: main()\n"
         "finally: print(sum(getrusage(who).ru_maxrss for who in (RUSAGE_SELF, RUSAGE_CHILDREN)))"
     )

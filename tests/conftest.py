@@ -50,3 +50,16 @@ def planted(tmp_path):
         return f"native:{tree}"
 
     return plant
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes files into a fresh working directory."""
+    monkeypatch.chdir(tmp_path)
+
+    def write_files(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+
+    return write_files

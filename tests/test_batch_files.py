@@ -1,11 +1,9 @@
-import json
 import re
 from pathlib import Path
 
 import pytest
 
 from dnnbench.core.errors import InputError
-from dnnbench.primitives import DRIVERS
 from dnnbench.sets.overrides import Overrides
 from tests.helpers import parse
 
@@ -13,68 +11,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::dnnbench.core.errors.InputWarni
 SMALL = "ic4ih6oc8oh4kh3ph0"
 
 
-def golden(name):
-    cases = [json.loads(line) for line in (Path(__file__).parent / "data" / name).open()]
-    return [case for case in cases if case["argv"][0].removeprefix("--") in DRIVERS]
-
-
-@pytest.fixture
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def write_files(files):
-        for name, text in files.items():
-            Path(name).parent.mkdir(exist_ok=True, parents=True)
-            Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-
-    return write_files
-
-
 def texts(words, overrides=None):
     return [str(entry.problem) for entry in parse("conv", words, overrides)]
-
-
-# A batch file's --repeats-per-prb is ignored, and we print all the digits that a number needs.
-OTHERWISE = {"repeats", "scales-number-format"}
-
-
-@pytest.mark.parametrize(
-    "case", [c for c in golden("cli.jsonl") if c["id"] not in OTHERWISE], ids=lambda c: c["id"]
-)
-def test_tokens_expand_as_in_benchdnn(case, write):
-    write(case.get("files", {}))
-    driver = case["argv"][0].removeprefix("--")
-    expected = [parse(driver, line.split(f"--{driver} ")[1])[0] for line in case["short"]]
-    found = parse(driver, case["argv"][1:])
-    assert [(e.problem, e.name, e.count) for e in found] == [
-        (e.problem, e.name, e.count) for e in expected
-    ]
-
-
-# What benchdnn refuses but has one plain meaning.
-ACCEPTED = {
-    "option-upper-case", "dt-upper-case", "tag-not-in-enum", "tag-upper-case", "mb-leading-zero",
-    "legacy-mode-CP", "post-op-exponent-plus", "desc-upper-case", "batch-bom",
-    "batch-quoted-value", "batch-sibling-of-found-file", "bnorm-flags-lower-case", "prelu-upper-x",
-    "prelu-one-tag",
-}  # fmt: skip
-
-
-@pytest.mark.parametrize("case", golden("rejects.jsonl"), ids=lambda case: case["id"])
-def test_what_benchdnn_refuses_is_refused_or_plain(case, write):
-    write(case.get("files", {}))
-
-    def read():
-        found = parse(case["argv"][0].removeprefix("--"), case["argv"][1:])
-        for entry in found:
-            entry.problem.validate()
-        return found
-
-    if case["id"] in ACCEPTED:
-        assert len(read()) == 1
-    else:
-        with pytest.raises(InputError):
-            read()
 
 
 @pytest.mark.parametrize(

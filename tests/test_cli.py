@@ -227,8 +227,10 @@ def test_list_and_info():
 
 def test_the_parent_loads_neither_numpy_nor_openmp():
     script = (
-        f"import sys; from dnnbench.cli import main; sys.argv[1:] = ['conv', '{SMALL}', '{BRIEF}']\n"
+        "import sys; from dnnbench.__main__ import main\n"
+        f"sys.argv[1:] = ['conv', '{SMALL}', '{BRIEF}']\n"
         "try: main()\n"
-        "finally: assert 'numpy' not in sys.modules and 'gomp' not in open('/proc/self/maps').read()"
+        "finally: assert 'numpy' not in sys.modules "
+        "and 'gomp' not in open('/proc/self/maps').read()"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0

@@ -114,9 +114,11 @@ def test_a_printed_problem_parses_back(driver, seed):
     assert re.fullmatch(r"[\w:=+. -]+", str(original)), "it must need no quoting in a shell"
 
 
-def test_numbers_keep_their_digits():
-    text = "--attr-post-ops=linear:0.12345679:1e+08 ic4ih6oc8oh4kh3ph0"
-    assert str(problem(text)) == text
+def test_numbers_keep_the_digits_that_a_repro_line_prints():
+    with pytest.warns(InputWarning, match="rounded to six digits"):
+        typed = problem("--attr-post-ops=linear:0.123456789:1e+8 ic4ih6oc8kh3")
+    assert str(typed) == "--attr-post-ops=linear:0.123457:1e+08 ic4ih6oc8oh4kh3ph0"
+    assert problem(str(typed)) == typed
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

@@ -39,6 +39,10 @@ class Run(ABC):
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         """Seconds per call, for one to `most` samples of `calls` calls each."""
 
+    def layouts(self) -> dict[str, str]:
+        """The format tag of each main tensor, where it has one."""
+        return {}
+
     def fault(self) -> str | None:
         """What the run damaged, apart from the values of its outputs."""
         return None
@@ -106,6 +110,12 @@ class HostRun(Run):
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         cold = {"wei": self._memory.weights, "all": self._memory.buffers}.get(cold_cache, [])
         return self._subject.sample(calls, seconds, most, cold)
+
+    def layouts(self) -> dict[str, str]:
+        tensors = self._memory.tensors.items()
+        return {
+            name: each.layout.tag for name, each in tensors if name[-3:] in ("src", "wei", "dst")
+        }
 
     def fault(self) -> str | None:
         outputs = (each for each in self._memory.tensors.values() if each.spec.role != "input")

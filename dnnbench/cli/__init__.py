@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from dnnbench import __version__
-from dnnbench.core.errors import InputWarning, UserError
+from dnnbench.core.errors import InputError, InputWarning, UserError
 from dnnbench.primitives import DRIVERS
 
-_COMMANDS = ("run", *DRIVERS, "list", "info", "cache")
+_COMMANDS = ("run", *DRIVERS, "merge", "list", "info", "cache")
 _BAD_INPUT, _INTERRUPTED = 2, 130
 _MOST_WARNINGS = 100
 
@@ -31,12 +31,6 @@ class _Commands(click.Group):
             command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        for driver in DRIVERS:
-            if f"--{driver}" in args:
-                raise click.UsageError(f"write 'dnnbench {driver} ...', without the dashes")
-        return super().parse_args(ctx, args)
-
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="dnnbench")
@@ -44,6 +38,8 @@ def _root() -> None:
     """Check and time deep-learning kernels.
 
     Try: dnnbench run resnet50 --backend native,onednn
+
+    benchdnn's own spelling works too: dnnbench --conv --mode=P --batch=FILE
     """
 
 
@@ -64,6 +60,16 @@ def _show_each_warning_once() -> None:
     warnings.showwarning = show
 
 
+def _dispatch(arguments: list[str]) -> Any:
+    if arguments and arguments[0] not in (*_COMMANDS, "-h", "--help", "--version"):
+        benchdnn = import_module(f"{__name__}.benchdnn")
+        if driver := benchdnn.named_driver(arguments):
+            return benchdnn.run(arguments, driver)
+        if any(character.isdigit() for character in arguments[-1]) or "--batch" in arguments[-1]:
+            raise InputError(f"name a driver first, as in: dnnbench conv {arguments[-1]}")
+    return _root.main(arguments, prog_name="dnnbench", standalone_mode=False)
+
+
 def main() -> None:
     _show_each_warning_once()
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -71,13 +77,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code = _root.main(prog_name="dnnbench", standalone_mode=False)
+        code = _dispatch(sys.argv[1:])
     except click.ClickException as error:
         error.show()
         code = _BAD_INPUT
     except UserError as error:
         _say("error", error)
-        code = _BAD_INPUT
+        code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         _say("interrupted", "every finished result has been written")
         code = _INTERRUPTED

@@ -1,20 +1,36 @@
 """What `run` and the driver commands do once they have their problems."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import fields
-from typing import Any
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import click
 
 from dnnbench.backends import parse_backends
-from dnnbench.cli.options import default_threads, parameter_name
+from dnnbench.cli.options import output_paths, parameter_name
 from dnnbench.core.errors import InputError, warn
-from dnnbench.core.host import usable_cores
 from dnnbench.core.options import Option
 from dnnbench.core.settings import Settings
 from dnnbench.primitives import find_driver
-from dnnbench.report.output import Output, check_output_path
-from dnnbench.runner.session import Request, Session
+from dnnbench.report.output import Output, format_of, make_writer
+from dnnbench.report.writers import Writer
+from dnnbench.runner.request import Request
+from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
+from dnnbench.runner.station import Station
+from dnnbench.runner.stored import Progress, read_groups
 from dnnbench.sets.overrides import Overrides, Source, Survey
+
+NOTHING_RAN = 3
+Given = Mapping[str, Any]
+"""click's values, None where the user gave none."""
+
+
+def chosen_settings(given: Given) -> dict[str, Any]:
+    return {f.name: given[f.name] for f in fields(Settings) if given.get(f.name) is not None}
 
 
 def _check_applicable(texts: Mapping[str, str], survey: Survey) -> None:
@@ -27,36 +43,74 @@ def _check_applicable(texts: Mapping[str, str], survey: Survey) -> None:
             warn(f"--{name} does not apply to the {' and '.join(lacking)} problems")
 
 
-def execute(
-    make_source: Callable[[Overrides], Source], options: Iterable[Option], given: Mapping[str, Any]
+def _resumed_file(paths: Iterable[Path]) -> Path:
+    for path in paths:
+        if format_of(path) == "jsonl":
+            return path
+    raise InputError("--resume reads what is done from a .jsonl output; add -o results.jsonl")
+
+
+def _open_site(request: Request, scheduler: str | None) -> Site:
+    if not scheduler:
+        return Station(request)
+    from dnnbench.runner.cluster import Cluster
+
+    return Cluster(request, scheduler)
+
+
+def run_batch(
+    source: Source,
+    survey: Survey,
+    settings: Settings,
+    given: Given,
+    make_main: Callable[[TextIO], Writer] | None = None,
 ) -> int:
-    """`given` has click's values. Returns the exit code."""
-    chosen = {f.name: given[f.name] for f in fields(Settings) if given[f.name] is not None}
+    """Returns the exit code. `make_main` is for stdout, in place of --format."""
+    paths, backends = output_paths(given), given["backends"] or parse_backends("native")
+    progress = None
+    if given["resume"]:
+        progress = Progress(_resumed_file(paths), [spec.typed for spec in backends], settings.seed)
+    shard, shards = given["shard"] or (0, 1)
+    batch = Batch(source, shard, shards, progress)
+    started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    modes = frozenset(mode or settings.mode for mode in survey.modes)
+    request = Request(settings, backends, modes, given["jobs"], batch.measure(survey), started)
+
+    with closing(_open_site(request, given["scheduler"])) as site:
+        sweeps = plan_sweeps(site, given["isas"] or (), given["threads"] or ())
+        by_format = partial(make_writer, given["format"] or "table", is_timed=site.is_timed)
+        output = Output(make_main or by_format, paths)
+
+        def open_output() -> None:
+            total = len(range(batch.shard, request.batch_size, batch.shards)) * len(sweeps)
+            if not progress:
+                output.open(total)
+                return
+            progress.drop_unfinished()
+            click.echo(f"resuming: {progress.path} holds {progress.count} of {total}", err=True)
+            output.open(total - progress.count, appended=progress.path)
+            for group in read_groups(progress.path):
+                output.restore(group.results, progress.path)
+
+        with closing(output):
+            run_sweeps(site, batch, sweeps, output.write, open_output)
+    if output.tally.exit_code == NOTHING_RAN:
+        cause = "every problem was skipped" if output.tally else "no problem was selected"
+        warn(f"nothing ran: {cause}")
+    return output.tally.exit_code
+
+
+def execute(
+    make_source: Callable[[Overrides], Source], options: Iterable[Option], given: Given
+) -> int:
+    """For a command whose options override those of its problems."""
+    chosen = chosen_settings(given)
     typed = {option.name: given[parameter_name(option)] for option in options}
     texts = {name: text for name, text in typed.items() if text is not None}
     if given["impl"] and given["skip_impl"]:
         raise InputError("give --impl or --skip-impl, not both")
-    for path in given["outputs"]:
-        check_output_path(path)
     impl_filter = given["impl"] or given["skip_impl"]
     source = make_source(Overrides(texts, given["match"], impl_filter, frozenset(chosen)))
     survey = source.survey()
     _check_applicable(texts, survey)
-    request = Request(
-        settings=Settings(**chosen),
-        backends=given["backends"] or parse_backends("native"),
-        isas=given["isas"] or (),
-        threads=given["threads"] or (default_threads(),),
-        jobs=given["jobs"] or usable_cores(),
-    )
-    with closing(Session(request, source, survey)) as session:
-        total = None if survey.is_filtered else survey.size * len(session.targets)
-        paths = list({path.resolve(): path for path in given["outputs"]}.values())
-        with closing(Output(given["format"] or "table", paths, session.is_timed, total)) as output:
-            session.run(output.write, when_ready=output.open)
-    if output.tally.exit_code == 3:
-        warn(
-            "nothing ran: "
-            + ("every problem was skipped" if output.tally else "no problem was selected")
-        )
-    return output.tally.exit_code
+    return run_batch(source, survey, replace(Settings(), **chosen), given)

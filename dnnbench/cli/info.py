@@ -6,9 +6,9 @@ import click
 
 from dnnbench import __version__
 from dnnbench.backends import BACKENDS, BackendSpec, parse_backends
-from dnnbench.cli.options import default_threads, option, target_options
+from dnnbench.cli.options import option, target_options
 from dnnbench.core.errors import SetupError
-from dnnbench.core.host import Target
+from dnnbench.core.host import Target, default_threads
 from dnnbench.core.isa import ISAS
 from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
 from dnnbench.runner.process import WorkerProcess
@@ -22,7 +22,7 @@ _ARITHMETIC = {
 
 
 def _ask(configure: Configure, question: object) -> object:
-    with closing(WorkerProcess()) as worker:
+    with closing(WorkerProcess.take()) as worker:
         worker.send(configure)
         worker.answer()
         worker.send(question)
@@ -67,7 +67,7 @@ def command(
     backends: tuple[BackendSpec, ...] | None,
 ) -> int:
     """Show the CPU, ISAs, compiler, backends and measured peaks."""
-    with closing(WorkerProcess()) as worker:
+    with closing(WorkerProcess.take()) as worker:
         worker.send(Probe())
         machine: Machine = worker.answer()
     targets = machine.targets(isas or (), threads or (default_threads(),))

@@ -1,7 +1,6 @@
 """The options that `run` and the driver commands share."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,14 @@ import click
 
 from dnnbench.backends import parse_backends
 from dnnbench.core import settings
-from dnnbench.core.errors import at
-from dnnbench.core.host import usable_cores
+from dnnbench.core.errors import InputError, at
+from dnnbench.core.host import MOST_THREADS
 from dnnbench.core.isa import ISAS
 from dnnbench.core.options import Option
 from dnnbench.core.values import parse_integer, parse_word
-from dnnbench.report.output import FORMATS
+from dnnbench.report.output import FORMATS, format_of
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.state import parse_impl_filter
-
-_MOST_THREADS = 1024
 
 
 def _parse_list(parse: Callable[[str], Any], text: str) -> tuple[Any, ...]:
@@ -27,13 +24,16 @@ def _parse_list(parse: Callable[[str], Any], text: str) -> tuple[Any, ...]:
 
 
 def _parse_count(text: str) -> int:
-    return parse_integer(text, 1, _MOST_THREADS)
+    return parse_integer(text, 1, MOST_THREADS)
 
 
-def default_threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    with at("OMP_NUM_THREADS"):
-        return _parse_count(asked) if asked else usable_cores()
+def _parse_shard(text: str) -> tuple[int, int]:
+    """Counted from 0."""
+    number, slash, count = text.partition("/")
+    if not slash:
+        raise InputError("expected I/N, as in 1/4")
+    shards = parse_integer(count, 1)
+    return parse_integer(number, 1, shards) - 1, shards
 
 
 def option(
@@ -58,10 +58,24 @@ def target_options() -> list[click.Parameter]:
     ]  # fmt: skip
 
 
-def run_options() -> list[click.Parameter]:
+def output_options() -> list[click.Parameter]:
     return [
-        option("--mode", "mode", "LETTERS", settings.parse_mode,
-               "C checks, P times, CP does both; also L, I, R, B, F and S. [CP]"),
+        option("--format", "format", "NAME", partial(parse_word, "format", words=FORMATS),
+               f"For stdout: {', '.join(FORMATS)}. [table]"),
+        click.Option(["-o", "--output", "outputs"], type=click.Path(path_type=Path), multiple=True,
+                     metavar="FILE", help="Also write a .jsonl, .csv, .md or .xml. Repeatable."),
+    ]  # fmt: skip
+
+
+def output_paths(given: Mapping[str, Any]) -> list[Path]:
+    for path in given["outputs"]:
+        format_of(path)
+    return list({path.resolve(): path for path in given["outputs"]}.values())
+
+
+def own_options() -> list[click.Parameter]:
+    """Those that benchdnn lacks."""
+    return [
         option("--backend", "backends", "LIST", parse_backends,
                "native[:KERNELS_DIR], onednn[:LIBDNNL] or openvino. Several are timed in turns, "
                "against the last. [native]"),
@@ -70,28 +84,37 @@ def run_options() -> list[click.Parameter]:
                "The data to check on: exact, real or hard. [exact,real]"),
         option("--seed", "seed", "N", partial(parse_integer, highest=2**63 - 1),
                "Seed of the data. [0]"),
+        *output_options(),
+        click.Option(["--resume"], is_flag=True, help="Skip what the .jsonl output holds."),
+        option("--timeout", "timeout", "SECONDS", settings.parse_timeout,
+               "Limit for one problem, builds not counted. [600]"),
+        option("--jobs", "jobs", "N", _parse_count,
+               "Problems checked at once; 1 whenever something is timed. [the cores]"),
+        option("--shard", "shard", "I/N", _parse_shard, "Run every Nth problem, from the Ith."),
+        option("--scheduler", "scheduler", "ADDRESS", str, "Run on this Dask scheduler's workers."),
+        option("--dump", "dump", "DIR", lambda text: Path(text).absolute(),
+               "Write each problem's tensors to DIR/<index>/*.npy."),
+    ]  # fmt: skip
+
+
+def run_options() -> list[click.Parameter]:
+    return [
+        option("--mode", "mode", "LETTERS", settings.parse_mode,
+               "C checks, P times, CP does both; also L, I, R, B, F and S. [CP]"),
         option("--max-ms-per-prb", "max_ms", "MS", settings.parse_max_ms,
                "How long to time each problem on each backend. [500]"),
         option("--fix-times-per-prb", "fix_times", "N", parse_integer,
                "Time exactly N calls instead."),
         option("--cold-cache", "cold_cache", "WHAT", settings.parse_cold_cache,
                "Evict wei or all from the caches before each timed call. [none]"),
-        option("--format", "format", "NAME", partial(parse_word, "format", words=FORMATS),
-               f"For stdout: {', '.join(FORMATS)}. [table]"),
-        click.Option(["-o", "--output", "outputs"], type=click.Path(path_type=Path), multiple=True,
-                     metavar="FILE", help="Also write to a .jsonl, .csv or .md file. Repeatable."),
-        option("--timeout", "timeout", "SECONDS", settings.parse_timeout,
-               "Limit for one problem, builds not counted. [600]"),
-        option("--jobs", "jobs", "N", _parse_count,
-               "Problems checked at once; 1 whenever something is timed. [the cores]"),
-        option("--dump", "dump", "DIR", lambda text: Path(text).absolute(),
-               "Write each problem's tensors to DIR/<index>/*.npy."),
         option("--match", "match", "REGEX", compile_match,
                "Run only problems whose options, descriptor or name match (POSIX basic)."),
+        option("--start", "start", "N", parse_integer, "Skip the first N problems."),
         option("--impl", "impl", "LIST", partial(parse_impl_filter, "impl"),
                "Use only kernels whose name has one of these parts."),
         option("--skip-impl", "skip_impl", "LIST", partial(parse_impl_filter, "skip-impl"),
                "Use no kernel whose name has one of these parts."),
+        *own_options(),
     ]  # fmt: skip
 
 
@@ -103,7 +126,7 @@ def driver_options(options: Iterable[Option], show_defaults: bool) -> list[click
     """They stay text here, since each driver has its own way to read them."""
     return [
         click.Option(
-            [f"--{each.name}", parameter_name(each)],
+            [*(f"--{name}" for name in (each.name, each.alias) if name), parameter_name(each)],
             metavar="LIST",
             help=f"{each.help} [{each.default}]" if show_defaults and each.default else each.help,
             hidden=each.hidden,

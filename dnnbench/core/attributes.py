@@ -67,12 +67,13 @@ def _parse_quantizers(parse_value: Callable[[str], float], dtype: str, text: str
         mask, value, typed = split_fields(term, 3, "ARGUMENT:POLICY[:VALUE][:TYPE]")
         if not mask:
             raise InputError(f"{argument} needs a policy, as in {argument}:common:2 or wei:per_oc")
-        mask = parse_mask(mask)
+        mask = parse_mask(mask.removesuffix("*"))
         if value[:1].isalpha() and not typed:
             value, typed = "", value
-        if value and mask_bits(mask):
-            raise InputError(f"{mask} takes no value, since the fill chooses one per channel")
-        found[argument] = Quantizer(argument, mask, parse_value(value), parse_dtype(typed or dtype))
+        # Old scripts mark run-time values with *, and give one even where the fill chooses many.
+        number = parse_value(value.removesuffix("*"))
+        number = parse_value("") if mask_bits(mask) else number
+        found[argument] = Quantizer(argument, mask, number, parse_dtype(typed or dtype))
     return tuple(found[argument] for argument in _ARGUMENTS if argument in found)
 
 
@@ -101,8 +102,10 @@ def _parse_context(text: str) -> str:
     return "auto" if set(text.lower().split(":")) == {"auto"} else _parse_opaque(text)
 
 
-def _hint(name: str, default: str, parse: Callable[[str], str]) -> Option:
-    return Option(name, default, parse, "Accepted as in benchdnn.", hidden=True)
+def _hint(name: str, default: str, parse: Callable[[str], str], rank: int = 1) -> Option:
+    canonical = "auto:auto:auto" if name.startswith("ctx") else None
+    text = "Accepted as in benchdnn."
+    return Option(name, default, parse, text, hidden=True, rank=rank, canonical=canonical)
 
 
 def _word(*words: str) -> Callable[[str], str]:
@@ -115,6 +118,8 @@ SCALES = Option(
     partial(_parse_quantizers, _parse_scale, "f32"),
     "Scales, as in src:common:0.5+wei:per_oc.",
     partial(_show_quantizers, format_f32, "f32"),
+    rank=1,
+    canonical=None,
 )
 ZERO_POINTS = Option(
     "attr-zero-points",
@@ -122,8 +127,12 @@ ZERO_POINTS = Option(
     partial(_parse_quantizers, _parse_zero_point, "s32"),
     "Zero points, as in src:common:3+dst:per_dim_1.",
     partial(_show_quantizers, "{:.0f}".format, "s32"),
+    rank=1,
+    canonical=None,
 )
-POST_OPS = Option("attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain)
+POST_OPS = Option(
+    "attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain, rank=1, canonical=None
+)
 # These ask for behaviour that no backend here has. Every other hint only permits something.
 _DEMANDS = ("attr-precomputed-reductions", "attr-dropout", "attr-rounding-mode")
 ATTRIBUTE_OPTIONS = (
@@ -134,11 +143,11 @@ ATTRIBUTE_OPTIONS = (
     _hint("attr-scratchpad", "library", _word("library", "user")),
     _hint("attr-fpmath", "strict", _parse_fpmath),
     _hint("attr-acc-mode", "strict", _word("strict", "relaxed", "any", "f32", "s32", "f16")),
-    _hint("attr-deterministic", "false", lambda text: str(parse_boolean(text)).lower()),
-    _hint("attr-dropout", "", _parse_opaque),
-    _hint("attr-rounding-mode", "", _parse_opaque),
-    _hint("ctx-init", "auto", _parse_context),
-    _hint("ctx-exe", "auto", _parse_context),
+    _hint("attr-deterministic", "false", lambda text: str(parse_boolean(text)).lower(), 3),
+    _hint("attr-dropout", "", _parse_opaque, 3),
+    _hint("attr-rounding-mode", "", _parse_opaque, 2),
+    _hint("ctx-init", "auto", _parse_context, 4),
+    _hint("ctx-exe", "auto", _parse_context, 4),
 )
 
 

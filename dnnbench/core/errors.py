@@ -6,11 +6,17 @@ from contextlib import contextmanager
 
 
 class UserError(Exception):
-    """Ends the run with exit code 2."""
+    """Ends the run."""
+
+    exit_code = 2
 
 
 class InputError(UserError):
     """A bad option, descriptor or file."""
+
+
+class UnknownNameError(InputError):
+    """An option or tag that does not exist. benchdnn gives these an exit code of their own."""
 
 
 class SetupError(UserError):
@@ -39,7 +45,7 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
 
 
 def shorten(text: str, limit: int = 80) -> str:

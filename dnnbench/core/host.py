@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from dnnbench.core.errors import at
 from dnnbench.core.isa import Isa
+from dnnbench.core.values import parse_integer
 
+MOST_THREADS = 1024
 _CPUS = Path("/sys/devices/system/cpu")
 _CGROUP = Path("/sys/fs/cgroup")
 # Read at import, before OpenMP can pin this thread to one core.
@@ -70,6 +73,12 @@ def physical_cores() -> int:
 
 def usable_cores() -> int:
     return max(1, int(min(physical_cores(), _cpu_quota())))
+
+
+def default_threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    with at("OMP_NUM_THREADS"):
+        return parse_integer(asked, 1, MOST_THREADS) if asked else usable_cores()
 
 
 @cache

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from dnnbench.core.errors import InputError
-from dnnbench.core.tags import Blocks, resolve_tag
+from dnnbench.core.tags import Blocks, resolve_tag, spell_tag
 from dnnbench.core.values import ceil_div
 
 Dims = tuple[int, ...]
@@ -68,6 +68,11 @@ class Layout:
         if self.blocks:
             return self.blocks[0][1] if [dim for dim, _ in self.blocks] == [1] else 0
         return self.dims[1] if self.strides[1] == 1 else 1
+
+    @property
+    def tag(self) -> str:
+        order = sorted(range(len(self.dims)), key=lambda d: (-self.strides[d], -self.outer(d)))
+        return spell_tag(order, self.blocks)
 
     def coincides_with(self, other: "Layout") -> bool:
         """Whether both put every element in the same place, as abx and axb do with one channel."""

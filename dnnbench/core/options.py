@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from dnnbench.core.errors import InputError, at, shorten
@@ -9,7 +10,11 @@ from dnnbench.core.errors import InputError, at, shorten
 
 @dataclass(frozen=True)
 class Option:
-    """An option whose comma list is an axis of the product of problems."""
+    """An option whose comma list is an axis of the product of problems.
+
+    Repro lines print options by `rank`. Under --canonical they print a default too: as `canonical`
+    if that is not empty, and not at all if it is None. `alias` is an older name.
+    """
 
     name: str
     default: str
@@ -17,6 +22,13 @@ class Option:
     help: str
     show: Callable[[Any], str] = str
     hidden: bool = False
+    rank: int = 0
+    canonical: str | None = ""
+    alias: str | None = None
+
+    @cached_property
+    def default_values(self) -> tuple[Any, ...]:
+        return self.parse_list("")
 
     def parse_items(self, items: Iterable[str]) -> tuple[Any, ...]:
         values = []
@@ -32,10 +44,16 @@ class Option:
         return self.parse_items((text or self.default).split(","))
 
 
-def changed_options(options: Iterable[Option], values: Mapping[str, Any]) -> list[str]:
-    """The command-line words for those values that are not the default."""
-    return [
-        f"--{option.name}={option.show(values[option.name])}"
-        for option in options
-        if option.name in values and values[option.name] != option.parse(option.default)
-    ]
+def option_words(
+    options: Iterable[Option], values: Mapping[str, Any], canonical: bool = False
+) -> list[str]:
+    """The values that are not the default, or with `canonical` also those that benchdnn prints."""
+    words = []
+    for option in sorted(options, key=lambda option: option.rank):
+        default = option.default_values[0]
+        value = values.get(option.name, default)
+        if value != default:
+            words.append(f"--{option.name}={option.show(value)}")
+        elif canonical and option.canonical is not None:
+            words.append(f"--{option.name}={option.canonical or option.show(value)}")
+    return words

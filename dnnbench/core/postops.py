@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dnnbench.core.dtypes import parse_dtype
-from dnnbench.core.errors import InputError, unknown
+from dnnbench.core.errors import InputError, unknown, warn
 from dnnbench.core.layout import Dims
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
@@ -22,6 +22,11 @@ _ELTWISE_DST = tuple(
 )
 _PER_CHANNEL = ("scale_shift", "binarize")
 _KINDS = (*ELTWISE, *_ELTWISE_DST, *BINARY, *_PER_CHANNEL, "select", "sum", "prelu", "dw")
+
+_POINTLESS_AT_ZERO = {
+    "soft_relu": "1", "swish": "1", "elu": "1", "clip": "0:6",
+    "hardswish": "0.166667:0.5", "hardsigmoid": "0.166667:0.5",
+}  # fmt: skip
 
 COMMON = "common"
 _POLICIES = {
@@ -103,7 +108,7 @@ Chain = tuple[PostOp, ...]
 
 def _parse_kind(text: str) -> str:
     name = re.sub(r"^(eltwise|binary)_", "", text.lower()).replace("_use_dst_for_bwd", "_dst")
-    name = {"srelu": "soft_relu"}.get(name, name)
+    name = {"srelu": "soft_relu", "soft_relu_v2": "soft_relu"}.get(name, name)
     if name not in _KINDS:
         raise unknown("post-op", text, _KINDS)
     return name
@@ -141,11 +146,30 @@ def _parse_post_op(term: str) -> PostOp:
         tag = parse_tag(tag or ANY)
         return PostOp(name, dtype=parse_dtype(dtype), mask=_parse_operand_mask(mask), tag=tag)
     alpha, beta = split_fields(term, 2, f"{name}[:ALPHA[:BETA]]")
+    if not alpha and name in _POINTLESS_AT_ZERO:
+        usual = f"{name}:{_POINTLESS_AT_ZERO[name]}"
+        warn(f"{name} has alpha 0 by default, as in benchdnn; the usual one is {usual}")
     return PostOp(name, parse_f32(alpha or "0"), parse_f32(beta or "0"))
 
 
+def _modernised(term: str) -> list[str]:
+    """The post-ops of today that an old script's term stands for."""
+    name, *fields = term.split(":")
+    name = name.lower()
+    if old_dw := re.fullmatch(r"dw_(k3s[12]p1)", name):
+        return [":".join(["dw", old_dw[1], *fields])]
+    if name in ("brelu", "bounded_relu"):
+        return _modernised(":".join(["clip", "0", *(fields[:1] or ["0"]), *fields[2:]]))
+    if name == "logsigmoid":
+        return _modernised(":".join(["soft_relu", "-1", "0", *fields[2:]]))
+    if len(fields) == 3 and _parse_kind(name) in (*ELTWISE, *_ELTWISE_DST):
+        scaling = [f"linear:{fields[2]}"] * (parse_f32(fields[2]) != 1)
+        return [":".join([name, *fields[:2]]), *scaling]
+    return [term]
+
+
 def parse_chain(text: str) -> Chain:
-    return tuple(map(_parse_post_op, split_terms(text)))
+    return tuple(_parse_post_op(new) for term in split_terms(text) for new in _modernised(term))
 
 
 def show_chain(chain: Chain) -> str:

@@ -1,7 +1,10 @@
 """The record of one problem on one backend. docs/results.md describes each field."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from functools import cache
+from typing import Any, Literal, get_args, get_type_hints
+
+from dnnbench.core.errors import InputError
 
 SCHEMA = 1
 
@@ -49,6 +52,43 @@ class Result:
     unit: str
     effective: bool = False
     repro: str
+    time_max_ms: float | None = None
+    setup_ms: float | None = None
+    elapsed_ms: float | None = None
+    errors: int | None = None
+    values_checked: int | None = None
+    layouts: str | None = None
+    batch_size: int
+    side: int
+    sides: int
+    sweep: int
+    sweeps: int
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Where its problem comes in a run. The backends of one problem share it."""
+        return self.sweep, self.index
 
 
 FIELDS = tuple(field.name for field in fields(Result))
+
+
+@cache
+def _field_types() -> dict[str, Any]:
+    """In JSON a whole number may stand for a float."""
+    hints = {**get_type_hints(Result), "status": str}
+    return {name: hint | int if float in get_args(hint) else hint for name, hint in hints.items()}
+
+
+def result_from_record(record: object) -> Result:
+    """Fields that it does not know, such as a script may have added, are passed over."""
+    if not isinstance(record, dict) or "schema" not in record:
+        raise InputError("not a dnnbench result")
+    if record["schema"] != SCHEMA:
+        raise InputError(f"schema {record['schema']!r} is from a newer dnnbench than this one")
+    for name, kind in _field_types().items():
+        if not isinstance(record.get(name), kind):
+            raise InputError(f"the field {name} is missing or of the wrong type")
+    if record["status"] not in get_args(Status):
+        raise InputError(f"unknown status {record['status']!r}")
+    return Result(**{name: record.get(name) for name in FIELDS})  # type: ignore[arg-type]

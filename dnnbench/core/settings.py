@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dnnbench.core.errors import InputError
-from dnnbench.core.values import parse_f32, parse_integer, parse_word
+from dnnbench.core.values import parse_integer, parse_number, parse_word
 
 FILLS = ("exact", "real", "hard")
 _MODES = ("C", "P", "CP", "PC", "L", "I", "R", "B", "F", "S")
@@ -21,6 +21,7 @@ class Settings:
     max_ms: float = 500
     fix_times: int = 0
     cold_cache: str = "none"
+    start: int = 0
     timeout: float = 600
     dump: Path | None = None
 
@@ -31,6 +32,9 @@ class Settings:
     @property
     def times(self) -> bool:
         return is_timed(self.mode)
+
+
+BENCHDNN_SETTINGS = Settings(mode="C", fills=("exact",), max_ms=3000)
 
 
 def is_timed(mode: str) -> bool:
@@ -46,11 +50,11 @@ def parse_fills(text: str) -> tuple[str, ...]:
 
 
 def parse_max_ms(text: str) -> float:
-    return min(max(parse_f32(text), _SHORTEST_MS), _LONGEST_MS)
+    return min(max(parse_number(text), _SHORTEST_MS), _LONGEST_MS)
 
 
 def parse_timeout(text: str) -> float:
-    seconds = parse_f32(text)
+    seconds = parse_number(text)
     if seconds <= 0:
         raise InputError("the limit must be more than 0 seconds")
     return seconds
@@ -66,4 +70,5 @@ FILE_SETTINGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "max-ms-per-prb": ("max_ms", parse_max_ms),
     "fix-times-per-prb": ("fix_times", parse_integer),
     "cold-cache": ("cold_cache", parse_cold_cache),
+    "start": ("start", parse_integer),
 }

@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from string import ascii_lowercase
 
-from dnnbench.core.errors import InputError, shorten
+from dnnbench.core.errors import InputError, UnknownNameError, shorten
 
 ANY = "any"
 _NAMED_ORDERS = ("ncdhw", "goidhw")
@@ -24,7 +25,7 @@ def _split(tag: str) -> tuple[str, list[tuple[str, int]]]:
 
 
 def _malformed(tag: str) -> InputError:
-    return InputError(f"{shorten(tag)!r} is not a format tag; try any, abx, axb or aBx16b")
+    return UnknownNameError(f"{shorten(tag)!r} is not a format tag; try any, abx, axb or aBx16b")
 
 
 def _alphabet(outer: str) -> str:
@@ -66,3 +67,10 @@ def resolve_tag(tag: str, rank: int) -> tuple[tuple[int, ...], Blocks]:
         order += range(named, rank) if letter == "x" else [alphabet.index(letter)]
     inner = ((alphabet.index(letter), size) for letter, size in blocks)
     return tuple(d for d in order if d < rank), tuple(b for b in inner if b[0] < rank)
+
+
+def spell_tag(order: Iterable[int], blocks: Blocks) -> str:
+    """The inverse of resolve_tag, with a letter for every dimension."""
+    blocked = {dim for dim, _ in blocks}
+    outer = (ascii_lowercase[d].upper() if d in blocked else ascii_lowercase[d] for d in order)
+    return "".join([*outer, *(f"{size}{ascii_lowercase[dim]}" for dim, size in blocks)])

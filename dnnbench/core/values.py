@@ -1,15 +1,14 @@
 """Numbers and words, as users type them and as repro lines print them."""
 
-import math
 import re
 import struct
 from collections.abc import Collection
 
-from dnnbench.core.errors import InputError, shorten, unknown
+from dnnbench.core.errors import InputError, shorten, unknown, warn
 
 LARGEST_INTEGER = 2**31 - 1
 DECIMAL = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_LARGEST_F32 = 3.4028235e38
+_LARGEST_F32 = 3.40282e38
 
 
 def parse_integer(text: str, lowest: int = 0, highest: int = LARGEST_INTEGER) -> int:
@@ -24,20 +23,25 @@ def to_f32(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
-def parse_f32(text: str) -> float:
-    if text.lower() in ("inf", "+inf", "-inf"):
-        return float(text)
-    if not re.fullmatch(DECIMAL, text):
+def parse_number(text: str) -> float:
+    if not re.fullmatch(rf"{DECIMAL}|[+-]?inf", text, re.IGNORECASE):
         raise InputError(f"{shorten(text)!r} is not a number")
-    if abs(float(text)) > _LARGEST_F32:
+    return float(text)
+
+
+def parse_f32(text: str) -> float:
+    """A number of a problem. It keeps the six digits that a repro line prints, as in benchdnn."""
+    typed = parse_number(text)
+    if abs(typed) > _LARGEST_F32 and "inf" not in text.lower():
         raise InputError(f"{shorten(text)} is too large for f32")
-    return to_f32(float(text))
+    value = to_f32(float(format_f32(to_f32(typed))))
+    if value != to_f32(typed):
+        warn(f"{shorten(text)} is rounded to six digits, {format_f32(value)}")
+    return value
 
 
 def format_f32(value: float) -> str:
-    """C's %g, with more digits only where six would name another number."""
-    texts = (f"{value:.{digits}g}" for digits in range(6, 10))
-    return next(t for t in texts if not math.isfinite(value) or parse_f32(t) == value)
+    return f"{value:g}"
 
 
 def parse_word(what: str, text: str, words: Collection[str], prefix: str = "") -> str:

@@ -10,7 +10,7 @@ from dnnbench.core.attributes import Attributes
 from dnnbench.core.dtypes import IMPLEMENTED
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.isa import Isa
-from dnnbench.core.options import Option
+from dnnbench.core.options import Option, option_words
 from dnnbench.core.tensor import TensorSpec
 
 if TYPE_CHECKING:
@@ -24,11 +24,33 @@ class Problem(ABC):
     """Frozen data. Its fill and reference are modules of its folder, which need numpy."""
 
     driver: ClassVar[str]
+    options: ClassVar[tuple[Option, ...]]
     attributes: Attributes
 
     @abstractmethod
+    def values(self) -> dict[str, Any]:
+        """The value of each option, as `Driver.build` takes them."""
+
+    @abstractmethod
+    def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        """With `canonical`, no key is left out."""
+
+    def words(self, canonical: bool = False) -> list[str]:
+        return option_words(self.options, self.values(), canonical)
+
     def __str__(self) -> str:
         """The options and descriptor that give this problem again."""
+        return " ".join([*self.words(), self.descriptor()])
+
+    def template_fields(self) -> dict[str, str]:
+        """What benchdnn's --perf-template can print of it, by token."""
+        values = self.values()
+        return {o.name: o.show(values[o.name]) for o in self.options if o.name in values}
+
+    @property
+    def meaning(self) -> "Problem":
+        """Without the choices that change no value. Problems of one meaning share a reference."""
+        return self
 
     @property
     @abstractmethod
@@ -100,4 +122,6 @@ class Driver:
     build: Callable[[Any, Mapping[str, Any]], Problem]
 
     def option(self, name: str) -> Option | None:
-        return next((option for option in self.options if option.name == name), None)
+        return next(
+            (option for option in self.options if name in (option.name, option.alias)), None
+        )

@@ -11,7 +11,9 @@ from dnnbench.primitives.base import DIRECTIONS
 
 _LARGEST_STRIDE = 2**40
 
-MINIBATCH = Option("mb", "0", parse_integer, "The minibatch, in place of the descriptor's.")
+MINIBATCH = Option(
+    "mb", "0", parse_integer, "The minibatch, in place of the descriptor's.", canonical=None
+)
 
 
 def direction(default: str, choices: str) -> Option:

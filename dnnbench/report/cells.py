@@ -15,11 +15,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def label(entry: Entry, result: Result) -> str:
-    if not entry.name:
-        return result.problem
-    count = f" x{entry.count}" if entry.count != 1 else ""
-    return printable(f"{entry.name}{count} {entry.variant}".rstrip())
+def label(entry: Entry | None, result: Result) -> str:
+    """Stored results have no entry."""
+    if not result.name:
+        return printable(result.problem)
+    count = f" x{result.count}" if result.count != 1 else ""
+    return printable(f"{result.name}{count} {entry.variant if entry else ''}".rstrip())
 
 
 def three_digits(value: float | None) -> str:

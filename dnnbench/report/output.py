@@ -2,10 +2,10 @@
 
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from dnnbench.core.errors import InputError, SetupError
 from dnnbench.core.result import FAILURES, Result
@@ -16,85 +16,102 @@ from dnnbench.report.writers import CsvWriter, JsonLinesWriter, MarkdownWriter, 
 from dnnbench.sets.entry import Entry
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from dnnbench.report.progress import ProgressBar
 
-_WRITERS = {"jsonl": JsonLinesWriter, "csv": CsvWriter, "markdown": MarkdownWriter}
-_SUFFIXES = {".jsonl": "jsonl", ".csv": "csv", ".md": "markdown"}
-FORMATS = ("table", *_WRITERS)
+_SUFFIXES = {".jsonl": "jsonl", ".csv": "csv", ".md": "markdown", ".xml": "junit"}
+FORMATS = ("table", *_SUFFIXES.values())
+_STDOUT = "stdout"
 
 
-def check_output_path(path: Path) -> None:
+def format_of(path: Path) -> str:
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"-o {path}: the extension names the format; use {', '.join(_SUFFIXES)}")
+    return _SUFFIXES[path.suffix.lower()]
+
+
+def make_writer(format_: str, stream: TextIO, is_timed: bool) -> Writer:
+    if format_ == "junit":
+        from dnnbench.report.junit import JunitWriter
+
+        return JunitWriter(stream)
+    if format_ != "table":
+        return {"jsonl": JsonLinesWriter, "csv": CsvWriter, "markdown": MarkdownWriter}[format_](
+            stream
+        )
+    if not stream.isatty():
+        return TableWriter(stream, None, is_timed)
+    from rich.console import Console
+
+    return TableWriter(stream, Console(file=stream, highlight=False), is_timed)
 
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
     """Ctrl-C waits until a result is in every output, whole."""
-    held = {signal.SIGINT, signal.SIGTERM}
-    signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    caught: list[int] = []
+    stops = (signal.SIGINT, signal.SIGTERM)
+    handlers = [signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops]
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, held)
+        for stop, handler in zip(stops, handlers, strict=True):
+            signal.signal(stop, handler)
+    if caught:
+        raise KeyboardInterrupt
 
 
 class Output:
-    def __init__(
-        self, format_: str, paths: Sequence[Path], is_timed: bool, total: int | None
-    ) -> None:
-        self._format, self._paths, self._is_timed, self._total = format_, paths, is_timed, total
-        self._writers: dict[str, Writer] = {}
+    def __init__(self, make_main: Callable[[TextIO], Writer], paths: Sequence[Path]) -> None:
+        self._make_main, self._paths = make_main, paths
+        self._writers: dict[str | Path, Writer] = {}
         self._progress: ProgressBar | None = None
         self.tally = Tally()
 
-    def open(self) -> None:
+    def open(self, total: int, appended: Path | None = None) -> None:
         """Only now are old files overwritten, so that a mistyped command leaves them alone."""
         for path in self._paths:
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                stream = path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
+                mode: Literal["a", "w"] = "a" if path == appended else "w"
+                stream = path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
             except OSError as error:
                 raise InputError(f"cannot write {path}: {error.strerror}") from None
-            self._writers[str(path)] = _WRITERS[_SUFFIXES[path.suffix.lower()]](stream)
-        console: Console | None = None
-        if self._format == "table" and sys.stdout.isatty():
-            import rich.console
-
-            console = rich.console.Console(highlight=False)
-        self._writers["stdout"] = (
-            TableWriter(sys.stdout, console, self._is_timed)
-            if self._format == "table"
-            else _WRITERS[self._format](sys.stdout)
-        )
-        if sys.stderr.isatty():
+            self._writers[path] = make_writer(format_of(path), stream, is_timed=True)
+        self._writers[_STDOUT] = self._make_main(sys.stdout)
+        if sys.stderr.isatty() and total:
             from dnnbench.report.progress import ProgressBar
 
-            self._progress = ProgressBar(self._total)
+            self._progress = ProgressBar(total)
 
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
+    def _to_each(self, action: Callable[[Writer], None], *but: str | Path) -> None:
+        """An output that fails is dropped, but only after the others have had their turn."""
+        errors = []
+        for name, writer in list(self._writers.items()):
+            try:
+                if name not in but:
+                    action(writer)
+                    writer.stream.flush()
+            except OSError as error:
+                del self._writers[name]
+                errors.append(f"cannot write to {name}: {error.strerror}")
+        if errors:
+            raise SetupError(f"{errors[0]}. All that was written before this is kept.")
+
+    def restore(self, results: Sequence[Result], source: Path) -> None:
+        """Results of an earlier run count, and complete the other files."""
+        self.tally.update(result.status for result in results)
+        self._to_each(lambda writer: writer.write(None, results), _STDOUT, source)
+
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         with _uninterrupted():
             if self._progress:
                 self._progress.hide()
             self.tally.update(result.status for result in results)
-            errors = []
-            for name, writer in list(self._writers.items()):
-                try:
-                    writer.write(entry, results)
-                    writer.stream.flush()
-                except OSError as error:
-                    del self._writers[name]
-                    errors.append(f"cannot write to {name}: {error.strerror}")
-            if errors:
-                raise SetupError(f"{errors[0]}. The results before this one are saved.")
+            self._to_each(lambda writer: writer.write(entry, results))
             for result in results:
-                if result.status in FAILURES and self._format != "table":
-                    complaint = f"{result.status}: {result.reason}"
-                    print(
-                        printable(complaint), printable(result.repro), sep="\n  ", file=sys.stderr
-                    )
+                if result.status in FAILURES and not self._writers[_STDOUT].shows_failures:
+                    lines = (f"{result.status}: {result.reason}", result.repro)
+                    print(*map(printable, lines), sep="\n  ", file=sys.stderr)
             if self._progress:
                 self._progress.advance()
 
@@ -102,7 +119,4 @@ class Output:
         with _uninterrupted():
             if self._progress:
                 self._progress.hide()
-            for name, writer in self._writers.items():
-                with suppress(OSError):
-                    writer.finish(self.tally)
-                    writer.stream.flush() if name == "stdout" else writer.stream.close()
+            self._to_each(lambda writer: writer.finish(self.tally))

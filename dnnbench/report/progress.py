@@ -10,7 +10,7 @@ _SECONDS_BETWEEN_DRAWINGS = 0.1
 
 
 class ProgressBar:
-    def __init__(self, total: int | None) -> None:
+    def __init__(self, total: int) -> None:
         self._bar = Progress(
             BarColumn(),
             MofNCompleteColumn(),

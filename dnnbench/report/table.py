@@ -47,6 +47,8 @@ def _width(text: str) -> int:
 class TableWriter(Writer):
     """In colour on a `console`, and otherwise as plain text."""
 
+    shows_failures = True
+
     def __init__(self, stream: TextIO, console: "Console | None", is_timed: bool) -> None:
         super().__init__(stream)
         self._console, self._is_timed = console, is_timed
@@ -55,9 +57,10 @@ class TableWriter(Writer):
         room = self._line_width - figures - _STATUS_WIDTH - 2
         self._label_width = room // 2 if is_timed else room * 3 // 5
         self._kernel_width = room - self._label_width
-        self._target: tuple[str, int] | None = None
+        self._title: str | None = None
         self._unit: str | None = None
-        self._totals: list[tuple[str, Total]] = []
+        # By section, so that times from different CPUs are never pooled.
+        self._totals: dict[str, list[tuple[str, Total]]] = {}
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -95,29 +98,26 @@ class TableWriter(Writer):
             (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
         )
 
-    def _open_section(self, results: Sequence[Result]) -> None:
-        first = results[0]
-        if (first.isa, first.threads) != self._target:
-            if self._target:
-                self._close_section()
+    def _open_section(self, results: Sequence[Result]) -> list[tuple[str, Total]]:
+        first, names = results[0], [each.backend.partition(":")[0] for each in results]
+        threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
+        title = printable(f"{' against '.join(names)} on {first.cpu}: {first.isa}, {threads}")
+        if title != self._title:
+            if self._title:
                 self._print()
-            self._target, self._unit = (first.isa, first.threads), None
-            self._totals = [(each.backend.partition(":")[0], Total()) for each in results]
-            threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
-            sides = " against ".join(name for name, _ in self._totals)
-            self._print((f"{sides} on {first.cpu}: {first.isa}, {threads}", "bold"))
+            self._title, self._unit = title, None
+            self._print((title, "bold"))
         if self._unit is None or (self._is_timed and first.unit != self._unit):
             if self._unit:
                 self._print()
             self._unit = first.unit
             self._row(("layer", "bold"), ("status", "bold"), "kernel", Figures.headings(first.unit))
             self._rule()
+        return self._totals.setdefault(title, [(name, Total()) for name in names])
 
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
-        self._open_section(results)
-        for position, (result, (backend, total)) in enumerate(
-            zip(results, self._totals, strict=True)
-        ):
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
+        totals = self._open_section(results)
+        for position, (result, (backend, total)) in enumerate(zip(results, totals, strict=True)):
             total.add(result)
             name = (f"  {backend}", "dim") if position else (label(entry, result), "")
             status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))
@@ -128,14 +128,15 @@ class TableWriter(Writer):
             if result.status in FAILURES:
                 self._print((f"    {printable(result.repro)}", ""))
 
-    def _close_section(self) -> None:
-        timed = [(name, total) for name, total in self._totals if total.problems]
+    def _print_totals(self, title: str, totals: Sequence[tuple[str, Total]]) -> None:
+        timed = [(name, total) for name, total in totals if total.problems]
         if timed:
             self._rule()
+        if timed and len(self._totals) > 1:
+            self._print((title, "bold"))
         for name, total in timed:
-            title = "total" if len(self._totals) == 1 else f"total, {name}"
-            layers = "weighted by count"
-            self._row((title, "bold"), ("", ""), layers, Figures.of_total(total))
+            heading = "total" if len(totals) == 1 else f"total, {name}"
+            self._row((heading, "bold"), ("", ""), "weighted by count", Figures.of_total(total))
         for name, total in timed:
             if total.mean_speedup and total.problems > 1:
                 self._print((f"geometric mean speedup of {name}: {total.mean_speedup:.2f}x", ""))
@@ -143,5 +144,6 @@ class TableWriter(Writer):
             self._print((EFFECTIVE_NOTE, "dim"))
 
     def finish(self, tally: Tally) -> None:
-        self._close_section()
+        for title, totals in self._totals.items():
+            self._print_totals(title, totals)
         self._print((tally.summary(), "bold red" if tally.exit_code == 1 else "bold"))

@@ -14,10 +14,13 @@ from dnnbench.sets.entry import Entry
 
 
 class Writer:
+    # If not, failures also go to stderr, where a person may see them.
+    shows_failures = False
+
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
 
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         raise NotImplementedError
 
     def finish(self, tally: Tally) -> None:
@@ -25,7 +28,7 @@ class Writer:
 
 
 class JsonLinesWriter(Writer):
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         records = ({name: getattr(result, name) for name in FIELDS} for result in results)
         self.stream.write("".join(json.dumps(record) + "\n" for record in records))
 
@@ -43,8 +46,8 @@ class CsvWriter(Writer):
         self._rows = csv.writer(stream, lineterminator="\n")
         self._rows.writerow(FIELDS)
 
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
-        # `problem` begins with "--", but our own grammar wrote it, and scripts pass it back to us.
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
+        # `problem` begins with "--", which calls no function, and scripts pass it back to us.
         self._rows.writerows(
             [
                 result.problem if name == "problem" else _csv_cell(getattr(result, name))
@@ -64,12 +67,12 @@ class MarkdownWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._unit: str | None = None
-        self._totals: dict[tuple[int, str, str, int], Total] = defaultdict(Total)
+        self._totals: dict[tuple[str, int, str, str, int], Total] = defaultdict(Total)
 
     def _row(self, *cells: str) -> None:
         self.stream.write(f"| {' | '.join(map(_markdown, cells))} |\n")
 
-    def write(self, entry: Entry, results: Sequence[Result]) -> None:
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         if results[0].unit != self._unit:
             self.stream.write("\n" if self._unit else "")
             self._unit = results[0].unit
@@ -77,17 +80,27 @@ class MarkdownWriter(Writer):
             self._row("layer", "backend", "ISA", "threads", "status", "kernel", *figures, "reason")
             self.stream.write(f"|{'---|' * 6}{'--:|' * len(figures)}---|\n")
         for position, each in enumerate(results):
-            self._totals[position, each.backend, each.isa, each.threads].add(each)
+            self._totals[each.cpu, position, each.backend, each.isa, each.threads].add(each)
             self._row(
                 label(entry, each), each.backend, each.isa, str(each.threads), each.status,
                 each.impl or "", *Figures.of_result(each).texts(), each.reason or "",
             )  # fmt: skip
 
     def finish(self, tally: Tally) -> None:
-        for (_, backend, isa, threads), total in self._totals.items():
+        has_one_cpu = len({key[0] for key in self._totals}) == 1
+        for (cpu, _, backend, isa, threads), total in self._totals.items():
             if total.problems:
                 figures = Figures.of_total(total).texts()
-                self._row("total", backend, isa, str(threads), "", "", *figures, "")
+                self._row(
+                    "total" if has_one_cpu else f"total on {cpu}",
+                    backend,
+                    isa,
+                    str(threads),
+                    "",
+                    "",
+                    *figures,
+                    "",
+                )
         if any(total.effective for total in self._totals.values()):
             self.stream.write(f"\n{_markdown(EFFECTIVE_NOTE)}\n")
         self.stream.write(f"\n{tally.summary()}\n")

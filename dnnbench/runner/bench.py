@@ -1,8 +1,10 @@
 """Inside a worker: takes one problem through its backends."""
 
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +14,13 @@ from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import KernelError, Unsupported, UserError
 from dnnbench.core.host import Target
 from dnnbench.core.interval import Expected
-from dnnbench.primitives.base import Problem
+from dnnbench.core.result import Status
 from dnnbench.runner.board import Board
 from dnnbench.runner.check import compare
 from dnnbench.runner.dump import dump
 from dnnbench.runner.measure import Timing, measure, paired_speedup, quantile
 from dnnbench.runner.messages import Job, Outcome
+from dnnbench.runner.references import Cases
 from dnnbench.runner.roofline import Roofline
 from dnnbench.toolchain.runtime import subnormals_flushed
 
@@ -28,20 +31,22 @@ _OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
 class Bench:
     def __init__(self, backends: Sequence[Backend], target: Target, board: Board) -> None:
         self.backends, self.target, self.board = backends, target, board
+        self.cases = Cases()
 
     @cached_property
     def roofline(self) -> Roofline:
         return Roofline(self.target)
 
     def run(self, job: Job) -> list[Outcome]:
-        trial = _Trial(self, job)
+        trial, started = _Trial(self, job), time.monotonic()
         try:
             # Infinities and NaN are ordinary data here.
             with np.errstate(all="ignore"):
                 trial.run()
         except MemoryError:
             return [Outcome("SKIPPED", _OUT_OF_MEMORY) for _ in job.backends]
-        return list(trial.outcomes.values())
+        elapsed_ms = (time.monotonic() - started) * 1e3
+        return [replace(outcome, elapsed_ms=elapsed_ms) for outcome in trial.outcomes.values()]
 
 
 class _Trial:
@@ -70,10 +75,9 @@ class _Trial:
         if self._timed:
             self._time()
 
-    def _stop(self, position: int, outcome: Outcome) -> None:
-        known = self.outcomes[position]
-        outcome.impl, outcome.max_error = known.impl, known.max_error
-        self.outcomes[position] = outcome
+    def _stop(self, position: int, status: Status, reason: str, fill: str | None = None) -> None:
+        outcome = self.outcomes[position]
+        outcome.status, outcome.reason, outcome.fill = status, reason, fill
         self._going.remove(position)
 
     @contextmanager
@@ -82,31 +86,34 @@ class _Trial:
         try:
             yield
         except Unsupported as reason:
-            self._stop(position, Outcome("SKIPPED", str(reason)))
+            self._stop(position, "SKIPPED", str(reason))
         except KernelError as error:
-            self._stop(position, Outcome("FAILED", f"{fill} fill: {error}", fill=fill))
+            self._stop(position, "FAILED", f"{fill} fill: {error}", fill)
         except (UserError, MemoryError):
             raise
         except Exception as error:
             traceback.print_exc()
-            self._stop(position, Outcome("CRASHED", f"a fault in dnnbench: {error!r}", fill=fill))
+            self._stop(position, "CRASHED", f"a fault in dnnbench: {error!r}", fill)
 
     def _prepare(self, position: int, inputs: Tensors) -> Run:
         wanted = self._job.entry.impl_filter
         accepts = wanted.accepts if wanted else lambda impl: True
+        started = time.monotonic()
         run = self._bench.backends[position].prepare(self._problem, inputs, accepts)
         if self._settings.times and self._settings.cold_cache != "none" and not run.can_be_cold:
             raise Unsupported("--cold-cache cannot reach this backend's memory")
-        self.outcomes[position].impl = run.impl
-        self.outcomes[position].effective = run.problem.ops_are_effective
+        outcome = self.outcomes[position]
+        outcome.setup_ms = (time.monotonic() - started) * 1e3
+        outcome.impl, outcome.effective = run.impl, run.problem.ops_are_effective
+        outcome.layouts = " ".join(f"{name}:{tag}" for name, tag in run.layouts().items())
         return run
 
     def _try_fill(self, fill: str, checks: bool) -> None:
         if not self._going:
             return
         settings, board = self._settings, self._bench.board
-        inputs = self._problem.fill(fill, settings.seed)
-        references: dict[Problem, dict[str, Expected]] = {}
+        case = self._bench.cases.get(self._problem, fill, settings.seed)
+        inputs = case.inputs
         for position in list(self._going):
             with self._attempt(position, fill):
                 with board.running(position, fill):
@@ -116,14 +123,11 @@ class _Trial:
                     run.execute()
                     if settings.mode == "B":
                         self._repeat(position, run, inputs)
-                if checks or (settings.dump and not settings.checks):
-                    if run.problem not in references:
-                        references[run.problem] = run.problem.reference(inputs)
-                    if settings.dump:
-                        folder = settings.dump / self._job.dump_folders[position]
-                        dump(folder, run, inputs, references[run.problem])
+                if settings.dump and (checks or not settings.checks):
+                    folder = settings.dump / self._job.dump_folders[position]
+                    dump(folder, run, inputs, case.expected(run.problem))
                 if checks:
-                    self._check(position, run, references[run.problem], fill)
+                    self._check(position, run, case.expected(run.problem), fill)
                 if settings.times and fill == _TIMED_FILL:
                     self._timed[position] = run
 
@@ -131,6 +135,8 @@ class _Trial:
         outcome = self.outcomes[position]
         verdicts = [compare(name, run.read(name), each) for name, each in expected.items()]
         outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
+        outcome.errors = sum(each.errors for each in verdicts)
+        outcome.values_checked = sum(each.value.size for each in expected.values())
         if fault := run.fault():
             raise KernelError(fault)
         if complaint := next(filter(None, (each.complaint for each in verdicts)), None):
@@ -165,6 +171,7 @@ class _Trial:
         outcome.time_min_ms, outcome.time_median_ms = best * 1e3, median * 1e3
         outcome.time_mean_ms = float(samples.mean()) * 1e3
         outcome.time_spread = (quantile(samples, 0.75) - quantile(samples, 0.25)) / median
+        outcome.time_max_ms = float(samples[-1]) * 1e3
         outcome.samples = len(samples)
         outcome.gflops = self._problem.ops / best / 1e9
         outcome.gbps = self._problem.bytes / best / 1e9

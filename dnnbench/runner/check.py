@@ -15,6 +15,7 @@ class Verdict:
 
     max_error: float
     complaint: str | None
+    errors: int = 0
 
 
 def _passes(got: Array, expected: Expected, part: slice) -> Array:
@@ -49,4 +50,5 @@ def compare(name: str, output: Array, expected: Expected) -> Verdict:
         max_error,
         f"{wrong} of {output.size} values of {name} are wrong; "
         f"at {list(first)} it is {found!s}, not {expected.value[first]!s}",
+        wrong,
     )

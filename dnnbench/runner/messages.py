@@ -64,4 +64,10 @@ class Outcome:
     speedup_low: float | None = None
     speedup_high: float | None = None
     effective: bool = False
+    time_max_ms: float | None = None
+    setup_ms: float | None = None
+    elapsed_ms: float | None = None
+    errors: int | None = None
+    values_checked: int | None = None
+    layouts: str | None = None
     fill: str | None = None

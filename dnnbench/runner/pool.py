@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import wait
+from select import select
 
 from dnnbench.core.result import Status
 from dnnbench.runner.messages import Configure, Job, Outcome
@@ -73,9 +73,9 @@ class Pool:
             return self._busy[worker].job.settings.timeout - worker.board.seconds_spent
 
         patience = min(max(min(map(seconds_left, self._busy)), _SHORTEST_WAIT), 3600)
-        ready = wait([worker.connection for worker in self._busy], patience)
+        ready, _, _ = select([worker.channel for worker in self._busy], [], [], patience)
         for worker, ticket in list(self._busy.items()):
-            if worker.connection in ready:
+            if worker.channel in ready:
                 try:
                     ticket.outcomes.update(zip(ticket.remaining, worker.receive(), strict=True))
                 except WorkerDied as death:

@@ -1,25 +1,23 @@
 """The parent's handle on one worker process."""
 
+import atexit
 import os
 import signal
-import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
-from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import dnnbench
 from dnnbench.core.errors import SetupError, UserError
 from dnnbench.runner.board import BOARD_BYTES, Board
+from dnnbench.runner.channel import Channel
 from dnnbench.toolchain.compiler import words_from_environment
 
 # Unlike -m, this finds the parent's own package, and no stray module of the working directory.
 _START = (
-    "import sys; sys.path[0] = sys.argv[1]; from dnnbench.runner.worker import main; "
-    "sys.path.append(sys.path.pop(0)); main()"
+    "import sys; sys.path[0] = sys.argv[1]; import dnnbench; del sys.path[0]; "
+    "from dnnbench.runner.worker import main; main()"
 )
 
 
@@ -30,40 +28,51 @@ class WorkerDied(Exception):
 class WorkerProcess:
     """Started by exec, since a fork of a process that has run OpenMP hangs."""
 
+    _early: ClassVar[list["WorkerProcess"]] = []
+
+    @classmethod
+    def start_early(cls) -> None:
+        """For `take`. If it fails, so will the next start, which can report it."""
+        with suppress(SetupError):
+            cls._early.append(cls())
+            atexit.register(cls._early[-1].close)
+
+    @classmethod
+    def take(cls) -> "WorkerProcess":
+        return cls._early.pop() if cls._early else cls()
+
     def __init__(self) -> None:
         python = words_from_environment("DNNBENCH_WORKER") or (sys.executable,)
-        ours, theirs = socket.socketpair()
-        with theirs, tempfile.TemporaryFile() as file:
-            file.truncate(BOARD_BYTES)
-            self.board = Board(file.fileno())
-            self.board.clear_activity()
-            descriptors = (theirs.fileno(), file.fileno())
-            home = Path(dnnbench.__file__).parent.parent
-            try:
-                self._process = subprocess.Popen(
-                    [*python, "-c", _START, str(home), *map(str, descriptors)],
-                    pass_fds=descriptors,
-                    stdin=subprocess.PIPE,
-                    # Whatever a kernel or library prints must stay out of the results.
-                    stdout=2,
-                    # BLAS threads would go on spinning into the next measurement.
-                    env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                    start_new_session=True,
-                )
-            except OSError as error:
-                ours.close()
-                raise SetupError(
-                    f"cannot start a worker with {python[0]}: {error.strerror}"
-                ) from None
-        self.connection = Connection(ours.detach())
+        requests, answers, board = os.pipe(), os.pipe(), os.memfd_create("dnnbench")
+        os.ftruncate(board, BOARD_BYTES)
+        self.board, self.channel = Board(board), Channel(answers[0], requests[1])
+        self.board.clear_activity()
+        theirs = (requests[0], answers[1], board)
+        home = os.path.dirname(os.path.dirname(dnnbench.__file__))
+        try:
+            self._process = subprocess.Popen(
+                [*python, "-c", _START, home, *map(str, theirs)],
+                pass_fds=theirs,
+                stdin=subprocess.PIPE,
+                # Whatever a kernel or library prints must stay out of the results.
+                stdout=2,
+                # BLAS threads would go on spinning into the next measurement.
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise SetupError(f"cannot start a worker with {python[0]}: {error.strerror}") from None
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # If the worker is dead, receive() says so.
-            self.connection.send(message)
+            self.channel.send(message)
 
     def receive(self) -> Any:
         try:
-            answer = self.connection.recv()
+            answer = self.channel.receive()
         except (EOFError, OSError):
             raise WorkerDied(self._cause_of_death()) from None
         if isinstance(answer, UserError):
@@ -91,4 +100,4 @@ class WorkerProcess:
         self._process.wait()
         if self._process.stdin:
             self._process.stdin.close()
-        self.connection.close()
+        self.channel.close()

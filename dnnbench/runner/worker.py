@@ -1,17 +1,18 @@
 """The worker process: the only place where kernels, OpenMP and numpy are loaded."""
 
+import gc
 import os
 import resource
 import signal
 import sys
 import threading
-from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from dnnbench.backends import BACKENDS
 from dnnbench.core.errors import UserError
 from dnnbench.core.host import physical_cores
 from dnnbench.runner.board import Board
+from dnnbench.runner.channel import Channel
 from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
@@ -40,18 +41,22 @@ def _configure(request: Configure, board: Board) -> "Bench":
         spec.preload(target)
     from dnnbench.runner.bench import Bench
 
+    gc.freeze()
+    gc.enable()
     return Bench([spec.open(target) for spec in request.backends], target, board)
 
 
 def main() -> None:
-    connection, board = Connection(int(sys.argv[2])), Board(int(sys.argv[3]))
-    os.set_inheritable(connection.fileno(), False)
+    requests, answers, shared = map(int, sys.argv[2:])
+    channel, board = Channel(requests, answers), Board(shared)
+    # The imports make many objects and no garbage, so collecting would only slow the start.
+    gc.disable()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     KernelTree.while_building = board.clock_paused
     while True:
         try:
-            request = connection.recv()
+            request = channel.receive()
         except (EOFError, OSError):
             os._exit(0)
         answer: object = None
@@ -70,4 +75,4 @@ def main() -> None:
         except UserError as error:
             answer = error
         board.stop_clock()
-        connection.send(answer)
+        channel.send(answer)

@@ -73,12 +73,13 @@ class BatchSource:
     ) -> Generator[Family | Survey, None, _Cursor]:
         for word, place in tokens:
             included = family = None
-            with at(f"{place}: {shorten(word)}" if place else shorten(word)):
+            where = f"{place}: {shorten(word)}" if place else shorten(word)
+            with at(where):
                 if word.lower().startswith("--batch="):
                     included = self._find(word[len("--batch=") :], cursor, parents)
                 elif word.startswith("-"):
                     state = cursor.state.after(word, self._driver)
-                    unused = None if word.lower() == "--reset" else f"{place}: {shorten(word)}"
+                    unused = None if word.lower() == "--reset" else where
                     cursor = _Cursor(state, cursor.folders, unused)
                 else:
                     family = self._family(word, cursor.state, in_file=bool(parents))
@@ -97,6 +98,7 @@ class BatchSource:
         family = Family(
             self._driver, shape, name, dict(state.lists),
             match=state.match, impl_filter=impl_filter, settings=state.settings,
+            switches=state.switches,
         )  # fmt: skip
         return self._overrides.applied(family)
 
@@ -107,6 +109,8 @@ class BatchSource:
             return None
         folders = [Path(), *(parent.parent for parent in parents[-1:]), *cursor.folders]
         path = next((folder / name for folder in folders if exists(folder / name)), None)
+        if path is not None and path.is_dir():
+            raise InputError("this is a folder, not a batch file")
         if path is None:
             searched = ", ".join(dict.fromkeys(map(str, folders)))
             hint = "; give one --batch for each file" if "," in name else ""
@@ -134,6 +138,8 @@ class BatchSource:
             try:
                 item = next(walk)
             except StopIteration as end:
+                if survey.size == 0 and end.value == cursor:
+                    warn(f"{path} holds no problem")
                 self._seen[key] = survey, end.value
                 yield survey
                 return self._seen[key][1]

@@ -3,12 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import product, repeat
 from typing import Any
 
 from dnnbench.core.descriptor import split_name
 from dnnbench.core.errors import InputError
+from dnnbench.core.settings import Settings
 from dnnbench.primitives.base import Driver, Problem
 
 MOST_PROBLEMS = 10_000_000
@@ -22,6 +23,9 @@ class ImplFilter:
     wanted: bool
     parts: tuple[str, ...]
 
+    def __str__(self) -> str:
+        return f"--{'impl' if self.wanted else 'skip-impl'}={','.join(self.parts)}"
+
     def accepts(self, impl: str) -> bool:
         return any(part in impl for part in self.parts) == self.wanted
 
@@ -31,7 +35,7 @@ class Entry:
     """A problem to run.
 
     `variant` gives the options that tell it from the others of its family. `settings` are those
-    fields of Settings that its batch file changed.
+    fields of Settings that its batch file changed. The rest is for benchdnn's output.
     """
 
     problem: Problem
@@ -40,6 +44,12 @@ class Entry:
     impl_filter: ImplFilter | None = None
     settings: tuple[tuple[str, Any], ...] = ()
     variant: str = ""
+    switches: tuple[tuple[str, str], ...] = ()
+    typed_name: str = ""
+    minibatch_option: int = 0
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return replace(settings, **dict(self.settings)) if self.settings else settings
 
 
 @dataclass(frozen=True)
@@ -55,26 +65,40 @@ class Family:
     impl_filter: ImplFilter | None = None
     settings: tuple[tuple[str, Any], ...] = ()
 
+    switches: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def repeats(self) -> int:
+        return int(dict(self.switches).get("repeats-per-prb", 1))
+
     @property
     def size(self) -> int:
         """The number of problems before --match."""
-        return math.prod(map(len, self.lists.values()))
+        return self.repeats * math.prod(map(len, self.lists.values()))
 
     def entries(self) -> Iterator[Entry]:
         options = self.driver.options
-        lists = [self.lists.get(each.name) or each.parse_list("") for each in options]
+        lists = [self.lists.get(each.name) or each.default_values for each in options]
         name, count = split_name(self.typed_name)
         count = count if self.count is None else self.count
         crossed = [each for each in options if len(self.lists.get(each.name, ())) > 1]
         for values in product(*lists):
             named = {option.name: value for option, value in zip(options, values, strict=True)}
             problem = self.driver.build(self.shape, named)
-            if self.match:
-                suffix = f"n{self.typed_name}" if self.typed_name else ""
-                if not self.match.search(f"--{self.driver.name} {problem}{suffix}"):
-                    continue
+            if self.match and not self.match.search(self._searched_text(problem)):
+                continue
             variant = " ".join(f"{each.name}={each.show(named[each.name])}" for each in crossed)
-            yield Entry(problem, name, count, self.impl_filter, self.settings, variant)
+            entry = Entry(
+                problem, name, count, self.impl_filter, self.settings, variant, self.switches,
+                self.typed_name, named.get("mb", 0),
+            )  # fmt: skip
+            yield from repeat(entry, self.repeats)
+
+    def _searched_text(self, problem: Problem) -> str:
+        """The repro line, but for its global options."""
+        impl_filter = [str(self.impl_filter)] if self.impl_filter else []
+        words = [*problem.words(), *impl_filter, problem.descriptor(self.typed_name)]
+        return " ".join([f"--{self.driver.name}", *words])
 
 
 def check_total(total: int) -> int:

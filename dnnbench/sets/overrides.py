@@ -37,16 +37,16 @@ class Overrides:
 
 @dataclass(frozen=True)
 class Survey:
-    """`size` counts problems before --match. `modes` are those that batch files ask for."""
+    """`size` counts problems before --match. A mode of None is the command line's."""
 
     size: int = 0
     drivers: frozenset[str] = frozenset()
-    modes: frozenset[str] = frozenset()
+    modes: frozenset[str | None] = frozenset()
     is_filtered: bool = False
 
     @staticmethod
     def of(family: Family) -> "Survey":
-        modes = frozenset(value for name, value in family.settings if name == "mode")
+        modes = frozenset([dict(family.settings).get("mode")])
         return Survey(family.size, frozenset([family.driver.name]), modes, bool(family.match))
 
     def __add__(self, other: "Survey") -> "Survey":

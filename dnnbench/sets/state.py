@@ -4,21 +4,16 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dnnbench.core.errors import InputError, at, unknown, warn
+from dnnbench.core.errors import InputError, UnknownNameError, unknown
+from dnnbench.core.perf_template import parse_template
 from dnnbench.core.settings import FILE_SETTINGS
 from dnnbench.primitives import DRIVERS
 from dnnbench.primitives.base import Driver
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.sets.match import compile_match
+from dnnbench.sets.switches import SWITCHES
 
 _IMPL_OPTIONS = ("impl", "skip-impl", "global-impl", "global-skip-impl")
-# benchdnn's switches for its own workings, which change nothing here.
-_NEUTRAL_OPTIONS = (
-    "allow-enum-tags-only", "attr-same-pd-check", "buffer-prefix", "canonical", "check-alg",
-    "check-ref-impl", "cpu-isa-hints", "debug-check-ws", "execution-mode", "fast-ref",
-    "mem-check", "mode-modifier", "num-streams", "summary", "verbose",
-)  # fmt: skip
-_IGNORED_OPTIONS = ("perf-template", "start", "repeats-per-prb")
 
 
 def parse_impl_filter(option: str, value: str) -> ImplFilter | None:
@@ -41,34 +36,38 @@ class State:
     impl_filter: ImplFilter | None = None
     global_filter: ImplFilter | None = None
     settings: tuple[tuple[str, Any], ...] = ()
+    switches: tuple[tuple[str, str], ...] = ()
 
     def after(self, token: str, driver: Driver) -> "State":
         if re.fullmatch(r"-v[0-9]+", token):
             return self
         if not token.startswith("--"):
-            raise InputError(f"options start with two dashes, as in -{token}")
+            raise UnknownNameError(f"options start with two dashes, as in -{token}")
         typed, has_value, value = token[2:].partition("=")
         name = typed.lower()
         if name == "reset" and not has_value:
-            return State(global_filter=self.global_filter, settings=self.settings)
+            return replace(self, lists=(), match=None, impl_filter=None)
         if name in DRIVERS:
-            raise InputError(f"a batch file cannot name the driver; remove {token}")
+            raise UnknownNameError(
+                f"a run has one driver, named on the command line; remove {token}"
+            )
         known = [
             *(option.name for option in driver.options),
-            *("batch", "reset", "match", "engine", *_IMPL_OPTIONS, *FILE_SETTINGS),
+            *("batch", "reset", "match", *_IMPL_OPTIONS, *FILE_SETTINGS),
         ]
-        if name not in (*known, *_NEUTRAL_OPTIONS, *_IGNORED_OPTIONS):
-            raise unknown(f"{driver.name} option", f"--{typed}", (f"--{each}" for each in known))
+        if name not in (*known, *SWITCHES) and not driver.option(name):
+            flags = (f"--{each}" for each in known)
+            raise UnknownNameError(unknown(f"{driver.name} option", f"--{typed}", flags))
         if not has_value or name == "reset":
             form = "--reset" if name == "reset" else f"--{name}=VALUE"
-            raise InputError(f"in a batch file, write {form}, with no space")
+            raise UnknownNameError(f"write {form}, with no space")
         quoted = re.fullmatch(r"([\"'])(.*)\1", value)
         return self._set(name, quoted[2] if quoted else value, driver)
 
     def _set(self, name: str, value: str, driver: Driver) -> "State":
         if option := driver.option(name):
             values = option.parse_list(value) if value else None
-            return replace(self, lists=_with(self.lists, name, values))
+            return replace(self, lists=_with(self.lists, option.name, values))
         if name == "match":
             return replace(self, match=compile_match(value))
         if name in _IMPL_OPTIONS:
@@ -77,11 +76,9 @@ class State:
             return replace(self, impl_filter=parse_impl_filter(name, value))
         if name in FILE_SETTINGS:
             field, parse = FILE_SETTINGS[name]
-            with at(f"--{name}"):
-                parsed = parse(value) if value else None
+            parsed = parse(value) if value else None
             return replace(self, settings=_with(self.settings, field, parsed))
-        if name == "engine" and value.lower() not in ("", "cpu", "cpu:0"):
-            raise InputError(f"--engine={value} is not implemented; only cpu is")
-        if name in _IGNORED_OPTIONS:
-            warn(f"--{name} in a batch file is ignored")
-        return self
+        if name == "perf-template":
+            parse_template(value, driver.name)
+        text = SWITCHES[name][1](value) if value else None
+        return replace(self, switches=_with(self.switches, name, text))

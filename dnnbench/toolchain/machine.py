@@ -1,7 +1,6 @@
 """What the CPU under this process can run. Emulators do not change /proc/cpuinfo, so C asks it."""
 
 import os
-import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -63,7 +62,7 @@ def detect_machine() -> Machine:
     emulated = _emulated_features()
     return Machine(
         cpu=tree.ffi.string(cpu.name).decode(errors="replace").strip(),
-        host=platform.node(),
+        host=os.uname().nodename,
         compiler=find_compiler().version,
         features=frozenset(features | (emulated or set())),
         caches=detect_caches(),

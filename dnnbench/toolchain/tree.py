@@ -1,7 +1,6 @@
 """A folder of kernel sources, built and loaded on demand through cffi."""
 
 import os
-import platform
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -73,7 +72,7 @@ class KernelTree:
         compiler = find_compiler()
         roots = [unit.source, *([f"simd/{unit.isa.header}"] if unit.isa else [])]
         sources = (self._texts[name] for name in self._closure(roots, set()))
-        identity = (platform.machine(), *compiler.command, compiler.version, *compiler.extra_flags)
+        identity = (os.uname().machine, *compiler.command, compiler.version, *compiler.extra_flags)
         name = Path(unit.source).stem + (f"-{unit.isa.name}" if unit.isa else "")
         return entry_path(name, ".so", (*identity, *BASE_FLAGS, *unit.all_flags, *sources))
 

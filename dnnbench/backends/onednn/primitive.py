@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.paths import KERNELS
-from dnnbench.core.tags import resolve_tag
+from dnnbench.core.tags import resolve_tag, spell_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
@@ -28,13 +27,6 @@ def type_code(dtype: str | None) -> int:
     if dtype and dtype not in api.TYPES:
         raise Unsupported(f"oneDNN has no data type {dtype}")
     return api.TYPES[dtype] if dtype else 0
-
-
-def _generic_tag(tag: str, rank: int) -> str:
-    order, blocks = resolve_tag(tag, rank)
-    blocked = {dim for dim, _ in blocks}
-    outer = (ascii_lowercase[d].upper() if d in blocked else ascii_lowercase[d] for d in order)
-    return "".join([*outer, *(f"{size}{ascii_lowercase[dim]}" for dim, size in blocks)])
 
 
 class OneDnnRun(HostRun):
@@ -68,7 +60,7 @@ class Setup:
             return library.create(
                 "memory_desc_create_with_strides", *head, strides, kind="memory_desc"
             )
-        tag = "any" if spec.is_any else _generic_tag(spec.tag, len(spec.dims))
+        tag = "any" if spec.is_any else spell_tag(*resolve_tag(spec.tag, len(spec.dims)))
         if tag not in library.tags:
             raise Unsupported(f"oneDNN has no format tag {tag}")
         return library.create(

@@ -1,14 +1,14 @@
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dnnbench.core.attributes import POST_OPS
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.isa import Isa
-from dnnbench.core.options import Option, changed_options
+from dnnbench.core.options import Option
 from dnnbench.core.postops import Chain, parse_chain, show_chain
 from dnnbench.core.values import parse_integer, parse_word
-from dnnbench.primitives import options
+from dnnbench.primitives import options as common
 from dnnbench.primitives.conv.problem import ConvProblem
 
 FROM_THE_CHAIN = "auto"
@@ -36,30 +36,29 @@ OPTIONS = (
         partial(parse_word, "output type", words=("f32", "s32", "s8", "u8", "bin", FROM_THE_CHAIN)),
         "The output: f32, s32, s8, u8 or bin. auto is bin after binarize, and otherwise f32.",
     ),
-    options.tag("dtag", "any", "dst"),
+    common.tag("dtag", "any", "dst"),
     Option(
         POST_OPS.name, "", _parse_possible_chain, "A chain, as in scale_shift+binarize.", show_chain
     ),
-    options.MINIBATCH,
+    common.MINIBATCH,
 )
 
 
 @dataclass(frozen=True)
 class BinconvProblem(ConvProblem):
     driver: ClassVar[str] = "binconv"
+    options: ClassVar[tuple[Option, ...]] = OPTIONS
 
     pad_value: int = 0
 
-    def __str__(self) -> str:
-        values = {
+    def values(self) -> dict[str, Any]:
+        is_default = self.types[2] == "f32" and not self._binarizes
+        return {
             "pad-value": self.pad_value,
-            "dt": FROM_THE_CHAIN
-            if self.types[2] == "f32" and not self._binarizes
-            else self.types[2],
+            "dt": FROM_THE_CHAIN if is_default else self.types[2],
             "dtag": self.tags[2],
             POST_OPS.name: self.attributes.post_ops,
         }
-        return " ".join([*changed_options(OPTIONS, values), str(self.shape)])
 
     @property
     def _binarizes(self) -> bool:

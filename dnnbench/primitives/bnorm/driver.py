@@ -8,6 +8,7 @@ from dnnbench.core.errors import InputError, at
 from dnnbench.core.values import parse_f32, parse_integer
 from dnnbench.primitives.base import Driver
 from dnnbench.primitives.bnorm.problem import (
+    DEBUGGING,
     DEFAULT_EPSILON,
     DEFAULT_MINIBATCH,
     OPTIONS,
@@ -44,6 +45,7 @@ def _build(shape: BnormShape, values: Mapping[str, Any]) -> BnormProblem:
         flags=values["flags"],
         attributes=Attributes.from_values(values),
         in_place=values["inplace"],
+        debugging=tuple((name, values[name]) for name in DEBUGGING),
     )
 
 

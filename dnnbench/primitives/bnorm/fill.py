@@ -12,10 +12,21 @@ _LARGE_MEAN = {"f32": 1e4, "bf16": 30.0, "f16": 200.0}
 _FEWEST_CHANNELS_FOR_SPECIALS = 4
 
 
+def _mirrored(source: Source) -> Array:
+    """Pairs of values around a whole mean, so that every sum of the statistics is exact."""
+    by_channel = np.moveaxis(source.small_integers(8), 1, 0)
+    values = by_channel.reshape(len(by_channel), -1).astype(np.int8)
+    half = values.shape[1] // 2
+    values[:, half : values.shape[1] - half] = 0
+    values[:, values.shape[1] - half :] = -source.random.permutation(values[:, :half], axis=1)
+    values += source.random.integers(-2, 3, (len(values), 1), np.int8)
+    return source.typed(np.moveaxis(values.reshape(by_channel.shape), 0, 1))
+
+
 def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
     dims = problem.shape.dims
     if kind == "exact":
-        return source.small_integers(8)
+        return _mirrored(source)
     if problem.dtype == "s8":
         return source.real()
     if kind == "real":

@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
 from dnnbench.core.dtypes import FLOATS, parse_dtype
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.core.options import Option, changed_options
+from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
-from dnnbench.core.values import format_f32, parse_boolean
-from dnnbench.primitives import options
+from dnnbench.core.values import format_f32, parse_boolean, parse_word
+from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
 
 FLAGS = "GCHRA"
@@ -22,25 +22,35 @@ DEFAULT_EPSILON, DEFAULT_MINIBATCH = 1 / 16, 2
 
 
 def _parse_flags(text: str) -> str:
-    letters = text.upper()
-    if "S" in letters:
-        raise InputError("the old flag S is now C (scale) and H (shift); write CH")
+    letters = text.upper().replace("S", "CH")  # S is their old name.
     if not set(letters) <= set(FLAGS):
         raise InputError(f"flags are any mix of {', '.join(FLAGS)}")
     return "".join(flag for flag in FLAGS if flag in letters)
 
 
+def _parse_check_algorithm(text: str) -> str:
+    return parse_word("check algorithm", text, ("alg_0", "alg_1", "alg_2", "alg_auto"))
+
+
+def _show_boolean(value: bool) -> str:
+    return str(value).lower()
+
+
+# Switches for benchdnn's own checker. They change nothing here, but repro lines repeat them.
+DEBUGGING = ("check-alg", "debug-check-ws")
 OPTIONS = (
-    options.direction("FWD_D", "FWD_D (training), FWD_I, BWD_D or BWD_DW."),
+    common.direction("FWD_D", "FWD_D (training), FWD_I, BWD_D or BWD_DW."),
     Option("dt", "f32", parse_dtype, "f32, bf16, f16, or s8 for inference."),
-    options.tag("tag", "abx", "the data"),
-    options.strides("SRC:DST"),
+    common.tag("tag", "abx", "the data"),
+    common.strides("SRC:DST"),
     Option(
         "flags", "", _parse_flags, "G given statistics, C scale, H shift, R relu, A add and relu."
     ),
-    options.MINIBATCH,
+    Option("check-alg", "alg_auto", _parse_check_algorithm, "", hidden=True),
+    common.MINIBATCH,
     *ATTRIBUTE_OPTIONS,
-    Option("inplace", "false", parse_boolean, "Overwrite the input.", lambda on: str(on).lower()),
+    Option("inplace", "false", parse_boolean, "Overwrite the input.", _show_boolean),
+    Option("debug-check-ws", "false", parse_boolean, "", _show_boolean, hidden=True),
 )
 
 
@@ -49,16 +59,18 @@ class BnormShape:
     dims: Dims
     epsilon: float = DEFAULT_EPSILON
 
-    def __str__(self) -> str:
+    def descriptor(self, canonical: bool) -> str:
         mb, channels, *spatial = self.dims
-        shown = spatial[:1] if len(set(spatial)) == 1 else spatial
+        shown = spatial[:1] if len(set(spatial)) == 1 and not canonical else spatial
         sizes = zip("dhw"[3 - len(spatial) :], shown, strict=False)
         return "".join(
             [
-                f"mb{mb}" if mb != DEFAULT_MINIBATCH else "",
+                f"mb{mb}" if mb != DEFAULT_MINIBATCH or canonical else "",
                 f"ic{channels}",
                 *(f"i{axis}{size}" for axis, size in sizes),
-                f"eps{format_f32(self.epsilon)}" if self.epsilon != DEFAULT_EPSILON else "",
+                f"eps{format_f32(self.epsilon)}"
+                if self.epsilon != DEFAULT_EPSILON or canonical
+                else "",
             ]
         )
 
@@ -69,6 +81,7 @@ class BnormProblem(Problem):
     the same tensors. That is why `shift` and `src_add` are inputs then too."""
 
     driver: ClassVar[str] = "bnorm"
+    options: ClassVar[tuple[Option, ...]] = OPTIONS
 
     shape: BnormShape
     direction: str = "FWD_D"
@@ -78,18 +91,37 @@ class BnormProblem(Problem):
     flags: str = ""
     attributes: Attributes = field(default_factory=Attributes)
     in_place: bool = False
+    debugging: tuple[tuple[str, Any], ...] = ()
 
-    def __str__(self) -> str:
-        values = {
+    def values(self) -> dict[str, Any]:
+        return {
             "dir": self.direction,
             "dt": self.dtype,
             "tag": self.tag,
             "strides": self.strides,
             "flags": self.flags,
             "inplace": self.in_place,
+            **dict(self.debugging),
             **self.attributes.values(),
         }
-        return " ".join([*changed_options(OPTIONS, values), str(self.shape)])
+
+    def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        return self.shape.descriptor(canonical) + (name and f"n{name}")
+
+    def template_fields(self) -> dict[str, str]:
+        mb, channels, *spatial = self.shape.dims
+        numbers = (
+            mb,
+            channels,
+            *[1] * (3 - len(spatial)),
+            *spatial,
+            format_f32(self.shape.epsilon),
+        )
+        return super().template_fields() | {"DESC": ",".join(map(str, numbers))}
+
+    @property
+    def meaning(self) -> "BnormProblem":
+        return replace(self, tag="abx", strides=((), ()), in_place=False, debugging=())
 
     @property
     def is_forward(self) -> bool:

@@ -2,12 +2,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dnnbench.core.attributes import Attributes
+from dnnbench.core.attributes import SCALES, Attributes
 from dnnbench.core.errors import warn
+from dnnbench.core.postops import parse_chain
 from dnnbench.primitives.base import Driver
 from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
 from dnnbench.primitives.conv.problem import NARROW_INTEGERS, ConvProblem
 from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
+
+
+def _with_output_scale(problem: ConvProblem, text: str) -> ConvProblem:
+    """The old --attr-oscale multiplies the bias too, which today only a post-op does."""
+    (scale,), attributes = SCALES.parse(text), problem.attributes
+    if problem.bias_type or problem.is_float or attributes.scales:
+        first = parse_chain(f"linear:{scale.value:g}" if scale.is_single else "mul:f32:per_oc")
+        return replace(
+            problem, attributes=replace(attributes, post_ops=first + attributes.post_ops)
+        )
+    return replace(problem, attributes=replace(attributes, scales=(scale,)))
 
 
 def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
@@ -21,7 +33,7 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
             f"is read as --dt={dst}:{wei}:{src}"
         )
         src, dst = dst, src
-    return ConvProblem(
+    problem = ConvProblem(
         shape=replace(shape, mb=values["mb"]) if values["mb"] else shape,
         direction=direction,
         types=(src, wei, dst),
@@ -31,6 +43,7 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
         algorithm=values["alg"],
         attributes=Attributes.from_values(values),
     )
+    return _with_output_scale(problem, values["attr-oscale"]) if values["attr-oscale"] else problem
 
 
 DRIVER = Driver(

@@ -1,16 +1,17 @@
 """A convolution problem: its tensors, and whether it has a meaning."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
+from itertools import chain
+from typing import Any, ClassVar
 
 from dnnbench.core.attributes import DW_PREFIX, Attributes, Quantizer
 from dnnbench.core.dtypes import BITS, FLOATS
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Dims
-from dnnbench.core.options import changed_options
+from dnnbench.core.options import Option
 from dnnbench.core.postops import mask_bits, operand_specs
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
@@ -28,6 +29,7 @@ class ConvProblem(Problem):
     """`types`, `tags` and `strides` are for src, wei and dst, or for their gradients."""
 
     driver: ClassVar[str] = "conv"
+    options: ClassVar[tuple[Option, ...]] = OPTIONS
 
     shape: ConvShape
     direction: str = "FWD_B"
@@ -38,8 +40,8 @@ class ConvProblem(Problem):
     algorithm: str = "direct"
     attributes: Attributes = field(default_factory=Attributes)
 
-    def __str__(self) -> str:
-        values = {
+    def values(self) -> dict[str, Any]:
+        return {
             "dir": self.direction,
             "dt": self.types,
             "bia-dt": self.bias_option,
@@ -48,7 +50,22 @@ class ConvProblem(Problem):
             "alg": self.algorithm,
             **self.attributes.values(),
         }
-        return " ".join([*changed_options(OPTIONS, values), str(self.shape)])
+
+    def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        return self.shape.descriptor(canonical) + (name and f"n{name}")
+
+    def template_fields(self) -> dict[str, str]:
+        shape = self.shape
+        axes = (*[Axis(1, 1, 1)] * (3 - len(shape.axes)), *shape.axes)
+        sizes = list(zip(*map(astuple, axes), strict=True))
+        numbers = (shape.groups, shape.mb, shape.ic, *sizes[0], shape.oc, *chain(*sizes[1:]))
+        old = {"sdt": ":".join(self.types), "DESC": ",".join(map(str, numbers))}
+        return super().template_fields() | old
+
+    @property
+    def meaning(self) -> "ConvProblem":
+        direction = "FWD_I" if self.direction == "FWD_D" else self.direction
+        return replace(self, direction=direction, tags=(ANY, ANY, ANY), strides=((), (), ()))
 
     @property
     def is_forward(self) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from dnnbench.core.descriptor import present_axes, split_descriptor
 from dnnbench.core.errors import InputError, at, shorten, warn
 from dnnbench.core.layout import Dims
-from dnnbench.core.values import ceil_div, parse_integer
+from dnnbench.core.values import LARGEST_INTEGER, ceil_div, parse_integer
 
 KEYS = ("g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"))
 DEFAULT_MINIBATCH = 2
@@ -111,8 +111,11 @@ class ConvShape:
                 )
 
     def __str__(self) -> str:
+        return self.descriptor()
+
+    def descriptor(self, canonical: bool = False) -> str:
         letters = "dhw"[-len(self.axes) :]
-        shown = self.axes[:1] if len(set(self.axes)) == 1 else self.axes
+        shown = self.axes[:1] if len(set(self.axes)) == 1 and not canonical else self.axes
 
         def sizes(key: str, field: str) -> str:
             pairs = zip(letters, shown, strict=False)
@@ -120,13 +123,15 @@ class ConvShape:
 
         return "".join(
             [
-                f"g{self.groups}" if self.has_groups else "",
-                f"mb{self.mb}" if self.mb != DEFAULT_MINIBATCH else "",
+                f"g{self.groups}" if self.has_groups or canonical else "",
+                f"mb{self.mb}" if self.mb != DEFAULT_MINIBATCH or canonical else "",
                 f"ic{self.ic}{sizes('i', 'input')}oc{self.oc}{sizes('o', 'output')}",
                 sizes("k", "kernel"),
-                sizes("s", "stride") if any(axis.stride != 1 for axis in shown) else "",
+                sizes("s", "stride")
+                if canonical or any(axis.stride != 1 for axis in shown)
+                else "",
                 sizes("p", "padding"),
-                sizes("d", "dilation") if any(axis.dilation for axis in shown) else "",
+                sizes("d", "dilation") if canonical or any(axis.dilation for axis in shown) else "",
             ]
         )
 
@@ -179,7 +184,9 @@ def parse_shape(text: str) -> tuple[ConvShape, str]:
     for key, value in fields.items():
         with at(key):
             positive = key in ("g", "ic", "oc") or key[0] == "s"
-            numbers[key] = parse_integer(value, lowest=int(positive))
+            # A derived padding may be negative, and its repro line must parse.
+            is_derived = key[0] == "p" and "o" + key[1] in fields
+            numbers[key] = parse_integer(value, -LARGEST_INTEGER if is_derived else int(positive))
     for key in ("ic", "oc"):
         if key not in numbers:
             raise InputError(f"{key} is missing, as in ic64ih56oc256kh1")

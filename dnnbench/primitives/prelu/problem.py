@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
 from dnnbench.core.dtypes import FLOATS, parse_dtype
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.core.options import Option, changed_options
+from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives import options
+from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
 
 _HIGHEST_RANK = 5
@@ -28,7 +28,7 @@ def _parse_pair(parse: Callable[[str], str], second: str | None, text: str) -> t
 
 
 OPTIONS = (
-    options.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."),
+    common.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."),
     Option(
         "sdt", "f32", partial(_parse_pair, parse_dtype, None), "One type, or SRC:WEI.", ":".join
     ),
@@ -44,6 +44,7 @@ class PreluProblem(Problem):
     """Each pair is for the data and for the slopes, which are called `wei`."""
 
     driver: ClassVar[str] = "prelu"
+    options: ClassVar[tuple[Option, ...]] = OPTIONS
 
     dims: tuple[Dims, Dims]
     direction: str = "FWD_D"
@@ -51,10 +52,19 @@ class PreluProblem(Problem):
     tags: tuple[str, str] = ("abx", ANY)
     attributes: Attributes = field(default_factory=Attributes)
 
-    def __str__(self) -> str:
-        values = {"dir": self.direction, "sdt": self.types, "stag": self.tags}
-        descriptor = ":".join("x".join(map(str, dims)) for dims in self.dims)
-        return " ".join([*changed_options(OPTIONS, values | self.attributes.values()), descriptor])
+    def values(self) -> dict[str, Any]:
+        own = {"dir": self.direction, "sdt": self.types, "stag": self.tags}
+        return own | self.attributes.values()
+
+    def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        return ":".join("x".join(map(str, dims)) for dims in self.dims) + (name and f"_n{name}")
+
+    def template_fields(self) -> dict[str, str]:
+        return super().template_fields() | {"DESC": self.descriptor()}
+
+    @property
+    def meaning(self) -> "PreluProblem":
+        return replace(self, tags=("abx", ANY))
 
     @property
     def is_forward(self) -> bool:

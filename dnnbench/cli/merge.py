@@ -1,0 +1,37 @@
+"""`dnnbench merge`"""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dnnbench.cli.options import output_options, output_paths
+from dnnbench.core.errors import InputError
+from dnnbench.report.output import Output, make_writer
+from dnnbench.runner.merge import Merge
+
+
+@click.command("merge", params=output_options())
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE.jsonl..."
+)
+def command(files: tuple[Path, ...], **given: Any) -> int:
+    """Join the results of a batch's shards.
+
+    Exits with 1 if a problem is missing, is doubled or failed.
+    """
+    paths = output_paths(given)
+    if overwritten := {path.resolve() for path in paths} & {file.resolve() for file in files}:
+        raise InputError(f"{overwritten.pop()} is both read and written; give -o another name")
+    merge = Merge(files)
+    make_main = partial(make_writer, given["format"] or "table", is_timed=merge.is_timed)
+    with closing(Output(make_main, paths)) as output:
+        output.open(total=0)
+        for results in merge.groups():
+            output.write(None, results)
+    complaints = list(merge.complaints())
+    for complaint in complaints:
+        click.echo(f"error: {complaint}", err=True)
+    return 1 if complaints else output.tally.exit_code

@@ -1,0 +1,56 @@
+"""JUnit XML, for CI servers."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from typing import TextIO
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from dnnbench.core.result import Result
+from dnnbench.report.cells import printable
+from dnnbench.report.totals import Tally
+from dnnbench.report.writers import Writer
+from dnnbench.sets.entry import Entry
+
+_ELEMENTS = {
+    "FAILED": "failure", "INVALID_ARGUMENTS": "error", "CRASHED": "error", "TIMEOUT": "error",
+    "SKIPPED": "skipped",
+}  # fmt: skip
+
+
+class JunitWriter(Writer):
+    """The counts come first in the file, so the cases wait in a temporary one until the end."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._cases = tempfile.TemporaryFile("w+", encoding="ascii")  # noqa: SIM115
+        self._counts = {"tests": 0, "failure": 0, "error": 0, "skipped": 0}
+        self._seconds = 0.0
+
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
+        for result in results:
+            seconds = (result.elapsed_ms or 0) / 1000 / len(results)
+            group = f"{result.driver}.{result.backend}.{result.isa}.{result.threads}"
+            name = f"{result.name} {result.problem}".strip()
+            case = Element(
+                "testcase", classname=printable(group), name=printable(name), time=f"{seconds:.3f}"
+            )
+            if tag := _ELEMENTS.get(result.status):
+                message = printable(result.reason or "")
+                SubElement(case, tag, type=result.status, message=message).text = printable(
+                    result.repro
+                )
+                self._counts[tag] += 1
+            self._counts["tests"] += 1
+            self._seconds += seconds
+            self._cases.write(tostring(case).decode() + "\n")
+
+    def finish(self, tally: Tally) -> None:
+        counts = 'tests="{tests}" failures="{failure}" errors="{error}" skipped="{skipped}"'
+        attributes = f'name="dnnbench" {counts.format(**self._counts)} time="{self._seconds:.3f}"'
+        self.stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
+        self.stream.write(f"<testsuites {attributes}>\n<testsuite {attributes}>\n")
+        with self._cases:
+            self._cases.seek(0)
+            shutil.copyfileobj(self._cases, self.stream)
+        self.stream.write("</testsuite>\n</testsuites>\n")

@@ -1,0 +1,151 @@
+"""Runs problems on a Dask cluster. Each Dask worker keeps a Station of its own machine.
+
+A task is one problem with all its backends, so both sides of a comparison stay on one machine.
+Dask runs a lost worker's tasks again elsewhere.
+"""
+
+import logging
+import os
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from dnnbench import __version__
+from dnnbench.core.errors import InputError, SetupError, UserError, warn
+from dnnbench.runner.request import Finished, Item, Request, Sweep
+from dnnbench.runner.station import Station
+
+_CONNECT_SECONDS = 15
+_CHECKS_PER_TASK = 32
+_TASKS_PER_WORKER = 4
+
+# On a Dask worker: the one station that is open, and what it was opened for.
+_station_lock = threading.Lock()
+_stations: dict[tuple[Request, Sweep], Station] = {}
+
+
+def _machine_lock(request: Request) -> AbstractContextManager[object]:
+    """Workers on one machine take turns while anything is timed, builds included."""
+    path = Path(tempfile.gettempdir(), f"dnnbench-timing-{os.getuid()}.lock")
+    return FileLock(path) if request.is_timed else nullcontext()
+
+
+def _close_stations() -> None:
+    while _stations:
+        _stations.popitem()[1].close()
+
+
+def _release(request: Request) -> None:
+    with _station_lock:
+        if any(opened_for == request for opened_for, _ in _stations):
+            _close_stations()
+
+
+def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -> list[Finished]:
+    if version != __version__:
+        raise SetupError(f"a worker has dnnbench {__version__}, not {version}; install the same")
+    with _station_lock, _machine_lock(request):
+        try:
+            if (request, sweep) not in _stations:
+                _close_stations()
+                _stations[request, sweep] = Station(request)
+                _stations[request, sweep].begin(sweep)
+            return list(_stations[request, sweep].run(items))
+        except BaseException:
+            _close_stations()
+            raise
+
+
+class Cluster:
+    def __init__(self, request: Request, address: str) -> None:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise SetupError(
+                "--scheduler needs dnnbench's 'cluster' extra "
+                "(pip install '.[cluster]' in its checkout)"
+            ) from None
+        self._request, self._address, self.is_timed = request, address, request.is_timed
+        self._pending: list[Any] = []
+        self._ready: deque[Finished] = deque()
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise SetupError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+
+    def isa_names(self, names: Iterable[str]) -> list[str]:
+        if "all" in names:
+            raise InputError("with --scheduler, name the ISAs: 'all' differs between machines")
+        return list(names)
+
+    def _workers(self) -> int:
+        try:
+            return len(self._client.nthreads())
+        except (OSError, AttributeError):
+            return 0  # The scheduler is gone, which the next result will say.
+
+    def _submit(self, items: list[Item]) -> Any:
+        # Bound like this, the arguments stay one object that Dask does not look into.
+        task = partial(_run_task, __version__, self._request, self._sweep, items)
+        return self._client.submit(task, pure=False)
+
+    def _collect(self, future: Any) -> list[Finished]:
+        try:
+            finished: list[Finished] = future.result()
+        except UserError as error:
+            raise SetupError(f"on a cluster worker: {error}") from None
+        except (Exception, CancelledError) as error:
+            raise SetupError(
+                f"the cluster at {self._address} failed: {error!r}. Its workers need dnnbench "
+                "installed; --resume goes on from the results so far."
+            ) from None
+        return finished
+
+    def begin(self, sweep: Sweep) -> None:
+        """An empty task opens the backends on one worker, before anything runs."""
+        self._sweep = sweep
+        if not self._workers():
+            warn(f"waiting for a worker to join {self._address}")
+        self._collect(self._submit([]))
+
+    def run(self, items: Iterable[Item]) -> Iterator[Finished]:
+        """Results come as they finish, so that a slow machine holds no other's back."""
+        from distributed import as_completed
+
+        remaining, size = iter(items), 1 if self.is_timed else _CHECKS_PER_TASK
+        running = as_completed(loop=self._client.loop)
+
+        def top_up() -> None:
+            window = _TASKS_PER_WORKER * max(2, self._workers())
+            while len(self._pending) < window and (chunk := list(islice(remaining, size))):
+                self._pending.append(self._submit(chunk))
+                running.add(self._pending[-1])
+
+        top_up()
+        for future in running:
+            self._pending.remove(future)
+            self._ready = deque(self._collect(future))
+            while self._ready:
+                yield self._ready.popleft()
+            top_up()
+
+    def finished_out_of_turn(self) -> list[Finished]:
+        done = (future.result() for future in self._pending if future.status == "finished")
+        return [*self._ready, *(each for chunk in done for each in chunk)]
+
+    def close(self) -> None:
+        with suppress(Exception, CancelledError):
+            self._client.cancel(self._pending)
+            if not self._pending:
+                self._client.run(_release, self._request, on_error="ignore")
+            self._client.close()

@@ -1,0 +1,38 @@
+"""What the user asked for, apart from the problems."""
+
+from dataclasses import dataclass
+
+from dnnbench.backends import BackendSpec
+from dnnbench.core.result import Result
+from dnnbench.core.settings import Settings, is_timed
+from dnnbench.sets.entry import Entry
+
+Item = tuple[int, Entry]
+"""A problem and its index in the batch."""
+Finished = tuple[Entry, list[Result]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`modes` has the command line's mode and those that batch files switch to."""
+
+    settings: Settings
+    backends: tuple[BackendSpec, ...]
+    modes: frozenset[str]
+    jobs: int | None
+    batch_size: int
+    started: str
+
+    @property
+    def is_timed(self) -> bool:
+        return any(map(is_timed, self.modes))
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One pass over the batch, of `count` in all. None leaves a choice to each machine."""
+
+    isa: str | None
+    threads: int | None
+    number: int
+    count: int

@@ -1,0 +1,72 @@
+"""A real Dask scheduler and two workers, all on the loopback address."""
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from tests.helpers import COMMAND, dnnbench, jsonl
+
+distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
+SMALL = "ic4ih6oc8kh3"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+            command = [sys.executable, "-m", "dask", *arguments, *local]
+            process = stack.enter_context(
+                subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path)
+            )
+            stack.callback(process.kill)
+            return process
+
+        file = tmp_path / "scheduler.json"
+        dask("scheduler", "--port=0", f"--scheduler-file={file}")
+        wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        workers = [dask("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
+        with distributed.Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield SimpleNamespace(option=f"--scheduler={address}", workers=workers)
+
+
+def test_a_lost_workers_problems_run_elsewhere(cluster):
+    minibatches = "--mb=" + ",".join(map(str, range(1, 25)))
+    options = ["--backend=native,native", "--max-ms-per-prb=30", "--format=jsonl", cluster.option]
+    with subprocess.Popen(
+        [*COMMAND, "conv", SMALL, minibatches, *options], stdout=subprocess.PIPE
+    ) as run:
+        lines = [run.stdout.readline() for _ in range(6)]
+        cluster.workers[0].kill()
+        lines += run.stdout.readlines()
+        assert run.wait() == 0
+    records = [json.loads(line) for line in lines]
+    assert sorted((r["index"], r["side"]) for r in records) == [
+        (i, s) for i in range(24) for s in (0, 1)
+    ]
+    assert all(record["status"] == "PASSED" for record in records)
+    assert all(record["speedup"] > 0 for record in records[::2])
+
+
+def test_checks_sweeps_and_errors(cluster):
+    done = jsonl("--conv", "--repeats-per-prb=100", SMALL, "--threads=1,2", cluster.option)
+    assert sorted((r["threads"], r["index"]) for r in done.records) == [
+        (t, i) for t in (1, 2) for i in range(100)
+    ]
+    done = dnnbench("conv", SMALL, "--backend=onednn:/nowhere.so", cluster.option)
+    assert done.code == 2 and "on a cluster worker: there is no libdnnl" in done.err
