@@ -167,7 +167,8 @@ def test_result_lines_and_summary():
         ("2", "SKIPPED", "Data type not supported", f"--conv --dt=f8_e4m3:f8_e4m3:f8_e4m3 {SMALL}"),
         ("3", "INVALID_ARGUMENTS", None, f"--conv g3{SMALL}"),
     ]
-    summary = "tests:4 passed:1 skipped:2 mistrusted:0 unimplemented:0 invalid_arguments:1 failed:1 listed:0"
+    summary = "tests:4 passed:1 skipped:2 mistrusted:0 unimplemented:0 "
+    summary += "invalid_arguments:1 failed:1 listed:0"
     assert summary in done.out.splitlines()
     assert done.code == 1
 

@@ -45,7 +45,7 @@ def parse_mask(text: str) -> str:
 
 
 def mask_bits(mask: str) -> int:
-    return _POLICIES[mask] if mask in _POLICIES else int(mask)
+    return _POLICIES[mask] if mask in _POLICIES else int(mask or 0)
 
 
 def masked_dims(mask: str, dims: Dims) -> Dims:
@@ -95,7 +95,7 @@ class PostOp:
         elif self.name == "prelu":
             fields = [(self.mask, COMMON)]
         elif self.name in BINARY:
-            fields = [(self.dtype, ""), (self.mask, COMMON), (self.tag, ANY)]
+            fields = [(self.dtype, ""), (self.mask, ""), (self.tag, ANY)]
         else:
             fields = [(format_f32(self.alpha), "0"), (format_f32(self.beta), "0")]
         while fields and fields[-1][0] == fields[-1][1]:
@@ -144,7 +144,9 @@ def _parse_post_op(term: str) -> PostOp:
         if not dtype:
             raise InputError(f"{name} needs its operand's type, as in {name}:f32")
         tag = parse_tag(tag or ANY)
-        return PostOp(name, dtype=parse_dtype(dtype), mask=_parse_operand_mask(mask), tag=tag)
+        # A binary post-op prints its mask whenever one was typed.
+        mask = _parse_operand_mask(mask) if name == "select" else mask and parse_mask(mask)
+        return PostOp(name, dtype=parse_dtype(dtype), mask=mask, tag=tag)
     alpha, beta = split_fields(term, 2, f"{name}[:ALPHA[:BETA]]")
     if not alpha and name in _POINTLESS_AT_ZERO:
         usual = f"{name}:{_POINTLESS_AT_ZERO[name]}"

@@ -100,8 +100,8 @@ INLINE void run_strip(int rows, int vectors, const pass *p, const conv_strip *st
     }
 EACH_TILE(TILE)
 #define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = nibble_tile_##rows##x##vectors,
-static void (*const TILES[MAX_VECTORS][MAX_ROWS])(const pass *, const conv_strip *) = {
-    EACH_TILE(ENTRY)};
+static void (*const TILES[MAX_VECTORS][MAX_ROWS])(const pass *,
+                                                  const conv_strip *) = {EACH_TILE(ENTRY)};
 
 void binconv_nibbles(const void *raw, int64_t task_index, int64_t thread) {
     const conv_args *args = raw;

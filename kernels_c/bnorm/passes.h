@@ -98,8 +98,8 @@ INLINE quad activate(quad y, span s, int64_t at, int64_t count, const recipe *r)
 
 INLINE void apply_quad(span s, int64_t at, int64_t count, const recipe *r, bool is_uniform,
                        int64_t column) {
-    quad y = DNNB_BACKWARD ? load_gradient(s, at, count)
-                           : quad_load(DNNB_DATA, s.in + bytes(at), count);
+    quad y =
+        DNNB_BACKWARD ? load_gradient(s, at, count) : quad_load(DNNB_DATA, s.in + bytes(at), count);
     quad_prefetch(DNNB_DATA, s.in + bytes(at), count);
     if (!DNNB_BACKWARD) {
         FOR_QUAD(v, count)

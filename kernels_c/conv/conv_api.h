@@ -29,7 +29,8 @@ typedef struct {
 
 /* The reduction is cut into chunks whose weights stay in cache. Chunk k begins at step
  * chunk_steps[k], and for class c its runs begin at run_starts[c * chunks + k]. Sums start from
- * `initial`, one value per channel, with a row of them every initial_stride bytes for each class. */
+ * `initial`, one value per channel, with a row of them every initial_stride bytes for each class.
+ */
 typedef struct {
     dnnb_buffer src, sums;
     const char *weights, *initial;

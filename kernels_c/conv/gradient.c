@@ -39,7 +39,8 @@ INLINE void pack_as(dnnb_type type, packing p, const gradient_piece *piece,
     }
 }
 
-static void pack(dnnb_type type, packing p, const gradient_piece *first, const gradient_piece *end) {
+static void pack(dnnb_type type, packing p, const gradient_piece *first,
+                 const gradient_piece *end) {
     if (type == DNNB_F32)
         pack_as(DNNB_F32, p, first, end);
     else if (type == DNNB_BF16)
@@ -121,8 +122,9 @@ static void pack_gradients(const gradient_args *args, const gradient_task *task,
                            const gradient_block *block, int64_t thread) {
     for (int64_t i = task->first_panel; i < task->end_panel; i++) {
         const gradient_panel *panel = &args->panels[i];
-        const packing p = {args->diff_dst, args->diff_dst_pixels + block->first_pixel, block->pixels,
-                           packed_panel(args, task, block, i, thread), panel->vectors * VEC_BYTES};
+        const packing p = {args->diff_dst, args->diff_dst_pixels + block->first_pixel,
+                           block->pixels, packed_panel(args, task, block, i, thread),
+                           panel->vectors * VEC_BYTES};
         pack(args->diff_dst_type, p, args->diff_dst_pieces + panel->first_piece,
              args->diff_dst_pieces + panel->end_piece);
         float *bias = bias_row(args, task, i);

@@ -41,7 +41,8 @@ INLINE void sum_taps(int taps, int vectors, dnnb_type src_type, dnnb_type diff_d
             const vf gradient = vf_load_as(
                 diff_dst_type, gradients + args->diff_dst_pixels[pixel] + v * diff_dst_gap, lanes);
             FOR_ROWS(r, taps)
-                t.at[r][v] = vf_fma(vf_load_as(src_type, data[r] + at, lanes), gradient, t.at[r][v]);
+                t.at[r][v] =
+                    vf_fma(vf_load_as(src_type, data[r] + at, lanes), gradient, t.at[r][v]);
             t.at[taps][v] += gradient;
         }
     }
@@ -80,7 +81,8 @@ static void run_strip(const gradient_args *args, const gradient_task *task, int6
     sweep s = {.args = args, .strip = strip, .weights = weight_row(args, task, panel, 0)};
     for (s.piece = args->panels[panel].first_piece; s.piece < end_piece;) {
         const gradient_piece *piece = args->src_pieces + s.piece;
-        const bool is_pair = s.piece + 1 < end_piece && piece[0].lanes + piece[1].lanes == 2 * LANES;
+        const bool is_pair =
+            s.piece + 1 < end_piece && piece[0].lanes + piece[1].lanes == 2 * LANES;
         int64_t done = starts[0];
         s.bias = bias_row(args, task, panel);
         do {

@@ -122,7 +122,9 @@ static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TI
 
 /* An odd number of cache lines, so that a patch's 36 products fall in different sets. */
 INLINE int64_t product_plane(const winograd_args *args, const winograd_task *task) {
-    return (task->patches * args->panel_width * WORD_BYTES + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE | CACHE_LINE;
+    return (task->patches * args->panel_width * WORD_BYTES + CACHE_LINE - 1) / CACHE_LINE *
+               CACHE_LINE |
+           CACHE_LINE;
 }
 
 static void multiply_panel(const winograd_args *args, const winograd_task *task,
@@ -205,7 +207,8 @@ static void emit_panel(const winograd_args *args, const winograd_task *task,
     for (int64_t i = 0; i < task->patches; i++) {
         const winograd_patch *patch = first + i;
         for (int64_t v = 0; v < panel->vectors; v++) {
-            const char *products = buffer_of(args->products, thread) + i * row_bytes + v * VEC_BYTES;
+            const char *products =
+                buffer_of(args->products, thread) + i * row_bytes + v * VEC_BYTES;
             const tile_target to = {buffer_of(args->epilogue.dst.data, thread),
                                     args->epilogue.dst.pixels + patch->first_pixel, panel->dst + v,
                                     panel->channel + v * LANES};

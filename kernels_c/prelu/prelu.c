@@ -21,7 +21,8 @@ INLINE int64_t slope_bytes(int64_t elements) { return elements * type_bytes(DNNB
 /* Returns the terms of the slopes' gradient. */
 INLINE quad run_quad(mode m, const run *r, int64_t at, int64_t count, quad slopes) {
     const quad x = quad_load(DNNB_DATA, r->src + data_bytes(at), count);
-    quad y = m == FORWARD ? x : quad_load(DNNB_DATA, r->diff_dst + data_bytes(at), count), terms = x;
+    quad y = m == FORWARD ? x : quad_load(DNNB_DATA, r->diff_dst + data_bytes(at), count),
+         terms = x;
     quad_prefetch(DNNB_DATA, r->src + data_bytes(at), count);
     if (m != FORWARD)
         quad_prefetch(DNNB_DATA, r->diff_dst + data_bytes(at), count);
@@ -51,7 +52,8 @@ INLINE quad run_with_same_slopes(mode m, const run *r, quad slopes) {
             add_to(&total, run_quad(m, r, at, LANES, slopes), LANES);
         if (at < r->length) {
             const vi is_new = vi_lane_numbers() >= (int32_t)(at + LANES - r->length);
-            total.at[1] += (vf)(is_new & (vi)run_quad(m, r, r->length - LANES, LANES, slopes).at[0]);
+            total.at[1] +=
+                (vf)(is_new & (vi)run_quad(m, r, r->length - LANES, LANES, slopes).at[0]);
         }
     } else if (at < r->length) {
         add_to(&total, run_quad(m, r, at, r->length - at, slopes), r->length - at);
@@ -101,7 +103,8 @@ INLINE void run_task(mode m, const prelu_args *args, const prelu_task *task) {
         memset(sums + unit * stride, 0, (size_t)task->slopes * sizeof *sums);
     for (int64_t repeat = task->first_repeat; repeat < task->end_repeat; repeat++)
         for (int64_t unit = task->first_unit; unit < task->end_unit; unit++) {
-            const int64_t data = data_bytes(args->units[unit] + args->repeats[repeat] + task->start);
+            const int64_t data =
+                data_bytes(args->units[unit] + args->repeats[repeat] + task->start);
             const int64_t slopes = slope_bytes(unit * stride + task->first_slope);
             const run r = {
                 .src = args->src + data,

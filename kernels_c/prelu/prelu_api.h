@@ -15,7 +15,8 @@ typedef struct {
     int64_t first_unit, end_unit, first_repeat, end_repeat, start, end, first_slope, slopes, sums;
 } prelu_task;
 
-/* Backward, `out` is diff_src. If no slope is shared, its gradient goes straight to `diff_slopes`. */
+/* Backward, `out` is diff_src. If no slope is shared, its gradient goes straight to `diff_slopes`.
+ */
 typedef struct {
     const char *src, *diff_dst, *slopes;
     char *out, *diff_slopes;

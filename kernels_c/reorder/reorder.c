@@ -15,8 +15,8 @@ INLINE int64_t convert_packed(dnnb_type from_type, dnnb_type to_type, const char
             vi_store(to + done, (vi)((vb)vi_load(from + done) + (uint8_t)shift));
     if (type_bytes(from_type) == 1 && to_type == DNNB_S16)
         for (; done + 2 * LANES <= count; done += 2 * LANES)
-            vi_store(to + 2 * done,
-                     (vi)(from_type == DNNB_U8 ? vh_load_u8(from + done) : vh_load_s8(from + done)));
+            vi_store(to + 2 * done, (vi)(from_type == DNNB_U8 ? vh_load_u8(from + done)
+                                                              : vh_load_s8(from + done)));
     return done;
 }
 
@@ -25,10 +25,10 @@ INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, ch
     const int64_t from_bytes = type_bytes(from_type), to_bytes = type_bytes(to_type);
     int64_t done = convert_packed(from_type, to_type, from, to, count, shift);
     for (; done + LANES <= count; done += LANES)
-        store_narrowed(to_type, to + done * to_bytes,
-                       vi_add(load_widened(from_type, from + done * from_bytes, LANES),
-                              vi_splat(shift)),
-                       LANES);
+        store_narrowed(
+            to_type, to + done * to_bytes,
+            vi_add(load_widened(from_type, from + done * from_bytes, LANES), vi_splat(shift)),
+            LANES);
     if (done == count)
         return;
     if (from_bytes == 1) {

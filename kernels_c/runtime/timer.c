@@ -29,8 +29,8 @@ static void evict(dnnb_range range) {
 
 void dnnb_run_onednn(void *context) {
     dnnb_onednn_call *call = context;
-    call->status = call->execute(call->primitive, call->stream, call->argument_count,
-                                 call->arguments);
+    call->status =
+        call->execute(call->primitive, call->stream, call->argument_count, call->arguments);
     if (call->status == 0)
         call->status = call->wait(call->stream);
 }

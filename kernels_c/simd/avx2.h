@@ -101,7 +101,9 @@ INLINE void vf_store_f16(void *to, vf v) {
 #endif
 
 #define SIMD_HAS_LOOKUP
-INLINE vi vb_load_table(const void *from) { return (vi)_mm256_broadcastsi128_si256(load_128_bits(from)); }
+INLINE vi vb_load_table(const void *from) {
+    return (vi)_mm256_broadcastsi128_si256(load_128_bits(from));
+}
 
 INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
     return (vi)((vb)sum + (vb)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices));

@@ -94,7 +94,9 @@ INLINE vi vi_count_bits(vi sum, vi bits) {
 #endif
 
 #define SIMD_HAS_LOOKUP
-INLINE vi vb_load_table(const void *from) { return (vi)_mm512_broadcast_i32x4(load_128_bits(from)); }
+INLINE vi vb_load_table(const void *from) {
+    return (vi)_mm512_broadcast_i32x4(load_128_bits(from));
+}
 
 INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
     return (vi)((vb)sum + (vb)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices));

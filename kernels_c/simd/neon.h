@@ -1,4 +1,5 @@
-/* AArch64 Advanced SIMD, optionally with dot products. portable.h says what each operation means. */
+/* AArch64 Advanced SIMD, optionally with dot products. portable.h says what each operation means.
+ */
 #ifndef DNNB_SIMD_NEON_H
 #define DNNB_SIMD_NEON_H
 

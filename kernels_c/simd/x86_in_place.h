@@ -50,8 +50,8 @@ INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
  * its pipes better than when they take turns. */
 #define TWICE(product_instruction, addition)                                                       \
     vi product;                                                                                    \
-    __asm__(product_instruction " %4, %3, %2\n\t" product_instruction " %5, %3, %3\n\t"            \
-            addition " %2, %0, %0\n\t" addition " %3, %1, %1"                                      \
+    __asm__(product_instruction " %4, %3, %2\n\t" product_instruction " %5, %3, %3\n\t" addition   \
+                                " %2, %0, %0\n\t" addition " %3, %1, %1"                           \
             : "+x"(sums[0]), "+x"(sums[1]), "=&x"(product), "+&x"(a)                               \
             : "x"(b[0]), "x"(b[1]))
 

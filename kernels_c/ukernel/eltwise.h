@@ -91,7 +91,8 @@ INLINE vf vf_mish(vf x) {
 /* (1 + tanh(u)) / 2 is the logistic function of 2u. */
 INLINE vf vf_gelu_tanh(vf x) {
     const float twice_root_2_over_pi = 1.59576912F;
-    return x * vf_logistic(twice_root_2_over_pi * x * vf_fma(x * x, vf_splat(0.044715F), vf_splat(1)));
+    return x *
+           vf_logistic(twice_root_2_over_pi * x * vf_fma(x * x, vf_splat(0.044715F), vf_splat(1)));
 }
 
 /* With erfc from Abramowitz and Stegun, formula 7.1.26. */

@@ -11,7 +11,10 @@ typedef struct {
 } quad;
 
 /* Loops over the vectors that hold any of a quad's first `count` elements. */
-#define FOR_QUAD(v, count) UNROLL for (int v = 0; v < QUAD_VECTORS; v++) if (v * LANES < (count))
+#define FOR_QUAD(v, count)                                                                         \
+    UNROLL                                                                                         \
+    for (int v = 0; v < QUAD_VECTORS; v++)                                                         \
+        if (v * LANES < (count))
 
 INLINE int64_t lanes_of(int v, int64_t count) { return min_i64(LANES, count - v * LANES); }
 

@@ -10,8 +10,14 @@ enum { MAX_ROWS = 6, MAX_VECTORS = 4 };
 
 /* Loops over part of a tile. Their own bounds are constants, so that they are unrolled before they
  * are inlined; clang otherwise leaves some tiles in memory. */
-#define FOR_ROWS(r, rows) UNROLL for (int r = 0; r < MAX_ROWS; r++) if (r < (rows))
-#define FOR_VECTORS(v, vectors) UNROLL for (int v = 0; v < MAX_VECTORS; v++) if (v < (vectors))
+#define FOR_ROWS(r, rows)                                                                          \
+    UNROLL                                                                                         \
+    for (int r = 0; r < MAX_ROWS; r++)                                                             \
+        if (r < (rows))
+#define FOR_VECTORS(v, vectors)                                                                    \
+    UNROLL                                                                                         \
+    for (int v = 0; v < MAX_VECTORS; v++)                                                          \
+        if (v < (vectors))
 
 typedef struct {
     accumulator at[MAX_ROWS][MAX_VECTORS];
@@ -42,7 +48,7 @@ INLINE void tile_clear(tile *t, int rows, int vectors) {
 /* A row_bytes of 0 starts every row from the same values. */
 INLINE void tile_load(tile *t, int rows, int vectors, const char *from, int64_t row_bytes) {
     FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors) 
+        FOR_VECTORS(v, vectors)
             t->at[r][v] = (accumulator)vi_load(from + r * row_bytes + v * VEC_BYTES);
     }
 }
@@ -58,7 +64,7 @@ INLINE void tile_store(const tile *t, int rows, int vectors, char *to, int64_t r
 INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
                       const char *weights) {
     word_vector loaded[MAX_VECTORS];
-    FOR_VECTORS(v, vectors) 
+    FOR_VECTORS(v, vectors)
         loaded[v] = load_words(weights + v * VEC_BYTES);
     FOR_ROWS(r, rows) {
         const word_vector word = broadcast_word(data[r] + at);

@@ -27,10 +27,13 @@ static uint32_t random_bits(void) {
 }
 
 /* Halves, so that ties occur, and small enough that a fused multiply-add changes nothing. */
-static float random_half(int limit) { return (float)((int)(random_bits() % (2U * limit)) - limit) / 2; }
+static float random_half(int limit) {
+    return (float)((int)(random_bits() % (2U * limit)) - limit) / 2;
+}
 
 static uint32_t random_word(int op, dnnb_type type, bool is_factor) {
-    static const float edges[] = {INFINITY, -INFINITY, 65504, 65520, 6e-8F, 3e-8F, 1e-40F, 3e9F, -3e9F};
+    static const float edges[] = {INFINITY, -INFINITY, 65504, 65520, 6e-8F,
+                                  3e-8F,    1e-40F,    3e9F,  -3e9F};
     static const uint32_t extremes[] = {0x80008000, 0x7fff7fff, 0x80808080, 0xffffffff};
     const bool takes_edges = op == MAX || op == MIN || op == SQRT || op == STORE_SATURATED;
     float value = random_half(op == ROUND ? 1 << (1 + random_bits() % 29) : 600);
@@ -64,8 +67,12 @@ static void merge_nans(char *values, dnnb_type type, int64_t bytes) {
 static bool agrees(int op, dnnb_type type, int lanes, char *const ends[3]) {
     const bool stores = op == STORE || op == STORE_SATURATED;
     const int64_t tail = lanes * type_bytes(type), out_bytes = stores ? tail : BYTES;
-    const int64_t in_bytes = op == LOAD ? tail : op == WIDEN_BYTES ? BYTES / 2 : stores ? BYTES : 3 * BYTES;
-    const bool gives_floats = (op == LOAD && is_float_type(type)) || op == MAX || op == MIN || op == SQRT;
+    const int64_t in_bytes = op == LOAD          ? tail
+                             : op == WIDEN_BYTES ? BYTES / 2
+                             : stores            ? BYTES
+                                                 : 3 * BYTES;
+    const bool gives_floats =
+        (op == LOAD && is_float_type(type)) || op == MAX || op == MIN || op == SQRT;
     for (int trial = 0; trial < TRIALS; trial++) {
         uint32_t words[3 * WORDS];
         for (int i = 0; i < 3 * WORDS; i++)
@@ -90,7 +97,8 @@ int main(void) {
         for (dnnb_type type = DNNB_F32; type <= (op <= WIDEN_BYTES ? DNNB_U8 : DNNB_F32); type++)
             for (int lanes = op <= STORE_SATURATED ? 1 : WORDS; lanes <= WORDS; lanes++)
                 if (!agrees(op, type, lanes, ends)) {
-                    printf("operation %d of simd_ops.h differs: type %d, %d lanes\n", op, type, lanes);
+                    printf("operation %d of simd_ops.h differs: type %d, %d lanes\n", op, type,
+                           lanes);
                     failures++;
                 }
     return failures > 0;

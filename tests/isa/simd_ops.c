@@ -1,7 +1,7 @@
 /* Every operation of the SIMD layer behind one function of memory, so that two builds of this file
  * can be compared. ENTRY names the function. */
-#include "simd/convert.h"
 #include "simd_ops.h"
+#include "simd/convert.h"
 
 static void run_floats(int op, const vf a, const vf b, const vf c, char *out) {
     switch (op) {

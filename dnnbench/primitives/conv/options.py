@@ -40,9 +40,7 @@ def _parse_output_scale(text: str) -> str:
 OPTIONS = (
     options.direction("FWD_B", "FWD_B, FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB."),
     Option("dt", "f32", _parse_types, "One data type, or SRC:WEI:DST.", ":".join, alias="cfg"),
-    Option(
-        "bia-dt", NO_BIAS, _parse_bias_type, "Gives FWD_D, FWD_I or BWD_W a bias.", canonical=None
-    ),
+    Option("bia-dt", NO_BIAS, _parse_bias_type, "Gives FWD_D, FWD_I or BWD_W a bias."),
     options.tag("stag", "any", "src"),
     options.tag("wtag", "any", "the weights"),
     options.tag("dtag", "any", "dst"),

@@ -51,6 +51,11 @@ class ConvProblem(Problem):
             **self.attributes.values(),
         }
 
+    def words(self, canonical: bool = False) -> list[str]:
+        has_own_bias = self.direction in ("FWD_B", "BWD_WB")
+        words = super().words(canonical)
+        return [word for word in words if not (has_own_bias and word.startswith("--bia-dt"))]
+
     def descriptor(self, name: str = "", canonical: bool = False) -> str:
         return self.shape.descriptor(canonical) + (name and f"n{name}")
 
