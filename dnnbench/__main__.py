@@ -1,18 +1,21 @@
 """The entry point."""
 
+import signal
 import sys
 
 _NEED_NO_WORKER = {"list", "cache", "merge", "-h", "--help", "--version"}
 
 
 def main() -> None:
-    if len(sys.argv) > 1 and _NEED_NO_WORKER.isdisjoint(sys.argv[1:]):
-        # Both processes spend their first tenth of a second on imports, so they do it side by side.
-        from dnnbench.runner.process import WorkerProcess
+    try:
+        if len(sys.argv) > 1 and _NEED_NO_WORKER.isdisjoint(sys.argv[1:]):
+            # Both processes begin with a tenth of a second of imports, so they do it side by side.
+            from dnnbench.runner.process import WorkerProcess
 
-        WorkerProcess.start_early()
-    from dnnbench import cli
-
+            WorkerProcess.start_early()
+        from dnnbench import cli
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
     cli.main()
 
 

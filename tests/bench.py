@@ -74,6 +74,20 @@ def compare(arguments, onednn, milliseconds):
     )
 
 
+def show_bandwidths():
+    """The copy is measured anew before each of three rounds, and the median round is shown."""
+    rounds = []
+    for _ in range(3):
+        subprocess.run(
+            [*COMMAND, "info", "--backend=native"], check=True, stdout=subprocess.DEVNULL
+        )
+        rounds.append([records(*each.split(), "--mode=P")[0] for each in OUT_OF_CACHE])
+    print("\n| `dnnbench` ... | GB/s | Of the copy |\n|---|--:|--:|")
+    for arguments, *found in zip(OUT_OF_CACHE, *rounds, strict=True):
+        record = sorted(found, key=lambda each: each["roofline_fraction"])[1]
+        print(f"| `{arguments}` | {record['gbps']:.1f} | {record['roofline_fraction']:.0%} |")
+
+
 def seconds(arguments, repeats=5, **environment):
     times = []
     for _ in range(repeats):
@@ -130,10 +144,7 @@ def main():
         if options.only in arguments:
             print(f"| `{arguments}` | {compare(arguments, options.onednn, options.ms)} |")
     if not options.only:
-        print("\n| `dnnbench` ... | GB/s | Of the copy |\n|---|--:|--:|")
-        for arguments in OUT_OF_CACHE:
-            (record,) = records(*arguments.split(), "--mode=P")
-            print(f"| `{arguments}` | {record['gbps']:.1f} | {record['roofline_fraction']:.0%} |")
+        show_bandwidths()
         show_costs()
 
 

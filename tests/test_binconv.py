@@ -1,3 +1,4 @@
+import platform
 from importlib.util import find_spec
 
 import numpy as np
@@ -65,7 +66,10 @@ def test_tables_say_gops():
     assert "GOPS" in dnnbench("conv", SMALL, "--dt=u8:s8:u8", "--mode=F").out
 
 
-@pytest.mark.skipif(not find_spec("openvino"), reason="needs the openvino extra")
+@pytest.mark.skipif(
+    not find_spec("openvino") or platform.machine() != "x86_64",
+    reason="needs the openvino extra, whose binary kernel is for x86",
+)
 def test_openvino_gives_the_same_results():
     options = ["--pad-value=0,1,-1", "--backend=native,openvino", "--fix-times-per-prb=2"]
     done = jsonl("binconv", "mb1ic64ih14oc48kh3ph1", *options)

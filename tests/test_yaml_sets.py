@@ -37,6 +37,7 @@ def test_the_first_format_still_reads(read):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("  ", "\t"),
+        lambda text: text.replace(": ", ":\N{NO-BREAK SPACE}"),
         lambda text: "---\n" + text.replace("\n", "  # note\n\n") + "---\n",
         lambda text: text.upper().replace("S1_3X3", "s1_3x3").replace("S2_REDUCE", "s2_reduce"),
     ],

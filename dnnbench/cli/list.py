@@ -2,6 +2,7 @@
 
 import click
 
+from dnnbench.core.errors import warn
 from dnnbench.report.cells import printable
 from dnnbench.sets.yaml_sets import YamlSource, builtin_sets
 
@@ -16,7 +17,8 @@ def command(sets: tuple[str, ...]) -> int:
             click.echo(f"{name:<15}{source.survey().size:>3}  {source.description}")
         return 0
     source = YamlSource(sets)
-    source.survey()
+    if not source.survey().size:
+        warn("there is no problem in " + ", ".join(sets))
     for family in source.families():
         for entry in family.entries():
             name = printable(entry.name) + (f"*{entry.count}" if entry.count != 1 else "")

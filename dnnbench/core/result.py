@@ -84,7 +84,7 @@ def result_from_record(record: object) -> Result:
     """Fields that it does not know, such as a script may have added, are passed over."""
     if not isinstance(record, dict) or "schema" not in record:
         raise InputError("not a dnnbench result")
-    if record["schema"] != SCHEMA:
+    if isinstance(record["schema"], int) and record["schema"] > SCHEMA:
         raise InputError(f"schema {record['schema']!r} is from a newer dnnbench than this one")
     for name, kind in _field_types().items():
         if not isinstance(record.get(name), kind):

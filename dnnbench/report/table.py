@@ -36,6 +36,15 @@ def _speedup_style(result: Result) -> str:
     )
 
 
+def _abridged(kernel: str, width: int) -> str:
+    """Drops fields from the end of a kernel's name, but keeps a suffix such as +reorder."""
+    name, plus, suffix = kernel.partition("+")
+    while len(name + plus + suffix) > width and ":" in name:
+        name = name.rpartition(":")[0]
+    whole = name + plus + suffix
+    return whole if len(whole) <= width else whole[: width - 2] + ".."
+
+
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
@@ -79,8 +88,7 @@ class TableWriter(Writer):
         if _width(text) > self._label_width:
             self._print(name)
             text = ""
-        if len(kernel) > self._kernel_width:
-            kernel = kernel[: self._kernel_width - 2] + ".."
+        kernel = _abridged(kernel, self._kernel_width)
         cells = [
             (text + " " * (self._label_width - _width(text) + 1), style),
             (f"{status[0]:<{_STATUS_WIDTH}} ", status[1]),

@@ -19,6 +19,11 @@ class Group:
     end: int
 
 
+def _could_be_torn(line: bytes) -> bool:
+    """The start of one record, with the zeros that a crashed file system may leave."""
+    return line.strip(b"\0")[:1] in b"{" and not line.endswith(b"\n") and b"\r" not in line
+
+
 def _records(path: Path, start: int) -> Iterator[tuple[Result, int, int]]:
     with path.open("rb") as file:
         file.seek(start)
@@ -26,10 +31,10 @@ def _records(path: Path, start: int) -> Iterator[tuple[Result, int, int]]:
             end = start + len(line)
             try:
                 if line.strip():
-                    yield result_from_record(json.loads(line)), start, end
+                    yield result_from_record(json.loads(line, parse_constant=int)), start, end
             except (ValueError, RecursionError):
-                if line.endswith(b"\n") or line.lstrip(b"\0")[:1] not in b"{":
-                    raise InputError(f"{path}:{number}: not a result in JSON") from None
+                if not _could_be_torn(line):
+                    raise InputError(f"{path}:{number}: not a result in JSON on one line") from None
                 warn(f"{path}: the last line is torn, and is left out")
             except InputError as error:
                 raise InputError(f"{path}:{number}: {error}") from None

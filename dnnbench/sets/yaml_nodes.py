@@ -22,7 +22,7 @@ class Document:
         self._mappings: dict[int, dict[str, tuple[Node, Node]] | None] = {}
 
     def compose(self, text: str) -> list[Node]:
-        text = text.expandtabs(2)
+        text = text.replace("\N{NO-BREAK SPACE}", " ").expandtabs(2)
         try:
             depth = 0
             for event in yaml.parse(text, _LOADER):

@@ -1,6 +1,8 @@
 #include "reorder/reorder_api.h"
 #include "simd/convert.h"
 
+enum { COLOURS = 3 };
+
 /* Between equal types the bits move untouched, as integers of that size. */
 INLINE dnnb_type bits_of(dnnb_type type) {
     return type_bytes(type) == 4 ? DNNB_S32 : type_bytes(type) == 2 ? DNNB_S16 : DNNB_U8;
@@ -33,7 +35,7 @@ INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, ch
         return;
     if (from_bytes == 1) {
         /* A few bytes move faster one by one than through a vector. */
-        for (; done < count; done++) {
+        _Pragma("GCC unroll 3") for (; done < count; done++) {
             const int32_t byte = from_type == DNNB_S8 ? (int8_t)from[done] : (uint8_t)from[done];
             const int16_t value = (int16_t)(byte + shift);
             if (to_bytes == 1)
@@ -56,9 +58,15 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
     const int64_t first_row = task->first_row, end_row = task->end_row;
     for (int64_t i = task->first_span; i < task->end_span; i++) {
         const reorder_span span = args->column_spans[i];
-        for (int64_t row = first_row; row < end_row; row++)
-            convert(from_type, to_type, from + from_rows[row] + span.from,
-                    to + to_rows[row] + span.to, span.count, shift);
+        /* An image's three colours are common, and too few to pay for a loop of their own. */
+        if (type_bytes(from_type) == 1 && span.count == COLOURS)
+            for (int64_t row = first_row; row < end_row; row++)
+                convert(from_type, to_type, from + from_rows[row] + span.from,
+                        to + to_rows[row] + span.to, COLOURS, shift);
+        else
+            for (int64_t row = first_row; row < end_row; row++)
+                convert(from_type, to_type, from + from_rows[row] + span.from,
+                        to + to_rows[row] + span.to, span.count, shift);
     }
 }
 

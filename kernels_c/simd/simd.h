@@ -15,6 +15,9 @@
 #ifndef SIMD_HAS_IN_PLACE
 INLINE vf vf_fma_in_place(vf sum, vf a, vf b) { return vf_fma(a, b, sum); }
 INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) { return vi_dot_s16(sum, a, b); }
+#ifdef SIMD_HAS_COUNT_BITS
+INLINE vi vi_count_bits_in_place(vi sum, vi bits) { return vi_count_bits(sum, bits); }
+#endif
 #ifdef SIMD_HAS_LOOKUP
 INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
     return vb_add_lookup(sum, table, indices);

@@ -44,16 +44,25 @@ INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
     return sum;
 }
 
+#ifdef SIMD_HAS_COUNT_BITS
+INLINE vi vi_count_bits_in_place(vi sum, vi bits) {
+    const vi counts = vi_count_bits((vi){0}, bits);
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(counts));
+    return sum;
+}
+#endif
+
 #if VEC_BYTES == 32
 #define SIMD_HAS_TWICE
 /* One word against two vectors of weights. Zen spreads two products followed by two additions over
  * its pipes better than when they take turns. */
 #define TWICE(product_instruction, addition)                                                       \
     vi product;                                                                                    \
-    __asm__(product_instruction " %4, %3, %2\n\t" product_instruction " %5, %3, %3\n\t" addition   \
-                                " %2, %0, %0\n\t" addition " %3, %1, %1"                           \
-            : "+x"(sums[0]), "+x"(sums[1]), "=&x"(product), "+&x"(a)                               \
-            : "x"(b[0]), "x"(b[1]))
+    __asm__ volatile(product_instruction " %4, %3, %2\n\t" product_instruction                     \
+                                         " %5, %3, %3\n\t" addition " %2, %0, %0\n\t" addition     \
+                                         " %3, %1, %1"                                             \
+                     : "+x"(sums[0]), "+x"(sums[1]), "=&x"(product), "+&x"(a)                      \
+                     : "x"(b[0]), "x"(b[1]))
 
 INLINE void vi_dot_s16_twice(vi *sums, vi a, const vi *b) { TWICE("vpmaddwd", "vpaddd"); }
 INLINE void vb_add_lookup_twice(vi *sums, vi a, const vi *b) { TWICE("vpshufb", "vpaddb"); }

@@ -40,7 +40,7 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
 #elif defined(DNNB_ARITHMETIC_DOT8)
     sum = vi_dot_8(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_BITS)
-    sum = vi_count_bits(sum, data ^ weights);
+    sum = vi_count_bits_in_place(sum, data ^ weights);
 #elif defined(DNNB_ARITHMETIC_NIBBLES)
     sum = vb_add_lookup_in_place(sum, data, weights);
 #endif

@@ -50,7 +50,7 @@ static vf dot_bf16(vf sum, vi a, vi b) {
 
 static vi count_bits(vi sum, vi bits) {
 #ifdef SIMD_HAS_COUNT_BITS
-    return vi_count_bits(sum, bits);
+    return vi_count_bits_in_place(sum, bits);
 #else
     for (int i = 0; i < LANES; i++)
         sum[i] = (int32_t)((uint32_t)sum[i] + (uint32_t)__builtin_popcount((uint32_t)bits[i]));
