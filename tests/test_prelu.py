@@ -54,7 +54,7 @@ def test_an_empty_tensor(checker):
 
 
 def test_multiplying_by_a_mask_fails_the_hard_fill(planted):
-    select = "vf_select(is_positive, y.at[v], y.at[v] * slopes.at[v])"
+    select = "vf_select(is_positive, y.at[v], vf_fma(y.at[v], slopes.at[v], (vf){0}))"
     masked = (
         "-vf_from_int(is_positive) * y.at[v] - vf_from_int(~is_positive) * y.at[v] * slopes.at[v]"
     )

@@ -9,9 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dnnbench.core.settings import FILLS
-
-_CLOCK, _ACTIVITY = struct.Struct("d"), struct.Struct("ii")
+_CLOCK, _ACTIVITY = struct.Struct("d"), struct.Struct("i16p")
 BOARD_BYTES = _CLOCK.size + _ACTIVITY.size
 _NOBODY = -1
 
@@ -45,14 +43,14 @@ class Board:
     def activity(self) -> tuple[int | None, str | None]:
         """The backend whose code is running, and on which fill."""
         backend, fill = _ACTIVITY.unpack_from(self._memory, _CLOCK.size)
-        return (None, None) if backend == _NOBODY else (backend, FILLS[fill])
+        return (None, None) if backend == _NOBODY else (backend, fill.decode())
 
     def clear_activity(self) -> None:
-        _ACTIVITY.pack_into(self._memory, _CLOCK.size, _NOBODY, 0)
+        _ACTIVITY.pack_into(self._memory, _CLOCK.size, _NOBODY, b"")
 
     @contextmanager
     def running(self, backend: int, fill: str) -> Iterator[None]:
-        _ACTIVITY.pack_into(self._memory, _CLOCK.size, backend, FILLS.index(fill))
+        _ACTIVITY.pack_into(self._memory, _CLOCK.size, backend, fill.encode())
         try:
             yield
         finally:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 import dnnbench
+from dnnbench.core.environment import words_from_environment
 from dnnbench.core.errors import SetupError, UserError
 from dnnbench.runner.board import BOARD_BYTES, Board
 from dnnbench.runner.channel import Channel
-from dnnbench.toolchain.compiler import words_from_environment
 
 # Unlike -m, this finds the parent's own package, and no stray module of the working directory.
 _START = (

@@ -1,6 +1,5 @@
 """The system's C compiler: source in, shared library out."""
 
-import os
 import shlex
 import subprocess
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from dnnbench.core.environment import words_from_environment
 from dnnbench.core.errors import SetupError
 
 BASE_FLAGS = (
@@ -50,13 +50,6 @@ def _run(command: Sequence[str]) -> "subprocess.CompletedProcess[str]":
         raise SetupError(
             f"cannot run the C compiler '{command[0]}': {error.strerror}. {_INSTALL_HINT}"
         ) from None
-
-
-def words_from_environment(name: str) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(os.environ.get(name, "")))
-    except ValueError as error:
-        raise SetupError(f"cannot read {name}: {error}") from None
 
 
 @cache

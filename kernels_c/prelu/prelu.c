@@ -29,7 +29,8 @@ INLINE quad run_quad(mode m, const run *r, int64_t at, int64_t count, quad slope
     FOR_QUAD(v, count) {
         const vi is_positive = x.at[v] > 0;
         terms.at[v] = (vf)(~is_positive & (vi)(x.at[v] * y.at[v]));
-        y.at[v] = vf_select(is_positive, y.at[v], y.at[v] * slopes.at[v]);
+        /* Adding zero turns -0 into 0, so the padding of a blocked layout stays all zero bits. */
+        y.at[v] = vf_select(is_positive, y.at[v], vf_fma(y.at[v], slopes.at[v], (vf){0}));
     }
     quad_store(DNNB_DATA, r->out + data_bytes(at), y, count, r->streams);
     return terms;

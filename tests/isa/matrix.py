@@ -109,7 +109,8 @@ def main():
     print("\n".join(problems) or "gcc and clang: no warnings and no spills", flush=True)
     for isa in isas:
         started, way = time.monotonic(), choose_way(isa, options.tools)
-        passed, found = workload.run(isa.name, way.environment)
+        # Under qemu the reference is emulated too, and takes ten times as long.
+        passed, found = workload.run(isa.name, way.environment, 0.5 if way.emulator else 1)
         found += check_simd_layer(isa, way)
         verdict = "FAILED" if found else "ok"
         seconds = time.monotonic() - started

@@ -13,8 +13,8 @@ from tests.generate import batch
 _RANDOM_PROBLEMS = {"conv": 160, "binconv": 40, "bnorm": 30, "prelu": 30}
 
 
-def run(isa, environment):
-    """Returns the number of problems that passed, and what went wrong."""
+def run(isa, environment, share=1.0):
+    """Returns how many passed, and what went wrong. `share` thins the random problems."""
     command = [sys.executable, "-m", "dnnbench"]
     options = ["--isa", isa, "--threads", "3", "--fill", "exact,real,hard", "--format", "jsonl"]
     passed, problems = 0, []
@@ -22,7 +22,7 @@ def run(isa, environment):
         runs = [["run", "smoke", "regressions"]]
         for driver in DRIVERS:
             path = Path(folder, driver)
-            path.write_text(batch(driver, _RANDOM_PROBLEMS[driver], seed=1))
+            path.write_text(batch(driver, int(share * _RANDOM_PROBLEMS[driver]), seed=1))
             runs.append([driver, "--batch", str(path)])
         for arguments in runs:
             done = subprocess.run(

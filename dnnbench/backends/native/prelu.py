@@ -5,7 +5,7 @@ import numpy as np
 from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import clear_padding, readable, reorder_call, writable
+from dnnbench.backends.native.reorders import readable, reorder_call, writable
 from dnnbench.core.arrays import outer_sum, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
@@ -86,8 +86,6 @@ def prepare(problem: PreluProblem, program: Program) -> Run:
             program.step([program.call(unit, "prelu_backward", "prelu_args", fields)], tasks)
             if plan.copies is not None:
                 _merge(program, unit, plan, fields["sums"], result)
-    # Zero times a negative slope is -0.
-    clear_padding(program, out)
     form = "one" if plan.period == 0 else "full" if layout.size == src.layout.size else "cycle"
     return program.run(
         problem, "prelu" if problem.is_forward else "prelu_bwd", f"{src.dtype}:{form}"

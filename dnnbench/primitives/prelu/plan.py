@@ -17,6 +17,7 @@ from dnnbench.primitives.streaming import outgrows_cache, quad_of, task_count
 _SHORTEST_CONSTANT_RUN, _SHORTEST_RUN = 16, 64
 # A longer pattern of slopes makes good runs by itself, and is not worth writing out repeatedly.
 _LONGEST_REPEATED_PATTERN = 256
+_FEWEST_REUSES = 32
 _TASKS_PER_THREAD = 8
 _CACHE_LINE = 64
 
@@ -59,7 +60,10 @@ def _axes(data: Layout, dims: Dims) -> list[_Axis]:
 
 def _split(axes: list[_Axis], quad: int) -> tuple[list[_Axis], int, int]:
     """The axes of the slopes' pattern, the length of a run, and the period."""
-    if not axes[0].slope_stride and (axes[0].size >= _SHORTEST_CONSTANT_RUN or len(axes) == 1):
+    # Writing out a pattern pays even for longer runs, if it is then used many times over.
+    is_reused = len(axes) > 2 and axes[2].size >= _FEWEST_REUSES
+    shortest = 2 * _SHORTEST_RUN if is_reused else _SHORTEST_CONSTANT_RUN
+    if not axes[0].slope_stride and (axes[0].size >= shortest or len(axes) == 1):
         return [], axes[0].size, 0
     count = 1 if axes[0].slope_stride else 2
     while count + 1 < len(axes) and axes[count].stride * axes[count].size < _SHORTEST_RUN:
@@ -101,8 +105,8 @@ def _tasks(
         return min(most, ceil_div(wanted, so_far))
 
     granules = ceil_div(length, granule)
-    # Forward, memory order is best. Backward, cutting the repeats costs a copy of the sums each.
-    if forward:
+    # Memory order is best. But backward, each part of the repeats needs its own copy of the sums.
+    if forward or repeats >= _FEWEST_REUSES * wanted // 4:
         repeat_parts = parts(repeats, 1)
         unit_parts = parts(units, repeat_parts)
         pieces = parts(granules, repeat_parts * unit_parts)
