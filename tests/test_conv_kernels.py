@@ -74,6 +74,11 @@ def test_plans_for_small_caches(small_caches):
     small_caches.passes("conv", batch("conv", 150, 13), threads=3, fills=("real",))
 
 
+def test_winograd_with_weights_that_outgrow_the_cache(small_caches):
+    shapes = "mb1ic64ih7oc64kh3ph1 mb2ic33ih5oc41kh3ph1 mb1ic130ih9oc7kh3"
+    small_caches.passes("conv", f"--alg=wino --dir=FWD_B,BWD_D {shapes}")
+
+
 def test_every_post_op_over_a_wide_range(checker):
     binary = [f"{op}:f32:{mask}" for op in BINARY for mask in MASKS[:4]]
     scaled = [f"linear:{scale}+{op}" for op in ELTWISE for scale in (1e-4, 1, 20)]

@@ -2,7 +2,7 @@
 #include "simd/convert.h"
 #include "ukernel/tile.h"
 
-enum { INPUTS = 6, OUTPUTS = 4, POINTS = INPUTS * INPUTS };
+enum { TAPS = 3, INPUTS = 6, OUTPUTS = 4, POINTS = INPUTS * INPUTS };
 
 /* One axis of the input transform. */
 INLINE void spread(vf d[INPUTS]) {
@@ -79,7 +79,7 @@ void winograd_transform(const void *raw, int64_t task_index, int64_t thread) {
 
 /* One point of some patches against one panel. */
 typedef struct {
-    const char *points, *weights, *ahead;
+    const char *points, *weights, *ahead, *ahead_end;
     char *products;
     int64_t patch_stride, product_stride, channels;
 } product;
@@ -105,7 +105,7 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
             tile_step(&t, rows, vectors, data, at + WORD_BYTES, weights + step_bytes);
         }
         tile_store(&t, rows, vectors, p->products, p->product_stride);
-        if (ahead < p->weights + 3 * p->channels * step_bytes)
+        if (ahead <= p->ahead_end)
             p->ahead = ahead;
         p->points += rows * p->patch_stride;
         p->products += rows * p->product_stride;
@@ -127,11 +127,28 @@ INLINE int64_t product_plane(const winograd_args *args, const winograd_task *tas
            CACHE_LINE;
 }
 
+/* Finishes the filter transform. Of the three stored matrices, the first and last are points 0 and
+ * 5 as they are; this writes points 1 to 4. */
+static void expand(const char *stored, char *expanded, int64_t matrix_bytes) {
+    for (int64_t at = 0; at < matrix_bytes; at += VEC_BYTES) {
+        const vf first = vf_load(stored + at), middle = vf_load(stored + matrix_bytes + at);
+        const vf last = vf_load(stored + 2 * matrix_bytes + at);
+        const vf even_1 = vf_fma(first, vf_splat(4), last) * (-1.F / 6);
+        const vf even_2 = (first + last) * (1.F / 6);
+        vf_store(expanded + at, vf_fma(middle, vf_splat(-1.F / 6), even_1));
+        vf_store(expanded + matrix_bytes + at, vf_fma(middle, vf_splat(1.F / 6), even_1));
+        vf_store(expanded + 2 * matrix_bytes + at, vf_fma(middle, vf_splat(1.F / 12), even_2));
+        vf_store(expanded + 3 * matrix_bytes + at, vf_fma(middle, vf_splat(-1.F / 12), even_2));
+    }
+}
+
 static void multiply_panel(const winograd_args *args, const winograd_task *task,
                            const conv_panel *panel, int64_t thread) {
     const int64_t tiles = (task->patches + MAX_ROWS - 1) / MAX_ROWS;
     const int64_t rows = task->patches / tiles, taller = task->patches % tiles;
     const int64_t matrix_bytes = args->channels * panel->vectors * VEC_BYTES;
+    char *expanded = args->expanded.base ? buffer_of(args->expanded, thread) : NULL;
+    const int64_t column_bytes = (expanded ? TAPS : INPUTS) * matrix_bytes;
     product p = {
         .patch_stride = args->patch_stride,
         .product_stride = args->panel_width * WORD_BYTES,
@@ -139,11 +156,20 @@ static void multiply_panel(const winograd_args *args, const winograd_task *task,
         .ahead = args->weights + panel->weights,
     };
     for (int64_t k = 0; k < POINTS; k++) {
+        const char *column = args->weights + panel->weights + k / INPUTS * column_bytes;
+        const int64_t y = k % INPUTS;
+        if (expanded && y == 0)
+            expand(column, expanded, matrix_bytes);
+        if (!expanded || y == 0)
+            p.weights = column + y * matrix_bytes;
+        else
+            p.weights =
+                y == INPUTS - 1 ? column + 2 * matrix_bytes : expanded + (y - 1) * matrix_bytes;
+        const char *next = expanded ? column + column_bytes : p.weights + matrix_bytes;
+        p.ahead = p.ahead < next ? next : p.ahead;
+        p.ahead_end = next + (expanded ? column_bytes : 2 * matrix_bytes);
         p.points = buffer_of(args->points, thread) + task->points + k * args->point_stride;
         p.products = buffer_of(args->products, thread) + k * product_plane(args, task);
-        p.weights = args->weights + panel->weights + k * matrix_bytes;
-        if (p.ahead < p.weights + matrix_bytes)
-            p.ahead = p.weights + matrix_bytes;
         if (taller)
             TILES[panel->vectors - 1][rows](&p, taller);
         TILES[panel->vectors - 1][rows - 1](&p, tiles - taller);

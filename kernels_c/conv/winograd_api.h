@@ -19,9 +19,13 @@ typedef struct {
     int64_t first_patch, patches, points, first, end;
 } winograd_task;
 
-/* Point k of patch p is at k * point_stride + p * patch_stride. */
+/* Point k of patch p is at k * point_stride + p * patch_stride.
+ *
+ * With `expanded`, the weights are stored transformed along one axis only, at half the size, and
+ * the other axis is done on the way. That pays when few patches share weights that outgrow the
+ * caches. */
 typedef struct {
-    dnnb_buffer src, points, products, sums;
+    dnnb_buffer src, points, products, sums, expanded;
     const char *weights;
     const float *bias;
     int64_t channels, row_stride, column_stride, point_stride, patch_stride, panel_width;

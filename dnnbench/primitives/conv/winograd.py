@@ -24,6 +24,7 @@ _FILTER_TRANSFORM = (
 # The costs that `pays` weighs, in vector multiply-adds: transforming one vector of a patch on its
 # way in or out, and fetching one vector of weights from the last-level cache or from memory.
 _TRANSFORM_COST, _CACHED_FETCH_COST, _MEMORY_FETCH_COST = 400, 3, 8
+_MOST_PATCHES_TO_EXPAND = 8
 _LEAST_GAIN = 1.1
 _FEWEST_PATCHES, _MOST_PATCHES = 24, 48
 
@@ -43,13 +44,19 @@ def _patch_grid(geometry: Geometry) -> Dims:
     return (geometry.shape.mb, *(ceil_div(size, OUTPUTS) for size in geometry.output_dims[2:]))
 
 
+def _are_cached(geometry: Geometry, target: Target) -> bool:
+    """Whether the transformed weights stay in the last-level cache."""
+    return POINTS * geometry.inputs * geometry.outputs * WORD_BYTES <= target.caches.l3 * 0.6
+
+
 def pays(problem: ConvProblem, target: Target) -> bool:
     geometry, lanes = geometry_of(problem.shape, problem.is_forward), target.isa.lanes
     inputs, vectors = geometry.inputs, ceil_div(geometry.outputs, lanes)
     patches = int(np.prod(_patch_grid(geometry)))
     weights = POINTS * inputs * vectors
-    is_cached = weights * target.isa.vector_bytes <= target.caches.l3 * 0.6
-    fetching = weights * (_CACHED_FETCH_COST if is_cached else _MEMORY_FETCH_COST)
+    fetching = weights * (
+        _CACHED_FETCH_COST if _are_cached(geometry, target) else _MEMORY_FETCH_COST
+    )
     transforms = patches * (ceil_div(inputs, lanes) + vectors) * _TRANSFORM_COST
     direct = problem.ops / 2 / geometry.outputs * vectors
     if problem.gemm_arithmetic(target.isa) == "bf16":
@@ -72,6 +79,7 @@ class WinogradPlan:
     patch_stride: int
     point_stride: int
     largest_block: int
+    expands_weights: bool
 
     @property
     def product_bytes(self) -> int:
@@ -115,7 +123,7 @@ def plan_winograd(geometry: Geometry, byte_strides: Dims, target: Target) -> Win
     patch_stride = _odd_lines(vectors * isa.vector_bytes)
     fitting = target.caches.l2 // 2 // (POINTS * patch_stride)
     blocks = max(1, round(count / min(max(fitting, _FEWEST_PATCHES), _MOST_PATCHES)))
-    is_shared = blocks < 2 * threads
+    is_shared = blocks < threads
     if not is_shared:
         blocks = round_up(blocks, threads)
     cuts = np.minimum(even_cuts(ceil_div(count, tile.rows), blocks) * tile.rows, count)
@@ -132,14 +140,16 @@ def plan_winograd(geometry: Geometry, byte_strides: Dims, target: Target) -> Win
     return WinogradPlan(
         tile, panels, patches, order, transform.reshape(-1, 5), multiply.reshape(-1, 5), is_shared,
         patch_stride, _odd_lines((count if is_shared else largest) * patch_stride), largest,
+        count <= _MOST_PATCHES_TO_EXPAND and not _are_cached(geometry, target),
     )  # fmt: skip
 
 
-def transform_filters(weights: Array, forward: bool) -> Array:
+def transform_filters(weights: Array, forward: bool, by_half: bool) -> Array:
     """From (output, input, tap) to (output, point and input), with a point's column first."""
     one_axis = _FILTER_TRANSFORM if forward else _FILTER_TRANSFORM[:, ::-1]
-    both = np.einsum("yi,xj->xyij", one_axis, one_axis).reshape(POINTS, -1)
-    result = np.empty((len(weights), POINTS, weights.shape[1]), np.float32)
+    down = np.array([one_axis[0], (0, 1, 0), one_axis[-1]]) if by_half else one_axis
+    both = np.einsum("yi,xj->xyij", down, one_axis).reshape(len(down) * INPUTS, -1)
+    result = np.empty((len(weights), len(both), weights.shape[1]), np.float32)
     for output, filters in enumerate(weights):
         result[output] = both @ filters.astype(float).T
     return result.reshape(len(weights), -1)

@@ -29,7 +29,8 @@ def prepare_winograd(problem: ConvProblem, program: Program) -> Run:
     src = readable(program, data, "axb", has_whole_vectors, "f32")
     source = Source(src.layout, src.dtype)
     plan = plan_winograd(geometry, source.byte_strides, program.target)
-    filters = transform_filters(weights_by_output(problem, program.inputs)[0], problem.is_forward)
+    weights = weights_by_output(problem, program.inputs)[0]
+    filters = transform_filters(weights, problem.is_forward, by_half=plan.expands_weights)
     point_bytes = POINTS * plan.point_stride
     with writable(program, specs[problem.result], "axb") as dst:
         finishing = Finishing(problem.attributes.post_ops, specs)
@@ -62,6 +63,9 @@ def prepare_winograd(problem: ConvProblem, program: Program) -> Run:
             "panels": program.table(panels),
             "epilogue": epilogue.fields,
         }
+        if plan.expands_weights:
+            matrix_bytes = geometry.inputs * plan.tile.vectors * isa.vector_bytes
+            fields["expanded"] = program.per_thread("the expanded weights", 4 * matrix_bytes)
         stages = {
             "winograd_transform": plan.transform_tasks,
             "winograd_multiply": plan.multiply_tasks,
