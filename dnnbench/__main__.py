@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -7,6 +9,9 @@ _NEED_NO_WORKER = {"list", "cache", "merge", "-h", "--help", "--version"}
 
 
 def main() -> None:
+    # Collecting seldom saves tens of milliseconds over the imports, and more at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         if len(sys.argv) > 1 and _NEED_NO_WORKER.isdisjoint(sys.argv[1:]):
             # Both processes begin with a tenth of a second of imports, so they do it side by side.

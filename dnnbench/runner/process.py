@@ -15,8 +15,9 @@ from dnnbench.runner.board import BOARD_BYTES, Board
 from dnnbench.runner.channel import Channel
 
 # Unlike -m, this finds the parent's own package, and no stray module of the working directory.
+# Imports make many objects and no garbage, so the collector waits until the first job is done.
 _START = (
-    "import sys; sys.path[0] = sys.argv[1]; import dnnbench; del sys.path[0]; "
+    "import gc, sys; gc.disable(); sys.path[0] = sys.argv[1]; import dnnbench; del sys.path[0]; "
     "from dnnbench.runner.worker import main; main()"
 )
 

@@ -9,7 +9,7 @@ from dnnbench.primitives.base import Problem
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.machine import detect_machine
 
-_THOROUGH_SECONDS, _BRIEF_SECONDS = 0.1, 0.004
+_THOROUGH_SECONDS, _BRIEF_SECONDS = 0.1, 0.002
 
 
 class Roofline:

@@ -13,7 +13,7 @@ from dnnbench.core.errors import UserError
 from dnnbench.core.host import physical_cores
 from dnnbench.runner.board import Board
 from dnnbench.runner.channel import Channel
-from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
+from dnnbench.runner.messages import Configure, DescribeBackend, Job, MeasurePeaks, Probe
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
 
@@ -41,16 +41,12 @@ def _configure(request: Configure, board: Board) -> "Bench":
         spec.preload(target)
     from dnnbench.runner.bench import Bench
 
-    gc.freeze()
-    gc.enable()
     return Bench([spec.open(target) for spec in request.backends], target, board)
 
 
 def main() -> None:
     requests, answers, shared = map(int, sys.argv[2:])
     channel, board = Channel(requests, answers), Board(shared)
-    # The imports make many objects and no garbage, so collecting would only slow the start.
-    gc.disable()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     KernelTree.while_building = board.clock_paused
@@ -76,3 +72,6 @@ def main() -> None:
             answer = error
         board.stop_clock()
         channel.send(answer)
+        if isinstance(request, Job) and not gc.isenabled():
+            gc.freeze()
+            gc.enable()
