@@ -152,11 +152,11 @@ class _Trial:
 
     def _time(self) -> None:
         bench, settings = self._bench, self._settings
+        with subnormals_flushed(bench.target.threads):
+            timings = measure(self._timed, settings, lambda p: bench.board.running(p, _TIMED_FILL))
         with bench.board.clock_paused():
             is_cold = settings.cold_cache == "all"
             shortest = bench.roofline.shortest_time(self._problem, is_cold)
-        with subnormals_flushed(bench.target.threads):
-            timings = measure(self._timed, settings, lambda p: bench.board.running(p, _TIMED_FILL))
         baseline = len(bench.backends) - 1
         for position, timing in timings.items():
             outcome = self.outcomes[position]

@@ -41,6 +41,8 @@ class Roofline:
         def probe(seconds: float) -> dict[str, float]:
             return {arithmetic: probes.compute_peak(self._target, arithmetic, seconds)}
 
+        # This probe is so cheap that every problem repeats it.
+        self._refreshed.discard(arithmetic)
         return self._figure(arithmetic, arithmetic, probe)
 
     def _bandwidth(self, level: str, access: str) -> float:
