@@ -2,13 +2,24 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 
 _NEED_NO_WORKER = {"list", "cache", "merge", "report", "import", "-h", "--help", "--version"}
 
 
+def _open_closed_streams() -> None:
+    """Otherwise a worker's pipe would get the number of one."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
 def main() -> None:
+    _open_closed_streams()
     # Collecting seldom saves tens of milliseconds over the imports, and more at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

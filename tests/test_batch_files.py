@@ -79,3 +79,36 @@ def test_a_huge_file_is_refused(write):
         file.truncate(65 << 20)
     with pytest.raises(InputError, match="64 MiB"):
         texts("--batch=a")
+
+
+def test_an_empty_item_of_a_hint_is_its_default():
+    texts = [str(entry.problem) for entry in parse("conv", "--attr-fpmath=,bf16 ic4ih6oc8kh3")]
+    assert [text.partition("ic4")[0] for text in texts] == ["", "--attr-fpmath=bf16 "]
+
+
+@pytest.mark.parametrize(
+    ("old", "today"),
+    [
+        ("""--attr="post_ops='relu'" """, "--attr-post-ops=relu"),
+        ("--attr=post_ops='sum:0.5;gelu;';", "--attr-post-ops=sum:0.5+gelu_tanh"),
+        ("--attr-post-ops='sum;relu'", "--attr-post-ops=sum+relu"),
+        (
+            "--attr=irmode=nearest;oscale=common:2.25;post_ops='relu'",
+            "--attr-oscale=common:2.25 --attr-post-ops=relu",
+        ),
+        ("--attr=zero_points=src:1_dst:-2*", "--attr-zero-points=src:common:1+dst:common:-2"),
+        ("--attr=post_ops='relu' --attr=", ""),
+    ],
+)
+def test_the_attr_option_of_onednn_1(old, today):
+    ours, theirs = (parse("conv", f"--dt=u8:s8:u8 {each} ic4ih6oc8kh3") for each in (old, today))
+    assert [entry.problem for entry in ours] == [entry.problem for entry in theirs]
+
+
+def test_benchdnns_own_batches_are_found_through_a_variable(write, monkeypatch):
+    write({"inputs/conv/shapes_basic": "ic4ih6oc8kh3"})
+    with pytest.raises(InputError, match="set DNNBENCH_INPUTS"):
+        parse("conv", "--batch=shapes_basic")
+    for folder in ("inputs", "inputs/conv"):
+        monkeypatch.setenv("DNNBENCH_INPUTS", folder)
+        assert len(parse("conv", "--batch=shapes_basic")) == 1

@@ -9,8 +9,9 @@ import pytest
 
 from dnnbench.core.result import FIELDS
 from dnnbench.core.settings import Settings
+from dnnbench.runner.progress import Progress
 from dnnbench.runner.references import Cases
-from dnnbench.runner.stored import Progress, read_groups
+from dnnbench.runner.result_files import read_groups
 from tests.helpers import COMMAND, dnnbench, jsonl, problem
 
 BATCH = ("conv", "--mb=1,2,3,4,5", "ic4ih6oc8kh3", "--mode=C")
@@ -131,6 +132,16 @@ def test_junit():
     ]
     assert suite[0].get("name").startswith("<a&\\x01 ic4")
     assert suite[2][0].text.startswith("dnnbench conv")
+
+
+def test_junit_has_the_reason_as_text_and_no_stray_dots(write):
+    write({"my.kernel.c": (Path(__file__).parents[1] / "docs/examples/naive.c").read_text()})
+    arguments = ("--attr-post-ops=relu:0.5", "g3ic4ih6oc8kh3", "--backend=plugin:my.kernel.c")
+    case = ElementTree.fromstring(dnnbench("conv", *arguments, "--mode=C", "--format=junit").out)[
+        0
+    ][0]
+    assert case.get("classname").split(".")[:2] == ["conv", "plugin:my_kernel_c"]
+    assert "." not in case.get("name") and "does not divide" in case[0].text
 
 
 def test_a_closed_pipe_gets_a_message():

@@ -38,13 +38,13 @@ def cluster(tmp_path, monkeypatch):
             return process
 
         file = tmp_path / "scheduler.json"
-        dask("scheduler", "--port=0", f"--scheduler-file={file}")
+        scheduler = dask("scheduler", "--port=0", f"--scheduler-file={file}")
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         address = json.loads(file.read_text())["address"]
         workers = [dask("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
-        yield SimpleNamespace(option=f"--scheduler={address}", workers=workers)
+        yield SimpleNamespace(option=f"--scheduler={address}", workers=workers, scheduler=scheduler)
 
 
 def test_a_lost_workers_problems_run_elsewhere(cluster):
@@ -77,3 +77,17 @@ def test_checks_sweeps_and_errors(cluster):
 def test_a_worker_uses_all_its_cores(cluster):
     (record,) = jsonl("conv", "--mode=C", cluster.option, SMALL).records
     assert record["threads"] == usable_cores()
+
+
+def test_a_lost_scheduler_gets_one_line_and_keeps_the_results(cluster, tmp_path):
+    options = ["--mode=P", "--max-ms-per-prb=200", "--format=jsonl", "-o", tmp_path / "r.jsonl"]
+    command = [*COMMAND, "conv", *[SMALL] * 500, *options, cluster.option]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        lines = [run.stdout.readline() for _ in range(3)]
+        cluster.scheduler.kill()
+        lines += run.stdout.readlines()
+        (message,) = run.stderr.readlines()
+        assert run.wait() == 2 and "--resume goes on" in message
+    assert (tmp_path / "r.jsonl").read_text() == "".join(lines)

@@ -9,13 +9,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from dnnbench.backends import parse_backends
 from dnnbench.compare.gate import CONFIRMING_ROUNDS, SCREENING_ROUNDS, Gate
 from dnnbench.compare.rounds import Rounds
 from dnnbench.compare.statistics import Estimate, confirmed
 from dnnbench.core.settings import Settings
 from dnnbench.runner.request import Request
-from dnnbench.runner.stored import read_results
+from dnnbench.runner.result_files import read_results
 from tests.helpers import dnnbench, jsonl
 
 SAMPLE = Path(__file__).parent / "data/results_v1.jsonl"
@@ -141,15 +140,6 @@ def test_a_real_gate(write):
     assert [
         row["verdict"] for row in csv.DictReader(Path("gate.csv").read_text().splitlines())
     ] == ["same"] * 2
-
-
-def test_two_builds_of_libdnnl_load_in_either_order(tmp_path):
-    """One with a libstdc++ beside it, as from conda-forge, fails to load second."""
-    for name in ("bare/libdnnl.so.3", "conda/libdnnl.so.3", "conda/libstdc++.so.6"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    specs = parse_backends(f"native,onednn:{tmp_path}/bare,onednn:{tmp_path}/conda")
-    assert sorted(specs, key=lambda spec: spec.load_rank) == list(reversed(specs))
 
 
 def test_only_a_new_failure_fails_the_gate(write, planted):

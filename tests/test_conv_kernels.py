@@ -72,9 +72,7 @@ def test_winograd_cuts_larger_filters_into_slices(checker, shape):
     assert len(impls) == 4 and all(impl.startswith("wino") for impl in impls)
 
 
-@pytest.mark.parametrize("limit", ["1", "2", "3"])
-def test_copies_in_each_thread_when_openmp_grants_fewer(limit, monkeypatch):
-    monkeypatch.setenv("OMP_THREAD_LIMIT", limit)
+def test_copies_in_each_thread():
     shapes = ("mb1ic64ih5oc400kh3ph1", "mb1ic512ih4oc1024kh1")
     done = jsonl("conv", "--mode=C", "--threads=3", "--dt=u8:s8:u8", "--alg=direct,auto", *shapes)
     assert done.statuses == ["PASSED"] * 4
@@ -154,10 +152,11 @@ def test_any_number_of_threads(checker, threads):
     checker.passes("conv", text, threads=threads, fills=("real",))
 
 
-@pytest.mark.parametrize("limit", ["1", "2"])
-def test_fewer_threads_than_asked_for(limit):
+def test_threads_wins_over_openmps_limit():
     arguments = [DIRECTIONS, "--threads=7", "--mode=C", *LAYERS.split()]
-    assert set(jsonl("conv", *arguments, env={"OMP_THREAD_LIMIT": limit}).statuses) == {"PASSED"}
+    done = jsonl("conv", *arguments, env={"OMP_THREAD_LIMIT": "2"})
+    assert set(done.statuses) == {"PASSED"}
+    assert max(record["threads_used"] for record in done.records) == 7
 
 
 def test_results_do_not_depend_on_which_thread_took_a_task(checker):

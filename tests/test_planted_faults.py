@@ -92,3 +92,21 @@ def test_an_integer_sum_may_not_be_off_by_one():
     conv = problem("--dir=FWD_I --dt=s8:s8:s32 mb1ic4096ih1oc4kh1")
     expected = conv.reference(conv.fill("real", 0))["dst"]
     assert compare("dst", expected.value + (expected.value > 2**24), expected).complaint
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--alg=wino mb1ic16ih4oc8kh3ph1",
+        "--alg=wino mb1ic16ih12oc8kh3ph1",
+        "--alg=wino mb2ic64ih30oc8kh5ph2",
+        "--attr-post-ops=clip:-1e9:1e9 mb1ic16ih2oc8kh3ph1",
+    ],
+)
+def test_special_values_leave_most_outputs_to_a_bound(text):
+    conv = problem(text)
+    with np.errstate(all="ignore"):
+        expected = conv.reference(conv.fill("hard", 0))["dst"]
+        verdict = compare("dst", np.zeros_like(expected.value), expected)
+    free = 0 if expected.free is None else expected.free.sum()
+    assert verdict.complaint and verdict.checked == expected.value.size - free > 2 * free

@@ -6,10 +6,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from dnnbench.report.cells import backend_labels
-from dnnbench.report.explain import Noise, explanation
+from dnnbench.report.doubts import Doubts
+from dnnbench.report.explain import explanation
 from dnnbench.report.plots import plots_of
 from dnnbench.report.series import rows_of
-from dnnbench.runner.stored import read_results
+from dnnbench.runner.result_files import read_results
 from tests.helpers import dnnbench, jsonl
 
 SAMPLE = Path(__file__).parent / "data/results_v1.jsonl"
@@ -97,12 +98,12 @@ def test_the_bound_is_explained_with_its_figures():
 
 
 def test_noise_gets_one_warning_that_names_a_flag():
-    noise = Noise()
+    noise = Doubts()
     noise.add("calm", [replace(RESULT, time_spread=0.1)])
-    assert noise.complaint(500) is None
+    assert not list(noise.complaints(500))
     noise.add("wild", [replace(RESULT, time_spread=0.6)])
-    assert "1 of 2" in noise.complaint(500) and "(wild)" in noise.complaint(500)
-    assert "--max-ms-per-prb=2000" in noise.complaint(500)
+    (complaint,) = noise.complaints(500)
+    assert "1 of 2" in complaint and "(wild)" in complaint and "--max-ms-per-prb=2000" in complaint
 
 
 def test_backends_of_one_kind_are_told_apart():

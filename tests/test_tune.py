@@ -13,7 +13,7 @@ from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, Key, TunedPlans, store
 from dnnbench.primitives import DRIVERS
 from dnnbench.runner.request import Request
-from dnnbench.runner.stored import read_results
+from dnnbench.runner.result_files import read_results
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.tune.search import Tuner
 from tests.generate import batch

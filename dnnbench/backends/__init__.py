@@ -11,8 +11,6 @@ from dnnbench.core.values import parse_word
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
-# In the order of loading. conda-forge's libdnnl needs its own libstdc++ and libgomp, and so must
-# come before numpy and our runtime, which would load the system's.
 BACKENDS = ("onednn", "openvino", "opencl", "native", "plugin")
 
 
@@ -24,18 +22,15 @@ class BackendSpec:
     takes_tuning: bool = True
 
     @property
-    def load_rank(self) -> tuple[int, bool]:
-        """Of two builds of libdnnl, one with a libstdc++ of its own must bring that in first."""
-        if self.kind != "onednn":
-            return BACKENDS.index(self.kind), False
-        library = import_module(f"{__name__}.onednn.library")
-        return 0, not library.has_own_runtime(self.argument)
-
-    def preload(self, target: Target) -> None:
-        """Loads foreign libraries. It runs for all backends before any is opened."""
-        import_module(f"{__name__}.{self.kind}").preload(self.argument, target)
+    def is_peer(self) -> bool:
+        """Whether it is another's library, with threads and an ISA of its own."""
+        return self.kind not in ("native", "plugin")
 
     def open(self, target: Target) -> "Backend":
+        """A peer's library is loaded before numpy: conda-forge's libdnnl needs its own
+        libstdc++."""
+        if self.is_peer:
+            import_module(f"{__name__}.{self.kind}").preload(self.argument, target)
         module = import_module(f"{__name__}.{self.kind}.backend")
         backend: Backend = module.open_backend(self.argument, target)
         return backend

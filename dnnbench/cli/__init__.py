@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
 from dnnbench import __version__
-from dnnbench.core.errors import InputError, InputWarning, UserError
+from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserError
 from dnnbench.primitives import DRIVERS
 
 _COMMANDS = (
@@ -48,7 +49,8 @@ def _root() -> None:
 
 def _say(kind: str, message: object) -> None:
     text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(message))
-    click.echo(f"{kind}: {text}", err=True)
+    with suppress(OSError):  # The terminal may be gone.
+        click.echo(f"{kind}: {text}", err=True)
 
 
 def _show_each_warning_once() -> None:
@@ -75,26 +77,34 @@ def _dispatch(arguments: list[str]) -> Any:
 
 def main() -> None:
     _show_each_warning_once()
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    for stop in STOP_SIGNALS:
+        # Under nohup, a closed terminal must not stop the run.
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # What goes to a file or a program is UTF-8, whatever the locale.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         code = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         code = _BAD_INPUT
     except UserError as error:
         _say("error", error)
         code = error.exit_code
+    except OSError as error:
+        # Every file has its own handling, so without a name this is stdout.
+        _say("error", f"{error.filename or 'cannot write to stdout'}: {error.strerror or error}")
+        code = _BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         _say("interrupted", "every finished result has been written")
         code = _INTERRUPTED
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Python would try again at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            # Python would try again at exit, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(code)

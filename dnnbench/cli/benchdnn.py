@@ -8,6 +8,7 @@ import click
 
 from dnnbench.cli.execute import NOTHING_RAN, chosen_settings, run_batch
 from dnnbench.cli.options import own_options
+from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, UnknownNameError
 from dnnbench.core.settings import BENCHDNN_SETTINGS
 from dnnbench.primitives import DRIVERS, find_driver
@@ -60,7 +61,7 @@ def run(arguments: Sequence[str], name: str) -> int:
         return 0
     given = command.make_context(command.name, list(ours)).params
     del words[[word.lower() for word in words].index(f"--{name}")]
-    source = BatchSource(find_driver(name), words, Overrides())
+    source = BatchSource(find_driver(name), words, Overrides(defaults=option_defaults()))
     try:
         survey = source.survey()
     except UnknownNameError:

@@ -1,9 +1,11 @@
 """`dnnbench cache`"""
 
+import shutil
+
 import click
 
 from dnnbench.core.errors import SetupError
-from dnnbench.toolchain.cache import cache_dir, entries
+from dnnbench.toolchain.cache import cache_dir, checkouts_dir, entries
 
 
 @click.command("cache")
@@ -16,6 +18,8 @@ def command(action: str, clear: bool) -> int:
         sizes = {path: path.stat().st_size for path in entries() if path.suffix != ".lock"}
         for path in entries() if clears else ():
             path.unlink(missing_ok=True)
+        if clears and checkouts_dir().is_dir():
+            shutil.rmtree(checkouts_dir())
     except OSError as error:
         raise SetupError(f"{error.filename}: {error.strerror}") from None
     for path, size in () if clears else sizes.items():

@@ -1,31 +1,36 @@
 """`dnnbench compare`"""
 
-import os
+import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.cli import options
+from dnnbench.cli.claims import claimed
 from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, with_overrides
-from dnnbench.core.comparison import REST, Comparison
+from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
-from dnnbench.core.values import parse_number
+from dnnbench.core.values import parse_number, parse_word
+from dnnbench.primitives import find_driver
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
 from dnnbench.report.output import format_of
-from dnnbench.runner.request import Request
+from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
+from dnnbench.runner.request import Request, Sweep
+from dnnbench.runner.result_files import read_results
 from dnnbench.runner.session import Batch, plan_sweeps
-from dnnbench.runner.stored import read_results
+from dnnbench.sets.batch import BatchSource, parse_problem
+from dnnbench.sets.entry import Entry
 
 _DRIVER_OPTIONS = options.all_driver_options()
 _ROUND_MS, _THRESHOLD = 30, 0.05
-_FOR_FILES = ("threshold", "strict", "format", "outputs")
+_FOR_FILES = ("threshold", "strict", "fail_on", "format", "outputs")
 
 
 def _parse_side(text: str) -> BackendSpec:
@@ -42,18 +47,14 @@ def _parse_threshold(text: str) -> float:
     return percent / 100
 
 
-def _check_writable(paths: Iterable[Path]) -> None:
-    """Verdicts come at the end, which is too late to learn that they have nowhere to go."""
-    for path in paths:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise InputError(f"cannot write {path}")
+def _parse_verdicts(text: str) -> frozenset[str]:
+    known = [each for each in get_args(Verdict) if each != "aborted"]
+    return frozenset(parse_word("verdict", word.strip(), known) for word in text.split(","))
 
 
 def _write(comparisons: Sequence[Comparison], given: Given) -> None:
+    for each in comparisons:
+        each.regressed |= each.verdict in (given["fail_on"] or ())
     format_, errors = given["format"] or "table", []
     for path in (*options.output_paths(given), None):
         try:
@@ -80,33 +81,58 @@ def _of_files(names: Sequence[str], threshold: float, given: Given) -> list[Comp
     for each in click.get_current_context().command.params:
         if isinstance(each, click.Option) and each.name not in _FOR_FILES and given[str(each.name)]:
             raise InputError(f"{each.opts[-1]} is for a run with --base and --new, not for files")
-    options.check_not_overwritten(given["outputs"], map(Path, names))
-    old, new = (read_results(Path(name)) for name in names)
-    for difference in differences(old, new):
-        warn(difference)
-    comparisons = compare_saved(old, new, threshold, given["strict"])
-    _write(comparisons, given)
+    with claimed(options.output_paths(given), map(Path, names)):
+        old, new = (read_results(Path(name)) for name in names)
+        for difference in differences(old, new):
+            warn(difference)
+        comparisons = compare_saved(old, new, threshold, given["strict"])
+        _write(comparisons, given)
     if given["format"] not in (None, "table", "markdown"):
         click.echo(UNPAIRED, err=True)
     return comparisons
 
 
+def _repro(comparison: Comparison, request: Request, sweep: Sweep, given: Given) -> str:
+    """The same gate on just this problem. The mean needs them all."""
+    if not comparison.driver:
+        return shlex.join(["dnnbench", *sys.argv[1:]])
+    entry = Entry(parse_problem(comparison.driver, comparison.problem))
+    entry = replace(entry, impl_filter=given["impl"] or given["skip_impl"])
+    words = {
+        "base": given["base"].typed, "new": given["new"].typed, "driver": comparison.driver,
+        **({"isa": sweep.isa or comparison.isa} if sweep.isa or request.isa_cap else {}),
+        "threads": str(comparison.threads), **conditions_of(entry, request),
+        "max-ms-per-prb": f"{request.settings.max_ms:g}",
+        **({} if given["threshold"] is None else {"threshold": f"{given['threshold'] * 100:g}"}),
+        **({"fail-on": ",".join(sorted(given["fail_on"]))} if given["fail_on"] else {}),
+    }  # fmt: skip
+    options = as_words({name: value for name, value in words.items() if name not in OF_THE_BATCH})
+    return f"dnnbench compare {options} {comparison.problem}"
+
+
 def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Comparison]:
-    from dnnbench.compare.gate import Gate
-    from dnnbench.compare.rounds import Rounds
     from dnnbench.sets.yaml_sets import YamlSource
 
     if not (given["base"] and given["new"]):
-        raise InputError("give both --base and --new, as in --base native:main --new native:branch")
+        raise InputError("give both --base and --new, as in --base native:git:main --new native")
     if given["resume"]:
         raise InputError("a gate cannot resume, since its verdicts need all rounds; try --shard")
-    source, survey, settings = with_overrides(partial(YamlSource, sets), _DRIVER_OPTIONS, given)
+    driver = given["driver"]
+    make_source = partial(BatchSource, driver, sets) if driver else partial(YamlSource, sets)
+    source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
     settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS)
     batch = Batch(source, *given["shard"] or (0, 1))
     sides, modes = (given["base"], given["new"]), frozenset([settings.mode])
-    request = Request(
-        settings, sides, modes, given["jobs"], batch.measure(survey), tuned_plans(given)
-    )
+    request = Request(settings, sides, modes, given["jobs"], survey.size, tuned_plans(given))
+    # Verdicts come at the end, which is too late to learn that they have nowhere to go.
+    with claimed(options.output_paths(given), source.paths):
+        return _run_gates(batch, batch.sized(request, survey), threshold, given)
+
+
+def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -> list[Comparison]:
+    from dnnbench.compare.gate import Gate
+    from dnnbench.compare.rounds import Rounds
+
     opener = partial(open_site, scheduler=given["scheduler"])
     with closing(opener(request)) as site:
         sweeps = plan_sweeps(site, given["isas"] or (), given["threads"] or ())
@@ -114,6 +140,16 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
     def say(text: str) -> None:
         if given["verbose"] or sys.stderr.isatty():
             click.echo(text, err=True)
+
+    def verdicts() -> list[Comparison]:
+        """A failure keeps the repro line of the side that failed."""
+        return [
+            each
+            if each.verdict in ("failing", "broken", "fixed")
+            else replace(each, repro=_repro(each, request, sweep, given))
+            for gate, sweep in zip(gates, sweeps, strict=False)
+            for each in gate.comparisons()
+        ]
 
     gates: list[Gate] = []
     try:
@@ -123,21 +159,21 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
             if site.is_timed:
                 gates[-1].time()
     except (UserError, KeyboardInterrupt) as error:
-        if comparisons := [each for gate in gates for each in gate.comparisons()]:
+        if comparisons := verdicts():
             cause = str(error).partition("\n")[0] or "interrupted"
             ending = Comparison(
                 kind="end", problem=REST, verdict="aborted", reason=cause, paired=True
             )
             _write([*comparisons, ending], given)
         raise
-    comparisons = [each for gate in gates for each in gate.comparisons()]
+    comparisons = verdicts()
     _write(comparisons, given)
     if untimed := sum(each.verdict in ("fixed", "broken") for each in comparisons):
         warn(f"{untimed} problems were not timed, since the base fails them")
     if doubtful := sum(each.verdict == "inconclusive" for each in comparisons):
         warn(
             f"{doubtful} verdicts are inconclusive: noisy, or close to the threshold; "
-            f"try --max-ms-per-prb {4 * settings.max_ms:g}"
+            f"try --max-ms-per-prb {4 * request.settings.max_ms:g}"
         )
     return comparisons
 
@@ -149,6 +185,10 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
         options.option("--new", "new", "BACKEND", _parse_side, "The side that is judged."),
         options.option("--threshold", "threshold", "PERCENT", _parse_threshold,
                        "The smallest change that counts. [5]"),
+        options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
+                       "More verdicts that exit with 1, such as lost,inconclusive."),
+        options.option("--driver", "driver", "NAME", find_driver,
+                       "Takes this driver's descriptors in place of sets."),
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
         *options.without(options.run_options(round_ms=_ROUND_MS), "backends"),
@@ -161,7 +201,6 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
     With --base and --new, checks both on the sets and times them in paired rounds. With two result
     files, matches their problems. Exits with 1 for a regression.
     """
-    _check_writable(options.output_paths(given))
     threshold = _THRESHOLD if given["threshold"] is None else given["threshold"]
     compare = _of_backends if given["base"] or given["new"] else _of_files
     comparisons = compare(sets, threshold, given)

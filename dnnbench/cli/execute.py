@@ -11,7 +11,9 @@ from typing import Any, TextIO
 import click
 
 from dnnbench.backends import BackendSpec, parse_backends
+from dnnbench.cli.claims import check_no_other_shard, claimed
 from dnnbench.cli.options import output_paths, parameter_name
+from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, warn
 from dnnbench.core.options import Option
 from dnnbench.core.settings import Settings
@@ -19,10 +21,11 @@ from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
 from dnnbench.primitives import find_driver
 from dnnbench.report.output import Output, format_of, make_writer
 from dnnbench.report.writers import Writer
+from dnnbench.runner.progress import Progress
 from dnnbench.runner.request import Request
+from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
 from dnnbench.runner.station import Station
-from dnnbench.runner.stored import Progress, read_groups
 from dnnbench.sets.files import exists
 from dnnbench.sets.overrides import Overrides, Source, Survey
 
@@ -92,6 +95,17 @@ def run_batch(
     make_main: Callable[[TextIO], Writer] | None = None,
 ) -> int:
     """Returns the exit code. `make_main` is for stdout, in place of --format."""
+    with claimed(output_paths(given), [*source.paths, tuned_file(given)]):
+        return _run_claimed(source, survey, settings, given, make_main)
+
+
+def _run_claimed(
+    source: Source,
+    survey: Survey,
+    settings: Settings,
+    given: Given,
+    make_main: Callable[[TextIO], Writer] | None,
+) -> int:
     paths, backends = output_paths(given), chosen_backends(given, survey)
     progress = None
     if given["resume"]:
@@ -99,9 +113,10 @@ def run_batch(
     shard, shards = given["shard"] or (0, 1)
     batch = Batch(source, shard, shards, progress)
     modes = frozenset(mode or settings.mode for mode in survey.modes)
-    request = Request(
-        settings, backends, modes, given["jobs"], batch.measure(survey), tuned_plans(given)
-    )
+    request = Request(settings, backends, modes, given["jobs"], survey.size, tuned_plans(given))
+    request = batch.sized(request, survey, (given["isas"], given["threads"]))
+    if not progress:
+        check_no_other_shard(paths, batch, request.batch_id)
 
     with closing(open_site(request, given["scheduler"])) as site:
         sweeps = plan_sweeps(site, given["isas"] or (), given["threads"] or ())
@@ -122,7 +137,7 @@ def run_batch(
 
         with closing(output):
             run_sweeps(site, batch, sweeps, output.write, open_output)
-    if complaint := output.noise.complaint(settings.max_ms):
+    for complaint in output.doubts.complaints(settings.max_ms):
         warn(complaint)
     if output.tally.exit_code == NOTHING_RAN:
         cause = "every problem was skipped" if output.tally else "no problem was selected"
@@ -140,7 +155,8 @@ def with_overrides(
     if given["impl"] and given["skip_impl"]:
         raise InputError("give --impl or --skip-impl, not both")
     impl_filter = given["impl"] or given["skip_impl"]
-    source = make_source(Overrides(texts, given["match"], impl_filter, frozenset(chosen)))
+    overrides = Overrides(texts, given["match"], impl_filter, frozenset(chosen), option_defaults())
+    source = make_source(overrides)
     survey = source.survey()
     _check_applicable(texts, survey)
     return source, survey, replace(Settings(), **chosen)

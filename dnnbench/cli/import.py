@@ -11,7 +11,8 @@ from pathlib import Path
 
 import click
 
-from dnnbench.cli.options import check_not_overwritten, option
+from dnnbench.cli.claims import check_not_overwritten
+from dnnbench.cli.options import option
 from dnnbench.core.errors import InputError, SetupError
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import DRIVERS
@@ -101,6 +102,7 @@ def command(
         raise InputError(re.sub(r"/\S*/dnnbench-piped", lambda _: name, str(error))) from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
+    check_not_overwritten([output] if output else [], workload.paths)
     for line in (*workload.omissions(), *sorted(workload.remarks)):
         click.echo(printable(line), err=True)
     if not workload:

@@ -7,6 +7,7 @@ import click
 from dnnbench import __version__
 from dnnbench.backends import BACKENDS, BackendSpec, parse_backends
 from dnnbench.cli.options import option, target_options
+from dnnbench.core.environment import isa_cap
 from dnnbench.core.errors import SetupError
 from dnnbench.core.host import Target, default_threads
 from dnnbench.core.isa import ISAS
@@ -16,8 +17,7 @@ from dnnbench.toolchain.cache import cache_dir
 from dnnbench.toolchain.machine import Machine
 
 _ARITHMETIC = {
-    "f32": "f32 GFLOPS", "bf16": "bf16 GFLOPS", "s16": "int8 GOPS", "dot8": "int8 GOPS",
-    "bits": "binary GOPS", "nibbles": "binary GOPS",
+    "f32": "f32 GFLOPS", "bf16": "bf16 GFLOPS", "int8": "int8 GOPS", "binary": "binary GOPS",
 }  # fmt: skip
 
 
@@ -45,7 +45,7 @@ def _show_machine(machine: Machine) -> None:
             state = f"no: {reason}"
         else:
             extras = "".join(f", with {extra}" for extra in machine.isa(name).extras)
-            state = f"yes{extras}{' (default)' * (name == machine.isas()[-1].name)}"
+            state = f"yes{extras}{' (default)' * (name == machine.best_isa(isa_cap()).name)}"
         click.echo(f"  {name:<18}{state}")
 
 
@@ -70,7 +70,7 @@ def command(
     with closing(WorkerProcess.take()) as worker:
         worker.send(Probe())
         machine: Machine = worker.answer()
-    targets = machine.targets(isas or (), threads or (default_threads(),))
+    targets = machine.targets(isas or (), threads or (default_threads(),), isa_cap())
     _show_machine(machine)
     click.echo("\nBackends")
     for spec in backends or parse_backends(

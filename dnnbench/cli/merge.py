@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from dnnbench.cli.options import check_not_overwritten, output_options, output_paths
+from dnnbench.cli.claims import claimed
+from dnnbench.cli.options import output_options, output_paths
 from dnnbench.report.output import Output, make_writer
 from dnnbench.runner.merge import Merge
 
@@ -22,10 +23,9 @@ def command(files: tuple[Path, ...], **given: Any) -> int:
     Exits with 1 if a problem is missing, is doubled or failed.
     """
     paths = output_paths(given)
-    check_not_overwritten(paths, files)
     merge = Merge(files)
     make_main = partial(make_writer, given["format"] or "table", is_timed=merge.is_timed)
-    with closing(Output(make_main, paths)) as output:
+    with claimed(paths, files), closing(Output(make_main, paths)) as output:
         output.open(total=0)
         for results in merge.groups():
             output.write(None, results)

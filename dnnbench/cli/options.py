@@ -61,7 +61,7 @@ def target_options() -> list[click.Parameter]:
     parse_isa = partial(parse_word, "ISA", words=(*ISAS, "all"))
     return [
         option("--isa", "isas", "LIST", partial(_parse_list, parse_isa),
-               f"{', '.join(ISAS)}, or all that run here. Caps oneDNN too. [the best]"),
+               f"{', '.join(ISAS)}, or all that run here. Caps the peers too. [our best]"),
         option("--threads", "threads", "LIST", partial(_parse_list, _parse_count),
                "Thread counts. [OMP_NUM_THREADS, or the physical cores]"),
     ]  # fmt: skip
@@ -82,17 +82,12 @@ def output_paths(given: Mapping[str, Any]) -> list[Path]:
     return list({path.resolve(): path for path in given["outputs"]}.values())
 
 
-def check_not_overwritten(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    if overwritten := {path.resolve() for path in outputs} & {path.resolve() for path in inputs}:
-        raise InputError(f"{overwritten.pop()} is both read and written; give -o another name")
-
-
 def own_options(timeout: int = 600) -> list[click.Parameter]:
     """Those that benchdnn lacks."""
     return [
         option("--backend", "backends", "LIST", parse_backends,
-               "native[:KERNELS_DIR], onednn[:LIBDNNL], openvino, opencl[:INDEX] or plugin:FILE.c. "
-               "Several are timed in turns, against the last. [native]"),
+               "native[:DIR|:git:REF], onednn[:LIBDNNL], openvino, opencl[:INDEX] or "
+               "plugin:FILE.c. Several are timed in turns, against the last. [native]"),
         *target_options(),
         option("--fill", "fills", "LIST", settings.parse_fills,
                "The data to check on: exact, real or hard. [exact,real]"),

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
+from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.core.errors import InputError, SetupError
-from dnnbench.runner.stored import read_results
+from dnnbench.runner.result_files import read_results
 
 _SUFFIXES = (".html", ".png", ".svg")
 
@@ -32,6 +33,7 @@ def command(files: tuple[Path, ...], outputs: tuple[Path, ...]) -> int:
             f"cannot draw: {error}. "
             "Install dnnbench's 'report' extra (pip install '.[report]' in its checkout)"
         ) from None
+    check_not_overwritten(outputs, files)
     rows = series.rows_of({path: read_results(path) for path in files})
     for path in outputs:
         is_page = path.suffix.lower() == ".html"

@@ -11,6 +11,7 @@ import click
 
 from dnnbench.backends import parse_backends
 from dnnbench.cli import options
+from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.execute import NOTHING_RAN, tuned_file, with_overrides
 from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.settings import parse_timeout
@@ -74,6 +75,7 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
     """Search for faster plans, and store them for later runs."""
     started, path = time.monotonic(), tuned_file(given)
     source, survey, settings = with_overrides(partial(YamlSource, sets), _DRIVER_OPTIONS, given)
+    check_not_overwritten([path], source.paths)
     backend, *others = given["backends"] or parse_backends("native")
     if others or backend.kind != "native":
         raise InputError("only one backend can be tuned, native or native:DIR")

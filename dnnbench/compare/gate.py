@@ -26,7 +26,7 @@ class _Subject:
     comparison: Comparison
     item: Item | None = None
     speedups: dict[int, float] = field(default_factory=dict)
-    times: list[tuple[float, float]] = field(default_factory=list)
+    base_times: dict[int, float] = field(default_factory=dict)
 
     @property
     def is_open(self) -> bool:
@@ -66,9 +66,9 @@ class Gate:
         speedups = []
         for base, new in self._run_round(self._rounds, items) if items else ():
             subject = self._subjects[new.index]
-            if new.speedup and base.time_median_ms and new.time_median_ms:
+            if new.speedup and base.time_median_ms:
                 subject.speedups[self._rounds] = new.speedup
-                subject.times.append((base.time_median_ms, new.time_median_ms))
+                subject.base_times[self._rounds] = base.time_median_ms
                 speedups.append(new.speedup)
             else:
                 subject.comparison = _stopped(base, new)
@@ -112,9 +112,9 @@ class Gate:
             return subject.comparison
         estimate = subject.estimate
         verdict = estimate.verdict(self._threshold, subject in self._confirmed)
-        base_ms, new_ms = (
-            map(median, zip(*subject.times, strict=True)) if subject.times else [None] * 2
-        )
+        # Medians of the two sides may come from different rounds, and then contradict the ratio.
+        base_ms = median(subject.base_times[n] for n in subject.speedups) if subject.item else None
+        new_ms = base_ms and base_ms / estimate.speedup
         return replace(
             subject.comparison, verdict=verdict, regressed=verdict == "slower",
             speedup=estimate.speedup, speedup_low=estimate.low, speedup_high=estimate.high,

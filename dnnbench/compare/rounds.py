@@ -9,6 +9,8 @@ from dnnbench.core.result import Result
 from dnnbench.runner.request import Item, Request, Sweep
 from dnnbench.runner.session import Site
 
+_BRIEF_MS = 10
+
 
 def _with_inverse(result: Result, other: Result) -> Result:
     """The last backend has no speed-up of its own."""
@@ -28,10 +30,10 @@ class Rounds:
     def _request(self, number: int) -> Request:
         settings = self.request.settings
         if number == 0:
-            mode = "C" if settings.checks else "R" if settings.times else settings.mode
-            return replace(
-                self.request, settings=replace(settings, mode=mode), modes=frozenset([mode])
-            )
+            # A brief timing, so that the calls after it are checked.
+            mode = "R" if settings.times and not settings.checks else settings.mode
+            brief = replace(settings, mode=mode, max_ms=_BRIEF_MS, fix_times=0, finds_roof=False)
+            return replace(self.request, settings=brief, modes=frozenset([mode]))
         mode, seed = settings.mode.replace("C", ""), settings.seed + number
         timed = replace(settings, mode=mode, seed=seed, dump=None, finds_roof=False)
         # Whichever side is prepared first gets other addresses, so they take turns at that.

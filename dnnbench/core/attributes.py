@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from dnnbench.core.dtypes import parse_dtype
-from dnnbench.core.errors import InputError
+from dnnbench.core.environment import FPMATH_MODES
+from dnnbench.core.errors import InputError, unknown
 from dnnbench.core.options import Option
 from dnnbench.core.postops import (
     Chain,
@@ -88,7 +89,7 @@ def _show_quantizers(show_value: Callable[[float], str], dtype: str, all_: Quant
 
 def _parse_fpmath(text: str) -> str:
     mode, _, to_integers = text.partition(":")
-    mode = parse_word("fpmath mode", mode, ("strict", "bf16", "f16", "tf32", "any"))
+    mode = parse_word("fpmath mode", mode, FPMATH_MODES)
     return mode + (":true" if to_integers and parse_boolean(to_integers) else "")
 
 
@@ -105,7 +106,9 @@ def _parse_context(text: str) -> str:
 def _hint(name: str, default: str, parse: Callable[[str], str], rank: int = 1) -> Option:
     canonical = "auto:auto:auto" if name.startswith("ctx") else None
     text = "Accepted as in benchdnn."
-    return Option(name, default, parse, text, hidden=True, rank=rank, canonical=canonical)
+    return Option(
+        name, default, parse, text, hidden=True, rank=rank, canonical=canonical, takes_empty=True
+    )
 
 
 def _word(*words: str) -> Callable[[str], str]:
@@ -133,9 +136,57 @@ ZERO_POINTS = Option(
 POST_OPS = Option(
     "attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain, rank=1, canonical=None
 )
-# These ask for behaviour that no backend here has. Every other hint only permits something.
+
+
+def _parse_old_attributes(text: str) -> tuple[tuple[str, Any], ...]:
+    """oneDNN 1.x's `oscale=common:2;post_ops='sum;relu';`, as values of the options of today."""
+    values: dict[str, Any] = {}
+    for part in re.findall(r"(?:'[^']*'|[^;])+", text.strip('"')):
+        name, _, value = (each.strip(" '").lower() for each in part.partition("="))
+        if name == "oscale":
+            values[OUTPUT_SCALE.name] = OUTPUT_SCALE.parse(value)
+        elif name == "post_ops":
+            values[POST_OPS.name] = parse_chain(re.sub(r"\bgelu\b", "gelu_tanh", value))
+        elif name == "scales":
+            values[SCALES.name] = SCALES.parse(re.sub(r"_(?=src|wei|dst)", "+", value))
+        elif name == "zero_points":
+            terms = re.sub(
+                r"_(?=src|wei|dst)", "+", re.sub(r"(src|wei|dst):(?=[-0-9])", r"\1:common:", value)
+            )
+            values[ZERO_POINTS.name] = ZERO_POINTS.parse(terms)
+        elif name != "irmode":
+            raise unknown("attribute", name, ("oscale", "post_ops", "scales", "zero_points"))
+        elif value != "nearest":
+            raise InputError("results are rounded to the nearest, so irmode can only be nearest")
+    return tuple(values.items())
+
+
+def _parse_output_scale(text: str) -> str:
+    """As the weights' scale that it would be without a bias."""
+    if text.lower().partition(":")[0] in ("", "none"):
+        return ""
+    (scale,) = SCALES.parse(f"wei:{text}")
+    if scale.mask not in ("common", "per_oc"):
+        raise InputError("the output scale is none, common:S or per_oc:S")
+    return SCALES.show((scale,))
+
+
+def _show_old_attributes(values: tuple[tuple[str, Any], ...]) -> str:
+    shows = {each.name: each.show for each in (OUTPUT_SCALE, SCALES, ZERO_POINTS, POST_OPS)}
+    return ";".join(shows[name](value) for name, value in values)
+
+
+OUTPUT_SCALE = Option(
+    "attr-oscale", "", _parse_output_scale, "The old output scale.", hidden=True, canonical=None
+)
+OLD_ATTRIBUTES = Option(
+    "attr", "", _parse_old_attributes, "The attributes in oneDNN 1.x's spelling.",
+    _show_old_attributes, hidden=True, canonical=None,
+)  # fmt: skip
+# These ask for behaviour that no backend here has.
 _DEMANDS = ("attr-precomputed-reductions", "attr-dropout", "attr-rounding-mode")
 ATTRIBUTE_OPTIONS = (
+    OLD_ATTRIBUTES,
     SCALES,
     ZERO_POINTS,
     _hint("attr-precomputed-reductions", "", _parse_opaque),
@@ -151,6 +202,13 @@ ATTRIBUTE_OPTIONS = (
 )
 
 
+def modernised(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With what --attr says in place of the options that it stands for."""
+    return (
+        {**values, **dict(values[OLD_ATTRIBUTES.name])} if values[OLD_ATTRIBUTES.name] else values
+    )
+
+
 @dataclass(frozen=True)
 class Attributes:
     """`hints` are the other attribute options that differ from their defaults."""
@@ -162,10 +220,14 @@ class Attributes:
 
     @staticmethod
     def from_values(values: Mapping[str, Any]) -> "Attributes":
+        has_output_scale, values = OUTPUT_SCALE.name in values, modernised(values)
+        if values.get(OUTPUT_SCALE.name) and not has_output_scale:
+            # As a scale, it gets the answer that a driver without any gives for scales.
+            values = {**values, SCALES.name: SCALES.parse(values[OUTPUT_SCALE.name])}
         hints = tuple(
             (option.name, values[option.name])
             for option in ATTRIBUTE_OPTIONS
-            if option.hidden and values[option.name] != option.default
+            if option.takes_empty and values[option.name] != option.default
         )
         return Attributes(
             values[SCALES.name], values[ZERO_POINTS.name], values[POST_OPS.name], hints
@@ -182,6 +244,18 @@ class Attributes:
     @property
     def fpmath(self) -> str:
         return dict(self.hints).get("attr-fpmath", "strict").partition(":")[0]
+
+    @property
+    def fpmath_applies_to_integers(self) -> bool:
+        return dict(self.hints).get("attr-fpmath", "").endswith(":true")
+
+    @property
+    def accumulation(self) -> str:
+        return dict(self.hints).get("attr-acc-mode", "strict")
+
+    @property
+    def is_deterministic(self) -> bool:
+        return "attr-deterministic" in dict(self.hints)
 
     @property
     def unmet_demand(self) -> str | None:

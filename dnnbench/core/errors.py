@@ -1,8 +1,11 @@
 """The failures that users see as a message, never as a traceback."""
 
+import signal
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class UserError(Exception):
@@ -33,6 +36,10 @@ class Spoiled(Unsupported):
 
 class KernelError(Exception):
     """A backend reported a failure of its own. The text is the reason for FAILED."""
+
+
+class Crashed(Exception):
+    """A process that runs kernels died. The text says how."""
 
 
 class InputWarning(UserWarning):

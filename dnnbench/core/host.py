@@ -14,6 +14,9 @@ from dnnbench.core.values import parse_integer
 Choices = tuple[tuple[str, int], ...]
 
 MOST_THREADS = 1024
+OPENMP_LIMITS = ("OMP_THREAD_LIMIT", "OMP_MAX_ACTIVE_LEVELS")
+# Cores of one kind differ a little in their highest clock.
+_ALIKE_CAPACITY = 0.85
 _CPUS = Path("/sys/devices/system/cpu")
 _CGROUP = Path("/sys/fs/cgroup")
 # Read at import, before OpenMP can pin this thread to one core.
@@ -70,11 +73,22 @@ def _cpu_quota() -> float:
 
 
 @cache
+def _cores() -> list[list[int]]:
+    """The allowed CPUs of each physical core."""
+    by_core: dict[object, list[int]] = {}
+    for cpu in sorted(ALLOWED_CPUS):
+        siblings = _read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list")
+        by_core.setdefault(siblings or cpu, []).append(cpu)
+    return list(by_core.values())
+
+
 def physical_cores() -> int:
-    cores = {
-        _read(_CPUS / f"cpu{cpu}/topology/thread_siblings_list") or cpu for cpu in ALLOWED_CPUS
-    }
-    return len(cores)
+    return len(_cores())
+
+
+def cpus_by_preference() -> list[int]:
+    """One of each core, and then their siblings."""
+    return [core[0] for core in _cores()] + [cpu for core in _cores() for cpu in core[1:]]
 
 
 def usable_cores() -> int:
@@ -82,9 +96,34 @@ def usable_cores() -> int:
 
 
 def default_threads() -> int:
+    """No more than OpenMP would grant under the user's variables, which only --threads
+    overrides."""
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     with at("OMP_NUM_THREADS"):
-        return parse_integer(asked, 1, MOST_THREADS) if asked else usable_cores()
+        threads = parse_integer(asked, 1, MOST_THREADS) if asked else usable_cores()
+    limit, levels = (os.environ.get(name, "").strip() for name in OPENMP_LIMITS)
+    if levels.isdecimal() and int(levels) == 0:
+        return 1
+    return min(threads, int(limit) or threads) if limit.isdecimal() else threads
+
+
+def uneven_cpus() -> Iterator[str]:
+    """How the allowed CPUs differ from each other, where that unsettles timings."""
+    folders = [_CPUS / f"cpu{cpu}" for cpu in ALLOWED_CPUS]
+    # Arm gives each core a capacity. Intel's small cores have a performance counter of their own.
+    small = _cpu_list(_read(_CPUS.parents[1] / "cpu_atom/cpus"))
+    capacities = [int(_read(folder / "cpu_capacity") or 1) for folder in folders]
+    if len({cpu in small for cpu in ALLOWED_CPUS}) > 1 or (
+        min(capacities) < _ALIKE_CAPACITY * max(capacities)
+    ):
+        yield "the cores are of two kinds, fast and efficient; choose one kind with taskset -c"
+    if len(nodes := {node.name for folder in folders for node in folder.glob("node*")}) > 1:
+        yield f"the cores span {len(nodes)} NUMA nodes; choose one with numactl -N 0 -m 0"
+
+
+def _cpu_list(text: str) -> set[int]:
+    spans = (part.split("-") for part in text.split(",") if part)
+    return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
 
 
 @cache

@@ -1,5 +1,6 @@
 """The instruction sets that kernels are built for."""
 
+import os
 from dataclasses import dataclass, replace
 
 
@@ -28,6 +29,15 @@ class Isa:
     def counts_bits(self) -> bool:
         """Otherwise binary convolution looks nibbles up in tables."""
         return "x86_64" not in self.needs or "avx512_vpopcntdq" in self.extras
+
+    @property
+    def peer_cap(self) -> str | None:
+        """oneDNN's lowest level on x86 is SSE4.1."""
+        return self.onednn_cap or ("SSE41" if os.uname().machine == "x86_64" else None)
+
+    def is_within(self, onednn_cap: str | None) -> bool:
+        allowed = ONEDNN_LEVELS.get(onednn_cap or "", -1)
+        return not ONEDNN_LEVELS.get(self.onednn_cap or "", 0) & ~allowed
 
     def missing(self, features: frozenset[str]) -> str | None:
         """Why a CPU with these features cannot run the ISA, if it cannot."""
@@ -112,3 +122,15 @@ ISAS = {
         _NEON, _NEON_DOTPROD,
     )
 }  # fmt: skip
+
+# oneDNN's levels on x86, as the bits of its dnnl_cpu_isa_t. A cap allows those whose bits it has.
+ONEDNN_LEVELS = {
+    "SSE41": 0x1, "AVX": 0x3, "AVX2": 0x7, "AVX2_VNNI": 0xF, "AVX2_VNNI_2": 0x1F,
+    "AVX512_CORE": 0x27, "AVX512_CORE_VNNI": 0x67, "AVX512_CORE_BF16": 0xE7,
+    "AVX10_1_512": 0x1EF, "AVX512_CORE_FP16": 0x1EF,
+    "AVX10_1_512_AMX": 0xFEF, "AVX512_CORE_AMX": 0xFEF,
+    "AVX10_1_512_AMX_FP16": 0x1FEF, "AVX512_CORE_AMX_FP16": 0x1FEF,
+    "AVX10_2_512": 0x201FF, "AVX10_2": 0x201FF,
+    "AVX10_2_512_AMX_2": 0x22FFF, "AVX10_2_AMX_2": 0x22FFF,
+}  # fmt: skip
+ONEDNN_CAPS = (*ONEDNN_LEVELS, "ADVANCED_SIMD", "SVE_128", "SVE_256", "SVE_512")

@@ -13,7 +13,8 @@ class Option:
     """An option whose comma list is an axis of the product of problems.
 
     Repro lines print options by `rank`. Under --canonical they print a default too: as `canonical`
-    if that is not empty, and not at all if it is None. `alias` is an older name.
+    if that is not empty, and not at all if it is None. `alias` is an older name. With
+    `takes_empty`, an empty item of a list is the default.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Option:
     rank: int = 0
     canonical: str | None = ""
     alias: str | None = None
+    takes_empty: bool = False
 
     @cached_property
     def default_values(self) -> tuple[Any, ...]:
@@ -33,10 +35,10 @@ class Option:
     def parse_items(self, items: Iterable[str]) -> tuple[Any, ...]:
         values = []
         for item in map(str.strip, items):
-            if not item and self.default:
+            if not item and self.default and not self.takes_empty:
                 raise InputError(f"{self.name} has an empty item; remove the stray comma")
             with at(f"{self.name}={shorten(item)}"):
-                values.append(self.parse(item))
+                values.append(self.parse(item or self.default))
         return tuple(values)
 
     def parse_list(self, text: str) -> tuple[Any, ...]:

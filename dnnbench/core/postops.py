@@ -171,7 +171,9 @@ def _modernised(term: str) -> list[str]:
 
 
 def parse_chain(text: str) -> Chain:
-    return tuple(_parse_post_op(new) for term in split_terms(text) for new in _modernised(term))
+    """oneDNN 1.x quoted a chain, and ended its terms with semicolons."""
+    terms = split_terms(text.strip("'").removesuffix(";").replace(";", "+"))
+    return tuple(_parse_post_op(new) for term in terms for new in _modernised(term))
 
 
 def show_chain(chain: Chain) -> str:

@@ -1,10 +1,12 @@
 """The record of one problem on one backend. docs/results.md describes each field."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal, get_args, get_type_hints
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, shorten
 
 SCHEMA = 1
 
@@ -49,6 +51,9 @@ class Measurement:
     peak_gflops: float | None = None
     peak_gbps: float | None = None
     details: str | None = None
+    threads_used: int | None = None
+    cores_used: int | None = None
+    backend_isa: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -77,6 +82,8 @@ class Result(Measurement):
     sides: int
     sweep: int
     sweeps: int
+    settings: str | None = None
+    batch_id: str | None = None
 
     @property
     def place(self) -> tuple[int, int]:
@@ -90,7 +97,8 @@ _FIRST_COLUMNS = (
     "bytes time_min_ms time_median_ms time_mean_ms time_spread samples gflops gbps "
     "roofline_fraction speedup speedup_low speedup_high cpu host compiler version seed started "
     "unit effective repro time_max_ms setup_ms elapsed_ms errors values_checked layouts batch_size "
-    "side sides sweep sweeps"
+    "side sides sweep sweeps device plan notes bound memory_level peak_gflops peak_gbps details "
+    "threads_used cores_used backend_isa settings batch_id"
 )
 FIELDS = tuple(dict.fromkeys([*_FIRST_COLUMNS.split(), *(field.name for field in fields(Result))]))
 
@@ -116,3 +124,26 @@ def result_from_record(record: object) -> Result:
     if record["status"] not in get_args(Status):
         raise InputError(f"unknown status {record['status']!r}")
     return Result(**{name: record.get(name) for name in FIELDS})  # type: ignore[arg-type]
+
+
+def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
+    """A row of our CSV, where every value is text."""
+    record: dict[str, Any] = {}
+    for name, kind in _field_types().items():
+        if (text := cells.get(name)) is None or (not text and isinstance(None, kind)):
+            continue
+        if isinstance("", kind):
+            record[name] = text[1:] if text[:1] == "'" and is_formula(text[1:]) else text
+            continue
+        try:
+            record[name] = json.loads(text.lower(), parse_constant=int)
+        except (ValueError, RecursionError):
+            raise InputError(
+                f"the field {name} has {shorten(text)!r}, not a plain number"
+            ) from None
+    return record | {name: cells[name] for name in ("verdict",) if name in cells}
+
+
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would take it for one."""
+    return text.startswith(tuple("=+-@\t\r"))

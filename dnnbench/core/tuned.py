@@ -1,7 +1,10 @@
 """The file of tuned plans. docs/tuning.md describes it."""
 
+import fcntl
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,10 +25,16 @@ class Key(NamedTuple):
     problem: str
 
 
+def _text(lines: list[str]) -> str:
+    plans = ",\n".join(lines)
+    return f'{{"version": {VERSION}, "plans": [\n{plans}\n]}}\n'
+
+
 def _read(path: Path) -> list[dict[str, Any]]:
     """Whole records, so that writing the file again keeps what a later release has added."""
     try:
-        content = json.loads(path.read_text("utf-8-sig"))
+        # Another run may have just made the file, and not yet written it.
+        content = json.loads(path.read_text("utf-8-sig") or _text([]))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -71,17 +80,36 @@ class TunedPlans:
         return dict(self.plans)
 
 
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Each writer replaces the file, so a lock counts only if its file is still the one there."""
+    while True:
+        with path.open("a") as file:
+            with suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(file, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                yield
+                return
+
+
 def store(path: Path, winners: Mapping[Key, tuple[Choices, float]]) -> None:
     """Adds plans with their speed-ups; one without choices is removed. They go one to a line, in a
     fixed order, which keeps diffs small."""
-    plans = {_key(plan): plan for plan in (_read(path) if path.exists() else ())}
-    for key, (choices, speedup) in winners.items():
-        plans[key] = {**key._asdict(), "choices": dict(choices), "speedup": round(speedup, 3)}
-    lines = ",\n".join(json.dumps(plans[key]) for key in sorted(plans) if plans[key]["choices"])
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.partial")
-        partial.write_text(f'{{"version": {VERSION}, "plans": [\n{lines}\n]}}\n')
-        partial.replace(path)
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(target):
+            plans = {_key(plan): plan for plan in _read(path)}
+            for key, (choices, speedup) in winners.items():
+                plans[key] = {
+                    **key._asdict(),
+                    "choices": dict(choices),
+                    "speedup": round(speedup, 3),
+                }
+            kept = [json.dumps(plans[key]) for key in sorted(plans) if plans[key]["choices"]]
+            partial = target.with_name(f"{target.name}.partial")
+            partial.write_text(_text(kept))
+            partial.chmod(target.stat().st_mode)
+            partial.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -10,7 +10,6 @@ from dnnbench.core.attributes import Attributes
 from dnnbench.core.dtypes import IMPLEMENTED
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.host import Target
-from dnnbench.core.isa import Isa
 from dnnbench.core.options import Option, option_words
 from dnnbench.core.tensor import TensorSpec
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from dnnbench.core.interval import Expected
 
 DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
+_ACTIVATIONS = ("src", "src_add", "diff_dst", "dst")
 
 
 class Problem(ABC):
@@ -71,9 +71,27 @@ class Problem(ABC):
         """Whether the algorithm does fewer operations than `ops` counts."""
         return False
 
-    def arithmetic(self, isa: Isa) -> str:
-        """The multiply-add that sets its roofline on this ISA, by its name in arithmetic.h."""
+    @property
+    def may_transform_weights(self) -> bool:
+        return False
+
+    @property
+    def factor_type(self) -> str:
+        """The narrowest that it may multiply in: f32, bf16, int16, int8 or binary."""
         return "f32"
+
+    @property
+    def sum_type(self) -> str:
+        return "f32"
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """The inputs that may change from call to call. A backend may pack the others once."""
+        specs = self.tensors.values()
+        return tuple(s.name for s in specs if s.name in _ACTIVATIONS and s.role != "output")
+
+    def settle(self, inputs: "Tensors") -> None:  # noqa: B027
+        """Changes the activations, in place, where rounding could decide between two results."""
 
     @abstractmethod
     def validate(self) -> None:
@@ -93,6 +111,9 @@ class Problem(ABC):
                 raise Unsupported(f"data type {spec.dtype} is not implemented")
         if self.attributes.unmet_demand:
             raise Unsupported(f"--{self.attributes.unmet_demand} is not implemented")
+        mode = self.attributes.accumulation
+        if mode not in ("strict", "relaxed", "any", self.sum_type):
+            raise Unsupported(f"--attr-acc-mode={mode}: these types are summed in {self.sum_type}")
 
     def fill(self, fill: str, seed: int) -> "Tensors":
         """Values for every tensor that is not a pure output."""

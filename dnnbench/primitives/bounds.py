@@ -7,6 +7,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, slices, widened
 from dnnbench.core.interval import ROUNDOFF, SMALLEST_F32, Expected
+from dnnbench.core.layout import Dims
+from dnnbench.core.pieces import Piece
 
 _WANDERING_ERROR = 12
 _DRIFTING_ERROR = 2
@@ -31,22 +33,15 @@ def are_small_integers(*tensors: Array) -> bool:
     return True
 
 
-def image_slices(images: int, elements: int) -> Iterable[slice]:
-    """Parts of a minibatch, small enough that their float64 copies take little memory."""
-    return slices(images, max(1, _ELEMENTS_AT_ONCE * images // max(1, elements)))
-
-
-def joined(parts: Iterable[Expected], images: int) -> Expected:
-    """Puts consecutive parts of a minibatch together, without holding them all."""
+def joined(parts: Iterable[tuple[Piece, Expected]], dims: Dims) -> Expected:
+    """Puts the pieces of a tensor together, without holding them all."""
     whole: dict[str, Array] = {}
-    done = 0
-    for part in parts:
-        if len(part.value) == images:
+    for piece, part in parts:
+        if part.value.shape == dims:
             return part
         for field, values in vars(part).items():
             if values is not None:
                 if field not in whole:
-                    whole[field] = np.zeros((images, *part.value.shape[1:]), values.dtype)
-                whole[field][done : done + len(part.value)] = values
-        done += len(part.value)
+                    whole[field] = np.zeros(dims, values.dtype)
+                whole[field][piece] = values
     return Expected(**whole)

@@ -9,6 +9,7 @@ import numpy as np
 from dnnbench.core.arrays import Array, Tensors, numpy_type
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
+from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.core.postops import Chain, PostOp, operand_names
 from dnnbench.primitives.data import Source
 
@@ -16,6 +17,8 @@ from dnnbench.primitives.data import Source
 # through an intermediate near 1 (such as 1 + erf), relative to the factor on that intermediate.
 RELATIVE_TOLERANCE = 8e-6
 NEAR_ONE_TOLERANCE = 1e-6
+
+UNDEFINED_FOR_NAN = ("clip", "hardsigmoid", "min", "max")
 
 _Function = Callable[[Array, float, float], Array]
 
@@ -124,12 +127,12 @@ def _with_operands(name: str, x: Interval, first: Array, second: Array) -> Inter
     return x.mapped(lambda v: _COMPARISONS[name](v, first).astype(float), first)
 
 
-def apply_chain(chain: Chain, x: Interval, inputs: Tensors, images: slice) -> Interval:
-    """`x` holds the given images of the output."""
+def apply_chain(chain: Chain, x: Interval, inputs: Tensors, piece: Piece) -> Interval:
+    """`x` holds this piece of the output."""
 
     def operand(name: str, dtype: str = "") -> Array:
         whole = inputs.get(name, np.zeros(1))
-        part = whole[images] if len(whole) > 1 else whole
+        part = whole[broadcast_piece(piece, whole.shape)]
         return (part.view(numpy_type(dtype)) if dtype else part).astype(float)
 
     for index, op in enumerate(chain):

@@ -152,6 +152,10 @@ def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
     return plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)
 
 
+def plan_zeroing(matrix: Matrix) -> ReorderPlan:
+    return ReorderPlan("reorder_clear", (matrix.dtype,) * 2, plan_copy(matrix, matrix).tables)
+
+
 def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
     """Writes the zeros in the padding of a blocked layout."""
     padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
@@ -159,8 +163,5 @@ def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
     for dim, size in enumerate(layout.dims):
         if len(padded[dim]) > size and layout.size:
             rows = outer_sum(padded[:dim] + padded[dim + 1 :])
-            padding = Matrix(rows, padded[dim][size:], dtype)
-            plans.append(
-                ReorderPlan("reorder_clear", (dtype, dtype), plan_copy(padding, padding).tables)
-            )
+            plans.append(plan_zeroing(Matrix(rows, padded[dim][size:], dtype)))
     return plans

@@ -42,6 +42,7 @@ def repro_line(entry: Entry, settings: Settings, result: Result, own_options: Se
     own = {
         "backend": result.backend, "isa": result.isa, "threads": result.threads,
         "fill": ",".join(settings.fills), "seed": result.seed, "load": settings.load,
+        "timeout": f"{settings.timeout:g}",
     }  # fmt: skip
     return " ".join(
         [

@@ -1,6 +1,5 @@
 """The verdicts of `dnnbench compare`, in each output format."""
 
-import csv
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +8,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from dnnbench.core.comparison import COMPARISON_FIELDS, Comparison
 from dnnbench.report.cells import printable, three_digits
-from dnnbench.report.writers import csv_cell, markdown_text
+from dnnbench.report.junit import undotted
+from dnnbench.report.writers import csv_line, markdown_text
 
 UNPAIRED = (
     "Timing verdicts are unpaired: the two runs met different noise. "
@@ -18,6 +18,7 @@ UNPAIRED = (
 _HEADINGS = ("layer", "verdict", "speedup", "interval", "base ms", "new ms")
 _COLOURS = {"slower": "red", "failing": "red", "faster": "green", "fixed": "green", "same": ""}
 _UNREMARKABLE = ("same", "inconclusive", "skipped", "untimed")
+_NOT_RUN = ("skipped", "lost", "broken")
 _WIDEST_LABEL = 40
 Comparisons = Sequence[Comparison]
 
@@ -84,7 +85,7 @@ def _table(comparisons: Comparisons, stream: TextIO) -> None:
             _cells(each),
             "bold " * (each.kind == "mean") + _COLOURS.get(each.verdict, "yellow"),
         )
-        for line in (each.reason, each.repro if each.verdict == "failing" else None):
+        for line in (each.reason, each.repro if each.regressed else None):
             if line:
                 console.print(Text(f"    {printable(line)}"))
     for line in (*_footnotes(comparisons), summary(comparisons)):
@@ -112,21 +113,25 @@ def _junit(comparisons: Comparisons, stream: TextIO) -> None:
         "tests": str(len(comparisons)),
         "failures": str(sum(each.regressed for each in comparisons)),
         "errors": str(sum(each.verdict == "aborted" for each in comparisons)),
-        "skipped": str(sum(each.verdict in ("skipped", "lost", "broken") for each in comparisons)),
+        "skipped": str(
+            sum(each.verdict in _NOT_RUN and not each.regressed for each in comparisons)
+        ),
     }
     root = Element("testsuites", counts, name="dnnbench compare")
     suite = SubElement(root, "testsuite", counts, name="dnnbench compare")
     for label, each in zip(_labels(comparisons), comparisons, strict=True):
-        case = SubElement(suite, "testcase", classname=printable(each.driver or "all"), name=label)
+        case = SubElement(
+            suite, "testcase", classname=undotted(each.driver or "all"), name=undotted(label)
+        )
         words = (*_cells(each)[:3], each.reason, None if each.paired else "(unpaired)")
         message = printable(" ".join(filter(None, words)))
         if each.regressed:
             failure = SubElement(case, "failure", type=each.verdict, message=message)
-            failure.text = printable(each.repro or "")
+            failure.text = f"{printable(each.repro or '')}\n{message}".lstrip()
         elif each.verdict == "aborted":
-            SubElement(case, "error", message=message)
-        elif each.verdict in ("skipped", "lost", "broken"):
-            SubElement(case, "skipped", message=message)
+            SubElement(case, "error", message=message).text = message
+        elif each.verdict in _NOT_RUN:
+            SubElement(case, "skipped", message=message).text = message
         else:
             SubElement(case, "system-out").text = message
     indent(root)
@@ -140,9 +145,8 @@ def _jsonl(comparisons: Comparisons, stream: TextIO) -> None:
 
 
 def _csv(comparisons: Comparisons, stream: TextIO) -> None:
-    rows = csv.writer(stream, lineterminator="\n")
-    rows.writerow(COMPARISON_FIELDS)
-    rows.writerows([csv_cell(*item) for item in vars(each).items()] for each in comparisons)
+    stream.write(",".join(COMPARISON_FIELDS) + "\n")
+    stream.writelines(csv_line(vars(each)) for each in comparisons)
 
 
 WRITERS: dict[str, Callable[[Comparisons, TextIO], None]] = {

@@ -18,6 +18,11 @@ _ELEMENTS = {
 }  # fmt: skip
 
 
+def undotted(text: str) -> str:
+    """CI viewers take every dot in a test's class and name for the end of a package."""
+    return printable(text).replace(".", "_")
+
+
 class JunitWriter(Writer):
     """The counts come first in the file, so the cases wait in a temporary one until the end."""
 
@@ -30,14 +35,12 @@ class JunitWriter(Writer):
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         for result in results:
             seconds = (result.elapsed_ms or 0) / 1000 / len(results)
-            group = f"{result.driver}.{result.backend}.{result.isa}.{result.threads}"
-            name = f"{result.name} {result.problem}".strip()
-            case = Element(
-                "testcase", classname=printable(group), name=printable(name), time=f"{seconds:.3f}"
-            )
+            parts = (result.driver, result.backend, result.isa, str(result.threads))
+            group, name = ".".join(map(undotted, parts)), f"{result.name} {result.problem}".strip()
+            case = Element("testcase", classname=group, name=undotted(name), time=f"{seconds:.3f}")
             if tag := _ELEMENTS.get(result.status):
                 message = printable(result.reason or "")
-                text = "\n".join([printable(result.repro), *detail_lines(result)])
+                text = "\n".join([printable(result.repro), message, *detail_lines(result)])
                 SubElement(case, tag, type=result.status, message=message).text = text
                 self._counts[tag] += 1
             self._counts["tests"] += 1

@@ -3,14 +3,15 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from dnnbench.core.errors import InputError, SetupError
+from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.report.cells import failure_lines, label, printable
-from dnnbench.report.explain import Noise, explanation
+from dnnbench.report.doubts import Doubts
+from dnnbench.report.explain import explanation
 from dnnbench.report.table import TableWriter
 from dnnbench.report.totals import Tally
 from dnnbench.report.writers import CsvWriter, JsonLinesWriter, MarkdownWriter, Writer
@@ -50,7 +51,7 @@ def make_writer(format_: str, stream: TextIO, is_timed: bool, explains: bool = F
 def _uninterrupted() -> Iterator[None]:
     """Ctrl-C waits until a result is in every output, whole."""
     caught: list[int] = []
-    stops = (signal.SIGINT, signal.SIGTERM)
+    stops = [stop for stop in STOP_SIGNALS if signal.getsignal(stop) != signal.SIG_IGN]
     handlers = [signal.signal(stop, lambda number, _: caught.append(number)) for stop in stops]
     try:
         yield
@@ -66,7 +67,7 @@ class Output:
         self, make_main: Callable[[TextIO], Writer], paths: Sequence[Path], explains: bool = False
     ) -> None:
         self._make_main, self._paths, self._explains = make_main, paths, explains
-        self.noise = Noise()
+        self.doubts = Doubts()
         self._writers: dict[str | Path, Writer] = {}
         self._progress: ProgressBar | None = None
         self.tally = Tally()
@@ -101,6 +102,11 @@ class Output:
         if errors:
             raise SetupError(f"{errors[0]}. All that was written before this is kept.")
 
+    def _hide_progress(self) -> None:
+        if self._progress:
+            with suppress(OSError):  # A terminal that is gone must not cost the files a result.
+                self._progress.hide()
+
     def restore(self, results: Sequence[Result], source: Path) -> None:
         """Results of an earlier run count, and complete the other files."""
         self.tally.update(result.status for result in results)
@@ -108,8 +114,7 @@ class Output:
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         with _uninterrupted():
-            if self._progress:
-                self._progress.hide()
+            self._hide_progress()
             self.tally.update(result.status for result in results)
             self._to_each(lambda writer: writer.write(entry, results))
             for result in results:
@@ -119,12 +124,11 @@ class Output:
                     heading = f"{label(entry, result)} on {printable(result.backend)}"
                     print(heading, *explanation(result), sep="\n", file=sys.stderr)
             own_budget = dict(entry.settings).get("max_ms") if entry else None
-            self.noise.add(label(entry, results[0]), results, own_budget)
+            self.doubts.add(label(entry, results[0]), results, own_budget)
             if self._progress:
                 self._progress.advance()
 
     def close(self) -> None:
         with _uninterrupted():
-            if self._progress:
-                self._progress.hide()
+            self._hide_progress()
             self._to_each(lambda writer: writer.finish(self.tally))

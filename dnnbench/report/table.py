@@ -14,7 +14,7 @@ from dnnbench.report.cells import (
     printable,
 )
 from dnnbench.report.explain import explanation
-from dnnbench.report.totals import Tally, Total
+from dnnbench.report.totals import Tally, Totals
 from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
 
@@ -79,9 +79,9 @@ class TableWriter(Writer):
         self._kernel_width = room - self._label_width
         self._title: str | None = None
         self._unit: str | None = None
-        self._devices: set[str] = set()
+        self._remarks: set[str] = set()
         # By section, so that times from different CPUs are never pooled.
-        self._totals: dict[str, list[tuple[str, Total]]] = {}
+        self._totals: dict[str, Totals] = {}
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -118,8 +118,8 @@ class TableWriter(Writer):
             (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
         )
 
-    def _open_section(self, results: Sequence[Result]) -> list[tuple[str, Total]]:
-        first, names = results[0], backend_labels([each.backend for each in results])
+    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> Totals:
+        first = results[0]
         threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
         sides = printable(" against ".join(names))
         machine = printable(f"on {first.cpu}: {first.isa}, {threads}")
@@ -130,21 +130,25 @@ class TableWriter(Writer):
                 self._print()
             self._title, self._unit = title, None
             self._print((title, "bold"))
-        for device in {each.device for each in results if each.device} - self._devices:
-            self._devices.add(device)
-            self._print((printable(f"device: {device}"), "dim"))
+        for name, each in zip(names, results, strict=True):
+            is_other_isa = each.backend_isa not in (None, first.isa)
+            remarks = [f"device: {each.device}"] * bool(each.device)
+            remarks += [f"{name} uses {each.backend_isa}"] * is_other_isa
+            for remark in (remark for remark in remarks if remark not in self._remarks):
+                self._remarks.add(remark)
+                self._print((printable(remark), "dim"))
         if self._unit is None or (self._is_timed and first.unit != self._unit):
             if self._unit:
                 self._print()
             self._unit = first.unit
             self._row(("layer", "bold"), ("status", "bold"), "kernel", Figures.headings(first.unit))
             self._rule()
-        return self._totals.setdefault(title, [(name, Total()) for name in names])
+        return self._totals.setdefault(title, Totals(names))
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
-        totals = self._open_section(results)
-        for position, (result, (backend, total)) in enumerate(zip(results, totals, strict=True)):
-            total.add(result)
+        names = backend_labels([each.backend for each in results])
+        self._open_section(results, names).add(results)
+        for position, (result, backend) in enumerate(zip(results, names, strict=True)):
             name = (f"  {backend}", "dim") if position else (label(entry, result), "")
             status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))
             kernel = (result.impl or "").replace(f":{result.isa}:", ":")
@@ -158,18 +162,20 @@ class TableWriter(Writer):
             for line in explanation(result, self._line_width) if self.explains else ():
                 self._print((line, "dim"))
 
-    def _print_totals(self, title: str, totals: Sequence[tuple[str, Total]]) -> None:
-        timed = [(name, total) for name, total in totals if total.problems]
+    def _print_totals(self, title: str, totals: Totals) -> None:
+        timed = totals.common()
         if timed:
             self._rule()
         if timed and len(self._totals) > 1:
             self._print((title, "bold"))
         for name, total in timed:
-            heading = "total" if len(totals) == 1 else f"total, {name}"
+            heading = "total" if len(totals.backends) == 1 else f"total, {name}"
             self._row((heading, "bold"), ("", ""), "weighted by count", Figures.of_total(total))
         for name, total in timed:
             if total.mean_speedup and total.problems > 1:
                 self._print((f"geometric mean speedup of {name}: {total.mean_speedup:.2f}x", ""))
+        if note := totals.note():
+            self._print((note, "yellow"))
         if any(total.effective for _, total in timed):
             self._print((EFFECTIVE_NOTE, "dim"))
 

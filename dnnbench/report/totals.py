@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dnnbench.core.result import FAILURES, Result
@@ -59,6 +60,33 @@ class Total:
     def mean_speedup(self) -> float | None:
         """The geometric mean, with every problem counted once."""
         return math.exp(self._log_speedups / self._speedups) if self._speedups else None
+
+
+class Totals:
+    """The backends on one target. Their totals cover the same problems: those that every backend
+    timed, leaving aside a backend that timed none."""
+
+    def __init__(self, backends: Sequence[str]) -> None:
+        self.backends, self._problems = backends, 0
+        self._by_timed_sides: dict[frozenset[int], list[Total]] = {}
+
+    def add(self, results: Sequence[Result]) -> None:
+        if timed := frozenset(n for n, each in enumerate(results) if each.time_min_ms is not None):
+            self._problems += 1
+            totals = self._by_timed_sides.setdefault(timed, [Total() for _ in results])
+            for total, result in zip(totals, results, strict=True):
+                total.add(result)
+
+    def common(self) -> list[tuple[str, Total]]:
+        sides = frozenset[int]().union(*self._by_timed_sides)
+        totals = self._by_timed_sides.get(sides)
+        return [(self.backends[side], totals[side]) for side in sorted(sides)] if totals else []
+
+    def note(self) -> str | None:
+        shared = next((total.problems for _, total in self.common()), 0)
+        if shared == self._problems:
+            return None
+        return f"totals cover the {shared} of {self._problems} problems that every backend timed"
 
 
 class Tally(Counter[str]):

@@ -1,15 +1,15 @@
 """Output formats. Each writes a problem's results as soon as they come."""
 
 import csv
+import io
 import json
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TextIO
 
-from dnnbench.core.result import FIELDS, Result
+from dnnbench.core.result import FIELDS, Result, is_formula
 from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, label, printable
-from dnnbench.report.totals import Tally, Total
+from dnnbench.report.totals import Tally, Totals
 from dnnbench.sets.entry import Entry
 
 
@@ -29,31 +29,37 @@ class Writer:
         """Also called after an interruption."""
 
 
+def _record(result: Result) -> dict[str, object]:
+    return {name: getattr(result, name) for name in FIELDS}
+
+
 class JsonLinesWriter(Writer):
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
-        records = ({name: getattr(result, name) for name in FIELDS} for result in results)
-        self.stream.write("".join(json.dumps(record) + "\n" for record in records))
+        self.stream.write("".join(json.dumps(_record(result)) + "\n" for result in results))
 
 
-def csv_cell(field: str, value: object) -> object:
-    """A spreadsheet takes text that begins with one of these characters for a formula."""
+def _csv_cell(field: str, value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     # `problem` begins with "--", which calls no function, and scripts pass it back to us.
-    is_risky = isinstance(value, str) and value[:1] in tuple("=+-@\t\r") and field != "problem"
+    is_risky = isinstance(value, str) and is_formula(value) and field != "problem"
     return f"'{value}" if is_risky else value
+
+
+def csv_line(record: Mapping[str, object]) -> str:
+    """The csv module quotes a CR only where its lines end with one."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\r\n").writerow(_csv_cell(*item) for item in record.items())
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 class CsvWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
-        self._rows = csv.writer(stream, lineterminator="\n")
-        self._rows.writerow(FIELDS)
+        stream.write(",".join(FIELDS) + "\n")
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
-        self._rows.writerows(
-            [csv_cell(name, getattr(result, name)) for name in FIELDS] for result in results
-        )
+        self.stream.writelines(csv_line(_record(result)) for result in results)
 
 
 def markdown_text(text: str) -> str:
@@ -66,7 +72,7 @@ class MarkdownWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._unit: str | None = None
-        self._totals: dict[tuple[str, int, str, str, int], Total] = defaultdict(Total)
+        self._totals: dict[tuple[str, str, int], Totals] = {}
 
     def _row(self, *cells: str) -> None:
         self.stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
@@ -78,8 +84,10 @@ class MarkdownWriter(Writer):
             figures = Figures.headings(self._unit).texts()
             self._row("layer", "backend", "ISA", "threads", "status", "kernel", *figures, "reason")
             self.stream.write(f"|{'---|' * 6}{'--:|' * len(figures)}---|\n")
-        for position, each in enumerate(results):
-            self._totals[each.cpu, position, each.backend, each.isa, each.threads].add(each)
+        first, backends = results[0], [each.backend for each in results]
+        target = (first.cpu, first.isa, first.threads)
+        self._totals.setdefault(target, Totals(backends)).add(results)
+        for each in results:
             self._row(
                 label(entry, each), each.backend, each.isa, str(each.threads), each.status,
                 each.impl or "", *Figures.of_result(each).texts(), each.reason or "",
@@ -87,19 +95,14 @@ class MarkdownWriter(Writer):
 
     def finish(self, tally: Tally) -> None:
         has_one_cpu = len({key[0] for key in self._totals}) == 1
-        for (cpu, _, backend, isa, threads), total in self._totals.items():
-            if total.problems:
+        notes = []
+        for (cpu, isa, threads), totals in self._totals.items():
+            heading = "total" if has_one_cpu else f"total on {cpu}"
+            for backend, total in totals.common():
                 figures = Figures.of_total(total).texts()
-                self._row(
-                    "total" if has_one_cpu else f"total on {cpu}",
-                    backend,
-                    isa,
-                    str(threads),
-                    "",
-                    "",
-                    *figures,
-                    "",
-                )
-        if any(total.effective for total in self._totals.values()):
-            self.stream.write(f"\n{markdown_text(EFFECTIVE_NOTE)}\n")
+                self._row(heading, backend, isa, str(threads), "", "", *figures, "")
+                notes += [EFFECTIVE_NOTE] * total.effective
+            notes.append(totals.note() or "")
+        for note in filter(None, dict.fromkeys(notes)):
+            self.stream.write(f"\n{markdown_text(note)}\n")
         self.stream.write(f"\n{tally.summary()}\n")

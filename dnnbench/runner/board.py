@@ -49,9 +49,11 @@ class Board:
         _ACTIVITY.pack_into(self._memory, _CLOCK.size, _NOBODY, b"")
 
     @contextmanager
-    def running(self, backend: int, fill: str) -> Iterator[None]:
-        _ACTIVITY.pack_into(self._memory, _CLOCK.size, backend, fill.encode())
+    def running(self, backend: int | None, fill: str) -> Iterator[None]:
+        before = self._memory[_CLOCK.size :]
+        number = _NOBODY if backend is None else backend
+        _ACTIVITY.pack_into(self._memory, _CLOCK.size, number, fill.encode())
         try:
             yield
         finally:
-            self.clear_activity()
+            self._memory[_CLOCK.size :] = before

@@ -4,6 +4,9 @@ import pickle
 from contextlib import suppress
 from typing import Any
 
+# From this one on, a large array is written without a copy.
+_PROTOCOL = 5
+
 
 class Channel:
     def __init__(self, reading: int, writing: int) -> None:
@@ -13,7 +16,7 @@ class Channel:
         return self._reader.fileno()
 
     def send(self, message: object) -> None:
-        self._writer.write(pickle.dumps(message))
+        pickle.dump(message, self._writer, _PROTOCOL)
         self._writer.flush()
 
     def receive(self) -> Any:

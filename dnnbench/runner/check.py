@@ -6,21 +6,23 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, widened
 from dnnbench.core.interval import Expected
-from dnnbench.primitives.bounds import image_slices
+from dnnbench.core.pieces import Piece, pieces
 from dnnbench.runner.diagnosis import Diagnosis
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`max_error` is the largest finite distance from the exact result."""
+    """`max_error` is the largest finite distance from the exact result. `checked` leaves out the
+    values that may be anything."""
 
     max_error: float
     complaint: str | None
+    checked: int
     errors: int = 0
     details: str | None = None
 
 
-def _passes(got: Array, expected: Expected, part: slice) -> Array:
+def _passes(got: Array, expected: Expected, part: Piece) -> Array:
     passes = (expected.low[part] <= got) & (got <= expected.high[part])
     if not passes.all():
         passes |= np.isnan(got) & np.isnan(expected.value[part])
@@ -31,7 +33,7 @@ def _passes(got: Array, expected: Expected, part: slice) -> Array:
 
 def compare(name: str, output: Array, expected: Expected) -> Verdict:
     max_error, wrong = 0.0, None
-    for part in image_slices(len(output), output.size):
+    for part in pieces(output.shape):
         got, value = widened(output[part]), expected.value[part]
         if np.array_equal(got, value):
             continue
@@ -44,7 +46,8 @@ def compare(name: str, output: Array, expected: Expected) -> Verdict:
         if fails.any():
             wrong = np.zeros(output.shape, bool) if wrong is None else wrong
             wrong[part] = fails
+    checked = output.size - (0 if expected.free is None else int(np.count_nonzero(expected.free)))
     if wrong is None:
-        return Verdict(max_error, None)
+        return Verdict(max_error, None, checked)
     found = Diagnosis(name, output, expected.value, wrong)
-    return Verdict(max_error, found.complaint(), found.count, "\n".join(found.details()))
+    return Verdict(max_error, found.complaint(), checked, found.count, "\n".join(found.details()))

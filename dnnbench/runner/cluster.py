@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -80,7 +80,8 @@ class Cluster:
         self._request, self._address, self.is_timed = request, address, request.is_timed
         self._pending: list[Any] = []
         self._ready: deque[Finished] = deque()
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        # Dask logs a traceback for each lost connection, which we report in one line.
+        logging.disable(logging.CRITICAL)
         try:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -94,25 +95,30 @@ class Cluster:
     def _workers(self) -> int:
         try:
             return len(self._client.nthreads())
-        except (OSError, AttributeError):
+        except (Exception, CancelledError):
             return 0  # The scheduler is gone, which the next result will say.
 
     def _submit(self, items: list[Item]) -> Any:
         # Bound like this, the arguments stay one object that Dask does not look into.
         task = partial(_run_task, __version__, self._request, self._sweep, items)
-        return self._client.submit(task, pure=False)
+        with self._reported():
+            return self._client.submit(task, pure=False)
 
-    def _collect(self, future: Any) -> list[Finished]:
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
         try:
-            finished: list[Finished] = future.result()
+            yield
         except UserError as error:
             raise SetupError(f"on a cluster worker: {error}") from None
         except (Exception, CancelledError) as error:
             raise SetupError(
-                f"the cluster at {self._address} failed: {error!r}. Its workers need dnnbench "
-                "installed; --resume goes on from the results so far."
+                f"the cluster at {self._address} failed: {error!r}. See that its scheduler runs "
+                "and its workers have dnnbench; --resume goes on from the results so far."
             ) from None
-        return finished
+
+    def _collect(self, future: Any) -> list[Finished]:
+        with self._reported():
+            return list(future.result())
 
     def begin(self, sweep: Sweep) -> None:
         """An empty task opens the backends on one worker, before anything runs."""

@@ -73,21 +73,25 @@ def paired_speedup(own: Timing, baseline: Timing) -> tuple[float, float | None, 
 
 
 class _Side:
-    def __init__(self, run: Run, cold_cache: str) -> None:
-        self.run, self.cold_cache, self.timing = run, cold_cache, Timing()
-        self.estimate = float(run.sample(1, 0, 1, "none")[0])
-        if self.estimate < _SLICE_SECONDS:
-            self.estimate = float(run.sample(1, _SLICE_SECONDS / 2, 100, "none").min())
+    """Each sample has at least `batch` calls, since a mean of many is never as low as their
+    best."""
 
-    def take_slice(self, count: int, is_alone: bool) -> None:
-        """`count` single calls, or with a count of 0 as many as fit a slice."""
-        run, is_cold = self.run, self.cold_cache != "none"
-        if not is_alone and self.estimate < _LONGEST_WORTH_WARMING:
+    def __init__(self, run: Run, cold_cache: str, batch: int) -> None:
+        self.run, self.cold_cache, self.batch, self.timing = run, cold_cache, batch, Timing()
+        self.estimate = float(run.sample(batch, 0, 1, "none")[0])
+        if self.estimate < _SLICE_SECONDS:
+            self.estimate = float(run.sample(batch, _SLICE_SECONDS / 2, 100, "none").min())
+
+    def take_slice(self, count: int, is_warm: bool) -> None:
+        """`count` samples, or with a count of 0 as many as fit a slice."""
+        run, calls = self.run, self.batch
+        if not is_warm and self.estimate < _LONGEST_WORTH_WARMING:
             run.sample(1, 0, 1, "none")
         if count:
-            samples = run.sample(1, math.inf, count, self.cold_cache)
+            samples = run.sample(calls, math.inf, count, self.cold_cache)
         else:
-            calls = 1 if is_cold else math.ceil(_SHORTEST_SAMPLE / max(self.estimate, 1e-8))
+            if self.cold_cache == "none":
+                calls = max(calls, math.ceil(_SHORTEST_SAMPLE / max(self.estimate, 1e-8)))
             samples = run.sample(calls, _SLICE_SECONDS, _MOST_SAMPLES_PER_SLICE, self.cold_cache)
         self.timing.rounds.append(samples)
 
@@ -96,35 +100,35 @@ def measure(
     runs: Mapping[int, Run],
     settings: Settings,
     watch: Callable[[int], AbstractContextManager[None]],
+    probe: Callable[[], bool] | None,
 ) -> dict[int, Timing]:
-    sides = {}
-    for key, run in runs.items():
+    """`watch` encloses each use of a run, and takes one that fails out of `runs`. `probe` has a
+    turn after each round, and says whether it used the caches."""
+    batch, sides = max((run.facts.least_calls for run in runs.values()), default=1), {}
+    for key, run in list(runs.items()):
         with watch(key):
-            sides[key] = _Side(run, settings.cold_cache)
-    fixed = 1 if settings.mode == "S" else settings.fix_times
+            sides[key] = _Side(run, settings.cold_cache, batch)
+    fixed = 1 if settings.mode == "S" else math.ceil(settings.fix_times / batch)
     fixed_rounds = max(min(fixed, _ROUNDS_OF_FIXED_COUNT), fixed // _MOST_SAMPLES_PER_SLICE)
     seconds = _FAST_MODE_SECONDS if settings.mode == "F" else settings.max_ms / 1000
     deadline = time.monotonic() + seconds * len(sides)
-    pause = max(run.settling_time for run in runs.values()) if len(runs) > 1 else 0
-    order, shuffler, done = list(sides), random.Random(settings.seed), 0
+    shuffler, done, is_evicted = random.Random(settings.seed), 0, False
 
     def wants_round() -> bool:
         if fixed:
             return done < fixed_rounds
         if done < _FEWEST_ROUNDS or time.monotonic() < deadline:
             return True
-        *others, last = (side.timing for side in sides.values())
+        *others, last = (sides[key].timing for key in runs)
         return done < _MOST_ROUNDS_FOR_CLEAN_ONES and any(
             len(_clean_ratios(each, last)) < _FEWEST_CLEAN_ROUNDS for each in others
         )
 
-    while wants_round():
+    while runs and wants_round():
         count = fixed and fixed * (done + 1) // fixed_rounds - fixed * done // fixed_rounds
-        shuffler.shuffle(order)
-        for key in order:
+        for key in shuffler.sample(list(runs), len(runs)):
             with watch(key):
-                sides[key].take_slice(count, is_alone=len(sides) == 1)
-            if pause:
-                time.sleep(pause)
+                sides[key].take_slice(count, is_warm=len(sides) == 1 and not is_evicted)
+        is_evicted = bool(probe and probe())
         done += 1
-    return {key: side.timing for key, side in sides.items()}
+    return {key: sides[key].timing for key in runs}

@@ -7,13 +7,37 @@ from pathlib import Path
 
 from dnnbench.core.errors import InputError
 from dnnbench.core.result import Result
-from dnnbench.runner.stored import read_groups
+from dnnbench.runner.conditions import backend_essence, differences_between
+from dnnbench.runner.result_files import read_groups
 
 _MOST_NAMED = 10
 
 
 def _listed(indices: Sequence[int]) -> str:
     return ", ".join(map(str, indices[:_MOST_NAMED])) + ", ..." * (len(indices) > _MOST_NAMED)
+
+
+def _backends(results: Sequence[Result]) -> str:
+    return ",".join(backend_essence(each.backend) for each in results)
+
+
+def _mismatch(earlier: Sequence[Result], later: Sequence[Result]) -> str | None:
+    """How two groups show that they are of different batches, if they do."""
+    one, other = earlier[0], later[0]
+    found = []
+    is_whole = len(earlier) == one.sides and len(later) == other.sides
+    if is_whole and _backends(earlier) != _backends(later):
+        found.append(f"--backend={_backends(later)}, not {_backends(earlier)}")
+    if one.batch_size != other.batch_size:
+        found.append(f"{other.batch_size} problems, not {one.batch_size}")
+    if one.sweeps != other.sweeps:
+        found.append(f"{other.sweeps} combinations of --isa and --threads, not {one.sweeps}")
+    # A batch file may switch modes midway, which only a shared mark can tell from a mistake.
+    if not one.batch_id or one.batch_id != other.batch_id:
+        found += differences_between(other, one)
+    if one.batch_id and other.batch_id and one.batch_id != other.batch_id and not found:
+        found.append("other problems, ISAs or threads")
+    return "; ".join(found) or None
 
 
 class Merge:
@@ -25,15 +49,24 @@ class Merge:
         self._doubled: set[int] = set()
         self._size = self._sweeps = 0
         problems: dict[int, int] = {}
+        leaders: list[Sequence[Result]] = []
         for path in paths:
-            for group in read_groups(path):
-                first = group.results[0]
-                if not problems:
-                    self._size, self._sweeps = first.batch_size, first.sweeps
+            for number, group in enumerate(read_groups(path)):
+                first, mismatch = group.results[0], None
+                self._size, self._sweeps = self._size or first.batch_size, first.sweeps
+                if number == 0:
+                    leaders.append(group.results)
+                    mismatch = _mismatch(leaders[0], group.results)
                 identity = hash((first.driver, first.problem))
-                is_alike = (first.batch_size, first.sweeps) == (self._size, self._sweeps)
-                if problems.setdefault(first.index, identity) != identity or not is_alike:
-                    raise InputError(f"{path} is from another batch than the results before it")
+                if problems.setdefault(first.index, identity) != identity:
+                    mismatch = mismatch or f"another problem {first.index}"
+                if first.batch_size != self._size:
+                    mismatch = mismatch or f"{first.batch_size} problems, not {self._size}"
+                if mismatch:
+                    raise InputError(
+                        f"{path} is from another batch than the results before it: it has "
+                        f"{mismatch}"
+                    )
                 if first.place in self._places:
                     self._doubled.add(first.index)
                 elif len(group.results) == first.sides:

@@ -16,11 +16,15 @@ class Probe:
 
 @dataclass(frozen=True)
 class Configure:
-    """Sent once, before any job. Answered by None when all backends are open."""
+    """Sent once, before any job. Answered by None when all backends are open.
+
+    `onednn_cap` is the highest ISA that a peer may use, in oneDNN's words.
+    """
 
     backends: tuple[BackendSpec, ...]
     target: Target
     is_timed: bool
+    onednn_cap: str | None = None
 
 
 @dataclass(frozen=True)

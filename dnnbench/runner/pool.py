@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from select import select
 
+from dnnbench.core.errors import Crashed
 from dnnbench.core.result import Status
 from dnnbench.runner.messages import Configure, Job, Outcome
-from dnnbench.runner.process import WorkerDied, WorkerProcess
+from dnnbench.runner.process import WorkerProcess
 
 # How far the other workers may get ahead of a slow problem, whose result must come first.
 _MOST_WAITING = 4096
@@ -81,7 +82,7 @@ class Pool:
             if worker.channel in ready:
                 try:
                     ticket.outcomes.update(zip(ticket.remaining, worker.receive(), strict=True))
-                except WorkerDied as death:
+                except Crashed as death:
                     self._lose(worker, "CRASHED", f"the worker {death}")
                 else:
                     del self._busy[worker]

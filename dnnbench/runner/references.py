@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.interval import Expected
 from dnnbench.core.settings import Settings
 from dnnbench.primitives.base import Problem
 from dnnbench.runner.load import load
 
-_BUDGET_BYTES = 48 << 20
-# The inputs, the reference with its two bounds, and a little for Python's own objects.
-_BYTES_PER_ELEMENT, _BYTES_PER_CASE = 12, 4096
+_BUDGET_BYTES = 72 << 20
+# The inputs and their reference with its two bounds, twice; and a little for Python's own objects.
+_BYTES_PER_ELEMENT, _BYTES_PER_CASE = 18, 4096
 
 
 @dataclass
 class Case:
     inputs: Tensors
     size: int
+    is_kept: bool = True
     _references: dict[Problem, dict[str, Expected]] = field(default_factory=dict)
+    _later: "Case | None" = None
 
     def expected(self, problem: Problem) -> dict[str, Expected]:
         """For the problem as a backend resolved it, which may have its own error bound."""
@@ -25,6 +29,20 @@ class Case:
         if meaning not in self._references:
             self._references[meaning] = meaning.reference(self.inputs)
         return self._references[meaning]
+
+    def later(self, problem: Problem) -> "Case":
+        """With activations that no kernel has seen. They are the same values in other places, and
+        so suit whatever the first ones suited."""
+        if self._later is None:
+            if not self.is_kept:
+                self._references.clear()
+            moved = {
+                name: np.roll(self.inputs[name], self.inputs[name].size // 3 + 1)
+                for name in problem.activations
+            }
+            self._later = Case({**self.inputs, **moved}, self.size)
+            problem.settle(self._later.inputs)
+        return self._later
 
 
 class Cases:
@@ -43,7 +61,8 @@ class Cases:
             inputs = load(folder, problem) if folder else problem.fill(fill, seed)
             case = Case(inputs, _BYTES_PER_ELEMENT * elements + _BYTES_PER_CASE)
         budget = max(_BUDGET_BYTES, case.size * keep)
-        if case.size <= budget:
+        case.is_kept = case.size <= budget
+        if case.is_kept:
             self._kept[key] = case
             self._size += case.size
         while self._size > budget:

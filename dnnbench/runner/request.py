@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from dnnbench.backends import BackendSpec
+from dnnbench.core.environment import isa_cap
 from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings, is_timed
 from dnnbench.core.tuned import TunedPlans
@@ -16,7 +17,10 @@ Finished = tuple[Entry, list[Result]]
 
 @dataclass(frozen=True)
 class Request:
-    """`modes` has the command line's mode and those that batch files switch to."""
+    """`modes` has the command line's mode and those that batch files switch to.
+
+    `isa_cap` is what oneDNN's variable asks for, and `batch_id` what a batch's shards share.
+    """
 
     settings: Settings
     backends: tuple[BackendSpec, ...]
@@ -24,6 +28,8 @@ class Request:
     jobs: int | None
     batch_size: int
     tuned: TunedPlans = field(default_factory=TunedPlans)
+    batch_id: str | None = None
+    isa_cap: str | None = field(default_factory=isa_cap)
     started: str = field(default_factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
 
     @property

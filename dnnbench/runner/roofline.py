@@ -1,89 +1,122 @@
-"""The measured limits of this machine, kept in the cache from run to run."""
+"""The limits of this machine: the best that its probes have ever reached, kept in the cache."""
 
 import json
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
-from dnnbench.backends.native import probes
+from dnnbench.backends.native.probes import LEVELS, Probes, level_of
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
 from dnnbench.runner.messages import Outcome
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.machine import detect_machine
 
-_THOROUGH_SECONDS, _BRIEF_SECONDS = 0.1, 0.002
-
-
-@dataclass(frozen=True)
-class Roof:
-    """Operations and bytes per second for one problem, whose data fit this level of memory."""
-
-    compute: float
-    bandwidth: float | None = None
-    level: str | None = None
-
-    def record(self, problem: Problem, seconds: float, outcome: Outcome) -> None:
-        computing = problem.ops / self.compute
-        moving = problem.bytes / self.bandwidth if self.bandwidth else 0
-        outcome.roofline_fraction = max(computing, moving) / seconds
-        outcome.bound = "memory" if moving > computing else "compute"
-        outcome.peak_gflops, outcome.memory_level = self.compute / 1e9, self.level
-        outcome.peak_gbps = self.bandwidth and self.bandwidth / 1e9
+_THOROUGH_SECONDS, _THOROUGH_REPEATS = 0.05, 20
+# The part of a problem's time that probes of the bandwidth may take, and what one of memory costs.
+_BANDWIDTH_SHARE, _MEMORY_PROBE_SECONDS = 0.1, 0.5
 
 
 class Roofline:
-    """Figures are per second: operations by arithmetic, and bytes by level and kind of access."""
+    """Figures are per second: operations by the factors' type, and bytes by level and access."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, open_probes: Callable[[], Probes]) -> None:
+        self.target, self._open_probes = target, open_probes
+
+    @cached_property
+    def _probes(self) -> Probes:
+        return self._open_probes()
+
+    @cached_property
+    def _path(self) -> Path:
         machine = detect_machine()
-        self._target = target
-        self._path = entry_path("peaks", ".json", (machine.cpu, machine.host, repr(target)))
-        self._figures: dict[str, float] = json.loads(read_entry(self._path) or "{}")
-        self._refreshed: set[str] = set()
+        return entry_path("peaks", ".json", (machine.cpu, machine.host, repr(self.target)))
+
+    def _stored(self) -> dict[str, float]:
+        return dict(json.loads(read_entry(self._path) or "{}"))
+
+    @cached_property
+    def figures(self) -> dict[str, float]:
+        return self._stored()
 
     def _keep(self, fresh: dict[str, float]) -> None:
-        best = {key: max(value, self._figures.get(key, 0)) for key, value in fresh.items()}
-        if not best.items() <= self._figures.items():
-            self._figures |= best
-            ensure_entry(self._path, lambda out: out.write_text(json.dumps(self._figures)), True)
+        for key, value in fresh.items():
+            self.figures[key] = max(value, self.figures.get(key, 0))
 
-    def _figure(self, key: str, group: str, probe: Callable[[float], dict[str, float]]) -> float:
-        """A stored figure may come from a busy moment, so each run tries briefly to raise it."""
-        if key not in self._figures:
-            self._keep(probe(_THOROUGH_SECONDS))
-        elif group not in self._refreshed and group != "memory":
-            self._keep(probe(_BRIEF_SECONDS))
-        self._refreshed.add(group)
-        return self._figures[key]
+    def store(self) -> None:
+        """No figure is ever lowered, since a probe can only have been slowed down."""
+        self._keep(stored := self._stored())
+        if self.figures != stored:
+            ensure_entry(self._path, lambda out: out.write_text(json.dumps(self.figures)), True)
 
-    def _compute(self, arithmetic: str) -> float:
-        def probe(seconds: float) -> dict[str, float]:
-            return {arithmetic: probes.compute_peak(self._target, arithmetic, seconds)}
+    def probe_compute(self, factor_type: str, repeats: int = 1) -> None:
+        self._keep({factor_type: self._probes.compute_peak(factor_type, repeats)})
 
-        # This probe is so cheap that every problem repeats it.
-        self._refreshed.discard(arithmetic)
-        return self._figure(arithmetic, arithmetic, probe)
+    def probe_bandwidth(self, level: str, seconds: float = 0) -> None:
+        read, copy = self._probes.bandwidth(level, seconds)
+        self._keep({f"{level} read": read, f"{level} copy": copy})
 
-    def _bandwidth(self, level: str, access: str) -> float:
-        def probe(seconds: float) -> dict[str, float]:
-            read, copy = probes.bandwidth(self._target, level, seconds / 2)
-            return {f"{level} read": read, f"{level} copy": copy}
-
-        return self._figure(f"{level} {access}", level, probe)
-
-    def roof(self, problem: Problem, is_cold: bool) -> Roof:
-        level = "memory" if is_cold else probes.level_of(problem.bytes, self._target)
-        written = sum(spec.bytes for spec in problem.tensors.values() if spec.role != "input")
-        copied = min(1, 2 * written / max(1, problem.bytes))
-        per_byte = copied / self._bandwidth(level, "copy")
-        per_byte += (1 - copied) / self._bandwidth(level, "read")
-        return Roof(self._compute(problem.arithmetic(self._target.isa)), 1 / per_byte, level)
+    def roof(self, problem: Problem, is_cold: bool) -> "Roof":
+        level = "memory" if is_cold else level_of(problem.bytes, self.target)
+        is_known = problem.factor_type in self.figures
+        self.probe_compute(problem.factor_type, 1 if is_known else _THOROUGH_REPEATS)
+        if f"{level} read" not in self.figures:
+            self.probe_bandwidth(level, _THOROUGH_SECONDS)
+        return Roof(self, problem, level)
 
     def measure_all(self) -> dict[str, float]:
-        self._figures, isa = {}, self._target.isa
-        integers = ("dot8" if isa.dot8 else "s16", "bits" if isa.counts_bits else "nibbles")
-        for arithmetic in ("f32", *["bf16"] * isa.dot_bf16, *integers):
-            self._compute(arithmetic)
-        for level in probes.LEVELS:
-            self._bandwidth(level, "read")
-        return self._figures
+        types = ["f32", *["bf16"] * self.target.isa.dot_bf16, "int8", "binary"]
+        for factor_type in types:
+            self.probe_compute(factor_type, _THOROUGH_REPEATS)
+        for level in LEVELS:
+            self.probe_bandwidth(level, _THOROUGH_SECONDS)
+        self.store()
+        accesses = (f"{level} {access}" for level in LEVELS for access in ("read", "copy"))
+        return {key: self.figures[key] for key in (*types, *accesses)}
+
+
+class Roof:
+    """Of one problem, whose data fit this level of memory. It is probed in turns with the kernels,
+    so a quiet moment that they meet is one that it meets too."""
+
+    def __init__(self, roofline: Roofline, problem: Problem, level: str) -> None:
+        self._roofline, self._problem, self._level = roofline, problem, level
+        written = sum(spec.bytes for spec in problem.tensors.values() if spec.role != "input")
+        self._copied_share = min(1, 2 * written / max(1, problem.bytes))
+        wait = _MEMORY_PROBE_SECONDS / _BANDWIDTH_SHARE if level == "memory" else 0
+        self._bandwidth_due = time.monotonic() + wait
+
+    @property
+    def _compute(self) -> float:
+        return self._roofline.figures[self._problem.factor_type]
+
+    @property
+    def _bandwidth(self) -> float:
+        copy, read = (self._roofline.figures[f"{self._level} {each}"] for each in ("copy", "read"))
+        return 1 / (self._copied_share / copy + (1 - self._copied_share) / read)
+
+    def probe(self) -> bool:
+        """Returns whether it used the caches."""
+        problem, started = self._problem, time.monotonic()
+        if problem.ops / self._compute >= problem.bytes / self._bandwidth:
+            self._roofline.probe_compute(problem.factor_type)
+        elif started >= self._bandwidth_due:
+            self._roofline.probe_bandwidth(self._level)
+            self._bandwidth_due = started + (time.monotonic() - started) / _BANDWIDTH_SHARE
+            return True
+        return False
+
+    def record(self, outcome: Outcome, seconds: float, device_peak: float | None) -> None:
+        """A device has a peak of its own, and no measured bandwidth."""
+        self._roofline.store()
+        problem, compute = self._problem, device_peak or self._compute
+        computing = problem.ops / compute
+        moving = 0 if device_peak else problem.bytes / self._bandwidth
+        outcome.roofline_fraction = max(computing, moving) / seconds
+        outcome.bound, outcome.peak_gflops = (
+            "memory" if moving > computing else "compute",
+            compute / 1e9,
+        )
+        if not device_peak:
+            outcome.peak_gbps, outcome.memory_level = self._bandwidth / 1e9, self._level

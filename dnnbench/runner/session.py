@@ -1,15 +1,19 @@
 """Takes a batch through its sweeps, on this machine or on a cluster."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Protocol
 
 from dnnbench.core.result import Result
-from dnnbench.runner.request import Finished, Item, Sweep
-from dnnbench.runner.stored import Progress
+from dnnbench.runner.conditions import backend_essence, conditions_of, essence
+from dnnbench.runner.progress import Progress
+from dnnbench.runner.request import Finished, Item, Request, Sweep
 from dnnbench.sets.entry import Entry
 from dnnbench.sets.overrides import Source, Survey
+
+_MARK_LENGTH = 16
 
 
 class Site(Protocol):
@@ -36,18 +40,23 @@ class Batch:
     def _all(self) -> Iterator[Item]:
         return enumerate(entry for family in self.source.families() for entry in family.entries())
 
-    def measure(self, survey: Survey) -> int:
-        """The number of problems in all shards. Also holds them against what is being resumed."""
-        if not survey.is_filtered and not self.progress:
-            return survey.size
-        size = 0
+    def sized(self, request: Request, survey: Survey, targets: object = None) -> Request:
+        """With the number of problems in all shards, and the mark that its shards share. `targets`
+        are the ISAs and threads that were asked for. Also holds them against what is resumed."""
+        if not survey.is_filtered and not self.progress and self.shards == 1:
+            return replace(request, batch_size=survey.size)
+        backends = [backend_essence(spec.typed) for spec in request.backends]
+        size, digest = 0, hashlib.sha256(repr((backends, targets)).encode())
         for index, entry in self._all():
-            size = index + 1
+            size, driver, text = index + 1, entry.problem.driver, str(entry.problem)
+            conditions = conditions_of(entry, request)
+            digest.update(ascii((driver, text, sorted(essence(conditions).items()))).encode())
             if self.progress:
-                self.progress.verify(index, entry.problem.driver, str(entry.problem))
+                self.progress.verify(index, driver, text, conditions)
         if self.progress:
             self.progress.verify_size(size)
-        return size
+        mark = digest.hexdigest()[:_MARK_LENGTH] if self.shards > 1 else None
+        return replace(request, batch_size=size, batch_id=mark)
 
     def wants(self, index: int, sweep: Sweep) -> bool:
         is_done = self.progress and self.progress.holds(index, sweep.isa, sweep.threads)

@@ -1,31 +1,24 @@
 """Runs problems on this machine, and makes their result records."""
 
-import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dnnbench import __version__
+from dnnbench.backends import BackendSpec
 from dnnbench.core.errors import InputError, Unsupported, warn
-from dnnbench.core.host import Choices, available_memory, default_threads, usable_cores
+from dnnbench.core.host import Choices, available_memory, default_threads, uneven_cpus, usable_cores
 from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import Key
 from dnnbench.primitives.base import Problem
+from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
+from dnnbench.runner.footprint import memory_needed
 from dnnbench.runner.messages import Configure, Job, Outcome, Probe
 from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.runner.process import WorkerProcess
 from dnnbench.runner.request import Finished, Item, Request, Sweep
 from dnnbench.sets.entry import Entry
 from dnnbench.toolchain.machine import Machine
-
-# Logical inputs, the reference with its bounds, and the float64 copies on the way there.
-_WORKING_BYTES_PER_ELEMENT = 24
-
-
-def _memory_needed(problem: Problem, backends: int) -> int:
-    specs = problem.tensors.values()
-    stored = sum(spec.bytes * spec.layout().size // max(1, spec.elements) for spec in specs)
-    return sum(spec.elements for spec in specs) * _WORKING_BYTES_PER_ELEMENT + stored * backends
 
 
 def _verdict_without_running(ticket: Ticket, memory: int) -> Outcome | None:
@@ -40,7 +33,7 @@ def _verdict_without_running(ticket: Ticket, memory: int) -> Outcome | None:
         return Outcome("INVALID_ARGUMENTS", str(error))
     except Unsupported as reason:
         return Outcome("SKIPPED", str(reason))
-    ticket.bytes = _memory_needed(problem, len(job.backends))
+    ticket.bytes = memory_needed(problem, job.settings, len(job.backends))
     if ticket.bytes > memory:
         figures = f"needs {ticket.bytes >> 20:,} MiB, and {memory >> 20:,} MiB are available"
         return Outcome("SKIPPED", f"Not enough RAM: {figures}")
@@ -65,6 +58,8 @@ class Station:
         self.is_timed = request.is_timed and not self._machine.emulated
         if request.is_timed and not self.is_timed:
             warn("the CPU is emulated, so nothing is timed")
+        for unevenness in uneven_cpus() if self.is_timed else ():
+            warn(f"times may vary, since {unevenness}")
 
     def isa_names(self, names: Iterable[str]) -> list[str]:
         """With `all` spelled out. An ISA that cannot run here is an error."""
@@ -73,12 +68,14 @@ class Station:
     def begin(self, sweep: Sweep) -> None:
         """Opens the backends, so that one that is missing is found before anything runs."""
         request, isas = self._request, [sweep.isa] if sweep.isa else []
-        (self.target,) = self._machine.targets(isas, [sweep.threads or default_threads()])
+        threads = [sweep.threads or default_threads()]
+        (self.target,) = self._machine.targets(isas, threads, request.isa_cap)
         self._sweep, self._memory = sweep, available_memory()
         if self._pool:
             self._pool.close()
         jobs = 1 if self.is_timed else request.jobs or usable_cores()
-        configure = Configure(request.backends, self.target, self.is_timed)
+        cap = self.target.isa.peer_cap if sweep.isa else request.isa_cap
+        configure = Configure(request.backends, self.target, self.is_timed, cap)
         self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
         if request.modes != {"L"}:
             self._pool.start()
@@ -116,29 +113,35 @@ class Station:
             ticket.outcomes = dict.fromkeys(positions, verdict)
         return ticket
 
+    def _repro_options(
+        self, spec: BackendSpec, conditions: dict[str, str], fill: str | None
+    ) -> str:
+        own = {
+            "backend": spec.typed,
+            "isa": self.target.isa.name,
+            "threads": str(self.target.threads),
+        }
+        if spec.is_peer and not (self._sweep.isa or self._request.isa_cap):
+            del own["isa"]  # It would cap a peer that was not capped.
+        own |= {name: value for name, value in conditions.items() if name not in OF_THE_BATCH}
+        return as_words(own | ({"fill": fill} if fill and "fill" in own else {}))
+
     def _finished(self, ticket: Ticket) -> Finished:
         job, machine, target, request = ticket.job, self._machine, self.target, self._request
         entry, problem, text = job.entry, job.entry.problem, str(job.entry.problem)
-        results = []
+        results, conditions = [], conditions_of(entry, request)
         for position, spec in enumerate(request.backends):
             measured = dict(vars(ticket.outcomes[position]))
             del measured["spoils_worker"]
-            fills = measured.pop("fill") or ",".join(job.settings.fills)
-            words = [
-                f"--backend={spec.typed}", f"--isa={target.isa.name}",
-                f"--threads={target.threads}", f"--mode={job.settings.mode}",
-                f"--load={job.settings.load}" if job.settings.load else f"--fill={fills}",
-                f"--seed={job.settings.seed}",
-                *([str(entry.impl_filter)] if entry.impl_filter else []),
-                *([request.tuned.option] if request.tuned.option else []),
-            ]  # fmt: skip
+            repeated = self._repro_options(spec, conditions, measured.pop("fill"))
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,
                 problem=text, backend=spec.typed, isa=target.isa.name, threads=target.threads,
                 ops=problem.ops, bytes=problem.bytes, unit=problem.unit,
                 cpu=machine.cpu, host=machine.host, compiler=machine.compiler,
                 version=__version__, seed=job.settings.seed, started=request.started,
-                repro=f"dnnbench {problem.driver} {shlex.join(words)} {text}",
+                repro=f"dnnbench {problem.driver} {repeated} {text}",
+                settings=as_words(conditions), batch_id=request.batch_id,
                 batch_size=request.batch_size, side=position, sides=len(request.backends),
                 sweep=self._sweep.number, sweeps=self._sweep.count,
                 **measured,

@@ -1,4 +1,4 @@
-"""The worker process: the only place where kernels, OpenMP and numpy are loaded."""
+"""The worker process: with its guests, the only place where kernels and numpy are loaded."""
 
 import gc
 import os
@@ -6,10 +6,15 @@ import resource
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
+from dnnbench.backends import parse_backends
+from dnnbench.backends.native.checkouts import other_checkout
+from dnnbench.core.environment import DEFAULT_FPMATH, ISA_CAP
 from dnnbench.core.errors import UserError
-from dnnbench.core.host import physical_cores
+from dnnbench.core.host import OPENMP_LIMITS, physical_cores
 from dnnbench.runner.board import Board
 from dnnbench.runner.channel import Channel
 from dnnbench.runner.messages import Configure, DescribeBackend, Job, MeasurePeaks, Probe
@@ -17,6 +22,8 @@ from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
+    from dnnbench.backends.base import Backend
+    from dnnbench.backends.native.probes import Probes
     from dnnbench.runner.bench import Bench
 
 
@@ -26,25 +33,55 @@ def _die_with_parent() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _configure(request: Configure, board: Board) -> "Bench":
-    target = request.target
-    os.environ["OMP_NUM_THREADS"] = str(target.threads)
+def _set_environment(request: Configure) -> None:
+    """Guests inherit it. OpenMP and oneDNN read it once, when they are loaded or first used."""
+    threads = request.target.threads
+    os.environ |= {"OMP_NUM_THREADS": str(threads), "OMP_DYNAMIC": "false"}
     if not request.is_timed:
         # Several workers share the cores, and a spinning thread would take one from another.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
-    elif target.threads == physical_cores() and "OMP_PROC_BIND" not in os.environ:
+    elif threads == physical_cores() and "OMP_PROC_BIND" not in os.environ:
         # With fewer threads than cores, runs side by side would all be pinned to the first ones.
         os.environ["OMP_PROC_BIND"] = "close"
         os.environ.setdefault("OMP_PLACES", "cores")
-    for spec in sorted(request.backends, key=lambda spec: spec.load_rank):
-        spec.preload(target)
-    from dnnbench.runner.bench import Bench
+    # These set defaults, which the problems and the request have taken up.
+    for name in (*OPENMP_LIMITS, *ISA_CAP, *DEFAULT_FPMATH):
+        os.environ.pop(name, None)
+    if request.onednn_cap:
+        os.environ[ISA_CAP[0]] = request.onednn_cap
 
-    return Bench([spec.open(target) for spec in request.backends], target, board)
+
+def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
+    """Our kernels, plug-ins and probes share one OpenMP library, and so may share this process."""
+    specs, target, is_timed = request.backends, request.target, request.is_timed
+    checkouts = [other_checkout(s.argument) if s.kind == "native" else None for s in specs]
+    has_peer = any(spec.is_peer for spec in specs)
+    if not any(checkouts) and not (has_peer and (is_timed or len(specs) > 1)):
+        backends = [spec.open(target) for spec in specs]
+        from dnnbench.backends.native.probes import Probes
+
+        return backends, partial(Probes, target)
+    from dnnbench.runner.guest.remote import Guest, RemoteBackend, RemoteProbes
+
+    def open_probes() -> RemoteProbes:
+        (ours,) = parse_backends("native")
+        return RemoteProbes(Guest(ours, None, target, is_timed).await_opening())
+
+    guests = [Guest(*pair, target, is_timed) for pair in zip(specs, checkouts, strict=True)]
+    return [RemoteBackend(guest.await_opening()) for guest in guests], open_probes
+
+
+def _configure(request: Configure, board: Board) -> "Bench":
+    _set_environment(request)
+    backends, open_probes = _open(request)
+    from dnnbench.runner.bench import Bench
+    from dnnbench.runner.roofline import Roofline
+
+    return Bench(backends, Roofline(request.target, open_probes), board)
 
 
 def main() -> None:
-    requests, answers, shared = map(int, sys.argv[2:])
+    shared, requests, answers = map(int, sys.argv[2:])
     channel, board = Channel(requests, answers), Board(shared)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -1,17 +1,22 @@
 """benchdnn's batch files: options hold for later descriptors, and flow in and out of files."""
 
+import os
 import re
+import warnings
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dnnbench.core.errors import InputError, at, shorten, warn
-from dnnbench.primitives.base import Driver
+from dnnbench.core.errors import InputError, InputWarning, at, shorten, warn
+from dnnbench.primitives import find_driver
+from dnnbench.primitives.base import Driver, Problem
 from dnnbench.sets.entry import Family
 from dnnbench.sets.files import Files, check_include, exists
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.state import State
 
+_INPUTS = "DNNBENCH_INPUTS"
+_HOW_TO_FIND_INPUTS = f"for one of benchdnn's own, set {_INPUTS} to its inputs folder"
 Token = tuple[str, str]
 """A word, and where it stands."""
 
@@ -51,6 +56,7 @@ class BatchSource:
         self._driver, self._overrides = driver, overrides
         self._tokens = [(word, "") for word in words]
         self._files = Files()
+        self.paths = self._files.paths
         # What each file gave from each state. A file included a billion times is read once.
         self._seen: dict[tuple[Path, _Cursor, int], tuple[Survey, _Cursor]] = {}
 
@@ -102,18 +108,20 @@ class BatchSource:
         )  # fmt: skip
         return self._overrides.applied(family)
 
-    @staticmethod
-    def _find(typed: str, cursor: _Cursor, parents: tuple[Path, ...]) -> Path | None:
+    def _find(self, typed: str, cursor: _Cursor, parents: tuple[Path, ...]) -> Path | None:
         name = re.sub(r"^([\"'])(.*)\1$", r"\2", typed)
         if not name:
             return None
         folders = [Path(), *(parent.parent for parent in parents[-1:]), *cursor.folders]
+        if inputs := os.environ.get(_INPUTS):
+            folders += [Path(inputs, self._driver.name), Path(inputs)]
         path = next((folder / name for folder in folders if exists(folder / name)), None)
         if path is not None and path.is_dir():
             raise InputError("this is a folder, not a batch file")
         if path is None:
             searched = ", ".join(dict.fromkeys(map(str, folders)))
-            hint = "; give one --batch for each file" if "," in name else ""
+            hint = "" if inputs or "/" in name else f"; {_HOW_TO_FIND_INPUTS}"
+            hint = "; give one --batch for each file" if "," in name else hint
             raise InputError(f"no such batch file (looked in {searched}){hint}")
         if path.suffix.lower() in (".yaml", ".yml"):
             raise InputError(f"this is a YAML set; use 'dnnbench run {name}'")
@@ -144,3 +152,12 @@ class BatchSource:
                 yield survey
                 return self._seen[key][1]
             survey += item if isinstance(item, Survey) else Survey.of(item)
+
+
+def parse_problem(driver: str, text: str) -> Problem:
+    """The inverse of str(problem). Whatever it warns of has been said where the user typed it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)
+        (family,) = BatchSource(find_driver(driver), text.split(), Overrides()).families()
+        (entry,) = family.entries()
+    return entry.problem

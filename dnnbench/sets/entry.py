@@ -31,6 +31,9 @@ class ImplFilter:
         return any(part in impl for part in self.parts) == self.wanted
 
 
+ANY_IMPL = ImplFilter(wanted=False, parts=())
+
+
 @dataclass(frozen=True)
 class Entry:
     """A problem to run.

@@ -14,8 +14,10 @@ class Files:
 
     def __init__(self) -> None:
         self._piped: dict[Path, list[str]] = {}
+        self.paths: set[Path] = set()
 
     def lines(self, path: Path) -> Iterator[str]:
+        self.paths.add(path)
         try:
             if path.is_file():
                 yield from _read(path)

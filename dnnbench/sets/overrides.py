@@ -1,34 +1,37 @@
 """What the command line imposes on every problem, and what is known of them all before a run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Protocol
 
-from dnnbench.sets.entry import Family, ImplFilter, check_total
+from dnnbench.sets.entry import Family, ImplFilter, OptionLists, check_total
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """`texts` are driver options as typed. Each applies to the drivers that have it."""
+    """`texts` are driver options as typed. Each applies to the drivers that have it.
+    `defaults` are the same, but give way to a problem's own."""
 
     texts: Mapping[str, str] = field(default_factory=dict)
     match: re.Pattern[str] | None = None
     impl_filter: ImplFilter | None = None
     fixed_settings: frozenset[str] = frozenset()
-    _parsed: dict[str, dict[str, tuple[Any, ...]]] = field(default_factory=dict)
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    _parsed: dict[str, list[OptionLists]] = field(default_factory=dict)
 
     def applied(self, family: Family) -> Family:
         driver = family.driver
         if driver.name not in self._parsed:
-            self._parsed[driver.name] = {
-                option.name: option.parse_list(self.texts[option.name])
-                for option in driver.options
-                if option.name in self.texts
-            }
+            self._parsed[driver.name] = [
+                {o.name: o.parse_list(texts[o.name]) for o in driver.options if o.name in texts}
+                for texts in (self.defaults, self.texts)
+            ]
+        defaults, imposed = self._parsed[driver.name]
         return replace(
             family,
-            lists={**family.lists, **self._parsed[driver.name]},
+            lists={**defaults, **family.lists, **imposed},
             match=self.match or family.match,
             impl_filter=self.impl_filter or family.impl_filter,
             settings=tuple(pair for pair in family.settings if pair[0] not in self.fixed_settings),
@@ -63,6 +66,10 @@ class Survey:
 
 
 class Source(Protocol):
+    @property
+    def paths(self) -> Collection[Path]:
+        """The files that the survey read."""
+
     def survey(self) -> Survey:
         """Reads all of the input, so that an error in it is found before anything runs."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.primitives.base import Driver
@@ -29,6 +30,7 @@ class RandomSource:
     count: int
     seed: int
     overrides: Overrides
+    paths: tuple[Path, ...] = ()
 
     def _family(self, number: int) -> Family:
         """It depends on the seed and its number alone. One that the command line's options make

@@ -19,6 +19,10 @@ def _engine(text: str) -> str:
     return f"{kind}:{number}" if number else kind
 
 
+def _refuse_buffers(text: str) -> str:
+    raise InputError("benchdnn's buffer files are not read; give .npy files with --load DIR")
+
+
 def _word(*words: str) -> Callable[[str], str]:
     return partial(parse_word, "value", words=words)
 
@@ -35,7 +39,7 @@ SWITCHES: dict[str, tuple[str, Callable[[str], str]]] = {
     "cpu-isa-hints": ("none", _word("none", "no_hints", "prefer_ymm")),
     "attr-same-pd-check": ("false", _boolean),
     "check-ref-impl": ("false", _boolean),
-    "buffer-prefix": ("", str),
+    "buffer-prefix": ("", _refuse_buffers),
     "verbose": ("0", lambda text: str(parse_integer(text))),
     "summary": ("", str.lower),
     "num-streams": ("1", lambda text: str(parse_integer(text, 1))),

@@ -139,6 +139,7 @@ class YamlSource:
         self._paths = [find_set(name) for name in names]
         self._overrides = overrides or Overrides()
         self._files = Files()
+        self.paths = self._files.paths
         self._parts: dict[Path, list[_Part]] = {}
         self._surveys: dict[tuple[Path, _Inherited, int], Survey] = {}
 

@@ -11,6 +11,8 @@ from dnnbench.core.values import round_up
 
 _CANARY = 0xC3
 _LEAST_CANARIES = 256
+# NaN in every float type, and far from zero in every integer type.
+_SCRATCH_POISON = 0x7FC5
 _NO_ACCESS = 0
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
@@ -40,9 +42,20 @@ class Buffer:
         self._canaries[:] = _CANARY
         self._checksum: int | None = None
 
+    def poison(self) -> None:
+        """For scratch, whose size is even."""
+        self.bytes.view(np.uint16)[:] = _SCRATCH_POISON
+
+    def checksum(self) -> int:
+        return zlib.crc32(self.bytes.data)
+
     def seal(self) -> None:
         """From now on the content must not change."""
-        self._checksum = zlib.crc32(self.bytes.data)
+        self._checksum = self.checksum()
+
+    @property
+    def is_sealed(self) -> bool:
+        return self._checksum is not None
 
     def unseal(self) -> None:
         self._checksum = None
@@ -50,6 +63,6 @@ class Buffer:
     def fault(self) -> str | None:
         if (self._canaries != _CANARY).any():
             return f"wrote before the start of {self.name}"
-        if self._checksum is not None and self._checksum != zlib.crc32(self.bytes.data):
+        if self.is_sealed and self._checksum != self.checksum():
             return f"changed its input {self.name}"
         return None

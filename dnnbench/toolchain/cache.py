@@ -19,6 +19,11 @@ def cache_dir() -> Path:
     return Path(chosen or platformdirs.user_cache_dir("dnnbench")).absolute() / "builds"
 
 
+def checkouts_dir() -> Path:
+    """Other commits' files, a folder for each."""
+    return cache_dir() / "checkouts"
+
+
 def _seal(content: bytes) -> bytes:
     """A checksum for a file's end, where both the loader and Python ignore it."""
     return b"\n#" + hashlib.sha256(content).hexdigest().encode()

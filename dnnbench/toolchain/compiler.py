@@ -31,7 +31,7 @@ class Compiler:
 
     def build(self, source: Path, flags: Sequence[str], output: Path) -> None:
         arguments = [*BASE_FLAGS, *flags, *self.extra_flags, "-shared", str(source)]
-        finished = _run([*self.command, *arguments, "-o", str(output), "-lm"])
+        finished = _run([*self.command, *arguments, "-o", str(output), "-lm", "-lrt"])
         if finished.returncode == 0 and output.exists():
             return
         said = finished.stderr.splitlines()[:_ERROR_LINES] or ["(it printed nothing)"]

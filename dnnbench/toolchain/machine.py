@@ -34,12 +34,17 @@ class Machine:
             raise SetupError(f"ISA {name} cannot run here: {reason}. These can: {here}")
         return ISAS[name].using(self.features)
 
-    def targets(self, names: Sequence[str], thread_counts: Sequence[int]) -> list[Target]:
-        """Without names, for the best ISA."""
+    def best_isa(self, onednn_cap: str | None = None) -> Isa:
+        return [isa for isa in self.isas() if isa.is_within(onednn_cap)][-1]
+
+    def targets(
+        self, names: Sequence[str], thread_counts: Sequence[int], onednn_cap: str | None = None
+    ) -> list[Target]:
+        """Without names, for the best ISA within the cap."""
         isas = [
             isa for name in names for isa in (self.isas() if name == "all" else [self.isa(name)])
         ]
-        chosen = dict.fromkeys(isas or self.isas()[-1:])
+        chosen = dict.fromkeys(isas or [self.best_isa(onednn_cap)])
         return [Target(isa, threads, self.caches) for isa in chosen for threads in thread_counts]
 
 

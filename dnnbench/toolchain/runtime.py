@@ -1,18 +1,22 @@
-"""The C runtime, which owns OpenMP and the clock. Only worker processes may load it."""
+"""The C runtime, which owns the threads and the clock. Only worker processes may load it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from dnnbench.core.arrays import Array
+from dnnbench.core.errors import KernelError, SetupError
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
 THREADS = Unit("runtime/threads.c", flags=("-fopenmp",))
-TIMER = Unit("runtime/timer.c")
+SCHEDULES = Unit("runtime/schedules.c", flags=("-fopenmp",))
+ONEDNN_POOL = Unit("runtime/onednn_pool.c", flags=("-fopenmp",))
+TIMER, TEAM = Unit("runtime/timer.c"), Unit("runtime/team.c")
 _FOREVER = 1e9
 
 
@@ -20,35 +24,66 @@ def runtime_function(unit: Unit, name: str) -> Any:
     return kernel_tree(KERNELS).function(unit, name)
 
 
+class Team:
+    """The threads that run a backend's kernels, and the number of cores that they may use.
+
+    `parallel` is their OpenMP library's GOMP_parallel. Threads of another kind are out of reach,
+    and only the calling one is looked after.
+    """
+
+    def __init__(self, threads: int, parallel: Any = None) -> None:
+        self._ffi = ffi = kernel_tree(KERNELS).ffi
+        self._struct = ffi.new("dnnb_team *", (ffi.cast("void *", parallel or 0), threads))
+        census = runtime_function(TEAM, "dnnb_count_threads")(self._struct)
+        if parallel and census.threads != threads:
+            raise SetupError(
+                f"OpenMP grants {census.threads} of {threads} threads; lower --threads"
+            )
+        self.threads, self.cores = threads, min(threads, census.cpus or threads)
+        self._set = runtime_function(TEAM, "dnnb_set_float_state")
+        self._restore = runtime_function(TEAM, "dnnb_restore_float_state")
+
+    @contextmanager
+    def float_state(self, flushes: bool) -> Iterator[None]:
+        """Whatever a kernel changes of it is put back, and is that kernel's failure."""
+        self._set(self._struct, flushes)
+        try:
+            yield
+        finally:
+            changed = self._restore(self._struct, flushes)
+        if changed:
+            raise KernelError(f"left {self._ffi.string(changed).decode()} changed")
+
+
+@cache
+def own_team(threads: int) -> Team:
+    """That of our kernels and of plug-ins."""
+    kernel_tree(KERNELS).load(THREADS, SCHEDULES, TEAM, TIMER)
+    return Team(threads, runtime_function(THREADS, "dnnb_parallel"))
+
+
 class Subject:
     """A C function and its argument, to call or time. `owned` is what the argument points to."""
 
-    def __init__(self, function: Any, context: Any, owned: object) -> None:
+    def __init__(self, function: Any, context: Any, owned: object, team: Team) -> None:
         self._ffi = kernel_tree(KERNELS).ffi
-        self._context, self._owned = context, owned
+        self._context, self._owned, self.team = context, owned, team
         self._sample = runtime_function(TIMER, "dnnb_sample")
         self._struct = self._ffi.new("dnnb_subject *", {"run": function, "context": context})
 
-    def call(self) -> None:
-        self._struct.run(self._context)
+    def call(self, instead: Any = None) -> None:
+        """`instead` is another function of the same argument."""
+        with self.team.float_state(flushes=False):
+            (instead or self._struct.run)(self._context)
 
     def sample(self, calls: int, seconds: float, most: int, cold: Sequence[Buffer] = ()) -> Array:
         """Seconds per call, for one to `most` samples of `calls` calls each."""
         ffi = self._ffi
         ranges = ffi.new("dnnb_range[]", [(ffi.cast("char *", b.address), b.size) for b in cold])
         self._struct.cold, self._struct.cold_count = ranges, len(cold)
-        samples = np.empty(most)
+        samples, budget = np.empty(most), int(min(seconds, _FOREVER) * 1e9)
         buffer = ffi.from_buffer("double[]", samples)
-        taken = self._sample(self._struct, calls, int(min(seconds, _FOREVER) * 1e9), buffer, most)
+        # A result that is fed back again and again may decay to slow subnormals.
+        with self.team.float_state(flushes=True):
+            taken = self._sample(self._struct, calls, budget, buffer, most)
         return np.asarray(samples[:taken] * 1e-9)
-
-
-@contextmanager
-def subnormals_flushed(threads: int) -> Iterator[None]:
-    """For timing: a result that is fed back again and again may decay to slow subnormals."""
-    flush = runtime_function(THREADS, "dnnb_flush_subnormals")
-    flush(threads, True)
-    try:
-        yield
-    finally:
-        flush(threads, False)

@@ -35,13 +35,16 @@ class Tensor:
         self._item = item_bytes(spec.dtype)
         self.buffer = buffer or Buffer(spec.name, layout.size * self._item)
         if buffer is None:
-            self.buffer.bytes[:] = self._poison
+            self.poison()
         self._type = np.dtype(np.uint32) if spec.dtype == "bin" else numpy_type(spec.dtype)
         self._logical = tuple(map(slice, layout.dims))
 
     @property
     def address(self) -> int:
         return self.buffer.address
+
+    def poison(self) -> None:
+        self.buffer.bytes[:] = self._poison
 
     def _view(self, memory: Array) -> Array:
         """As unsigned integers, which numpy moves fastest and which keep every bit."""

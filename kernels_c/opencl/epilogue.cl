@@ -60,8 +60,8 @@ INLINE ints bits_as(element_type type, floats x) {
 }
 
 /* These two are for POST_OPS, which the host writes. */
-#define OPERAND(start, ...) load_floats((tensor)__VA_ARGS__, e.operands + start, p, channel, count)
-#define OLD_VALUE(...) load_floats((tensor)__VA_ARGS__, e.dst, p, channel, count)
+#define OPERAND(start, described) load_floats(described, e.operands + start, p, channel, count)
+#define OLD_VALUE(described) load_floats(described, e.dst, p, channel, count)
 
 /* `within` is the vector's first channel, counted from that of its group. */
 INLINE void finish(ending e, ints sums, pixel p, int group, int within) {

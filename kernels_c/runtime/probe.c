@@ -1,18 +1,17 @@
 /* Measures the roofline: the inner step of a tile, and bare reads and copies. */
+#define _POSIX_C_SOURCE 200809L
+#include "runtime/clock.h"
 #include "runtime/probe_api.h"
 #include "ukernel/arithmetic.h"
 #include "ukernel/quad.h"
 
-void probe_compute(const void *raw, int64_t task, int64_t thread) {
-    (void)thread;
-    const probe_args *args = raw;
-    const char *from = args->from;
+NOINLINE void burst(const char *from, char *to, int64_t iterations) {
     const word_vector weights[2] = {load_words(from), load_words(from + VEC_BYTES)};
     accumulator sums[PROBE_OPERATIONS];
     UNROLL
     for (int i = 0; i < PROBE_OPERATIONS; i++)
         sums[i] = (accumulator){0};
-    for (int64_t left = args->iterations; left > 0; left--) {
+    for (int64_t left = iterations; left > 0; left--) {
         /* The data are loaded anew each time, so that no product is shared or hoisted. */
         const int64_t at = opaque(left) % 2 * CACHE_LINE;
         UNROLL
@@ -25,7 +24,20 @@ void probe_compute(const void *raw, int64_t task, int64_t thread) {
     UNROLL
     for (int i = 0; i < PROBE_OPERATIONS; i++)
         all |= (vi)sums[i];
-    vi_store(args->to + task * args->bytes, all);
+    vi_store(to, all);
+}
+
+void probe_compute(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const probe_args *args = raw;
+    char *to = args->to + task * args->bytes;
+    int64_t shortest = INT64_MAX;
+    for (int64_t left = args->iterations; left > 0; left--) {
+        const int64_t start = now_ns();
+        burst(args->from, to, opaque(PROBE_BURST_STEPS));
+        shortest = min_i64(shortest, now_ns() - start);
+    }
+    memcpy(to, &shortest, sizeof shortest);
 }
 
 void probe_read(const void *raw, int64_t task, int64_t thread) {

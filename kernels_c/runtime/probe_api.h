@@ -3,10 +3,12 @@
 
 #include "dnnbench.h"
 
-/* One iteration of probe_compute is this many of the tile's multiply-add vector operations. */
-enum { PROBE_OPERATIONS = 12 };
+/* A burst is this many steps, each of this many vector multiply-adds. It takes some 20
+ * microseconds, so most bursts escape the scheduler however busy the machine is. */
+enum { PROBE_BURST_STEPS = 8000, PROBE_OPERATIONS = 12 };
 
-/* probe_read and probe_copy pass `iterations` times over `bytes` for each task. */
+/* probe_read and probe_copy pass `iterations` times over `bytes` for each task. probe_compute runs
+ * that many bursts, and leaves the shortest one's nanoseconds at the start of its part of `to`. */
 typedef struct {
     const char *from;
     char *to;

@@ -46,9 +46,36 @@ typedef struct {
     int64_t cold_count;
 } dnnb_subject;
 
+/* `parallel` is libgomp's GOMP_parallel, which the OpenMP libraries of LLVM and Intel have too.
+ * Without it, the team is the calling thread. */
+typedef struct {
+    void (*parallel)(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+    int64_t threads;
+} dnnb_team;
+
+/* The threads that a team gets, and the CPUs that they may run on between them. */
+typedef struct {
+    int64_t threads, cpus;
+} dnnb_census;
+
+typedef struct {
+    const void *methods;
+    int threads;
+} dnnb_onednn_pool;
+
 void dnnb_run_program(void *program);
+void dnnb_run_backward(void *program);
+void dnnb_run_interleaved(void *program);
+void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+
 void dnnb_run_onednn(void *call);
-void dnnb_flush_subnormals(int threads, int enabled);
+void dnnb_open_onednn_pool(dnnb_onednn_pool *pool);
+
+dnnb_census dnnb_count_threads(const dnnb_team *team);
+
+/* These two enclose a kernel's calls. The second returns what the calls changed, or NULL. */
+void dnnb_set_float_state(const dnnb_team *team, int flushes);
+const char *dnnb_restore_float_state(const dnnb_team *team, int flushes);
 
 /* Takes samples of `calls` calls each, until there are `capacity` or `budget_ns` is spent, and at
  * least one. Stores the nanoseconds per call and returns the number of samples. */

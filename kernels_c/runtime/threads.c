@@ -6,8 +6,7 @@
 #include <omp.h>
 #include <stdatomic.h>
 
-#include "runtime/runtime_api.h"
-#include "ukernel/base.h"
+#include "runtime/tasks.h"
 
 /* Runs alternate between two counters of claimed tasks. The idle one is cleared meanwhile, which
  * saves a barrier. */
@@ -15,12 +14,6 @@ static _Atomic int64_t *claim_counter(const dnnb_program *program, int64_t step,
                                       uint64_t run) {
     char *slot = program->claims + (step * program->threads + share) * DNNB_CLAIM_BYTES;
     return (_Atomic int64_t *)slot + run % 2;
-}
-
-static void run_tasks(const dnnb_step *step, int64_t first, int64_t end, int64_t thread) {
-    for (int64_t task = first; task < end; task++)
-        for (int64_t i = 0; i < step->call_count; i++)
-            step->calls[i].kernel(step->calls[i].args, task, thread);
 }
 
 static void drain_share(const dnnb_program *program, int64_t index, int64_t share, int64_t thread) {
@@ -75,25 +68,8 @@ void dnnb_run_program(void *context) {
     program->runs++;
 }
 
-static void set_flush_mode(bool enabled) {
-#if defined(__x86_64__)
-    enum { FLUSH_INPUTS_AND_RESULTS = 0x8040 };
-    uint32_t control;
-    __asm__ volatile("stmxcsr %0" : "=m"(control));
-    control = enabled ? control | FLUSH_INPUTS_AND_RESULTS : control & ~FLUSH_INPUTS_AND_RESULTS;
-    __asm__ volatile("ldmxcsr %0" : : "m"(control));
-#elif defined(__aarch64__)
-    enum { FLUSH_TO_ZERO = 1 << 24 };
-    uint64_t control;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    control = enabled ? control | FLUSH_TO_ZERO : control & ~(uint64_t)FLUSH_TO_ZERO;
-    __asm__ volatile("msr fpcr, %0" : : "r"(control));
-#else
-    (void)enabled;
-#endif
-}
-
-void dnnb_flush_subnormals(int threads, int enabled) {
-#pragma omp parallel num_threads(threads)
-    set_flush_mode(enabled);
+void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags) {
+    (void)flags;
+#pragma omp parallel num_threads((int)threads)
+    work(context);
 }

@@ -1,15 +1,8 @@
 /* The timing loop, the same for every backend. */
 #define _POSIX_C_SOURCE 200809L
-#include <time.h>
-
+#include "runtime/clock.h"
 #include "runtime/runtime_api.h"
 #include "ukernel/base.h"
-
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static void evict(dnnb_range range) {
     const uintptr_t start = (uintptr_t)range.start, end = start + (uintptr_t)range.bytes;

@@ -99,6 +99,11 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
 }
 #endif
 
+INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)data, (__m256i)weights);
+    return vi_add(sum, (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+
 #ifdef DNNB_F16C
 #define SIMD_HAS_F16
 INLINE vf vf_load_f16(const void *from) { return _mm256_cvtph_ps(load_128_bits(from)); }

@@ -94,6 +94,11 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
 }
 #endif
 
+INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)data, (__m512i)weights);
+    return vi_add(sum, (vi)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+}
+
 #ifdef DNNB_AVX512_BF16
 #define SIMD_HAS_DOT_BF16
 INLINE vf vf_dot_bf16(vf sum, vi a, vi b) {

@@ -12,7 +12,10 @@
  *   SIMD_HAS_TRANSPOSE vi_load_transposed, which this file otherwise supplies.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
- *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies. */
+ *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
+ *
+ * The x86 headers also have vi_dot_8_saturating, whose pairs of products saturate in 16 bits. It is
+ * the fastest product of bytes without VNNI, and so sets their roof. */
 #ifndef DNNB_SIMD_H
 #define DNNB_SIMD_H
 

@@ -67,6 +67,11 @@ INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
     return vi_add(sum, (vi)_mm_madd_epi16((__m128i)a, (__m128i)b));
 }
 
+INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
+    const __m128i pairs = _mm_maddubs_epi16((__m128i)data, (__m128i)weights);
+    return vi_add(sum, (vi)_mm_madd_epi16(pairs, _mm_set1_epi16(1)));
+}
+
 #define SIMD_HAS_LOOKUP
 INLINE vi vb_load_table(const void *from) { return (vi)_mm_loadu_si128(from); }
 

@@ -49,6 +49,8 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
     sum = vi_dot_8_in_place(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_DOT8)
     sum = vi_dot_8(sum, data, weights);
+#elif defined(DNNB_ARITHMETIC_SATURATING)
+    sum = vi_dot_8_saturating(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_BITS)
     sum = vi_count_bits_in_place(sum, data ^ weights);
 #elif defined(DNNB_ARITHMETIC_NIBBLES)

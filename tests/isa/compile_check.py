@@ -12,13 +12,13 @@ from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
-from dnnbench.toolchain.runtime import THREADS, TIMER
+from dnnbench.toolchain.runtime import ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
 from dnnbench.toolchain.tree import Unit
 from tests.isa import spills
 from tests.isa.tools import HOST, gcc_for
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
-RUNTIME = (Unit("runtime/cpu.c"), THREADS, TIMER)
+RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, ONEDNN_POOL)
 
 
 def architecture_of(isa):

@@ -53,7 +53,8 @@ def compile_for_nvidia():
         done = subprocess.run(
             [
                 "clang", "-x", "cl", "-cl-std=CL1.2", "--target=nvptx64-nvidia-nvcl", "-O2", "-S",
-                "-march=sm_70", "-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter",
+                "-march=sm_70", "-Wall", "-Wextra", "-Werror", "-pedantic-errors",
+                "-Wno-unused-parameter",
                 "-Wno-unused-function", "-Wno-constant-logical-operand", "-include", "opencl-c.h",
                 "-o", "-", "-",
             ],

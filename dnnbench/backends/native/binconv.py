@@ -11,7 +11,7 @@ from dnnbench.backends.native.conv.direct import Feed, Pass
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.operands import weights_by_output
 from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import writable
+from dnnbench.backends.native.reorders import empty_run, writable
 from dnnbench.core.arrays import Array
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
@@ -111,7 +111,7 @@ class BitPass(Pass):
 
 def prepare(problem: ConvProblem, program: Program) -> Run:
     if problem.shape.mb == 0:
-        return program.empty_run(problem)
+        return empty_run(program, problem)
     isa, spec = program.isa, problem.tensors["dst"]
     tiles = units.bit_tiles(isa, problem.arithmetic(isa))
     program.tree.load(tiles, units.bits(isa), units.epilogue(isa), units.reorder(isa))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import readable, writable
+from dnnbench.backends.native.reorders import empty_run, readable, writable
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
@@ -83,7 +83,7 @@ def _make_mask(
 def prepare(problem: BnormProblem, program: Program) -> Run:
     specs = problem.tensors
     if specs["src"].elements == 0:
-        return program.empty_run(problem)
+        return empty_run(program, problem)
     program.tree.load(
         units.bnorm(program.isa, problem.dtype, backward=not problem.is_forward),
         units.reorder(program.isa),
@@ -93,7 +93,8 @@ def prepare(problem: BnormProblem, program: Program) -> Run:
         layout = Layout.from_tag(layout.dims, "axb")
     plan, places = _plan(problem, layout, program), {}
     mask_bytes = plan.group_count * plan.groups.runs * _mask_stride(plan, program)
-    mask = program.scratch("the mask", mask_bytes) if problem.has_mask else 0
+    # Going backward, the mask is an input, and so must last.
+    mask = program.scratch("the mask", mask_bytes, zeroed=True) if problem.has_mask else 0
     with ExitStack() as outputs:
         for name, spec in specs.items():
             if name in _PER_CHANNEL:

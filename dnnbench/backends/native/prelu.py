@@ -5,7 +5,7 @@ import numpy as np
 from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import readable, reorder_call, writable
+from dnnbench.backends.native.reorders import empty_run, readable, reorder_call, writable
 from dnnbench.core.arrays import outer_sum, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
@@ -54,7 +54,7 @@ def _merge(program: Program, unit: Unit, plan: PreluPlan, sums: int, result: Pla
 def prepare(problem: PreluProblem, program: Program) -> Run:
     specs, unit = problem.tensors, units.prelu(program.isa, *problem.types)
     if specs["src"].elements == 0:
-        return program.empty_run(problem)
+        return empty_run(program, problem)
     program.tree.load(unit, units.reorder(program.isa))
     src, out = (
         program.place(specs["src"]),

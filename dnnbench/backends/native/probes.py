@@ -1,39 +1,55 @@
 """Measures what this machine can do at best: the two sides of the roofline."""
 
+from functools import cache
+
+import numpy as np
+
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Program
-from dnnbench.core.host import Target, available_memory
+from dnnbench.core.host import Target, available_memory, physical_cores
+from dnnbench.core.isa import Isa
 from dnnbench.core.paths import KERNELS
+from dnnbench.toolchain.buffers import Buffer
+from dnnbench.toolchain.runtime import Subject
 from dnnbench.toolchain.tree import kernel_tree
 
 LEVELS = ("L1", "L2", "L3", "memory")
-_PRODUCTS_PER_LANE = {"f32": 1, "bf16": 2, "s16": 2, "dot8": 4, "bits": 32, "nibbles": 16}
-_COMPUTE_ITERATIONS = 20_000
+_PRODUCTS_PER_LANE = {
+    "f32": 1, "bf16": 2, "s16": 2, "dot8": 4, "saturating": 4, "bits": 32, "nibbles": 16,
+}  # fmt: skip
+_BURSTS = 12
 _LEAST_BYTES_PER_SAMPLE = 4 << 20
 _PAGE = 4096
 
 
-def _best_seconds(
-    target: Target, arithmetic: str, kernel: str, size: int, fields: dict[str, int], seconds: float
-) -> float:
-    """The probe's shortest time, with `size` bytes to read and as many to write per thread."""
+def arithmetics(factor_type: str, isa: Isa) -> list[str]:
+    """Every multiply-add that any backend may use for factors of this type."""
+    without_dot = ["s16", *["saturating"] * ("x86_64" in isa.needs)]
+    return {
+        "f32": ["f32"],
+        "bf16": ["f32", *["bf16"] * isa.dot_bf16],
+        "int16": ["s16"],
+        "int8": ["dot8"] if isa.dot8 else without_dot,
+        "binary": ["bits" if isa.counts_bits else "nibbles"],
+    }[factor_type]
+
+
+def _probe(
+    target: Target, arithmetic: str, kernel: str, size: int, **fields: int
+) -> tuple[Subject, Buffer]:
+    """With `size` bytes to read and as many to write per thread. The latter are returned."""
     program = Program(kernel_tree(KERNELS), target, {})
     source, result = (program.memory.allocate(name, size * target.threads) for name in "ab")
     source.bytes[:] = 0x3C  # A small, normal number in every float type.
     arguments = {"from": source.address, "to": result.address, "bytes": size, **fields}
     call = program.call(units.probe(target.isa, arithmetic), kernel, "probe_args", arguments)
-    program.step([call], target.threads)
-    subject = program.subject()
-    subject.call()
-    return float(min(subject.sample(1, seconds / 3, 1000).min() for _ in range(3)))
+    program.step_in_each_thread([call])
+    return program.subject(), result
 
 
-def compute_peak(target: Target, arithmetic: str, seconds: float) -> float:
-    """Operations per second."""
-    fields = {"iterations": _COMPUTE_ITERATIONS}
-    best = _best_seconds(target, arithmetic, "probe_compute", _PAGE, fields, seconds)
-    vectors = _COMPUTE_ITERATIONS * int(kernel_tree(KERNELS).ffi.integer_const("PROBE_OPERATIONS"))
-    return 2 * vectors * target.isa.lanes * _PRODUCTS_PER_LANE[arithmetic] * target.threads / best
+@cache
+def _compute_probe(target: Target, arithmetic: str) -> tuple[Subject, Buffer]:
+    return _probe(target, arithmetic, "probe_compute", _PAGE, iterations=_BURSTS)
 
 
 def capacities(target: Target) -> dict[str, int]:
@@ -45,22 +61,39 @@ def level_of(size: int, target: Target) -> str:
     return next((level for level, room in capacities(target).items() if size <= room), "memory")
 
 
-def bandwidth(target: Target, level: str, seconds: float) -> tuple[float, float]:
-    """Bytes per second when only reading, and when copying, where both directions count."""
-    room = capacities(target)
-    beyond = min(max(4 * room["L3"], 64 << 20), 1 << 30, available_memory() // 4)
-    footprint = {**{name: size // 2 for name, size in room.items()}, "memory": beyond}[level]
-    if level == "L3":
-        footprint = min(footprint, 4 * room["L2"])
-    rates = []
-    for kernel, buffers, streams in (
-        ("probe_read", 1, 0),
-        ("probe_copy", 2, 0),
-        ("probe_copy", 2, 1),
-    ):
-        size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
-        iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
-        fields = {"iterations": iterations, "streams": streams}
-        best = _best_seconds(target, "f32", kernel, size, fields, seconds)
-        rates.append(buffers * size * iterations * target.threads / best)
-    return rates[0], max(rates[1:])
+class Probes:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def compute_peak(self, factor_type: str, repeats: int) -> float:
+        """Operations per second, if every core ran like the best burst on any. A neighbour that
+        takes a core, or half of one, then leaves the figure as it is."""
+        target, constant, best = self._target, kernel_tree(KERNELS).ffi.integer_const, 0.0
+        lanes = constant("PROBE_BURST_STEPS") * constant("PROBE_OPERATIONS") * target.isa.lanes
+        for arithmetic in arithmetics(factor_type, target.isa) * repeats:
+            subject, result = _compute_probe(target, arithmetic)
+            subject.call()
+            seconds = int(result.bytes.view(np.int64)[:: _PAGE // 8].min()) * 1e-9
+            best = max(best, 2 * lanes * _PRODUCTS_PER_LANE[arithmetic] / seconds)
+        return best * min(target.threads, physical_cores())
+
+    def bandwidth(self, level: str, seconds: float) -> tuple[float, float]:
+        """Bytes per second when only reading, and when copying, where both directions count."""
+        target, room = self._target, capacities(self._target)
+        beyond = min(max(4 * room["L3"], 64 << 20), 1 << 30, available_memory() // 4)
+        footprint = {**{name: size // 2 for name, size in room.items()}, "memory": beyond}[level]
+        if level == "L3":
+            footprint = min(footprint, 4 * room["L2"])
+        rates = []
+        for kernel, buffers, streams in (
+            ("probe_read", 1, 0),
+            ("probe_copy", 2, 0),
+            ("probe_copy", 2, 1),
+        ):
+            size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
+            iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
+            subject, _ = _probe(target, "f32", kernel, size, iterations=iterations, streams=streams)
+            subject.call()
+            best = min(float(subject.sample(1, seconds / 3, 1000).min()) for _ in range(3))
+            rates.append(buffers * size * iterations * target.threads / best)
+        return rates[0], max(rates[1:])

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dnnbench.backends.base import HostRun, Memory, Run
+from dnnbench.backends.base import Facts, Run, Schedule
+from dnnbench.backends.memory import HostRun, Memory
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
@@ -17,7 +18,7 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
 from dnnbench.toolchain.bindings import fill_struct
-from dnnbench.toolchain.runtime import THREADS, Subject, runtime_function
+from dnnbench.toolchain.runtime import THREADS, Subject, own_team, runtime_function
 from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
 
 Fields = Mapping[str, Any]
@@ -53,6 +54,8 @@ class Program:
         self.extras: list[str] = []
         self.plans: list[str] = []
         self.notes: list[str] = []
+        # Copies that the kernels read in place of a tensor.
+        self.stand_ins: dict[str, Place] = {}
         self._steps: list[tuple[Sequence[Call], int, int]] = []
         self._owned: list[Any] = []
 
@@ -69,20 +72,26 @@ class Program:
         )
 
     def place(self, spec: TensorSpec, preferred: str | Layout = "abx") -> Place:
+        if spec.name in self.stand_ins:
+            return self.stand_ins[spec.name]
         layout = spec.layout(preferred)
         return Place(self.memory.tensor(spec, layout).address, layout, spec.dtype)
 
     def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
-        """Zeroed memory that all threads share."""
-        return Place(self.scratch(name, layout.size * item_bytes(dtype)), layout, dtype)
+        """Shared by all threads. Its padding is zero, and stays so."""
+        size, is_padded = layout.size * item_bytes(dtype), layout.padded_dims != layout.dims
+        return Place(self.scratch(name, size, zeroed=is_padded), layout, dtype)
 
-    def scratch(self, name: str, size: int) -> int:
-        return self.memory.allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
+    def scratch(self, name: str, size: int, zeroed: bool = False) -> int:
+        """A call finds anything here, or if it is `zeroed`, zeros and what earlier calls left."""
+        allocate = self.memory.allocate if zeroed else self.memory.scratch
+        return allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
 
-    def per_thread(self, name: str, size: int) -> Fields:
+    def per_thread(self, name: str, size: int, zeroed: bool = False) -> Fields:
         """In pages of its own, since a core's prefetcher would fetch its neighbour's lines."""
         stride = round_up(size, _PAGE)
-        return {"base": self.scratch(name, stride * self.target.threads), "thread_stride": stride}
+        base = self.scratch(name, stride * self.target.threads, zeroed)
+        return {"base": base, "thread_stride": stride}
 
     def constant(self, name: str, values: Array, is_weights: bool = False) -> int:
         """Guarded, read-only data that was prepared from the inputs, such as packed weights."""
@@ -143,20 +152,15 @@ class Program:
             "dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned))
         )
         owned = (calls, steps, claims, self._owned, self.memory)
-        return Subject(runtime_function(THREADS, "dnnb_run_program"), program, owned)
+        function = runtime_function(THREADS, "dnnb_run_program")
+        return Subject(function, program, owned, own_team(threads))
 
     def run(self, problem: Problem, kernel: str, detail: str) -> Run:
         extras = [*dict.fromkeys(self.extras), *["tuned"] * bool(self.target.choices)]
         impl = "+".join([f"{kernel}:{self.isa.name}:{detail}", *extras])
-        run = HostRun(problem, impl, self.subject(), self.memory)
-        tasks = " then ".join(str(count) for _, count, _ in self._steps) or "no"
-        run.plan, run.notes = "; ".join([*self.plans, f"{tasks} tasks"]), self.notes
-        return run
-
-    def empty_run(self, problem: Problem) -> Run:
-        """For a problem without work. Outputs that sum over nothing are zero."""
-        for spec in problem.tensors.values():
-            if spec.role != "input":
-                tensor = self.memory.tensor(replace(spec, shares=None), spec.layout())
-                tensor.write(np.zeros(spec.dims))
-        return self.run(problem, "empty", "none")
+        counts = [count for _, count, _ in self._steps]
+        plan = "; ".join([*self.plans, f"{' then '.join(map(str, counts)) or 'no'} tasks"])
+        threads = min(self.target.threads, max([1, *counts]))
+        schedules: list[Schedule] = ["backward", "interleaved"] if threads > 1 else ["backward"]
+        facts = Facts(impl, plan, self.notes, threads_used=threads, schedules=schedules)
+        return HostRun(problem, facts, self.subject(), self.memory)

@@ -2,12 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
+from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.reorder import Matrix, ReorderPlan, plan_clearing, plan_reorder
+from dnnbench.primitives.base import Problem
+from dnnbench.primitives.reorder import (
+    Matrix,
+    ReorderPlan,
+    plan_clearing,
+    plan_reorder,
+    plan_zeroing,
+)
 
 LayoutTest = Callable[[Layout], bool]
 _SHORTEST_CHANNEL_BLOCK = 4
@@ -96,3 +105,14 @@ def writable(
         yield copy
         reorder(program, spec.name, copy, given, column_dim)
     clear_padding(program, given)
+
+
+def empty_run(program: Program, problem: Problem) -> Run:
+    """For a problem without work. Outputs that sum over nothing are zero."""
+    for spec in (spec for spec in problem.tensors.values() if spec.role != "input"):
+        place = program.place(replace(spec, shares=None))
+        if spec.elements:
+            plan = plan_zeroing(Matrix.of(place.layout, spec.dtype))
+            program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
+            clear_padding(program, place)
+    return program.run(problem, "empty", "none")

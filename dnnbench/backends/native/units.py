@@ -108,6 +108,7 @@ def all_units(isa: Isa) -> list[Unit]:
         prelu(isa, "f32", "f16"),
         prelu(isa, "s8", "s32"),
         *(make(isa, arithmetic) for make in (bit_tiles, probe) for arithmetic in bit_arithmetics),
+        *[probe(isa, "saturating")] * ("x86_64" in isa.needs),
         planar(isa),
         *(make(isa) for make in (bits, reorder, epilogue, gradient, gradient_depthwise)),
         *(winograd(isa, dtype) for dtype in ("f32", "s8")),

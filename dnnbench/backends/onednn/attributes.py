@@ -23,7 +23,15 @@ class AttributeBuilder:
         self.bindings: Bindings = {}
         # With its scratchpad in our memory, both sides have the same pages and the same guards.
         self._set("scratchpad_mode", api.USER_SCRATCHPAD)
-        self._set("fpmath_mode", api.FPMATH[attributes.fpmath])
+        # Older releases lack the newer calls, so only a problem that needs one makes it.
+        if attributes.fpmath_applies_to_integers:
+            self._set("fpmath_mode_v2", api.FPMATH[attributes.fpmath], True)
+        else:
+            self._set("fpmath_mode", api.FPMATH[attributes.fpmath])
+        if attributes.accumulation != "strict":
+            self._set("accumulation_mode", api.ACCUMULATION[attributes.accumulation])
+        if attributes.is_deterministic:
+            self._set("deterministic", True)
 
     def _set(self, what: str, *arguments: Any) -> None:
         self._library.call(f"primitive_attr_set_{what}", self._handle, *arguments)

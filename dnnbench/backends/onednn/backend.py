@@ -1,31 +1,51 @@
+import os
 from importlib import import_module
 
-from dnnbench.backends.base import Backend, ImplTest, Run
+from dnnbench.backends.base import Backend, Run
 from dnnbench.backends.onednn.library import Library, load_library
 from dnnbench.backends.onednn.primitive import Setup
+from dnnbench.backends.onednn.threads import open_stream
 from dnnbench.core.arrays import Tensors
+from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
+from dnnbench.sets.entry import ImplFilter
+
+_WITHOUT_VNNI = ("sse41", "avx", "avx2", "avx512_core")
 
 
 class OneDnnBackend(Backend):
     def __init__(self, library: Library, target: Target) -> None:
         self._library, self._target = library, target
+        self._stream = open_stream(library, target.threads)
 
-    def prepare(self, problem: Problem, inputs: Tensors, accepts: ImplTest) -> Run:
+    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         if any(spec.dtype == "bin" for spec in problem.tensors.values()):
             raise Unsupported("oneDNN has no binary convolution; its peer is --backend openvino")
-        setup = Setup(self._library, inputs, accepts)
+        setup = Setup(self._library, self._stream, inputs, wanted)
         run: Run = import_module(f"{__package__}.{problem.driver}").prepare(problem, setup)
+        run.facts.has_roof = self._is_under_our_roof(problem)
         return run
+
+    def _is_under_our_roof(self, problem: Problem) -> bool:
+        """An ISA that we lack, such as AMX, adds only narrow types, unless its vectors are
+        wider."""
+        ours = self._target.isa
+        theirs = self._library.isa or os.environ.get(ISA_CAP[0], "")
+        width = 64 if theirs.startswith(("avx512", "avx10")) else 32 if "avx" in theirs else 16
+        is_plain = problem.factor_type == "f32" and not any(
+            spec.dtype == "f16" for spec in problem.tensors.values()
+        )
+        is_as_wide = bool(ours.onednn_cap) and width <= ours.vector_bytes
+        return theirs.upper() == ours.onednn_cap or (is_plain and is_as_wide)
 
     def describe(self) -> str:
         library = self._library
         return f"yes: {library.version} with {library.runtime}, {library.path}"
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
-        if problem.unit == "GOPS" and fill != "exact" and not self._target.isa.dot8:
+        if problem.unit == "GOPS" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:
             return "without VNNI, oneDNN's int8 sums saturate in 16 bits; try --fill exact"
         return None
 

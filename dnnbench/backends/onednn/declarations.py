@@ -11,6 +11,10 @@ const char *dnnl_fmt_tag2str(int);
 int dnnl_engine_create(void **, int, size_t);
 int dnnl_stream_create(void **, void *, unsigned);
 int dnnl_stream_wait(void *);
+int dnnl_get_effective_cpu_isa(void);
+int dnnl_threadpool_interop_stream_create(void **, void *, void *);
+int dnnl_threadpool_interop_set_max_concurrency(int);
+void GOMP_parallel(void (*)(void *), void *, unsigned, unsigned);
 
 int dnnl_memory_desc_create_with_tag(void **, int, dims, int, int);
 int dnnl_memory_desc_create_with_strides(void **, int, dims, int, dims);
@@ -24,6 +28,9 @@ int dnnl_primitive_attr_create(void **);
 int dnnl_primitive_attr_destroy(void *);
 int dnnl_primitive_attr_set_scratchpad_mode(void *, int);
 int dnnl_primitive_attr_set_fpmath_mode(void *, int);
+int dnnl_primitive_attr_set_fpmath_mode_v2(void *, int, int);
+int dnnl_primitive_attr_set_accumulation_mode(void *, int);
+int dnnl_primitive_attr_set_deterministic(void *, int);
 int dnnl_primitive_attr_set_scales_mask(void *, int, int);
 int dnnl_primitive_attr_set_zero_points_mask(void *, int, int);
 int dnnl_primitive_attr_set_post_ops(void *, void *);
@@ -62,9 +69,11 @@ int dnnl_prelu_backward_primitive_desc_create(
 
 SUCCESS, OUT_OF_MEMORY, RUNTIME_ERROR = 0, 1, 5
 CPU_ENGINE, IN_ORDER_STREAM, USER_SCRATCHPAD, TAG_ANY = 1, 1, 1, 1
-RUNTIMES = {1: "sequential", 2: "OpenMP", 4: "TBB", 8: "a thread pool"}
+NO_THREADS, OPENMP, THREAD_POOL = "no threads", "OpenMP", "a thread pool"
+RUNTIMES = {1: NO_THREADS, 2: OPENMP, 4: "TBB", 8: THREAD_POOL, 512: "SYCL"}
 TYPES = {"f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6}
 FPMATH = {"strict": 0, "bf16": 1, "f16": 2, "any": 3, "tf32": 4}
+ACCUMULATION = {"strict": 0, "relaxed": 1, "any": 2, "s32": 3, "f32": 4, "f16": 5}
 TRAINING, INFERENCE, BACKWARD, BACKWARD_DATA = 64, 96, 128, 160
 CONV_ALGORITHMS = {"direct": 1, "wino": 2, "auto": 3}
 

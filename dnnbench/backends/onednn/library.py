@@ -9,6 +9,7 @@ from typing import Any
 
 from dnnbench.backends.onednn import declarations as api
 from dnnbench.core.errors import SetupError, Spoiled, Unsupported
+from dnnbench.core.isa import ONEDNN_LEVELS
 from dnnbench.toolchain.bindings import load_bindings
 
 _SONAME = "libdnnl.so.3"
@@ -28,10 +29,6 @@ def _find(argument: str) -> str:
         return str(found.absolute())
     installed = (Path(prefix, "lib", _SONAME) for prefix in (sys.prefix, site.getuserbase()))
     return next((str(path) for path in installed if path.is_file()), _SONAME)
-
-
-def has_own_runtime(argument: str) -> bool:
-    return (Path(_find(argument)).parent / "libstdc++.so.6").exists()
 
 
 class Library:
@@ -79,8 +76,13 @@ class Library:
         return self.create("engine_create", api.CPU_ENGINE, 0)
 
     @cached_property
-    def stream(self) -> Any:
-        return self.create("stream_create", self.engine, api.IN_ORDER_STREAM)
+    def isa(self) -> str | None:
+        """The best that it will use. Only on x86 does it say."""
+        if os.uname().machine != "x86_64":
+            return None
+        level = self.function("get_effective_cpu_isa")()
+        names = (name.lower() for name, bits in ONEDNN_LEVELS.items() if bits == level)
+        return next(names, hex(level))
 
     @cached_property
     def tags(self) -> dict[str, int]:

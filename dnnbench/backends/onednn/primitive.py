@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dnnbench.backends.base import FILTERED_OUT, HostRun, ImplTest, Memory, Run
+from dnnbench.backends.base import FILTERED_OUT, Facts, Run, Schedule
+from dnnbench.backends.memory import HostRun, Memory
 from dnnbench.backends.onednn import declarations as api
 from dnnbench.backends.onednn.library import Library
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.backends.onednn.threads import Stream
+from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.paths import KERNELS
@@ -17,6 +19,7 @@ from dnnbench.core.tags import resolve_tag, spell_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
+from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.runtime import TIMER, Subject, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
@@ -33,13 +36,11 @@ class OneDnnRun(HostRun):
     def __init__(self, problem: Problem, impl: str, setup: "Setup", descriptor: Any) -> None:
         self._library = setup.library
         subject, self._call = setup.subject(descriptor, setup.arguments)
-        super().__init__(problem, impl, subject, setup.memory)
-        if "ref" in impl:
-            self.notes = [
-                "oneDNN fell back on a reference kernel; ONEDNN_VERBOSE=dispatch says why."
-            ]
+        notes = ["oneDNN fell back on a reference kernel; ONEDNN_VERBOSE=dispatch says why."]
+        facts = Facts(impl, notes=notes * ("ref" in impl), backend_isa=self._library.isa)
+        super().__init__(problem, facts, subject, setup.memory)
 
-    def execute(self) -> None:
+    def execute(self, schedule: Schedule = "usual") -> None:
         super().execute()
         if self._call.status != api.SUCCESS:
             raise KernelError(
@@ -50,10 +51,14 @@ class OneDnnRun(HostRun):
 class Setup:
     """Collects the memory of one primitive, by the numbers of its arguments."""
 
-    def __init__(self, library: Library, inputs: Tensors, accepts: ImplTest) -> None:
-        self.library, self.inputs, self._accepts = library, inputs, accepts
+    def __init__(
+        self, library: Library, stream: Stream, inputs: Tensors, wanted: ImplFilter
+    ) -> None:
+        self.library, self._stream, self.inputs, self._wanted = library, stream, inputs, wanted
         self.memory = Memory(inputs)
         self.arguments: dict[int, Any] = {}
+        # A descriptor reads its hint and its other arguments again for each next implementation.
+        self._described: list[Any] = []
 
     def describe(self, spec: TensorSpec | None) -> Any:
         if spec is None:
@@ -74,6 +79,7 @@ class Setup:
     def descriptor(self, name: str, *arguments: Any) -> Any:
         """The first implementation's, whatever the user's filter says."""
         name = f"{name}_primitive_desc_create"
+        self._described.append(arguments)
         return self.library.create(name, self.library.engine, *arguments, kind="primitive_desc")
 
     def query(self, descriptor: Any, what: str, ctype: str) -> Any:
@@ -85,7 +91,7 @@ class Setup:
         """Moves the descriptor on to the first implementation that the user's filter takes."""
         while True:
             impl = str(self.library.ffi.string(self.query(descriptor, "impl", "char *")).decode())
-            if self._accepts(impl):
+            if self._wanted.accepts(impl):
                 return impl
             if self.library.function("primitive_desc_next_impl")(descriptor) != api.SUCCESS:
                 raise Unsupported(FILTERED_OUT)
@@ -155,14 +161,14 @@ class Setup:
         buffer = self.memory.allocate(spec.name, spec.bytes)
         self.arguments[argument] = self._wrap(self.describe(spec), buffer.address)
 
-    def bind_opaque(self, descriptor: Any, name: str) -> Array | None:
+    def bind_opaque(self, descriptor: Any, name: str) -> None:
         """The scratchpad or workspace, if the primitive has one."""
         described = self._chosen(descriptor, api.ARGUMENTS[name])
         if not described or not self._size(described):
-            return None
-        buffer = self.memory.allocate(name, round_up(self._size(described), _PAGE))
+            return
+        allocate = self.memory.scratch if name == "scratchpad" else self.memory.allocate
+        buffer = allocate(name, round_up(self._size(described), _PAGE))
         self.arguments[api.ARGUMENTS[name]] = self._wrap(described, buffer.address)
-        return buffer.bytes
 
     def subject(self, descriptor: Any, arguments: Mapping[int, Any]) -> tuple[Subject, Any]:
         library, ffi = self.library, kernel_tree(KERNELS).ffi
@@ -172,15 +178,16 @@ class Setup:
             "execute": library.function("primitive_execute"),
             "wait": library.function("stream_wait"),
             "primitive": primitive,
-            "stream": library.stream,
+            "stream": self._stream.handle,
             "arguments": array,
         }
         call = ffi.new(
             "dnnb_onednn_call *", {k: ffi.cast("void *", v) for k, v in pointers.items()}
         )
         call.argument_count = len(array)
-        owned = (primitive, array, dict(arguments), self.memory)
-        return Subject(runtime_function(TIMER, "dnnb_run_onednn"), call, owned), call
+        owned = (primitive, array, dict(arguments), self.memory, self._described)
+        function = runtime_function(TIMER, "dnnb_run_onednn")
+        return Subject(function, call, owned, self._stream.team), call
 
     def run(self, problem: Problem, impl: str, descriptor: Any) -> Run:
         self.bind_opaque(descriptor, "scratchpad")

@@ -10,9 +10,6 @@ _THREAD_LIMITS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "DPCPP_CPU_
 
 
 def preload(argument: str, target: Target) -> None:
-    # If OpenMP pinned this thread, a CPU runtime's threads would all inherit its one core.
-    os.environ["OMP_PROC_BIND"] = "false"
-    os.environ.pop("OMP_PLACES", None)
     os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(target.threads)))
     if set(range(target.threads)) == ALLOWED_CPUS:
         # PoCL pins its thread i to CPU i, which is right only if the run has just those.

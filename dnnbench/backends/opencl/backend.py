@@ -3,7 +3,7 @@ from functools import cached_property
 import numpy as np
 import pyopencl as cl
 
-from dnnbench.backends.base import Backend, ImplTest, Run
+from dnnbench.backends.base import Backend, Run
 from dnnbench.backends.opencl import conv
 from dnnbench.backends.opencl.constants import form_constants
 from dnnbench.backends.opencl.device import Device, abilities_of, find_devices, name_of, reported
@@ -15,6 +15,7 @@ from dnnbench.core.host import Target
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import Problem
 from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.sets.entry import ImplFilter
 
 _PEAK_CHAINS, _PEAK_ITEMS_PER_UNIT, _PEAK_SECONDS = 8, 2048, 0.02
 
@@ -38,14 +39,17 @@ class OpenClBackend(Backend):
     def __init__(self, device: Device, form: Form) -> None:
         self._device, self._form = device, form
 
-    def prepare(self, problem: Problem, inputs: Tensors, accepts: ImplTest) -> Run:
+    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         if problem.driver != "conv" or not isinstance(problem, ConvProblem):
             raise Unsupported("the OpenCL kernels are for int8 convolution")
         with reported():
-            return conv.prepare(self._device, self._form, problem, inputs, accepts)
+            return conv.prepare(self._device, self._form, problem, inputs, wanted)
+
+    def own_peak(self) -> float | None:
+        return self._peak
 
     @cached_property
-    def own_peak(self) -> float | None:
+    def _peak(self) -> float | None:
         if self._device.abilities.is_cpu:
             return None
         return measure_dot_peak(self._device, choose_form("lanes", self._device.abilities))
@@ -55,7 +59,7 @@ class OpenClBackend(Backend):
             f"{index}: {name_of(device)}, {choose_form('', abilities_of(device))} form"
             for index, device in enumerate(find_devices())
         ]
-        peak = [f"dot product peak {self.own_peak / 1e9:.0f} GOPS"] if self.own_peak else []
+        peak = [f"dot product peak {self._peak / 1e9:.0f} GOPS"] if self._peak else []
         return "\n".join([f"yes: {self._device.name}", *peak, *lines])
 
 

@@ -57,13 +57,13 @@ def _post_ops(flow: Flow, operands: Operands, groups: int, width: int) -> str:
     for index, op in enumerate(flow.problem.attributes.post_ops):
         arguments = [
             f"OPERAND({operands[name][0]}, "
-            f"{_tensor(operands[name][1], specs[name].dtype, groups, width)})"
+            f"((tensor){_tensor(operands[name][1], specs[name].dtype, groups, width)}))"
             for name in operand_names(index)
             if name in operands
         ] or [float_literal(op.alpha), float_literal(op.beta)]
         if op.name == "sum":
             old = _tensor(flow.dst, op.dtype or specs["dst"].dtype, groups, width)
-            arguments.insert(0, f"OLD_VALUE({old})")
+            arguments.insert(0, f"OLD_VALUE(((tensor){old}))")
         statements.append(f"x = op_{op.kind}(x, {', '.join(arguments)})")
     return "; ".join(statements)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from dnnbench.backends.base import FILTERED_OUT, ImplTest, Memory, Run
+from dnnbench.backends.base import FILTERED_OUT, Run
+from dnnbench.backends.memory import Memory
 from dnnbench.backends.opencl import operands
 from dnnbench.backends.opencl.constants import Operands, channel_row, conv_constants
 from dnnbench.backends.opencl.device import Device
@@ -18,6 +19,7 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.values import round_up
 from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.tensors import Tensor
 
@@ -93,10 +95,10 @@ class _Setup:
         tile = f"{plan.pixels}x{plan.vectors * form.width}"
         return f"{name}:ocl_{form}:{problem.tensors[problem.factors[0]].dtype}:{tile}"
 
-    def run(self, accepts: ImplTest) -> Run:
+    def run(self, wanted: ImplFilter) -> Run:
         device, form, flow, specs = self._device, self._form, self._flow, self._problem.tensors
         plan = make_plan(flow, form, device.limits)
-        if not accepts(self._impl(plan)):
+        if not wanted.accepts(self._impl(plan)):
             raise Unsupported(FILTERED_OUT)
         src = self._mirrored(self._memory.tensor(specs[flow.problem.factors[0]], flow.src).buffer)
         dst = self._mirrored(self._memory.tensor(specs[flow.problem.result], flow.dst).buffer)
@@ -118,21 +120,21 @@ class _Setup:
         launches = [Launch(kernel, arguments, *sizes), *self._clearing(dst)]
         impl = self._impl(plan)
         run = DeviceRun(self._problem, impl, self._memory, device, launches, self._mirrors)
-        run.plan = (
+        run.facts.plan = (
             f"{plan.work_groups} work-groups of {items}x{tiles}, each for "
             f"{plan.items}x{plan.tiles} tiles, with {plan.local_bytes} bytes of local memory"
         )
         if plan.variant == "width" and self._problem.shape.mb > 1:
-            run.notes = ["The minibatch variant needs ABx32a32b and a multiple of 16 images."]
+            run.facts.notes = ["The minibatch variant needs ABx32a32b and a multiple of 16 images."]
         return run
 
 
 def prepare(
-    device: Device, form: Form, problem: ConvProblem, inputs: Tensors, accepts: ImplTest
+    device: Device, form: Form, problem: ConvProblem, inputs: Tensors, wanted: ImplFilter
 ) -> Run:
     check_supported(problem)
     if problem.shape.mb == 0:
         memory, spec = Memory(inputs), problem.tensors[problem.result]
         memory.tensor(spec, spec.layout())
         return DeviceRun(problem, f"empty:ocl_{form}", memory, device, [], [])
-    return _Setup(device, form, replace(problem, algorithm="direct"), inputs).run(accepts)
+    return _Setup(device, form, replace(problem, algorithm="direct"), inputs).run(wanted)

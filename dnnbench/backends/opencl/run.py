@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from dnnbench.backends.base import Memory, MemoryRun
+from dnnbench.backends.base import Facts, Schedule
+from dnnbench.backends.memory import Memory, MemoryRun
 from dnnbench.backends.opencl.device import Device, reported
-from dnnbench.core.arrays import Array
+from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.primitives.base import Problem
 from dnnbench.toolchain.buffers import Buffer
@@ -35,6 +36,10 @@ class Mirror:
         content = np.pad(host.bytes, self._guard, constant_values=_CANARY)
         self._whole = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=content)
         self.buffer = self._whole.get_sub_region(self._guard, host.size)
+
+    def send(self) -> None:
+        if self._host.size:
+            cl.enqueue_copy(self._device.queue, self.buffer, self._host.bytes)
 
     def fetch(self) -> str | None:
         """Copies it back, and says if a kernel wrote outside it."""
@@ -73,8 +78,6 @@ def seconds_of(launches: Sequence[Launch], device: Device) -> float:
 
 
 class DeviceRun(MemoryRun):
-    can_be_cold = False
-
     def __init__(
         self,
         problem: Problem,
@@ -84,18 +87,29 @@ class DeviceRun(MemoryRun):
         launches: Sequence[Launch],
         mirrors: Sequence[Mirror],
     ) -> None:
-        super().__init__(problem, impl, memory)
+        threads = device.limits.compute_units if device.abilities.is_cpu else None
+        facts = Facts(impl, device=device.name, threads_used=threads, can_be_cold=False)
+        super().__init__(problem, facts, memory)
         self._device, self._launches, self._mirrors = device, launches, mirrors
         self._stray: str | None = None
-        self.device = device.name
-        # A CPU runtime has threads of its own, which OpenMP's must not be spinning against.
-        self.settling_time = 0.02 if device.abilities.is_cpu else 0.0
 
-    def execute(self) -> None:
+    def reset(self, activations: Tensors, poisons: bool) -> None:
+        """The host's copies are first brought up to date, so that nothing else changes."""
+        self._fetch()
+        super().reset(activations, poisons)
+        with reported():
+            for mirror in self._mirrors:
+                mirror.send()
+
+    def _fetch(self) -> None:
+        with reported():
+            faults = [mirror.fetch() for mirror in self._mirrors]
+        self._stray = next(filter(None, [self._stray, *faults, super().fault()]), None)
+
+    def execute(self, schedule: Schedule = "usual") -> None:
         with reported():
             seconds_of(self._launches, self._device)
-            faults = [mirror.fetch() for mirror in self._mirrors]
-        self._stray = next(filter(None, faults), None)
+        self._fetch()
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         deadline, samples = time.monotonic() + seconds, list[float]()
@@ -105,4 +119,4 @@ class DeviceRun(MemoryRun):
         return np.array(samples)
 
     def fault(self) -> str | None:
-        return self._stray or super().fault()
+        return self._stray

@@ -1,6 +1,5 @@
 """OpenVINO's BinaryConvolution node, the peer of binconv."""
 
-import os
 import sys
 
 from dnnbench.core.errors import SetupError
@@ -12,11 +11,6 @@ def preload(argument: str, target: Target) -> None:
         raise SetupError("the openvino backend takes no path; it uses the installed package")
     # With this entry, importing the telemetry package fails, and OpenVINO goes on without it.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    # If OpenMP pinned this thread, OpenVINO's own threads would all inherit its one core.
-    os.environ["OMP_PROC_BIND"] = "false"
-    os.environ.pop("OMP_PLACES", None)
-    if target.isa.onednn_cap:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = target.isa.onednn_cap
     try:
         import openvino  # noqa: F401
     except ImportError as error:

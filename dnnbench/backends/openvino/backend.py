@@ -1,4 +1,6 @@
+import os
 import time
+import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,12 +9,13 @@ import numpy as np
 import openvino
 from openvino import opset1
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, ImplTest, Run
+from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, Schedule
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
 from dnnbench.primitives.binconv.problem import BinconvProblem
+from dnnbench.sets.entry import ImplFilter
 
 _NODE = "BinaryConvolution"
 _CALLS_PER_SAMPLE, _CALLS_PER_MODEL = 10, 40
@@ -47,15 +50,16 @@ class OpenVinoRun(Run):
     of its total over a few calls, and the model is compiled anew before rounding could matter.
     """
 
-    # Long enough for OpenMP's threads and OpenVINO's to stop spinning.
-    settling_time = 0.02
-    can_be_cold = False
-
     def __init__(self, problem: BinconvProblem, compile_: Callable[[], Any], source: Array) -> None:
         self.problem, self._compile = problem, compile_
         self._source = openvino.Tensor(source.astype(np.float32))
         self._renew()
-        self.impl = self._counter().exec_type
+        threads = int(self._request.get_compiled_model().get_property("INFERENCE_NUM_THREADS"))
+        self.facts = Facts(
+            self._counter().exec_type, threads_used=threads,
+            cores_used=min(threads, len(os.sched_getaffinity(0))),
+            can_be_cold=False, least_calls=_CALLS_PER_SAMPLE,
+        )  # fmt: skip
 
     def _renew(self) -> None:
         self._request, self._calls = self._compile().create_infer_request(), 0
@@ -73,12 +77,21 @@ class OpenVinoRun(Run):
             self.execute()
         return float(self._counter().real_time.total_seconds() * self._calls)
 
-    def execute(self) -> None:
+    def execute(self, schedule: Schedule = "usual") -> None:
         self._request.infer(share_outputs=True)
         self._calls += 1
 
     def read(self, name: str) -> Array:
         return np.array(self._request.get_output_tensor().data)
+
+    def checksums(self) -> dict[str, int]:
+        return {"dst": zlib.crc32(self.read("dst").data)}
+
+    def reset(self, activations: Tensors, poisons: bool) -> None:
+        if poisons:
+            self._request.get_output_tensor().data[...] = np.nan
+        if "src" in activations:
+            self._source.data[...] = activations["src"]
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         samples: list[float] = []
@@ -86,7 +99,7 @@ class OpenVinoRun(Run):
             if self._calls >= _CALLS_PER_MODEL:
                 self._renew()
             started, before = time.monotonic(), self._total_after(0)
-            samples.append((self._total_after(_CALLS_PER_SAMPLE) - before) / _CALLS_PER_SAMPLE)
+            samples.append((self._total_after(calls) - before) / calls)
             seconds -= time.monotonic() - started
         return np.maximum(samples, _RESOLUTION)
 
@@ -95,7 +108,7 @@ class OpenVinoBackend(Backend):
     def __init__(self, target: Target) -> None:
         self._core, self._threads = openvino.Core(), target.threads
 
-    def prepare(self, problem: Problem, inputs: Tensors, accepts: ImplTest) -> Run:
+    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         if not isinstance(problem, BinconvProblem):
             raise Unsupported("the openvino backend runs binconv only")
         shape = problem.shape
@@ -116,7 +129,7 @@ class OpenVinoBackend(Backend):
             run = OpenVinoRun(problem, compile_, inputs["src"])
         except RuntimeError as error:
             raise Unsupported(f"OpenVINO: {str(error).strip().splitlines()[-1]}") from None
-        if not accepts(run.impl):
+        if not wanted.accepts(run.facts.impl):
             raise Unsupported(FILTERED_OUT)
         return run
 

@@ -3,8 +3,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, ImplTest, Run
+from dnnbench.backends.base import FILTERED_OUT, Backend, Run
 from dnnbench.backends.native.program import Program
+from dnnbench.backends.native.reorders import empty_run
 from dnnbench.backends.plugin.description import Description
 from dnnbench.backends.plugin.placing import placed
 from dnnbench.core.arrays import Tensors
@@ -12,7 +13,9 @@ from dnnbench.core.errors import KernelError, SetupError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
 from dnnbench.primitives.base import Problem
+from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.compiler import find_compiler
+from dnnbench.toolchain.runtime import own_team
 from dnnbench.toolchain.tree import INTERFACE_VERSION, Unit, kernel_tree
 
 
@@ -24,6 +27,7 @@ class PluginBackend(Backend):
         text = find_compiler().preprocessed(path, (*unit.all_flags, *self._tree.include_flags()))
         self._unit = replace(unit, flags=(f"-DDNNB_SOURCE_DIGEST={sha256(text).hexdigest()}",))
         self._tree.load(self._unit)
+        own_team(target.threads)
         version = self._symbol("dnnb_plugin_version")
         if version != INTERFACE_VERSION:
             raise SetupError(
@@ -46,16 +50,18 @@ class PluginBackend(Backend):
     def _planned(self, description: Description) -> Any:
         ffi = self._tree.ffi
         plan = ffi.new("dnnb_plan *", {"tasks": 1})
-        if reason := self._plan(description.struct, plan):
+        with own_team(self._target.threads).float_state(flushes=False):
+            reason = self._plan(description.struct, plan)
+        if reason:
             raise Unsupported(description.text(reason) or "the plug-in gave no reason")
         if min(plan.tasks, plan.packed_bytes, plan.scratch_bytes) < 0:
             raise KernelError("the plan has a negative number of tasks or bytes")
         return plan
 
-    def prepare(self, problem: Problem, inputs: Tensors, accepts: ImplTest) -> Run:
+    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         program = Program(self._tree, self._target, dict(inputs))
         if any(spec.elements == 0 for spec in problem.tensors.values()):
-            return program.empty_run(problem)
+            return empty_run(program, problem)
         description = Description(program, problem)
         plan, struct = self._planned(description), description.struct
         tag = description.text(plan.layout) or "abx"
@@ -65,11 +71,12 @@ class PluginBackend(Backend):
             scratch = program.per_thread("scratch", plan.scratch_bytes)
             description.set({"packed": {"base": packed.address}, "scratch": scratch})
             if self._pack:
-                self._pack(struct)
+                with own_team(self._target.threads).float_state(flushes=False):
+                    self._pack(struct)
             program.step([(self._run, struct)], plan.tasks)
         name = description.text(plan.name) or self._path.stem
         run = program.run(problem, "plugin", name)
-        if not accepts(run.impl):
+        if not wanted.accepts(run.facts.impl):
             raise Unsupported(FILTERED_OUT)
         return run
 

@@ -11,7 +11,6 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tags import parse_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
-from dnnbench.toolchain.tensors import Tensor
 
 _DATA = ("src", "dst", "diff_src", "diff_dst", "src_add", "diff_src_add")
 
@@ -32,17 +31,6 @@ def _wanted_layout(spec: TensorSpec, tag: str) -> Layout:
         raise KernelError(f"the plan's layout: {error}") from None
 
 
-def _guarded_copy(program: Program, spec: TensorSpec, layout: Layout) -> Place:
-    """It is poisoned, guarded and sealed just as the tensor itself is."""
-    copy = Tensor(spec, layout)
-    program.memory.buffers.append(copy.buffer)
-    if spec.role != "output":
-        copy.write(program.inputs[spec.name])
-    if spec.role == "input":
-        copy.buffer.seal()
-    return Place(copy.address, layout, spec.dtype)
-
-
 @contextmanager
 def placed(program: Program, problem: Problem, tag: str) -> Iterator[dict[str, Place]]:
     """The plug-in's step is added inside."""
@@ -54,7 +42,7 @@ def placed(program: Program, problem: Problem, tag: str) -> Iterator[dict[str, P
         layout = _wanted_layout(spec, tag)
         given = places[name] = program.place(spec, layout)
         if not layout.coincides_with(given.layout):
-            places[name] = _guarded_copy(program, spec, layout)
+            places[name] = Place(program.memory.copy(spec, layout).address, layout, spec.dtype)
             if spec.role != "output":
                 reorder(program, name, given, places[name])
         if spec.role != "input":

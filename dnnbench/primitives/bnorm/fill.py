@@ -63,12 +63,14 @@ def _fill_statistics(
         inputs["variance"] = (variance + sources["variance"].uniform(0.01, 0.1)).astype(np.float32)
 
 
-def _settle_the_mask(problem: BnormProblem, inputs: Tensors) -> None:
+def settle_the_mask(problem: BnormProblem, inputs: Tensors) -> None:
     """Where rounding could decide whether the ReLU passes a value, no gradient comes in."""
+    if problem.is_forward or not problem.has_mask:
+        return
     normalization = Normalization(problem, inputs)
-    for images in normalization.parts:
-        result = normalization.before_relu(images)
-        inputs["diff_dst"][images][(result.low <= 0) & (result.high > 0)] = 0
+    for piece in normalization.parts:
+        result = normalization.before_relu(piece)
+        inputs["diff_dst"][piece][(result.low <= 0) & (result.high > 0)] = 0
 
 
 def fill(problem: BnormProblem, kind: str, seed: int) -> Tensors:
@@ -85,6 +87,5 @@ def fill(problem: BnormProblem, kind: str, seed: int) -> Tensors:
             inputs[name] = source.gaussian(40 if problem.dtype == "s8" else 1)
         else:
             inputs[name] = source.small_integers(4) if is_exact else source.real()
-    if problem.has_mask and not problem.is_forward:
-        _settle_the_mask(problem, inputs)
+    settle_the_mask(problem, inputs)
     return inputs

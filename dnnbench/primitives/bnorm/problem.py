@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
 from dnnbench.core.dtypes import FLOATS, parse_dtype
@@ -16,6 +16,9 @@ from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import format_f32, parse_boolean, parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
+
+if TYPE_CHECKING:
+    from dnnbench.core.arrays import Tensors
 
 FLAGS = "GCHRA"
 DEFAULT_EPSILON, DEFAULT_MINIBATCH = 1 / 16, 2
@@ -150,6 +153,16 @@ class BnormProblem(Problem):
     def ends(self) -> tuple[str, str]:
         """The tensor that flows in, and the one that flows out."""
         return ("src", "dst") if self.is_forward else ("diff_dst", "diff_src")
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """Going backward, the mask was made from the others beforehand."""
+        return ("diff_dst",) if self.has_mask and not self.is_forward else super().activations
+
+    def settle(self, inputs: "Tensors") -> None:
+        from dnnbench.primitives.bnorm.fill import settle_the_mask
+
+        settle_the_mask(self, inputs)
 
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:

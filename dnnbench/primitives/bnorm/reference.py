@@ -1,16 +1,17 @@
 """What a batch normalization must give, with the bounds of its rounding errors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.interval import ROUNDOFF, Expected, Interval
+from dnnbench.core.pieces import Piece, pieces
 from dnnbench.core.postops import PostOp
 from dnnbench.primitives.bnorm.problem import BnormProblem
-from dnnbench.primitives.bounds import image_slices, joined, sum_radius
+from dnnbench.primitives.bounds import joined, sum_radius
 from dnnbench.primitives.postops import eltwise
 
 # A sum may drift by as much as that of data whose mean is this many deviations, and no more. So a
@@ -37,7 +38,7 @@ class Normalization:
         dims = problem.shape.dims
         self.problem, self.inputs = problem, inputs
         self.count = math.prod(dims) // dims[1]
-        self.parts = list(image_slices(dims[0], math.prod(dims)))
+        self.parts = list(pieces(dims))
         self._channel_shape = (dims[1], *[1] * (len(dims) - 2))
         if "mean" in inputs:
             self.statistics = Statistics(self.given("mean", 0), self.given("variance", 1))
@@ -50,18 +51,21 @@ class Normalization:
         values = self.inputs.get(name, np.full(self._channel_shape, otherwise))
         return values.astype(float).reshape(self._channel_shape)
 
-    def data(self, name: str, images: slice) -> Array:
-        return self.inputs[name][images].astype(float)
+    def data(self, name: str, piece: Piece) -> Array:
+        return self.inputs[name][piece].astype(float)
 
     def total(self, terms: Array) -> Array:
         return np.asarray(terms.sum((0, *range(2, terms.ndim)))).reshape(self._channel_shape)
 
+    def joined(self, results: Iterable[Expected]) -> Expected:
+        return joined(zip(self.parts, results, strict=True), self.problem.shape.dims)
+
     def _measure(self) -> Statistics:
         count, mean, size, variance = self.count, *np.zeros((3, *self._channel_shape))
-        for images in self.parts:
-            mean += self.total(self.data("src", images)) / count
-        for images in self.parts:
-            values = self.data("src", images)
+        for piece in self.parts:
+            mean += self.total(self.data("src", piece)) / count
+        for piece in self.parts:
+            values = self.data("src", piece)
             size += self.total(np.abs(values)) / count
             variance += self.total((values - mean) ** 2) / count
         drifting = np.minimum(np.abs(mean), _EXCUSED_MEAN * np.sqrt(variance))
@@ -69,9 +73,9 @@ class Normalization:
         variance_radius = _PIVOT_ALLOWANCE * sum_radius(variance, variance, count + _ROUNDINGS)
         return Statistics(mean, variance, mean_radius, variance_radius + mean_radius**2)
 
-    def before_relu(self, images: slice) -> Interval:
+    def before_relu(self, piece: Piece) -> Interval:
         statistics = self.statistics
-        centred = Interval.point(self.data("src", images)).affine(1.0, -statistics.mean)
+        centred = Interval.point(self.data("src", piece)).affine(1.0, -statistics.mean)
         result = centred.affine(self.gain, self.given("shift", 0))
         doubt = statistics.variance_radius / self.deviation**2 / 2
         radius = np.abs(self.gain) * (statistics.mean_radius + np.abs(centred.value) * doubt)
@@ -80,7 +84,7 @@ class Normalization:
             radius = radius + _ROUNDINGS * ROUNDOFF * np.abs(self.gain * statistics.mean)
         result = result.widened(radius)
         if "src_add" in self.inputs:
-            result = result.affine(1.0, self.data("src_add", images))
+            result = result.affine(1.0, self.data("src_add", piece))
         return result
 
 
@@ -90,11 +94,11 @@ def _per_channel(value: Array, radius: Array | float) -> Expected:
 
 def _forward(n: Normalization) -> dict[str, Expected]:
     problem, statistics, slope = n.problem, n.statistics, n.problem.relu_slope
-    results = (n.before_relu(images) for images in n.parts)
+    results = (n.before_relu(piece) for piece in n.parts)
     if slope is not None:
         results = (eltwise(PostOp("relu", slope), each) for each in results)
     return {
-        "dst": joined((each.stored_as(problem.dtype) for each in results), problem.shape.dims[0]),
+        "dst": n.joined(each.stored_as(problem.dtype) for each in results),
         "mean": _per_channel(statistics.mean, statistics.mean_radius),
         "variance": _per_channel(statistics.variance, statistics.variance_radius),
     }
@@ -104,11 +108,11 @@ def _backward(n: Normalization) -> dict[str, Expected]:
     problem, count = n.problem, n.count
 
     def parts() -> Iterator[tuple[Array, Array]]:
-        for images in n.parts:
-            gradient = n.data("diff_dst", images)
+        for piece in n.parts:
+            gradient = n.data("diff_dst", piece)
             if problem.has_mask:
-                gradient = np.where(n.before_relu(images).value > 0, gradient, 0)
-            yield gradient, (n.data("src", images) - n.statistics.mean) / n.deviation
+                gradient = np.where(n.before_relu(piece).value > 0, gradient, 0)
+            yield gradient, (n.data("src", piece) - n.statistics.mean) / n.deviation
 
     sums = np.zeros((4, *n.gain.shape))
     for gradient, normalized in parts():
@@ -128,15 +132,14 @@ def _backward(n: Normalization) -> dict[str, Expected]:
         value = n.gain * (gradient - diff_shift / count - tilt)
         return Interval.point(value).widened(radius).stored_as(problem.dtype)
 
-    images = problem.shape.dims[0]
     expected = {
-        "diff_src": joined((diff_src(*part) for part in parts()), images),
+        "diff_src": n.joined(diff_src(*part) for part in parts()),
         "diff_scale": _per_channel(diff_scale, scale_radius),
         "diff_shift": _per_channel(diff_shift, shift_radius),
     }
     if "A" in problem.flags:
         masked = (Interval.point(gradient).stored_as(problem.dtype) for gradient, _ in parts())
-        expected["diff_src_add"] = joined(masked, images)
+        expected["diff_src_add"] = n.joined(masked)
     return expected
 
 

@@ -2,7 +2,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dnnbench.core.attributes import SCALES, Attributes
+from dnnbench.core.attributes import OUTPUT_SCALE, SCALES, Attributes, modernised
 from dnnbench.core.errors import warn
 from dnnbench.core.postops import parse_chain
 from dnnbench.primitives.base import Driver
@@ -43,7 +43,8 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
         algorithm=values["alg"],
         attributes=Attributes.from_values(values),
     )
-    return _with_output_scale(problem, values["attr-oscale"]) if values["attr-oscale"] else problem
+    output_scale = modernised(values)[OUTPUT_SCALE.name]
+    return _with_output_scale(problem, output_scale) if output_scale else problem
 
 
 DRIVER = Driver(

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.dtypes import BYTES, INTEGER_RANGES
+from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES
 from dnnbench.core.postops import operand_names
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.data import Source
-from dnnbench.primitives.postops import fill_operand
+from dnnbench.primitives.postops import UNDEFINED_FOR_NAN, fill_operand
 
 _LARGEST_EXACT = 4
 _EXACT_PRODUCT_DEVIATION = 7
@@ -17,6 +17,9 @@ _EXACT_SUM_LIMIT = 2**23
 # Results about this large use an 8-bit range without saturating often.
 _BYTE_DEVIATION = 40
 _FEWEST_TERMS = 16
+_MOST_SPECIALS = 30
+# How many outputs more than the filter's span Winograd's transforms carry an input to, at most.
+_WINOGRAD_SPREAD = 8
 _LARGE_MEAN = {"f32": 1000.0, "bf16": 30.0, "f16": 30.0}
 
 
@@ -24,13 +27,15 @@ def fill(problem: ConvProblem, kind: str, seed: int) -> Tensors:
     if not problem.fusion:
         return _Filler(problem, kind, seed).inputs()
     fusion = problem.fusion
-    first = fill(fusion.first, kind, seed)
+    # The second stage spreads a special value further, and its bounds let such outputs go free.
+    first = _Filler(fusion.first, kind, seed, fusion.second.shape.kernel[0]).inputs()
     second = fill(fusion.second, kind, seed + 1)
     return {fusion.names[name]: v for name, v in second.items() if name in fusion.names} | first
 
 
 class _Filler:
-    def __init__(self, problem: ConvProblem, kind: str, seed: int) -> None:
+    def __init__(self, problem: ConvProblem, kind: str, seed: int, later_span: int = 0) -> None:
+        self.later_span = later_span
         self.problem, self.kind, self.is_exact = problem, kind, kind == "exact"
         self.sources = {
             name: Source(spec, seed)
@@ -130,9 +135,24 @@ class _Filler:
         values = data.gaussian(mean=_LARGE_MEAN[data.spec.dtype])
         first_third = (slice(None), slice(None), slice(values.shape[2] // 3))
         data.with_subnormals(values, first_third)
-        # Each special value spoils every sum that it enters, so most sums must meet none.
-        affordable = values.size // (8 * max(1, self.problem.terms))
-        self.values[data.spec.name] = data.with_specials(values, min(max(affordable, 1), 30))
+        self.values[data.spec.name] = data.with_specials(values, self._special_count(values))
+
+    def _special_count(self, data: Array) -> int:
+        """Each special value spoils every sum that it enters, so most sums must meet none."""
+        problem, shape = self.problem, self.problem.shape
+        affordable = min(data.size // (8 * max(1, problem.terms)), _MOST_SPECIALS)
+        chain = problem.attributes.post_ops
+        keeps_nan = problem.tensors[problem.result].dtype in FLOATS and not any(
+            op.kind in UNDEFINED_FOR_NAN for op in chain
+        )
+        if problem.algorithm == "direct" and keeps_nan and not self.later_span:
+            return max(affordable, 1)
+        # Here a spoiled output may be anything, and so goes unchecked.
+        spread = _WINOGRAD_SPREAD * (problem.algorithm != "direct") + 2 * self.later_span
+        sizes = problem.tensors[problem.result].dims[2:] if problem.result != "diff_wei" else ()
+        reach = zip(shape.axes, sizes, strict=False)
+        share = math.prod(min(1, (axis.span + spread) / size) for axis, size in reach)
+        return min(max(affordable, 1), int(shape.mb * shape.groups / (4 * share)))
 
     def _fill_integer_factors(self) -> None:
         data, weights = self.data.real(), self.weights.real()

@@ -7,8 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from dnnbench.core.arrays import Array, outer_sum
+from dnnbench.core.host import available_memory
 from dnnbench.core.layout import Dims
+from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.shape import Axis, ConvShape
+
+_PLANNING_BYTES_PER_ENTRY, _ALWAYS_AFFORDABLE = 48, 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +82,25 @@ def _axis_classes(axis: Axis, forward: bool) -> tuple[Array, Array, Array, Array
     return bases, deltas, by_use[by_key], uses[np.unique(by_use, return_index=True)[1]]
 
 
+def class_table_size(shape: ConvShape, forward: bool) -> int:
+    """No fewer than the classes times the taps."""
+
+    def classes(axis: Axis) -> int:
+        sides = (axis.padding, axis.right_padding)
+        if forward:
+            borders = (min(axis.kernel, ceil_div(max(side, 0), axis.stride)) for side in sides)
+            return min(axis.output, sum(borders) + 1)
+        borders = (min(axis.kernel, max(axis.span - axis.stride - side, 0)) for side in sides)
+        return min(axis.input, sum(borders) + min(axis.stride, axis.kernel + 1))
+
+    return math.prod(map(classes, shape.axes)) * shape.taps
+
+
 @lru_cache(maxsize=128)
 def geometry_of(shape: ConvShape, forward: bool) -> Geometry:
+    table_bytes = class_table_size(shape, forward) * _PLANNING_BYTES_PER_ENTRY
+    if table_bytes > _ALWAYS_AFFORDABLE and table_bytes > available_memory():
+        raise MemoryError
     bases, deltas, classes, uses = zip(
         *(_axis_classes(a, forward) for a in shape.axes), strict=True
     )

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, SCALES
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, OUTPUT_SCALE
 from dnnbench.core.dtypes import parse_dtype
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
@@ -27,16 +27,6 @@ def _parse_bias_type(text: str) -> str:
     return NO_BIAS if text.lower() == NO_BIAS else parse_dtype(text)
 
 
-def _parse_output_scale(text: str) -> str:
-    """As the weights' scale that it would be without a bias."""
-    if text.lower() in ("", "none"):
-        return ""
-    (scale,) = SCALES.parse(f"wei:{text}")
-    if scale.mask not in ("common", "per_oc"):
-        raise InputError("the output scale is none, common:S or per_oc:S")
-    return SCALES.show((scale,))
-
-
 OPTIONS = (
     options.direction("FWD_B", "FWD_B, FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB."),
     Option("dt", "f32", _parse_types, "One data type, or SRC:WEI:DST.", ":".join, alias="cfg"),
@@ -51,9 +41,7 @@ OPTIONS = (
         partial(parse_word, "algorithm", words=("direct", "wino", "auto"), prefix="convolution_"),
         "direct, wino or auto.",
     ),
-    Option(
-        "attr-oscale", "", _parse_output_scale, "The old output scale.", hidden=True, canonical=None
-    ),
+    OUTPUT_SCALE,
     *ATTRIBUTE_OPTIONS,
     options.MINIBATCH,
 )

@@ -124,6 +124,21 @@ class ConvProblem(Problem):
     def ops_are_effective(self) -> bool:
         return self.algorithm == "wino"
 
+    @property
+    def may_transform_weights(self) -> bool:
+        return self.algorithm != "direct"
+
+    @property
+    def factor_type(self) -> str:
+        types = {self.tensors[name].dtype for name in self.factors}
+        if self.is_float:
+            return "bf16" if "bf16" in types or self.attributes.fpmath != "strict" else "f32"
+        return "binary" if "bin" in types else "int8" if types <= set(BYTES) else "int16"
+
+    @property
+    def sum_type(self) -> str:
+        return "f32" if self.is_float else "s32"
+
     def arithmetic(self, isa: Isa) -> str:
         if self.shape.is_depthwise or self.result == "diff_wei" or self.algorithm == "wino":
             return "f32" if self.is_float else "s16"

@@ -8,7 +8,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
-from dnnbench.primitives.bounds import are_small_integers, image_slices, joined, sum_radius
+from dnnbench.core.pieces import Piece, pieces
+from dnnbench.primitives.bounds import are_small_integers, joined, sum_radius
 from dnnbench.primitives.conv import winograd
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import Axis, ConvShape
@@ -28,26 +29,30 @@ def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
     spec = problem.tensors[problem.result]
     if spec.elements == 0:
         return {spec.name: Expected.exactly(np.zeros(spec.dims, np.float32))}
-    return {spec.name: joined(_parts(problem, inputs), problem.shape.mb)}
+    return {spec.name: joined(_parts(problem, inputs), spec.dims)}
 
 
-def _parts(problem: ConvProblem, inputs: Tensors) -> Iterator[Expected]:
+def _parts(problem: ConvProblem, inputs: Tensors) -> Iterator[tuple[Piece, Expected]]:
     fusion, shape = problem.fusion, problem.shape
     first = DataPass(fusion.first if fusion else problem, inputs)
     if fusion:
         renamed = {own: inputs[name] for own, name in fusion.names.items() if name in inputs}
         second = DataPass(fusion.second, renamed)
-    data = inputs[problem.factors[0]]
-    for images in image_slices(shape.mb, math.prod(shape.src_dims) + math.prod(shape.dst_dims)):
-        part = first.expected(data[images], images)
+    data, elements = (
+        inputs[problem.factors[0]],
+        sum(map(math.prod, (shape.src_dims, shape.dst_dims))),
+    )
+    for piece in pieces(problem.tensors[problem.result].dims, elements):
+        between = second.cropped(piece)[1] if fusion else piece
+        part = first.expected(data[first.cropped(between)[1]], between)
         if fusion:
             value = part.value.astype(float)
             doubt = np.maximum(part.high - value, value - part.low)
             doubt[~np.isfinite(value) & (np.isnan(value) | (part.low == part.high))] = 0
             if part.free is not None:
                 doubt[part.free] = np.inf
-            part = second.expected(part.value, images, doubt if doubt.any() else None)
-        yield part
+            part = second.expected(part.value, piece, doubt if doubt.any() else None)
+        yield piece, part
 
 
 def _largest(values: Array) -> float:
@@ -58,6 +63,9 @@ def _float_radius(problem: ConvProblem, value: Array, magnitude: Array, factor: 
     """`factor` is the largest value that a subnormal is multiplied by."""
     radius = sum_radius(value, magnitude, problem.terms + 1)
     narrowing = _FPMATH_ROUNDOFF[problem.attributes.fpmath]
+    if problem.attributes.accumulation in ("relaxed", "any"):
+        # Partial sums may then be kept in the type of a tensor.
+        narrowing += max(_FPMATH_ROUNDOFF.get(dtype, 0) for dtype in problem.types)
     if narrowing:
         radius += 3 * narrowing * magnitude
     if narrowing or "bf16" in problem.types:
@@ -67,7 +75,7 @@ def _float_radius(problem: ConvProblem, value: Array, magnitude: Array, factor: 
 
 
 class DataPass:
-    """Forward or backward data, for part of the minibatch at a time."""
+    """Forward or backward data, for a piece of the result at a time."""
 
     def __init__(self, problem: ConvProblem, inputs: Tensors) -> None:
         self.problem, self.inputs = problem, inputs
@@ -82,24 +90,25 @@ class DataPass:
             return default
         return self.inputs[name].astype(float).reshape(-1, *[1] * len(self.problem.shape.axes))
 
-    def sums(self, data: Array) -> Array:
-        return data_sums(self.problem.shape, data, self.weights, self.problem.is_forward)
+    def cropped(self, piece: Piece) -> tuple[ConvShape, Piece]:
+        margin = winograd.INPUTS if self.problem.algorithm == "wino" else 0
+        return self.problem.shape.cropped(piece, self.problem.is_forward, margin)
 
-    def _magnitudes(self, data: Array) -> Array:
-        problem = self.problem
-        return data_sums(problem.shape, np.abs(data), np.abs(self.weights), problem.is_forward)
+    def _magnitudes(self, shape: ConvShape, data: Array) -> Array:
+        return data_sums(shape, np.abs(data), np.abs(self.weights), self.problem.is_forward)
 
-    def expected(self, data: Array, images: slice, doubt: Array | None = None) -> Expected:
-        """`doubt` is how far the kernel's own input may be from `data`."""
-        problem = self.problem
+    def expected(self, data: Array, piece: Piece, doubt: Array | None = None) -> Expected:
+        """`data` is what the piece reads, and `doubt` how far the kernel's own may be from it."""
+        problem, (shape, _) = self.problem, self.cropped(piece)
         dtype = problem.tensors[problem.result].dtype
         wide = data.astype(float) - self._per_channel("src_zero_point", 0.0)
-        sums = self.sums(wide - problem.padding if problem.padding else wide)
+        centred = wide - problem.padding if problem.padding else wide
+        sums = data_sums(shape, centred, self.weights, problem.is_forward)
         if problem.padding:
             everywhere = problem.padding * self.weights.sum(axis=(0, 3))
             sums += everywhere.reshape(-1, *[1] * len(problem.shape.axes))
         if problem.is_float:
-            x = self._float_result(wide, sums)
+            x = self._float_result(shape, wide, sums)
         else:
             # Sums of s16 products can overflow, and wrap around as the instructions do.
             whole = sums.astype(np.int64).astype(np.int32)
@@ -107,42 +116,41 @@ class DataPass:
                 return Expected.exactly(whole)
             x = Interval.point(whole.astype(float))
         if doubt is not None:
-            x = x.widened(self._magnitudes(doubt) * 2)
-            x = x.freed(self._magnitudes(np.isinf(doubt).astype(float)) > 0)
+            x = x.widened(self._magnitudes(shape, doubt) * 2)
+            x = x.freed(self._magnitudes(shape, np.isinf(doubt).astype(float)) > 0)
         inverse = 1 / np.asarray(self._per_channel("dst_scale", 1.0))
         if not problem.is_float:
             # A kernel may fold this scale into the earlier steps, which then round.
             x = replace(x, strict=bool(np.all(np.frexp(inverse)[0] == 0.5)))
             scale = self._per_channel("src_scale", 1.0) * self._per_channel("wei_scale", 1.0)
             x = x.affine(scale, self._per_channel("bias", 0.0))
-        x = apply_chain(problem.attributes.post_ops, x, self.inputs, images)
+        x = apply_chain(problem.attributes.post_ops, x, self.inputs, piece)
         if "dst_scale" in self.inputs or "dst_zero_point" in self.inputs:
             x = x.affine(inverse, self._per_channel("dst_zero_point", 0.0))
         return x.stored_as("s8" if dtype == "bin" else dtype)
 
-    def _float_result(self, data: Array, sums: Array) -> Interval:
+    def _float_result(self, shape: ConvShape, data: Array, sums: Array) -> Interval:
         problem, bias = self.problem, np.asarray(self._per_channel("bias", 0.0))
         x = Interval.point(sums + bias)
         if problem.algorithm == "wino":
-            radius = self._winograd_radius(data)
+            radius = self._winograd_radius(shape, data)
             return x.widened(radius + 2 * ROUNDOFF * np.abs(bias)).freed(~np.isfinite(radius))
         if (
             self.has_whole_weights
             and are_small_integers(data, bias)
-            and self._largest_sum(data) < _LARGEST_EXACT_SUM
+            and self._largest_sum(shape, data) < _LARGEST_EXACT_SUM
         ):
             return x
-        magnitude = self._magnitudes(data) + np.abs(bias)
+        magnitude = self._magnitudes(shape, data) + np.abs(bias)
         return x.widened(_float_radius(problem, x.value, magnitude, self.largest_weight))
 
-    def _largest_sum(self, data: Array) -> float:
+    def _largest_sum(self, shape: ConvShape, data: Array) -> float:
         roughly = self.problem.terms * _largest(data) * self.largest_weight
-        return roughly if roughly < _LARGEST_EXACT_SUM else _largest(self._magnitudes(data))
+        return roughly if roughly < _LARGEST_EXACT_SUM else _largest(self._magnitudes(shape, data))
 
-    def _winograd_radius(self, data: Array) -> Array:
+    def _winograd_radius(self, shape: ConvShape, data: Array) -> Array:
         """Every input of a tile, and every tap, has a part in the error of each of its outputs."""
-        problem, shape = self.problem, self.problem.shape
-        nearby = np.abs(data)
+        problem, nearby = self.problem, np.abs(data)
         grid = winograd.slice_grid(shape)
         for dim, (axis, slices) in enumerate(zip(shape.axes, grid, strict=True), start=2):
             size = axis.output if problem.is_forward else axis.input
@@ -170,10 +178,11 @@ def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expect
     sums = {"diff_wei": np.zeros(shape.wei_dims), "diff_bias": np.zeros(shape.oc)}
     magnitudes = {name: np.zeros_like(value) for name, value in sums.items()}
     largest_gradient = 0.0
-    for images in image_slices(shape.mb, (src.size + diff_dst.size) // 4):
-        values, gradients = src[images].astype(float), diff_dst[images].astype(float)
+    for piece in pieces(shape.dst_dims, (src.size + diff_dst.size) // 4):
+        part, read = shape.cropped(piece, forward=True)
+        values, gradients = src[read].astype(float), diff_dst[piece].astype(float)
         for totals in (sums, magnitudes):
-            totals["diff_wei"] += weight_sums(shape, values, gradients)
+            totals["diff_wei"] += weight_sums(part, values, gradients)
             totals["diff_bias"] += gradients.sum(pixels)
             np.abs(values, out=values), np.abs(gradients, out=gradients)
         largest_gradient = max(largest_gradient, _largest(gradients))

@@ -1,12 +1,13 @@
 """A convolution's dimensions, and benchdnn's descriptor for them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from dnnbench.core.descriptor import present_axes, split_descriptor
 from dnnbench.core.errors import InputError, at, shorten, warn
 from dnnbench.core.layout import Dims
+from dnnbench.core.pieces import Piece
 from dnnbench.core.values import LARGEST_INTEGER, ceil_div, parse_integer
 
 KEYS = ("g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"))
@@ -44,6 +45,24 @@ class Axis:
             return slice(0, 0), slice(0, 0)
         start = first * self.stride + shift
         return slice(first, end), slice(start, (end - 1) * self.stride + shift + 1, self.stride)
+
+    def cropped(self, written: slice, forward: bool, margin: int) -> tuple["Axis", slice]:
+        """The axis that gives just these outputs, or going backward these inputs. Also what it
+        reads of the other side, with a margin."""
+        first, count = written.start, written.stop - written.start
+        if forward:
+            size, low = self.input, first * self.stride - self.padding
+            high = low + (count - 1) * self.stride + self.span
+        else:
+            size, low = self.output, ceil_div(first + self.padding - self.span + 1, self.stride)
+            high = (written.stop - 1 + self.padding) // self.stride + 1
+        low = min(max(low - margin, 0), size - 1)
+        high = min(max(high + margin, low + 1), size)
+        if forward:
+            padding = self.padding - first * self.stride + low
+            return replace(self, input=high - low, output=count, padding=padding), slice(low, high)
+        padding = self.padding + first - low * self.stride
+        return replace(self, input=count, output=high - low, padding=padding), slice(low, high)
 
     @property
     def taps_inside(self) -> int:
@@ -99,6 +118,13 @@ class ConvShape:
     def ops(self) -> int:
         inside = math.prod(axis.taps_inside for axis in self.axes)
         return 2 * self.mb * self.oc * self.ic // self.groups * inside
+
+    def cropped(self, written: Piece, forward: bool, margin: int = 0) -> tuple["ConvShape", Piece]:
+        """The shape that gives this piece of dst, or of diff_src; and the piece that it reads."""
+        images, _, *parts = written
+        pairs = [a.cropped(p, forward, margin) for a, p in zip(self.axes, parts, strict=True)]
+        shape = replace(self, mb=images.stop - images.start, axes=tuple(axis for axis, _ in pairs))
+        return shape, (images, slice(None), *(read for _, read in pairs))
 
     def validate(self) -> None:
         if self.ic % self.groups or self.oc % self.groups:

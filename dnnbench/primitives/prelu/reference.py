@@ -6,18 +6,18 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.interval import Expected, Interval
-from dnnbench.primitives.bounds import are_small_integers, image_slices, joined, sum_radius
+from dnnbench.core.pieces import Piece, broadcast_piece, pieces
+from dnnbench.primitives.bounds import are_small_integers, joined, sum_radius
 from dnnbench.primitives.prelu.problem import PreluProblem
 
 _LARGEST_EXACT_SUM = 2**24
 
 
-def _parts(inputs: Tensors, *names: str) -> Iterator[tuple[slice, list[Array]]]:
-    """A few images at a time, with the place of their slopes."""
-    src, slopes = inputs["src"], inputs["wei"]
-    for images in image_slices(len(src), src.size):
-        own = images if len(slopes) > 1 else slice(None)
-        yield own, [inputs[name][own if name == "wei" else images].astype(float) for name in names]
+def _parts(inputs: Tensors, *names: str) -> Iterator[tuple[Piece, list[Array]]]:
+    """A piece at a time, with the place of its slopes."""
+    for piece in pieces(inputs["src"].shape):
+        own = broadcast_piece(piece, inputs["wei"].shape)
+        yield own, [inputs[name][own if name == "wei" else piece].astype(float) for name in names]
 
 
 def _selected(problem: PreluProblem, inputs: Tensors, name: str) -> Expected:
@@ -29,7 +29,7 @@ def _selected(problem: PreluProblem, inputs: Tensors, name: str) -> Expected:
         return (result.rounded() if "s32" in problem.types else result).stored_as(problem.types[0])
 
     parts = (part(*arrays) for _, arrays in _parts(inputs, "src", name, "wei"))
-    return joined(parts, len(inputs["src"]))
+    return joined(zip(pieces(problem.dims[0]), parts, strict=True), problem.dims[0])
 
 
 def _slope_gradient(problem: PreluProblem, inputs: Tensors) -> Expected:

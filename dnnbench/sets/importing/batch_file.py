@@ -25,7 +25,9 @@ def _source(path: Path, driver: str | None) -> BatchSource:
 
 def import_batch(path: Path, driver: str | None) -> Workload:
     workload = Workload(keeps_values=True)
-    for family in _source(path, driver).families():
+    source = _source(path, driver)
+    workload.paths = source.paths
+    for family in source.families():
         if family.impl_filter or family.settings or family.switches:
             workload.remarks.add(
                 "a set holds problems alone, so options such as --mode and --skip-impl are left out"

@@ -1,8 +1,9 @@
 """The layers that an import finds, merged, and what it leaves out."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -50,6 +51,7 @@ class Workload:
         self._layers: dict[Problem, _Layer] = {}
         self._omitted: Counter[tuple[str, str]] = Counter()
         self.remarks: set[str] = set()
+        self.paths: Collection[Path] = ()
 
     def __len__(self) -> int:
         return len(self._layers)

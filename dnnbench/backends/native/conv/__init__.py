@@ -7,10 +7,12 @@ from dnnbench.backends.native.conv.direct import load_family, prepare_direct
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.gradient import prepare_gradient
 from dnnbench.backends.native.conv.grouping import with_joined_groups
+from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
 from dnnbench.backends.native.conv.planar import prepare_planar
 from dnnbench.backends.native.conv.transposing import bands_for, prepare_transposing
 from dnnbench.backends.native.conv.winograd import prepare_winograd
 from dnnbench.backends.native.program import Program
+from dnnbench.backends.native.reorders import empty_run
 from dnnbench.core.errors import Unsupported
 from dnnbench.primitives.conv import winograd
 from dnnbench.primitives.conv.problem import ConvProblem
@@ -18,7 +20,15 @@ from dnnbench.primitives.conv.problem import ConvProblem
 
 def prepare(problem: ConvProblem, program: Program) -> Run:
     if problem.shape.mb == 0:
-        return program.empty_run(problem)
+        return empty_run(program, problem)
+    if not needs_padding(problem, program):
+        return _prepare(problem, program)
+    run = _prepare(with_padded_source(problem, program), program)
+    run.problem = replace(problem, algorithm="wino" if run.problem.ops_are_effective else "direct")
+    return run
+
+
+def _prepare(problem: ConvProblem, program: Program) -> Run:
     objection = winograd.objection(problem)
     if problem.algorithm == "wino" and objection:
         raise Unsupported(objection)

@@ -124,6 +124,11 @@ class Pass:
             self.problem, self.route.geometry, self.inputs, self.route.shift
         )
 
+    @property
+    def _has_idle_channels(self) -> bool:
+        """Those that fill a word meet zero weights, which would not make a NaN harmless."""
+        return self.route.source.layout.dims[1] > self.route.geometry.input_dims[1]
+
     def feed(self, given: Place) -> Feed:
         """Adds the staging that the route asks for."""
         program, route = self.program, self.route
@@ -150,11 +155,11 @@ class Pass:
         # The last word of a dense row may reach past the last pixel.
         size = source.layout.size * item_bytes(source.dtype) + WORD_BYTES
         if route.staged == "thread":
-            staged = program.per_thread("the staged source", size)
+            staged = program.per_thread("the staged source", size, self._has_idle_channels)
             plan = plan_copy(*ends, np.tile((0, len(ends[0].rows)), (program.target.threads, 1)))
             add_step = program.step_in_each_thread
         else:
-            staged = {"base": program.scratch("the staged source", size)}
+            staged = {"base": program.scratch("the staged source", size, self._has_idle_channels)}
             plan = plan_reorder(*ends, program.target)
             add_step = partial(program.step, tasks=plan.tasks)
         add_step([reorder_call(program, plan, given.buffer, staged, route.shift)])
@@ -171,7 +176,7 @@ class Pass:
         within_block = np.arange(len(tiling.order)) - tiling.blocks[tiling.block_of_pixel, 2]
         rows = within_block * source.layout.strides[-1]
         size = tiling.largest_block * source.byte_strides[-1]
-        buffer = self.program.per_thread("the staged source", size)
+        buffer = self.program.per_thread("the staged source", size, self._has_idle_channels)
         pixels = route.geometry.pixel_bases(given.layout.strides)[tiling.order]
         blocks = tiling.blocks[route.plan.task_blocks]
         ends = (

@@ -1,0 +1,73 @@
+"""Pads the source in memory where a filter is so large that tap classes would not fit there.
+
+The tables of a plan have an entry for each class and tap, and a padded filter has about as many
+classes as taps. Without padding it has one, at the price of multiplying the zeros.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dnnbench.backends.native.program import Place, Program
+from dnnbench.backends.native.reorders import reorder
+from dnnbench.core.dtypes import INTEGER_RANGES, item_bytes
+from dnnbench.core.values import ceil_div
+from dnnbench.primitives.conv.geometry import class_table_size
+from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.conv.shape import Axis
+from dnnbench.toolchain.tensors import Tensor
+
+_MOST_ENTRIES = 1 << 23
+# Each of a few channels has entries of its own. More share theirs, this many at a time.
+_FEW_CHANNELS, _CHANNELS_PER_ENTRY = 12, 8
+
+
+def needs_padding(problem: ConvProblem, program: Program) -> bool:
+    data = problem.tensors[problem.factors[0]]
+    channels = data.dims[1] // problem.shape.groups
+    copies = channels if channels < _FEW_CHANNELS else channels // _CHANNELS_PER_ENTRY
+    if class_table_size(problem.shape, data.name == "src") * copies <= _MOST_ENTRIES:
+        return False
+    zero = program.inputs.get("src_zero_point", np.zeros(1))
+    low, high = INTEGER_RANGES.get(data.dtype, (0, 0))
+    has_border = any(_padded(axis, data.name == "src")[0] != axis for axis in problem.shape.axes)
+    return has_border and bool(((low <= zero) & (zero <= high)).all())
+
+
+def _padded(axis: Axis, forward: bool) -> tuple[Axis, int]:
+    """Also returns how many pixels come before the source's own."""
+    if forward:
+        size = axis.padding + axis.input + max(axis.right_padding, 0)
+        return replace(axis, input=size, padding=0), axis.padding
+    before = ceil_div(max(axis.span - 1 - axis.padding, 0), axis.stride)
+    size = before + max(axis.output, (axis.input - 1 + axis.padding) // axis.stride + 1)
+    return replace(axis, output=size, padding=axis.padding + before * axis.stride), before
+
+
+def with_padded_source(problem: ConvProblem, program: Program) -> ConvProblem:
+    """Adds the step that copies the source into the one of the problem that it returns."""
+    spec = problem.tensors[problem.factors[0]]
+    axes, starts = zip(*(_padded(a, spec.name == "src") for a in problem.shape.axes), strict=True)
+    padded = replace(problem, shape=replace(problem.shape, axes=axes))
+    whole = replace(padded.tensors[spec.name], tag="axb", strides=())
+    slot = 0 if spec.name == "src" else 2
+    tags, strides = list(problem.tags), list(problem.strides)
+    tags[slot], strides[slot] = "axb", ()
+
+    tensor = Tensor(whole, layout := whole.layout())
+    zero = program.inputs.get("src_zero_point", np.zeros(1)).reshape(-1, *[1] * len(axes))
+    tensor.write(np.broadcast_to(zero, whole.dims))
+    program.memory.buffers.append(tensor.buffer)
+    offset = sum(map(math.prod, zip(starts, layout.strides[2:], strict=True)))
+    inside = Place(
+        tensor.address + offset * item_bytes(spec.dtype),
+        replace(layout, dims=spec.dims),
+        spec.dtype,
+    )
+    reorder(program, spec.name, program.place(spec, "axb"), inside)
+    program.stand_ins[spec.name] = Place(tensor.address, layout, spec.dtype)
+    program.notes.append("The filter is so large that the source is padded in memory.")
+    return replace(
+        padded, tags=(tags[0], tags[1], tags[2]), strides=(strides[0], strides[1], strides[2])
+    )

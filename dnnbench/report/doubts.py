@@ -1,0 +1,78 @@
+"""Reasons not to believe a run's times."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from dnnbench.core.result import Result
+from dnnbench.report.cells import printable
+
+_NOISY_SPREAD = 0.25
+_MOST_NAMED = 3
+_LONGEST_MS = 60000
+# How far past the roof a true rate can be: by a probe's error; by what Winograd saves; and by data
+# that partly stay in a faster cache.
+_PROBE_ERROR, _WINOGRAD_GAIN, _CACHE_GAIN = 1.1, 4, 4
+
+
+def _is_unreachable(result: Result) -> bool:
+    if not (result.gflops and result.peak_gflops):
+        return False
+    peak = result.peak_gflops * _PROBE_ERROR * (_WINOGRAD_GAIN if result.effective else 1)
+    moves_too_much = result.unit == "GB/s" and (result.roofline_fraction or 0) > _CACHE_GAIN
+    return result.gflops > peak or moves_too_much
+
+
+def _is_crowded(result: Result) -> bool:
+    return bool(result.samples) and (result.cores_used or 1 << 30) < (result.threads_used or 0)
+
+
+class Doubts:
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+        self._names = defaultdict[str, list[str]](list)
+        self._threads = 0
+        self._max_ms: float | None = None
+
+    def _note(self, kind: str, name: str) -> None:
+        self._counts[kind] += 1
+        self._names[kind] = [*self._names[kind], name][:_MOST_NAMED]
+
+    def _named(self, kind: str) -> str:
+        return ", ".join(self._names[kind]) + ", ..." * (self._counts[kind] > _MOST_NAMED)
+
+    def add(self, name: str, results: Sequence[Result], max_ms: float | None = None) -> None:
+        """`max_ms` is the problem's own budget, if it has one."""
+        spreads = [each.time_spread for each in results if each.time_spread is not None]
+        self._counts["timed"] += bool(spreads)
+        if max(spreads, default=0) > _NOISY_SPREAD:
+            self._note("noisy", name)
+            self._threads, self._max_ms = results[0].threads, max_ms
+        for each in results:
+            side = f"{name} on {printable(each.backend)}"
+            if _is_unreachable(each):
+                self._note("unreachable", f"{side} at {each.roofline_fraction:.0%} of the roof")
+            if _is_crowded(each):
+                self._note("crowded", f"{side} with {each.threads_used} on {each.cores_used}")
+
+    def complaints(self, max_ms: float) -> Iterator[str]:
+        counts = self._counts
+        if counts["noisy"]:
+            spare = f", or --threads={self._threads - 1} to leave a core free" * (self._threads > 1)
+            yield (
+                f"{counts['noisy']} of {counts['timed']} timings were noisy, with a spread over "
+                f"{_NOISY_SPREAD:.0%} ({self._named('noisy')}). Something else may be using the "
+                "cores; try "
+                f"--max-ms-per-prb={min(4 * (self._max_ms or max_ms), _LONGEST_MS):g}{spare}"
+            )
+        if counts["unreachable"]:
+            yield (
+                f"{counts['unreachable']} rates are more than this machine can reach "
+                f"({self._named('unreachable')}). Such a kernel skips work, or needs fewer "
+                "operations than are counted; --mode=CP checks the calls that are timed"
+            )
+        if counts["crowded"]:
+            yield (
+                f"{counts['crowded']} timings had more threads than cores "
+                f"({self._named('crowded')}); "
+                "lower --threads, or see to OMP_PROC_BIND and OMP_PLACES"
+            )

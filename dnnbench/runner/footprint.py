@@ -1,0 +1,54 @@
+"""How much memory a problem may take. The factors are bounds over measured peaks."""
+
+import math
+
+from dnnbench.core.pieces import piece_share
+from dnnbench.core.settings import Settings
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives.base import Problem
+
+# A backend's tables have a few entries for each pixel, and planning them takes a few more.
+_PER_PIXEL = 128
+# Packed weights may be wider than the given ones, and are made through copies.
+_PER_PACKED, _WINOGRAD_GROWTH = 8, 3
+# Staging holds an input once more, with integers at twice their width.
+_PER_STAGED = 2
+# A value, its two bounds, whether it is free and whether it is wrong.
+_PER_EXPECTED = 14
+# The reference's float64 copies: of the weights, and of the piece of the data that it works on.
+_PER_WEIGHT, _PER_ELEMENT_OF_A_PIECE = 24, 64
+# A fill may draw its values in a wider type.
+_PER_DRAWN = 6
+
+
+def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> int:
+    specs = problem.tensors.values()
+    stored = sum(spec.bytes * spec.layout().size // max(1, spec.elements) for spec in specs)
+    staged = sum(
+        max(spec.bytes, spec.elements * _PER_STAGED) if spec.role == "input" else spec.bytes
+        for spec in data
+        if spec.role == "input" or not spec.is_any
+    )
+    pixels = max(spec.elements // max(1, math.prod(spec.dims[1:2])) for spec in data)
+    packed = weights * _PER_PACKED * (1 + _WINOGRAD_GROWTH * problem.may_transform_weights)
+    return stored + staged + packed + pixels * _PER_PIXEL
+
+
+def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:
+    specs = problem.tensors.values()
+    inputs = [spec for spec in specs if spec.role != "output"]
+    data = [spec for spec in specs if spec.name.endswith(("src", "dst", "src_add"))]
+    weights = sum(spec.elements for spec in specs if spec.name.endswith("wei"))
+    given = sum(max(spec.bytes, spec.elements) for spec in inputs)
+    needed = given + backends * _backend_bytes(problem, data, weights)
+    if backends > 1 or settings.times:
+        needed += given  # On its way to a backend's own process.
+    if settings.checks or any(spec.dtype in ("bf16", "f16") for spec in inputs):
+        needed += _PER_DRAWN * max(spec.elements for spec in inputs)
+    if settings.checks or settings.dump:
+        elements = sum(spec.elements for spec in data)
+        piece = int(elements * max(piece_share(spec.dims, elements) for spec in data))
+        outputs = sum(spec.elements for spec in specs if spec.role != "input")
+        needed += given + outputs * _PER_EXPECTED
+        needed += weights * _PER_WEIGHT + piece * _PER_ELEMENT_OF_A_PIECE
+    return needed

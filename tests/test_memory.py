@@ -1,0 +1,78 @@
+"""Large problems take no more memory than their estimate, which depends on the mode."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from dnnbench.core import pieces
+from dnnbench.core.settings import Settings
+from dnnbench.runner.footprint import memory_needed
+from tests.generate import batch
+from tests.helpers import parse, problem
+
+PEAK = (
+    "import sys; from resource import *; from dnnbench.__main__ import main\n"
+    "try: main()\n"
+    "finally: print(getrusage(RUSAGE_CHILDREN).ru_maxrss << 10)"
+)
+# Python with numpy, or a compiler.
+INTERPRETER = 120 << 20
+
+
+def peak_bytes(*arguments):
+    done = subprocess.run([sys.executable, "-c", PEAK, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return int(done.stdout.splitlines()[-1])
+
+
+def test_a_run_without_checks_needs_no_room_for_a_reference():
+    conv = problem("--dt=u8:s8:u8 mb1ic64ih2160iw3840oc64kh3kw3ph1pw1")
+    assert memory_needed(conv, Settings(mode="R"), 1) < 4 << 30 < memory_needed(conv, Settings(), 1)
+
+
+@pytest.mark.parametrize(
+    ("driver", "mode", "text"),
+    [
+        ("conv", "C", "mb1ic3ih540iw1920oc16kh3kw3ph1pw1"),
+        ("conv", "R", "--dt=u8:s8:u8 mb1ic64ih540iw1920oc64kh3kw3ph1pw1"),
+        ("bnorm", "C", "mb1ic8ih1200"),
+    ],
+)
+def test_one_large_image_stays_within_the_estimate(driver, mode, text):
+    estimate = memory_needed(problem(text, driver), Settings(mode=mode), 1)
+    arguments = (driver, *text.split(), f"--mode={mode}", "--fill=real")
+    assert peak_bytes(*arguments) < estimate + INTERPRETER
+
+
+@pytest.mark.parametrize(
+    "text", ["g8mb1ic8id64oc8kd31pd15", "--dir=BWD_WB mb1ic8ih256oc8kh101ph50"]
+)
+def test_a_huge_filter_is_planned_in_little_memory(text):
+    assert peak_bytes("conv", "--mode=I", *text.split()) < 1 << 30
+
+
+def test_huge_filters_give_right_results(checker):
+    shape = "mb1ic11iw2600oc11kw1300sw2pw640"
+    zero_point = "--dt=u8:s8:f32 --attr-zero-points=src:per_dim_1 --stag=aBx4b"
+    text = f"--dir=FWD_B,BWD_D,BWD_WB {shape} --dir=FWD_I {zero_point} {shape}"
+    outcomes = checker.outcomes("conv", text, fills=("exact",))
+    assert [(each.status, "padded in memory" in each.notes) for _, each in outcomes] == [
+        ("PASSED", True)
+    ] * 4
+
+
+@pytest.mark.parametrize("driver", ["conv", "binconv", "bnorm", "prelu"])
+def test_a_reference_in_bands_is_the_whole_one(driver, monkeypatch):
+    for entry in parse(driver, batch(driver, 60 if driver == "conv" else 15, seed=3)):
+        each, inputs = entry.problem, entry.problem.fill("real", 0)
+        with np.errstate(all="ignore"), monkeypatch.context() as patch:
+            whole = each.reference(inputs)
+            elements = sum(spec.elements for spec in each.tensors.values() if len(spec.dims) > 1)
+            patch.setattr(pieces, "_ELEMENTS_AT_ONCE", max(1, elements // 40))
+            banded = each.reference(inputs)
+        for name, expected in whole.items():
+            for field in ("value", "low", "high"):
+                ours, theirs = getattr(banded[name], field), getattr(expected, field)
+                np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-9, err_msg=str(each))
