@@ -42,7 +42,7 @@ format: $(VENV)/.dev
 ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so
 
 bench: $(VENV)/.dev $(ONEDNN)
-	$(BIN)/python -m tests.bench --onednn $(ONEDNN) $(ARGS)
+	$(BIN)/python -m benchmarks --onednn $(ONEDNN) $(ARGS)
 
 $(TOOLS)/onednn/lib/libdnnl.so:
 	@command -v micromamba >/dev/null || \

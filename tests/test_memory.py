@@ -55,7 +55,7 @@ def test_a_huge_filter_is_planned_in_little_memory(text):
 
 def test_huge_filters_give_right_results(checker):
     shape = "mb1ic11iw2600oc11kw1300sw2pw640"
-    zero_point = "--dt=u8:s8:f32 --attr-zero-points=src:per_dim_1 --stag=aBx4b"
+    zero_point = "--dt=s8:s8:f32 --attr-zero-points=src:per_dim_1 --stag=aBx4b"
     text = f"--dir=FWD_B,BWD_D,BWD_WB {shape} --dir=FWD_I {zero_point} {shape}"
     outcomes = checker.outcomes("conv", text, fills=("exact",))
     assert [(each.status, "padded in memory" in each.notes) for _, each in outcomes] == [

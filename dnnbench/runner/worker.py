@@ -37,6 +37,8 @@ def _set_environment(request: Configure) -> None:
     """Guests inherit it. OpenMP and oneDNN read it once, when they are loaded or first used."""
     threads = request.target.threads
     os.environ |= {"OMP_NUM_THREADS": str(threads), "OMP_DYNAMIC": "false"}
+    # LLVM's and Intel's OpenMP would otherwise undo each change of the floating-point state.
+    os.environ["KMP_INHERIT_FP_CONTROL"] = "false"
     if not request.is_timed:
         # Several workers share the cores, and a spinning thread would take one from another.
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")

@@ -7,8 +7,7 @@ import tempfile
 import matplotlib
 from matplotlib.figure import Figure
 
-from tests.bench.common import compared, heading, mean_speedup, records, row, total_speedup
-from tests.helpers import COMMAND
+from benchmarks.common import COMMAND, compared, heading, mean_speedup, records, row, total_speedup
 
 SETS = (
     "resnet50 mobilenet_v2 vgg16 inception_v3 resnext50 efficientnet_b0 yolov3 unet3d conv_tasnet"

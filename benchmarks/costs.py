@@ -8,8 +8,7 @@ import sys
 import tempfile
 import time
 
-from tests.bench.common import heading, row
-from tests.helpers import COMMAND
+from benchmarks.common import COMMAND, heading, row
 
 
 def seconds(arguments, repeats=5, **environment):

@@ -3,9 +3,8 @@
 import subprocess
 from importlib.metadata import version
 
+from benchmarks.common import COMMAND, compared, heading, mean_speedup, records, row, total_speedup
 from dnnbench.toolchain.machine import detect_machine
-from tests.bench.common import compared, heading, mean_speedup, records, row, total_speedup
-from tests.helpers import COMMAND
 
 MILLISECONDS = 150
 BLOCKED = "aBx16b" if detect_machine().isas()[-1].lanes == 16 else "aBx8b"

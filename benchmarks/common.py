@@ -1,16 +1,32 @@
 """What the sections of the benchmark share. Each yields the lines of a table."""
 
 import json
+import os
 import statistics
 import subprocess
+import sys
+from contextlib import contextmanager
 
-from tests.helpers import COMMAND
+COMMAND = (sys.executable, "-m", "dnnbench")
+# As on a shared CI machine: another job's checks, which keep one core busy.
+NEIGHBOUR = [*COMMAND, "random", "conv", "--count=1000000", "--jobs=1", "--threads=1"]
 
 
-def records(arguments, *more):
+@contextmanager
+def neighbour(command):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def records(arguments, *more, **environment):
     command = [*COMMAND, *arguments.split(), *more, "--format=jsonl"]
     tuning = [] if "--tuned" in " ".join(command) else ["--no-tuned"]
-    done = subprocess.run([*command, *tuning], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, *tuning], capture_output=True, text=True, env=os.environ | environment
+    )
     assert done.stdout, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

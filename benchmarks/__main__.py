@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from tests.bench import costs, gate, networks, peers, sequences
+from benchmarks import costs, fairness, gate, networks, peers, sequences
 
-PAGE = Path(__file__).parents[2] / "docs/performance.md"
+PAGE = Path(__file__).parents[1] / "docs/performance.md"
 SECTIONS = {
     "setup": peers.setup,
     "networks": networks.against_onednn,
@@ -16,6 +16,8 @@ SECTIONS = {
     "bandwidth": peers.out_of_cache,
     "costs": costs.own_costs,
     "batches": costs.batches,
+    "runtimes": fairness.beside_other_runtimes,
+    "roof": fairness.share_of_the_roof,
     "gate": gate.quiet,
     "busy-gate": gate.busy,
 }

@@ -3,8 +3,8 @@
 import subprocess
 import tempfile
 
+from benchmarks.common import heading, row
 from dnnbench.toolchain.machine import detect_machine
-from tests.bench.common import heading, row
 
 # With the data in ymm14: whether it is exact, its products, and its instructions for one sum.
 SEQUENCES = {

@@ -1,0 +1,78 @@
+"""Counts the gate's false alarms and catches, on really timed runs."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.common import COMMAND, NEIGHBOUR, heading, neighbour, row
+from dnnbench.core.paths import KERNELS
+
+RUNS = 20
+SLOWED_LAYER = "s1b1_3x3"
+# A planner whose table of tasks for that layer has every tenth one twice.
+SLOWED_PLANNER = """
+
+_plan_gemm = plan_gemm
+
+
+def plan_gemm(geometry, *arguments, **keywords):
+    plan = _plan_gemm(geometry, *arguments, **keywords)
+    if (geometry.inputs, geometry.shape.taps) != (64, 9):
+        return plan
+    order = np.arange(round(1.1 * plan.task_count)) * 10 // 11
+    tasks = plan.tasks[np.append(order, order[-1])]
+    return replace(plan, tasks=tasks, task_blocks=plan.task_blocks[order])
+"""
+
+
+def slowed_checkout(folder):
+    for name in ("dnnbench", "kernels_c"):
+        shutil.copytree(KERNELS.parent / name, Path(folder, name))
+    planner = Path(folder, "dnnbench/primitives/conv/direct.py")
+    planner.write_text(planner.read_text() + SLOWED_PLANNER)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+    return f"native:{folder}"
+
+
+def measure(new, runs, planted=()):
+    seconds, slowdowns, alarms, caught, verdicts = [], [], 0, 0, Counter()
+    for _ in range(runs):
+        started = time.monotonic()
+        command = ["compare", "--base=native", f"--new={new}", "resnet50", "--format=jsonl"]
+        done = subprocess.run([*COMMAND, *command], capture_output=True, text=True)
+        seconds.append(time.monotonic() - started)
+        records = [json.loads(line) for line in done.stdout.splitlines()]
+        named = {each["name"] or each["problem"] for each in records if each["regressed"]}
+        assert done.returncode == bool(named), done.stderr
+        caught, alarms = caught + bool(named & set(planted)), alarms + bool(named - set(planted))
+        slowdowns += [1 / each["speedup"] - 1 for each in records if each["name"] in planted]
+        verdicts.update(each["verdict"] for each in records)
+        print(f"{seconds[-1]:.0f} s: {done.stderr.splitlines()[0]}", file=sys.stderr)
+    return (
+        f"{runs} | {alarms} | "
+        f"{f'{caught}, at {statistics.median(slowdowns):.1%}' if planted else ''} | "
+        f"{verdicts['inconclusive'] / verdicts.total():.0%} | "
+        f"{statistics.median(seconds):.0f} s, at most {max(seconds):.0f} s"
+    )
+
+
+def _rows(company):
+    yield heading("`resnet50` against", "Runs", "False alarms", "Caught", "Inconclusive", "Time")
+    with tempfile.TemporaryDirectory() as folder, neighbour(company):
+        yield row("its own commit", measure("native:git:HEAD", RUNS))
+        slowed = measure(slowed_checkout(folder), RUNS // 2, [SLOWED_LAYER])
+        yield row("a planner that slows one layer by 10%", slowed)
+
+
+def quiet(options):
+    return _rows(["true"])
+
+
+def busy(options):
+    return _rows(NEIGHBOUR)
