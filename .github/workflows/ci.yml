@@ -11,6 +11,8 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # A test runs the first release as a base.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
