@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS ?= .tools
 C_FILES := $(shell find kernels_c tests docs -name '*.[ch]' -o -name '*.cl')
 
-.PHONY: run test test-isa test-opencl test-browser test-asan lint format bench clean
+.PHONY: run test test-peers test-isa test-opencl test-browser test-asan lint format bench clean
 
 run: $(VENV)/.run
 	$(BIN)/dnnbench run resnet50 $(ARGS)
@@ -13,13 +13,16 @@ run: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto $(ARGS)
 
+test-peers: $(VENV)/.peers
+	$(BIN)/pytest -n auto tests/peers $(ARGS)
+
 test-isa: $(VENV)/.run
 	$(BIN)/python -m tests.isa.matrix --tools $(TOOLS) $(ARGS)
 
-test-opencl: $(VENV)/.dev
+test-opencl: $(VENV)/.peers
 	$(BIN)/python -m tests.opencl.matrix
 
-test-browser: $(VENV)/.dev
+test-browser: $(VENV)/.peers
 	$(BIN)/pytest tests/browser.py $(ARGS)
 
 test-asan: $(VENV)/.dev
@@ -41,7 +44,7 @@ format: $(VENV)/.dev
 # ONEDNN=/path/to/libdnnl.so measures against another build.
 ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so
 
-bench: $(VENV)/.dev $(ONEDNN)
+bench: $(VENV)/.peers $(ONEDNN)
 	$(BIN)/python -m benchmarks --onednn $(ONEDNN) $(ARGS)
 
 $(TOOLS)/onednn/lib/libdnnl.so:
@@ -58,9 +61,13 @@ $(VENV)/.run: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.[onednn,openvino,opencl,onnx,report,cluster,dev]'
+	$(BIN)/pip install -q -e '.[onednn,report,dev]'
 	$(BIN)/python -m compileall -q dnnbench
 	touch $@ $(VENV)/.run
+
+$(VENV)/.peers: $(VENV)/.dev
+	$(BIN)/pip install -q -e '.[openvino,opencl,onnx,cluster,peers]'
+	touch $@
 
 clean:
 	rm -rf $(VENV) $(TOOLS) build dist

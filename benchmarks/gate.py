@@ -21,20 +21,18 @@ SLOWED_PLANNER = """
 _plan_gemm = plan_gemm
 
 
-def plan_gemm(geometry, *arguments, **keywords):
-    plan = _plan_gemm(geometry, *arguments, **keywords)
-    if (geometry.inputs, geometry.shape.taps) != (64, 9):
-        return plan
-    order = np.arange(round(1.1 * plan.task_count)) * 10 // 11
-    tasks = plan.tasks[np.append(order, order[-1])]
-    return replace(plan, tasks=tasks, task_blocks=plan.task_blocks[order])
+def plan_gemm(given, order="any"):
+    plan = _plan_gemm(given, order)
+    if (given.geometry.inputs, given.geometry.shape.taps) == (64, 9):
+        vars(plan)["tasks"] = plan.tasks[np.arange(round(1.1 * len(plan.tasks))) * 10 // 11]
+    return plan
 """
 
 
 def slowed_checkout(folder):
     for name in ("dnnbench", "kernels_c"):
         shutil.copytree(KERNELS.parent / name, Path(folder, name))
-    planner = Path(folder, "dnnbench/primitives/conv/direct.py")
+    planner = Path(folder, "dnnbench/backends/native/conv/brgemm.py")
     planner.write_text(planner.read_text() + SLOWED_PLANNER)
     subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return f"native:{folder}"

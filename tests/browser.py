@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.helpers import dnnbench
 from tests.isa import tools
-from tests.test_report import HOSTILE, save, swept_results
+from tests.report.test_report import HOSTILE, save, swept_results
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-quic")
 

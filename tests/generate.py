@@ -1,19 +1,17 @@
 """Seeded random problems, as lines of a batch file."""
 
-from importlib import import_module
-
-from dnnbench.primitives import DRIVERS
-from dnnbench.primitives.chance import Chance
+from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.primitives.conv import random as conv
+from dnnbench.primitives.sampler import Sampler
 
 
-def line(kind, chance):
+def line(kind, sampler):
     """`kind` is a driver, or one of conv's kinds, such as float_conv."""
     if kind in DRIVERS:
-        return import_module(f"dnnbench.primitives.{kind}.random").line(chance)
-    return getattr(conv, kind)(chance)
+        return find_driver(kind).random(sampler)
+    return getattr(conv, kind)(sampler)
 
 
 def batch(kind, count, seed):
-    chance = Chance(seed)
-    return "".join(f"--reset {line(kind, chance)}\n" for _ in range(count))
+    sampler = Sampler(seed)
+    return "".join(f"--reset {line(kind, sampler)}\n" for _ in range(count))

@@ -22,7 +22,7 @@ COMMAND = (sys.executable, "-m", "dnnbench")
 ONEDNN = os.environ.get("DNNBENCH_TEST_ONEDNN", "onednn")
 INTEL_OPENCL = Path(sys.prefix, "lib/libintelocl.so")
 # A fault to plant: the file, a piece of it, and what takes its place.
-SKIPPED_TAIL = ("conv/gemm.c", "p.src = ", "if (p.panel->channels % LANES) continue;\np.src = ")
+SKIPPED_TAIL = ("conv/gemm.c", "call.a = ", "if (panel->spare_lanes) continue;\ncall.a = ")
 needs_onednn = pytest.mark.skipif(
     ONEDNN == "onednn" and os.uname().machine != "x86_64",
     reason="set DNNBENCH_TEST_ONEDNN=onednn:/path/to/libdnnl.so",

@@ -19,9 +19,9 @@ Schedule = Literal["usual", "backward", "interleaved"]
 class Facts:
     """What a run says of itself.
 
-    `plan` and `notes` are for -v: how the work is cut up, and sentences on what costs time or why a
-    kernel was not used. `device` is where it runs, if that is not simply the host's CPU.
-    `backend_isa` is a peer's own choice, and `has_roof` says that our probes can match it.
+    `plan`, `notes` and `passed_over` are for -v: how the work is cut up, what costs time, and why
+    earlier implementations did not run. `device` is where it runs, if that is not simply the host's
+    CPU. `backend_isa` is a peer's own choice, and `has_roof` says that our probes can match it.
     `least_calls` is the fewest calls that its clock can time. `schedules` are the unusual ones that
     it can take.
     """
@@ -29,6 +29,7 @@ class Facts:
     impl: str
     plan: str | None = None
     notes: Sequence[str] = ()
+    passed_over: dict[str, str] = field(default_factory=dict)
     layouts: dict[str, str] = field(default_factory=dict)
     device: str | None = None
     threads_used: int | None = None

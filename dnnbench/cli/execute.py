@@ -21,11 +21,11 @@ from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
 from dnnbench.primitives import find_driver
 from dnnbench.report.output import Output, format_of, make_writer
 from dnnbench.report.writers import Writer
+from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.progress import Progress
 from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
-from dnnbench.runner.station import Station
 from dnnbench.sets.files import exists
 from dnnbench.sets.overrides import Overrides, Source, Survey
 
@@ -81,7 +81,7 @@ def _resumed_file(paths: Iterable[Path]) -> Path:
 
 def open_site(request: Request, scheduler: str | None) -> Site:
     if not scheduler:
-        return Station(request)
+        return LocalExecutor(request)
     from dnnbench.runner.cluster import Cluster
 
     return Cluster(request, scheduler)

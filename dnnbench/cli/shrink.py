@@ -16,10 +16,10 @@ from dnnbench.core.errors import InputError
 from dnnbench.core.result import Result
 from dnnbench.primitives.base import Driver
 from dnnbench.report.cells import failure_lines, printable
+from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Request, Sweep
 from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.runner.shrink import SHRINKABLE, Shrinker
-from dnnbench.runner.station import Station
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
 
@@ -33,7 +33,7 @@ _UNUSED = (
 
 def _first_failure(request: Request, batch: Batch, given: Given) -> tuple[Sweep, Entry, Result]:
     """Or else the last result, which says why there is nothing to shrink."""
-    with closing(Station(request)) as site:
+    with closing(LocalExecutor(request)) as site:
         for sweep in plan_sweeps(site, given["isas"] or (), given["threads"] or ()):
             site.begin(sweep)
             for entry, results in site.run(batch.items(sweep)):
@@ -48,7 +48,9 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
         if sys.stderr.isatty():
             click.echo(f"still fails: {shrinker.result.problem}", err=True)
 
-    with closing(Station(replace(request, backends=(request.backends[result.side],)))) as site:
+    with closing(
+        LocalExecutor(replace(request, backends=(request.backends[result.side],)))
+    ) as site:
         site.begin(sweep)
         shrinker = Shrinker(site, entry, result)
         try:

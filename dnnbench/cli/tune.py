@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from dnnbench.backends import parse_backends
+from dnnbench.backends.native.backend import knobs_of
 from dnnbench.cli import options
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.execute import NOTHING_RAN, tuned_file, with_overrides
@@ -17,9 +18,9 @@ from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.settings import parse_timeout
 from dnnbench.core.tuned import TunedPlans, store
 from dnnbench.report.cells import failure_lines, printable
+from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Request
 from dnnbench.runner.session import Batch, plan_sweeps
-from dnnbench.runner.station import Station
 from dnnbench.sets.entry import Entry
 from dnnbench.sets.yaml_sets import YamlSource
 from dnnbench.tune.search import Finding, Tuner
@@ -82,15 +83,20 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
     settings = replace(settings, max_ms=given["max_ms"] or _CANDIDATE_MS, finds_roof=False)
     sides = (replace(backend, takes_tuning=False), backend)
     request = Request(settings, sides, frozenset([settings.mode]), 1, survey.size)
-    with closing(Station(request)) as station:
-        if not station.is_timed:
+    with closing(LocalExecutor(request)) as executor:
+        if not executor.is_timed:
             raise SetupError("tuning needs times, which an emulated CPU cannot give")
-        sweeps, work = plan_sweeps(station, given["isas"] or (), given["threads"] or ()), []
+        sweeps, work = plan_sweeps(executor, given["isas"] or (), given["threads"] or ()), []
         for sweep in sweeps:
-            station.begin(sweep)
+            executor.begin(sweep)
             items = Batch(source, *given["shard"] or (0, 1)).items(sweep)
             work += [
-                (sweep, entry, station.key_of(entry.problem), entry.problem.knobs(station.target))
+                (
+                    sweep,
+                    entry,
+                    executor.key_of(entry.problem),
+                    knobs_of(entry.problem, executor.target),
+                )
                 for entry in _heaviest_first([entry for _, entry in items])
             ]
     if not work:
@@ -106,7 +112,9 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
             break
         seconds = min(left, max(left / (len(work) - len(findings)), _FEWEST_SECONDS))
         contender = replace(entry, choices=stored.get(key, ()))
-        findings.append(found := Tuner(request, sweep, Station).tune(contender, knobs, seconds))
+        findings.append(
+            found := Tuner(request, sweep, LocalExecutor).tune(contender, knobs, seconds)
+        )
         if found.choices or (key in stored and not found.reason):
             store(path, {key: (found.choices, found.speedup)})
         _show(entry, found)

@@ -2,30 +2,32 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 from dnnbench.core.layout import Dims, Layout
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
 
-_NUMPY_NAMES = {
-    "f32": "float32", "f16": "float16", "s32": "int32", "s16": "int16",
-    "s8": "int8", "u8": "uint8", "bin": "int8",
-}  # fmt: skip
 
-
+@cache
 def numpy_type(dtype: str) -> np.dtype[Any]:
     """The type of a logical array. Bits are +1 and -1 there."""
-    if dtype == "bf16":
-        import ml_dtypes
+    if not hasattr(np, TYPES[dtype].storage):
+        import ml_dtypes  # noqa: F401  It is slow to import, and teaches numpy these names.
+    return np.dtype(TYPES[dtype].storage)
 
-        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return bfloat16
-    return np.dtype(_NUMPY_NAMES[dtype])
+
+def rounded(values: Array, dtype: str) -> Array:
+    """As a kernel stores them. A float goes through f32."""
+    limits = INTEGER_RANGES.get(dtype)
+    nearest = np.rint(np.clip(values, *limits)) if limits else values.astype(np.float32)
+    return np.asarray(nearest).astype(numpy_type(dtype), copy=False)
 
 
 def widened(array: Array) -> Array:
@@ -78,9 +80,18 @@ def pixel_offsets(layout: Layout, dims: Dims | None = None) -> Array:
     )
 
 
-def table(*columns: Array | int) -> Array:
-    """Rows of int64, as C reads them for an array of structs."""
-    return np.stack(np.broadcast_arrays(*columns), axis=-1).astype(np.int64, copy=False)
+def table(**columns: Array | int | tuple[Array, ...]) -> Array:
+    """Rows with named fields, from columns that broadcast. A tuple of columns is an array field."""
+    single = [column for column in columns.values() if not isinstance(column, tuple)]
+    sizes = {name: (len(c),) if isinstance(c, tuple) else () for name, c in columns.items()}
+    rows = np.empty(np.broadcast(*single).shape, [(name, np.int64, sizes[name]) for name in sizes])
+    for name, column in columns.items():
+        rows[name] = np.stack(column, axis=-1) if isinstance(column, tuple) else column
+    return rows.ravel()
+
+
+def columns_of(rows: Array) -> dict[str, Array]:
+    return {name: rows[name] for name in rows.dtype.names or ()}
 
 
 def even_cuts(count: int, parts: int) -> Array:

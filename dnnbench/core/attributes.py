@@ -3,88 +3,14 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from dnnbench.core.dtypes import parse_dtype
-from dnnbench.core.environment import FPMATH_MODES
+from dnnbench.core.dtypes import FPMATH_MODES
 from dnnbench.core.errors import InputError, unknown
 from dnnbench.core.options import Option
-from dnnbench.core.postops import (
-    Chain,
-    mask_bits,
-    parse_chain,
-    parse_mask,
-    show_chain,
-    split_fields,
-    split_terms,
-)
-from dnnbench.core.values import (
-    LARGEST_INTEGER,
-    format_f32,
-    parse_boolean,
-    parse_f32,
-    parse_integer,
-    parse_word,
-)
-
-DW_PREFIX = "attr_post_op_dw_"
-_ARGUMENTS = ("src", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
-
-
-@dataclass(frozen=True)
-class Quantizer:
-    """A scale or a zero point. `value` counts only if `is_single`; otherwise the fill chooses."""
-
-    argument: str
-    mask: str
-    value: float
-    dtype: str
-
-    @property
-    def is_single(self) -> bool:
-        return mask_bits(self.mask) == 0
-
-
-Quantizers = tuple[Quantizer, ...]
-
-
-def _parse_scale(text: str) -> float:
-    value = parse_f32(text or "1")
-    if not 0 <= value < float("inf"):
-        raise InputError(f"a scale must be finite and not negative, unlike {text}")
-    return value
-
-
-def _parse_zero_point(text: str) -> float:
-    return parse_integer(text or "0", -LARGEST_INTEGER)
-
-
-def _parse_quantizers(parse_value: Callable[[str], float], dtype: str, text: str) -> Quantizers:
-    found = {}
-    for term in split_terms(text):
-        argument = term.split(":")[0].lower().replace("src0", "src")
-        argument = parse_word("argument", argument, _ARGUMENTS)
-        mask, value, typed = split_fields(term, 3, "ARGUMENT:POLICY[:VALUE][:TYPE]")
-        if not mask:
-            raise InputError(f"{argument} needs a policy, as in {argument}:common:2 or wei:per_oc")
-        mask = parse_mask(mask.removesuffix("*"))
-        if value[:1].isalpha() and not typed:
-            value, typed = "", value
-        # Old scripts mark run-time values with *, and give one even where the fill chooses many.
-        number = parse_value(value.removesuffix("*"))
-        number = parse_value("") if mask_bits(mask) else number
-        found[argument] = Quantizer(argument, mask, number, parse_dtype(typed or dtype))
-    return tuple(found[argument] for argument in _ARGUMENTS if argument in found)
-
-
-def _show_quantizers(show_value: Callable[[float], str], dtype: str, all_: Quantizers) -> str:
-    return "+".join(
-        f"{each.argument}:{each.mask}"
-        + (f":{show_value(each.value)}" if each.is_single else "")
-        + (f":{each.dtype}" if each.dtype != dtype else "")
-        for each in all_
-    )
+from dnnbench.core.postops import Chain, parse_chain, show_chain
+from dnnbench.core.quantization import SCALES, ZERO_POINTS, Quantizers
+from dnnbench.core.values import parse_boolean, parse_word
 
 
 def _parse_fpmath(text: str) -> str:
@@ -115,24 +41,6 @@ def _word(*words: str) -> Callable[[str], str]:
     return lambda text: parse_word("value", text, words)
 
 
-SCALES = Option(
-    "attr-scales",
-    "",
-    partial(_parse_quantizers, _parse_scale, "f32"),
-    "Scales, as in src:common:0.5+wei:per_oc.",
-    partial(_show_quantizers, format_f32, "f32"),
-    rank=1,
-    canonical=None,
-)
-ZERO_POINTS = Option(
-    "attr-zero-points",
-    "",
-    partial(_parse_quantizers, _parse_zero_point, "s32"),
-    "Zero points, as in src:common:3+dst:per_dim_1.",
-    partial(_show_quantizers, "{:.0f}".format, "s32"),
-    rank=1,
-    canonical=None,
-)
 POST_OPS = Option(
     "attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain, rank=1, canonical=None
 )

@@ -1,26 +1,63 @@
 """Data types, by benchdnn's names."""
 
+from dataclasses import dataclass
+
 from dnnbench.core.values import parse_word
 
-BITS = {
-    "f32": 32, "bf16": 16, "f16": 16, "s32": 32, "s16": 16, "s8": 8, "u8": 8, "bin": 1,
-    "f64": 64, "f8_e5m2": 8, "f8_e4m3": 8, "e8m0": 8, "f4_e2m1": 4, "s4": 4, "u4": 4,
-}  # fmt: skip
-FLOATS = ("f32", "bf16", "f16")
-BYTES = ("s8", "u8")
-INTEGER_RANGES = {
-    "s32": (-(2**31), 2**31 - 1),
-    "s16": (-(2**15), 2**15 - 1),
-    "s8": (-128, 127),
-    "u8": (0, 255),
+
+@dataclass(frozen=True)
+class DataType:
+    """`storage` is its name in numpy or ml_dtypes. A float has `mantissa_bits` after the point.
+    Conversion rounds to the nearest, ties to even, and an integer saturates."""
+
+    bits: int
+    storage: str
+    lowest: float
+    highest: float
+    mantissa_bits: int | None = None
+    is_implemented: bool = True
+
+    @property
+    def roundoff(self) -> float:
+        """The largest relative error of rounding a normal number to a float."""
+        return 2.0 ** -(1 + (self.mantissa_bits or 0))
+
+
+def _float(bits: int, storage: str, mantissa_bits: int, highest: float, ours: bool) -> DataType:
+    return DataType(bits, storage, -highest, highest, mantissa_bits, ours)
+
+
+TYPES = {
+    "f32": _float(32, "float32", 23, (2 - 2**-23) * 2.0**127, True),
+    "bf16": _float(16, "bfloat16", 7, (2 - 2**-7) * 2.0**127, True),
+    "f16": _float(16, "float16", 10, 65504, True),
+    "s32": DataType(32, "int32", -(2**31), 2**31 - 1),
+    "s16": DataType(16, "int16", -(2**15), 2**15 - 1),
+    "s8": DataType(8, "int8", -128, 127),
+    "u8": DataType(8, "uint8", 0, 255),
+    "bin": DataType(1, "int8", -1, 1),
+    "f64": _float(64, "float64", 52, (2 - 2**-52) * 2.0**1023, False),
+    "f8_e5m2": _float(8, "float8_e5m2", 2, 57344, False),
+    "f8_e4m3": _float(8, "float8_e4m3fn", 3, 448, False),
+    "e8m0": DataType(8, "float8_e8m0fnu", 2.0**-127, 2.0**127, 0, is_implemented=False),
+    "f4_e2m1": _float(4, "float4_e2m1fn", 1, 6, False),
+    "s4": DataType(4, "int4", -8, 7, is_implemented=False),
+    "u4": DataType(4, "uint4", 0, 15, is_implemented=False),
 }
-IMPLEMENTED = (*FLOATS, *INTEGER_RANGES, "bin")
+FLOATS = tuple(n for n, t in TYPES.items() if t.is_implemented and t.mantissa_bits is not None)
+INTEGER_RANGES = {
+    name: (int(each.lowest), int(each.highest))
+    for name, each in TYPES.items()
+    if each.mantissa_bits is None and name != "bin"
+}
+BYTES = ("s8", "u8")
+FPMATH_MODES = ("strict", "bf16", "f16", "tf32", "any")
 
 
 def parse_dtype(text: str) -> str:
-    return parse_word("data type", text, BITS, prefix="dnnl_")
+    return parse_word("data type", text, TYPES, prefix="dnnl_")
 
 
 def item_bytes(dtype: str) -> int:
     """Bytes per stored element. Bits are stored 32 to a word."""
-    return 4 if dtype == "bin" else max(1, BITS[dtype] // 8)
+    return 4 if dtype == "bin" else max(1, TYPES[dtype].bits // 8)

@@ -3,13 +3,13 @@
 import os
 import shlex
 
+from dnnbench.core.dtypes import FPMATH_MODES
 from dnnbench.core.errors import SetupError, unknown, warn
 from dnnbench.core.isa import ONEDNN_CAPS
 
 # Of two names for one thing, oneDNN takes the first that is set.
 ISA_CAP = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
 DEFAULT_FPMATH = ("ONEDNN_DEFAULT_FPMATH_MODE", "DNNL_DEFAULT_FPMATH_MODE")
-FPMATH_MODES = ("strict", "bf16", "f16", "tf32", "any")
 
 
 def words_from_environment(name: str) -> tuple[str, ...]:

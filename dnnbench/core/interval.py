@@ -6,13 +6,13 @@ from functools import reduce
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, numpy_type, widened
-from dnnbench.core.dtypes import INTEGER_RANGES
+from dnnbench.core.arrays import Array, rounded, widened
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 
-ROUNDOFF = 2.0**-24
+ROUNDOFF = TYPES["f32"].roundoff
 SMALLEST_F32 = 2.0**-149
 SMALLEST_NORMAL_F32 = 2.0**-126
-_LARGEST_F32 = float(np.finfo(np.float32).max)
+_LARGEST_F32 = TYPES["f32"].highest
 # The largest f32 below 2^31. A kernel that saturates in f32 stops there.
 _LARGEST_S32_IN_F32 = 2147483520
 # A scale, its product with another, a conversion, a multiplication and an addition may each round.
@@ -118,21 +118,13 @@ class Interval:
 
     def stored_as(self, dtype: str) -> Expected:
         """Rounding and saturation are monotonic, so the ends bound every stored value."""
-        value = _stored(self.value, dtype)
+        value = widened(rounded(self.value, dtype))
         if self.is_point:
             low = high = value
         else:
-            low, high = _stored(self.low, dtype), _stored(self.high, dtype)
+            low, high = widened(rounded(self.low, dtype)), widened(rounded(self.high, dtype))
         if dtype not in INTEGER_RANGES:
             return Expected(value, low, high, self.free)
         if dtype == "s32":
             low = np.minimum(low, _LARGEST_S32_IN_F32)
         return Expected(value, low, high, self.freed(np.isnan(self.value)).free)
-
-
-def _stored(values: Array, dtype: str) -> Array:
-    if dtype in INTEGER_RANGES:
-        return np.asarray(np.rint(np.clip(values, *INTEGER_RANGES[dtype]))).astype(
-            numpy_type(dtype)
-        )
-    return widened(values.astype(np.float32).astype(numpy_type(dtype), copy=False))

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Isa:
-    """`needs` are fields of `dnnb_features`. `dot8` is the data type of the 4-way dot product.
-    `has_masks` mirrors its header's SIMD_HAS_MASKS."""
+    """`needs` are fields of `dnnb_features`. `dot8` is the data type of the 4-way dot product."""
 
     name: str
     header: str
@@ -18,17 +17,11 @@ class Isa:
     extras: tuple[str, ...] = ()
     dot8: str | None = None
     dot_bf16: bool = False
-    has_masks: bool = False
     onednn_cap: str | None = None
 
     @property
     def lanes(self) -> int:
         return self.vector_bytes // 4
-
-    @property
-    def counts_bits(self) -> bool:
-        """Otherwise binary convolution looks nibbles up in tables."""
-        return "x86_64" not in self.needs or "avx512_vpopcntdq" in self.extras
 
     @property
     def peer_cap(self) -> str | None:
@@ -86,7 +79,6 @@ _AVX512 = Isa(
     needs=("x86_64", "avx512f", "avx512bw", "avx512dq", "avx512vl", "os_zmm"),
     flags=("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"),
     extras=("avx512_vpopcntdq",),
-    has_masks=True,
     onednn_cap="AVX512_CORE",
 )  # fmt: skip
 _AVX512_VNNI = replace(

@@ -54,6 +54,7 @@ class Measurement:
     threads_used: int | None = None
     cores_used: int | None = None
     backend_isa: str | None = None
+    passed_over: str | None = None
 
 
 @dataclass(kw_only=True)

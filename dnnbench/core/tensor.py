@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from dnnbench.core.dtypes import BITS
+from dnnbench.core.dtypes import TYPES
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.tags import ANY
 from dnnbench.core.values import ceil_div
@@ -40,7 +40,7 @@ class TensorSpec:
 
     @property
     def bytes(self) -> int:
-        return ceil_div(self.elements * BITS[self.dtype], 8)
+        return ceil_div(self.elements * TYPES[self.dtype].bits, 8)
 
     @property
     def stored_dims(self) -> Dims:

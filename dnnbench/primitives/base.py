@@ -1,17 +1,17 @@
 """What the rest of the program knows of a primitive."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from dnnbench.core.attributes import Attributes
-from dnnbench.core.dtypes import IMPLEMENTED
+from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.core.host import Target
 from dnnbench.core.options import Option, option_words
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives import find_driver
+from dnnbench.primitives.sampler import Sampler
 
 if TYPE_CHECKING:
     from dnnbench.core.arrays import Tensors
@@ -22,7 +22,7 @@ _ACTIVATIONS = ("src", "src_add", "diff_dst", "dst")
 
 
 class Problem(ABC):
-    """Frozen data. Its fill and reference are modules of its folder, which need numpy."""
+    """Frozen data."""
 
     driver: ClassVar[str]
     options: ClassVar[tuple[Option, ...]]
@@ -101,13 +101,17 @@ class Problem(ABC):
     def bytes(self) -> int:
         return sum(spec.bytes for spec in self.tensors.values())
 
+    @property
+    def is_empty(self) -> bool:
+        return any(spec.elements == 0 for spec in self.tensors.values())
+
     def validate_tensors(self) -> None:
         for spec in self.tensors.values():
             try:
                 spec.layout()
             except InputError as error:
                 raise InputError(f"{spec.name}: {error}") from None
-            if spec.dtype not in IMPLEMENTED:
+            if not TYPES[spec.dtype].is_implemented:
                 raise Unsupported(f"data type {spec.dtype} is not implemented")
         if self.attributes.unmet_demand:
             raise Unsupported(f"--{self.attributes.unmet_demand} is not implemented")
@@ -117,24 +121,15 @@ class Problem(ABC):
 
     def fill(self, fill: str, seed: int) -> "Tensors":
         """Values for every tensor that is not a pure output."""
-        module = import_module(f"dnnbench.primitives.{self.driver}.fill")
-        inputs: Tensors = module.fill(self, fill, seed)
-        return inputs
-
-    def knobs(self, target: Target) -> Mapping[str, Sequence[int]]:
-        """What tuning may choose for it, the weightiest first."""
-        module = import_module(f"dnnbench.primitives.{self.driver}.knobs")
-        knobs: Mapping[str, Sequence[int]] = module.knobs(self, target)
-        return knobs
-
-    def smaller(self) -> Iterator["Problem"]:
-        """Like this one but for one size, the boldest cuts first. Some may have no meaning."""
-        yield from import_module(f"dnnbench.primitives.{self.driver}.shrink").smaller(self)
+        return find_driver(self.driver).numerics().fill(self, fill, seed)
 
     def reference(self, inputs: "Tensors") -> "dict[str, Expected]":
-        module = import_module(f"dnnbench.primitives.{self.driver}.reference")
-        expected: dict[str, Expected] = module.reference(self, inputs)
-        return expected
+        return find_driver(self.driver).numerics().reference(self, inputs)
+
+
+class Numerics(NamedTuple):
+    fill: "Callable[[Any, str, int], Tensors]"
+    reference: "Callable[[Any, Tensors], dict[str, Expected]]"
 
 
 @dataclass(frozen=True)
@@ -143,6 +138,9 @@ class Driver:
 
     `parse` turns a descriptor into a shape and a name; `build` adds one value of each option.
     `keys` are the descriptor's keys, which a YAML problem may also give one by one.
+    `random` gives a line of a batch file. `smaller` gives problems that differ from one in a single
+    size, the boldest cuts first; some may have no meaning. `numerics` imports numpy, which only
+    workers do.
     """
 
     name: str
@@ -152,6 +150,9 @@ class Driver:
     options: tuple[Option, ...]
     parse: Callable[[str], tuple[Any, str]]
     build: Callable[[Any, Mapping[str, Any]], Problem]
+    random: Callable[[Sampler], str]
+    smaller: Callable[[Any], Iterator[Problem]]
+    numerics: Callable[[], Numerics]
 
     def option(self, name: str) -> Option | None:
         return next(

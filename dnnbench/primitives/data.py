@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, numpy_type
+from dnnbench.core.arrays import Array, numpy_type, rounded
 from dnnbench.core.dtypes import FLOATS, INTEGER_RANGES
 from dnnbench.core.tensor import TensorSpec
 
@@ -22,8 +22,7 @@ class Source:
         """In the tensor's type, saturated."""
         dtype = self.spec.dtype
         if dtype in INTEGER_RANGES and values.dtype != numpy_type(dtype):
-            wide = np.rint(values.astype(np.float64))
-            values = np.clip(wide, *INTEGER_RANGES[dtype])
+            return rounded(values.astype(np.float64), dtype)
         return values.astype(numpy_type(dtype), copy=False)
 
     def small_integers(self, largest: int, density: float = 1.0) -> Array:

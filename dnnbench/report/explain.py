@@ -25,7 +25,7 @@ def _bound(result: Result) -> str | None:
 def explanation(result: Result, width: int = 100) -> Iterator[str]:
     parts = {
         "kernel": result.impl, "plan": result.plan, "layouts": result.layouts,
-        "bound": _bound(result), "notes": result.notes,
+        "bound": _bound(result), "not run": result.passed_over, "notes": result.notes,
     }  # fmt: skip
     for heading, text in parts.items():
         indents = {"initial_indent": f"    {heading:<9}", "subsequent_indent": " " * 13}

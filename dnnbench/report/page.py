@@ -52,7 +52,7 @@ def _result(row: Row) -> str:
     shown = (str(result.count), *Figures.of_result(result).texts())
     cells = [
         _cell(row.layer, result.problem), _cell(row.series), _cell(result.status),
-        _cell(result.impl, " ".join(filter(None, (result.plan, result.notes)))),
+        _cell(result.impl, " ".join(filter(None, (result.plan, result.passed_over, result.notes)))),
         _cell(result.bound), _cell(result.unit),
         *(f'<td data-value="{n or 0}">{text}</td>' for n, text in zip(numbers, shown, strict=True)),
         _cell(result.reason),

@@ -1,4 +1,4 @@
-"""Runs problems on a Dask cluster. Each Dask worker keeps a Station of its own machine.
+"""Runs problems on a Dask cluster. Each Dask worker keeps a LocalExecutor of its own machine.
 
 A task is one problem with all its backends, so both sides of a comparison stay on one machine.
 Dask runs a lost worker's tasks again elsewhere.
@@ -21,16 +21,16 @@ from filelock import FileLock
 
 from dnnbench import __version__
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
+from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Finished, Item, Request, Sweep
-from dnnbench.runner.station import Station
 
 _CONNECT_SECONDS = 15
 _CHECKS_PER_TASK = 32
 _TASKS_PER_WORKER = 4
 
-# On a Dask worker: the one station that is open, and what it was opened for.
+# On a Dask worker: the one executor that is open, and what it was opened for.
 _station_lock = threading.Lock()
-_stations: dict[tuple[Request, Sweep], Station] = {}
+_stations: dict[tuple[Request, Sweep], LocalExecutor] = {}
 
 
 def _machine_lock(request: Request) -> AbstractContextManager[object]:
@@ -60,7 +60,7 @@ def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -
         try:
             if (request, sweep) not in _stations:
                 _close_stations()
-                _stations[request, sweep] = Station(request)
+                _stations[request, sweep] = LocalExecutor(request)
                 _stations[request, sweep].begin(sweep)
             return list(_stations[request, sweep].run(items))
         except BaseException:

@@ -65,7 +65,7 @@ class Pool:
         """Blames the backend that was running, and gives the others a fresh worker."""
         ticket = self._busy.pop(worker)
         self._retire(worker)
-        culprit, fill = worker.board.activity
+        culprit, fill = worker.worker_status.activity
         for position in ticket.remaining if culprit is None else (culprit,):
             where = "outside the kernel" if culprit is None else f"on the {fill} fill"
             ticket.outcomes[position] = Outcome(status, f"{reason} {where}", fill=fill)
@@ -74,7 +74,7 @@ class Pool:
 
     def _await_any(self) -> None:
         def seconds_left(worker: WorkerProcess) -> float:
-            return self._busy[worker].job.settings.timeout - worker.board.seconds_spent
+            return self._busy[worker].job.settings.timeout - worker.worker_status.seconds_spent
 
         patience = min(max(min(map(seconds_left, self._busy)), _SHORTEST_WAIT), 3600)
         ready, _, _ = select([worker.channel for worker in self._busy], [], [], patience)

@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 import dnnbench
 from dnnbench.core.environment import words_from_environment
 from dnnbench.core.errors import Crashed, SetupError, UserError
-from dnnbench.runner.board import BOARD_BYTES, Board
 from dnnbench.runner.channel import Channel
+from dnnbench.runner.status import STATUS_BYTES, WorkerStatus
 
 HOME = Path(dnnbench.__file__).parent.parent
 # Unlike -m, this finds the package that is meant, and no stray module of the working directory.
@@ -84,12 +84,12 @@ class WorkerProcess(Child):
         return cls._early.pop() if cls._early else cls()
 
     def __init__(self) -> None:
-        board = os.memfd_create("dnnbench")
-        os.ftruncate(board, BOARD_BYTES)
-        self.board, self._is_closed = Board(board), False
-        self.board.clear_activity()
+        memory = os.memfd_create("dnnbench")
+        os.ftruncate(memory, STATUS_BYTES)
+        self.worker_status, self._is_closed = WorkerStatus(memory), False
+        self.worker_status.clear_activity()
         code = "from dnnbench.runner.worker import main; main()"
-        super().__init__(code, HOME, [board], stdin=subprocess.PIPE, start_new_session=True)
+        super().__init__(code, HOME, [memory], stdin=subprocess.PIPE, start_new_session=True)
 
     def receive(self) -> Any:
         answer = super().receive()

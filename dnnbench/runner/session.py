@@ -17,7 +17,7 @@ _MARK_LENGTH = 16
 
 
 class Site(Protocol):
-    """Where problems run: a Station or a Cluster."""
+    """Where problems run: a LocalExecutor or a Cluster."""
 
     is_timed: bool
 

@@ -49,7 +49,7 @@ class Shrinker:
     def run(self, on_step: Callable[[], None]) -> None:
         while any(
             self._still_fails(candidate)
-            for ways in (Problem.smaller, _plainer)
+            for ways in (find_driver(self.entry.problem.driver).smaller, _plainer)
             for candidate in ways(self.entry.problem)
         ):
             on_step()

@@ -15,16 +15,16 @@ from dnnbench.backends.native.checkouts import other_checkout
 from dnnbench.core.environment import DEFAULT_FPMATH, ISA_CAP
 from dnnbench.core.errors import UserError
 from dnnbench.core.host import OPENMP_LIMITS, physical_cores
-from dnnbench.runner.board import Board
 from dnnbench.runner.channel import Channel
 from dnnbench.runner.messages import Configure, DescribeBackend, Job, MeasurePeaks, Probe
+from dnnbench.runner.status import WorkerStatus
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
     from dnnbench.backends.native.probes import Probes
-    from dnnbench.runner.bench import Bench
+    from dnnbench.runner.problem_runner import ProblemRunner
 
 
 def _die_with_parent() -> None:
@@ -73,21 +73,21 @@ def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
     return [RemoteBackend(guest.await_opening()) for guest in guests], open_probes
 
 
-def _configure(request: Configure, board: Board) -> "Bench":
+def _configure(request: Configure, worker_status: WorkerStatus) -> "ProblemRunner":
     _set_environment(request)
     backends, open_probes = _open(request)
-    from dnnbench.runner.bench import Bench
+    from dnnbench.runner.problem_runner import ProblemRunner
     from dnnbench.runner.roofline import Roofline
 
-    return Bench(backends, Roofline(request.target, open_probes), board)
+    return ProblemRunner(backends, Roofline(request.target, open_probes), worker_status)
 
 
 def main() -> None:
     shared, requests, answers = map(int, sys.argv[2:])
-    channel, board = Channel(requests, answers), Board(shared)
+    channel, worker_status = Channel(requests, answers), WorkerStatus(shared)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    KernelTree.while_building = board.clock_paused
+    KernelTree.while_building = worker_status.clock_paused
     while True:
         try:
             request = channel.receive()
@@ -98,17 +98,17 @@ def main() -> None:
             if isinstance(request, Probe):
                 answer = detect_machine()
             elif isinstance(request, Configure):
-                bench = _configure(request, board)
+                runner = _configure(request, worker_status)
             elif isinstance(request, MeasurePeaks):
-                answer = bench.roofline.measure_all()
+                answer = runner.roofline.measure_all()
             elif isinstance(request, DescribeBackend):
-                answer = bench.backends[0].describe()
+                answer = runner.backends[0].describe()
             else:
-                board.start_clock()
-                answer = bench.run(request)
+                worker_status.start_clock()
+                answer = runner.run(request)
         except UserError as error:
             answer = error
-        board.stop_clock()
+        worker_status.stop_clock()
         channel.send(answer)
         if isinstance(request, Job) and not gc.isenabled():
             gc.freeze()

@@ -27,8 +27,9 @@ class ImplFilter:
     def __str__(self) -> str:
         return f"--{'impl' if self.wanted else 'skip-impl'}={','.join(self.parts)}"
 
-    def accepts(self, impl: str) -> bool:
-        return any(part in impl for part in self.parts) == self.wanted
+    def accepts(self, impl: str, name: str | None = None) -> bool:
+        """`name` is ours for the implementation, and must be given whole."""
+        return any(part in impl or part == name for part in self.parts) == self.wanted
 
 
 ANY_IMPL = ImplFilter(wanted=False, parts=())

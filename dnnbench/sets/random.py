@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.primitives.base import Driver
-from dnnbench.primitives.chance import Chance
+from dnnbench.primitives.sampler import Sampler
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Family, check_total
 from dnnbench.sets.overrides import Overrides, Survey
@@ -35,10 +34,10 @@ class RandomSource:
     def _family(self, number: int) -> Family:
         """It depends on the seed and its number alone. One that the command line's options make
         invalid is drawn again."""
-        line = import_module(f"dnnbench.primitives.{self.driver.name}.random").line
-        chance = Chance(f"{self.seed} {number}")
+        sampler = Sampler(f"{self.seed} {number}")
         for _ in range(_MOST_DRAWS):
-            (family,) = BatchSource(self.driver, line(chance).split(), self.overrides).families()
+            words = self.driver.random(sampler).split()
+            (family,) = BatchSource(self.driver, words, self.overrides).families()
             if not self.overrides.texts or _is_valid(family):
                 break
         return family

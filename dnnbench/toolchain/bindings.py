@@ -1,13 +1,13 @@
 """cffi declarations. Parsing C is slow, so the parsed form is cached as a Python module."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import _cffi_backend
 
-from dnnbench.core.errors import SetupError, Unsupported
+from dnnbench.core.errors import SetupError
 from dnnbench.toolchain.cache import ensure_entry, entry_path
 
 
@@ -35,23 +35,3 @@ def load_bindings(headers: Sequence[str]) -> Any:
     namespace: dict[str, Any] = {}
     exec(entry.read_bytes(), namespace)
     return namespace["ffi"]
-
-
-def fill_struct(ffi: Any, struct: Any, fields: Mapping[str, Any]) -> None:
-    """Sets fields from Python values: integers for pointers, names for enums, dicts for structs."""
-    ctype = ffi.typeof(struct)
-    declared = dict((ctype.item if ctype.kind == "pointer" else ctype).fields)
-    for name, value in fields.items():
-        if name not in declared:
-            raise Unsupported(
-                f"the kernel tree is from another version: {ctype.cname} lacks {name}"
-            )
-        kind = declared[name].type.kind
-        if kind == "struct":
-            fill_struct(ffi, getattr(struct, name), value)
-        elif kind == "enum":
-            setattr(struct, name, ffi.integer_const(value))
-        elif kind in ("pointer", "function"):
-            setattr(struct, name, ffi.cast("void *", value))
-        else:
-            setattr(struct, name, value)

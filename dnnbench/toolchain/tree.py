@@ -17,6 +17,7 @@ from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.compiler import BASE_FLAGS, find_compiler
 
 INTERFACE_VERSION = 1
+OTHER_VERSION = "the kernels are from another version; give its whole checkout, with its planner"
 _INTERFACE = "include/dnnbench.h"
 
 
@@ -65,17 +66,6 @@ class KernelTree:
             yield from self._closure([*nested, *siblings], seen)
             yield name
 
-    def has(self, unit: Unit) -> bool:
-        return (self.root / unit.source).is_file()
-
-    def declares(self, constant: str) -> bool:
-        """Whether the tree is new enough for what this constant announces."""
-        try:
-            self.ffi.integer_const(constant)
-        except AttributeError:
-            return False
-        return True
-
     def include_flags(self) -> tuple[str, str]:
         return f"-I{self.root}", f"-I{self.root / 'include'}"
 
@@ -96,8 +86,8 @@ class KernelTree:
     def load(self, *units: Unit) -> None:
         """Builds what the cache lacks, in parallel. Libraries stay loaded for good."""
         wanted = {unit: self._entry(unit) for unit in units if unit not in self._libraries}
-        if absent := [unit.source for unit in wanted if not self.has(unit)]:
-            raise Unsupported(f"the kernel tree is from another version: it lacks {absent[0]}")
+        if absent := [unit.source for unit in wanted if not (self.root / unit.source).is_file()]:
+            raise Unsupported(f"{absent[0]} is missing: {OTHER_VERSION}")
         missing = {unit: entry for unit, entry in wanted.items() if read_entry(entry) is None}
         if missing:
             from concurrent.futures import ThreadPoolExecutor

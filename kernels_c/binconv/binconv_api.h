@@ -1,9 +1,6 @@
 /* Binary convolution. Values are +1 and -1, stored as the bits 1 and 0, 32 channels to a word.
- * An output is the number of products less twice the number of bits that differ.
- *
- * Where the ISA counts bits, conv_gemm does the work. Elsewhere binconv_nibbles does: each four
- * source bits become a 16-byte table of their distance from every nibble, and one shuffle by a
- * vector of weight nibbles then serves as many output channels as the vector has bytes. */
+ * An output is the number of products less twice the number of bits that differ. conv_gemm
+ * computes it, from words or from the tables of ukernel/brgemm_nibbles.c. */
 #ifndef DNNB_BINCONV_API_H
 #define DNNB_BINCONV_API_H
 
@@ -24,8 +21,5 @@ void bits_to_tables(const void *args, int64_t task, int64_t thread);
 
 /* Packs bytes of +1 and -1, of one group. */
 void bits_pack(const void *args, int64_t task, int64_t thread);
-
-/* Takes conv_args with one chunk. A short panel is stored as f32, with no post-op. */
-void binconv_nibbles(const void *args, int64_t task, int64_t thread);
 
 #endif

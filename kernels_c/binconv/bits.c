@@ -36,7 +36,7 @@ INLINE char *write_tables(char *to, uint32_t bits, int64_t nibbles) {
 }
 #endif
 
-INLINE void stage(const bits_args *args, int64_t task, bool as_tables) {
+INLINE void pack_pixels(const bits_args *args, int64_t task, bool as_tables) {
     const int64_t first = task * args->pixels_per_task, channels = args->channels;
     const int64_t end = min_i64(first + args->pixels_per_task, args->pixels), groups = args->groups;
     for (int64_t pixel = first; pixel < end; pixel++) {
@@ -61,13 +61,13 @@ INLINE void stage(const bits_args *args, int64_t task, bool as_tables) {
 
 void bits_align(const void *args, int64_t task, int64_t thread) {
     (void)thread;
-    stage(args, task, false);
+    pack_pixels(args, task, false);
 }
 
 #ifdef SIMD_HAS_LOOKUP
 void bits_to_tables(const void *args, int64_t task, int64_t thread) {
     (void)thread;
-    stage(args, task, true);
+    pack_pixels(args, task, true);
 }
 #endif
 

@@ -5,12 +5,7 @@
 #ifndef DNNB_CONV_API_H
 #define DNNB_CONV_API_H
 
-#include "ukernel/epilogue_api.h"
-
-/* `steps` adjacent source words, `src` from the pixel, against weight rows from `first_step` on. */
-typedef struct {
-    int64_t src, first_step, steps;
-} conv_run;
+#include "ukernel/brgemm_api.h"
 
 /* `tiles` tiles of `rows` pixels each. */
 typedef struct {
@@ -19,7 +14,7 @@ typedef struct {
 
 /* The output channels of one tile. `is_short` says that the short epilogue can store them. */
 typedef struct {
-    int64_t weights, channel, channels, vectors, is_short;
+    int64_t weights, channel, channels, vectors, spare_lanes, is_short;
     int64_t src[4], dst[4];
 } conv_panel;
 
@@ -27,29 +22,35 @@ typedef struct {
     int64_t first_strip, end_strip, first_pixel, pixels, first_panel, end_panel;
 } conv_task;
 
-/* By class. For conv_sliding, bit i of `columns` says whether a tile's input i is not padding. For
- * conv_rolling, two bits say so of the first and the last one. */
+/* By class. For dwconv_wide, bit i of `columns` says whether a tile's input i is not padding. For
+ * dwconv_3x3, two bits say so of the first and the last one. */
 enum { CONV_WINDOW_OUTPUTS = 8, CONV_HAS_FIRST = 1, CONV_HAS_LAST = 2 };
 typedef struct {
     int64_t columns, taps, stride;
 } conv_window;
 
-/* The reduction is cut into chunks whose weights stay in cache. Chunk k begins at step
- * chunk_steps[k], and for class c its runs begin at run_starts[c * chunks + k]. Sums start from
+typedef struct {
+    int64_t first, end;
+} conv_span;
+
+/* The reduction is cut into blocks whose weights stay in cache. Block k begins at step
+ * k_block_steps[k], and for class c its runs begin at run_starts[c * k_blocks + k]. Sums start from
  * `initial`, one value per channel, with a row of them every initial_stride bytes for each class.
- * `next_sources`, if given, has for each task the start and end of what the next one reads first.
+ * `next_sources`, if given, has for each task the part of the source that the next one reads first.
  * With `windows` a tile's inputs lie `column_bytes` apart, and `initial_rows`, if given, has the
- * row of initial sums for each pixel. conv_lanewise has one chunk, whose steps are whole vectors.
- */
+ * row of initial sums for each pixel. conv_dot has one block, whose steps are whole vectors. */
 typedef struct {
     dnnb_buffer src, sums;
     const char *weights, *initial;
-    int64_t initial_stride, chunks, panel_width, prefetches_results;
-    const int64_t *src_pixels, *run_starts, *chunk_steps, *next_sources;
+    brgemm_microkernel microkernel;
+    int64_t initial_stride, k_blocks, panel_width;
+    int32_t fetches_results;
+    const int64_t *src_pixels, *run_starts, *k_block_steps;
+    const conv_span *next_sources;
     int64_t column_bytes, turns, rounds;
     const int64_t *initial_rows;
     const conv_window *windows;
-    const conv_run *runs;
+    const brgemm_run *runs;
     const conv_strip *strips;
     const conv_panel *panels;
     const conv_task *tasks;
@@ -57,9 +58,9 @@ typedef struct {
 } conv_args;
 
 void conv_gemm(const void *args, int64_t task, int64_t thread);
-void conv_depthwise(const void *args, int64_t task, int64_t thread);
-void conv_lanewise(const void *args, int64_t task, int64_t thread);
-void conv_rolling(const void *args, int64_t task, int64_t thread);
-void conv_sliding(const void *args, int64_t task, int64_t thread);
+void dwconv(const void *args, int64_t task, int64_t thread);
+void conv_dot(const void *args, int64_t task, int64_t thread);
+void dwconv_3x3(const void *args, int64_t task, int64_t thread);
+void dwconv_wide(const void *args, int64_t task, int64_t thread);
 
 #endif

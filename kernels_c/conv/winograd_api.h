@@ -19,7 +19,8 @@ typedef struct {
     int64_t first_patch, patches, points, first, end;
 } winograd_task;
 
-/* Point k of patch p is at k * point_stride + p * patch_stride.
+/* Point k of patch p is at k * point_stride + p * patch_stride, and `patch_rows` lists those
+ * multiples. The microkernel takes `steps` steps of it, from a row of `zeros`.
  *
  * With `expanded`, the weights are stored transformed along one axis only, at half the size, and
  * the other axis is done on the way. That pays when few patches share weights that outgrow the
@@ -32,10 +33,11 @@ typedef struct {
  * those, and then `bias_rows` has each pixel's. */
 typedef struct {
     dnnb_buffer src, points, products, sums, expanded;
-    const char *weights, *bias;
+    const char *weights, *bias, *zeros;
+    brgemm_microkernel microkernel;
     int64_t channels, row_stride, column_stride, point_stride, patch_stride, panel_width;
-    int64_t later_slices, patch_count;
-    const int64_t *src_vectors, *bias_rows;
+    int64_t later_slices, patch_count, steps;
+    const int64_t *src_vectors, *dst_vectors, *patch_rows, *bias_rows;
     const winograd_patch *patches;
     const conv_panel *panels;
     const winograd_task *tasks;

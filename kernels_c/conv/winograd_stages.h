@@ -66,49 +66,6 @@ void winograd_transform(const void *raw, int64_t task_index, int64_t thread) {
                             points + i * args->patch_stride + slice * slice_bytes(args));
 }
 
-/* One point of some patches against one panel. */
-typedef struct {
-    const char *points, *weights, *ahead, *ahead_end;
-    char *products;
-    int64_t patch_stride, product_stride, words;
-} product;
-
-INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
-    const int64_t step_bytes = vectors * VEC_BYTES, end = p->words * WORD_BYTES;
-    for (; tiles > 0; tiles--) {
-        const char *data[MAX_ROWS], *weights = p->weights, *ahead = p->ahead;
-        FOR_ROWS(r, rows)
-            data[r] = p->points + r * p->patch_stride;
-        tile t;
-        tile_clear(&t, rows, vectors);
-        int64_t at = 0;
-        if (p->words % 2) {
-            tile_step(&t, rows, vectors, data, at, weights);
-            at += WORD_BYTES;
-            weights += step_bytes;
-        }
-        for (; at != end; at = opaque(at + 2 * WORD_BYTES), weights += 2 * step_bytes) {
-            __builtin_prefetch(ahead, 0, 2);
-            ahead += CACHE_LINE;
-            tile_step(&t, rows, vectors, data, at, weights);
-            tile_step(&t, rows, vectors, data, at + WORD_BYTES, weights + step_bytes);
-        }
-        tile_store(&t, rows, vectors, p->products, p->product_stride);
-        if (ahead <= p->ahead_end)
-            p->ahead = ahead;
-        p->points += rows * p->patch_stride;
-        p->products += rows * p->product_stride;
-    }
-}
-
-#define TILE(rows, vectors)                                                                        \
-    NOINLINE void winograd_tile_##rows##x##vectors(product *p, int64_t tiles) {                    \
-        multiply(rows, vectors, p, tiles);                                                         \
-    }
-EACH_TILE(TILE)
-#define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = winograd_tile_##rows##x##vectors,
-static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TILE(ENTRY)};
-
 /* An odd number of cache lines, so that a patch's 36 products fall in different sets. */
 INLINE int64_t product_plane(const winograd_args *args, const winograd_task *task) {
     return (task->patches * args->panel_width * WORD_BYTES + CACHE_LINE - 1) / CACHE_LINE *
@@ -131,17 +88,19 @@ static void expand(const char *stored, char *expanded, int64_t matrix_bytes) {
 
 static void multiply_panel(const winograd_args *args, const winograd_task *task,
                            const conv_panel *panel, int64_t thread) {
-    const int64_t tiles = (task->patches + MAX_ROWS - 1) / MAX_ROWS;
+    const brgemm_kernel kernel = args->microkernel.by_vectors[panel->vectors - 1];
+    const int64_t tiles = (task->patches + args->microkernel.mr - 1) / args->microkernel.mr;
     const int64_t rows = task->patches / tiles, taller = task->patches % tiles;
-    const int64_t words = args->later_slices * slice_bytes(args) / WORD_BYTES +
-                          (args->channels * LANES + OPERAND_LANES - 1) / OPERAND_LANES;
-    const int64_t matrix_bytes = words * panel->vectors * VEC_BYTES;
+    const int64_t matrix_bytes = args->steps * panel->vectors * args->microkernel.step_bytes;
     char *expanded = args->expanded.base ? buffer_of(args->expanded, thread) : NULL;
     const int64_t column_bytes = (expanded ? TAPS : INPUTS) * matrix_bytes;
-    product p = {
-        .patch_stride = args->patch_stride,
-        .product_stride = args->panel_width * WORD_BYTES,
-        .words = words,
+    const brgemm_run run = {.steps = args->steps};
+    brgemm_call call = {
+        .a_rows = args->patch_rows,
+        .runs = &run,
+        .end_runs = &run + 1,
+        .initial = args->zeros,
+        .sum_stride = args->panel_width * WORD_BYTES,
         .ahead = args->weights + panel->weights,
     };
     for (int64_t k = 0; k < POINTS; k++) {
@@ -150,18 +109,21 @@ static void multiply_panel(const winograd_args *args, const winograd_task *task,
         if (expanded && y == 0)
             expand(column, expanded, matrix_bytes);
         if (!expanded || y == 0)
-            p.weights = column + y * matrix_bytes;
+            call.b = column + y * matrix_bytes;
         else
-            p.weights =
+            call.b =
                 y == INPUTS - 1 ? column + 2 * matrix_bytes : expanded + (y - 1) * matrix_bytes;
-        const char *next = expanded ? column + column_bytes : p.weights + matrix_bytes;
-        p.ahead = p.ahead < next ? next : p.ahead;
-        p.ahead_end = next + (expanded ? column_bytes : 2 * matrix_bytes);
-        p.points = buffer_of(args->points, thread) + task->points + k * args->point_stride;
-        p.products = buffer_of(args->products, thread) + k * product_plane(args, task);
+        const char *next = expanded ? column + column_bytes : call.b + matrix_bytes;
+        call.ahead = call.ahead < next ? next : call.ahead;
+        call.ahead_end = next + (expanded ? column_bytes : 2 * matrix_bytes);
+        call.in_cache = call.b;
+        call.a = buffer_of(args->points, thread) + task->points + k * args->point_stride;
+        call.sums = buffer_of(args->products, thread) + k * product_plane(args, task);
         if (taller)
-            TILES[panel->vectors - 1][rows](&p, taller);
-        TILES[panel->vectors - 1][rows - 1](&p, tiles - taller);
+            kernel(&call, rows + 1, taller);
+        call.a += taller * (rows + 1) * args->patch_stride;
+        call.sums += taller * (rows + 1) * call.sum_stride;
+        kernel(&call, rows, tiles - taller);
     }
 }
 
@@ -224,11 +186,12 @@ static void emit_panel(const winograd_args *args, const winograd_task *task,
     };
     for (int64_t i = 0; i < task->patches; i++) {
         const winograd_patch *patch = first + i;
-        for (int64_t v = 0; v < panel->vectors; v++) {
+        for (int64_t v = 0; v * LANES < panel->channels; v++) {
             const char *products =
                 buffer_of(args->products, thread) + i * row_bytes + v * VEC_BYTES;
             const tile_target to = {buffer_of(args->epilogue.dst.data, thread),
-                                    args->epilogue.dst.pixels + patch->first_pixel, panel->dst + v,
+                                    args->epilogue.dst.pixels + patch->first_pixel,
+                                    args->dst_vectors + panel->channel / LANES + v,
                                     panel->channel + v * LANES, 0};
             char *sums = block.sums + block.pixels * row_bytes + v * VEC_BYTES;
             if (panel->is_short && patch->columns == OUTPUTS)
@@ -245,6 +208,8 @@ static void emit_panel(const winograd_args *args, const winograd_task *task,
 void winograd_multiply(const void *raw, int64_t task_index, int64_t thread) {
     const winograd_args *args = raw;
     const winograd_task *task = &args->tasks[task_index];
+    if (args->microkernel.setup)
+        args->microkernel.setup();
     for (int64_t panel = task->first; panel < task->end; panel++) {
         multiply_panel(args, task, &args->panels[panel], thread);
         emit_panel(args, task, &args->panels[panel], thread);

@@ -149,7 +149,8 @@ void prelu_merge(const void *raw, int64_t task, int64_t thread) {
     for (const prelu_piece *piece = args->pieces + first; piece < args->pieces + end; piece++) {
         vf total = {0};
         for (int64_t i = 0; i < args->copy_count; i++)
-            total += vf_load_as(DNNB_F32, args->sums + piece->from + args->copies[i], piece->lanes);
-        vf_store_as(DNNB_SLOPES, args->diff_slopes + slope_bytes(piece->to), total, piece->lanes);
+            total += vf_load_as(DNNB_F32, args->sums + piece->sums + args->copies[i], piece->lanes);
+        vf_store_as(DNNB_SLOPES, args->diff_slopes + slope_bytes(piece->result), total,
+                    piece->lanes);
     }
 }

@@ -29,7 +29,7 @@ typedef struct {
 
 /* At most a vector of gradients that are adjacent both in the sums and in the result. */
 typedef struct {
-    int64_t from, to, lanes;
+    int64_t sums, result, lanes;
 } prelu_piece;
 
 /* Each gradient is the total of its sums at all the offsets in `copies`, in their order. */

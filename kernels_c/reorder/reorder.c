@@ -68,16 +68,16 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
         /* An image's three colours are common, and too few to pay for a loop of their own. */
         if (type_bytes(from_type) == 1 && span.count == COLOURS)
             for (int64_t row = first_row; row < end_row; row++)
-                convert(from_type, to_type, from + from_rows[row] + span.from,
-                        to + to_rows[row] + span.to, COLOURS, shift);
+                convert(from_type, to_type, from + from_rows[row] + span.source,
+                        to + to_rows[row] + span.result, COLOURS, shift);
         else if (from_type == DNNB_S16 && to_type == DNNB_S16 && span.count <= COLOURS)
             for (int64_t row = first_row; row < end_row; row++)
-                copy_few_halves(from + from_rows[row] + span.from, to + to_rows[row] + span.to,
-                                span.count);
+                copy_few_halves(from + from_rows[row] + span.source,
+                                to + to_rows[row] + span.result, span.count);
         else
             for (int64_t row = first_row; row < end_row; row++)
-                convert(from_type, to_type, from + from_rows[row] + span.from,
-                        to + to_rows[row] + span.to, span.count, shift);
+                convert(from_type, to_type, from + from_rows[row] + span.source,
+                        to + to_rows[row] + span.result, span.count, shift);
     }
 }
 
@@ -105,8 +105,8 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
                              const char *from, char *to, reorder_span rows, reorder_span columns) {
     const int64_t *from_columns = args->from_columns + columns.first;
     const int64_t *to_rows = args->to_rows + rows.first;
-    from += rows.from;
-    to += columns.to;
+    from += rows.source;
+    to += columns.result;
     vi square[LANES];
     if (rows.count == LANES && columns.count == LANES) {
         if (type_bytes(from_type) == 4) {
@@ -171,8 +171,8 @@ void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {
             const reorder_span *span = &args->column_spans[i];
             const int64_t bytes = span->count * type_bytes(args->to_type);
             if (bytes < VEC_BYTES && bytes % 4 == 0)
-                vi_store_n(to + args->to_rows[row] + span->to, vi_splat(0), bytes / 4);
+                vi_store_n(to + args->to_rows[row] + span->result, vi_splat(0), bytes / 4);
             else
-                memset(to + args->to_rows[row] + span->to, 0, (size_t)bytes);
+                memset(to + args->to_rows[row] + span->result, 0, (size_t)bytes);
         }
 }

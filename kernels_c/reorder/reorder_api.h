@@ -9,7 +9,7 @@
 
 /* `count` adjacent elements. For reorder_transpose, `first` is the number of the first one. */
 typedef struct {
-    int64_t from, to, count, first;
+    int64_t source, result, count, first;
 } reorder_span;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <omp.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@
 #define sigev_notify_thread_id _sigev_un._tid
 #endif
 
-enum { FIRST_TURN_NS = 8000, PAUSE_NS = 10000 };
+enum { FIRST_TURN_NS = 8000, PAUSE_NS = 10000, MOST_PAUSES = 400 };
 
 void dnnb_run_backward(void *context) {
     const dnnb_program *program = context;
@@ -24,8 +25,10 @@ void dnnb_run_backward(void *context) {
 }
 
 /* Threads overlap only by luck where other processes fill the cores, or tasks are short. So a timer
- * puts each thread to sleep in the middle of a task, and the others run meanwhile. Turns grow, so a
+ * puts each thread to sleep in the middle of a task, until another has had a turn. Turns grow, so a
  * long call has few pauses. */
+static _Atomic int64_t turns_ended, threads_at_work;
+
 typedef struct {
     timer_t timer;
     int64_t turn_ns;
@@ -38,10 +41,16 @@ static void start_turn(interrupter *own) {
     timer_settime(own->timer, 0, &turn, NULL);
 }
 
+#ifdef __x86_64__
+/* qemu enters a signal handler with the stack misaligned. */
+__attribute__((force_align_arg_pointer))
+#endif
 static void pause_thread(int number, siginfo_t *info, void *state) {
     (void)number, (void)state;
     const int saved = errno;
-    nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
+    const int64_t turn = ++turns_ended;
+    for (int i = 0; i < MOST_PAUSES && turns_ended == turn && threads_at_work > 1; i++)
+        nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
     start_turn(info->si_value.sival_ptr);
     errno = saved;
 }
@@ -52,6 +61,7 @@ static void run_interrupted(const dnnb_step *step, int64_t thread, int64_t threa
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN, .sigev_value.sival_ptr = &own};
     event.sigev_notify_thread_id = (pid_t)syscall(SYS_gettid);
     const bool has_timer = timer_create(CLOCK_MONOTONIC, &event, &own.timer) == 0;
+    threads_at_work++;
 #pragma omp barrier
     if (has_timer)
         start_turn(&own);
@@ -59,6 +69,7 @@ static void run_interrupted(const dnnb_step *step, int64_t thread, int64_t threa
         run_tasks(step, task, task + 1, thread);
     if (has_timer)
         timer_delete(own.timer);
+    threads_at_work--;
 }
 
 void dnnb_run_interleaved(void *context) {

@@ -1,4 +1,4 @@
-/* What turns sums into stored results, for every kind of convolution. */
+/* What turns sums into stored results. */
 #ifndef DNNB_EPILOGUE_API_H
 #define DNNB_EPILOGUE_API_H
 
@@ -66,14 +66,21 @@ typedef struct {
 /* The commonest chains fold into clamp(sum * scale + shift + old * sum_scale), which a tile applies
  * in registers. Float sums have no scale or shift and go to f32; integer sums go to 8 bits, and
  * their `old` is (byte ^ old_flip) - old_zero, which serves both signs. With SIMD_HAS_MASKS the
- * last vector of a conv_gemm or conv_lanewise tile may be partial. With SIMD_HAS_DOT_BF16 and a
+ * last vector of a tile may be partial. With SIMD_HAS_DOT_BF16 and a
  * source in bf16, `gives_bf16` has float sums go to bf16. */
-enum { SHORT_EPILOGUE_TAKES_TAILS = 1 };
 typedef struct {
     const float *scale, *shift;
     float sum_scale, low, high;
     int32_t sums, clamps, old_flip, old_zero, gives_bf16;
 } short_epilogue;
+
+/* Where a tile's results go: row r, vector v is at base + pixels[r] + vectors[v]. The last vector
+ * ends `spare_lanes` early. */
+typedef struct {
+    char *base;
+    const int64_t *pixels, *vectors;
+    int64_t channel, spare_lanes;
+} tile_target;
 
 /* Sums for `pixels` pixels by `channels` channels, in rows of `width`, a multiple of the lanes. */
 typedef struct {

@@ -6,14 +6,6 @@
 #include "ukernel/epilogue_api.h"
 #include "ukernel/tile.h"
 
-/* Where a tile's results go: row r, vector v is at base + pixels[r] + vectors[v]. The last vector
- * ends `spare_lanes` early. */
-typedef struct {
-    char *base;
-    const int64_t *pixels, *vectors;
-    int64_t channel, spare_lanes;
-} tile_target;
-
 INLINE bool is_partial(int v, int vectors, tile_target to) {
 #ifdef SIMD_HAS_MASKS
     return v == vectors - 1 && to.spare_lanes > 0;

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from dnnbench.backends.native.units import all_units, depthwise
+from dnnbench.backends.native import microkernels, units
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import BASE_FLAGS
@@ -19,6 +19,32 @@ from tests.isa.tools import HOST, gcc_for
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, ONEDNN_POOL)
+
+
+def all_units(isa):
+    """Where types change only a kernel's loads and stores, a sample of them."""
+    rows = microkernels.all_of(isa)
+    arithmetics = [row.arithmetic for row in rows] + ["saturating"] * ("x86_64" in isa.needs)
+    sources = {
+        "dwconv": ("f32", "bf16", "f16", "u8", "s8", "s16"),
+        **dict.fromkeys(("dwconv_wide", "dwconv_3x3"), ("f32", "u8")),
+        "winograd_integer": ("s8",),
+        **dict.fromkeys(
+            ("winograd", "nchw", "bwd_weights_dwconv", "bwd_weights_dwconv_3x3"), ("f32",)
+        ),
+    }
+    return [
+        units.CONV_GEMM,
+        *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
+        *(units.dot(isa, row) for row in rows if row.factors != "binary"),
+        *(units.probe(isa, arithmetic) for arithmetic in arithmetics),
+        *(units.tiled(name, isa, dtype) for name, dtypes in sources.items() for dtype in dtypes),
+        *(make(isa) for make in (units.bits, units.reorder, units.epilogue, units.bwd_weights)),
+        units.bnorm(isa, "f32", backward=False),
+        units.bnorm(isa, "bf16", backward=True),
+        units.prelu(isa, "f32", "f16"),
+        units.prelu(isa, "s8", "s32"),
+    ]
 
 
 def architecture_of(isa):
@@ -42,7 +68,11 @@ def _check(job):
     if done.returncode:
         return [f"{where}\n{done.stderr}"]
     # What plain C becomes is the compiler's choice, and SSE4.1 converts f16 in plain C.
-    is_tuned = unit.isa and unit.isa.name != "portable" and unit != depthwise(ISAS["sse41"], "f16")
+    is_tuned = (
+        unit.isa
+        and unit.isa.name != "portable"
+        and unit != units.tiled("dwconv", ISAS["sse41"], "f16")
+    )
     return [f"{where}: {each}" for each in spills.complaints(done.stdout)] if is_tuned else []
 
 

@@ -10,7 +10,7 @@ _CHANNELS_FIRST = (
     "--stag=abx --dtag=abx --dt=f32,u8:s8:u8 --attr-post-ops=sum+relu "
     "mb3ic19iw251oc20kw1 mb1ic9iw251oc41kw1 mb3ic17ih15oc33kh2"
 )
-# Nor do they often have the whole vectors of the sliding, rolling and lanewise tiles.
+# Nor do they often have the whole vectors of dwconv_wide, dwconv_3x3 and conv_dot.
 _WHOLE_VECTORS = (
     "g32ic32ih13oc32kh3ph1 g16ic16ih12oc16kh3sh2ph1 g8ic32ih5oc32kh3ph1 g8ic16iw7oc16kw3 "
     "g2ic32ih4oc32kh3ph1 ic64ih5oc3kh3ph1 ic16iw13oc48kw1 ic3ih7oc32kh3ph1 ic3ih7oc9kh3"

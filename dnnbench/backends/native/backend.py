@@ -1,9 +1,13 @@
+import itertools
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run
+from dnnbench.backends.native.implementation import Knobs, NativeDriver
 from dnnbench.backends.native.program import Program
+from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices, Target
@@ -13,6 +17,23 @@ from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.runtime import own_team
 from dnnbench.toolchain.tree import KernelTree, kernel_tree
 
+# From this many programs on, a worker is in a big batch, which builds ahead.
+_MANY_PROBLEMS = 64
+_problem_numbers = itertools.count()
+
+
+def _driver(name: str) -> NativeDriver[Any]:
+    driver: NativeDriver[Any] = import_module(f"{__package__}.{name}").DRIVER
+    return driver
+
+
+def knobs_of(problem: Problem, target: Target) -> Knobs:
+    return (
+        {}
+        if problem.is_empty
+        else _driver(problem.driver).knobs(problem, replace(target, choices=()))
+    )
+
 
 class NativeBackend(Backend):
     def __init__(self, tree: KernelTree, target: Target) -> None:
@@ -20,17 +41,24 @@ class NativeBackend(Backend):
         own_team(target.threads)
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
-        target = self._target
+        driver, target = _driver(problem.driver), self._target
+        if next(_problem_numbers) >= _MANY_PROBLEMS:
+            self._tree.load(*driver.likely_units(problem, target))
         # A stored plan may come from another release, or from an editor.
-        knobs = problem.knobs(target) if target.choices else {}
+        knobs = knobs_of(problem, target) if target.choices else {}
         valid = tuple((name, n) for name, n in target.choices if n in knobs.get(name, ()))
-        program = Program(self._tree, replace(target, choices=valid), inputs)
-        if unknown := [f"{name}={n}" for name, n in target.choices if (name, n) not in valid]:
-            program.notes.append(f"The tuned plan's {', '.join(unknown)} does not apply here.")
-        run: Run = import_module(f"{__package__}.{problem.driver}").prepare(problem, program)
-        if not wanted.accepts(run.facts.impl):
-            raise Unsupported(FILTERED_OUT)
-        return run
+        unknown = [f"{name}={n}" for name, n in target.choices if (name, n) not in valid]
+        excluded: list[str] = []
+        # A filter matches `impl`, which only the plan tells. So the walk starts again without it.
+        while "" not in excluded:
+            program = Program(self._tree, replace(target, choices=valid), inputs, excluded)
+            if unknown:
+                program.notes.append(f"The tuned plan's {', '.join(unknown)} does not apply here.")
+            prepared = (prepare_empty if problem.is_empty else driver.prepare)(problem, program)
+            if wanted.accepts(program.impl(prepared), program.chosen):
+                return program.run(prepared)
+            excluded.append(program.chosen)
+        raise Unsupported(FILTERED_OUT)
 
     def tuned(self, choices: Choices) -> Backend:
         return NativeBackend(self._tree, replace(self._target, choices=choices))

@@ -4,37 +4,41 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from dnnbench.backends.base import Run
 from dnnbench.backends.native import units
-from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import empty_run, readable, writable
+from dnnbench.backends.native.implementation import Implementation, Knobs, NativeDriver
+from dnnbench.backends.native.loops.reduce import ReducePlan, groups_of, plan_reduce
+from dnnbench.backends.native.loops.streaming import KNOBS, quad_of
+from dnnbench.backends.native.program import Place, Prepared, Program
+from dnnbench.backends.native.reorders import readable, writable
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
-from dnnbench.primitives.bnorm.plan import BnormPlan, groups_of, plan_bnorm
 from dnnbench.primitives.bnorm.problem import BnormProblem
-from dnnbench.primitives.streaming import quad_of
 
 _FLOAT_BYTES = 4
 _PER_CHANNEL = ("mean", "variance", "scale", "shift", "diff_scale", "diff_shift")
 
 
-def _plan(problem: BnormProblem, layout: Layout, program: Program) -> BnormPlan:
+def _plan(problem: BnormProblem, layout: Layout, program: Program) -> ReducePlan:
     full = [spec for spec in problem.tensors.values() if len(spec.dims) > 1]
     tensors = (1 if problem.is_forward else 2, sum(spec.shares is None for spec in full))
-    plan = plan_bnorm(
+    plan = plan_reduce(
         layout, item_bytes(problem.dtype), tensors, problem.needs_sums, program.target
     )
     # In place, each line is in cache already, and to bypass the cache would only evict it.
     return replace(plan, streams=False) if problem.in_place else plan
 
 
-def _mask_stride(plan: BnormPlan, program: Program) -> int:
+def _mask_stride(plan: ReducePlan, program: Program) -> int:
     return round_up(plan.groups.run_length, quad_of(program.target)) // 8
 
 
 def _add_steps(
-    program: Program, problem: BnormProblem, plan: BnormPlan, places: Mapping[str, Place], mask: int
+    program: Program,
+    problem: BnormProblem,
+    plan: ReducePlan,
+    places: Mapping[str, Place],
+    mask: int,
 ) -> None:
     constant, specs = program.tree.ffi.integer_const, problem.tensors
     addresses = {name: place.address for name, place in places.items() if name in specs}
@@ -62,8 +66,8 @@ def _add_steps(
         "streams": plan.streams,
     }
     unit = units.bnorm(program.isa, problem.dtype, backward=not problem.is_forward)
-    for kernel, tasks in plan.steps:
-        call = program.call(unit, kernel, "bnorm_args", {**fields, "tasks": program.table(tasks)})
+    for stage, tasks in plan.steps:
+        call = program.call(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks})
         program.step([call], len(tasks))
 
 
@@ -80,39 +84,41 @@ def _make_mask(
         )
 
 
-def prepare(problem: BnormProblem, program: Program) -> Run:
-    specs = problem.tensors
-    if specs["src"].elements == 0:
-        return empty_run(program, problem)
-    program.tree.load(
-        units.bnorm(program.isa, problem.dtype, backward=not problem.is_forward),
-        units.reorder(program.isa),
-    )
-    layout = specs["src"].layout()
-    if groups_of(layout) is None:
-        layout = Layout.from_tag(layout.dims, "axb")
-    plan, places = _plan(problem, layout, program), {}
-    mask_bytes = plan.group_count * plan.groups.runs * _mask_stride(plan, program)
-    # Going backward, the mask is an input, and so must last.
-    mask = program.scratch("the mask", mask_bytes, zeroed=True) if problem.has_mask else 0
-    with ExitStack() as outputs:
-        for name, spec in specs.items():
-            if name in _PER_CHANNEL:
-                places[name] = program.place(spec)
-            elif spec.role == "input":
-                places[name] = readable(program, spec, layout, layout.coincides_with)
-            else:
-                writing = writable(program, spec, layout, layout.coincides_with)
-                places[name] = outputs.enter_context(writing)
-        if problem.has_mask and not problem.is_forward:
-            _make_mask(program, problem, places, mask)
-        _add_steps(program, problem, plan, places, mask)
-    program.plans.append(
-        f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
-        f"{'streaming' if plan.streams else 'plain'} stores"
-    )
-    period, channels = plan.groups.period, layout.dims[1]
-    form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
-    return program.run(
-        problem, "bnorm" if problem.is_forward else "bnorm_bwd", f"{problem.dtype}:{form}"
-    )
+class Bnorm(Implementation[BnormProblem]):
+    name = "bnorm"
+
+    def knobs(self) -> Knobs:
+        return KNOBS
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, specs = self.problem, self.problem.tensors
+        layout = specs["src"].layout()
+        if groups_of(layout) is None:
+            layout = Layout.from_tag(layout.dims, "axb")
+        plan, places = _plan(problem, layout, program), {}
+        mask_bytes = plan.group_count * plan.groups.runs * _mask_stride(plan, program)
+        # Going backward, the mask is an input, and so must last.
+        mask = program.scratch("the mask", mask_bytes, zeroed=True) if problem.has_mask else 0
+        with ExitStack() as outputs:
+            for name, spec in specs.items():
+                if name in _PER_CHANNEL:
+                    places[name] = program.place(spec)
+                elif spec.role == "input":
+                    places[name] = readable(program, spec, layout, layout.coincides_with)
+                else:
+                    writing = writable(program, spec, layout, layout.coincides_with)
+                    places[name] = outputs.enter_context(writing)
+            if problem.has_mask and not problem.is_forward:
+                _make_mask(program, problem, places, mask)
+            _add_steps(program, problem, plan, places, mask)
+        program.plans.append(
+            f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
+            f"{'streaming' if plan.streams else 'plain'} stores"
+        )
+        period, channels = plan.groups.period, layout.dims[1]
+        form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
+        kernel = "bnorm" if problem.is_forward else "bnorm_bwd"
+        return Prepared(problem, kernel, f"{problem.dtype}:{form}")
+
+
+DRIVER = NativeDriver(Bnorm)

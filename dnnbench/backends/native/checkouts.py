@@ -60,5 +60,6 @@ def other_checkout(argument: str) -> Path | None:
     if argument.startswith(_GIT):
         return _exported(argument.removeprefix(_GIT))
     root = Path(argument).expanduser().resolve()
+    root = root.parent if root.name == KERNELS.name else root
     is_checkout = (root / _PACKAGE / "__init__.py").is_file() and (root / KERNELS.name).is_dir()
     return root if argument and is_checkout and root != KERNELS.parent else None

@@ -1,6 +1,6 @@
 """Turns scales, zero points and a post-op chain into the data that the C epilogue reads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,13 +58,7 @@ class Finishing:
         return replace(self, before=before, after=after)
 
 
-@dataclass(frozen=True)
-class Epilogue:
-    fields: Fields
-    is_short: bool
-
-
-def _pixel_tensor(place: Place, pixels: int) -> Fields:
+def _pixel_tensor(place: Place, pixels: Array | int) -> Fields:
     layout, item = place.layout, item_bytes(place.dtype)
     return {
         "data": place.buffer,
@@ -82,44 +76,45 @@ def _channel_tensor(program: Program, name: str, values: Array) -> Fields:
 
 def _operand(program: Program, spec: TensorSpec, dims: Dims, order: Array) -> Fields:
     place = readable(program, spec, "axb")
-    pixels = 0
+    pixels: Array | int = 0
     if spec.elements > spec.dims[1]:
-        pixels = program.table(pixel_offsets(place.layout, dims)[order] * item_bytes(spec.dtype))
+        pixels = pixel_offsets(place.layout, dims)[order] * item_bytes(spec.dtype)
     return {**_pixel_tensor(place, pixels), **({"channel_block": 0} if spec.dims[1] == 1 else {})}
 
 
-def _clamp_of(chain: Chain) -> tuple[float, float] | None:
-    """The bounds that a chain amounts to, if it only clamps."""
+def _sum_and_clamp(chain: Chain) -> tuple[PostOp, dict[str, Any]] | None:
+    """If the chain is at most a sum and then only clamps: the sum, and the fields that say so."""
+    sums = bool(chain) and chain[0].name == "sum"
     low, high = -np.inf, np.inf
-    for op in chain:
+    for op in chain[sums:]:
         if op.kind not in ("clip", "relu") or (op.kind == "relu" and op.alpha):
             return None
         bounds = (op.alpha, op.beta) if op.kind == "clip" else (0, np.inf)
-        low, high = np.clip([low, high], *bounds)
-    return float(low), float(high)
+        low, high = np.clip([low, high], *bounds).tolist()
+    fields = {"sums": sums, "clamps": (low, high) != (-np.inf, np.inf), "low": low, "high": high}
+    return chain[0] if sums else PostOp("sum"), fields
 
 
-def folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None:
-    """The short epilogue, where the chain has that form."""
-    chain, before, after = finishing.chain, finishing.before, finishing.after
-    summed = chain[0] if chain and chain[0].name == "sum" else None
-    clamp = _clamp_of(chain[1:] if summed else chain)
-    if clamp is None:
+def folded_floats(finishing: Finishing, dtype: str) -> Fields | None:
+    """The short epilogue of float sums, where the chain has that form."""
+    if not (form := _sum_and_clamp(finishing.chain)):
         return None
-    fields: dict[str, Any] = {"sums": bool(summed), "clamps": clamp != (-np.inf, np.inf)}
-    summed = summed or PostOp("sum")
+    summed, fields = form
+    gives_bf16 = dtype == "bf16" and finishing.can_give_bf16 and summed.dtype in ("", dtype)
+    if summed.beta or not (gives_bf16 or dtype == "f32"):
+        return None
+    return {**fields, "sum_scale": summed.alpha, "gives_bf16": gives_bf16}
+
+
+def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None:
+    before, after, form = finishing.before, finishing.after, _sum_and_clamp(finishing.chain)
     if before is None or after is None:
-        if dtype == "bf16" and finishing.can_give_bf16 and summed.dtype in ("", dtype):
-            fields["gives_bf16"] = True
-        elif dtype != "f32":
-            return None
-        if summed.beta:
-            return None
-        return {**fields, "sum_scale": summed.alpha, "low": clamp[0], "high": clamp[1]}
-    if dtype not in BYTES or np.ptp(after.shift) or not np.isfinite(after.scale[0]):
+        return folded_floats(finishing, dtype)
+    if not form or dtype not in BYTES or np.ptp(after.shift) or not np.isfinite(after.scale[0]):
         return None
-    scale, shift = after.scale[0], after.shift[0]
-    low, high = np.clip(np.array(clamp) * scale + shift, *INTEGER_RANGES[dtype])
+    (summed, fields), scale, shift = form, after.scale[0], after.shift[0]
+    clamp = np.array([fields["low"], fields["high"]])
+    low, high = np.clip(clamp * scale + shift, *INTEGER_RANGES[dtype])
     flip = 128 if (summed.dtype or dtype) == "s8" else 0
     return fields | {
         "scale": per_channel(program, "the folded scales", before.scale * scale),
@@ -137,12 +132,22 @@ def build_epilogue(
     finishing: Finishing,
     dst: Place,
     order: Array,
-    dst_pixels: Array | None = None,
-) -> Epilogue:
-    """`order` lists the output's pixels as the kernel numbers them."""
-    if dst_pixels is None:
-        dst_pixels = pixel_offsets(dst.layout)[order] * item_bytes(dst.dtype)
-    pixels = program.table(dst_pixels)
+    panels_table: Callable[[bool], Array],
+    pixels: Array | None = None,
+) -> Fields:
+    """The fields `epilogue` and `panels`. `order` lists the output's pixels as the kernel numbers
+    them, and `panels_table` is told whether there is a short epilogue."""
+    if pixels is None:
+        pixels = pixel_offsets(dst.layout)[order] * item_bytes(dst.dtype)
+    short = _folded(program, finishing, dst.dtype)
+    panels, whole = panels_table(short is not None), _pixel_tensor(dst, pixels)
+    if short is None:
+        program.notes.append(
+            "The results take a second pass: only scales, sum and a clamp stay in registers, "
+            "into f32, into bf16 where the ISA has it, or from integers into 8 bits."
+        )
+    if panels["is_short"].all():
+        return {"panels": panels, "epilogue": {"dst": whole, "folded": short}}
 
     def scale_shift(affine: Affine | None) -> list[Fields]:
         if affine is None or affine.is_identity:
@@ -161,15 +166,12 @@ def build_epilogue(
                 fields[field] = _operand(program, spec, dst.layout.dims, order)
         ops.append(fields)
     ops += scale_shift(finishing.after)
-    short = folded(program, finishing, dst.dtype)
-    return Epilogue(
-        {
-            "dst": _pixel_tensor(dst, pixels),
-            "folded": short or {},
-            "sum_type": units.c_type("f32" if finishing.before is None else "s32"),
-            "ops": program.structs("post_op", ops),
-            "op_count": len(ops),
-            "finish": program.tree.function(units.epilogue(program.isa), "epilogue_finish"),
-        },
-        is_short=short is not None,
-    )
+    epilogue = {
+        "dst": whole,
+        "folded": short or {},
+        "sum_type": units.c_type("f32" if finishing.before is None else "s32"),
+        "ops": ops,
+        "op_count": len(ops),
+        "finish": program.function(units.epilogue(program.isa), "epilogue_finish"),
+    }
+    return {"panels": panels, "epilogue": epilogue}

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from dnnbench.backends.native import units
+from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.program import Program
 from dnnbench.core.host import Target, available_memory, physical_cores
 from dnnbench.core.isa import Isa
@@ -24,14 +24,11 @@ _PAGE = 4096
 
 def arithmetics(factor_type: str, isa: Isa) -> list[str]:
     """Every multiply-add that any backend may use for factors of this type."""
-    without_dot = ["s16", *["saturating"] * ("x86_64" in isa.needs)]
-    return {
-        "f32": ["f32"],
-        "bf16": ["f32", *["bf16"] * isa.dot_bf16],
-        "int16": ["s16"],
-        "int8": ["dot8"] if isa.dot8 else without_dot,
-        "binary": ["bits" if isa.counts_bits else "nibbles"],
-    }[factor_type]
+    kinds = ("bf16", "f32") if factor_type == "bf16" else (factor_type,)
+    names = {microkernels.find(isa, kind).arithmetic for kind in kinds}
+    # Without a dot product of bytes, oneDNN takes a quicker instruction that saturates.
+    saturates = factor_type == "int8" and "dot8" not in names and "x86_64" in isa.needs
+    return [*sorted(names), *["saturating"] * saturates]
 
 
 def _probe(

@@ -1,9 +1,10 @@
 """Assembles the steps, tables and memory that the C runtime executes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,19 +18,25 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
-from dnnbench.toolchain.bindings import fill_struct
 from dnnbench.toolchain.runtime import THREADS, Subject, own_team, runtime_function
+from dnnbench.toolchain.structs import new_structs
 from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
 
 Fields = Mapping[str, Any]
-Call = tuple[Any, Any]
-"""A kernel and its arguments."""
+Call = Callable[[], tuple[Any, Any]]
+"""Gives a kernel and its arguments, once the libraries are built."""
 
 # Two cache lines, since they are fetched in pairs.
 _THREAD_ALIGNMENT = 128
 _PAGE = 4096
-# These choices keep to what a tree without conv/rolling.c has.
-_OLDER_KERNELS = (("lanewise", 0), ("slides", 0), ("depthwise_vectors", 2))
+
+
+class Prepared(NamedTuple):
+    """`problem` has the choices made that bear on the check. The rest goes into `impl`."""
+
+    problem: Problem
+    kernel: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,14 @@ class Place:
 
 
 class Program:
-    def __init__(self, tree: KernelTree, target: Target, inputs: Tensors) -> None:
+    def __init__(
+        self, tree: KernelTree, target: Target, inputs: Tensors, excluded: Sequence[str] = ()
+    ) -> None:
         self.tree, self.target, self.isa, self.inputs = tree, target, target.isa, inputs
         self.memory = Memory(inputs)
+        # Names of implementations.
+        self.excluded, self.chosen = excluded, ""
+        self.passed_over: dict[str, str] = {}
         # What the problem costs beyond its kernel, such as a reorder. It shows in `impl`.
         self.extras: list[str] = []
         self.plans: list[str] = []
@@ -57,13 +69,9 @@ class Program:
         # Copies that the kernels read in place of a tensor.
         self.stand_ins: dict[str, Place] = {}
         self._steps: list[tuple[Sequence[Call], int, int]] = []
-        self._owned: list[Any] = []
-
-    def target_for_its_kernels(self) -> Target:
-        """An older tree gets plans without the kernels that it lacks."""
-        if self.tree.has(Unit("conv/rolling.c")):
-            return self.target
-        return replace(self.target, choices=(*self.target.choices, *_OLDER_KERNELS))
+        self._units: set[Unit] = set()
+        # What the structs point to.
+        self.owned: list[Any] = []
 
     def note_reorder(self, name: str, source: Layout, result: Layout) -> None:
         self.extras.append("reorder")
@@ -100,28 +108,14 @@ class Program:
         buffer.seal()
         return buffer.address
 
-    def keep(self, owned: Any) -> Any:
-        """Holds what a struct points to, for as long as the program lives."""
-        self._owned.append(owned)
-        return owned
+    def function(self, unit: Unit, name: str) -> Callable[[], Any]:
+        """Only the libraries that are named here get built, and all at once."""
+        self._units.add(unit)
+        return partial(self.tree.function, unit, name)
 
-    def table(self, values: Array) -> int:
-        return int(self.keep(np.ascontiguousarray(values, np.int64)).ctypes.data)
-
-    def tables(self, named: Mapping[str, Array]) -> dict[str, int]:
-        return {name: self.table(values) for name, values in named.items()}
-
-    def structs(self, ctype: str, rows: Sequence[Fields]) -> Any:
-        array = self.tree.ffi.new(f"{ctype}[]", len(rows))
-        for index, fields in enumerate(rows):
-            fill_struct(self.tree.ffi, array[index], fields)
-        return self.keep(array)
-
-    def call(self, unit: Unit, kernel: str, ctype: str, fields: Fields, **hints: Any) -> Call:
-        """`hints` only change speed, so an older tree that lacks their fields goes without."""
-        declared = dict(self.tree.ffi.typeof(ctype).fields)
-        known = {name: value for name, value in hints.items() if name in declared}
-        return self.tree.function(unit, kernel), self.structs(ctype, [{**fields, **known}])
+    def call(self, unit: Unit, kernel: str, ctype: str, fields: Fields) -> Call:
+        function = self.function(unit, kernel)
+        return lambda: (function(), new_structs(self.tree.ffi, ctype, [fields], self.owned))
 
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
         self._steps.append((calls, tasks, grain))
@@ -140,7 +134,8 @@ class Program:
 
     def subject(self) -> Subject:
         ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads
-        calls = [ffi.new("dnnb_call[]", list(each)) for each, _, _ in self._steps]
+        self.tree.load(*self._units)
+        calls = [ffi.new("dnnb_call[]", [call() for call in each]) for each, _, _ in self._steps]
         sizes = ((tasks, grain) for _, tasks, grain in self._steps)
         steps = ffi.new(
             "dnnb_step[]", [(c, len(c), *size) for c, size in zip(calls, sizes, strict=True)]
@@ -151,16 +146,22 @@ class Program:
         program = ffi.new(
             "dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned))
         )
-        owned = (calls, steps, claims, self._owned, self.memory)
+        owned = (calls, steps, claims, self.owned, self.memory)
         function = runtime_function(THREADS, "dnnb_run_program")
         return Subject(function, program, owned, own_team(threads))
 
-    def run(self, problem: Problem, kernel: str, detail: str) -> Run:
+    def impl(self, prepared: Prepared) -> str:
         extras = [*dict.fromkeys(self.extras), *["tuned"] * bool(self.target.choices)]
-        impl = "+".join([f"{kernel}:{self.isa.name}:{detail}", *extras])
+        return "+".join([f"{prepared.kernel}:{self.isa.name}:{prepared.detail}", *extras])
+
+    def run(self, prepared: Prepared) -> Run:
         counts = [count for _, count, _ in self._steps]
-        plan = "; ".join([*self.plans, f"{' then '.join(map(str, counts)) or 'no'} tasks"])
+        tasks = f"{' then '.join(map(str, counts)) or 'no'} tasks"
+        plan = "; ".join(filter(None, [self.chosen, *self.plans, tasks]))
         threads = min(self.target.threads, max([1, *counts]))
         schedules: list[Schedule] = ["backward", "interleaved"] if threads > 1 else ["backward"]
-        facts = Facts(impl, plan, self.notes, threads_used=threads, schedules=schedules)
-        return HostRun(problem, facts, self.subject(), self.memory)
+        facts = Facts(
+            self.impl(prepared), plan, self.notes, self.passed_over,
+            threads_used=threads, schedules=schedules,
+        )  # fmt: skip
+        return HostRun(prepared.problem, facts, self.subject(), self.memory)

@@ -4,26 +4,24 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from dnnbench.backends.base import Run
-from dnnbench.backends.native import units
-from dnnbench.backends.native.program import Call, Fields, Place, Program
-from dnnbench.core.layout import Layout
-from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
-from dnnbench.primitives.reorder import (
+from dnnbench.backends.native import cpus, units
+from dnnbench.backends.native.loops.reorder import (
     Matrix,
     ReorderPlan,
     plan_clearing,
     plan_reorder,
     plan_zeroing,
 )
+from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.core.layout import Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives.base import Problem
 
 LayoutTest = Callable[[Layout], bool]
-_SHORTEST_CHANNEL_BLOCK = 4
 
 
 def has_adjacent_channels(layout: Layout) -> bool:
-    return layout.channel_block >= min(layout.dims[1], _SHORTEST_CHANNEL_BLOCK)
+    return layout.channel_block >= min(layout.dims[1], cpus.FEW_CHANNELS)
 
 
 def reorder_call(
@@ -35,15 +33,10 @@ def reorder_call(
         "from_type": units.c_type(plan.types[0]),
         "to_type": units.c_type(plan.types[1]),
         "shift": shift,
-        **program.tables(plan.tables),
+        "follows_result": plan.follows_result,
+        **plan.tables,
     }
-    return program.call(
-        units.reorder(program.isa),
-        plan.kernel,
-        "reorder_args",
-        fields,
-        follows_result=plan.follows_result,
-    )
+    return program.call(units.reorder(program.isa), plan.kernel, "reorder_args", fields)
 
 
 def reorder(program: Program, name: str, source: Place, result: Place, column_dim: int = 1) -> None:
@@ -107,7 +100,7 @@ def writable(
     clear_padding(program, given)
 
 
-def empty_run(program: Program, problem: Problem) -> Run:
+def prepare_empty(problem: Problem, program: Program) -> Prepared:
     """For a problem without work. Outputs that sum over nothing are zero."""
     for spec in (spec for spec in problem.tensors.values() if spec.role != "input"):
         place = program.place(replace(spec, shares=None))
@@ -115,4 +108,4 @@ def empty_run(program: Program, problem: Problem) -> Run:
             plan = plan_zeroing(Matrix.of(place.layout, spec.dtype))
             program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
             clear_padding(program, place)
-    return program.run(problem, "empty", "none")
+    return Prepared(problem, "empty", "none")

@@ -1,8 +1,14 @@
 """Every library that the native backend builds."""
 
+from functools import cache
+
+from dnnbench.backends.native import microkernels
+from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.isa import Isa
-from dnnbench.primitives.conv.panels import has_three_vector_tiles, six_row_vectors
 from dnnbench.toolchain.tree import Unit
+
+CONV_GEMM = Unit("conv/gemm.c")
 
 
 def c_type(dtype: str) -> str:
@@ -13,13 +19,30 @@ def _arithmetic(name: str) -> str:
     return f"-DDNNB_ARITHMETIC_{name.upper()}"
 
 
-def _tiles(isa: Isa, arithmetic: str) -> tuple[str, ...]:
-    return _arithmetic(arithmetic), f"-DDNNB_SIX_ROW_VECTORS={six_row_vectors(isa, arithmetic)}"
+def _sizes(row: Microkernel) -> tuple[str, ...]:
+    return _arithmetic(row.arithmetic), f"-DDNNB_SIX_ROW_VECTORS={row.full_vectors}"
 
 
-def _all_tiles(isa: Isa, arithmetic: str) -> tuple[str, ...]:
-    wide = ("-DDNNB_THREE_VECTOR_TILES",) if has_three_vector_tiles(isa, arithmetic) else ()
-    return *_tiles(isa, arithmetic), *wide
+@cache
+def brgemm(isa: Isa, row: Microkernel, vectors: int) -> Unit:
+    return Unit(row.source, isa, (*_sizes(row), f"-DDNNB_VECTORS={vectors}"))
+
+
+@cache
+def tiled(name: str, isa: Isa, dtype: str = "f32") -> Unit:
+    """A kernel of conv/ that widens a source of this type as it loads it."""
+    row = microkernels.find(isa, "f32" if dtype in FLOATS else "int16", in_vectors=True)
+    return Unit(f"conv/{name}.c", isa, (*_sizes(row), f"-DDNNB_SOURCE={c_type(dtype)}"))
+
+
+def dot(isa: Isa, row: Microkernel) -> Unit:
+    return Unit("conv/dot.c", isa, _sizes(row))
+
+
+def bwd_weights(isa: Isa) -> Unit:
+    row = microkernels.find(isa, "f32", in_vectors=True)
+    lower = ["-DDNNB_THREE_VECTOR_TILES"] * (len(row.heights) > row.full_vectors)
+    return Unit("conv/bwd_weights.c", isa, (*_sizes(row), *lower))
 
 
 def probe(isa: Isa, arithmetic: str) -> Unit:
@@ -34,58 +57,8 @@ def epilogue(isa: Isa) -> Unit:
     return Unit("ukernel/epilogue.c", isa)
 
 
-def gemm(isa: Isa, arithmetic: str) -> Unit:
-    return Unit("conv/gemm.c", isa, _all_tiles(isa, arithmetic))
-
-
-def lanewise(isa: Isa, arithmetic: str) -> Unit:
-    return Unit("conv/lanewise.c", isa, _tiles(isa, arithmetic))
-
-
-def planar(isa: Isa) -> Unit:
-    return Unit("conv/planar.c", isa, _tiles(isa, "f32"))
-
-
-def winograd(isa: Isa, dtype: str) -> Unit:
-    if "f" in dtype:
-        return Unit("conv/winograd.c", isa, _tiles(isa, "f32"))
-    flags = (*_tiles(isa, "s16"), f"-DDNNB_SOURCE={c_type(dtype)}")
-    return Unit("conv/winograd_integer.c", isa, flags)
-
-
-def gradient(isa: Isa) -> Unit:
-    return Unit("conv/gradient.c", isa, _all_tiles(isa, "f32"))
-
-
-def gradient_depthwise(isa: Isa) -> Unit:
-    return Unit("conv/gradient_depthwise.c", isa, (_arithmetic("f32"),))
-
-
-def depthwise(isa: Isa, dtype: str) -> Unit:
-    tiles = _tiles(isa, "f32" if "f" in dtype else "s16")
-    return Unit("conv/depthwise.c", isa, (*tiles, f"-DDNNB_SOURCE={c_type(dtype)}"))
-
-
-def sliding(isa: Isa, dtype: str) -> Unit:
-    return Unit("conv/sliding.c", isa, depthwise(isa, dtype).flags)
-
-
-def rolling(isa: Isa, dtype: str) -> Unit:
-    return Unit("conv/rolling.c", isa, depthwise(isa, dtype).flags)
-
-
-def gradient_rolling(isa: Isa) -> Unit:
-    return Unit("conv/gradient_rolling.c", isa)
-
-
 def bits(isa: Isa) -> Unit:
     return Unit("binconv/bits.c", isa)
-
-
-def bit_tiles(isa: Isa, arithmetic: str) -> Unit:
-    if arithmetic == "nibbles":
-        return Unit("binconv/nibbles.c", isa, _tiles(isa, arithmetic))
-    return gemm(isa, arithmetic)
 
 
 def bnorm(isa: Isa, dtype: str, backward: bool) -> Unit:
@@ -96,24 +69,3 @@ def bnorm(isa: Isa, dtype: str, backward: bool) -> Unit:
 def prelu(isa: Isa, data: str, slopes: str) -> Unit:
     flags = (f"-DDNNB_DATA={c_type(data)}", f"-DDNNB_SLOPES={c_type(slopes)}")
     return Unit("prelu/prelu.c", isa, flags)
-
-
-def all_units(isa: Isa) -> list[Unit]:
-    """Of bnorm and prelu, whose types only change their loads and stores, a sample."""
-    arithmetics = ["f32", "s16", *["dot8"] * bool(isa.dot8), *["bf16"] * isa.dot_bf16]
-    bit_arithmetics = ["bits"] * isa.counts_bits + ["nibbles"] * ("x86_64" in isa.needs)
-    return [
-        bnorm(isa, "f32", backward=False),
-        bnorm(isa, "bf16", backward=True),
-        prelu(isa, "f32", "f16"),
-        prelu(isa, "s8", "s32"),
-        *(make(isa, arithmetic) for make in (bit_tiles, probe) for arithmetic in bit_arithmetics),
-        *[probe(isa, "saturating")] * ("x86_64" in isa.needs),
-        planar(isa),
-        *(make(isa) for make in (bits, reorder, epilogue, gradient, gradient_depthwise)),
-        *(winograd(isa, dtype) for dtype in ("f32", "s8")),
-        *(make(isa, arithmetic) for make in (gemm, lanewise, probe) for arithmetic in arithmetics),
-        *(depthwise(isa, dtype) for dtype in ("f32", "bf16", "f16", "u8", "s8", "s16")),
-        gradient_rolling(isa),
-        *(make(isa, dtype) for make in (sliding, rolling) for dtype in ("f32", "u8")),
-    ]

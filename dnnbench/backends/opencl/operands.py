@@ -6,7 +6,7 @@ from dnnbench.backends.native.conv.operands import weights_by_output
 from dnnbench.backends.native.epilogue import Finishing
 from dnnbench.backends.opencl.forms import Form
 from dnnbench.backends.opencl.plan import Flow, Plan
-from dnnbench.core.arrays import Array, Tensors, blocked_view, table
+from dnnbench.core.arrays import Array, Tensors, blocked_view
 from dnnbench.core.layout import Layout
 
 # Work-items clear at most this many bytes each.
@@ -54,4 +54,4 @@ def padding_ranges(layout: Layout, item: int) -> Array:
     changes = np.flatnonzero(np.diff(flat, prepend=0, append=0))
     cuts = np.union1d(changes, np.arange(0, layout.size, _LONGEST_RANGE // item))
     is_kept = flat[cuts[:-1]] == 1
-    return table(cuts[:-1][is_kept], cuts[1:][is_kept]) * item
+    return np.asarray(np.column_stack([cuts[:-1], cuts[1:]])[is_kept] * item)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run
-from dnnbench.backends.native.program import Program
-from dnnbench.backends.native.reorders import empty_run
+from dnnbench.backends.native.program import Prepared, Program
+from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.backends.plugin.description import Description
 from dnnbench.backends.plugin.placing import placed
 from dnnbench.core.arrays import Tensors
@@ -60,8 +60,8 @@ class PluginBackend(Backend):
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         program = Program(self._tree, self._target, dict(inputs))
-        if any(spec.elements == 0 for spec in problem.tensors.values()):
-            return empty_run(program, problem)
+        if problem.is_empty:
+            return program.run(prepare_empty(problem, program))
         description = Description(program, problem)
         plan, struct = self._planned(description), description.struct
         tag = description.text(plan.layout) or "abx"
@@ -73,9 +73,9 @@ class PluginBackend(Backend):
             if self._pack:
                 with own_team(self._target.threads).float_state(flushes=False):
                     self._pack(struct)
-            program.step([(self._run, struct)], plan.tasks)
+            program.step([lambda: (self._run, struct)], plan.tasks)
         name = description.text(plan.name) or self._path.stem
-        run = program.run(problem, "plugin", name)
+        run = program.run(Prepared(problem, "plugin", name))
         if not wanted.accepts(run.facts.impl):
             raise Unsupported(FILTERED_OUT)
         return run

@@ -12,7 +12,7 @@ from dnnbench.primitives.base import Problem
 from dnnbench.primitives.bnorm.problem import BnormProblem
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import Axis
-from dnnbench.toolchain.bindings import fill_struct
+from dnnbench.toolchain.structs import fill_struct, new_structs
 
 _NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "diff_dst")
 
@@ -21,12 +21,12 @@ class Description:
     def __init__(self, program: Program, problem: Problem) -> None:
         self._program, self._problem, self._ffi = program, problem, program.tree.ffi
         chain, values = problem.attributes.post_ops, problem.values()
-        post_ops = [{"name": self._c(op.kind), "alpha": op.alpha, "beta": op.beta} for op in chain]
+        post_ops = [{"name": op.kind.encode(), "alpha": op.alpha, "beta": op.beta} for op in chain]
         fields = {
-            "driver": self._c(problem.driver),
-            "direction": self._c(values.get("dir", "FWD_I")),
-            "flags": self._c(values.get("flags", "")),
-            "post_ops": program.structs("dnnb_post_op", post_ops),
+            "driver": problem.driver.encode(),
+            "direction": values.get("dir", "FWD_I").encode(),
+            "flags": values.get("flags", "").encode(),
+            "post_ops": post_ops,
             "post_op_count": len(chain),
             "threads": program.target.threads,
         }
@@ -36,22 +36,19 @@ class Description:
             fields |= {"groups": problem.shape.groups, "pad_value": problem.padding}
         elif isinstance(problem, BnormProblem):
             fields["epsilon"] = problem.shape.epsilon
-        self.struct = program.structs("dnnb_problem", [fields])
+        self.struct = new_structs(self._ffi, "dnnb_problem", [fields], program.owned)
         self.bind({})
-
-    def _c(self, text: str) -> Any:
-        return self._program.keep(self._ffi.new("char[]", text.encode()))
 
     def text(self, pointer: Any) -> str:
         return str(self._ffi.string(pointer).decode(errors="replace")) if pointer else ""
 
     def set(self, fields: Fields) -> None:
-        fill_struct(self._ffi, self.struct[0], fields)
+        fill_struct(self._ffi, self.struct[0], fields, self._program.owned)
 
     def _tensor(self, spec: TensorSpec, place: Place | None) -> Fields:
         dims = spec.dump_dims or spec.dims
         fields = {
-            "name": self._c(spec.name), "type": c_type(spec.dtype), "rank": len(dims), "dims": dims,
+            "name": spec.name.encode(), "type": c_type(spec.dtype), "rank": len(dims), "dims": dims,
         }  # fmt: skip
         if place is None:
             return fields
@@ -62,6 +59,6 @@ class Description:
     def bind(self, places: Mapping[str, Place]) -> None:
         specs = self._problem.tensors.items()
         tensors = {name: self._tensor(spec, places.get(name)) for name, spec in specs}
-        listed = self._program.structs("dnnb_tensor", list(tensors.values()))
+        listed = list(tensors.values())
         named = {name: tensors[name] for name in _NAMED if name in tensors}
         self.set({"tensors": listed, "tensor_count": len(tensors), **named})

@@ -7,7 +7,10 @@ from dnnbench.core.postops import parse_chain
 from dnnbench.core.tags import ANY
 from dnnbench.primitives.base import Driver
 from dnnbench.primitives.binconv.problem import FROM_THE_CHAIN, OPTIONS, BinconvProblem
+from dnnbench.primitives.binconv.random import line
+from dnnbench.primitives.conv.driver import numerics
 from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
+from dnnbench.primitives.conv.shrink import smaller
 
 _BINARIZE = parse_chain("binarize")
 
@@ -37,4 +40,7 @@ DRIVER = Driver(
     options=OPTIONS,
     parse=parse_shape,
     build=_build,
+    random=line,
+    smaller=smaller,
+    numerics=numerics,
 )

@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from dnnbench.core.attributes import POST_OPS
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.core.isa import Isa
 from dnnbench.core.options import Option
 from dnnbench.core.postops import Chain, parse_chain, show_chain
 from dnnbench.core.values import parse_integer, parse_word
@@ -67,12 +66,6 @@ class BinconvProblem(ConvProblem):
     @property
     def padding(self) -> int:
         return self.pad_value
-
-    def arithmetic(self, isa: Isa) -> str:
-        return "bits" if isa.counts_bits else "nibbles"
-
-    def gemm_arithmetic(self, isa: Isa) -> str:
-        return self.arithmetic(isa)
 
     def _validate_types(self) -> None:
         if self.types[2] != "bin":

@@ -6,7 +6,7 @@ from dnnbench.core.attributes import Attributes
 from dnnbench.core.descriptor import present_axes, split_descriptor
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.values import parse_f32, parse_integer
-from dnnbench.primitives.base import Driver
+from dnnbench.primitives.base import Driver, Numerics
 from dnnbench.primitives.bnorm.problem import (
     DEBUGGING,
     DEFAULT_EPSILON,
@@ -15,6 +15,8 @@ from dnnbench.primitives.bnorm.problem import (
     BnormProblem,
     BnormShape,
 )
+from dnnbench.primitives.bnorm.random import line
+from dnnbench.primitives.bnorm.shrink import smaller
 
 _KEYS = ("mb", "ic", "id", "ih", "iw", "eps")
 
@@ -49,6 +51,12 @@ def _build(shape: BnormShape, values: Mapping[str, Any]) -> BnormProblem:
     )
 
 
+def _numerics() -> Numerics:
+    from dnnbench.primitives.bnorm import fill, reference
+
+    return Numerics(fill.fill, reference.reference)
+
+
 DRIVER = Driver(
     name="bnorm",
     summary="Check and time batch normalizations.",
@@ -57,4 +65,7 @@ DRIVER = Driver(
     options=OPTIONS,
     parse=_parse,
     build=_build,
+    random=line,
+    smaller=smaller,
+    numerics=_numerics,
 )

@@ -2,13 +2,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dnnbench.core.attributes import OUTPUT_SCALE, SCALES, Attributes, modernised
+from dnnbench.core.attributes import OUTPUT_SCALE, Attributes, modernised
 from dnnbench.core.errors import warn
 from dnnbench.core.postops import parse_chain
-from dnnbench.primitives.base import Driver
+from dnnbench.core.quantization import SCALES
+from dnnbench.primitives.base import Driver, Numerics
 from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
 from dnnbench.primitives.conv.problem import NARROW_INTEGERS, ConvProblem
+from dnnbench.primitives.conv.random import line
 from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
+from dnnbench.primitives.conv.shrink import smaller
 
 
 def _with_output_scale(problem: ConvProblem, text: str) -> ConvProblem:
@@ -47,6 +50,12 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
     return _with_output_scale(problem, output_scale) if output_scale else problem
 
 
+def numerics() -> Numerics:
+    from dnnbench.primitives.conv import fill, reference
+
+    return Numerics(fill.fill, reference.reference)
+
+
 DRIVER = Driver(
     name="conv",
     summary="Check and time convolutions.",
@@ -55,4 +64,7 @@ DRIVER = Driver(
     options=OPTIONS,
     parse=parse_shape,
     build=_build,
+    random=line,
+    smaller=smaller,
+    numerics=numerics,
 )

@@ -6,13 +6,13 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar
 
-from dnnbench.core.attributes import DW_PREFIX, Attributes, Quantizer
-from dnnbench.core.dtypes import BITS, BYTES, FLOATS
+from dnnbench.core.attributes import Attributes
+from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
 from dnnbench.core.postops import mask_bits, operand_specs
+from dnnbench.core.quantization import DW_PREFIX, Quantizer
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import ceil_div
@@ -139,17 +139,6 @@ class ConvProblem(Problem):
     def sum_type(self) -> str:
         return "f32" if self.is_float else "s32"
 
-    def arithmetic(self, isa: Isa) -> str:
-        if self.shape.is_depthwise or self.result == "diff_wei" or self.algorithm == "wino":
-            return "f32" if self.is_float else "s16"
-        return self.gemm_arithmetic(isa)
-
-    def gemm_arithmetic(self, isa: Isa) -> str:
-        types = {self.tensors[name].dtype for name in self.factors}
-        if self.is_float:
-            return "bf16" if types == {"bf16"} and isa.dot_bf16 else "f32"
-        return "dot8" if isa.dot8 and self.multiplies_bytes else "s16"
-
     @property
     def multiplies_bytes(self) -> bool:
         types = {self.tensors[name].dtype for name in self.factors}
@@ -187,8 +176,9 @@ class ConvProblem(Problem):
             ("zero_point", attributes.zero_points),
         ):
             for each in quantizers:
-                count = 1 if each.is_single else shape.ic if each.argument == "src" else shape.oc
-                yield TensorSpec(f"{each.argument}_{kind}", (count,), each.dtype)
+                channels = shape.ic if each.argument == "src" else shape.oc
+                dims = replace(each, groups=()).dims((channels,), "0" if each.is_single else "1")
+                yield TensorSpec(f"{each.argument}_{kind}", dims, each.dtype)
         yield from operand_specs(attributes.post_ops, shape.dst_dims)
 
     def validate(self) -> None:
@@ -232,7 +222,7 @@ class ConvProblem(Problem):
         for op in self.attributes.post_ops:
             if op.kind == "clip" and op.alpha > op.beta:
                 raise InputError(f"{op} has its lower bound above its upper one")
-            if op.name == "sum" and op.dtype and BITS[op.dtype] != BITS[self.types[2]]:
+            if op.name == "sum" and op.dtype and TYPES[op.dtype].bits != TYPES[self.types[2]].bits:
                 raise InputError(f"{op} cannot read {self.types[2]} as a type of another size")
             if op.name == "sum" and op.dtype not in ("", self.types[2], "s8", "u8"):
                 raise Unsupported(f"{op} reads {self.types[2]} as another type")
@@ -252,6 +242,8 @@ class ConvProblem(Problem):
         by_channel = each.mask == "per_oc" or mask_bits(each.mask) == channels
         if not each.is_single and not (by_channel and each.argument in per_channel):
             raise Unsupported(f"the {kind} {each.argument}:{each.mask} is not implemented")
+        if each.groups:
+            raise Unsupported(f"convolution takes no groups in a {kind}")
         if (each.dtype in FLOATS) != (kind == "scale"):
             raise Unsupported(f"a {kind} of type {each.dtype} is not implemented")
 

@@ -6,8 +6,10 @@ from dnnbench.core.attributes import Attributes
 from dnnbench.core.errors import InputError
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import parse_integer
-from dnnbench.primitives.base import Driver
+from dnnbench.primitives.base import Driver, Numerics
 from dnnbench.primitives.prelu.problem import OPTIONS, PreluProblem
+from dnnbench.primitives.prelu.random import line
+from dnnbench.primitives.prelu.shrink import smaller
 
 _DIMS = r"[0-9]+(?:x[0-9]+)*"
 
@@ -29,6 +31,12 @@ def _build(dims: tuple[Dims, Dims], values: Mapping[str, Any]) -> PreluProblem:
     return PreluProblem(dims, values["dir"], values["sdt"], values["stag"], attributes)
 
 
+def _numerics() -> Numerics:
+    from dnnbench.primitives.prelu import fill, reference
+
+    return Numerics(fill.fill, reference.reference)
+
+
 DRIVER = Driver(
     name="prelu",
     summary="Check and time PReLUs.",
@@ -37,4 +45,7 @@ DRIVER = Driver(
     options=OPTIONS,
     parse=_parse,
     build=_build,
+    random=line,
+    smaller=smaller,
+    numerics=_numerics,
 )

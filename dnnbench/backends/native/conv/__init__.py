@@ -1,59 +1,63 @@
-"""Convolution programs."""
+"""The implementations of convolution, in the order in which they are tried."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from dnnbench.backends.base import Run
-from dnnbench.backends.native.conv.direct import load_family, prepare_direct
+from dnnbench.backends.native import microkernels, units
+from dnnbench.backends.native.conv.brgemm import ConvBrgemm
+from dnnbench.backends.native.conv.bwd_weights import (
+    BwdWeights,
+    BwdWeightsDwconv,
+    BwdWeightsDwconv3x3,
+)
+from dnnbench.backends.native.conv.dot import ConvDot
+from dnnbench.backends.native.conv.dwconv import DWCONVS
 from dnnbench.backends.native.conv.fused import prepare_fused
-from dnnbench.backends.native.conv.gradient import prepare_gradient
-from dnnbench.backends.native.conv.grouping import with_joined_groups
+from dnnbench.backends.native.conv.nchw import ConvNchw
+from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
-from dnnbench.backends.native.conv.planar import prepare_planar
-from dnnbench.backends.native.conv.transposing import bands_for, prepare_transposing
-from dnnbench.backends.native.conv.winograd import prepare_winograd
-from dnnbench.backends.native.program import Program
-from dnnbench.backends.native.reorders import empty_run
-from dnnbench.core.errors import Unsupported
-from dnnbench.primitives.conv import winograd
+from dnnbench.backends.native.conv.winograd import Winograd
+from dnnbench.backends.native.implementation import Implementation, NativeDriver
+from dnnbench.backends.native.program import Prepared, Program
+from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.toolchain.tree import Unit
+
+_DIRECT = (*DWCONVS, ConvDot, ConvBrgemm)
+_BWD_WEIGHTS = (Winograd, BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeights)
 
 
-def prepare(problem: ConvProblem, program: Program) -> Run:
-    if problem.shape.mb == 0:
-        return empty_run(program, problem)
-    if not needs_padding(problem, program):
-        return _prepare(problem, program)
-    run = _prepare(with_padded_source(problem, program), program)
-    run.problem = replace(problem, algorithm="wino" if run.problem.ops_are_effective else "direct")
-    return run
+class ConvDriver(NativeDriver[ConvProblem]):
+    def implementations(self, problem: ConvProblem) -> Sequence[type[Implementation[ConvProblem]]]:
+        if problem.algorithm == "wino":
+            return (Winograd,)
+        if problem.result == "diff_wei":
+            return _BWD_WEIGHTS
+        return _DIRECT if problem.fusion else (Winograd, ConvNchw, *_DIRECT)
+
+    def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
+        conv = with_padded_source(problem, program) if needs_padding(problem, program) else problem
+        if conv.fusion and conv.algorithm != "wino":
+            prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
+        else:
+            prepared = super().prepare(conv, program)
+        algorithm = "wino" if program.chosen == Winograd.name else "direct"
+        is_settled = algorithm == problem.algorithm
+        return prepared._replace(
+            problem=problem if is_settled else replace(problem, algorithm=algorithm)
+        )
+
+    def likely_units(self, problem: ConvProblem, target: Target) -> Sequence[Unit]:
+        isa, dtype = target.isa, problem.tensors[problem.factors[0]].dtype
+        if problem.result == "diff_wei":
+            return (
+                units.reorder(isa),
+                units.bwd_weights(isa),
+                units.tiled(BwdWeightsDwconv.name, isa),
+            )
+        row = microkernels.find(isa, exact_factors(problem))
+        widths = (units.brgemm(isa, row, v + 1) for v in range(len(row.heights)))
+        return *widths, units.reorder(isa), units.epilogue(isa), units.tiled("dwconv", isa, dtype)
 
 
-def _prepare(problem: ConvProblem, program: Program) -> Run:
-    objection = winograd.objection(problem)
-    if problem.algorithm == "wino" and objection:
-        raise Unsupported(objection)
-    if problem.result != "diff_wei":
-        load_family(program, problem.fusion.first if problem.fusion else problem)
-    gains = not objection and winograd.pays(problem, program.target)
-    if problem.algorithm == "direct" and gains:
-        program.notes.append("Winograd should be faster here; --alg auto allows it.")
-    elif problem.algorithm == "auto" and not gains:
-        program.notes.append(f"{objection or 'Winograd would not pay for its transforms here'}.")
-    elif objection and problem.shape.taps > 1 and not problem.shape.is_depthwise:
-        program.notes.append(f"{objection}.")
-    if problem.algorithm == "auto":
-        is_chosen = program.target.chosen("winograd", gains)
-        problem = replace(problem, algorithm="wino" if is_chosen else "direct")
-    if problem.algorithm == "wino":
-        return prepare_winograd(problem, program)
-    if problem.result == "diff_wei":
-        return prepare_gradient(problem, program)
-    if problem.fusion:
-        return prepare_fused(problem, problem.fusion, program)
-    if run := prepare_planar(problem, program):
-        return run
-    joined = with_joined_groups(problem, program)
-    bands = bands_for(joined, program)
-    run = prepare_transposing(joined, bands, program) if bands else prepare_direct(joined, program)
-    run.problem = problem
-    return run
+DRIVER = ConvDriver()

@@ -1,40 +1,64 @@
 """A convolution and its dw post-op. Each task runs both on a band of rows, so what lies between
 them never leaves the thread's cache."""
 
-from dnnbench.backends.base import Run
-from dnnbench.backends.native.conv.direct import Feed, Pass, load_family
-from dnnbench.backends.native.program import Place, Program
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.conv.direct import DirectConv, Stage
+from dnnbench.backends.native.conv.dwconv import DWCONVS
+from dnnbench.backends.native.conv.packing import packed_layout
+from dnnbench.backends.native.conv.tiling import Bands
+from dnnbench.backends.native.conv.transposing import band_of_results
+from dnnbench.backends.native.implementation import choose
+from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.backends.native.reorders import writable
+from dnnbench.core.arrays import even_cuts
 from dnnbench.core.dtypes import item_bytes
-from dnnbench.primitives.conv.bands import plan_bands
+from dnnbench.core.host import Target
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem, Fusion
-from dnnbench.primitives.conv.route import staging_layout
+from dnnbench.primitives.conv.shape import ConvShape
+
+
+def _bands(depthwise: ConvShape, pixel_bytes: int, target: Target) -> tuple[Bands, Bands]:
+    """Each band's pixels between the stages, which stay in one core's cache, and after them."""
+    down, across = depthwise.axes
+    fitting = max(target.caches.l2 // 2 // (pixel_bytes * across.input), cpus.FEWEST_FUSED_ROWS)
+    count = round_up(ceil_div(down.input, fitting) * depthwise.mb, target.threads)
+    cuts = even_cuts(down.output, min(ceil_div(count, depthwise.mb), down.output))
+    first = np.clip(cuts[:-1] * down.stride - down.padding, 0, down.input - 1)
+    end = np.clip((cuts[1:] - 1) * down.stride - down.padding + down.kernel, first + 1, down.input)
+    image = np.arange(depthwise.mb)[:, None]
+    between = (((image * down.input + rows) * across.input).ravel() for rows in (first, end))
+    after = (
+        ((image * down.output + rows) * across.output).ravel() for rows in (cuts[:-1], cuts[1:])
+    )
+    return Bands(*between), Bands(*after)
 
 
 def prepare_fused(
-    problem: ConvProblem, fusion: Fusion, program: Program, first_pass: type[Pass] = Pass
-) -> Run:
-    first, second = fusion.first, fusion.second
-    load_family(program, second)
+    problem: ConvProblem, fusion: Fusion, kinds: Sequence[type[DirectConv]], program: Program
+) -> Prepared:
+    first, second, target = fusion.first, fusion.second, program.target
     dims, dtype = first.shape.dst_dims, first.types[2]
-    layout = staging_layout(dims, dims[1], dtype)
-    pixel_bytes = layout.strides[-1] * item_bytes(dtype)
-    inner, outer = plan_bands(second.shape, pixel_bytes, program.target)
-    band_bytes = int((inner.end - inner.first).max()) * pixel_bytes
-    local = program.per_thread("the rows before dw", band_bytes)
-    between = Place(local["base"], layout, dtype, local["thread_stride"])
-
+    pixel_bytes = packed_layout(dims, dims[1], dtype).strides[-1] * item_bytes(dtype)
+    inner, outer = _bands(second.shape, pixel_bytes, target)
     given = program.place(first.tensors["src"], "axb")
-    head = first_pass.reading(program, first, given, inner)
-    tiling = head.route.plan.tiling
-    written = (tiling.order - inner.first[tiling.block_of_pixel]) * pixel_bytes
-    calls = head.calls(head.feed(given), between, written)
+    between = band_of_results(program, dims, dtype, inner)
 
-    names, route = fusion.names.items(), Pass.find_route(program, second, between, outer)
-    inputs = {own: program.inputs[name] for own, name in names if name in program.inputs}
-    tail = Pass(program, second, route, inputs, {own: problem.tensors[name] for own, name in names})
-    read = tail.feed(between).pixels - inner.first[route.plan.tiling.block_of_pixel] * pixel_bytes
+    stage = Stage(first, given.layout, inner)
+    head = choose((kind(first, target, stage) for kind in kinds), program)
+    calls = head.calls(program, head.feed(program, given), between)
+
+    stage = Stage(second, between.layout, outer, fusion.names)
+    tails = (kind(second, target, stage) for kind in DWCONVS)
+    tail = next(each for each in tails if not each.why_not())
+    feed, bands = tail.feed(program, between), tail.route.plan.tiling.block_of_pixel
+    feed = replace(feed, pixels=feed.pixels - inner.first[bands] * pixel_bytes)
     with writable(program, problem.tensors["dst"], "axb") as dst:
-        program.step([*calls, *tail.calls(Feed(local, read), dst)], len(inner.first))
+        program.step([*calls, *tail.calls(program, feed, dst)], len(inner.first))
     program.extras.insert(0, "dw")
-    return program.run(problem, head.name, head.detail)
+    return head.prepared._replace(problem=problem)

@@ -9,27 +9,24 @@ import numpy as np
 
 from dnnbench.backends.native.program import Program
 from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.conv.shape import ConvShape
 
 
-def with_joined_groups(problem: ConvProblem, program: Program) -> ConvProblem:
-    """Also gives the program the weights of the problem that it returns."""
+def with_joined_groups(problem: ConvProblem, lanes: int) -> ConvProblem:
     shape = problem.shape
-    if (
-        problem.is_float
-        or problem.fusion
-        or shape.is_depthwise
-        or "wei_zero_point" in problem.tensors
-    ):
+    if problem.is_float or shape.is_depthwise or "wei_zero_point" in problem.tensors:
         return problem
-    most = program.isa.lanes // (shape.group_oc if problem.is_forward else shape.group_ic)
+    most = lanes // (shape.group_oc if problem.is_forward else shape.group_ic)
     joined = max(count for count in range(1, max(most, 1) + 1) if shape.groups % count == 0)
-    if joined == 1:
-        return problem
     wider = replace(shape, groups=shape.groups // joined)
+    return replace(problem, shape=wider) if joined > 1 else problem
+
+
+def join_weights(program: Program, shape: ConvShape, wider: ConvShape) -> None:
+    joined = shape.groups // wider.groups
     weights = program.inputs["wei"].reshape(
         -1, joined, shape.group_oc, 1, shape.group_ic, shape.taps
     )
     diagonal = np.eye(joined, dtype=weights.dtype)[:, None, :, None, None]
     program.inputs = {**program.inputs, "wei": (weights * diagonal).reshape(wider.wei_dims)}
     program.notes.append(f"Groups are joined {joined} at a time, with zeros between them.")
-    return replace(problem, shape=wider)

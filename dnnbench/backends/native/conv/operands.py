@@ -2,14 +2,38 @@
 
 import numpy as np
 
+from dnnbench.backends.native import units
+from dnnbench.backends.native.conv.panels import Panels, pack_weights
+from dnnbench.backends.native.conv.tasks import DirectPlan
+from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.program import Fields, Program
 from dnnbench.core.arrays import Array, Tensors, numpy_type
-from dnnbench.primitives.conv.geometry import Geometry
-from dnnbench.primitives.conv.lanewise import pack_lanewise
-from dnnbench.primitives.conv.panels import pack_weights
+from dnnbench.core.values import round_up
 from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.conv.route import Route
 
-_WEIGHT_TYPES = {"f32": "f32", "bf16": "bf16", "s16": "s16", "dot8": "s8"}
+
+def exact_factors(problem: ConvProblem) -> str:
+    """The narrowest kind that holds the source and the weights as they are."""
+    if problem.is_float:
+        return (
+            "bf16"
+            if {problem.tensors[name].dtype for name in problem.factors} == {"bf16"}
+            else "f32"
+        )
+    return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
+
+
+def microkernel_fields(program: Program, kernel: Microkernel, panels: Panels) -> Fields:
+    """A brgemm_microkernel, with only the widths that these panels have."""
+    libraries = {v: units.brgemm(program.isa, kernel, v) for v in set(panels.vectors.tolist())}
+    widths = range(1, max(libraries) + 1)
+    return {
+        "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],
+        "setup": kernel.has_setup and program.function(libraries[widths[-1]], "brgemm_setup"),
+        "mr": kernel.heights[widths[-1] - 1],
+        "step_bytes": kernel.step_bytes,
+    }
 
 
 def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:
@@ -21,22 +45,34 @@ def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:
     return weights if problem.is_forward else weights.swapaxes(1, 2)
 
 
-def packed_weights(problem: ConvProblem, route: Route, inputs: Tensors) -> Array:
+def in_steps(values: Array, kernel: Microkernel) -> Array:
+    """The last axis, in B's type and filled up with zeros, as (step, group of bytes)."""
+    *outer, count = values.shape
+    padded = np.zeros((*outer, round_up(count, kernel.kr)), numpy_type(kernel.b_type))
+    padded[..., :count] = values
+    groups = padded.view(f"u{kernel.b_group_bytes}")
+    return groups.reshape(*outer, -1, kernel.b_bytes // kernel.b_group_bytes)
+
+
+def weight_steps(problem: ConvProblem, inputs: Tensors, kernel: Microkernel) -> Array:
+    """(output channel, tap, step, group of bytes)."""
     weights = weights_by_output(problem, inputs)
-    groups, outputs, channels, taps = weights.shape
-    dtype = numpy_type(_WEIGHT_TYPES[route.arithmetic])
-    per_word, reduction = 4 // dtype.itemsize, route.plan.reduction
-    if reduction.values is not None:
-        by_tap = np.pad(weights[0].swapaxes(1, 2).reshape(outputs, -1), [(0, 0), (0, 1)])
-        words = by_tap.astype(dtype).take(reduction.values, axis=1).view(np.uint32)
-        return pack_weights(route.plan.panels, words)
-    padded = np.zeros((groups * outputs, taps, -(-channels // per_word) * per_word), dtype)
-    padded[..., :channels] = weights.reshape(groups * outputs, channels, taps).swapaxes(1, 2)
-    words = padded.view(np.uint32)
-    if route.plan.lanewise:
-        return pack_lanewise(route.plan.lanewise, reduction, words)
-    steps = reduction.taps * words.shape[2] + reduction.words
-    return pack_weights(route.plan.panels, words.reshape(len(words), -1).take(steps, axis=1))
+    return in_steps(weights.reshape(-1, *weights.shape[2:]).swapaxes(1, 2), kernel)
+
+
+def packed_weights(
+    problem: ConvProblem, inputs: Tensors, kernel: Microkernel, plan: DirectPlan
+) -> Array:
+    reduction = plan.reduction
+    if reduction.values is None:
+        by_tap = weight_steps(problem, inputs, kernel)
+        order = reduction.taps * by_tap.shape[2] + reduction.words
+        steps = by_tap.reshape(len(by_tap), -1, by_tap.shape[3]).take(order, axis=1)
+    else:
+        weights = weights_by_output(problem, inputs)[0]
+        by_tap = np.pad(weights.swapaxes(1, 2).reshape(len(weights), -1), [(0, 0), (0, 1)])
+        steps = in_steps(by_tap.take(reduction.values, axis=1), kernel)
+    return pack_weights(plan.panels, steps.reshape(len(steps), -1))
 
 
 def initial_sums(

@@ -9,25 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.loops.window import class_table_size
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import reorder
 from dnnbench.core.dtypes import INTEGER_RANGES, item_bytes
 from dnnbench.core.values import ceil_div
-from dnnbench.primitives.conv.geometry import class_table_size
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import Axis
 from dnnbench.toolchain.tensors import Tensor
 
-_MOST_ENTRIES = 1 << 23
 # Each of a few channels has entries of its own. More share theirs, this many at a time.
-_FEW_CHANNELS, _CHANNELS_PER_ENTRY = 12, 8
+_CHANNELS_PER_ENTRY = 8
 
 
 def needs_padding(problem: ConvProblem, program: Program) -> bool:
     data = problem.tensors[problem.factors[0]]
     channels = data.dims[1] // problem.shape.groups
-    copies = channels if channels < _FEW_CHANNELS else channels // _CHANNELS_PER_ENTRY
-    if class_table_size(problem.shape, data.name == "src") * copies <= _MOST_ENTRIES:
+    copies = channels if channels < cpus.FEWEST_BAND_ROWS else channels // _CHANNELS_PER_ENTRY
+    if class_table_size(problem.shape, data.name == "src") * copies <= cpus.MOST_CLASS_ENTRIES:
         return False
     zero = program.inputs.get("src_zero_point", np.zeros(1))
     low, high = INTEGER_RANGES.get(data.dtype, (0, 0))

@@ -1,48 +1,63 @@
 """A convolution into abx. Each task transposes its own results, while they are in its cache."""
 
+import math
+
 import numpy as np
 
-from dnnbench.backends.base import Run
-from dnnbench.backends.native.conv.direct import Pass
-from dnnbench.backends.native.program import Place, Program
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.conv.packing import is_nchw, packed_layout
+from dnnbench.backends.native.conv.tiling import Bands, ranges
+from dnnbench.backends.native.loops.reorder import Matrix, plan_transpose
+from dnnbench.backends.native.program import Call, Place, Program
 from dnnbench.backends.native.reorders import reorder_call
+from dnnbench.core.arrays import even_cuts
 from dnnbench.core.dtypes import item_bytes
-from dnnbench.primitives.conv.bands import transposing_bands
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Dims
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.conv.route import is_planar, staging_layout
-from dnnbench.primitives.conv.tiling import Bands, ranges
-from dnnbench.primitives.reorder import Matrix, plan_transpose
 
 
-def bands_for(problem: ConvProblem, program: Program) -> Bands | None:
-    """None if the result is not abx, or is too small to be cut up like this."""
+def bands_for(problem: ConvProblem, target: Target) -> Bands | None:
+    """None if the result is not abx, or so small that bands would leave threads idle."""
     data, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
-    if result.is_any or not is_planar(result.layout()):
+    if result.is_any or not is_nchw(result.layout()):
         return None
-    pixel_bytes = sum(spec.dims[1] * item_bytes(spec.dtype) for spec in (data, result))
-    return transposing_bands(result.dims, pixel_bytes, program.target)
+    dims, pixel_bytes = result.dims, sum(s.dims[1] * item_bytes(s.dtype) for s in (data, result))
+    plane = math.prod(dims[2:])
+    units = ceil_div(plane, cpus.BAND_PIXELS)
+    fitting = target.chosen(
+        "pixels", min(target.caches.l2 // 4 // pixel_bytes, cpus.MOST_BAND_PIXELS)
+    )
+    wanted = ceil_div(8 * target.threads, dims[0]) if target.threads > 1 else 1
+    count = min(units, max(ceil_div(plane, max(fitting, 1)), wanted))
+    if plane < cpus.BAND_PIXELS or count * dims[0] < 4 * target.threads:
+        return None
+    cuts = np.minimum(even_cuts(units, count) * cpus.BAND_PIXELS, plane)
+    starts = np.arange(dims[0])[:, None] * plane
+    return Bands((starts + cuts[:-1]).ravel(), (starts + cuts[1:]).ravel())
 
 
-def prepare_transposing(problem: ConvProblem, bands: Bands, program: Program) -> Run:
-    spec, lanes = problem.tensors[problem.result], program.isa.lanes
-    given, dst = program.place(problem.tensors[problem.factors[0]], "axb"), program.place(spec)
-    layout, sizes = staging_layout(spec.dims, spec.dims[1], spec.dtype), bands.end - bands.first
-    pixel_bytes = layout.strides[-1] * item_bytes(spec.dtype)
-    scratch = program.per_thread("a band of results", int(sizes.max()) * pixel_bytes)
-    local = Place(scratch["base"], layout, spec.dtype, scratch["thread_stride"])
+def band_of_results(program: Program, dims: Dims, dtype: str, bands: Bands) -> Place:
+    """Room in each thread for the largest band."""
+    layout = packed_layout(dims, dims[1], dtype)
+    size = int((bands.end - bands.first).max()) * layout.strides[-1] * item_bytes(dtype)
+    scratch = program.per_thread("a band of results", size)
+    return Place(scratch["base"], layout, dtype, scratch["thread_stride"])
 
-    each = Pass.reading(program, problem, given, bands)
-    tiling = each.route.plan.tiling
-    written = (tiling.order - bands.first[tiling.block_of_pixel]) * pixel_bytes
-    calls = each.calls(each.feed(given), local, written)
 
+def transposed(
+    program: Program, spec: TensorSpec, bands: Bands, local: Place, calls: list[Call]
+) -> list[Call]:
+    """The calls, which write to `local`, between those that move its values from and to dst."""
+    dst, lanes, sizes = program.place(spec), program.isa.lanes, bands.end - bands.first
     whole, cuts = Matrix.of(dst.layout, spec.dtype), np.append(bands.first, bands.end[-1])
-    within_band = ranges(np.zeros_like(sizes), sizes) * layout.strides[-1]
+    within_band = ranges(np.zeros_like(sizes), sizes) * local.layout.strides[-1]
     band = Matrix(within_band, np.arange(spec.dims[1]), spec.dtype)
     if spec.role == "updated":
         fetching = plan_transpose(whole, band, lanes, row_cuts=cuts)
-        calls.insert(0, reorder_call(program, fetching, dst.buffer, local.buffer))
+        calls = [reorder_call(program, fetching, dst.buffer, local.buffer), *calls]
     storing = plan_transpose(band.transposed(), whole.transposed(), lanes, column_cuts=cuts)
-    program.step([*calls, reorder_call(program, storing, local.buffer, dst.buffer)], len(sizes))
-    program.note_reorder(spec.name, layout, dst.layout)
-    return program.run(problem, each.name, each.detail)
+    program.note_reorder(spec.name, local.layout, dst.layout)
+    return [*calls, reorder_call(program, storing, local.buffer, dst.buffer)]

@@ -1,0 +1,336 @@
+"""The plan of backward weights; kernels_c/conv/bwd_weights_api.h has the method."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, microkernels
+from dnnbench.backends.native.conv import lines
+from dnnbench.backends.native.conv.panels import Tile, choose_tile
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.conv.tasks import Source
+from dnnbench.backends.native.conv.tiling import Tiling, tile_pixels
+from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.values import ceil_div
+from dnnbench.primitives.conv.shape import ConvShape
+
+BAND_ROWS, _TALL_ROWS = 32, 8
+
+
+@dataclass(frozen=True)
+class BwdWeightsPlan:
+    """`tables` are the array fields of bwd_weights_args."""
+
+    tile: Tile
+    rows: int
+    panel_count: int
+    selections: int
+    slices: int
+    largest_block: int
+    tables: dict[str, Array]
+    bands_are_disjoint: bool
+    fetches: Literal["nothing", "band", "block"]
+
+    @property
+    def packed_diff_dst_bytes(self) -> int:
+        tasks = self.tables["tasks"]
+        panels = int((tasks["end_panel"] - tasks["first_panel"]).max())
+        return panels * self.largest_block * self.tile.width * WORD_BYTES
+
+
+def bwd_weights_tile(shape: ConvShape, target: Target) -> Tile:
+    if shape.is_depthwise:
+        # In one row of the filter, a border most often lacks just the first or the last tap.
+        taps = shape.kernel[-1] if shape.kernel[-1] > 2 else shape.taps
+        return Tile(ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS)), 2, target.isa.lanes)
+    return choose_tile(microkernels.find(target.isa, "f32", in_vectors=True), shape.group_oc)
+
+
+def result_tag(shape: ConvShape, tile: Tile) -> str:
+    """The layout that the kernels write: panels, then taps, input channels and a panel's lanes."""
+    if shape.is_depthwise:
+        return f"Abcx{tile.width}a"
+    return f"aBxc{tile.width}b" if shape.has_groups else f"Axb{tile.width}a"
+
+
+def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
+    """Pieces end with a vector, and wherever any of the offsets, in elements, jump."""
+    starts = lanes % vector == 0
+    for each in offsets:
+        starts[1:] |= np.diff(each) != 1
+    return np.flatnonzero(starts)
+
+
+def _pieces(starts: Array, lanes: Array, offsets: Array, item: int) -> Array:
+    counts = np.diff(starts, append=len(lanes))
+    return table(offset=offsets[starts] * item, lanes=counts, lane=lanes[starts])
+
+
+def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
+    """For each band or panel that begins at lane 0: its first piece, its end piece and its
+    length."""
+    firsts = np.flatnonzero(lanes == 0)
+    bounds = np.searchsorted(starts, np.append(firsts, len(lanes)))
+    return bounds[:-1], bounds[1:], np.diff(firsts, append=len(lanes))
+
+
+def _is_tall(geometry: Geometry, src: Source, tile: Tile, target: Target) -> bool:
+    """Whether the panels leave registers for more rows, which can be read in place."""
+    fits = (_TALL_ROWS + 1) * tile.vectors < target.isa.registers
+    if not fits or src.dtype != "f32" or geometry.inputs % _TALL_ROWS:
+        return False
+    channels = dim_offsets(src.layout, 1).reshape(-1, _TALL_ROWS)
+    return bool((np.diff(channels) == 1).all())
+
+
+def _row_offsets(geometry: Geometry, src: Source) -> Array:
+    """In elements, for each tap and input channel."""
+    channels = dim_offsets(src.layout, 1, geometry.inputs)
+    return np.ravel(geometry.tap_offsets(src.layout.strides)[:, None] + channels)
+
+
+def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target) -> bool:
+    """Whether the source is read in place. Packing is_profitable if its rows are scattered, or if
+    many narrow tiles read pixels that would otherwise compete for cache sets."""
+    offsets = _row_offsets(geometry, src)
+    adjacent = len(offsets) / len(_piece_starts(np.arange(len(offsets)), len(offsets), offsets))
+    if src.dtype != "f32" or adjacent < cpus.FEWEST_ADJACENT_ROWS:
+        return False
+    is_aliased = src.byte_strides[-1] % cpus.BAND_ALIASING_STRIDE == 0
+    cpu = cpus.family(target.isa)
+    most = cpu.most_aliased_panels_in_place if is_aliased else cpu.most_panels_in_place
+    return bool(target.chosen("in_place", panels <= most))
+
+
+def _bands(
+    geometry: Geometry, src: Source, vector: int, in_place: bool, is_tall: bool
+) -> tuple[Array, Array, Array]:
+    """The bands, their pieces, and for each class and selection whether the one is in the other."""
+    channels, taps = geometry.inputs, geometry.shape.taps
+    if channels >= cpus.FEWEST_BAND_ROWS or taps == 1 or is_tall:
+        selected = geometry.uses
+        selection, rows = np.repeat(np.arange(taps), channels), np.arange(taps * channels)
+    else:
+        selected = np.eye(len(geometry.uses), dtype=bool)
+        selection, rows = np.nonzero(np.repeat(geometry.uses, channels, axis=1))
+    index, offsets = np.arange(len(rows)), _row_offsets(geometry, src)[rows]
+    breaks = (np.diff(selection, prepend=-1) != 0) | (np.diff(rows, prepend=-2) != 1)
+    breaks[1:] |= in_place & (np.diff(offsets) != 1)
+    lanes = (index - np.maximum.accumulate(index * breaks)) % BAND_ROWS
+    starts = _piece_starts(lanes, vector, offsets)
+    first_piece, end_piece, counts = _piece_ranges(starts, lanes)
+    bands = table(
+        first_piece=first_piece, end_piece=end_piece, first_row=rows[lanes == 0], rows=counts,
+        selection=selection[lanes == 0],
+    )  # fmt: skip
+    return bands, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
+
+
+def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
+    strips, blocks, selections = tiling.strips, tiling.blocks, selected.shape[1]
+    strip_blocks = np.repeat(np.arange(len(blocks)), blocks["end_strip"] - blocks["first_strip"])
+    strip, selection = np.nonzero(selected[strips["tap_class"]])
+    slots = strip_blocks[strip] * selections + selection
+    by_slot = np.argsort(slots, kind="stable")
+    strip, slots = strip[by_slot], slots[by_slot]
+    firsts = np.flatnonzero((np.diff(slots, prepend=-1) != 0) | (np.diff(strip, prepend=-2) != 1))
+    covered = np.append(0, np.cumsum(strips["tiles"][strip]))[np.append(firsts, len(strip))]
+    starts = strips["first_pixel"] - blocks["first_pixel"][strip_blocks]
+    return {
+        "ranges": table(first=starts[strip[firsts]], count=np.diff(covered)),
+        "range_starts": np.searchsorted(slots[firsts], np.arange(len(blocks) * selections + 1)),
+    }
+
+
+def _part_counts(most: int, least: int = 1) -> set[int]:
+    counts = (step << power for power in range(12) for step in (1, 3))
+    return {most, least, *(count for count in counts if least < count < most)}
+
+
+def _split(
+    geometry: Geometry,
+    target: Target,
+    tile: Tile,
+    most: tuple[int, int, int],
+    least_panel_parts: int,
+) -> tuple[int, ...]:
+    """Into how many parts to cut pixels, panels and bands, of `most` of each, for the least time.
+
+    More slices cost more merging; more parts of one operand, more packing of the other.
+    """
+    shape, lanes, pixels = geometry.shape, tile.lanes, geometry.pixels
+    groups = 1 if shape.is_depthwise else shape.groups
+    rows, vectors = shape.taps * geometry.inputs, ceil_div(shape.oc // groups, lanes)
+    work = groups * (pixels + cpus.STORE_COST) * rows * vectors
+    threads = max(1, min(target.threads, work // cpus.LEAST_BWD_WORK_PER_THREAD))
+    packs = 0 if shape.is_depthwise else cpus.PACK_COST * groups * pixels
+
+    def duration(parts: tuple[int, ...]) -> float:
+        slices, panel_parts, band_parts = parts
+        total = work + packs * (panel_parts * rows / lanes + band_parts * vectors)
+        total += cpus.MERGE_COST * (slices - 1) * groups * rows * vectors
+        tasks = groups * slices * panel_parts * band_parts
+        total += cpus.TASK_COST * tasks
+        unevenness = np.prod([ceil_div(m, p) * p / m for m, p in zip(most, parts, strict=True)])
+        lag = cpus.STRAGGLING if threads > 1 else 0
+        return float(total / tasks * (ceil_div(tasks, threads) + lag + unevenness - 1))
+
+    limits = [min(each, 16 * threads) for each in most]
+    choices = (
+        _part_counts(limits[0]),
+        _part_counts(max(limits[1], least_panel_parts), least_panel_parts),
+        _part_counts(limits[2]),
+    )
+    best = min(product(*map(sorted, choices)), key=duration)
+    return tuple(
+        min(max(target.chosen(knob, count), least), limit)
+        for knob, count, least, limit in zip(
+            ("slices", "ranges", "bands"), best, (1, least_panel_parts, 1), most, strict=True
+        )
+    )
+
+
+def _block_count(geometry: Geometry, src: Source, target: Target, slices: int) -> int:
+    """A band fills the first-level cache, unless the slices need more blocks. Channels that lie
+    last, or in groups, waste part of that cache, so there a panel takes at most half."""
+    shape, words = geometry.shape, BAND_ROWS
+    if geometry.inputs < cpus.FEWEST_BAND_ROWS and shape.groups == 1:
+        # Each class has bands of its own, which need more pixels to pay for their stores.
+        words //= 2
+    elif not shape.is_depthwise and (shape.groups > 1 or not src.layout.blocks):
+        words = max(words, 2 * bwd_weights_tile(shape, target).width, 4 * target.isa.lanes)
+    pixels = target.chosen("pixels", target.caches.l1 // (words * WORD_BYTES))
+    return max(ceil_div(geometry.pixels, pixels), min(slices, geometry.pixels // 32))
+
+
+@lru_cache(maxsize=64)
+def plan_bwd_weights(
+    geometry: Geometry, src: Source, diff_dst: Source, target: Target, follows_lines: bool = False
+) -> BwdWeightsPlan:
+    """Blocks that were cut for threads, which then split something else, are only shorter."""
+    blocks = _block_count(geometry, src, target, target.threads)
+    plan = _plan(geometry, src, diff_dst, target, blocks, follows_lines)
+    blocks = _block_count(geometry, src, target, plan.slices)
+    if blocks >= len(plan.tables["blocks"]):
+        return plan
+    longer = _plan(geometry, src, diff_dst, target, blocks, follows_lines)
+    busy = min(len(plan.tables["tasks"]), target.threads)
+    return longer if len(longer.tables["tasks"]) >= busy else plan
+
+
+def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, target: Target) -> bool:
+    """Packing diff_dst is_profitable where many tiles read it, unless it lies as if packed."""
+    channels = diff_dst.channel_offsets.reshape(geometry.shape.groups, -1)
+    within = np.arange(1, channels.shape[1]) % tile.width != 0
+    if diff_dst.dtype != "f32" or geometry.outputs % tile.lanes:
+        return False
+    is_brief = geometry.shape.taps * geometry.inputs <= cpus.MOST_ROWS_IN_PLACE * tile.vectors
+    is_profitable = is_brief or diff_dst.layout.strides[-1] == tile.width
+    are_adjacent = (np.diff(channels)[:, within] == WORD_BYTES).all()
+    return bool(are_adjacent and target.chosen("gradient_in_place", is_profitable))
+
+
+def _fetched(
+    geometry: Geometry, src: Source, diff_dst: Source, tables: dict[str, Array], target: Target
+) -> Literal["nothing", "band", "block"]:
+    """A prefetch in each step slows a tile by some 5%, so it needs a cause."""
+    if "packed_src_pixels" not in tables and src.layout.channel_block > BAND_ROWS:
+        return "band"
+    is_far = diff_dst.layout.size * WORD_BYTES > 2 * target.caches.l2 * target.threads
+    is_quick = geometry.inputs < cpus.FEWEST_BAND_ROWS
+    return "block" if "packed_diff_dst_pixels" not in tables and is_far and is_quick else "nothing"
+
+
+def _plan(
+    geometry: Geometry,
+    src: Source,
+    diff_dst: Source,
+    target: Target,
+    block_count: int,
+    follows_lines: bool,
+) -> BwdWeightsPlan:
+    shape, tile = geometry.shape, bwd_weights_tile(geometry.shape, target)
+    groups = 1 if shape.is_depthwise else shape.groups
+    lanes = np.tile(np.arange(shape.oc // groups) % tile.width, groups)
+    src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)
+    starts = _piece_starts(
+        lanes, tile.lanes, gradient_channels, *[src_channels] * shape.is_depthwise
+    )
+    first_piece, end_piece, widths = _piece_ranges(starts, lanes)
+    group_panels, rows = len(widths) // groups, shape.taps * geometry.inputs
+    vectors = -(-widths // tile.lanes)
+    along = lines.plan_lines(geometry, src.byte_strides, block_count) if follows_lines else None
+    tiling = along[0] if along else tile_pixels(geometry, 1, block_count)
+    tables = {
+        "src_pixels": geometry.pixel_bases(src.byte_strides)[tiling.order],
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order]
+        * item_bytes(diff_dst.dtype),
+        "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item_bytes(diff_dst.dtype)),
+        "panels": table(first_piece=first_piece, end_piece=end_piece, vectors=vectors),
+        "blocks": tiling.blocks,
+    }
+    band_count, band_rows, selections, least_panel_parts = 0, np.array([0]), 0, 1
+    are_disjoint = False
+    if shape.is_depthwise:
+        uses = np.pad(geometry.uses, [(0, 0), (0, -shape.taps % tile.rows)])
+        pieces = _pieces(starts, lanes, src_channels, item_bytes(src.dtype))
+        tables |= {"src_pieces": pieces, "strips": tiling.strips}
+        tables |= {
+            "tap_offsets": geometry.tap_offsets(src.byte_strides),
+            "tap_masks": uses.reshape(-1, tile.rows) @ (1 << np.arange(tile.rows)),
+        }
+        if along:
+            _, reduction, windows = along
+            tables |= {
+                "runs": reduction.runs,
+                "run_starts": reduction.run_starts,
+                "windows": windows,
+            }
+    else:
+        is_tall = _is_tall(geometry, src, tile, target)
+        in_place = is_tall or _reads_in_place(geometry, src, group_panels, target)
+        tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile
+        packed = np.arange(tiling.largest_block) * WORD_BYTES
+        if not in_place:
+            tables["packed_src_pixels"] = packed * BAND_ROWS
+        if not _has_panels_in_place(geometry, diff_dst, tile, target):
+            tables["packed_diff_dst_pixels"] = packed * tile.width
+        bands, pieces, selected = _bands(geometry, src, tile.lanes, in_place, is_tall)
+        tables |= {"bands": bands, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
+        band_count, selections = len(bands), selected.shape[1]
+        # Bands of different classes share rows, and so must share a task.
+        are_disjoint = selected is geometry.uses
+        band_rows = bands["first_row"] if are_disjoint else band_rows
+        packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
+        least_panel_parts = min(group_panels, ceil_div(packed_bytes, target.caches.l2 // 2))
+
+    most = (len(tiling.blocks), group_panels, len(band_rows))
+    slices, panel_parts, band_parts = _split(geometry, target, tile, most, least_panel_parts)
+    block_cuts, panel_cuts = even_cuts(most[0], slices), even_cuts(group_panels, panel_parts)
+    firsts = even_cuts(len(band_rows), band_parts)[:-1]
+    band_cuts, row_cuts = np.append(firsts, band_count), np.append(band_rows[firsts], rows)
+    slice_, group, band, panel = np.indices((slices, groups, band_parts, panel_parts))
+    tables["tasks"] = table(
+        slice=slice_, first_block=block_cuts[slice_], end_block=block_cuts[slice_ + 1],
+        first_panel=group * group_panels + panel_cuts[panel],
+        end_panel=group * group_panels + panel_cuts[panel + 1],
+        src=src.channel_offsets[group * (shape.ic // groups)], first_band=band_cuts[band],
+        end_band=band_cuts[band + 1], first_row=row_cuts[band], end_row=row_cuts[band + 1],
+    )  # fmt: skip
+    return BwdWeightsPlan(
+        tile,
+        rows,
+        len(widths),
+        selections,
+        slices,
+        tiling.largest_block,
+        tables,
+        are_disjoint,
+        _fetched(geometry, src, diff_dst, tables, target),
+    )

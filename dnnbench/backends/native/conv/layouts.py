@@ -1,0 +1,55 @@
+"""The layouts that a convolution takes for `any`."""
+
+from dnnbench.backends.native import cpus, microkernels
+from dnnbench.backends.native.conv import lines
+from dnnbench.backends.native.conv.panels import full_tile
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.implementation import Knobs
+from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.core.host import Target
+from dnnbench.primitives.conv.problem import ConvProblem
+
+
+def _preferred_blocks(problem: ConvProblem, target: Target) -> tuple[int, int]:
+    """For src and dst: in vectors of channels, or 0 for channels last. Where a tile takes only a
+    few channels of each pixel, blocks let it go through memory in order."""
+    shape, lanes = problem.shape, target.isa.lanes
+    is_grouped = shape.groups > 1 and shape.group_ic == shape.group_oc
+    if shape.is_depthwise and not lines.why_not(geometry_of(shape, problem.result != "diff_src")):
+        return 1, 1
+    if not problem.is_float:
+        vectors, rest = divmod(shape.group_ic, lanes)
+        return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)
+    if shape.is_depthwise and problem.result == "diff_src" and shape.axes[-1].stride > 1:
+        # A tile has so few taps that finding its pixels must be shared by many channels.
+        return 0, 0
+    if is_grouped and 2 * lanes % shape.group_ic == 0:
+        return (1, 1) if 1 < shape.group_ic <= lanes else (2, 2)
+    if problem.result != "diff_wei":
+        return 0, 0
+    # The weights' gradient takes a band of channels from each of many pixels.
+    if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:
+        # Each vector is then a line of cache, and both operands lie as if they were packed.
+        return 1, full_tile(microkernels.find(target.isa, "f32", in_vectors=True), shape.oc).vectors
+    is_vast = shape.ic >= cpus.MANY_CHANNELS and problem.bytes > 8 * target.caches.l2
+    return int(is_vast), int(is_vast)
+
+
+def preferred_tags(problem: ConvProblem, target: Target) -> tuple[str, str]:
+    """The layouts for `any`, on the side of src and of dst."""
+    shape, knobs = problem.shape, ("src_block", "dst_block")
+    sides = zip(knobs, _preferred_blocks(problem, target), (shape.ic, shape.oc), strict=True)
+    blocks = ((target.chosen(knob, own) * target.isa.lanes, size) for knob, own, size in sides)
+    src, dst = (f"aBx{block}b" if block and size % block == 0 else "axb" for block, size in blocks)
+    return src, dst
+
+
+def layout_knobs(problem: ConvProblem, target: Target) -> Knobs:
+    """The block of an open layout, in vectors; 0 is channels last."""
+    shape, is_plain = problem.shape, problem.driver == "conv" and not problem.fusion
+    sides = zip(("src_block", "dst_block"), problem.tags[::2], (shape.ic, shape.oc), strict=True)
+    return {
+        knob: (0, 1, 2)
+        for knob, tag, channels in sides
+        if is_plain and tag == "any" and channels % target.isa.lanes == 0
+    }

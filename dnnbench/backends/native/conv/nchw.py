@@ -1,0 +1,139 @@
+"""conv_nchw: from abx to abx with no reorder; kernels_c/conv/nchw_api.h has the method."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, microkernels, units
+from dnnbench.backends.native.conv.operands import weights_by_output
+from dnnbench.backends.native.conv.packing import is_nchw, packed_layout
+from dnnbench.backends.native.conv.panels import Tile
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.conv.tasks import Source
+from dnnbench.backends.native.epilogue import Finishing, folded_floats, per_channel
+from dnnbench.backends.native.implementation import Implementation, Knobs
+from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.program import Fields, Prepared, Program
+from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
+from dnnbench.core.host import Target
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.conv.shape import ConvShape
+
+
+def _is_pointwise(shape: ConvShape) -> bool:
+    return all((a.kernel, a.stride, a.padding, a.right_padding) == (1, 1, 0, 0) for a in shape.axes)
+
+
+def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
+    """The length of the reduction, the output channels, and the pixels of one of their planes."""
+    _, outputs, *spatial = problem.tensors[problem.result].dims
+    channels = problem.tensors[problem.factors[0]].dims[1]
+    return channels * problem.shape.taps, outputs, math.prod(spatial)
+
+
+def _gathering(problem: ConvProblem) -> dict[str, Array]:
+    shape, geometry = problem.shape, geometry_of(problem.shape, True)
+    strides = Source(problem.tensors["src"].layout("axb"), "f32").byte_strides
+    return {
+        "pixel_offsets": geometry.pixel_bases(strides),
+        "input_offsets": outer_sum(
+            [np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)]
+        ),
+    }
+
+
+def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
+    """A task's packed pixels stay in the second-level cache, and all outputs pass over them."""
+    images, (inputs, outputs, plane) = problem.shape.mb, _sizes(problem)
+    fitting = min(target.caches.l2 // 4 // (inputs * WORD_BYTES), cpus.NCHW_MOST_PIXELS)
+    # The last block also takes what is left over.
+    panels = max(1, round(plane / tile.width))
+    threads = target.threads
+    wanted = (
+        ceil_div(threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD), images)
+        if threads > 1
+        else 1
+    )
+    blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
+    blocks = min(
+        panels,
+        round_up(max(blocks, min(wanted, panels * tile.width // cpus.NCHW_FEWEST_PIXELS)), threads),
+    )
+    # Each range of outputs packs the pixels again.
+    ranges = min(ceil_div(outputs, 8 * tile.rows), ceil_div(threads, images * blocks))
+    if images * panels % threads and images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads:
+        blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
+        ranges = min(ceil_div(outputs, tile.rows), threads)
+    pixels = np.append(even_cuts(panels, blocks)[:-1] * tile.width, plane)[:, None]
+    channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
+    image = np.arange(images)[:, None, None] * plane
+    src, dst = ((image * count + pixels[:-1]) * WORD_BYTES for count in (inputs, outputs))
+    return table(
+        src=src if _is_pointwise(problem.shape) else image + pixels[:-1], dst=dst,
+        pixels=np.diff(pixels, axis=0), first_output=channels[:-1], end_output=channels[1:],
+    )  # fmt: skip
+
+
+class ConvNchw(Implementation[ConvProblem]):
+    name = "conv_nchw"
+
+    def why_not(self) -> str | None:
+        problem, shape, lanes = self.problem, self.problem.shape, self.target.isa.lanes
+        source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
+        if result.is_any or not is_nchw(result.layout()):
+            return f"{result.name} is not abx"
+        if shape.groups > 1 or set(problem.types) != {"f32"} or self._ending is None:
+            return "it takes only f32, without groups, and with no post-ops but sum and a clamp"
+        inputs, outputs, plane = _sizes(problem)
+        is_filled = plane >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
+        if inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes or not is_filled:
+            return "with so many inputs or so few pixels, transposing is faster"
+        if _is_pointwise(shape):
+            return None if is_nchw(source.layout("axb")) else f"{source.name} is not abx"
+        if (
+            not problem.is_forward
+            or source.layout("axb").blocks
+            or not geometry_of(shape, True).uses.all()
+        ):
+            return "a filter or a stride must go forward, from a plain layout without padding"
+        is_profitable = outputs >= cpus.NCHW_OUTPUTS_PER_GATHERED * inputs
+        return None if is_profitable else "gathering the inputs would cost more than transposing"
+
+    def knobs(self) -> Knobs:
+        return {} if self.why_not() else {"in_place": (0, 1)}
+
+    @cached_property
+    def _ending(self) -> Fields | None:
+        return folded_floats(Finishing(self.problem.attributes.post_ops, {}), "f32")
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
+        kernel = microkernels.find(program.isa, "f32", in_vectors=True)
+        tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
+        tasks, gathers = _tasks(problem, tile, self.target), not _is_pointwise(problem.shape)
+        weights = weights_by_output(problem, program.inputs)[0].reshape(outputs, inputs)
+        row = packed_layout((outputs, inputs), inputs, "f32").strides[0]
+        spaced = np.pad(weights, [(0, 0), (0, row - inputs)])
+        packed_bytes = round_up(int(tasks["pixels"].max()), tile.width) * inputs * WORD_BYTES
+        in_place = self.target.chosen("in_place", outputs <= cpus.NCHW_MOST_OUTPUTS_IN_PLACE)
+        fields = {
+            "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
+            "dst": program.place(problem.tensors[problem.result]).address,
+            "weights": program.constant("wei", spaced, is_weights=True),
+            "bias": per_channel(program, "bias", program.inputs.get("bias", np.zeros(outputs))),
+            "packed": program.per_thread("the packed source", packed_bytes),
+            "inputs": inputs,
+            "plane_bytes": plane * WORD_BYTES,
+            "weight_stride": spaced[0].nbytes,
+            "reads_in_place": in_place and not gathers,
+            "tasks": tasks,
+            "folded": self._ending,
+            **(_gathering(problem) if gathers else {}),
+        }
+        call = program.call(units.tiled("nchw", program.isa), "conv_nchw", "nchw_args", fields)
+        program.step([call], len(tasks))
+        program.plans.append(f"tiles of {tile.rows} channels by {tile.width} pixels")
+        name = "conv1x1_abx" if problem.shape.taps == 1 else "conv_abx"
+        return Prepared(problem, name + ("" if problem.is_forward else "_bwd_d"), f"f32:{tile}")

@@ -1,0 +1,198 @@
+"""Brings the source into the type and layout that the tiles read, if it does not have them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Literal
+
+import numpy as np
+
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source
+from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
+from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.backends.native.reorders import has_adjacent_channels, reorder_call
+from dnnbench.core.arrays import Array, dim_offsets
+from dnnbench.core.dtypes import FLOATS, item_bytes
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import round_up
+
+Order = Literal["any", "packed by task", "as packed"]
+"""What packing asks of the tasks: that each has all panels, or that they follow its blocks, so that
+each thread reads what it wrote."""
+_NAME = "the packed source"
+
+
+@dataclass(frozen=True)
+class Route:
+    """The source is read as it is, or `packed` first: once for all, or by each thread or task.
+    `shift` is added to each integer on the way, to give it the sign that the tile wants."""
+
+    source: Source
+    packed: Literal["no", "whole", "thread", "task"]
+    plan: DirectPlan
+    shift: int = 0
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Where the tiles find each pixel's source, and the calls that must come before theirs."""
+
+    buffer: Fields
+    pixels: Array
+    calls: tuple[Call, ...] = ()
+
+
+def is_nchw(layout: Layout) -> bool:
+    """Whether it is abx, where that differs from axb."""
+    is_plain = layout.coincides_with(Layout.from_tag(layout.dims, "abx"))
+    return is_plain and layout.channel_block == 1 and layout.dims[1] > 1
+
+
+def groups_are_alike(layout: Layout, groups: int) -> bool:
+    """Whether each group's channels lie in the same pattern, counted from its first."""
+    by_group = dim_offsets(layout, 1).reshape(groups, -1)
+    return bool(np.ptp(by_group - by_group[:, :1], axis=0).max() == 0)
+
+
+def _is_readable(layout: Layout, geometry: Geometry, kr: int) -> bool:
+    """Whether every group is made of whole steps in the same pattern, in runs worth having."""
+    block, channels = layout.channel_block, layout.dims[1]
+    if block == 0 or geometry.inputs % kr or block % kr or block < cpus.FEW_CHANNELS < channels:
+        return False
+    return groups_are_alike(layout, geometry.shape.groups)
+
+
+def _has_dense_rows(geometry: Geometry) -> bool:
+    """Whether steps should straddle the pixels of a filter's row. That is for integers, where a
+    value past the row's end times a zero is zero."""
+    shape, axis = geometry.shape, geometry.shape.axes[-1]
+    is_first = geometry.is_forward and shape.groups == 1 and shape.ic < cpus.FEW_CHANNELS
+    return is_first and axis.kernel > 1 and axis.dilation == 0 and bool(geometry.uses.any())
+
+
+def packed_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
+    """Channels last. Pixels a power of two apart would compete for the same cache sets."""
+    gap = (
+        cpus.CACHE_LINE // item_bytes(dtype)
+        if channels * item_bytes(dtype) % cpus.ALIASING_STRIDE == 0
+        else 0
+    )
+    spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
+    return replace(spaced, dims=(dims[0], channels, *dims[2:]))
+
+
+def readable_source(given: PlanInput) -> tuple[Source, bool]:
+    """The source as the tiles read it, and whether that has the given one's layout."""
+    geometry, kernel, layout = given.geometry, given.kernel, given.source.layout
+    groups, dtype = geometry.shape.groups, kernel.a_type
+    may_stay = dtype == given.source.dtype or (groups > 1 and layout.blocks)
+    if may_stay and _is_readable(layout, geometry, kernel.kr):
+        return Source(layout, dtype), True
+    is_dense = dtype not in FLOATS and _has_dense_rows(geometry)
+    channels = geometry.inputs if is_dense else groups * round_up(geometry.inputs, kernel.kr)
+    return Source(packed_layout(layout.dims, channels, dtype), dtype), False
+
+
+@lru_cache(maxsize=128)
+def find_route(given: PlanInput, planner: Callable[[PlanInput, Order], DirectPlan]) -> Route:
+    geometry, layout, target = given.geometry, given.source.layout, given.target
+    source, keeps_layout = readable_source(given)
+    plan_in = partial(planner, replace(given, source=source))
+    if keeps_layout and source == given.source:
+        return Route(source, "no", plan_in("any"))
+    shift = {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given.source.dtype, source.dtype), 0)
+    if keeps_layout:
+        return Route(source, "whole", plan_in("as packed"), shift)
+    is_pointwise = geometry.shape.taps == 1 and bool(geometry.uses.all())
+    is_transposable = is_nchw(layout) and geometry.input_dims[2:] == geometry.output_dims[2:]
+    if is_pointwise and (is_transposable or has_adjacent_channels(layout)):
+        plan = plan_in("packed by task")
+        passes = plan.split.ranges
+        if passes == 1 or (not is_transposable and target.chosen("staged_by_task", passes <= 2)):
+            return Route(source, "task", plan, shift)
+    plan = plan_in("any")
+    # Lines that another core has just written are slower to fetch than to make again.
+    is_private = (
+        not plan.split.blocks_outermost
+        and layout.channel_block >= cpus.FEW_CHANNELS
+        and source.layout.size * item_bytes(source.dtype) <= target.caches.l2
+    )
+    return Route(source, "thread" if is_private else "whole", plan, shift)
+
+
+def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Route) -> Feed:
+    """Adds the packing that the route asks for."""
+    geometry, source, plan = inputs.geometry, route.source, route.plan
+    bases = geometry.pixel_bases(source.byte_strides)[plan.tiling.order]
+    if route.packed == "no":
+        return Feed(given.buffer, bases)
+    if source.dtype != given.dtype:
+        lack = f"{program.isa.name} has no exact multiply-add for {given.dtype}"
+        program.notes.append(f"The source is converted to {source.dtype} first: {lack}.")
+    if source == inputs.source:
+        program.notes.append("The source is copied first: its last step reaches past its end.")
+    elif not has_adjacent_channels(given.layout) or (
+        route.packed != "task"
+        and (source.dtype, source.layout.dims) == (given.dtype, given.layout.dims)
+    ):
+        program.note_reorder(name, given.layout, source.layout)
+    by_group = dim_offsets(source.layout, 1).reshape(geometry.shape.groups, -1)
+    columns = by_group[:, : geometry.inputs].ravel()
+    # Channels that only fill a step meet zero weights, which would not make a NaN harmless.
+    is_padded = len(columns) < by_group.size
+    if route.packed == "task":
+        return _feed_by_task(program, given, geometry, route, columns, is_padded)
+    ends = (
+        Matrix.of(given.layout, given.dtype),
+        Matrix(Matrix.of(source.layout, source.dtype).rows, columns, source.dtype),
+    )
+    if source.layout.blocks:
+        # Only the type changes, so the tensor is copied in long lines.
+        width = source.layout.strides[-1] * source.layout.dims[-1]
+        lines = (np.arange(0, source.layout.size, width), np.arange(width))
+        ends = (Matrix(*lines, given.dtype), Matrix(*lines, source.dtype))
+    # The last step of a dense row may reach past the last pixel.
+    size = source.layout.size * item_bytes(source.dtype) + inputs.kernel.a_bytes
+    if route.packed == "thread":
+        packed, firsts = (
+            program.per_thread(_NAME, size, is_padded),
+            np.zeros(program.target.threads, int),
+        )
+        copy = plan_copy(*ends, (firsts, firsts + len(ends[0].rows)))
+        program.step_in_each_thread(
+            [reorder_call(program, copy, given.buffer, packed, route.shift)]
+        )
+    else:
+        packed, copy = (
+            {"base": program.scratch(_NAME, size, is_padded)},
+            plan_reorder(*ends, program.target),
+        )
+        program.step([reorder_call(program, copy, given.buffer, packed, route.shift)], copy.tasks)
+    return Feed(packed, bases)
+
+
+def _feed_by_task(
+    program: Program,
+    given: Place,
+    geometry: Geometry,
+    route: Route,
+    columns: Array,
+    is_padded: bool,
+) -> Feed:
+    source, tiling, firsts = route.source, route.plan.tiling, route.plan.tasks["first_pixel"]
+    places = np.arange(len(tiling.order)) - tiling.blocks["first_pixel"][tiling.block_of_pixel]
+    rows = places * source.layout.strides[-1]
+    buffer = program.per_thread(_NAME, tiling.largest_block * source.byte_strides[-1], is_padded)
+    pixels = geometry.pixel_bases(given.layout.strides)[tiling.order]
+    ends = (
+        Matrix(pixels, dim_offsets(given.layout, 1), given.dtype),
+        Matrix(rows, columns, source.dtype),
+    )
+    if is_nchw(given.layout):
+        copy = plan_transpose(*ends, program.isa.lanes, row_cuts=np.append(firsts, len(pixels)))
+    else:
+        copy = plan_copy(*ends, (firsts, firsts + route.plan.tasks["pixels"]))
+    call = reorder_call(program, copy, given.buffer, buffer, route.shift)
+    return Feed(buffer, rows * item_bytes(source.dtype), (call,))

@@ -1,0 +1,126 @@
+"""Output channels, cut into the widths of register tiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.program import Place
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.values import ceil_div, round_up
+
+MOST_VECTORS = 4
+
+
+@dataclass(frozen=True)
+class Tile:
+    """`rows` pixels by `vectors` vectors of `lanes` channels."""
+
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.width}"
+
+
+def full_tile(kernel: Microkernel, channels: int) -> Tile:
+    """Of full height, and no wider than the fewest panels need."""
+    vectors = ceil_div(channels, kernel.lanes)
+    panels = ceil_div(vectors, kernel.full_vectors)
+    return Tile(kernel.heights[0], ceil_div(vectors, panels), kernel.lanes)
+
+
+def choose_tile(kernel: Microkernel, channels: int, vectors: int = 0) -> Tile:
+    """Avoids a panel of one vector, whose loads outnumber its multiplies, among few others."""
+    is_awkward = ceil_div(channels, kernel.lanes) in cpus.VECTORS_FOR_LOWER_TILES
+    if is_awkward and len(kernel.heights) > kernel.full_vectors:
+        vectors = vectors or len(kernel.heights)
+    if vectors:
+        return Tile(kernel.heights[vectors - 1], vectors, kernel.lanes)
+    return full_tile(kernel, channels)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """For each panel: its first channel, its channels and its vectors."""
+
+    first: Array
+    channels: Array
+    vectors: Array
+    lanes: int
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def vector_channels(self) -> Array:
+        """The first channel of each of MOST_VECTORS vectors. Unused vectors repeat the last."""
+        vector = np.minimum(np.arange(MOST_VECTORS), self.vectors[:, None] - 1)
+        return np.asarray(self.first[:, None] + vector * self.lanes)
+
+    def table(
+        self, weights: Array, src: Array, dst: Place, can_be_short: bool, masks: bool = False
+    ) -> Array:
+        """Rows of conv_panel. With `masks`, the short epilogue takes a partial vector too."""
+        offsets = dim_offsets(dst.layout, 1)
+        first = self.vector_channels()
+        last = np.minimum(first + self.lanes, (self.first + self.channels)[:, None]) - 1
+        is_short = (offsets[last] - offsets[first] == last - first).all(axis=1) & can_be_short
+        spare = self.vectors * self.lanes - self.channels
+        sizes = self.vectors * (weights.nbytes // self.vectors.sum())
+        return table(
+            weights=np.cumsum(sizes) - sizes, channel=self.first, channels=self.channels,
+            vectors=self.vectors, spare_lanes=spare, is_short=is_short & (masks | (spare == 0)),
+            src=tuple(np.broadcast_to(src, first.shape).T),
+            dst=tuple(offsets[first].T * item_bytes(dst.dtype)),
+        )  # fmt: skip
+
+
+def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Panels:
+    """Where narrower panels of at least two vectors would, they divide evenly into `shares`."""
+    vectors = ceil_div(channels, tile.lanes)
+    count = ceil_div(vectors, tile.vectors)
+    if groups * count % shares and 2 * round_up(count, shares) <= vectors:
+        count = round_up(count, shares)
+    cuts = even_cuts(vectors, count)
+    bounds = np.minimum(cuts * tile.lanes, channels)
+    first = (np.arange(groups)[:, None] * channels + bounds[:-1]).ravel()
+    return Panels(
+        first, np.tile(np.diff(bounds), groups), np.tile(np.diff(cuts), groups), tile.lanes
+    )
+
+
+def dwconv_panels(channels: int, tile: Tile, channel_block: int) -> Panels:
+    """Whole vectors, or one tail. No vector spans blocks of the source."""
+    lanes, first = tile.lanes, 0
+    widths: list[int] = []
+    while first < channels:
+        width = min(channel_block - first % channel_block, channels - first, lanes)
+        if width == lanes and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
+            widths[-1] += width
+        else:
+            widths.append(width)
+        first += width
+    counts = np.array(widths)
+    return Panels(np.cumsum(counts) - counts, counts, -(-counts // lanes), lanes)
+
+
+def pack_weights(panels: Panels, by_channel: Array) -> Array:
+    """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes."""
+    steps = by_channel.shape[1]
+    ends = np.cumsum(panels.vectors) * panels.lanes * steps
+    packed = np.zeros(ends[-1], by_channel.dtype)
+    for first, count, vectors, end in zip(
+        panels.first.tolist(), panels.channels.tolist(), panels.vectors.tolist(), ends.tolist(),
+        strict=True,
+    ):  # fmt: skip
+        width = vectors * panels.lanes
+        panel = packed[end - steps * width : end].reshape(steps, width)
+        panel[:, :count] = by_channel[first : first + count].T
+    return packed

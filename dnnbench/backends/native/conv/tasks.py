@@ -1,0 +1,140 @@
+"""Cuts a direct convolution into tasks: a block of pixels by a range of panels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.conv.panels import Panels, Tile
+from dnnbench.backends.native.conv.reduction import WORD_BYTES, Reduction
+from dnnbench.backends.native.conv.tiling import Bands, Tiling
+from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.core.arrays import Array, columns_of, dim_offsets, even_cuts, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import ceil_div, round_up
+
+
+@dataclass(frozen=True)
+class Source:
+    """The input as the tiles read it. A group's channels fill whole steps, or are very few."""
+
+    layout: Layout
+    dtype: str
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * item_bytes(self.dtype) for stride in self.layout.strides)
+
+    @property
+    def channel_offsets(self) -> Array:
+        return dim_offsets(self.layout, 1) * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class PlanInput:
+    """All that a plan depends on. `bands` are blocks of pixels that the caller dictates."""
+
+    geometry: Geometry
+    source: Source
+    kernel: Microkernel
+    target: Target
+    bands: Bands | None = None
+
+
+class Split(NamedTuple):
+    """How many blocks of pixels, how many ranges of panels, and which loop is the outer one."""
+
+    blocks: int | Bands
+    ranges: int = 1
+    blocks_outermost: bool = True
+
+
+@dataclass(frozen=True)
+class DirectPlan:
+    """`panel_sources` are the source's offsets for each panel, or for each of its vectors.
+    `fields` are further ones of conv_args."""
+
+    tile: Tile
+    panels: Panels
+    panel_sources: Array
+    reduction: Reduction
+    tiling: Tiling
+    split: Split
+    work: float
+    weights_stay: bool = False
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def tasks(self) -> Array:
+        cuts, blocks = even_cuts(len(self.panels), self.split.ranges), self.tiling.blocks
+        blocks, cuts = (
+            (blocks[:, None], cuts) if self.split.blocks_outermost else (blocks, cuts[:, None])
+        )
+        return table(**columns_of(blocks), first_panel=cuts[:-1], end_panel=cuts[1:])
+
+    @property
+    def grain(self) -> int:
+        return math.ceil(cpus.LEAST_WORK_PER_CLAIM * len(self.tasks) / max(self.work, 1))
+
+    @property
+    def sum_bytes(self) -> int:
+        """Room for all of one task's sums."""
+        panels = ceil_div(len(self.panels), self.split.ranges)
+        return panels * self.tiling.largest_block * self.tile.width * WORD_BYTES
+
+
+def with_enough_tasks(
+    blocks: int,
+    ranges: int,
+    pixels: int,
+    panels: int,
+    work: float,
+    target: Target,
+    keep_ranges: bool,
+) -> tuple[int, int]:
+    """Cuts pixels and panels finer: first as far as is free, then as far as the threads need."""
+    threads = max(1, min(target.threads, int(work / cpus.LEAST_WORK_PER_THREAD)))
+    if threads == 1:
+        return blocks, ranges
+    wanted = threads * target.chosen("tasks", cpus.TASKS_PER_THREAD)
+    if keep_ranges or blocks > ranges:
+        blocks = max(blocks, min(pixels // cpus.FEWEST_MC, ceil_div(wanted, ranges)))
+    if not keep_ranges or blocks * ranges < 2 * threads:
+        ranges = min(panels, max(ranges, ceil_div(wanted, blocks)))
+    if blocks * ranges < threads:
+        blocks = ceil_div(2 * threads, ranges)
+    if blocks * ranges % threads and blocks > threads:
+        blocks = round_up(blocks, threads)
+    return blocks, ranges
+
+
+def as_tuned(given: PlanInput, panels: int, split: Split) -> Split:
+    if given.bands:
+        return Split(given.bands)
+    ranges = min(panels, given.target.chosen("ranges", split.ranges))
+    is_outermost = given.target.chosen("pixels_outermost", split.blocks_outermost)
+    return Split(split.blocks, ranges, bool(is_outermost))
+
+
+def split_by_channels(given: PlanInput, block: int, panels: int, width: int, work: float) -> Split:
+    """For tiles whose channels are those of their source. A task walks memory in order: across all
+    channels, or along one block of them."""
+    geometry, target = given.geometry, given.target
+    channels, pixels = geometry.output_dims[1], geometry.pixels
+    ranges = 1 if block >= channels else ceil_div(channels, max(block, width))
+    ranges = min(panels, max(ranges, ceil_div(channels, cpus.MOST_DWCONV_CHANNELS)))
+    row_bytes = ceil_div(panels, ranges) * width * WORD_BYTES
+    block_pixels = target.chosen("pixels", 0) or max(
+        cpus.FEWEST_MC, target.caches.l2 / 8 / row_bytes
+    )
+    blocks, ranges = with_enough_tasks(
+        math.ceil(pixels / block_pixels), ranges, pixels,
+        panels, work, target, keep_ranges=block >= channels,
+    )  # fmt: skip
+    blocks_outermost = block >= channels or geometry.shape.mb > 1
+    return as_tuned(given, panels, Split(blocks, ranges, blocks_outermost))

@@ -1,0 +1,97 @@
+"""The block sizes and thresholds of every planner. Cache sizes are read from the machine.
+
+Work and costs are counted in vector multiply-adds. A name at the top level holds for every CPU
+family, and moves into `Family` when one needs another value.
+"""
+
+import math
+from dataclasses import dataclass
+
+from dnnbench.core.isa import Isa
+
+CACHE_LINE = 64
+
+# Tasks
+TASKS_PER_THREAD = 16  # The last one to end then holds the other threads up only briefly.
+LEAST_WORK_PER_THREAD = 4000  # Less is not worth waking a thread for,
+LEAST_WORK_PER_CLAIM = 6000  # or claiming from the shared counter.
+
+# Loops around the microkernel
+FEWEST_MC = 48  # A panel's weights come from far away once for each block of pixels.
+MOST_MC = 200  # Larger blocks save nothing more, and leave fewer tasks.
+MOST_PHASES = 4  # A strided backward pass has blocks up to this many times larger.
+FEWEST_PIXELS_PER_CLASS = 3  # With fewer in a tile, only L1 delivers weights fast enough.
+SHORTEST_RUN = 32  # Steps. A pixel is not cut into runs too short to pay for their set-up.
+VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
+FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
+ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
+DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
+MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
+
+# Depthwise
+MOST_DWCONV_CHANNELS = 1024  # A task's filters then stay in cache.
+LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
+SHORTEST_LINE = 4  # Shorter ones are mostly border.
+SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
+
+# Bands of results that stay in a thread's cache
+FEWEST_FUSED_ROWS = 12  # Neighbouring bands both compute the rows that they share.
+BAND_PIXELS = 48  # Whole tiles of six or four pixels, and whole cache lines of a plane.
+MOST_BAND_PIXELS = 16 * BAND_PIXELS  # Longer runs of a plane are no faster to write.
+
+# conv_nchw
+NCHW_FEWEST_PIXELS, NCHW_MOST_PIXELS = 64, 512  # Runs of a plane that suit the prefetcher.
+NCHW_TASKS_PER_THREAD = 6  # Fewer than elsewhere, since each has its own packing to start.
+NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are split instead.
+NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
+NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
+NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
+NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
+
+# Winograd
+TRANSFORM_COST = 400  # One vector of a patch, on its way in or out.
+CACHED_FETCH_COST, MEMORY_FETCH_COST = 6, 16  # A line of weights, from L3 or from memory.
+LEAST_WINOGRAD_GAIN = 1.1  # A margin for the error of these costs.
+MOST_PATCHES_TO_EXPAND = 8  # So few are bound by fetching weights, and can afford to halve them.
+FEWEST_PATCHES, MOST_PATCHES = 24, 48  # Enough to reuse weights, and few enough for L2.
+VECTORS_WORTH_A_TRANSFORM = 8  # A thread then transforms inputs faster than it would fetch them.
+
+# Backward weights
+MANY_CHANNELS = 64  # A band of channels is then a small part of each pixel, and blocks help.
+MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
+BAND_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a band.
+FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
+MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
+FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
+PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
+TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
+STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
+
+# Memory-bound loops, in elements
+LEAST_TASK = 8192  # Less is not worth handing to another thread.
+STREAMING_TASKS_PER_THREAD = 8  # More would shorten the streams that the prefetcher follows.
+FEWEST_WIDTHS_PER_PART = 192  # A part of a reduction costs a few passes over its width,
+FEWEST_WIDTHS_PER_THREAD = 16  # and its sums cross to other cores.
+CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of a task.
+SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
+LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
+FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
+REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
+TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
+
+
+@dataclass(frozen=True)
+class Family:
+    """Backward weights reads its source in place for up to this many panels, and fewer if its
+    pixels compete for cache sets. Narrow tiles read each pixel more often, and so pack sooner."""
+
+    most_panels_in_place: float
+    most_aliased_panels_in_place: int
+
+
+_FAMILIES = {16: Family(8, 0), 32: Family(math.inf, 2)}
+
+
+def family(isa: Isa) -> Family:
+    """By the number of vector registers, which decides how wide tiles are."""
+    return _FAMILIES[isa.registers]

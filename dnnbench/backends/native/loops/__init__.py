@@ -1,0 +1,1 @@
+"""Plans of the loop nests that drivers share. They know layouts, and no driver's maths."""

@@ -1,3 +1,0 @@
-from dnnbench.primitives.conv.fill import fill
-
-__all__ = ["fill"]

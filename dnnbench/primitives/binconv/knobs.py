@@ -1,3 +1,0 @@
-from dnnbench.primitives.conv.knobs import knobs
-
-__all__ = ["knobs"]

@@ -1,3 +1,0 @@
-from dnnbench.primitives.conv.reference import reference
-
-__all__ = ["reference"]

@@ -1,3 +1,0 @@
-from dnnbench.primitives.conv.shrink import smaller
-
-__all__ = ["smaller"]

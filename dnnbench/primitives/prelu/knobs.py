@@ -1,3 +1,0 @@
-from dnnbench.primitives.streaming import knobs
-
-__all__ = ["knobs"]

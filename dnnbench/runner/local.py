@@ -1,0 +1,155 @@
+"""Runs problems on this machine, and makes their result records."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from dnnbench import __version__
+from dnnbench.backends import BackendSpec
+from dnnbench.core.errors import InputError, Unsupported, warn
+from dnnbench.core.host import Choices, available_memory, default_threads, uneven_cpus, usable_cores
+from dnnbench.core.result import Result
+from dnnbench.core.settings import Settings
+from dnnbench.core.tuned import Key
+from dnnbench.primitives.base import Problem
+from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
+from dnnbench.runner.footprint import memory_needed
+from dnnbench.runner.messages import Configure, Job, Outcome, Probe
+from dnnbench.runner.pool import Pool, Ticket
+from dnnbench.runner.process import WorkerProcess
+from dnnbench.runner.request import Finished, Item, Request, Sweep
+from dnnbench.sets.entry import Entry
+from dnnbench.toolchain.machine import Machine
+
+
+def _verdict_without_running(ticket: Ticket, memory: int) -> Outcome | None:
+    job, problem = ticket.job, ticket.job.entry.problem
+    if job.index < job.settings.start:
+        return Outcome("SKIPPED", "Skip-start option hit")
+    if job.settings.mode == "L":
+        return Outcome("LISTED")
+    try:
+        problem.validate()
+    except InputError as error:
+        return Outcome("INVALID_ARGUMENTS", str(error))
+    except Unsupported as reason:
+        return Outcome("SKIPPED", str(reason))
+    ticket.bytes = memory_needed(problem, job.settings, len(job.backends))
+    if ticket.bytes > memory:
+        figures = f"needs {ticket.bytes >> 20:,} MiB, and {memory >> 20:,} MiB are available"
+        return Outcome("SKIPPED", f"Not enough RAM: {figures}")
+    return None
+
+
+def _without_timing(settings: Settings) -> Settings:
+    return replace(settings, mode="C" if settings.checks else "R") if settings.times else settings
+
+
+class LocalExecutor:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._pool: Pool | None = None
+        self._spare: WorkerProcess | None = WorkerProcess.take()
+        try:
+            self._spare.send(Probe())
+            self._machine: Machine = self._spare.answer()
+        except BaseException:
+            self.close()
+            raise
+        self.is_timed = request.is_timed and not self._machine.emulated
+        if request.is_timed and not self.is_timed:
+            warn("the CPU is emulated, so nothing is timed")
+        for unevenness in uneven_cpus() if self.is_timed else ():
+            warn(f"times may vary, since {unevenness}")
+
+    def isa_names(self, names: Iterable[str]) -> list[str]:
+        """With `all` spelled out. An ISA that cannot run here is an error."""
+        return [target.isa.name for target in self._machine.targets(list(names), [1])]
+
+    def begin(self, sweep: Sweep) -> None:
+        """Opens the backends, so that one that is missing is found before anything runs."""
+        request, isas = self._request, [sweep.isa] if sweep.isa else []
+        threads = [sweep.threads or default_threads()]
+        (self.target,) = self._machine.targets(isas, threads, request.isa_cap)
+        self._sweep, self._memory = sweep, available_memory()
+        if self._pool:
+            self._pool.close()
+        jobs = 1 if self.is_timed else request.jobs or usable_cores()
+        cap = self.target.isa.peer_cap if sweep.isa else request.isa_cap
+        configure = Configure(request.backends, self.target, self.is_timed, cap)
+        self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
+        if request.modes != {"L"}:
+            self._pool.start()
+
+    def run(self, items: Iterable[Item]) -> Iterator[Finished]:
+        assert self._pool is not None
+        return map(self._finished, self._pool.run(self._ticket(*item) for item in items))
+
+    def finished_out_of_turn(self) -> list[Finished]:
+        return list(map(self._finished, self._pool.finished_out_of_turn())) if self._pool else []
+
+    def _dump_folder(self, index: int, position: int) -> str:
+        if position == 0 and self._sweep.number == 0:
+            return str(index)
+        kind, target = self._request.backends[position].kind, self.target
+        return f"{index}/{position}-{kind}-{target.isa.name}-{target.threads}"
+
+    def key_of(self, problem: Problem) -> Key:
+        target = self.target
+        return Key(self._machine.cpu, target.isa.name, target.threads, problem.driver, str(problem))
+
+    def _choices(self, entry: Entry) -> tuple[Choices, ...]:
+        stored, choices = self._request.tuned.by_key, entry.choices
+        if stored and not choices:
+            choices = stored.get(self.key_of(entry.problem), ())
+        return tuple(choices if spec.takes_tuning else () for spec in self._request.backends)
+
+    def _ticket(self, index: int, entry: Entry) -> Ticket:
+        positions = tuple(range(len(self._request.backends)))
+        settings = entry.applied_to(self._request.settings)
+        settings = settings if self.is_timed else _without_timing(settings)
+        folders = tuple(self._dump_folder(index, position) for position in positions)
+        ticket = Ticket(Job(index, entry, settings, positions, folders, self._choices(entry)))
+        if verdict := _verdict_without_running(ticket, self._memory):
+            ticket.outcomes = dict.fromkeys(positions, verdict)
+        return ticket
+
+    def _repro_options(
+        self, spec: BackendSpec, conditions: dict[str, str], fill: str | None
+    ) -> str:
+        own = {
+            "backend": spec.typed,
+            "isa": self.target.isa.name,
+            "threads": str(self.target.threads),
+        }
+        if spec.is_peer and not (self._sweep.isa or self._request.isa_cap):
+            del own["isa"]  # It would cap a peer that was not capped.
+        own |= {name: value for name, value in conditions.items() if name not in OF_THE_BATCH}
+        return as_words(own | ({"fill": fill} if fill and "fill" in own else {}))
+
+    def _finished(self, ticket: Ticket) -> Finished:
+        job, machine, target, request = ticket.job, self._machine, self.target, self._request
+        entry, problem, text = job.entry, job.entry.problem, str(job.entry.problem)
+        results, conditions = [], conditions_of(entry, request)
+        for position, spec in enumerate(request.backends):
+            measured = dict(vars(ticket.outcomes[position]))
+            del measured["spoils_worker"]
+            repeated = self._repro_options(spec, conditions, measured.pop("fill"))
+            result = Result(
+                index=job.index, driver=problem.driver, name=entry.name, count=entry.count,
+                problem=text, backend=spec.typed, isa=target.isa.name, threads=target.threads,
+                ops=problem.ops, bytes=problem.bytes, unit=problem.unit,
+                cpu=machine.cpu, host=machine.host, compiler=machine.compiler,
+                version=__version__, seed=job.settings.seed, started=request.started,
+                repro=f"dnnbench {problem.driver} {repeated} {text}",
+                settings=as_words(conditions), batch_id=request.batch_id,
+                batch_size=request.batch_size, side=position, sides=len(request.backends),
+                sweep=self._sweep.number, sweeps=self._sweep.count,
+                **measured,
+            )  # fmt: skip
+            results.append(result)
+        return entry, results
+
+    def close(self) -> None:
+        for owned in (self._spare, self._pool):
+            if owned:
+                owned.close()

@@ -1,0 +1,347 @@
+/* An operand is read in place, or packed as f32 a block of pixels at a time. Packing serves every
+ * type and layout, and keeps pixels that are a power of two apart out of the same cache sets. */
+#include "conv/bwd_weights_task.h"
+#include "simd/convert.h"
+#include "ukernel/tile.h"
+
+enum {
+    BAND_BYTES = BWD_WEIGHTS_BAND_ROWS * WORD_BYTES,
+    HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS
+};
+/* One row of a first layer's usual filter: three taps of three colours. */
+enum { COLOUR_ROWS = 9 };
+
+typedef struct {
+    const char *from;
+    const int64_t *pixels;
+    int64_t count;
+    char *to;
+    int64_t row_bytes;
+} packing;
+
+INLINE void pack_as(dnnb_type type, packing p, const bwd_weights_piece *piece,
+                    const bwd_weights_piece *end) {
+    for (; piece < end; piece++) {
+        const char *from = p.from + piece->offset;
+        char *to = p.to + piece->lane * WORD_BYTES;
+        const int64_t lanes = piece->lanes;
+        if (lanes == LANES && piece + 1 < end && piece[1].lanes == LANES) {
+            const char *next = p.from + (++piece)->offset;
+            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes) {
+                const int64_t pixel = p.pixels[i];
+                /* The next pair of pieces most often follows this one in memory. */
+                __builtin_prefetch(next + pixel + 2 * CACHE_LINE, 0, 2);
+                vf_store(to, vf_load_as(type, from + pixel, LANES));
+                vf_store(to + VEC_BYTES, vf_load_as(type, next + pixel, LANES));
+            }
+        } else if (piece->lane % LANES == 0) {
+            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
+                vf_store(to, vf_load_as(type, from + p.pixels[i], lanes));
+        } else {
+            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
+                vi_store_n(to, load_widened(type, from + p.pixels[i], lanes), lanes);
+        }
+    }
+}
+
+static void pack(dnnb_type type, packing p, const bwd_weights_piece *first,
+                 const bwd_weights_piece *end) {
+    if (type == DNNB_F32)
+        pack_as(DNNB_F32, p, first, end);
+    else if (type == DNNB_BF16)
+        pack_as(DNNB_BF16, p, first, end);
+    else
+        pack_as(DNNB_F16, p, first, end);
+}
+
+/* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
+typedef struct {
+    const char *base;
+    const int64_t *pixels;
+} operand;
+
+/* One band against one panel. */
+typedef struct {
+    operand src, diff_dst;
+    char *result;
+    /* What the tiles fetch, if anything. They take turns at its vectors. */
+    operand ahead;
+    int64_t row_bytes, turn;
+    const bwd_weights_range *first_range, *end_range;
+    bool overwrites, is_packed;
+} product;
+
+INLINE void add_packed(tile *t, int rows, int vectors, const product *p, bwd_weights_range range) {
+    const int64_t step_bytes = p->row_bytes;
+    const char *gradients = p->diff_dst.base + range.first * step_bytes, *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = p->src.base + r * WORD_BYTES;
+    int64_t at = range.first * BAND_BYTES;
+    const int64_t end = at + range.count * BAND_BYTES;
+    if (range.count % 2) {
+        tile_step(t, rows, vectors, data, at, gradients);
+        at += BAND_BYTES;
+        gradients += step_bytes;
+    }
+    for (; at != end; at = opaque(at + 2 * BAND_BYTES), gradients += 2 * step_bytes) {
+        tile_step(t, rows, vectors, data, at, gradients);
+        tile_step(t, rows, vectors, data, at + BAND_BYTES, gradients + step_bytes);
+    }
+}
+
+INLINE void add_in_place(tile *t, int rows, int vectors, bool fetches, const product *p,
+                         bwd_weights_range range) {
+    const int64_t *src_pixels = p->src.pixels, *gradient_pixels = p->diff_dst.pixels;
+    const char *gradients = p->diff_dst.base, *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = p->src.base + r * WORD_BYTES;
+    const int64_t end = range.first + range.count;
+    const char *ahead = p->ahead.base + p->turn % vectors * VEC_BYTES;
+    for (int64_t i = range.first; i != end; i = opaque(i + 1)) {
+        if (fetches)
+            __builtin_prefetch(ahead + p->ahead.pixels[i], 0, 2);
+        tile_step(t, rows, vectors, data, src_pixels[i], gradients + gradient_pixels[i]);
+    }
+}
+
+INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
+    for (; tiles > 0; tiles--, p->turn++) {
+        tile t;
+        tile_clear(&t, rows, vectors);
+        FOR_ROWS(r, rows)
+            __builtin_prefetch(p->result + r * p->row_bytes, 1);
+        for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
+            if (p->is_packed)
+                add_packed(&t, rows, vectors, p, *range);
+            else if (p->ahead.pixels)
+                add_in_place(&t, rows, vectors, true, p, *range);
+            else
+                add_in_place(&t, rows, vectors, false, p, *range);
+        if (p->overwrites)
+            tile_store(&t, rows, vectors, p->result, p->row_bytes);
+        else
+            tile_add_to(&t, rows, vectors, p->result, p->row_bytes);
+        p->src.base += rows * WORD_BYTES;
+        p->result += rows * p->row_bytes;
+    }
+}
+
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void bwd_weights_tile_##rows##x##vectors(product *p, int64_t tiles) {                 \
+        multiply(rows, vectors, p, tiles);                                                         \
+    }
+EACH_TILE(TILE)
+#define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = bwd_weights_tile_##rows##x##vectors,
+static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TILE(ENTRY)};
+
+#define FOR_TALL_ROWS(r, rows)                                                                     \
+    UNROLL                                                                                         \
+    for (int r = 0; r < 2 * BWD_WEIGHTS_TALL_ROWS; r++)                                            \
+        if (r < (rows))
+
+/* A narrow panel leaves registers for more rows, which hide the latency of their additions. */
+INLINE void multiply_tall(int rows, int vectors, bool fetches, product *p) {
+    const char *ahead = p->ahead.base + p->turn / 2 % vectors * VEC_BYTES;
+    vf sums[2 * BWD_WEIGHTS_TALL_ROWS][MAX_VECTORS];
+    FOR_TALL_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            sums[r][v] = (vf){0};
+    }
+    for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
+        for (int64_t i = range->first, end = i + range->count; i != end; i = opaque(i + 1)) {
+            const char *inputs = address_of(p->src.base, p->src.pixels[i]);
+            if (fetches)
+                __builtin_prefetch(ahead + p->ahead.pixels[i], 0, 2);
+            vf gradients[MAX_VECTORS];
+            FOR_VECTORS(v, vectors)
+                gradients[v] = vf_load(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
+            FOR_TALL_ROWS(r, rows) {
+                const vf input = vf_broadcast(inputs + r * WORD_BYTES);
+                FOR_VECTORS(v, vectors)
+                    sums[r][v] =
+                        vectors == 1
+                            ? multiply_add_once(sums[r][v], inputs + r * WORD_BYTES, gradients[v])
+                            : multiply_add(sums[r][v], input, gradients[v]);
+            }
+        }
+    char *result = p->result;
+    const int64_t row_bytes = p->row_bytes;
+    const bool overwrites = p->overwrites;
+    FOR_TALL_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors) {
+            char *to = result + r * row_bytes + v * VEC_BYTES;
+            vf_store(to, overwrites ? sums[r][v] : vf_load(to) + sums[r][v]);
+        }
+    }
+    p->src.base += rows * WORD_BYTES;
+    p->result += rows * row_bytes;
+}
+
+NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows, int64_t vectors) {
+    for (; HAS_ROOM && vectors == 1 && rows > BWD_WEIGHTS_TALL_ROWS;
+         rows -= 2 * BWD_WEIGHTS_TALL_ROWS)
+        multiply_tall(2 * BWD_WEIGHTS_TALL_ROWS, 1, false, p);
+    for (; rows > 0; rows -= BWD_WEIGHTS_TALL_ROWS)
+        if (HAS_ROOM && vectors == 3)
+            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 3, false, p);
+        else if (HAS_ROOM && vectors == 2)
+            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 2, false, p);
+        else
+            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 1, false, p);
+}
+
+NOINLINE void bwd_weights_tile_colours(product *p, int64_t vectors) {
+    if (vectors == 1)
+        multiply_tall(COLOUR_ROWS, 1, false, p);
+    else if (p->ahead.pixels)
+        multiply_tall(COLOUR_ROWS, 2, true, p);
+    else
+        multiply_tall(COLOUR_ROWS, 2, false, p);
+}
+
+static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors) {
+    enum { CHAINS = 4 };
+    for (int64_t v = 0; v < vectors; v++) {
+        const char *column = from.base + v * VEC_BYTES;
+        vf sums[CHAINS] = {{0}, {0}, {0}, {0}};
+        int64_t pixel = 0;
+        for (; pixel + CHAINS <= pixels; pixel += CHAINS) {
+            UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                sums[i] += vf_load(column + from.pixels[pixel + i]);
+        }
+        for (; pixel < pixels; pixel++)
+            sums[0] += vf_load(column + from.pixels[pixel]);
+        vf_store(to + v * LANES, vf_load(to + v * LANES) + sums[0] + sums[1] + sums[2] + sums[3]);
+    }
+}
+
+INLINE char *packed_panel(const bwd_weights_args *args, const bwd_weights_task *task,
+                          const bwd_weights_block *block, int64_t panel, int64_t thread) {
+    return buffer_of(args->packed_diff_dst, thread) +
+           (panel - task->first_panel) * block->pixels * args->panel_width * WORD_BYTES;
+}
+
+INLINE operand gradients_of(const bwd_weights_args *args, const bwd_weights_task *task,
+                            const bwd_weights_block *block, int64_t panel, int64_t thread) {
+    if (args->packed_diff_dst_pixels)
+        return (operand){packed_panel(args, task, block, panel, thread),
+                         args->packed_diff_dst_pixels};
+    return (operand){args->diff_dst + args->diff_dst_pieces[args->panels[panel].first_piece].offset,
+                     args->diff_dst_pixels + block->first_pixel};
+}
+
+static void pack_gradients(const bwd_weights_args *args, const bwd_weights_task *task,
+                           const bwd_weights_block *block, int64_t thread) {
+    for (int64_t i = task->first_panel; i < task->end_panel; i++) {
+        const bwd_weights_panel *panel = &args->panels[i];
+        const packing p = {args->diff_dst, args->diff_dst_pixels + block->first_pixel,
+                           block->pixels, packed_panel(args, task, block, i, thread),
+                           args->panel_width * WORD_BYTES};
+        pack(args->diff_dst_type, p, args->diff_dst_pieces + panel->first_piece,
+             args->diff_dst_pieces + panel->end_piece);
+    }
+}
+
+static operand band_source(const bwd_weights_args *args, const bwd_weights_task *task,
+                           const bwd_weights_block *block, const bwd_weights_band *band,
+                           const product *p, int64_t thread) {
+    const char *src = args->src + task->src;
+    const int64_t *pixels = args->src_pixels + block->first_pixel;
+    if (!args->packed_src_pixels)
+        return (operand){src + args->src_pieces[band->first_piece].offset, pixels};
+    char *packed = buffer_of(args->packed_src, thread);
+    for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
+        pack(args->src_type,
+             (packing){src, pixels + range->first, range->count, packed + range->first * BAND_BYTES,
+                       BAND_BYTES},
+             args->src_pieces + band->first_piece, args->src_pieces + band->end_piece);
+    return (operand){packed, args->packed_src_pixels};
+}
+
+static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
+                     int64_t block_index, const bwd_weights_band *band, int64_t thread) {
+    const bwd_weights_block *block = &args->blocks[block_index];
+    const int64_t *starts = args->range_starts + block_index * args->selections + band->selection;
+    product p = {
+        .row_bytes = args->panel_width * WORD_BYTES,
+        .is_packed = args->packed_src_pixels && args->packed_diff_dst_pixels,
+        .turn = 2 * (band - args->bands),
+        .first_range = args->ranges + starts[0],
+        .end_range = args->ranges + starts[1],
+        .overwrites = args->bands_are_disjoint && block_index == task->first_block,
+    };
+    if (p.first_range == p.end_range && !p.overwrites)
+        return;
+    const operand src = band_source(args, task, block, band, &p, thread);
+    const int64_t tiles = (band->rows + args->tile_rows - 1) / args->tile_rows;
+    const int64_t rows = band->rows / tiles, taller = band->rows % tiles;
+    for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
+        const int64_t vectors = args->panels[panel].vectors;
+        p.src = src;
+        p.diff_dst = gradients_of(args, task, block, panel, thread);
+        p.result = (char *)weight_row(args, task, panel, band->first_row);
+        if (args->fetches == BWD_WEIGHTS_FETCHES_BAND)
+            p.ahead = (operand){src.base + BAND_BYTES, src.pixels};
+        if (args->fetches == BWD_WEIGHTS_FETCHES_BLOCK)
+            p.ahead = (operand){p.diff_dst.base + block->pixels * args->diff_dst_column_bytes,
+                                p.diff_dst.pixels};
+        if (args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
+            bwd_weights_tile_tall(&p, band->rows, vectors);
+        } else if (HAS_ROOM && band->rows == COLOUR_ROWS && vectors <= 2) {
+            bwd_weights_tile_colours(&p, vectors);
+        } else {
+            if (taller)
+                TILES[vectors - 1][rows](&p, taller);
+            TILES[vectors - 1][rows - 1](&p, tiles - taller);
+        }
+    }
+}
+
+/* Lanes past the last channel sum zero times the source: NaN, if that is infinite. */
+static void clear_spare_lanes(const bwd_weights_args *args, const bwd_weights_task *task,
+                              int64_t panel) {
+    const bwd_weights_piece *last = &args->diff_dst_pieces[args->panels[panel].end_piece - 1];
+    const int64_t channels = last->lane + last->lanes, lanes = channels % LANES;
+    for (int64_t row = task->first_row; lanes && row < task->end_row; row++) {
+        float *at = weight_row(args, task, panel, row) + channels - lanes;
+        vi_store(at, vi_load_n(at, lanes));
+    }
+}
+
+void bwd_weights_gemm(const void *raw, int64_t task_index, int64_t thread) {
+    const bwd_weights_args *args = raw;
+    const bwd_weights_task *task = &args->tasks[task_index];
+    for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
+        if (!args->bands_are_disjoint || args->panels[panel].vectors * LANES < args->panel_width)
+            clear_rows(args, task, panel, task->first_row, task->end_row - task->first_row);
+        clear_bias(args, task, panel);
+    }
+    for (int64_t block = task->first_block; block < task->end_block; block++) {
+        const bwd_weights_block *pixels = &args->blocks[block];
+        if (args->packed_diff_dst_pixels)
+            pack_gradients(args, task, pixels, thread);
+        for (int64_t band = task->first_band; band < task->end_band; band++)
+            run_band(args, task, block, &args->bands[band], thread);
+        for (int64_t panel = task->first_panel; panel < task->end_panel; panel++)
+            if (bias_row(args, task, panel))
+                add_pixels(bias_row(args, task, panel),
+                           gradients_of(args, task, pixels, panel, thread), pixels->pixels,
+                           args->panels[panel].vectors);
+    }
+    for (int64_t panel = task->first_panel; panel < task->end_panel; panel++)
+        clear_spare_lanes(args, task, panel);
+}
+
+void bwd_weights_merge(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const bwd_weights_copies *copies = raw;
+    const int64_t first = task * BWD_WEIGHTS_MERGE_FLOATS;
+    const int64_t end = min_i64(first + BWD_WEIGHTS_MERGE_FLOATS, copies->floats);
+    float *total = copies->first;
+    for (int64_t slice = 1; slice < copies->slices; slice++) {
+        const float *part = copy_of(copies, slice);
+        for (int64_t i = first; i < end; i += LANES)
+            vf_store(total + i, vf_load(total + i) + vf_load(part + i));
+    }
+}

@@ -1,0 +1,97 @@
+/* Depthwise convolution: source and weights are both vectors of channels. Each run is one tap.
+ * DNNB_SOURCE is the source's type, which is read as it is stored. */
+#include "conv/task.h"
+#include "simd/convert.h"
+#include "ukernel/finish.h"
+
+/* Integer weights sit in the low half of a word and the high half is zero, so the high half of a
+ * widened source value does not count. */
+INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *const *data,
+                    const conv_panel *panel, int64_t tap, const char *weights) {
+    FOR_VECTORS(v, vectors) {
+        const word_vector weight = load_words(weights + v * VEC_BYTES);
+        const int64_t at = tap + panel->src[v];
+        FOR_ROWS(r, rows) {
+            const vi value = load_widened(DNNB_SOURCE, data[r] + at, lanes);
+            t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, weight);
+        }
+    }
+}
+
+typedef struct {
+    const conv_args *args;
+    const conv_task *task;
+    const conv_panel *first_panel, *end_panel;
+    int64_t thread;
+} sweep;
+
+/* Runs a strip over panels of one shape. A tail panel has one vector, with fewer lanes. */
+INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
+                      const conv_strip *strip) {
+    const conv_args *args = s->args;
+    const brgemm_run *first_run = args->runs + args->run_starts[strip->tap_class];
+    const brgemm_run *end_run = args->runs + args->run_starts[strip->tap_class + 1];
+    const char *initial = args->initial + strip->tap_class * args->initial_stride;
+    const char *src = buffer_of(args->src, s->thread);
+    char *dst = buffer_of(args->epilogue.dst.data, s->thread);
+    const int64_t end_pixel = strip->first_pixel + strip->tiles * rows;
+
+    for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows) {
+        const char *data[MAX_ROWS];
+        FOR_ROWS(r, rows)
+            data[r] = src + args->src_pixels[pixel + r];
+        for (const conv_panel *panel = s->first_panel; panel < s->end_panel; panel++) {
+            const char *weights = args->weights + panel->weights;
+            tile t;
+            tile_load(&t, rows, vectors, initial + panel->channel * WORD_BYTES, 0);
+            for (const brgemm_run *run = first_run; run < end_run; run++)
+                add_tap(&t, rows, vectors, is_tail ? panel->channels : LANES, data, panel,
+                        run->offset, weights + run->first_step * vectors * VEC_BYTES);
+            if (!is_tail && panel->is_short) {
+                tile_finish(&t, rows, vectors, &args->epilogue.folded,
+                            (tile_target){dst, args->epilogue.dst.pixels + pixel, panel->dst,
+                                          panel->channel, 0});
+            } else {
+                char *sums = panel_sums(args, s->task, panel - args->panels, s->thread);
+                tile_store(&t, rows, vectors,
+                           sums + (pixel - s->task->first_pixel) * sum_row_bytes(args),
+                           sum_row_bytes(args));
+            }
+        }
+    }
+}
+
+typedef void (*strip_kernel)(const sweep *, const conv_strip *);
+
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void dwconv_tile_##rows##x##vectors(const sweep *s, const conv_strip *strip) {        \
+        run_strip(rows, vectors, false, s, strip);                                                 \
+    }
+EACH_TILE(TILE)
+#define TAIL(rows, vectors)                                                                        \
+    NOINLINE void dwconv_tile_##rows##_tail(const sweep *s, const conv_strip *strip) {             \
+        run_strip(rows, vectors, true, s, strip);                                                  \
+    }
+ROWS_TO_6(TAIL, 1)
+
+/* By the number of whole vectors, then by rows. */
+#define TILE_ENTRY(rows, vectors) [vectors][(rows) - 1] = dwconv_tile_##rows##x##vectors,
+#define TAIL_ENTRY(rows, vectors) [0][(rows) - 1] = dwconv_tile_##rows##_tail,
+static const strip_kernel TILES[MAX_VECTORS + 1][MAX_ROWS] = {ROWS_TO_6(TAIL_ENTRY, 1)
+                                                                  EACH_TILE(TILE_ENTRY)};
+
+void dwconv(const void *raw, int64_t task_index, int64_t thread) {
+    const conv_args *args = raw;
+    const conv_task *task = &args->tasks[task_index];
+    const conv_panel *end = args->panels + task->end_panel;
+    sweep s = {.args = args, .task = task, .thread = thread};
+    for (s.first_panel = args->panels + task->first_panel; s.first_panel < end;
+         s.first_panel = s.end_panel) {
+        const int64_t channels = s.first_panel->channels;
+        for (s.end_panel = s.first_panel; s.end_panel < end && s.end_panel->channels == channels;)
+            s.end_panel++;
+        for (int64_t i = task->first_strip; i < task->end_strip; i++)
+            TILES[channels / LANES][args->strips[i].rows - 1](&s, &args->strips[i]);
+    }
+    finish_long_panels(args, task, thread);
+}

@@ -1,0 +1,152 @@
+#include "conv/nchw_api.h"
+#include "simd/convert.h"
+#include "ukernel/finish.h"
+
+enum { VECTORS = DNNB_SIX_ROW_VECTORS, PANEL = VECTORS * LANES, PANEL_BYTES = VECTORS * VEC_BYTES };
+enum { STEPS_UNROLLED = 4, PLANES_AHEAD = 4 };
+
+/* Reads each plane in order, and leaves each panel's rows side by side. */
+static void pack(const nchw_args *args, const nchw_task *task, char *packed) {
+    const int64_t panel_stride = args->inputs * PANEL_BYTES, plane_bytes = args->plane_bytes;
+    const int64_t whole = task->pixels / PANEL, rest = task->pixels % PANEL;
+    const int64_t first = args->reads_in_place ? whole : 0;
+    for (int64_t input = 0; input < args->inputs && (rest || !first); input++) {
+        const char *from = args->src + task->src + input * plane_bytes + first * PANEL_BYTES;
+        char *to = packed + input * PANEL_BYTES + first * panel_stride;
+        for (int64_t i = first; i < whole; i++, from += PANEL_BYTES, to += panel_stride) {
+            FOR_VECTORS(v, VECTORS) {
+                __builtin_prefetch(from + PLANES_AHEAD * plane_bytes + v * VEC_BYTES, 0, 2);
+                vf_store(to + v * VEC_BYTES, vf_load(from + v * VEC_BYTES));
+            }
+        }
+        for (int64_t at = 0; at < rest; at += LANES)
+            vf_store(to + at * WORD_BYTES,
+                     vf_load_as(DNNB_F32, from + at * WORD_BYTES, min_i64(rest - at, LANES)));
+    }
+}
+
+/* Lanes past the last pixel repeat it, and are not stored. The inner loop follows the source. */
+static void gather(const nchw_args *args, const nchw_task *task, float *packed) {
+    const int64_t *offsets = args->input_offsets, inputs = args->inputs;
+    const bool is_by_plane = offsets[inputs - 1] - offsets[0] >= inputs * CACHE_LINE;
+    for (int64_t first = 0; first < task->pixels; first += PANEL, packed += inputs * PANEL) {
+        const char *pixels[PANEL];
+        for (int lane = 0; lane < PANEL; lane++)
+            pixels[lane] = args->src +
+                           args->pixel_offsets[task->src + min_i64(first + lane, task->pixels - 1)];
+        const int64_t lanes = min_i64(PANEL, (task->pixels - first + LANES - 1) / LANES * LANES);
+        for (int64_t input = 0; is_by_plane && input < inputs; input++)
+            for (int64_t lane = 0, at = offsets[input]; lane < lanes; lane += LANES) {
+                __builtin_prefetch(pixels[lane] +
+                                   offsets[min_i64(input + PLANES_AHEAD, inputs - 1)]);
+                UNROLL
+                for (int i = 0; i < LANES; i++)
+                    packed[input * PANEL + lane + i] = *(const float *)(pixels[lane + i] + at);
+            }
+        for (int64_t lane = 0; !is_by_plane && lane < lanes; lane++)
+            for (int64_t input = 0; input < inputs; input++)
+                packed[input * PANEL + lane] = *(const float *)(pixels[lane] + offsets[input]);
+    }
+}
+
+INLINE void reduce_packed(tile *t, int rows, int vectors, const nchw_args *args,
+                          const char *const *weights, const char *packed) {
+    const int64_t end = args->inputs * WORD_BYTES;
+    int64_t at = 0;
+    for (; vectors > 1 ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at != end;
+         at = opaque(at + WORD_BYTES)) {
+        tile_step(t, rows, vectors, weights, at, packed);
+        packed += PANEL_BYTES;
+    }
+    for (; vectors > 1 && at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
+        UNROLL
+        for (int i = 0; i < STEPS_UNROLLED; i++)
+            tile_step(t, rows, vectors, weights, at + i * WORD_BYTES, packed + i * PANEL_BYTES);
+        packed += STEPS_UNROLLED * PANEL_BYTES;
+    }
+}
+
+/* There are more planes than the hardware follows, so a step may fetch the next panel's row. */
+INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *args,
+                            const char *const *weights, const char *from) {
+    const int64_t end = args->inputs * WORD_BYTES, plane_bytes = args->plane_bytes;
+    for (int64_t at = 0; at != end; at = opaque(at + WORD_BYTES), from += plane_bytes) {
+        UNROLL
+        for (int line = 0; line < PANEL_BYTES; line += CACHE_LINE)
+            if (fetches)
+                __builtin_prefetch(from + 2 * PANEL_BYTES - 1 - line, 0, 2);
+        tile_step(t, rows, VECTORS, weights, at, from);
+    }
+}
+
+INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
+                     const char *packed) {
+    const char *weights[MAX_ROWS];
+    int64_t planes[MAX_ROWS], spare_rows[MAX_ROWS], vectors[MAX_VECTORS];
+    _Alignas(VEC_BYTES) char spare[MAX_ROWS * VEC_BYTES];
+    FOR_ROWS(r, rows) {
+        weights[r] = args->weights + (output + r) * args->weight_stride;
+        planes[r] = (output + r) * args->plane_bytes;
+        spare_rows[r] = r * VEC_BYTES;
+    }
+    FOR_VECTORS(v, VECTORS)
+        vectors[v] = v * VEC_BYTES;
+    char *dst = args->dst + task->dst;
+
+    int64_t left = task->pixels;
+    for (; left >= PANEL; left -= PANEL, dst += PANEL_BYTES, packed += args->inputs * PANEL_BYTES) {
+        tile t;
+        FOR_ROWS(r, rows) {
+            __builtin_prefetch(dst + planes[r] + PANEL_BYTES, 1);
+            FOR_VECTORS(v, VECTORS)
+                t.at[r][v] = vf_broadcast(args->bias + output + r);
+        }
+        const char *in_place = args->src + task->src + (task->pixels - left) * WORD_BYTES;
+        if (args->reads_in_place && output == task->first_output)
+            reduce_in_place(&t, rows, true, args, weights, in_place);
+        else if (args->reads_in_place)
+            reduce_in_place(&t, rows, false, args, weights, in_place);
+        else
+            reduce_packed(&t, rows, VECTORS, args, weights, packed);
+        tile_finish(&t, rows, VECTORS, &args->folded, (tile_target){dst, planes, vectors, 0, 0});
+    }
+    /* The last, partial panel goes a vector at a time, and is finished in a copy. */
+    for (; left > 0; left -= LANES, dst += VEC_BYTES, packed += VEC_BYTES) {
+        const int64_t lanes = min_i64(left, LANES);
+        tile t;
+        FOR_ROWS(r, rows) {
+            t.at[r][0] = vf_broadcast(args->bias + output + r);
+            vf_store(spare + spare_rows[r],
+                     args->folded.sums ? vf_load_as(DNNB_F32, dst + planes[r], lanes) : (vf){0});
+        }
+        reduce_packed(&t, rows, 1, args, weights, packed);
+        tile_finish(&t, rows, 1, &args->folded, (tile_target){spare, spare_rows, vectors, 0, 0});
+        for (int r = 0; r < rows; r++)
+            vf_store_as(DNNB_F32, dst + planes[r], vf_load(spare + spare_rows[r]), lanes);
+    }
+}
+
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void nchw_tile_##rows(const nchw_args *args, const nchw_task *task, int64_t output,   \
+                                   const char *packed) {                                           \
+        run_rows(rows, args, task, output, packed);                                                \
+    }
+ROWS_TO_6(TILE, VECTORS)
+#define ENTRY(rows, vectors) nchw_tile_##rows,
+static void (*const TILES[MAX_ROWS])(const nchw_args *, const nchw_task *, int64_t,
+                                     const char *) = {ROWS_TO_6(ENTRY, VECTORS)};
+
+void conv_nchw(const void *raw, int64_t task_index, int64_t thread) {
+    const nchw_args *args = raw;
+    const nchw_task *task = &args->tasks[task_index];
+    char *packed = buffer_of(args->packed, thread);
+    if (args->pixel_offsets)
+        gather(args, task, (float *)packed);
+    else
+        pack(args, task, packed);
+    int64_t tiles = (task->end_output - task->first_output + MAX_ROWS - 1) / MAX_ROWS;
+    for (int64_t output = task->first_output, rows; tiles > 0; tiles--, output += rows) {
+        rows = (task->end_output - output) / tiles;
+        TILES[rows - 1](args, task, output, packed);
+    }
+}

@@ -1,0 +1,176 @@
+/* The microkernel of vector ISAs: it broadcasts a word from each row of A against vectors of B. */
+#include "ukernel/brgemm_api.h"
+#include "ukernel/finish.h"
+
+enum { STEPS_UNROLLED = 4, SMALLEST_UNROLLED_TILE = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
+enum { LONG_STEPS = 16 };
+
+#ifdef DNNB_ARITHMETIC_BITS
+enum { COUNTS_BITS = true };
+#else
+enum { COUNTS_BITS = false };
+#endif
+
+/* Each pair of bits that differ turns a product of 1 into -1. */
+INLINE void tile_subtract_twice(tile *t, int rows, int vectors, const char *from, int64_t stride) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = (accumulator)vi_load(from + r * stride + v * VEC_BYTES) - 2 * t->at[r][v];
+    }
+}
+
+/* A fused multiply-add must wait for the last one into its sum. So a tile with few sums keeps a
+ * second set, and the steps take turns. */
+INLINE bool has_two_sets(int rows, int vectors) {
+#ifdef SIMD_HAS_DOT_8
+    return !COUNTS_BITS && rows * vectors < FEWEST_SUMS;
+#else
+    return ACCUMULATES_FLOATS && rows * vectors < FEWEST_SUMS;
+#endif
+}
+
+/* For each turn of the unrolled loop. Eight full tiles then fetch all of the next B.
+ * Short tiles come from small images, which have fewer of them. */
+INLINE int lines_ahead(int rows, int vectors) {
+    const int lines = vectors * VEC_BYTES > 2 * CACHE_LINE ? 2 : 1;
+    return rows < MAX_ROWS - 1 ? 2 * lines : lines;
+}
+
+INLINE const char *fetch_lines(const char *ahead, int lines) {
+    UNROLL
+    for (int line = 0; line < LONG_STEPS; line++)
+        if (line < lines) {
+            __builtin_prefetch(ahead, 0, 2);
+            ahead += CACHE_LINE;
+        }
+    return ahead;
+}
+
+/* LONG_STEPS steps of a tile of one vector, which has the most instructions for its work. */
+INLINE void long_steps(tile *t, tile *second, int rows, const char *const *data, int64_t at,
+                       const char *weights) {
+    const char *words[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        words[r] = address_of(data[r], at);
+    UNROLL
+    for (int i = 0; i < LONG_STEPS; i++) {
+        const word_vector loaded = load_words(weights + i * VEC_BYTES);
+        FOR_ROWS(r, rows) {
+            accumulator *sum = (i % 2 ? second : t)->at[r];
+            *sum = multiply_add_once(*sum, words[r] + i * WORD_BYTES, loaded);
+        }
+    }
+}
+
+INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *data,
+                          const brgemm_run *run, const brgemm_run *end_run, const char *b,
+                          const char *ahead) {
+    const int64_t step_bytes = vectors * VEC_BYTES;
+    const bool alternates = has_two_sets(rows, vectors);
+    tile second;
+    tile_clear(&second, rows, vectors);
+    for (; run < end_run; run++) {
+        const char *weights = b + run->first_step * step_bytes;
+        int64_t at = run->offset;
+        const int64_t end = at + run->steps * WORD_BYTES;
+        for (; FOLDS_BROADCAST && vectors == 1 && end - at >= LONG_STEPS * WORD_BYTES;
+             at = opaque(at + LONG_STEPS * WORD_BYTES), weights += LONG_STEPS * step_bytes) {
+            ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
+            long_steps(t, &second, rows, data, at, weights);
+        }
+        const bool unrolls = alternates || rows * vectors >= SMALLEST_UNROLLED_TILE;
+        for (; unrolls ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at < end;
+             at = opaque(at + WORD_BYTES), weights += step_bytes)
+            tile_step(t, rows, vectors, data, at, weights);
+        for (; unrolls && at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
+            ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
+            UNROLL
+            for (int i = 0; i < STEPS_UNROLLED; i++)
+                tile_step(alternates && i % 2 ? &second : t, rows, vectors, data,
+                          at + i * WORD_BYTES, weights + i * step_bytes);
+            weights += STEPS_UNROLLED * step_bytes;
+        }
+    }
+    FOR_ROWS(r, alternates ? rows : 0) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = add_sums(t->at[r][v], second.at[r][v]);
+    }
+    return ahead;
+}
+
+INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
+    for (int64_t row = 0, end = tiles * rows; row < end; row += rows) {
+        const char *data[MAX_ROWS], *initial = call->initial + row * call->initial_stride;
+        FOR_ROWS(r, rows)
+            data[r] = call->a + call->a_rows[row + r];
+        FOR_ROWS(r, call->fetches_target ? rows : 0)
+            __builtin_prefetch(
+                call->target.base + call->target.vectors[0] + call->target.pixels[row + r], 1);
+        tile t;
+        if (COUNTS_BITS)
+            tile_clear(&t, rows, vectors);
+        else if (call->initial_stride == 0)
+            tile_load(&t, rows, vectors, initial, 0);
+        else
+            tile_load(&t, rows, vectors, initial, call->initial_stride);
+        const bool fetches = call->ahead < call->ahead_end;
+        const char *ahead = reduce(&t, rows, vectors, data, call->runs, call->end_runs, call->b,
+                                   fetches ? call->ahead : call->in_cache);
+        if (fetches)
+            call->ahead = ahead;
+        if (COUNTS_BITS)
+            tile_subtract_twice(&t, rows, vectors, initial, call->initial_stride);
+        tile_target to = call->target;
+        to.pixels += row;
+        if (call->folded)
+            tile_finish(&t, rows, vectors, call->folded, to);
+        else
+            tile_store(&t, rows, vectors, call->sums + row * call->sum_stride, call->sum_stride);
+    }
+}
+
+/* A brief reduction spends more time between its tiles than in them. This is run_any_tiles for full
+ * ones, with all the choices made beforehand. */
+INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles) {
+    const short_epilogue folded = *call->folded;
+    const int64_t *a_rows = call->a_rows, *end = a_rows + tiles * MAX_ROWS;
+    const char *a = call->a + call->runs->offset, *initial = call->initial;
+    const char *b = call->b + call->runs->first_step * vectors * VEC_BYTES;
+    const int64_t bytes = call->runs->steps * WORD_BYTES;
+    int64_t columns[MAX_VECTORS];
+    FOR_VECTORS(v, vectors)
+        columns[v] = call->target.vectors[v];
+    tile_target to = {call->target.base, call->target.pixels, columns, call->target.channel, 0};
+    for (; a_rows != end; a_rows += MAX_ROWS, to.pixels += MAX_ROWS) {
+        const char *data[MAX_ROWS], *row = b;
+        FOR_ROWS(r, MAX_ROWS)
+            data[r] = a + a_rows[r];
+        tile t;
+        tile_load(&t, MAX_ROWS, vectors, initial, 0);
+        int64_t at = 0;
+        do {
+            tile_step(&t, MAX_ROWS, vectors, data, at, row);
+            tile_step(&t, MAX_ROWS, vectors, data, at + WORD_BYTES, row + vectors * VEC_BYTES);
+            row += 2 * vectors * VEC_BYTES;
+            at = opaque(at + 2 * WORD_BYTES);
+        } while (at != bytes);
+        tile_finish(&t, MAX_ROWS, vectors, &folded, to);
+    }
+}
+
+INLINE bool is_brief(const brgemm_call *call) {
+    const bool is_plain = call->folded && !call->target.spare_lanes && !call->initial_stride;
+    return is_plain && !call->fetches_a && call->end_runs == call->runs + 1 &&
+           call->runs->steps <= MOST_BRIEF_STEPS && call->runs->steps % 2 == 0;
+}
+
+INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
+    /* What brief tiles keep from one to the next needs spare registers. */
+    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && vectors < MAX_VECTORS;
+    if (has_room && rows == MAX_ROWS && !COUNTS_BITS && is_brief(call))
+        run_brief_tiles(vectors, call, tiles);
+    else
+        run_any_tiles(rows, vectors, call, tiles);
+}
+
+#include "ukernel/brgemm_tiles.h"

@@ -1,0 +1,49 @@
+/* The microkernel contract: a batch-reduce GEMM, C = initial + the sum over runs of A x B.
+ *
+ * C is `rows` rows by some vectors of 32-bit sums. A step of the reduction takes a fixed number of
+ * bytes from each row of A, and one packed row of B. dnnbench/backends/native/microkernels.py
+ * states those sizes for each microkernel. Offsets are bytes. */
+#ifndef DNNB_BRGEMM_API_H
+#define DNNB_BRGEMM_API_H
+
+#include "ukernel/epilogue_api.h"
+
+/* `steps` adjacent steps, `offset` into each row of A, against B from step `first_step` on. */
+typedef struct {
+    int64_t offset, first_step, steps;
+} brgemm_run;
+
+/* Row i of A is at a + a_rows[i]. Its sums start from initial + i * initial_stride, and go to
+ * sums + i * sum_stride, or with `folded` through the short epilogue to `target`.
+ *
+ * The rest are hints. The microkernel may prefetch from `ahead`, which it advances, to `ahead_end`,
+ * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed. */
+typedef struct {
+    const char *a, *b, *initial;
+    const int64_t *a_rows;
+    const brgemm_run *runs, *end_runs;
+    char *sums;
+    int64_t initial_stride, sum_stride;
+    const short_epilogue *folded;
+    tile_target target;
+    const char *ahead, *ahead_end, *in_cache;
+    int32_t fetches_a, fetches_target;
+} brgemm_call;
+
+/* Computes `tiles` tiles of `rows` rows each, one after the other. `rows` is from 1 to MR. */
+typedef void (*brgemm_kernel)(brgemm_call *call, int64_t rows, int64_t tiles);
+
+/* by_vectors[v - 1] has tiles of v vectors. A step of B takes `step_bytes` for each vector.
+ * A task calls `setup`, if there is one, before any of them. */
+enum { BRGEMM_MOST_VECTORS = 4 };
+typedef struct {
+    brgemm_kernel by_vectors[BRGEMM_MOST_VECTORS];
+    void (*setup)(void);
+    int64_t mr, step_bytes;
+} brgemm_microkernel;
+
+/* Each microkernel's library defines these names, the second only if it needs it. */
+void brgemm(brgemm_call *call, int64_t rows, int64_t tiles);
+void brgemm_setup(void);
+
+#endif

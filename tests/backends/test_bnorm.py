@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from dnnbench.backends.native.loops.reduce import plan_reduce
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.isa import ISAS
+from dnnbench.core.layout import Layout
+from dnnbench.runner.check import compare
+from tests.generate import batch
+from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem
+
+TAGS = "--tag=abx,axb,aBx8b,aBx16b"
+
+
+def reference(text, fill="real"):
+    bnorm = problem(text, "bnorm")
+    inputs = bnorm.fill(fill, 0)
+    with np.errstate(all="ignore"):
+        return inputs, bnorm.reference(inputs)
+
+
+def test_the_hard_fill_fails_a_variance_from_plain_squares():
+    inputs, expected = reference("--flags=CH mb2ic8ih8", "hard")
+    src, variance = inputs["src"][:, 1:-2], expected["variance"]
+    plain = variance.value.copy()
+    plain[1:-2] = (src * src).mean((0, 2, 3)) - src.mean((0, 2, 3)) ** 2
+    assert compare("variance", plain, variance).complaint
+
+
+@pytest.mark.parametrize("tag", ["abx", "axb", "aBx8b"])
+def test_the_variance_is_accurate_beside_a_mean_of_1e4(tmp_path, tag):
+    options = [f"--tag={tag}", "--fill=hard", "--mode=C", "--dump", tmp_path]
+    assert dnnbench("bnorm", "mb8ic3ih112", *options).code == 0
+    src = np.load(tmp_path / "0/src.npy").astype(float)
+    assert src.mean() == pytest.approx(1e4, abs=0.1)
+    np.testing.assert_allclose(np.load(tmp_path / "0/variance.npy"), src.var((0, 2, 3)), rtol=5e-6)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+def test_any_number_of_threads(checker, threads):
+    options = f"--dir=FWD_D,BWD_DW --flags=CHR,GC {TAGS}"
+    checker.passes("bnorm", f"{options} mb3ic19ih37 mb1ic3ih150", threads=threads, fills=("real",))
+    checker.passes("bnorm", batch("bnorm", 40, threads), threads=threads)
+
+
+def test_common_layouts_need_no_reorder(checker):
+    impls = checker.passes("bnorm", f"--dir=FWD_D,BWD_DW {TAGS} ic1 ic19 ic19iw3 ic19ih5 ic19id3")
+    assert not any("reorder" in impl for impl in impls)
+
+
+def test_strides_and_an_empty_minibatch(checker):
+    checker.passes(
+        "bnorm", "--dir=FWD_D,BWD_DW --flags=CHR mb0ic5ih3 --strides=90x1x25x6:80x14x4x1 ic5ih3"
+    )
+
+
+def test_streaming_stores_and_batches_of_channels(small_caches):
+    options = "--dir=FWD_D,BWD_DW --dt=f32,bf16 --flags=CH,A"
+    small_caches.passes("bnorm", f"{options} {TAGS} mb3ic48ih16", threads=3)
+
+
+def test_large_problems_stream_and_block_channels_for_the_cache():
+    layout, target = (
+        Layout.from_tag((64, 64, 112, 112), "aBx8b"),
+        Target(ISAS["avx2"], 16, Caches()),
+    )
+    plan = plan_reduce(layout, 4, (1, 2), True, target)
+    assert plan.streams
+    assert [kernel for kernel, _ in plan.steps].count("apply") == 8
+    assert all(len(tasks) >= 16 for kernel, tasks in plan.steps if kernel != "factors")
+
+
+def test_a_wrong_mask_from_the_forward_kernel_fails_the_backward_one(planted):
+    backend = planted("bnorm/passes.h", "vi_mask_bits(y.at[v] > 0)", "vi_mask_bits(y.at[v] >= 0)")
+    done = jsonl("bnorm", "--dir=BWD_D", "--flags=R", "ic8ih9", "--mode=C", "--backend", backend)
+    assert done.statuses == ["FAILED"]
+
+
+@needs_onednn
+def test_onednn_passes(checker):
+    text = (
+        "--tag=abx,axb,aBx8b --dir=FWD_D,FWD_I,BWD_DW,BWD_D --flags=,CH,GCH,CHR --inplace=0,1 "
+        "mb3ic19ih7 "
+        "--dir=FWD_I --dt=s8 --tag=axb --flags=GCH mb3ic19ih7"
+    )
+    checker.passes("bnorm", text, backend=ONEDNN, fills=("exact", "real"))
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        "--seed=1 --tag=ABx4a8b --flags=CHR mb5ic72ih24iw23",
+        "--seed=1 --tag=axb --dir=FWD_I --flags=C mb4ic64iw637",
+        "--seed=2 --tag=axb --dir=FWD_I --flags=H mb4ic80iw482",
+    ],
+)
+def test_the_mean_of_short_numbers_is_rounded_without_a_bias(problem):
+    done = jsonl("bnorm", "--mode=C", "--fill=real", "--threads=1", "--dt=f16", *problem.split())
+    assert done.statuses == ["PASSED"]

@@ -1,0 +1,67 @@
+"""`native:DIR` and `native:git:REF` run another version's planner and kernels."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import COMMAND, dnnbench, jsonl
+
+ROOT = Path(__file__).parents[2]
+FIRST_RELEASE = "63a1ace"
+LAYER = "mb1ic32ih14oc32kh3ph1"
+GIT = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.org")
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository whose one commit differs from ours in the planner alone."""
+    for name in ("dnnbench", "kernels_c"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    planner = tmp_path / "dnnbench/backends/native/program.py"
+    planner.write_text(planner.read_text().replace("} tasks", "} other tasks"))
+    for command in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "A change"]):
+        subprocess.run([*GIT, *command], cwd=tmp_path, check=True)
+    (tmp_path / "docs").mkdir()
+    return tmp_path
+
+
+def test_a_checkout_and_a_commit_plan_for_themselves(checkout):
+    backends = f"--backend=native:{checkout},native:git:main,native:{checkout}/kernels_c"
+    done = jsonl(
+        "conv", LAYER, backends, "--alg=auto", "--max-ms-per-prb=10", cwd=checkout / "docs"
+    )
+    assert done.statuses == ["PASSED"] * 3 and done.records[0]["speedup"] > 0
+    assert ["other tasks" in each["plan"] for each in done.records] == [True] * 3
+
+
+def test_a_commit_that_is_not_there(checkout, tmp_path_factory):
+    done = dnnbench("conv", LAYER, "--backend=native:git:--nowhere", cwd=checkout / "docs")
+    assert done.code == 2 and "no such commit" in done.err
+    done = dnnbench("conv", LAYER, "--backend=native:git:main", cwd=tmp_path_factory.mktemp("bare"))
+    assert done.code == 2 and "no git repository" in done.err
+
+
+def test_a_checkout_that_does_not_import(checkout):
+    (checkout / "dnnbench/backends/native/backend.py").write_text("def (")
+    done = subprocess.run(
+        [*COMMAND, "conv", LAYER, f"--backend=native:{checkout}"], capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "SyntaxError" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.skipif(
+    subprocess.run(
+        ["git", "cat-file", "-e", FIRST_RELEASE], cwd=ROOT, capture_output=True
+    ).returncode,
+    reason="needs the repository's history",
+)
+def test_the_first_release_works_as_a_base(tmp_path, quick_builds):
+    (tmp_path / "set.yaml").write_text(
+        "driver: bnorm\noptions: {inplace: true, flags: R, dir: [FWD_D, BWD_DW]}\nproblems: "
+        "[ic9ih5]"
+    )
+    sides = (f"--base=native:git:{FIRST_RELEASE}", "--new=native", "--threshold=1e6")
+    done = jsonl("compare", *sides, tmp_path / "set.yaml", "--max-ms-per-prb=10", cwd=ROOT)
+    assert [(each["verdict"], each["rounds"]) for each in done.records] == [("same", 6)] * 3

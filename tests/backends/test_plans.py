@@ -1,0 +1,66 @@
+"""Plans for machines that are not this one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from dnnbench.backends.native.conv.brgemm import ConvBrgemm
+from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
+from dnnbench.backends.native.conv.tasks import Source
+from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.isa import ISAS
+from dnnbench.core.layout import Layout
+from dnnbench.sets.yaml_sets import YamlSource
+from tests.helpers import entries, problem
+
+RESNET = [entry.problem for entry in entries(YamlSource(["resnet50"]))]
+
+
+def channels_last(dims):
+    return Source(Layout.from_tag(dims, "axb"), "f32")
+
+
+def direct_plan(conv, target):
+    return ConvBrgemm(conv, target).route.plan
+
+
+@pytest.mark.parametrize("isa", ["avx2", "avx512_core", "neon"])
+def test_64_threads_all_have_work_on_resnet50(isa):
+    target = Target(ISAS[isa], 64, Caches())
+    for conv in RESNET:
+        for direction in ("FWD_I", "BWD_D"):
+            plan = direct_plan(replace(conv, direction=direction), target)
+            assert len(plan.tasks) >= 64 * plan.grain, conv
+            tasks = plan.tasks
+            assert (tasks["pixels"] > 0).all() and (tasks["end_panel"] > tasks["first_panel"]).all()
+        sources = map(channels_last, (conv.shape.src_dims, conv.shape.dst_dims))
+        gradient = plan_bwd_weights(geometry_of(conv.shape, True), *sources, target)
+        assert len(gradient.tables["tasks"]) >= 64, conv
+
+
+@pytest.mark.parametrize("threads", [1, 5, 64])
+def test_tasks_cover_each_output_once(threads):
+    for conv in RESNET:
+        plan = direct_plan(conv, Target(ISAS["avx2"], threads, Caches()))
+        covered = np.zeros((len(plan.tiling.order), len(plan.panels)), int)
+        for _, _, first, pixels, first_panel, end_panel in plan.tasks.tolist():
+            covered[plan.tiling.order[first : first + pixels], first_panel:end_panel] += 1
+        assert (covered == 1).all(), conv
+
+
+def test_smaller_caches_give_shorter_blocks_of_k():
+    conv = problem("mb1ic512ih14oc512kh3ph1")
+    small, large = (Caches(32 << 10, size << 10) for size in (256, 2048))
+    k_blocks = [
+        direct_plan(conv, Target(ISAS["avx2"], 2, each)).reduction.k_blocks
+        for each in (small, large)
+    ]
+    assert k_blocks[0] > k_blocks[1]
+
+
+def test_an_isa_needs_the_os_to_save_its_registers():
+    features = frozenset(ISAS["avx512_core"].needs)
+    assert ISAS["avx512_core"].missing(features) is None
+    assert "OS does not save the zmm" in ISAS["avx512_core"].missing(features - {"os_zmm"})

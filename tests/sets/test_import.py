@@ -1,0 +1,122 @@
+"""`dnnbench import` on logs and batch files."""
+
+from pathlib import Path
+
+import pytest
+
+from dnnbench.sets.importing.verbose_log import import_log
+from dnnbench.sets.yaml_sets import YamlSource
+from tests.helpers import dnnbench, entries, jsonl, parse
+
+LOG = Path(__file__).parents[1] / "data/verbose.log"
+LINES = LOG.read_text().splitlines()
+UNKNOWN = "src:common:0.5+dst:common:0.5+wei:per_oc --attr-zero-points=src:common:1+dst:common:1"
+PROBLEMS = [
+    "--dir=FWD_I --attr-post-ops=sum:0.5+relu:0.1 mb1ic3ih16oc16oh8kh5sh2ph2",
+    f"--dir=FWD_I --dt=u8:s8:u8 --bia-dt=f32 --attr-scales={UNKNOWN} "
+    "--attr-post-ops=add:f32:2+clip:0:6 ic16ih7oc24oh7kh1ph0",
+    "--dir=BWD_WB g8ic8ih9oc8oh5kh3sh2ph1",
+    "--dir=BWD_D mb1ic4id5ih6iw7oc8od5oh4ow7kd3kh3kw1pd1ph0pw0",
+    "--dir=FWD_D --dt=s8:s8:f32 --attr-post-ops=prelu:2 mb1ic8iw20oc8ow20kw3pw2dw1",
+    "mb1ic8ih5oc8oh5kh3ph1",
+    "--dir=FWD_I --tag=acdb --flags=GCH --attr-post-ops=relu ic19ih5iw7",
+    "--dir=BWD_DW --tag=aBcde8b --flags=CHR ic16id2ih3iw4",
+    "--stag=acdb:acdb 2x12x5x5:1x12x1x1",
+    "--dir=BWD_DW --stag=abc:any 3x8x10:1x1x1",
+    "--dir=FWD_D --stag=nChw8c --wtag=OIhw8i8o --dtag=nChw8c ic24ih9oc40oh9kh1ph0",
+    "--dir=FWD_I --bia-dt=f32 --stag=nchw --wtag=oihw --dtag=nchw mb1ic2ih15oc12oh11kh5ph0",
+    "--dir=FWD_I --tag=nChw8c --flags=GCH ic24ih9",
+    "--dir=FWD_I --bia-dt=f32 --stag=abcd --wtag=abcd --dtag=abcd mb1ic5ih18oc10oh18kh3ph1",
+    "--dir=FWD_I --stag=abcd --wtag=Acdb16a --dtag=aBcd16b mb1ic3ih20oc32oh10kh3sh2ph1",
+    "--dir=FWD_D --dt=u8:s8:s32 --stag=acdb --wtag=ABcd2b8a4b --dtag=acdb mb1ic12ih6oc20oh6kh1ph0",
+    "--dir=FWD_I --bia-dt=f32 --stag=acdb --wtag=Acdb32a --dtag=acdb --attr-post-ops=relu "
+    "mb4ic16ih10iw12oc32oh10ow12kh3kw3ph1pw1",
+    "--dt=bf16:bf16:bf16 --stag=acdb --wtag=AcdB32a2b --dtag=acdb ic16ih11oc32oh6kh3sh2ph1",
+]
+
+
+def listed(path):
+    return [(str(entry.problem), entry.count) for entry in entries(YamlSource([str(path)]))]
+
+
+def imported(tmp_path, *lines):
+    workload = import_log(lines)
+    (tmp_path / "set.yaml").write_text(workload.as_yaml("test"))
+    return listed(tmp_path / "set.yaml"), list(workload.omissions())
+
+
+@pytest.mark.parametrize(("line", "problem"), list(zip(LINES, PROBLEMS, strict=True)))
+def test_each_format(tmp_path, line, problem):
+    assert imported(tmp_path, line) == ([(problem, 1)], [])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options"),
+    [
+        ("post_ops:'sum;eltwise_relu;';", "--attr-post-ops=sum+relu"),
+        ("oscale:2;scratchpad_mode:1;", "--attr-scales=wei:per_oc"),
+        (
+            "attr-oscale:0:0.25 attr-zero-points:src:0:3",
+            "--attr-scales=wei:common:0.25 --attr-zero-points=src:common:3",
+        ),
+        ("zero_points:'src:0:2_dst:0:-1';", "--attr-zero-points=src:common:2+dst:common:-1"),
+    ],
+)
+def test_older_attributes(tmp_path, attributes, options):
+    (((problem, _),), _) = imported(tmp_path, LINES[15].replace(",,alg", f",{attributes},alg"))
+    assert problem == PROBLEMS[15].replace(" mb1", f" {options} mb1")
+
+
+def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
+    created, ran = LINES[5], LINES[5].replace("create:cache_hit", "exec")
+    found, omissions = imported(
+        tmp_path,
+        "onednn_verbose,v1,info,oneDNN v3.13.1", "epoch 1, loss 0.3", created, ran,
+        f" 45%|###| {ran}\r", f"{ran}{ran}Done", ran[:-20],
+        "onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0,,,2x3,0.1",
+        ran.replace("f32", "f64"), LINES[0].replace("exec", "create_nested:cache_miss"),
+        "onednn_verbose,v1,primitive,create:dispatch,convolution,cpu,convolution,jit:avx512_core",
+    )  # fmt: skip
+    assert found == [(PROBLEMS[5], 4)]
+    assert omissions == [
+        "left out 1 convolution: the line is cut short or garbled",
+        "left out 1 reorder: dnnbench has no such driver",
+        "left out 1 conv: data type f64 is not implemented",
+    ]
+
+
+def test_the_whole_sample_runs_from_a_file_with_other_bytes(write):
+    write({"app.log": b"\xff\xfe caf\xe9\r\n" + LOG.read_bytes().replace(b"\n", b"\r\n")})
+    assert "18 layers as 18 problems" in dnnbench("import", "app.log", "-o", "set.yaml").err
+    assert jsonl("run", "set.yaml", "--mode=C").statuses == ["PASSED"] * len(LINES)
+
+
+@pytest.mark.parametrize("text", ["", "Epoch 1\nloss: 3\n", "onednn_verbose,v1,info,cpu\n"])
+def test_a_log_without_a_usable_line(write, text):
+    done = dnnbench("import", "-", "-o", "set.yaml", stdin=text)
+    assert done.code == 2 and "ONEDNN_VERBOSE=1" in done.err and not Path("set.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("driver", "text"),
+    [
+        ("conv", '--dt=f32,u8:s8:u8 --attr-post-ops=,relu ic3ih5oc4kh3n"a:b*3" g2ic4iw7oc4kw2nno'),
+        ("conv", "--dt=s8 --attr-zero-points=src:common:1,src:common:127 ic3iw5oc4kw3"),
+        ("bnorm", "--flags=,CH --inplace=true mb3ic5ih4eps1e-5n[x]"),
+        ("prelu", "--stag=axb:any 11:11 2x6x4:1x6"),
+        ("binconv", "--pad-value=1,-1 ic3ih5oc4kh3ph1"),
+    ],
+)
+def test_a_batch_file_keeps_its_problems(write, driver, text):
+    write({"shapes": text})
+    assert dnnbench("import", "shapes", "-o", "set.yaml").code == 0
+    original, found = parse(driver, text), entries(YamlSource(["set.yaml"]))
+    assert [(e.problem, e.count) for e in found] == [(e.problem, e.count) for e in original]
+    assert all(new.name == old.name for old, new in zip(original, found, strict=True) if old.name)
+
+
+def test_a_batch_file_merges_and_says_what_it_drops(write):
+    write({"shapes": '--skip-impl=ref ic3iw5oc4kw3n"a*2" ic3iw5oc4kw3nb g2ic3iw5oc4kw3'})
+    done = dnnbench("import", "shapes")
+    assert "{name: a, count: 3, desc: ic3iw5oc4ow3kw3pw0}" in done.out
+    assert "g2 does not divide" in done.err and "--skip-impl" in done.err
