@@ -44,7 +44,7 @@ typedef struct {
     const char *weights, *initial;
     brgemm_microkernel microkernel;
     int64_t initial_stride, k_blocks, panel_width;
-    int32_t fetches_results;
+    int32_t fetches_results, fetches_weights;
     const int64_t *src_pixels, *run_starts, *k_block_steps;
     const conv_span *next_sources;
     int64_t column_bytes, turns, rounds;

@@ -39,10 +39,13 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     const conv_args *args = raw;
     const conv_task *task = &args->tasks[task_index];
     const char *src = buffer_of(args->src, thread);
-    char *dst = buffer_of(args->epilogue.dst.data, thread);
-    brgemm_call call = {.sum_stride = sum_row_bytes(args), .fetches_target = args->fetches_results};
+    brgemm_call call; /* Clearing it would take as long as a tiny layer does. */
+    call.sum_stride = sum_row_bytes(args);
+    call.fetches_a = args->next_sources != NULL;
+    call.fetches_target = args->fetches_results;
+    call.target.base = buffer_of(args->epilogue.dst.data, thread);
+    call.ahead = call.ahead_end = src;
     if (args->next_sources) {
-        call.fetches_a = true;
         call.ahead = src + args->next_sources[task_index].first;
         call.ahead_end = src + args->next_sources[task_index].end;
     }
@@ -57,9 +60,11 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
             call.b = args->weights + panel->weights;
             call.initial_stride = k_block ? call.sum_stride : 0;
             call.folded = is_last && panel->is_short ? &args->epilogue.folded : NULL;
-            call.target = (tile_target){dst, NULL, panel->dst, panel->channel, panel->spare_lanes};
+            call.target.vectors = panel->dst;
+            call.target.channel = panel->channel;
+            call.target.spare_lanes = panel->spare_lanes;
             call.in_cache = block_weights(args, panel, k_block);
-            if (!args->next_sources)
+            if (args->fetches_weights)
                 fetch_next_weights(&call, args, task, i, k_block);
             run_strips(&call, args, task, panel, k_block, sums);
             if (is_last && !panel->is_short)

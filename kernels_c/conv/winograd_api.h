@@ -20,7 +20,7 @@ typedef struct {
 } winograd_task;
 
 /* Point k of patch p is at k * point_stride + p * patch_stride, and `patch_rows` lists those
- * multiples. The microkernel takes `steps` steps of it, from a row of `zeros`.
+ * multiples. The microkernel takes `steps` steps of it.
  *
  * With `expanded`, the weights are stored transformed along one axis only, at half the size, and
  * the other axis is done on the way. That pays when few patches share weights that outgrow the
@@ -33,7 +33,7 @@ typedef struct {
  * those, and then `bias_rows` has each pixel's. */
 typedef struct {
     dnnb_buffer src, points, products, sums, expanded;
-    const char *weights, *bias, *zeros;
+    const char *weights, *bias;
     brgemm_microkernel microkernel;
     int64_t channels, row_stride, column_stride, point_stride, patch_stride, panel_width;
     int64_t later_slices, patch_count, steps;

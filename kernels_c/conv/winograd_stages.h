@@ -99,7 +99,6 @@ static void multiply_panel(const winograd_args *args, const winograd_task *task,
         .a_rows = args->patch_rows,
         .runs = &run,
         .end_runs = &run + 1,
-        .initial = args->zeros,
         .sum_stride = args->panel_width * WORD_BYTES,
         .ahead = args->weights + panel->weights,
     };
@@ -176,6 +175,8 @@ static void emit_panel(const winograd_args *args, const winograd_task *task,
                        const conv_panel *panel, int64_t thread) {
     const winograd_patch *first = &args->patches[task->first_patch];
     const int64_t row_bytes = args->panel_width * WORD_BYTES, plane = product_plane(args, task);
+    const int64_t *columns = args->dst_vectors + panel->channel / LANES;
+    const int64_t vectors = (panel->channels + LANES - 1) / LANES;
     sum_block block = {
         .sums = buffer_of(args->sums, thread),
         .width = args->panel_width,
@@ -186,12 +187,11 @@ static void emit_panel(const winograd_args *args, const winograd_task *task,
     };
     for (int64_t i = 0; i < task->patches; i++) {
         const winograd_patch *patch = first + i;
-        for (int64_t v = 0; v * LANES < panel->channels; v++) {
+        for (int64_t v = 0; v < vectors; v++) {
             const char *products =
                 buffer_of(args->products, thread) + i * row_bytes + v * VEC_BYTES;
             const tile_target to = {buffer_of(args->epilogue.dst.data, thread),
-                                    args->epilogue.dst.pixels + patch->first_pixel,
-                                    args->dst_vectors + panel->channel / LANES + v,
+                                    args->epilogue.dst.pixels + patch->first_pixel, columns + v,
                                     panel->channel + v * LANES, 0};
             char *sums = block.sums + block.pixels * row_bytes + v * VEC_BYTES;
             if (panel->is_short && patch->columns == OUTPUTS)

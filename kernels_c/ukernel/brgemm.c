@@ -129,6 +129,13 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
     }
 }
 
+INLINE const char *two_steps(tile *t, int rows, int vectors, const char *const *data, int64_t at,
+                             const char *b) {
+    tile_step(t, rows, vectors, data, at, b);
+    tile_step(t, rows, vectors, data, at + WORD_BYTES, b + vectors * VEC_BYTES);
+    return b + 2 * vectors * VEC_BYTES;
+}
+
 /* A brief reduction spends more time between its tiles than in them. This is run_any_tiles for full
  * ones, with all the choices made beforehand. */
 INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles) {
@@ -149,12 +156,35 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         int64_t at = 0;
         do {
-            tile_step(&t, MAX_ROWS, vectors, data, at, row);
-            tile_step(&t, MAX_ROWS, vectors, data, at + WORD_BYTES, row + vectors * VEC_BYTES);
-            row += 2 * vectors * VEC_BYTES;
+            row = two_steps(&t, MAX_ROWS, vectors, data, at, row);
             at = opaque(at + 2 * WORD_BYTES);
         } while (at != bytes);
         tile_finish(&t, MAX_ROWS, vectors, &folded, to);
+    }
+}
+
+/* Likewise for a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
+INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
+    const int64_t bytes = call->runs->steps * WORD_BYTES, sum_stride = call->sum_stride;
+    const int64_t *a_rows = call->a_rows;
+    for (char *sums = call->sums; tiles > 0; tiles--, a_rows += rows, sums += rows * sum_stride) {
+        const char *data[MAX_ROWS], *b = call->b, *ahead = call->ahead;
+        FOR_ROWS(r, rows)
+            data[r] = call->a + a_rows[r];
+        tile t;
+        tile_clear(&t, rows, vectors);
+        int64_t at = bytes % (2 * WORD_BYTES);
+        if (at) {
+            tile_step(&t, rows, vectors, data, 0, b);
+            b += vectors * VEC_BYTES;
+        }
+        for (; at != bytes; at = opaque(at + 2 * WORD_BYTES)) {
+            ahead = fetch_lines(ahead, 1);
+            b = two_steps(&t, rows, vectors, data, at, b);
+        }
+        tile_store(&t, rows, vectors, sums, sum_stride);
+        if (ahead <= call->ahead_end)
+            call->ahead = ahead;
     }
 }
 
@@ -167,7 +197,9 @@ INLINE bool is_brief(const brgemm_call *call) {
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     /* What brief tiles keep from one to the next needs spare registers. */
     const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && vectors < MAX_VECTORS;
-    if (has_room && rows == MAX_ROWS && !COUNTS_BITS && is_brief(call))
+    if (!COUNTS_BITS && !call->initial)
+        run_bare_tiles(rows, vectors, call, tiles);
+    else if (has_room && rows == MAX_ROWS && !COUNTS_BITS && is_brief(call))
         run_brief_tiles(vectors, call, tiles);
     else
         run_any_tiles(rows, vectors, call, tiles);

@@ -14,7 +14,8 @@ typedef struct {
 } brgemm_run;
 
 /* Row i of A is at a + a_rows[i]. Its sums start from initial + i * initial_stride, and go to
- * sums + i * sum_stride, or with `folded` through the short epilogue to `target`.
+ * sums + i * sum_stride, or with `folded` through the short epilogue to `target`. Without
+ * `initial` it is a bare product of numbers: one run from the start, into `sums`.
  *
  * The rest are hints. The microkernel may prefetch from `ahead`, which it advances, to `ahead_end`,
  * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed. */

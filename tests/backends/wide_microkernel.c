@@ -28,8 +28,9 @@ void brgemm(brgemm_call *call, int64_t rows, int64_t tiles) {
     if (!is_set_up || rows > MR || call->folded)
         __builtin_trap();
     for (int64_t row = 0; row < rows * tiles; row++) {
-        sum sums[NR];
-        memcpy(sums, call->initial + row * call->initial_stride, sizeof sums);
+        sum sums[NR] = {0};
+        if (call->initial)
+            memcpy(sums, call->initial + row * call->initial_stride, sizeof sums);
         for (const brgemm_run *run = call->runs; run < call->end_runs; run++) {
             const a_value *a = (const a_value *)(call->a + call->a_rows[row] + run->offset);
             const b_value *b = (const b_value *)call->b + run->first_step * KR * NR;

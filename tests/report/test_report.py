@@ -90,7 +90,7 @@ def test_verbose_explains_a_row():
     ):
         assert part in text
     done = jsonl(*arguments, "--alg=auto", "--dir=BWD_W")
-    assert "Winograd is implemented for" in done.records[0]["notes"] and "plan" in done.err
+    assert "Winograd is implemented for" in done.records[0]["passed_over"] and "plan" in done.err
 
 
 def test_the_bound_is_explained_with_its_figures():

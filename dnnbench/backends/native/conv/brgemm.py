@@ -98,8 +98,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     split = as_tuned(given, len(panels), Split(*counts, blocks_outermost))
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
-    stay = weight_bytes <= caches.l2 and not given.bands
-    return DirectPlan(tile, panels, sources, reduction, tiling, split, work, stay)
+    return DirectPlan(tile, panels, sources, reduction, tiling, split, work, weight_bytes)
 
 
 class ConvBrgemm(DirectConv):
@@ -139,10 +138,12 @@ class ConvBrgemm(DirectConv):
         }
         is_large = read.layout.size * item_bytes(read.dtype) > room
         is_in_order = self.route.packed != "task" and not read.layout.blocks
-        if is_in_order and target.chosen("fetch_source", is_large and plan.weights_stay):
+        weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.bands
+        if is_in_order and target.chosen("fetch_source", is_large and weights_stay):
             pixels = source.pixels + plan.reduction.runs["offset"].max(initial=0)
             starts = plan.tiling.blocks["first_pixel"]
             first, end = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
             following = np.searchsorted(starts, fields["tasks"]["first_pixel"][1:])
             own["next_sources"] = table(first=first, end=end)[following]
+        own["fetches_weights"] = "next_sources" not in own and plan.weight_bytes > target.caches.l1
         return program.call(units.CONV_GEMM, "conv_gemm", "conv_args", {**fields, **own})

@@ -66,7 +66,7 @@ class DirectPlan:
     tiling: Tiling
     split: Split
     work: float
-    weights_stay: bool = False
+    weight_bytes: int = 0
     fields: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property

@@ -95,7 +95,6 @@ class Winograd(Implementation[ConvProblem]):
             "microkernel": microkernel_fields(program, kernel, plan.panels),
             "steps": steps.shape[2],
             "patch_rows": np.arange(plan.largest_block) * plan.patch_stride,
-            "zeros": per_channel(program, "the zeros", np.zeros(plan.tile.width)),
             "products": program.per_thread("the products", plan.product_bytes),
             "sums": program.per_thread("the sums", plan.sum_bytes),
             "weights": program.constant("wei", weights, is_weights=True),
