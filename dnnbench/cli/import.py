@@ -13,7 +13,7 @@ import click
 
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.options import option
-from dnnbench.core.errors import InputError, SetupError
+from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import DRIVERS
 from dnnbench.report.cells import printable
@@ -45,13 +45,8 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _read(path: Path, kind: str | None, shapes: Sequence[str], driver: str | None) -> Workload:
     if kind == "onnx":
-        try:
+        with needing_extra("onnx", "read ONNX"):
             from dnnbench.sets.importing.onnx_model import import_model
-        except ImportError as error:
-            raise SetupError(
-                f"cannot read ONNX: {error}. "
-                "Install dnnbench's 'onnx' extra (pip install '.[onnx]' in its checkout)"
-            ) from None
         return import_model(path, shapes)
     if shapes:
         raise InputError("--shape is for ONNX models; for other sets, give --mb to 'dnnbench run'")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from dnnbench.cli.claims import check_not_overwritten
-from dnnbench.core.errors import InputError, SetupError
+from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.runner.result_files import read_results
 
 _SUFFIXES = (".html", ".png", ".svg")
@@ -26,13 +26,8 @@ def command(files: tuple[Path, ...], outputs: tuple[Path, ...]) -> int:
             raise InputError(
                 f"-o {path}: the extension names the format; use {', '.join(_SUFFIXES)}"
             )
-    try:
+    with needing_extra("report", "draw"):
         from dnnbench.report import page, plots, series
-    except ImportError as error:
-        raise SetupError(
-            f"cannot draw: {error}. "
-            "Install dnnbench's 'report' extra (pip install '.[report]' in its checkout)"
-        ) from None
     check_not_overwritten(outputs, files)
     rows = series.rows_of({path: read_results(path) for path in files})
     for path in outputs:

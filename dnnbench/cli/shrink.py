@@ -48,9 +48,8 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
         if sys.stderr.isatty():
             click.echo(f"still fails: {shrinker.result.problem}", err=True)
 
-    with closing(
-        LocalExecutor(replace(request, backends=(request.backends[result.side],)))
-    ) as site:
+    alone = replace(request, backends=(request.backends[result.side],))
+    with closing(LocalExecutor(alone)) as site:
         site.begin(sweep)
         shrinker = Shrinker(site, entry, result)
         try:

@@ -90,15 +90,9 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
         for sweep in sweeps:
             executor.begin(sweep)
             items = Batch(source, *given["shard"] or (0, 1)).items(sweep)
-            work += [
-                (
-                    sweep,
-                    entry,
-                    executor.key_of(entry.problem),
-                    knobs_of(entry.problem, executor.target),
-                )
-                for entry in _heaviest_first([entry for _, entry in items])
-            ]
+            for entry in _heaviest_first([entry for _, entry in items]):
+                knobs = knobs_of(entry.problem, executor.target)
+                work.append((sweep, entry, executor.key_of(entry.problem), knobs))
     if not work:
         warn("nothing ran: no problem was selected")
         return NOTHING_RAN
@@ -112,9 +106,8 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
             break
         seconds = min(left, max(left / (len(work) - len(findings)), _FEWEST_SECONDS))
         contender = replace(entry, choices=stored.get(key, ()))
-        findings.append(
-            found := Tuner(request, sweep, LocalExecutor).tune(contender, knobs, seconds)
-        )
+        found = Tuner(request, sweep, LocalExecutor).tune(contender, knobs, seconds)
+        findings.append(found)
         if found.choices or (key in stored and not found.reason):
             store(path, {key: (found.choices, found.speedup)})
         _show(entry, found)

@@ -71,13 +71,8 @@ def outer_sum(terms: Sequence[Array]) -> Array:
 
 def pixel_offsets(layout: Layout, dims: Dims | None = None) -> Array:
     """The offset of channel 0 at each pixel of `dims`, to which the layout is broadcast."""
-    return outer_sum(
-        [
-            np.broadcast_to(dim_offsets(layout, dim), size)
-            for dim, size in enumerate(dims or layout.dims)
-            if dim != 1
-        ]
-    )
+    sizes = [(dim, size) for dim, size in enumerate(dims or layout.dims) if dim != 1]
+    return outer_sum([np.broadcast_to(dim_offsets(layout, dim), size) for dim, size in sizes])
 
 
 def table(**columns: Array | int | tuple[Array, ...]) -> Array:

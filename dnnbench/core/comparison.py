@@ -70,12 +70,6 @@ def _verdict(base: Result | None, new: Result | None) -> Verdict:
     if not runs:
         return "lost" if ran else "skipped"
     is_judged = bool(new and new.status == "PASSED")
-    return (
-        "fixed"
-        if failed and is_judged
-        else "inconclusive"
-        if failed
-        else "untimed"
-        if ran
-        else "added"
-    )
+    if failed:
+        return "fixed" if is_judged else "inconclusive"
+    return "untimed" if ran else "added"

@@ -59,6 +59,16 @@ def at(place: str) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """For imports that only an optional part of the installation provides."""
+    try:
+        yield
+    except ImportError as error:
+        how = f"Install dnnbench's '{extra}' extra (pip install '.[{extra}]' in its checkout)"
+        raise SetupError(f"cannot {purpose}: {error}. {how}") from None
+
+
 def shorten(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
@@ -68,9 +78,6 @@ def unknown(what: str, typed: str, known: Iterable[str]) -> InputError:
 
     choices = {choice.lower(): choice for choice in known}
     close = difflib.get_close_matches(shorten(typed).lower(), choices, n=1)
-    hint = (
-        f"did you mean '{choices[close[0]]}'?"
-        if close
-        else f"choose from {', '.join(choices.values())}"
-    )
+    listed = f"choose from {', '.join(choices.values())}"
+    hint = f"did you mean '{choices[close[0]]}'?" if close else listed
     return InputError(f"unknown {what} {shorten(typed)!r}; {hint}")

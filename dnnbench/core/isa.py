@@ -3,10 +3,22 @@
 import os
 from dataclasses import dataclass, replace
 
+# oneDNN's levels on x86, as the bits of its dnnl_cpu_isa_t. A cap allows those whose bits it has.
+ONEDNN_LEVELS = {
+    "SSE41": 0x1, "AVX": 0x3, "AVX2": 0x7, "AVX2_VNNI": 0xF, "AVX2_VNNI_2": 0x1F,
+    "AVX512_CORE": 0x27, "AVX512_CORE_VNNI": 0x67, "AVX512_CORE_BF16": 0xE7,
+    "AVX10_1_512": 0x1EF, "AVX512_CORE_FP16": 0x1EF,
+    "AVX10_1_512_AMX": 0xFEF, "AVX512_CORE_AMX": 0xFEF,
+    "AVX10_1_512_AMX_FP16": 0x1FEF, "AVX512_CORE_AMX_FP16": 0x1FEF,
+    "AVX10_2_512": 0x201FF, "AVX10_2": 0x201FF,
+    "AVX10_2_512_AMX_2": 0x22FFF, "AVX10_2_AMX_2": 0x22FFF,
+}  # fmt: skip
+ONEDNN_CAPS = (*ONEDNN_LEVELS, "ADVANCED_SIMD", "SVE_128", "SVE_256", "SVE_512")
+
 
 @dataclass(frozen=True)
 class Isa:
-    """`needs` are fields of `dnnb_features`. `dot8` is the data type of the 4-way dot product."""
+    """`needs` are fields of `dnnb_features`."""
 
     name: str
     header: str
@@ -15,13 +27,15 @@ class Isa:
     needs: tuple[str, ...] = ()
     flags: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
-    dot8: str | None = None
-    dot_bf16: bool = False
     onednn_cap: str | None = None
 
     @property
     def lanes(self) -> int:
         return self.vector_bytes // 4
+
+    @property
+    def dot_bf16(self) -> bool:
+        return "avx512_bf16" in self.needs
 
     @property
     def peer_cap(self) -> str | None:
@@ -50,6 +64,12 @@ class Isa:
         flags = (flag for extra in extras for flag in _EXTRA_FLAGS[extra])
         return replace(self, extras=extras, flags=(*self.flags, *flags))
 
+    def plus(self, name: str, feature: str, *flags: str) -> "Isa":
+        """An ISA with one more feature. On x86, its name is also oneDNN's level."""
+        cap = name.upper() if name.upper() in ONEDNN_LEVELS else self.onednn_cap
+        needs, flags = (*self.needs, feature), (*self.flags, *flags)
+        return replace(self, name=name, needs=needs, flags=flags, onednn_cap=cap)
+
 
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "AArch64"}
 _EXTRA_FLAGS = {
@@ -66,14 +86,7 @@ _AVX2 = Isa(
     extras=("f16c",),
     onednn_cap="AVX2",
 )  # fmt: skip
-_AVX2_VNNI = replace(
-    _AVX2,
-    name="avx2_vnni",
-    needs=(*_AVX2.needs, "avx_vnni"),
-    flags=(*_AVX2.flags, "-mavxvnni", "-DDNNB_AVX_VNNI"),
-    dot8="u8",
-    onednn_cap="AVX2_VNNI",
-)
+_AVX2_VNNI = _AVX2.plus("avx2_vnni", "avx_vnni", "-mavxvnni", "-DDNNB_AVX_VNNI")
 _AVX512 = Isa(
     "avx512_core", "avx512.h", 64, 32,
     needs=("x86_64", "avx512f", "avx512bw", "avx512dq", "avx512vl", "os_zmm"),
@@ -81,48 +94,16 @@ _AVX512 = Isa(
     extras=("avx512_vpopcntdq",),
     onednn_cap="AVX512_CORE",
 )  # fmt: skip
-_AVX512_VNNI = replace(
-    _AVX512,
-    name="avx512_core_vnni",
-    needs=(*_AVX512.needs, "avx512_vnni"),
-    flags=(*_AVX512.flags, "-mavx512vnni", "-DDNNB_AVX512_VNNI"),
-    dot8="u8",
-    onednn_cap="AVX512_CORE_VNNI",
-)
-_AVX512_BF16 = replace(
-    _AVX512_VNNI,
-    name="avx512_core_bf16",
-    needs=(*_AVX512_VNNI.needs, "avx512_bf16"),
-    flags=(*_AVX512_VNNI.flags, "-mavx512bf16", "-DDNNB_AVX512_BF16"),
-    dot_bf16=True,
-    onednn_cap="AVX512_CORE_BF16",
-)
+_AVX512_VNNI = _AVX512.plus("avx512_core_vnni", "avx512_vnni", "-mavx512vnni", "-DDNNB_AVX512_VNNI")
+_BF16 = _AVX512_VNNI.plus("avx512_core_bf16", "avx512_bf16", "-mavx512bf16", "-DDNNB_AVX512_BF16")
 _NEON = Isa("neon", "neon.h", 16, 32, ("aarch64", "asimd"), onednn_cap="ADVANCED_SIMD")
-_NEON_DOTPROD = replace(
-    _NEON,
-    name="neon_dotprod",
-    needs=(*_NEON.needs, "dotprod"),
-    flags=("-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD"),
-    dot8="s8",
-)
+_NEON_DOTPROD = _NEON.plus("neon_dotprod", "dotprod", "-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD")
 
 # From slowest to fastest: the default is the last one that runs.
 ISAS = {
     isa.name: isa
     for isa in (
-        _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _AVX512_BF16,
+        _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _BF16,
         _NEON, _NEON_DOTPROD,
     )
 }  # fmt: skip
-
-# oneDNN's levels on x86, as the bits of its dnnl_cpu_isa_t. A cap allows those whose bits it has.
-ONEDNN_LEVELS = {
-    "SSE41": 0x1, "AVX": 0x3, "AVX2": 0x7, "AVX2_VNNI": 0xF, "AVX2_VNNI_2": 0x1F,
-    "AVX512_CORE": 0x27, "AVX512_CORE_VNNI": 0x67, "AVX512_CORE_BF16": 0xE7,
-    "AVX10_1_512": 0x1EF, "AVX512_CORE_FP16": 0x1EF,
-    "AVX10_1_512_AMX": 0xFEF, "AVX512_CORE_AMX": 0xFEF,
-    "AVX10_1_512_AMX_FP16": 0x1FEF, "AVX512_CORE_AMX_FP16": 0x1FEF,
-    "AVX10_2_512": 0x201FF, "AVX10_2": 0x201FF,
-    "AVX10_2_512_AMX_2": 0x22FFF, "AVX10_2_AMX_2": 0x22FFF,
-}  # fmt: skip
-ONEDNN_CAPS = (*ONEDNN_LEVELS, "ADVANCED_SIMD", "SVE_128", "SVE_256", "SVE_512")

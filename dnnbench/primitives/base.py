@@ -26,6 +26,7 @@ class Problem(ABC):
 
     driver: ClassVar[str]
     options: ClassVar[tuple[Option, ...]]
+    direction: str
     attributes: Attributes
 
     @abstractmethod
@@ -62,9 +63,13 @@ class Problem(ABC):
     def ops(self) -> int: ...
 
     @property
-    @abstractmethod
     def unit(self) -> str:
         """What its speed is quoted in: GFLOPS, GOPS or GB/s."""
+        return "GB/s"
+
+    @property
+    def is_forward(self) -> bool:
+        return self.direction.startswith("FWD")
 
     @property
     def ops_are_effective(self) -> bool:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from statistics import geometric_mean
 from typing import Any, TypeVar
 
@@ -83,16 +84,8 @@ def _roofline(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
             list(map(_intensity, own)), [row.result.gflops or 0 for row in own], s=22,
             color=colours[name], alpha=0.75, zorder=3, rasterized=len(rows) > _MOST_VECTOR_POINTS,
         )  # fmt: skip
-    by_roof = _grouped(
-        rows,
-        lambda r: (
-            r.result.cpu,
-            r.result.isa,
-            r.result.threads,
-            r.result.unit,
-            bool(r.result.peak_gbps),
-        ),
-    )
+    machine = attrgetter("cpu", "isa", "threads", "unit")
+    by_roof = _grouped(rows, lambda row: (*machine(row.result), bool(row.result.peak_gbps)))
     for own in by_roof.values():
         peak = max(row.result.peak_gflops or 0 for row in own)
         for level, same in _grouped(own, lambda row: row.result.memory_level).items():

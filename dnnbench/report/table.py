@@ -35,13 +35,9 @@ def _status_style(status: str) -> str:
 
 def _speedup_style(result: Result) -> str:
     """Colour only where the interval leaves no doubt."""
-    return (
-        "green"
-        if (result.speedup_low or 0) > 1
-        else "red"
-        if (result.speedup_high or 2) < 1
-        else ""
-    )
+    if (result.speedup_low or 0) > 1:
+        return "green"
+    return "red" if (result.speedup_high or 2) < 1 else ""
 
 
 def _abridged(kernel: str, width: int) -> str:

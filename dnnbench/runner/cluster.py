@@ -20,7 +20,7 @@ from typing import Any
 from filelock import FileLock
 
 from dnnbench import __version__
-from dnnbench.core.errors import InputError, SetupError, UserError, warn
+from dnnbench.core.errors import InputError, SetupError, UserError, needing_extra, warn
 from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Finished, Item, Request, Sweep
 
@@ -70,13 +70,8 @@ def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -
 
 class Cluster:
     def __init__(self, request: Request, address: str) -> None:
-        try:
+        with needing_extra("cluster", "use --scheduler"):
             from distributed import Client
-        except ImportError:
-            raise SetupError(
-                "--scheduler needs dnnbench's 'cluster' extra "
-                "(pip install '.[cluster]' in its checkout)"
-            ) from None
         self._request, self._address, self.is_timed = request, address, request.is_timed
         self._pending: list[Any] = []
         self._ready: deque[Finished] = deque()

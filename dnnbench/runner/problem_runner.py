@@ -55,12 +55,8 @@ class _Trial:
         self._problem = job.entry.problem
         mode = job.settings.mode
         is_judged = job.settings.checks or mode == "B"
-        self.outcomes = {
-            position: Outcome(
-                "PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED"
-            )
-            for position in job.backends
-        }
+        status: Status = "PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED"
+        self.outcomes = {position: Outcome(status) for position in job.backends}
         self._going = list(job.backends)
         self._runs: dict[int, Run] = {}
 
@@ -113,12 +109,8 @@ class _Trial:
             raise Unsupported("--cold-cache cannot reach this backend's memory")
         outcome.setup_ms = (time.monotonic() - started) * 1e3
         outcome.impl, outcome.effective = facts.impl, run.problem.ops_are_effective
-        outcome.device, outcome.plan, outcome.backend_isa = (
-            facts.device,
-            facts.plan,
-            facts.backend_isa,
-        )
-        outcome.threads_used, outcome.cores_used = facts.threads_used, facts.cores_used
+        for name in ("device", "plan", "backend_isa", "threads_used", "cores_used"):
+            setattr(outcome, name, getattr(facts, name))
         outcome.notes = " ".join(dict.fromkeys(facts.notes)) or None
         alike = groupby(facts.passed_over, facts.passed_over.get)
         outcome.passed_over = " ".join(f"{', '.join(n)}: {why}." for why, n in alike) or None

@@ -76,17 +76,8 @@ INLINE void add_packed(tile *t, int rows, int vectors, const product *p, bwd_wei
     const char *gradients = p->diff_dst.base + range.first * step_bytes, *data[MAX_ROWS];
     FOR_ROWS(r, rows)
         data[r] = p->src.base + r * WORD_BYTES;
-    int64_t at = range.first * BAND_BYTES;
-    const int64_t end = at + range.count * BAND_BYTES;
-    if (range.count % 2) {
-        tile_step(t, rows, vectors, data, at, gradients);
-        at += BAND_BYTES;
-        gradients += step_bytes;
-    }
-    for (; at != end; at = opaque(at + 2 * BAND_BYTES), gradients += 2 * step_bytes) {
-        tile_step(t, rows, vectors, data, at, gradients);
-        tile_step(t, rows, vectors, data, at + BAND_BYTES, gradients + step_bytes);
-    }
+    tile_steps(t, rows, vectors, data, range.first * BAND_BYTES, BAND_BYTES, gradients, step_bytes,
+               range.count, NULL);
 }
 
 INLINE void add_in_place(tile *t, int rows, int vectors, bool fetches, const product *p,

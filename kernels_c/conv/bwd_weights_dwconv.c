@@ -1,5 +1,5 @@
-/* The gradient of depthwise weights. A tile is some taps by one or two vectors of channels. Here a
- * piece's `to` is its lane in the panel, and both operands have the same pieces but for `from`. */
+/* The gradient of depthwise weights. A tile is some taps by one or two vectors of channels. Both
+ * operands have the same pieces, but for their offsets. */
 #include "conv/bwd_weights_task.h"
 #include "simd/convert.h"
 #include "ukernel/tile.h"

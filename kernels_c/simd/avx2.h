@@ -2,35 +2,16 @@
 #ifndef DNNB_SIMD_AVX2_H
 #define DNNB_SIMD_AVX2_H
 
-#include <immintrin.h>
-
 #define VEC_BYTES 32
 
-#include "simd/types.h"
-
-INLINE __m128i load_64_bits(const void *from) {
-    int64_t word;
-    memcpy(&word, from, sizeof word);
-    return _mm_cvtsi64_si128(word);
-}
-
-INLINE __m128i load_128_bits(const void *from) {
-    __m128i v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-INLINE vf vf_fma(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE vf vf_max(vf bound, vf x) { return _mm256_max_ps(bound, x); }
-INLINE vf vf_min(vf bound, vf x) { return _mm256_min_ps(bound, x); }
-INLINE vf vf_sqrt(vf x) { return _mm256_sqrt_ps(x); }
-INLINE vi vi_round(vf x) { return (vi)_mm256_cvtps_epi32(x); }
+#include "simd/x86.h"
 
 INLINE vi vi_load_n(const void *from, int64_t lanes) {
     const vi wanted = (vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)lanes;
     return (vi)_mm256_maskload_epi32(from, (__m256i)wanted);
 }
 
+#define SIMD_HAS_STORE_N
 /* In pieces, because a masked store takes tens of micro-operations on AMD's cores. */
 INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
     char *at = to;
@@ -52,15 +33,6 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
     if (lanes & 1)
         memcpy(at, &rest, 4);
 }
-
-INLINE void vi_stream(void *to, vi v) { _mm256_stream_si256(to, (__m256i)v); }
-INLINE void stream_fence(void) { _mm_sfence(); }
-
-INLINE vi vi_load_u8(const void *from) { return (vi)_mm256_cvtepu8_epi32(load_64_bits(from)); }
-INLINE vi vi_load_s8(const void *from) { return (vi)_mm256_cvtepi8_epi32(load_64_bits(from)); }
-INLINE vi vi_load_u16(const void *from) { return (vi)_mm256_cvtepu16_epi32(load_128_bits(from)); }
-INLINE vh vh_load_u8(const void *from) { return (vh)_mm256_cvtepu8_epi16(load_128_bits(from)); }
-INLINE vh vh_load_s8(const void *from) { return (vh)_mm256_cvtepi8_epi16(load_128_bits(from)); }
 
 #define SIMD_HAS_STORE_TWO
 INLINE void vi_store_two_8(void *to, vi first, vi second) {
@@ -84,26 +56,6 @@ INLINE void vi_store_16(void *to, vi v) {
     memcpy(to, &low_halves, 2 * LANES);
 }
 
-#ifdef DNNB_AVX_VNNI
-#define SIMD_HAS_DOT_8
-INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return (vi)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
-}
-
-INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
-    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)data, (__m256i)weights);
-}
-#else
-INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_add(sum, (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b));
-}
-#endif
-
-INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
-    const __m256i pairs = _mm256_maddubs_epi16((__m256i)data, (__m256i)weights);
-    return vi_add(sum, (vi)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-}
-
 #ifdef DNNB_F16C
 #define SIMD_HAS_F16
 INLINE vf vf_load_f16(const void *from) { return _mm256_cvtph_ps(load_128_bits(from)); }
@@ -114,13 +66,8 @@ INLINE void vf_store_f16(void *to, vf v) {
 }
 #endif
 
-#define SIMD_HAS_LOOKUP
 INLINE vi vb_load_table(const void *from) {
     return (vi)_mm256_broadcastsi128_si256(load_128_bits(from));
-}
-
-INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
-    return (vi)((vb)sum + (vb)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices));
 }
 
 INLINE vi vi_zip_low(vi a, vi b) {
@@ -154,7 +101,5 @@ INLINE void vi_load_transposed(vi columns[LANES], const char *base, const int64_
 }
 
 INLINE uint32_t vi_mask_bits(vi mask) { return (uint32_t)_mm256_movemask_ps((vf)mask); }
-
-#include "simd/x86_in_place.h"
 
 #endif

@@ -3,36 +3,17 @@
 #ifndef DNNB_SIMD_AVX512_H
 #define DNNB_SIMD_AVX512_H
 
-#include <immintrin.h>
-
 #define VEC_BYTES 64
 
-#include "simd/types.h"
-
-INLINE __m128i load_128_bits(const void *from) {
-    __m128i v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-INLINE __m256i load_256_bits(const void *from) {
-    __m256i v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
+#include "simd/x86.h"
 
 INLINE __mmask16 first_lanes(int64_t lanes) { return (__mmask16)((1U << lanes) - 1); }
-
-INLINE vf vf_fma(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
-INLINE vf vf_max(vf bound, vf x) { return _mm512_max_ps(bound, x); }
-INLINE vf vf_min(vf bound, vf x) { return _mm512_min_ps(bound, x); }
-INLINE vf vf_sqrt(vf x) { return _mm512_sqrt_ps(x); }
-INLINE vi vi_round(vf x) { return (vi)_mm512_cvtps_epi32(x); }
 
 INLINE vi vi_load_n(const void *from, int64_t lanes) {
     return (vi)_mm512_maskz_loadu_epi32(first_lanes(lanes), from);
 }
 
+#define SIMD_HAS_STORE_N
 INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
     _mm512_mask_storeu_epi32(to, first_lanes(lanes), (__m512i)v);
 }
@@ -49,15 +30,6 @@ INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) 
     else
         _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
 }
-
-INLINE void vi_stream(void *to, vi v) { _mm512_stream_si512(to, (__m512i)v); }
-INLINE void stream_fence(void) { _mm_sfence(); }
-
-INLINE vi vi_load_u8(const void *from) { return (vi)_mm512_cvtepu8_epi32(load_128_bits(from)); }
-INLINE vi vi_load_s8(const void *from) { return (vi)_mm512_cvtepi8_epi32(load_128_bits(from)); }
-INLINE vi vi_load_u16(const void *from) { return (vi)_mm512_cvtepu16_epi32(load_256_bits(from)); }
-INLINE vh vh_load_u8(const void *from) { return (vh)_mm512_cvtepu8_epi16(load_256_bits(from)); }
-INLINE vh vh_load_s8(const void *from) { return (vh)_mm512_cvtepi8_epi16(load_256_bits(from)); }
 
 INLINE void vi_store_8(void *to, vi v) {
     const __m128i low_bytes = _mm512_cvtepi32_epi8((__m512i)v);
@@ -77,26 +49,6 @@ INLINE void vi_store_four_8(void *to, vi first, vi second, vi third, vi fourth) 
 INLINE void vi_store_16(void *to, vi v) {
     const __m256i low_halves = _mm512_cvtepi32_epi16((__m512i)v);
     memcpy(to, &low_halves, sizeof low_halves);
-}
-
-#ifdef DNNB_AVX512_VNNI
-#define SIMD_HAS_DOT_8
-INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
-}
-
-INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
-    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)data, (__m512i)weights);
-}
-#else
-INLINE vi vi_dot_s16(vi sum, vi a, vi b) {
-    return vi_add(sum, (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b));
-}
-#endif
-
-INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
-    const __m512i pairs = _mm512_maddubs_epi16((__m512i)data, (__m512i)weights);
-    return vi_add(sum, (vi)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
 }
 
 #ifdef DNNB_AVX512_BF16
@@ -124,15 +76,17 @@ INLINE void vf_store_f16(void *to, vf v) {
 INLINE vi vi_count_bits(vi sum, vi bits) {
     return vi_add(sum, (vi)_mm512_popcnt_epi32((__m512i)bits));
 }
+
+#ifdef SIMD_HAS_IN_PLACE
+INLINE vi vi_count_bits_in_place(vi sum, vi bits) {
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_popcnt_epi32((__m512i)bits)));
+    return sum;
+}
+#endif
 #endif
 
-#define SIMD_HAS_LOOKUP
 INLINE vi vb_load_table(const void *from) {
     return (vi)_mm512_broadcast_i32x4(load_128_bits(from));
-}
-
-INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
-    return (vi)((vb)sum + (vb)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices));
 }
 
 INLINE vi vi_zip_low(vi a, vi b) {
@@ -146,7 +100,5 @@ INLINE vi vi_zip_high(vi a, vi b) {
 }
 
 INLINE uint32_t vi_mask_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
-
-#include "simd/x86_in_place.h"
 
 #endif

@@ -9,12 +9,7 @@
 
 #include "simd/types.h"
 
-INLINE uint32x2_t load_32_bits(const void *from) {
-    uint32_t word;
-    memcpy(&word, from, sizeof word);
-    return vdup_n_u32(word);
-}
-
+INLINE uint32x2_t load_32_bits(const void *from) { return vdup_n_u32((uint32_t)load_word(from)); }
 INLINE uint32x2_t load_64_bits(const void *from) { return (uint32x2_t)vld1_u8(from); }
 
 INLINE vf vf_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
@@ -32,14 +27,6 @@ INLINE vi vi_load_n(const void *from, int64_t lanes) {
         return (vi)vcombine_u32(load_64_bits(from), none);
     return (vi)vcombine_u32(load_64_bits(from), lanes == 3 ? vzip1_u32(load_32_bits(upper), none)
                                                            : load_64_bits(upper));
-}
-
-INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
-    for (int i = 0; i < LANES; i++) {
-        const int32_t word = v[i];
-        if (i < lanes)
-            memcpy((char *)to + 4 * i, &word, 4);
-    }
 }
 
 /* Arm's cores notice a run of whole-line writes and stop allocating by themselves. */

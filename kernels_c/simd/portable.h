@@ -38,7 +38,8 @@ INLINE vi vi_round(vf x) {
     return __builtin_convertvector((x + push) - push, vi);
 }
 
-/* The first `lanes` lanes, 1 to LANES. No other byte is touched; other lanes load as zero. */
+/* The first `lanes` lanes, 1 to LANES. No other byte is touched; other lanes load as zero.
+ * vi_store_n, in simd.h, is its inverse. */
 INLINE vi vi_load_n(const void *from, int64_t lanes) {
     int32_t words[LANES] = {0};
     for (int i = 0; i < LANES; i++)
@@ -47,14 +48,6 @@ INLINE vi vi_load_n(const void *from, int64_t lanes) {
     vi v;
     memcpy(&v, words, sizeof v);
     return v;
-}
-
-INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
-    for (int i = 0; i < LANES; i++) {
-        const int32_t word = v[i];
-        if (i < lanes)
-            memcpy((char *)to + 4 * i, &word, 4);
-    }
 }
 
 /* A store that may bypass the caches. `to` is aligned; stream_fence() must follow the last one. */

@@ -8,7 +8,7 @@
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_TWO vi_store_two_8, which this file otherwise supplies.
- *   SIMD_HAS_STORE_FOUR vi_store_four_8, likewise.
+ *   SIMD_HAS_STORE_FOUR vi_store_four_8, and SIMD_HAS_STORE_N vi_store_n, likewise.
  *   SIMD_HAS_TRANSPOSE vi_load_transposed, which this file otherwise supplies.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
@@ -55,11 +55,7 @@ INLINE void vi_store(void *to, vi v) { memcpy(to, &v, sizeof v); }
 
 INLINE void vf_store(void *to, vf v) { memcpy(to, &v, sizeof v); }
 
-INLINE vi vi_broadcast(const void *from) {
-    int32_t word;
-    memcpy(&word, from, sizeof word);
-    return vi_splat(word);
-}
+INLINE vi vi_broadcast(const void *from) { return vi_splat(load_word(from)); }
 
 INLINE vf vf_broadcast(const void *from) {
     float value;
@@ -133,6 +129,16 @@ INLINE void vi_transpose(vi rows[LANES]) {
             rows[i] = zipped[i];
     }
 }
+
+#ifndef SIMD_HAS_STORE_N
+INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
+    for (int i = 0; i < LANES; i++) {
+        const int32_t word = v[i];
+        if (i < lanes)
+            memcpy((char *)to + 4 * i, &word, 4);
+    }
+}
+#endif
 
 #ifndef SIMD_HAS_STORE_TWO
 /* Two vectors in a row, whose values fit 8 bits of either sign. */

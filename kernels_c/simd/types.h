@@ -24,6 +24,12 @@ enum { LANES = VEC_BYTES / 4 };
 #define PIN(v) __asm__ volatile("" : "+m"(v))
 #endif
 
+INLINE int32_t load_word(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
+
 /* Wraps around, which signed addition may not. */
 INLINE vi vi_add(vi a, vi b) { return (vi)((vu)a + (vu)b); }
 

@@ -19,15 +19,14 @@ typedef vi accumulator;
 typedef vf word_vector;
 INLINE word_vector load_words(const void *from) { return vf_load(from); }
 INLINE word_vector broadcast_word(const void *from) { return vf_broadcast(from); }
-#elif defined(DNNB_ARITHMETIC_NIBBLES)
-/* The exception: a word of data is a 16-byte table, and each byte is a lane. */
-typedef vi word_vector;
-INLINE word_vector load_words(const void *from) { return vi_load(from); }
-INLINE word_vector broadcast_word(const void *from) { return vb_load_table(from); }
 #else
 typedef vi word_vector;
 INLINE word_vector load_words(const void *from) { return vi_load(from); }
+#ifdef DNNB_ARITHMETIC_NIBBLES /* The exception: a word is a 16-byte table, and a lane a byte. */
+INLINE word_vector broadcast_word(const void *from) { return vb_load_table(from); }
+#else
 INLINE word_vector broadcast_word(const void *from) { return vi_broadcast(from); }
+#endif
 #endif
 
 INLINE accumulator add_sums(accumulator a, accumulator b) {

@@ -129,13 +129,6 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
     }
 }
 
-INLINE const char *two_steps(tile *t, int rows, int vectors, const char *const *data, int64_t at,
-                             const char *b) {
-    tile_step(t, rows, vectors, data, at, b);
-    tile_step(t, rows, vectors, data, at + WORD_BYTES, b + vectors * VEC_BYTES);
-    return b + 2 * vectors * VEC_BYTES;
-}
-
 /* A brief reduction spends more time between its tiles than in them. This is run_any_tiles for full
  * ones, with all the choices made beforehand. */
 INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles) {
@@ -143,29 +136,25 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
     const int64_t *a_rows = call->a_rows, *end = a_rows + tiles * MAX_ROWS;
     const char *a = call->a + call->runs->offset, *initial = call->initial;
     const char *b = call->b + call->runs->first_step * vectors * VEC_BYTES;
-    const int64_t bytes = call->runs->steps * WORD_BYTES;
+    const int64_t steps = call->runs->steps & ~1; /* It is even, as the compiler now knows. */
     int64_t columns[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
         columns[v] = call->target.vectors[v];
     tile_target to = {call->target.base, call->target.pixels, columns, call->target.channel, 0};
     for (; a_rows != end; a_rows += MAX_ROWS, to.pixels += MAX_ROWS) {
-        const char *data[MAX_ROWS], *row = b;
+        const char *data[MAX_ROWS];
         FOR_ROWS(r, MAX_ROWS)
             data[r] = a + a_rows[r];
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
-        int64_t at = 0;
-        do {
-            row = two_steps(&t, MAX_ROWS, vectors, data, at, row);
-            at = opaque(at + 2 * WORD_BYTES);
-        } while (at != bytes);
+        tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, NULL);
         tile_finish(&t, MAX_ROWS, vectors, &folded, to);
     }
 }
 
 /* Likewise for a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
 INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
-    const int64_t bytes = call->runs->steps * WORD_BYTES, sum_stride = call->sum_stride;
+    const int64_t steps = call->runs->steps, sum_stride = call->sum_stride;
     const int64_t *a_rows = call->a_rows;
     for (char *sums = call->sums; tiles > 0; tiles--, a_rows += rows, sums += rows * sum_stride) {
         const char *data[MAX_ROWS], *b = call->b, *ahead = call->ahead;
@@ -173,15 +162,7 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
             data[r] = call->a + a_rows[r];
         tile t;
         tile_clear(&t, rows, vectors);
-        int64_t at = bytes % (2 * WORD_BYTES);
-        if (at) {
-            tile_step(&t, rows, vectors, data, 0, b);
-            b += vectors * VEC_BYTES;
-        }
-        for (; at != bytes; at = opaque(at + 2 * WORD_BYTES)) {
-            ahead = fetch_lines(ahead, 1);
-            b = two_steps(&t, rows, vectors, data, at, b);
-        }
+        tile_steps(&t, rows, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, &ahead);
         tile_store(&t, rows, vectors, sums, sum_stride);
         if (ahead <= call->ahead_end)
             call->ahead = ahead;

@@ -41,17 +41,8 @@ INLINE void count(tile *t, int rows, int vectors, const char *const *data, const
     for (int64_t room = STEPS_PER_BYTE; room > 0 && p->run < p->end_run;) {
         const int64_t steps = min_i64(room, p->run->steps - p->done);
         const char *nibbles = weights + (p->run->first_step + p->done) * step_bytes;
-        int64_t at = p->run->offset + p->done * TABLE_BYTES;
-        const int64_t end = at + steps * TABLE_BYTES;
-        if (steps % 2) {
-            tile_step(t, rows, vectors, data, at, nibbles);
-            at += TABLE_BYTES;
-            nibbles += step_bytes;
-        }
-        for (; at != end; at = opaque(at + 2 * TABLE_BYTES), nibbles += 2 * step_bytes) {
-            tile_step(t, rows, vectors, data, at, nibbles);
-            tile_step(t, rows, vectors, data, at + TABLE_BYTES, nibbles + step_bytes);
-        }
+        tile_steps(t, rows, vectors, data, p->run->offset + p->done * TABLE_BYTES, TABLE_BYTES,
+                   nibbles, step_bytes, steps, NULL);
         room -= steps;
         p->done += steps;
         if (p->done == p->run->steps)

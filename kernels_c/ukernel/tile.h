@@ -76,6 +76,25 @@ INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, i
     }
 }
 
+/* `steps` steps, two at a time, `a_step` and `b_step` bytes apart. Each pair fetches a line from
+ * `ahead`, if there is one. */
+INLINE void tile_steps(tile *t, int rows, int vectors, const char *const *data, int64_t at,
+                       int64_t a_step, const char *b, int64_t b_step, int64_t steps,
+                       const char **ahead) {
+    const int64_t end = at + steps * a_step;
+    if (steps % 2) {
+        tile_step(t, rows, vectors, data, at, b);
+        at += a_step;
+        b += b_step;
+    }
+    for (; at != end; at = opaque(at + 2 * a_step), b += 2 * b_step) {
+        if (ahead)
+            __builtin_prefetch((*ahead += CACHE_LINE) - CACHE_LINE, 0, 2);
+        tile_step(t, rows, vectors, data, at, b);
+        tile_step(t, rows, vectors, data, at + a_step, b + b_step);
+    }
+}
+
 INLINE void tile_add_to(const tile *t, int rows, int vectors, char *to, int64_t row_bytes) {
     FOR_ROWS(r, rows) {
         FOR_VECTORS(v, vectors) {

@@ -58,7 +58,7 @@ def test_verbose_gives_the_reasons_of_those_before():
     assert (
         "not run winograd: Winograd should be faster here; --alg auto allows it. "
         "conv_nchw: dst is not abx. dwconv_3x3, dwconv_wide, dwconv: it is not depthwise. "
-        "conv_dot: the outputs fill more than a vector."
+        "conv_dot: it is depthwise, or the outputs fill more than a vector."
     ) in shown
 
 

@@ -55,7 +55,9 @@ def test_convolution_runs_on_a_microkernel_of_another_shape(write, monkeypatch, 
 @pytest.mark.parametrize("isa", ISAS.values(), ids=ISAS)
 def test_every_isa_has_a_microkernel_for_every_kind_of_factor(isa):
     found = {kind: microkernels.find(isa, kind) for kind in ("f32", "bf16", "int8", "binary")}
-    assert found["int8"].a_type == (isa.dot8 or "s16")
+    assert found["int8"].a_type == (
+        "s8" if "dotprod" in isa.needs else "u8" if "vnni" in str(isa.needs) else "s16"
+    )
     assert found["bf16"].a_type == ("bf16" if isa.dot_bf16 else "f32")
     has_masks = "#define SIMD_HAS_MASKS" in (KERNELS / "simd" / isa.header).read_text()
     assert (found["f32"].epilogue == "any") == has_masks

@@ -7,8 +7,9 @@ import pytest
 
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
-from dnnbench.backends.native.conv.tasks import Source
+from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.microkernels import find
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
@@ -35,9 +36,10 @@ def test_64_threads_all_have_work_on_resnet50(isa):
             assert len(plan.tasks) >= 64 * plan.grain, conv
             tasks = plan.tasks
             assert (tasks["pixels"] > 0).all() and (tasks["end_panel"] > tasks["first_panel"]).all()
-        sources = map(channels_last, (conv.shape.src_dims, conv.shape.dst_dims))
-        gradient = plan_bwd_weights(geometry_of(conv.shape, True), *sources, target)
-        assert len(gradient.tables["tasks"]) >= 64, conv
+        src, diff_dst = map(channels_last, (conv.shape.src_dims, conv.shape.dst_dims))
+        given = PlanInput(geometry_of(conv.shape, True), src, find(target.isa, "f32"), target)
+        gradient = plan_bwd_weights(given, diff_dst, follows_lines=False)
+        assert len(gradient.fields["tasks"]) >= 64, conv
 
 
 @pytest.mark.parametrize("threads", [1, 5, 64])

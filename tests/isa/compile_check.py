@@ -88,7 +88,11 @@ def check(isas, launcher=()):
         architecture = architecture_of(isa)
         for command in ((gcc_for(architecture),), ("clang", f"--target={architecture}-linux-gnu")):
             for unit in (*RUNTIME, *all_units(isa)):
-                own = isa.dot8 if any("S16" in flag for flag in unit.flags) else None
+                own = (
+                    microkernels.find(isa, "int8").a_type
+                    if any("S16" in flag for flag in unit.flags)
+                    else None
+                )
                 # These sources differ from u8 only in the instruction that loads them.
                 flags = tuple(re.sub("=DNNB_S(8|16)", "=DNNB_U8", each) for each in unit.flags)
                 key = (command, unit.source, flags, unit.isa and isa.header, own)

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dnnbench.backends.native import microkernels
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import BASE_FLAGS
@@ -76,9 +77,10 @@ def check_simd_layer(isa, way):
     isa = isa.using(
         detect_machine().features if native else frozenset(isa.extras * _uses_extras(isa.name))
     )
+    is_signed = microkernels.find(isa, "int8").a_type == "s8"
     common = [
         way.compiler, *BASE_FLAGS, *compile_check.WARNINGS, "-Wno-psabi", f"-I{KERNELS}",
-        f"-I{KERNELS}/include", f"-DDOT_8_IS_SIGNED={int(isa.dot8 == 's8')}",
+        f"-I{KERNELS}/include", f"-DDOT_8_IS_SIGNED={int(is_signed)}",
     ]  # fmt: skip
     portable = (*Unit("", ISAS["portable"]).all_flags, f"-DVEC_BYTES={isa.vector_bytes}")
     operations = ["-c", str(HERE / "simd_ops.c")]

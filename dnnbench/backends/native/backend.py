@@ -28,11 +28,8 @@ def _driver(name: str) -> NativeDriver[Any]:
 
 
 def knobs_of(problem: Problem, target: Target) -> Knobs:
-    return (
-        {}
-        if problem.is_empty
-        else _driver(problem.driver).knobs(problem, replace(target, choices=()))
-    )
+    untuned = replace(target, choices=())
+    return {} if problem.is_empty else _driver(problem.driver).knobs(problem, untuned)
 
 
 class NativeBackend(Backend):

@@ -86,9 +86,8 @@ class BinconvBrgemm(ConvBrgemm):
             kernel = "bits_align" if source.dtype == "bin" else "bits_to_tables"
             _move_bits(program, kernel, (given, packed), geometry.shape.groups, geometry.inputs)
             given = packed
-        return Feed(
-            given.buffer, geometry.pixel_bases(source.byte_strides)[self.route.plan.tiling.order]
-        )
+        bases = geometry.pixel_bases(source.byte_strides)
+        return Feed(given.buffer, bases[self.route.plan.tiling.order])
 
     def packed_weights(self, inputs: Tensors) -> Array:
         signs, plan = weights_by_output(self.problem, inputs), self.route.plan

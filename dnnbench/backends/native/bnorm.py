@@ -15,6 +15,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.primitives.bnorm.problem import BnormProblem
 
+Places = Mapping[str, Place]
 _FLOAT_BYTES = 4
 _PER_CHANNEL = ("mean", "variance", "scale", "shift", "diff_scale", "diff_shift")
 
@@ -22,9 +23,8 @@ _PER_CHANNEL = ("mean", "variance", "scale", "shift", "diff_scale", "diff_shift"
 def _plan(problem: BnormProblem, layout: Layout, program: Program) -> ReducePlan:
     full = [spec for spec in problem.tensors.values() if len(spec.dims) > 1]
     tensors = (1 if problem.is_forward else 2, sum(spec.shares is None for spec in full))
-    plan = plan_reduce(
-        layout, item_bytes(problem.dtype), tensors, problem.needs_sums, program.target
-    )
+    item = item_bytes(problem.dtype)
+    plan = plan_reduce(layout, item, tensors, problem.needs_sums, program.target)
     # In place, each line is in cache already, and to bypass the cache would only evict it.
     return replace(plan, streams=False) if problem.in_place else plan
 
@@ -33,13 +33,8 @@ def _mask_stride(plan: ReducePlan, program: Program) -> int:
     return round_up(plan.groups.run_length, quad_of(program.target)) // 8
 
 
-def _add_steps(
-    program: Program,
-    problem: BnormProblem,
-    plan: ReducePlan,
-    places: Mapping[str, Place],
-    mask: int,
-) -> None:
+def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: int) -> None:
+    plan = _plan(problem, places["src"].layout, program)
     constant, specs = program.tree.ffi.integer_const, problem.tensors
     addresses = {name: place.address for name, place in places.items() if name in specs}
     row_bytes = plan.group_count * plan.groups.period * _FLOAT_BYTES
@@ -71,17 +66,13 @@ def _add_steps(
         program.step([call], len(tasks))
 
 
-def _make_mask(
-    program: Program, problem: BnormProblem, places: Mapping[str, Place], mask: int
-) -> None:
+def _make_mask(program: Program, problem: BnormProblem, places: Places, mask: int) -> None:
     """Runs the forward kernel once, outside the timed region."""
     forward = replace(problem, direction="FWD_D", flags="G" + problem.flags, in_place=False)
     layout = places["src"].layout
     unused = program.temporary("the forward pass's dst", layout, problem.dtype)
     with program.run_at_once():
-        _add_steps(
-            program, forward, _plan(forward, layout, program), {**places, "dst": unused}, mask
-        )
+        _add_steps(program, forward, {**places, "dst": unused}, mask)
 
 
 class Bnorm(Implementation[BnormProblem]):
@@ -110,7 +101,7 @@ class Bnorm(Implementation[BnormProblem]):
                     places[name] = outputs.enter_context(writing)
             if problem.has_mask and not problem.is_forward:
                 _make_mask(program, problem, places, mask)
-            _add_steps(program, problem, plan, places, mask)
+            _add_steps(program, problem, places, mask)
         program.plans.append(
             f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
             f"{'streaming' if plan.streams else 'plain'} stores"

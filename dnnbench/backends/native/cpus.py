@@ -1,13 +1,9 @@
 """The block sizes and thresholds of every planner. Cache sizes are read from the machine.
 
-Work and costs are counted in vector multiply-adds. A name at the top level holds for every CPU
-family, and moves into `Family` when one needs another value.
+Work and costs are counted in vector multiply-adds. A plain value holds for every CPU family.
 """
 
 import math
-from dataclasses import dataclass
-
-from dnnbench.core.isa import Isa
 
 CACHE_LINE = 64
 
@@ -79,19 +75,7 @@ FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve t
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
 
-
-@dataclass(frozen=True)
-class Family:
-    """Backward weights reads its source in place for up to this many panels, and fewer if its
-    pixels compete for cache sets. Narrow tiles read each pixel more often, and so pack sooner."""
-
-    most_panels_in_place: float
-    most_aliased_panels_in_place: int
-
-
-_FAMILIES = {16: Family(8, 0), 32: Family(math.inf, 2)}
-
-
-def family(isa: Isa) -> Family:
-    """By the number of vector registers, which decides how wide tiles are."""
-    return _FAMILIES[isa.registers]
+# By CPU family, which is the number of vector registers. Backward weights reads its source in place
+# for up to this many panels, or the second number if its pixels compete for cache sets. The narrow
+# tiles of 16 registers read each pixel more often, and so pack sooner.
+MOST_PANELS_IN_PLACE = {16: (8, 0), 32: (math.inf, 2)}

@@ -14,6 +14,7 @@ from dnnbench.core.dtypes import BYTES, INTEGER_RANGES, item_bytes
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.postops import Chain, PostOp, operand_names
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.primitives.base import Problem
 
 # A tail's vectors read this far past the last channel.
 _CHANNEL_SLACK = 128
@@ -49,13 +50,19 @@ class Finishing:
     after: Affine | None = None
     can_give_bf16: bool = False
 
-    def of_integers(self, inputs: Tensors, channels: int) -> "Finishing":
+    @staticmethod
+    def of(
+        problem: Problem, specs: Mapping[str, TensorSpec], inputs: Tensors, bf16: bool = False
+    ) -> "Finishing":
         def given(name: str, default: float) -> Array:
+            channels = next(s.dims[1] for s in specs.values() if s.role != "input")
             return np.broadcast_to(inputs.get(name, np.array(default)).astype(float), channels)
 
+        if problem.sum_type == "f32":
+            return Finishing(problem.attributes.post_ops, specs, can_give_bf16=bf16)
         before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
         after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
-        return replace(self, before=before, after=after)
+        return Finishing(problem.attributes.post_ops, specs, before, after)
 
 
 def _pixel_tensor(place: Place, pixels: Array | int) -> Fields:

@@ -39,14 +39,14 @@ def _probe(
     source, result = (program.memory.allocate(name, size * target.threads) for name in "ab")
     source.bytes[:] = 0x3C  # A small, normal number in every float type.
     arguments = {"from": source.address, "to": result.address, "bytes": size, **fields}
-    call = program.call(units.probe(target.isa, arithmetic), kernel, "probe_args", arguments)
-    program.step_in_each_thread([call])
+    unit = units.probe(target.isa, arithmetic)
+    program.step_in_each_thread([program.call(unit, f"probe_{kernel}", "probe_args", arguments)])
     return program.subject(), result
 
 
 @cache
 def _compute_probe(target: Target, arithmetic: str) -> tuple[Subject, Buffer]:
-    return _probe(target, arithmetic, "probe_compute", _PAGE, iterations=_BURSTS)
+    return _probe(target, arithmetic, "compute", _PAGE, iterations=_BURSTS)
 
 
 def capacities(target: Target) -> dict[str, int]:
@@ -82,11 +82,7 @@ class Probes:
         if level == "L3":
             footprint = min(footprint, 4 * room["L2"])
         rates = []
-        for kernel, buffers, streams in (
-            ("probe_read", 1, 0),
-            ("probe_copy", 2, 0),
-            ("probe_copy", 2, 1),
-        ):
+        for kernel, buffers, streams in (("read", 1, 0), ("copy", 2, 0), ("copy", 2, 1)):
             size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
             iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
             subject, _ = _probe(target, "f32", kernel, size, iterations=iterations, streams=streams)

@@ -5,13 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from dnnbench.backends.native import cpus, units
-from dnnbench.backends.native.loops.reorder import (
-    Matrix,
-    ReorderPlan,
-    plan_clearing,
-    plan_reorder,
-    plan_zeroing,
-)
+from dnnbench.backends.native.loops import reorder as plans
+from dnnbench.backends.native.loops.reorder import Matrix, ReorderPlan
 from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
@@ -41,21 +36,16 @@ def reorder_call(
 
 def reorder(program: Program, name: str, source: Place, result: Place, column_dim: int = 1) -> None:
     matrices = (Matrix.of(each.layout, each.dtype, column_dim) for each in (source, result))
-    plan = plan_reorder(next(matrices), next(matrices), program.target)
+    plan = plans.plan_reorder(next(matrices), next(matrices), program.target)
     program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
     if source.layout != result.layout:
         program.note_reorder(name, source.layout, result.layout)
 
 
 def clear_padding(program: Program, place: Place) -> None:
-    for plan in plan_clearing(place.layout, place.dtype):
+    for plan in plans.plan_clearing(place.layout, place.dtype):
         program.notes.append("The time includes zeroing the output's padding.")
         program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
-
-
-def _stand_in(program: Program, spec: TensorSpec, tag: str | Layout, dtype: str | None) -> Place:
-    layout = spec.laid_out(tag)
-    return program.temporary(f"the copy of {spec.name}", layout, dtype or spec.dtype)
 
 
 def readable(
@@ -69,7 +59,7 @@ def readable(
     given = program.place(spec, tag)
     if suits(given.layout) and dtype in (None, spec.dtype):
         return given
-    copy = _stand_in(program, spec, tag, dtype)
+    copy = program.temporary(f"the copy of {spec.name}", spec.laid_out(tag), dtype or spec.dtype)
     reorder(program, spec.name, given, copy)
     return copy
 
@@ -92,7 +82,9 @@ def writable(
         if clears_padding:
             return
     else:
-        copy = _stand_in(program, spec, tag, dtype)
+        copy = program.temporary(
+            f"the copy of {spec.name}", spec.laid_out(tag), dtype or spec.dtype
+        )
         if spec.role == "updated":
             reorder(program, spec.name, given, copy, column_dim)
         yield copy
@@ -105,7 +97,7 @@ def prepare_empty(problem: Problem, program: Program) -> Prepared:
     for spec in (spec for spec in problem.tensors.values() if spec.role != "input"):
         place = program.place(replace(spec, shares=None))
         if spec.elements:
-            plan = plan_zeroing(Matrix.of(place.layout, spec.dtype))
+            plan = plans.plan_zeroing(Matrix.of(place.layout, spec.dtype))
             program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
             clear_padding(program, place)
     return Prepared(problem, "empty", "none")

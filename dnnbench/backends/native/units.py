@@ -1,6 +1,6 @@
 """Every library that the native backend builds."""
 
-from functools import cache
+from functools import cache, partial
 
 from dnnbench.backends.native import microkernels
 from dnnbench.backends.native.microkernels import Microkernel
@@ -9,6 +9,8 @@ from dnnbench.core.isa import Isa
 from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM = Unit("conv/gemm.c")
+reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
+bits = partial(Unit, "binconv/bits.c")
 
 
 def c_type(dtype: str) -> str:
@@ -47,18 +49,6 @@ def bwd_weights(isa: Isa) -> Unit:
 
 def probe(isa: Isa, arithmetic: str) -> Unit:
     return Unit("runtime/probe.c", isa, (_arithmetic(arithmetic),))
-
-
-def reorder(isa: Isa) -> Unit:
-    return Unit("reorder/reorder.c", isa)
-
-
-def epilogue(isa: Isa) -> Unit:
-    return Unit("ukernel/epilogue.c", isa)
-
-
-def bits(isa: Isa) -> Unit:
-    return Unit("binconv/bits.c", isa)
 
 
 def bnorm(isa: Isa, dtype: str, backward: bool) -> Unit:

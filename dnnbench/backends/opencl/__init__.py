@@ -2,7 +2,7 @@
 
 import os
 
-from dnnbench.core.errors import SetupError
+from dnnbench.core.errors import needing_extra
 from dnnbench.core.host import ALLOWED_CPUS, Target
 
 # What PoCL 3, later PoCLs and Intel's CPU runtime read for their number of threads.
@@ -14,10 +14,5 @@ def preload(argument: str, target: Target) -> None:
     if set(range(target.threads)) == ALLOWED_CPUS:
         # PoCL pins its thread i to CPU i, which is right only if the run has just those.
         os.environ.setdefault("POCL_AFFINITY", "1")
-    try:
+    with needing_extra("opencl", "load pyopencl"):
         import pyopencl  # noqa: F401
-    except ImportError as error:
-        raise SetupError(
-            f"cannot load pyopencl: {error}. "
-            "Install dnnbench's 'opencl' extra (pip install '.[opencl]' in its checkout)"
-        ) from None

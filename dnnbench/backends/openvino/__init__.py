@@ -2,7 +2,7 @@
 
 import sys
 
-from dnnbench.core.errors import SetupError
+from dnnbench.core.errors import SetupError, needing_extra
 from dnnbench.core.host import Target
 
 
@@ -11,10 +11,5 @@ def preload(argument: str, target: Target) -> None:
         raise SetupError("the openvino backend takes no path; it uses the installed package")
     # With this entry, importing the telemetry package fails, and OpenVINO goes on without it.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    try:
+    with needing_extra("openvino", "load OpenVINO"):
         import openvino  # noqa: F401
-    except ImportError as error:
-        raise SetupError(
-            f"cannot load OpenVINO: {error}. "
-            "Install dnnbench's 'openvino' extra (pip install '.[openvino]' in its checkout)"
-        ) from None

@@ -5,12 +5,10 @@ from typing import Any
 from dnnbench.core.attributes import POST_OPS, Attributes
 from dnnbench.core.postops import parse_chain
 from dnnbench.core.tags import ANY
-from dnnbench.primitives.base import Driver
 from dnnbench.primitives.binconv.problem import FROM_THE_CHAIN, OPTIONS, BinconvProblem
 from dnnbench.primitives.binconv.random import line
-from dnnbench.primitives.conv.driver import numerics
-from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
-from dnnbench.primitives.conv.shrink import smaller
+from dnnbench.primitives.conv import driver as conv
+from dnnbench.primitives.conv.shape import ConvShape
 
 _BINARIZE = parse_chain("binarize")
 
@@ -32,15 +30,12 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> BinconvProblem:
     )
 
 
-DRIVER = Driver(
+DRIVER = replace(
+    conv.DRIVER,
     name="binconv",
     summary="Check and time binary (XOR and popcount) convolutions.",
     example="--pad-value=0,-1 mb1ic64ih56oc64kh3ph1",
-    keys=KEYS,
     options=OPTIONS,
-    parse=parse_shape,
     build=_build,
     random=line,
-    smaller=smaller,
-    numerics=numerics,
 )

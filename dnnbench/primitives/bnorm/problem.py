@@ -66,16 +66,10 @@ class BnormShape:
         mb, channels, *spatial = self.dims
         shown = spatial[:1] if len(set(spatial)) == 1 and not canonical else spatial
         sizes = zip("dhw"[3 - len(spatial) :], shown, strict=False)
-        return "".join(
-            [
-                f"mb{mb}" if mb != DEFAULT_MINIBATCH or canonical else "",
-                f"ic{channels}",
-                *(f"i{axis}{size}" for axis, size in sizes),
-                f"eps{format_f32(self.epsilon)}"
-                if self.epsilon != DEFAULT_EPSILON or canonical
-                else "",
-            ]
-        )
+        text = f"mb{mb}" if mb != DEFAULT_MINIBATCH or canonical else ""
+        text += f"ic{channels}" + "".join(f"i{axis}{size}" for axis, size in sizes)
+        has_epsilon = self.epsilon != DEFAULT_EPSILON or canonical
+        return text + (f"eps{format_f32(self.epsilon)}" if has_epsilon else "")
 
 
 @dataclass(frozen=True)
@@ -113,22 +107,12 @@ class BnormProblem(Problem):
 
     def template_fields(self) -> dict[str, str]:
         mb, channels, *spatial = self.shape.dims
-        numbers = (
-            mb,
-            channels,
-            *[1] * (3 - len(spatial)),
-            *spatial,
-            format_f32(self.shape.epsilon),
-        )
+        numbers = mb, channels, *(1, 1, 1, *spatial)[-3:], format_f32(self.shape.epsilon)
         return super().template_fields() | {"DESC": ",".join(map(str, numbers))}
 
     @property
     def meaning(self) -> "BnormProblem":
         return replace(self, tag="abx", strides=((), ()), in_place=False, debugging=())
-
-    @property
-    def is_forward(self) -> bool:
-        return self.direction.startswith("FWD")
 
     @property
     def is_training(self) -> bool:
@@ -209,10 +193,6 @@ class BnormProblem(Problem):
         unread = () if self.is_forward else ("shift", "src_add", *["src"] * (not self.needs_sums))
         mask = math.prod(self.shape.dims) // 8 * self.has_mask
         return mask + sum(spec.bytes for name, spec in self.tensors.items() if name not in unread)
-
-    @property
-    def unit(self) -> str:
-        return "GB/s"
 
     def validate(self) -> None:
         attributes = self.attributes

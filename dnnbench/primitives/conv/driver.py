@@ -50,7 +50,7 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
     return _with_output_scale(problem, output_scale) if output_scale else problem
 
 
-def numerics() -> Numerics:
+def _numerics() -> Numerics:
     from dnnbench.primitives.conv import fill, reference
 
     return Numerics(fill.fill, reference.reference)
@@ -66,5 +66,5 @@ DRIVER = Driver(
     build=_build,
     random=line,
     smaller=smaller,
-    numerics=numerics,
+    numerics=_numerics,
 )

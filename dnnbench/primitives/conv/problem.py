@@ -73,10 +73,6 @@ class ConvProblem(Problem):
         return replace(self, direction=direction, tags=(ANY, ANY, ANY), strides=((), (), ()))
 
     @property
-    def is_forward(self) -> bool:
-        return self.direction.startswith("FWD")
-
-    @property
     def is_float(self) -> bool:
         return self.types[1] in FLOATS
 

@@ -12,7 +12,7 @@ from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY, parse_tag
-from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
 
@@ -66,23 +66,14 @@ class PreluProblem(Problem):
     def meaning(self) -> "PreluProblem":
         return replace(self, tags=("abx", ANY))
 
-    @property
-    def is_forward(self) -> bool:
-        return self.direction.startswith("FWD")
-
     @cached_property
     def tensors(self) -> Mapping[str, TensorSpec]:
         inputs = ("src", "wei") if self.is_forward else ("src", "wei", "diff_dst")
         outputs = ("dst",) if self.is_forward else ("diff_src", "diff_wei")
+        roles: dict[str, Role] = {n: "input" if n in inputs else "output" for n in inputs + outputs}
         return {
-            name: TensorSpec(
-                name,
-                self.dims[slot],
-                self.types[slot],
-                "input" if name in inputs else "output",
-                self.tags[slot],
-            )
-            for name in (*inputs, *outputs)
+            name: TensorSpec(name, self.dims[slot], self.types[slot], role, self.tags[slot])
+            for name, role in roles.items()
             for slot in [name.endswith("wei")]
         }
 
@@ -90,10 +81,6 @@ class PreluProblem(Problem):
     def ops(self) -> int:
         """Per element: a comparison and a product, and backward a multiply-add more."""
         return math.prod(self.dims[0]) * (2 if self.is_forward else 4)
-
-    @property
-    def unit(self) -> str:
-        return "GB/s"
 
     def validate(self) -> None:
         data, slopes = self.dims

@@ -5,11 +5,7 @@ from dataclasses import replace
 
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
-from dnnbench.backends.native.conv.bwd_weights import (
-    BwdWeights,
-    BwdWeightsDwconv,
-    BwdWeightsDwconv3x3,
-)
+from dnnbench.backends.native.conv.bwd_weights import BWD_WEIGHTS
 from dnnbench.backends.native.conv.dot import ConvDot
 from dnnbench.backends.native.conv.dwconv import DWCONVS
 from dnnbench.backends.native.conv.fused import prepare_fused
@@ -24,7 +20,6 @@ from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.toolchain.tree import Unit
 
 _DIRECT = (*DWCONVS, ConvDot, ConvBrgemm)
-_BWD_WEIGHTS = (Winograd, BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeights)
 
 
 class ConvDriver(NativeDriver[ConvProblem]):
@@ -32,7 +27,7 @@ class ConvDriver(NativeDriver[ConvProblem]):
         if problem.algorithm == "wino":
             return (Winograd,)
         if problem.result == "diff_wei":
-            return _BWD_WEIGHTS
+            return (Winograd, *BWD_WEIGHTS)
         return _DIRECT if problem.fusion else (Winograd, ConvNchw, *_DIRECT)
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
@@ -42,19 +37,12 @@ class ConvDriver(NativeDriver[ConvProblem]):
         else:
             prepared = super().prepare(conv, program)
         algorithm = "wino" if program.chosen == Winograd.name else "direct"
-        is_settled = algorithm == problem.algorithm
-        return prepared._replace(
-            problem=problem if is_settled else replace(problem, algorithm=algorithm)
-        )
+        return prepared._replace(problem=replace(problem, algorithm=algorithm))
 
     def likely_units(self, problem: ConvProblem, target: Target) -> Sequence[Unit]:
         isa, dtype = target.isa, problem.tensors[problem.factors[0]].dtype
         if problem.result == "diff_wei":
-            return (
-                units.reorder(isa),
-                units.bwd_weights(isa),
-                units.tiled(BwdWeightsDwconv.name, isa),
-            )
+            return units.reorder(isa), units.bwd_weights(isa)
         row = microkernels.find(isa, exact_factors(problem))
         widths = (units.brgemm(isa, row, v + 1) for v in range(len(row.heights)))
         return *widths, units.reorder(isa), units.epilogue(isa), units.tiled("dwconv", isa, dtype)

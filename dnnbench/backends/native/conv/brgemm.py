@@ -7,23 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
+from dnnbench.backends.native.conv import reduction, tasks
 from dnnbench.backends.native.conv.direct import DirectConv
 from dnnbench.backends.native.conv.operands import exact_factors, microkernel_fields
 from dnnbench.backends.native.conv.packing import Feed, Order, Route, find_route
 from dnnbench.backends.native.conv.panels import Tile, choose_tile, gemm_panels
-from dnnbench.backends.native.conv.reduction import (
-    WORD_BYTES,
-    Reduction,
-    dense_reduction,
-    plan_reduction,
-)
-from dnnbench.backends.native.conv.tasks import (
-    DirectPlan,
-    PlanInput,
-    Split,
-    as_tuned,
-    with_enough_tasks,
-)
+from dnnbench.backends.native.conv.reduction import WORD_BYTES, Reduction
+from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Split
 from dnnbench.backends.native.conv.tiling import tile_pixels
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.loops.window import Geometry
@@ -48,42 +38,38 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
     channels = source.channel_offsets[: source.layout.dims[1] // geometry.shape.groups]
     if len(channels) % kernel.kr:
         width = geometry.shape.kernel[-1]
-        return dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
+        return reduction.dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
     is_mostly_border = 1 < geometry.pixels < cpus.FEWEST_PIXELS_PER_CLASS * (len(geometry.uses) - 1)
     room = target.caches.l1 // 2 if is_mostly_border else target.caches.l2 // 4
     room = target.chosen("chunk_kib", 0) << 10 or room
     kc = sys.maxsize if kernel.takes_k_whole else max(1, room // tile.vectors // kernel.step_bytes)
-    return plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
+    return reduction.plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
 
 
 def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
-    """A task passes a block of pixels (MC) by one block (KC) of one panel's (NR) weights at a
-    time."""
+    """A task passes MC pixels by KC steps of one panel's weights at a time."""
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
     caches, groups, pixels = target.caches, geometry.shape.groups, geometry.pixels
     tile = choose_tile(kernel, geometry.outputs, target.chosen("vectors", 0))
     is_split_by_panels = not given.bands and pixels < cpus.FEWEST_MC * target.threads
     shares = target.threads if is_split_by_panels else 1
-    panels, reduction = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
+    panels, steps = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
     steps_per_tap = ceil_div(source.layout.dims[1] // groups, kernel.kr)
     used_steps = steps_per_tap * geometry.uses.sum(axis=1)[geometry.classes].mean()
-    work = (
-        pixels
-        * int(panels.vectors.sum())
-        * (used_steps * kernel.step_bytes / target.isa.vector_bytes + 2)
-    )
+    per_vector = used_steps * kernel.step_bytes / target.isa.vector_bytes + 2
+    work = pixels * int(panels.vectors.sum()) * per_vector
 
     pixel_bytes = steps_per_tap * kernel.a_bytes * _pixels_read_per_output(geometry)
     weight_bytes = steps_per_tap * geometry.shape.taps * tile.width * kernel.b_bytes * len(panels)
     weights_stay = weight_bytes <= caches.l2 / 2
     # If all weights stay in cache, small blocks cost nothing and keep the source closer.
-    room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * reduction.k_blocks
+    room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * steps.k_blocks
     mc = min(max(room / pixel_bytes, cpus.FEWEST_MC), cpus.MOST_MC)
     if not geometry.is_forward:
         # With strides, each weight meets only some of a block's pixels.
         mc *= min(math.prod(axis.stride for axis in geometry.shape.axes), cpus.MOST_PHASES)
     mc, ranges = target.chosen("pixels", 0) or mc, 1
-    if reduction.k_blocks > 1 and order != "packed by task":
+    if steps.k_blocks > 1 and order != "packed by task":
         sum_bytes = int(min(pixels, mc)) * tile.width * WORD_BYTES * len(panels)
         ranges = min(len(panels), ceil_div(sum_bytes, caches.l2 // 4))
     # Threads split the larger operand between them, and all read the smaller.
@@ -91,14 +77,14 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     if order == "as packed":
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
         ranges = min(len(panels), ceil_div(geometry.input_dims[1], source.layout.channel_block))
-    counts = with_enough_tasks(
+    counts = tasks.with_enough_tasks(
         math.ceil(pixels / mc), ranges, pixels, len(panels),
         work, target, keep_ranges=order == "packed by task",
     )  # fmt: skip
-    split = as_tuned(given, len(panels), Split(*counts, blocks_outermost))
+    split = tasks.as_tuned(given, len(panels), Split(*counts, blocks_outermost))
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
-    return DirectPlan(tile, panels, sources, reduction, tiling, split, work, weight_bytes)
+    return DirectPlan(tile, panels, sources, steps, tiling, split, work, weight_bytes)
 
 
 class ConvBrgemm(DirectConv):

@@ -3,17 +3,18 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
-from dnnbench.backends.native import cpus, microkernels
+from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv import lines
 from dnnbench.backends.native.conv.panels import Tile, choose_tile
 from dnnbench.backends.native.conv.reduction import WORD_BYTES
-from dnnbench.backends.native.conv.tasks import Source
+from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.conv.tiling import Tiling, tile_pixels
 from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
@@ -25,31 +26,20 @@ BAND_ROWS, _TALL_ROWS = 32, 8
 
 @dataclass(frozen=True)
 class BwdWeightsPlan:
-    """`tables` are the array fields of bwd_weights_args."""
+    """`fields` are those of bwd_weights_args."""
 
     tile: Tile
-    rows: int
-    panel_count: int
-    selections: int
     slices: int
     largest_block: int
-    tables: dict[str, Array]
-    bands_are_disjoint: bool
-    fetches: Literal["nothing", "band", "block"]
-
-    @property
-    def packed_diff_dst_bytes(self) -> int:
-        tasks = self.tables["tasks"]
-        panels = int((tasks["end_panel"] - tasks["first_panel"]).max())
-        return panels * self.largest_block * self.tile.width * WORD_BYTES
+    fields: dict[str, Any]
 
 
-def bwd_weights_tile(shape: ConvShape, target: Target) -> Tile:
+def _tile(shape: ConvShape, kernel: Microkernel) -> Tile:
     if shape.is_depthwise:
         # In one row of the filter, a border most often lacks just the first or the last tap.
         taps = shape.kernel[-1] if shape.kernel[-1] > 2 else shape.taps
-        return Tile(ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS)), 2, target.isa.lanes)
-    return choose_tile(microkernels.find(target.isa, "f32", in_vectors=True), shape.group_oc)
+        return Tile(ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS)), 2, kernel.lanes)
+    return choose_tile(kernel, shape.group_oc)
 
 
 def result_tag(shape: ConvShape, tile: Tile) -> str:
@@ -73,8 +63,7 @@ def _pieces(starts: Array, lanes: Array, offsets: Array, item: int) -> Array:
 
 
 def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
-    """For each band or panel that begins at lane 0: its first piece, its end piece and its
-    length."""
+    """The first piece, the end piece and the length of each band or panel."""
     firsts = np.flatnonzero(lanes == 0)
     bounds = np.searchsorted(starts, np.append(firsts, len(lanes)))
     return bounds[:-1], bounds[1:], np.diff(firsts, append=len(lanes))
@@ -96,15 +85,14 @@ def _row_offsets(geometry: Geometry, src: Source) -> Array:
 
 
 def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target) -> bool:
-    """Whether the source is read in place. Packing is_profitable if its rows are scattered, or if
+    """Whether the source is read in place. Packing pays if its rows are scattered, or if
     many narrow tiles read pixels that would otherwise compete for cache sets."""
     offsets = _row_offsets(geometry, src)
     adjacent = len(offsets) / len(_piece_starts(np.arange(len(offsets)), len(offsets), offsets))
     if src.dtype != "f32" or adjacent < cpus.FEWEST_ADJACENT_ROWS:
         return False
     is_aliased = src.byte_strides[-1] % cpus.BAND_ALIASING_STRIDE == 0
-    cpu = cpus.family(target.isa)
-    most = cpu.most_aliased_panels_in_place if is_aliased else cpu.most_panels_in_place
+    most = cpus.MOST_PANELS_IN_PLACE[target.isa.registers][is_aliased]
     return bool(target.chosen("in_place", panels <= most))
 
 
@@ -148,23 +136,18 @@ def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
     }
 
 
-def _part_counts(most: int, least: int = 1) -> set[int]:
+def _part_counts(most: int, least: int) -> set[int]:
     counts = (step << power for power in range(12) for step in (1, 3))
     return {most, least, *(count for count in counts if least < count < most)}
 
 
-def _split(
-    geometry: Geometry,
-    target: Target,
-    tile: Tile,
-    most: tuple[int, int, int],
-    least_panel_parts: int,
-) -> tuple[int, ...]:
+def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> tuple[int, ...]:
     """Into how many parts to cut pixels, panels and bands, of `most` of each, for the least time.
 
     More slices cost more merging; more parts of one operand, more packing of the other.
     """
-    shape, lanes, pixels = geometry.shape, tile.lanes, geometry.pixels
+    geometry, target = given.geometry, given.target
+    shape, lanes, pixels = geometry.shape, given.kernel.lanes, geometry.pixels
     groups = 1 if shape.is_depthwise else shape.groups
     rows, vectors = shape.taps * geometry.inputs, ceil_div(shape.oc // groups, lanes)
     work = groups * (pixels + cpus.STORE_COST) * rows * vectors
@@ -181,51 +164,42 @@ def _split(
         lag = cpus.STRAGGLING if threads > 1 else 0
         return float(total / tasks * (ceil_div(tasks, threads) + lag + unevenness - 1))
 
-    limits = [min(each, 16 * threads) for each in most]
-    choices = (
-        _part_counts(limits[0]),
-        _part_counts(max(limits[1], least_panel_parts), least_panel_parts),
-        _part_counts(limits[2]),
-    )
+    ranges = list(zip((1, least_panel_parts, 1), most, strict=True))
+    choices = (_part_counts(max(min(high, 16 * threads), low), low) for low, high in ranges)
     best = min(product(*map(sorted, choices)), key=duration)
-    return tuple(
-        min(max(target.chosen(knob, count), least), limit)
-        for knob, count, least, limit in zip(
-            ("slices", "ranges", "bands"), best, (1, least_panel_parts, 1), most, strict=True
-        )
-    )
+    tuned = map(target.chosen, ("slices", "ranges", "bands"), best)
+    return tuple(min(max(n, low), high) for n, (low, high) in zip(tuned, ranges, strict=True))
 
 
-def _block_count(geometry: Geometry, src: Source, target: Target, slices: int) -> int:
+def _block_count(given: PlanInput, slices: int) -> int:
     """A band fills the first-level cache, unless the slices need more blocks. Channels that lie
     last, or in groups, waste part of that cache, so there a panel takes at most half."""
+    geometry, src, target = given.geometry, given.source, given.target
     shape, words = geometry.shape, BAND_ROWS
     if geometry.inputs < cpus.FEWEST_BAND_ROWS and shape.groups == 1:
         # Each class has bands of its own, which need more pixels to pay for their stores.
         words //= 2
     elif not shape.is_depthwise and (shape.groups > 1 or not src.layout.blocks):
-        words = max(words, 2 * bwd_weights_tile(shape, target).width, 4 * target.isa.lanes)
+        words = max(words, 2 * _tile(shape, given.kernel).width, 4 * target.isa.lanes)
     pixels = target.chosen("pixels", target.caches.l1 // (words * WORD_BYTES))
     return max(ceil_div(geometry.pixels, pixels), min(slices, geometry.pixels // 32))
 
 
 @lru_cache(maxsize=64)
-def plan_bwd_weights(
-    geometry: Geometry, src: Source, diff_dst: Source, target: Target, follows_lines: bool = False
-) -> BwdWeightsPlan:
+def plan_bwd_weights(given: PlanInput, diff_dst: Source, follows_lines: bool) -> BwdWeightsPlan:
     """Blocks that were cut for threads, which then split something else, are only shorter."""
-    blocks = _block_count(geometry, src, target, target.threads)
-    plan = _plan(geometry, src, diff_dst, target, blocks, follows_lines)
-    blocks = _block_count(geometry, src, target, plan.slices)
-    if blocks >= len(plan.tables["blocks"]):
+    blocks = _block_count(given, given.target.threads)
+    plan = _plan(given, diff_dst, blocks, follows_lines)
+    blocks = _block_count(given, plan.slices)
+    if blocks >= len(plan.fields["blocks"]):
         return plan
-    longer = _plan(geometry, src, diff_dst, target, blocks, follows_lines)
-    busy = min(len(plan.tables["tasks"]), target.threads)
-    return longer if len(longer.tables["tasks"]) >= busy else plan
+    longer = _plan(given, diff_dst, blocks, follows_lines)
+    busy = min(len(plan.fields["tasks"]), given.target.threads)
+    return longer if len(longer.fields["tasks"]) >= busy else plan
 
 
 def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, target: Target) -> bool:
-    """Packing diff_dst is_profitable where many tiles read it, unless it lies as if packed."""
+    """Packing diff_dst pays where many tiles read it, unless it lies as if packed."""
     channels = diff_dst.channel_offsets.reshape(geometry.shape.groups, -1)
     within = np.arange(1, channels.shape[1]) % tile.width != 0
     if diff_dst.dtype != "f32" or geometry.outputs % tile.lanes:
@@ -236,101 +210,73 @@ def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, targe
     return bool(are_adjacent and target.chosen("gradient_in_place", is_profitable))
 
 
-def _fetched(
-    geometry: Geometry, src: Source, diff_dst: Source, tables: dict[str, Array], target: Target
-) -> Literal["nothing", "band", "block"]:
-    """A prefetch in each step slows a tile by some 5%, so it needs a cause."""
-    if "packed_src_pixels" not in tables and src.layout.channel_block > BAND_ROWS:
-        return "band"
-    is_far = diff_dst.layout.size * WORD_BYTES > 2 * target.caches.l2 * target.threads
-    is_quick = geometry.inputs < cpus.FEWEST_BAND_ROWS
-    return "block" if "packed_diff_dst_pixels" not in tables and is_far and is_quick else "nothing"
-
-
-def _plan(
-    geometry: Geometry,
-    src: Source,
-    diff_dst: Source,
-    target: Target,
-    block_count: int,
-    follows_lines: bool,
-) -> BwdWeightsPlan:
-    shape, tile = geometry.shape, bwd_weights_tile(geometry.shape, target)
+def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) -> BwdWeightsPlan:
+    geometry, src, target = given.geometry, given.source, given.target
+    shape, tile = geometry.shape, _tile(geometry.shape, given.kernel)
     groups = 1 if shape.is_depthwise else shape.groups
     lanes = np.tile(np.arange(shape.oc // groups) % tile.width, groups)
     src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)
-    starts = _piece_starts(
-        lanes, tile.lanes, gradient_channels, *[src_channels] * shape.is_depthwise
-    )
+    adjacent = [gradient_channels, *[src_channels] * shape.is_depthwise]
+    starts, item = _piece_starts(lanes, tile.lanes, *adjacent), item_bytes(diff_dst.dtype)
     first_piece, end_piece, widths = _piece_ranges(starts, lanes)
     group_panels, rows = len(widths) // groups, shape.taps * geometry.inputs
     vectors = -(-widths // tile.lanes)
-    along = lines.plan_lines(geometry, src.byte_strides, block_count) if follows_lines else None
-    tiling = along[0] if along else tile_pixels(geometry, 1, block_count)
-    tables = {
+    along = lines.plan_lines(geometry, src.byte_strides, blocks) if follows_lines else None
+    tiling = along[0] if along else tile_pixels(geometry, 1, blocks)
+    fields: dict[str, Any] = {
         "src_pixels": geometry.pixel_bases(src.byte_strides)[tiling.order],
-        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order]
-        * item_bytes(diff_dst.dtype),
-        "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item_bytes(diff_dst.dtype)),
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order] * item,
+        "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item),
         "panels": table(first_piece=first_piece, end_piece=end_piece, vectors=vectors),
         "blocks": tiling.blocks,
     }
-    band_count, band_rows, selections, least_panel_parts = 0, np.array([0]), 0, 1
-    are_disjoint = False
+    band_count, band_rows, least_panel_parts = 0, np.array([0]), 1
     if shape.is_depthwise:
         uses = np.pad(geometry.uses, [(0, 0), (0, -shape.taps % tile.rows)])
         pieces = _pieces(starts, lanes, src_channels, item_bytes(src.dtype))
-        tables |= {"src_pieces": pieces, "strips": tiling.strips}
-        tables |= {
-            "tap_offsets": geometry.tap_offsets(src.byte_strides),
-            "tap_masks": uses.reshape(-1, tile.rows) @ (1 << np.arange(tile.rows)),
-        }
+        fields |= {"src_pieces": pieces, "strips": tiling.strips}
+        fields["tap_offsets"] = geometry.tap_offsets(src.byte_strides)
+        fields["tap_masks"] = uses.reshape(-1, tile.rows) @ (1 << np.arange(tile.rows))
         if along:
-            _, reduction, windows = along
-            tables |= {
-                "runs": reduction.runs,
-                "run_starts": reduction.run_starts,
-                "windows": windows,
-            }
+            _, steps, windows = along
+            fields |= {"runs": steps.runs, "run_starts": steps.run_starts, "windows": windows}
     else:
         is_tall = _is_tall(geometry, src, tile, target)
         in_place = is_tall or _reads_in_place(geometry, src, group_panels, target)
         tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile
         packed = np.arange(tiling.largest_block) * WORD_BYTES
         if not in_place:
-            tables["packed_src_pixels"] = packed * BAND_ROWS
+            fields["packed_src_pixels"] = packed * BAND_ROWS
         if not _has_panels_in_place(geometry, diff_dst, tile, target):
-            tables["packed_diff_dst_pixels"] = packed * tile.width
+            fields["packed_diff_dst_pixels"] = packed * tile.width
         bands, pieces, selected = _bands(geometry, src, tile.lanes, in_place, is_tall)
-        tables |= {"bands": bands, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
-        band_count, selections = len(bands), selected.shape[1]
+        fields |= {"bands": bands, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
+        band_count, fields["selections"] = len(bands), selected.shape[1]
         # Bands of different classes share rows, and so must share a task.
-        are_disjoint = selected is geometry.uses
+        fields["bands_are_disjoint"] = are_disjoint = selected is geometry.uses
         band_rows = bands["first_row"] if are_disjoint else band_rows
         packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
         least_panel_parts = min(group_panels, ceil_div(packed_bytes, target.caches.l2 // 2))
 
     most = (len(tiling.blocks), group_panels, len(band_rows))
-    slices, panel_parts, band_parts = _split(geometry, target, tile, most, least_panel_parts)
+    slices, panel_parts, band_parts = _split(given, most, least_panel_parts)
     block_cuts, panel_cuts = even_cuts(most[0], slices), even_cuts(group_panels, panel_parts)
     firsts = even_cuts(len(band_rows), band_parts)[:-1]
     band_cuts, row_cuts = np.append(firsts, band_count), np.append(band_rows[firsts], rows)
     slice_, group, band, panel = np.indices((slices, groups, band_parts, panel_parts))
-    tables["tasks"] = table(
+    fields["tasks"] = table(
         slice=slice_, first_block=block_cuts[slice_], end_block=block_cuts[slice_ + 1],
         first_panel=group * group_panels + panel_cuts[panel],
         end_panel=group * group_panels + panel_cuts[panel + 1],
         src=src.channel_offsets[group * (shape.ic // groups)], first_band=band_cuts[band],
         end_band=band_cuts[band + 1], first_row=row_cuts[band], end_row=row_cuts[band + 1],
     )  # fmt: skip
-    return BwdWeightsPlan(
-        tile,
-        rows,
-        len(widths),
-        selections,
-        slices,
-        tiling.largest_block,
-        tables,
-        are_disjoint,
-        _fetched(geometry, src, diff_dst, tables, target),
-    )
+    # A prefetch in each step slows a tile by some 5%, so it needs a cause.
+    is_far = diff_dst.layout.size * WORD_BYTES > 2 * target.caches.l2 * target.threads
+    is_quick = geometry.inputs < cpus.FEWEST_BAND_ROWS
+    if "packed_src_pixels" not in fields and src.layout.channel_block > BAND_ROWS:
+        fields["fetches"] = "BWD_WEIGHTS_FETCHES_BAND"
+    elif "packed_diff_dst_pixels" not in fields and is_far and is_quick:
+        fields["fetches"] = "BWD_WEIGHTS_FETCHES_BLOCK"
+    fields |= {"rows": rows, "panel_width": tile.width, "tile_rows": tile.rows}
+    return BwdWeightsPlan(tile, slices, tiling.largest_block, fields)

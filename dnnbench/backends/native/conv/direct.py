@@ -82,9 +82,8 @@ class DirectConv(Implementation[ConvProblem]):
         name = "first" if given.geometry.input_dims[1] <= cpus.FEW_CHANNELS else "conv"
         name = "depthwise" if shape.is_depthwise else "conv1x1" if shape.taps == 1 else name
         name += "" if self.problem.is_forward else "_bwd_d"
-        return Prepared(
-            self.problem, name, f"{given.source.dtype}:{self.route.plan.tile}{self.suffix}"
-        )
+        detail = f"{given.source.dtype}:{self.route.plan.tile}{self.suffix}"
+        return Prepared(self.problem, name, detail)
 
     def knobs(self) -> Knobs:
         problem, knobs = self.problem, layout_knobs(self.problem, self.target)
@@ -110,17 +109,10 @@ class DirectConv(Implementation[ConvProblem]):
     def calls(self, program: Program, source: Feed, dst: Place) -> list[Call]:
         """A `dst` that each thread has for itself holds one band at a time."""
         conv, names, plan = self.stage.conv, self.stage.names, self.route.plan
-        specs = {
-            own: replace(s, name=names.get(own, own)) if names else s
-            for own, s in conv.tensors.items()
-        }
-        inputs = {
-            own: program.inputs[s.name] for own, s in specs.items() if s.name in program.inputs
-        }
+        specs = {n: replace(s, name=names.get(n, n)) for n, s in conv.tensors.items()}
+        inputs = {n: program.inputs[s.name] for n, s in specs.items() if s.name in program.inputs}
         reads_bf16 = program.isa.dot_bf16 and self.route.source.dtype == "bf16"
-        finishing = Finishing(conv.attributes.post_ops, specs, can_give_bf16=reads_bf16)
-        if not conv.is_float:
-            finishing = finishing.of_integers(inputs, dst.layout.dims[1])
+        finishing = Finishing.of(conv, specs, inputs, reads_bf16)
         written, tiling = None, plan.tiling
         if dst.thread_stride and self.stage.bands:
             within_band = tiling.order - self.stage.bands.first[tiling.block_of_pixel]
@@ -158,8 +150,7 @@ class DirectConv(Implementation[ConvProblem]):
         program.plans.append(
             f"tiles of {plan.tile.rows} pixels by {plan.tile.width} channels, "
             f"blocks of up to {plan.tiling.largest_block} pixels, panels: {len(plan.panels)}, "
-            f"reduction steps: {len(plan.reduction.taps)}, blocks of them: "
-            f"{plan.reduction.k_blocks}"
+            f"reduction steps: {len(plan.reduction.taps)}, blocks of k: {plan.reduction.k_blocks}"
         )
         used = plan.panels.channels.sum() / (plan.panels.vectors.sum() * plan.tile.lanes)
         if used < _FULL_ENOUGH and not self.suffix:
@@ -170,20 +161,15 @@ class DirectConv(Implementation[ConvProblem]):
         program.step(calls, len(self.route.plan.tasks), self.route.plan.grain)
 
     def prepare(self, program: Program) -> Prepared:
-        conv, bands, spec = (
-            self.stage.conv,
-            self.stage.bands,
-            self.problem.tensors[self.problem.result],
-        )
+        conv, bands = self.stage.conv, self.stage.bands
+        spec = conv.tensors[conv.result]
         if conv is not self.problem:
             join_weights(program, self.problem.shape, conv.shape)
         given = program.place(conv.tensors[conv.factors[0]], self.stage.layout)
         if bands:
             local = transposing.band_of_results(program, spec.dims, spec.dtype, bands)
             calls = self.calls(program, self.feed(program, given), local)
-            program.step(
-                transposing.transposed(program, spec, bands, local, calls), len(bands.first)
-            )
+            transposing.add_step(program, spec, bands, local, calls)
         else:
             with writable(program, spec, preferred_tags(conv, self.target)[conv.is_forward]) as dst:
                 self.add_step(program, given, dst)

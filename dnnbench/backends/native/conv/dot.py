@@ -96,23 +96,16 @@ class ConvDot(DirectConv):
     name, suffix = "conv_dot", "_lanewise"
 
     def why_not(self) -> str | None:
-        if self.problem.shape.is_depthwise:
-            return "it is depthwise"
-        if not self._is_narrow:
-            return "the outputs fill more than a vector"
+        if not self.knobs():
+            return "it is depthwise, or the outputs fill more than a vector"
         if self._panels is None:
             return "broadcasting is faster, or the inputs do not lie in whole vectors"
         return None if self.target.chosen("lanewise", 1) else TUNED_OUT
 
     def knobs(self) -> Knobs:
-        return (
-            {"lanewise": (0, 1)} if self._is_narrow and not self.problem.shape.is_depthwise else {}
-        )
-
-    @property
-    def _is_narrow(self) -> bool:
         shape = self.problem.shape
-        return (shape.group_oc if self.problem.is_forward else shape.group_ic) <= self.kernel.lanes
+        outputs = shape.group_oc if self.problem.is_forward else shape.group_ic
+        return {} if shape.is_depthwise or outputs > self.kernel.lanes else {"lanewise": (0, 1)}
 
     @cached_property
     def _panels(self) -> DotPanels | None:
@@ -139,9 +132,8 @@ class ConvDot(DirectConv):
             return np.asarray(words[first + output, taps, read % words.shape[2]])
         # A turn past the last output repeats it, and is not stored.
         output = np.minimum(output % plan.turns, channels - 1)
-        return np.asarray(
-            words[first + output, taps, reduction.words[:, None, None] * len(lane) + lane]
-        )
+        read = reduction.words[:, None, None] * len(lane) + lane
+        return np.asarray(words[first + output, taps, read])
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         return program.call(units.dot(program.isa, self.kernel), "conv_dot", "conv_args", fields)

@@ -1,22 +1,23 @@
 """Depthwise convolution. Its tiles hold channels in both operands."""
 
+import sys
 from dataclasses import replace
 from functools import cached_property, lru_cache
+
+import numpy as np
 
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv import lines
 from dnnbench.backends.native.conv.direct import DirectConv
 from dnnbench.backends.native.conv.packing import Feed, Route, packed_layout
 from dnnbench.backends.native.conv.panels import Panels, Tile, dwconv_panels, full_tile
-from dnnbench.backends.native.conv.reduction import depthwise_reduction
+from dnnbench.backends.native.conv.reduction import plan_reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source, split_by_channels
 from dnnbench.backends.native.conv.tiling import tile_pixels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.backends.native.reorders import has_adjacent_channels
-
-_NOT_DEPTHWISE = "it is not depthwise"
 
 
 def _panels(given: PlanInput) -> tuple[Tile, Panels]:
@@ -47,7 +48,9 @@ def _route(original: PlanInput, follows_lines: bool) -> Route:
         fields = {"windows": windows, "column_bytes": source.byte_strides[-1]}
     else:
         tiling, fields = tile_pixels(geometry, tile.rows, split.blocks), {}
-        reduction = depthwise_reduction(geometry.uses, geometry.tap_offsets(source.byte_strides))
+        # Each tap is a run of one step, which no other continues.
+        taps, step = geometry.tap_offsets(source.byte_strides), sys.maxsize
+        reduction = plan_reduction(geometry.uses, taps, np.zeros(1, int), sys.maxsize, step)
     sources = source.channel_offsets[panels.vector_channels()]
     plan = DirectPlan(tile, panels, sources, reduction, tiling, split, work, fields=fields)
     return Route(source, "no" if source == original.source else "whole", plan)
@@ -59,7 +62,7 @@ class Dwconv(DirectConv):
     name, follows_lines, has_masks = "dwconv", False, False
 
     def why_not(self) -> str | None:
-        return None if self.problem.shape.is_depthwise else _NOT_DEPTHWISE
+        return None if self.problem.shape.is_depthwise else "it is not depthwise"
 
     def knobs(self) -> Knobs:
         shape = self.problem.shape
@@ -89,16 +92,9 @@ class DwconvWide(Dwconv):
     name, follows_lines = "dwconv_wide", True
 
     def why_not(self) -> str | None:
-        return super().why_not() or self._why_not_its_filter() or self._why_not_along_lines()
-
-    def _why_not_its_filter(self) -> str | None:
-        is_wide = lines.is_wide(self.problem.shape)
-        return None if is_wide else "the filter is not 5 or 7 wide, or the stride is too large"
-
-    def _why_not_along_lines(self) -> str | None:
-        given = replace(self.given, source=_source(self.given))
-        if reason := lines.why_not(given.geometry):
+        if reason := super().why_not() or lines.why_not(self.given.geometry, self.name):
             return reason
+        given = replace(self.given, source=_source(self.given))
         if (_panels(given)[1].channels % given.kernel.lanes).any():
             return "the channels do not lie in whole vectors"
         is_profitable = lines.is_profitable(given.geometry, given.source.layout)
@@ -111,9 +107,6 @@ class Dwconv3x3(DwconvWide):
     """A whole line, with the filter in registers."""
 
     name = "dwconv_3x3"
-
-    def _why_not_its_filter(self) -> str | None:
-        return None if lines.is_3x3(self.problem.shape) else lines.NOT_3X3
 
 
 DWCONVS = (Dwconv3x3, DwconvWide, Dwconv)

@@ -15,8 +15,10 @@ def _preferred_blocks(problem: ConvProblem, target: Target) -> tuple[int, int]:
     few channels of each pixel, blocks let it go through memory in order."""
     shape, lanes = problem.shape, target.isa.lanes
     is_grouped = shape.groups > 1 and shape.group_ic == shape.group_oc
-    if shape.is_depthwise and not lines.why_not(geometry_of(shape, problem.result != "diff_src")):
-        return 1, 1
+    if shape.is_depthwise:
+        geometry = geometry_of(shape, problem.result != "diff_src")
+        if not all(lines.why_not(geometry, name) for name in ("dwconv_3x3", "dwconv_wide")):
+            return 1, 1
     if not problem.is_float:
         vectors, rest = divmod(shape.group_ic, lanes)
         return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)

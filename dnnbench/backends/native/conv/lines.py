@@ -12,7 +12,6 @@ from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.shape import ConvShape
 
 OUTPUTS = 8
-NOT_3X3 = "the filter is not within 3x3 and 3 wide, or the stride or padding is too large"
 
 
 def is_wide(shape: ConvShape) -> bool:
@@ -27,10 +26,10 @@ def is_3x3(shape: ConvShape) -> bool:
     return is_small and axis.stride <= 2 and max(axis.padding, axis.right_padding) <= 1
 
 
-def why_not(geometry: Geometry) -> str | None:
+def why_not(geometry: Geometry, kernel: str) -> str | None:
     shape, axis = geometry.shape, geometry.shape.axes[-1]
-    if not (is_wide(shape) or is_3x3(shape)):
-        return NOT_3X3
+    if not (is_3x3 if kernel.endswith("3x3") else is_wide)(shape):
+        return "the filter has another size, stride or padding"
     if axis.dilation or (axis.stride > 1 and not geometry.is_forward):
         return "it is dilated, or strided and backward"
     if is_3x3(shape) and not geometry.is_forward and (axis.padding, axis.right_padding) != (1, 1):

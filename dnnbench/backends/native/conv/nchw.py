@@ -36,12 +36,8 @@ def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
     shape, geometry = problem.shape, geometry_of(problem.shape, True)
     strides = Source(problem.tensors["src"].layout("axb"), "f32").byte_strides
-    return {
-        "pixel_offsets": geometry.pixel_bases(strides),
-        "input_offsets": outer_sum(
-            [np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)]
-        ),
-    }
+    inputs = outer_sum([np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)])
+    return {"pixel_offsets": geometry.pixel_bases(strides), "input_offsets": inputs}
 
 
 def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
@@ -51,11 +47,8 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     # The last block also takes what is left over.
     panels = max(1, round(plane / tile.width))
     threads = target.threads
-    wanted = (
-        ceil_div(threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD), images)
-        if threads > 1
-        else 1
-    )
+    tasks = threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD)
+    wanted = ceil_div(tasks, images) if threads > 1 else 1
     blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
     blocks = min(
         panels,
@@ -92,11 +85,8 @@ class ConvNchw(Implementation[ConvProblem]):
             return "with so many inputs or so few pixels, transposing is faster"
         if _is_pointwise(shape):
             return None if is_nchw(source.layout("axb")) else f"{source.name} is not abx"
-        if (
-            not problem.is_forward
-            or source.layout("axb").blocks
-            or not geometry_of(shape, True).uses.all()
-        ):
+        is_plain = problem.is_forward and not source.layout("axb").blocks
+        if not is_plain or not geometry_of(shape, True).uses.all():
             return "a filter or a stride must go forward, from a plain layout without padding"
         is_profitable = outputs >= cpus.NCHW_OUTPUTS_PER_GATHERED * inputs
         return None if is_profitable else "gathering the inputs would cost more than transposing"

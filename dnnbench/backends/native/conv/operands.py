@@ -15,12 +15,9 @@ from dnnbench.primitives.conv.problem import ConvProblem
 
 def exact_factors(problem: ConvProblem) -> str:
     """The narrowest kind that holds the source and the weights as they are."""
+    types = {problem.tensors[name].dtype for name in problem.factors}
     if problem.is_float:
-        return (
-            "bf16"
-            if {problem.tensors[name].dtype for name in problem.factors} == {"bf16"}
-            else "f32"
-        )
+        return "bf16" if types == {"bf16"} else "f32"
     return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
 
 

@@ -74,11 +74,8 @@ def _has_dense_rows(geometry: Geometry) -> bool:
 
 def packed_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
     """Channels last. Pixels a power of two apart would compete for the same cache sets."""
-    gap = (
-        cpus.CACHE_LINE // item_bytes(dtype)
-        if channels * item_bytes(dtype) % cpus.ALIASING_STRIDE == 0
-        else 0
-    )
+    item = item_bytes(dtype)
+    gap = 0 if channels * item % cpus.ALIASING_STRIDE else cpus.CACHE_LINE // item
     spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
     return replace(spaced, dims=(dims[0], channels, *dims[2:]))
 
@@ -143,56 +140,35 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
     # Channels that only fill a step meet zero weights, which would not make a NaN harmless.
     is_padded = len(columns) < by_group.size
     if route.packed == "task":
-        return _feed_by_task(program, given, geometry, route, columns, is_padded)
-    ends = (
-        Matrix.of(given.layout, given.dtype),
-        Matrix(Matrix.of(source.layout, source.dtype).rows, columns, source.dtype),
-    )
+        tiling, firsts = plan.tiling, plan.tasks["first_pixel"]
+        places = np.arange(len(bases)) - tiling.blocks["first_pixel"][tiling.block_of_pixel]
+        pixels = geometry.pixel_bases(given.layout.strides)[tiling.order]
+        read = Matrix(pixels, dim_offsets(given.layout, 1), given.dtype)
+        written = Matrix(places * source.layout.strides[-1], columns, source.dtype)
+        if is_nchw(given.layout):
+            copy = plan_transpose(read, written, program.isa.lanes, np.append(firsts, len(pixels)))
+        else:
+            copy = plan_copy(read, written, (firsts, firsts + plan.tasks["pixels"]))
+        own = program.per_thread(_NAME, tiling.largest_block * source.byte_strides[-1], is_padded)
+        call = reorder_call(program, copy, given.buffer, own, route.shift)
+        return Feed(own, places * source.byte_strides[-1], (call,))
+
+    read = Matrix.of(given.layout, given.dtype)
+    written = Matrix(Matrix.of(source.layout, source.dtype).rows, columns, source.dtype)
     if source.layout.blocks:
         # Only the type changes, so the tensor is copied in long lines.
         width = source.layout.strides[-1] * source.layout.dims[-1]
         lines = (np.arange(0, source.layout.size, width), np.arange(width))
-        ends = (Matrix(*lines, given.dtype), Matrix(*lines, source.dtype))
+        read, written = Matrix(*lines, given.dtype), Matrix(*lines, source.dtype)
     # The last step of a dense row may reach past the last pixel.
     size = source.layout.size * item_bytes(source.dtype) + inputs.kernel.a_bytes
     if route.packed == "thread":
-        packed, firsts = (
-            program.per_thread(_NAME, size, is_padded),
-            np.zeros(program.target.threads, int),
-        )
-        copy = plan_copy(*ends, (firsts, firsts + len(ends[0].rows)))
-        program.step_in_each_thread(
-            [reorder_call(program, copy, given.buffer, packed, route.shift)]
-        )
-    else:
-        packed, copy = (
-            {"base": program.scratch(_NAME, size, is_padded)},
-            plan_reorder(*ends, program.target),
-        )
-        program.step([reorder_call(program, copy, given.buffer, packed, route.shift)], copy.tasks)
-    return Feed(packed, bases)
-
-
-def _feed_by_task(
-    program: Program,
-    given: Place,
-    geometry: Geometry,
-    route: Route,
-    columns: Array,
-    is_padded: bool,
-) -> Feed:
-    source, tiling, firsts = route.source, route.plan.tiling, route.plan.tasks["first_pixel"]
-    places = np.arange(len(tiling.order)) - tiling.blocks["first_pixel"][tiling.block_of_pixel]
-    rows = places * source.layout.strides[-1]
-    buffer = program.per_thread(_NAME, tiling.largest_block * source.byte_strides[-1], is_padded)
-    pixels = geometry.pixel_bases(given.layout.strides)[tiling.order]
-    ends = (
-        Matrix(pixels, dim_offsets(given.layout, 1), given.dtype),
-        Matrix(rows, columns, source.dtype),
-    )
-    if is_nchw(given.layout):
-        copy = plan_transpose(*ends, program.isa.lanes, row_cuts=np.append(firsts, len(pixels)))
-    else:
-        copy = plan_copy(*ends, (firsts, firsts + route.plan.tasks["pixels"]))
-    call = reorder_call(program, copy, given.buffer, buffer, route.shift)
-    return Feed(buffer, rows * item_bytes(source.dtype), (call,))
+        own = program.per_thread(_NAME, size, is_padded)
+        firsts = np.zeros(program.target.threads, int)
+        copy = plan_copy(read, written, (firsts, firsts + len(read.rows)))
+        program.step_in_each_thread([reorder_call(program, copy, given.buffer, own, route.shift)])
+        return Feed(own, bases)
+    shared = {"base": program.scratch(_NAME, size, is_padded)}
+    copy = plan_reorder(read, written, program.target)
+    program.step([reorder_call(program, copy, given.buffer, shared, route.shift)], copy.tasks)
+    return Feed(shared, bases)

@@ -51,23 +51,17 @@ def with_padded_source(problem: ConvProblem, program: Program) -> ConvProblem:
     axes, starts = zip(*(_padded(a, spec.name == "src") for a in problem.shape.axes), strict=True)
     padded = replace(problem, shape=replace(problem.shape, axes=axes))
     whole = replace(padded.tensors[spec.name], tag="axb", strides=())
-    slot = 0 if spec.name == "src" else 2
-    tags, strides = list(problem.tags), list(problem.strides)
-    tags[slot], strides[slot] = "axb", ()
 
     tensor = Tensor(whole, layout := whole.layout())
     zero = program.inputs.get("src_zero_point", np.zeros(1)).reshape(-1, *[1] * len(axes))
     tensor.write(np.broadcast_to(zero, whole.dims))
     program.memory.buffers.append(tensor.buffer)
     offset = sum(map(math.prod, zip(starts, layout.strides[2:], strict=True)))
-    inside = Place(
-        tensor.address + offset * item_bytes(spec.dtype),
-        replace(layout, dims=spec.dims),
-        spec.dtype,
-    )
+    corner = tensor.address + offset * item_bytes(spec.dtype)
+    inside = Place(corner, replace(layout, dims=spec.dims), spec.dtype)
     reorder(program, spec.name, program.place(spec, "axb"), inside)
     program.stand_ins[spec.name] = Place(tensor.address, layout, spec.dtype)
     program.notes.append("The filter is so large that the source is padded in memory.")
-    return replace(
-        padded, tags=(tags[0], tags[1], tags[2]), strides=(strides[0], strides[1], strides[2])
-    )
+    if spec.name == "src":
+        return replace(padded, tags=("axb", *problem.tags[1:]), strides=((), *problem.strides[1:]))
+    return replace(padded, tags=(*problem.tags[:2], "axb"), strides=(*problem.strides[:2], ()))

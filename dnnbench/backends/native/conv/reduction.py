@@ -32,15 +32,6 @@ class Reduction:
         return len(self.k_block_steps) - 1
 
 
-def depthwise_reduction(uses: Array, tap_offsets: Array) -> Reduction:
-    """One run for each tap."""
-    count = len(tap_offsets)
-    taps = np.nonzero(uses)[1]
-    run_starts = np.append(0, np.cumsum(uses.sum(axis=1)))
-    runs = table(offset=tap_offsets[taps], first_step=taps, steps=1)
-    return Reduction(np.arange(count), np.zeros(count, int), runs, run_starts, np.array([0, count]))
-
-
 def dense_reduction(
     uses: Array, tap_offsets: Array, width: int, channels: int, kr: int
 ) -> Reduction:

@@ -27,9 +27,8 @@ def bands_for(problem: ConvProblem, target: Target) -> Bands | None:
     dims, pixel_bytes = result.dims, sum(s.dims[1] * item_bytes(s.dtype) for s in (data, result))
     plane = math.prod(dims[2:])
     units = ceil_div(plane, cpus.BAND_PIXELS)
-    fitting = target.chosen(
-        "pixels", min(target.caches.l2 // 4 // pixel_bytes, cpus.MOST_BAND_PIXELS)
-    )
+    room = target.caches.l2 // 4
+    fitting = target.chosen("pixels", min(room // pixel_bytes, cpus.MOST_BAND_PIXELS))
     wanted = ceil_div(8 * target.threads, dims[0]) if target.threads > 1 else 1
     count = min(units, max(ceil_div(plane, max(fitting, 1)), wanted))
     if plane < cpus.BAND_PIXELS or count * dims[0] < 4 * target.threads:
@@ -47,10 +46,10 @@ def band_of_results(program: Program, dims: Dims, dtype: str, bands: Bands) -> P
     return Place(scratch["base"], layout, dtype, scratch["thread_stride"])
 
 
-def transposed(
+def add_step(
     program: Program, spec: TensorSpec, bands: Bands, local: Place, calls: list[Call]
-) -> list[Call]:
-    """The calls, which write to `local`, between those that move its values from and to dst."""
+) -> None:
+    """Runs the calls, which write to `local`, and moves its values from and to the output."""
     dst, lanes, sizes = program.place(spec), program.isa.lanes, bands.end - bands.first
     whole, cuts = Matrix.of(dst.layout, spec.dtype), np.append(bands.first, bands.end[-1])
     within_band = ranges(np.zeros_like(sizes), sizes) * local.layout.strides[-1]
@@ -60,4 +59,4 @@ def transposed(
         calls = [reorder_call(program, fetching, dst.buffer, local.buffer), *calls]
     storing = plan_transpose(band.transposed(), whole.transposed(), lanes, column_cuts=cuts)
     program.note_reorder(spec.name, local.layout, dst.layout)
-    return [*calls, reorder_call(program, storing, local.buffer, dst.buffer)]
+    program.step([*calls, reorder_call(program, storing, local.buffer, dst.buffer)], len(sizes))

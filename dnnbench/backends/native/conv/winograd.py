@@ -5,21 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from dnnbench.backends.native import microkernels, units
-from dnnbench.backends.native.conv.operands import (
-    in_steps,
-    initial_sums,
-    microkernel_fields,
-    weights_by_output,
-)
+from dnnbench.backends.native import cpus, microkernels, units
+from dnnbench.backends.native.conv import operands, winograd_plan
 from dnnbench.backends.native.conv.panels import pack_weights
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.conv.tasks import Source
-from dnnbench.backends.native.conv.winograd_plan import (
-    WinogradPlan,
-    is_profitable,
-    plan_winograd,
-    transform_filters,
-)
+from dnnbench.backends.native.conv.winograd_plan import WinogradPlan, plan_winograd
 from dnnbench.backends.native.epilogue import Finishing, build_epilogue, per_channel
 from dnnbench.backends.native.implementation import TUNED_OUT, Implementation, Knobs
 from dnnbench.backends.native.loops.window import geometry_of
@@ -30,7 +21,7 @@ from dnnbench.core.arrays import Array, dim_offsets
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.conv.winograd import POINTS, TAPS, slice_grid
+from dnnbench.primitives.conv.winograd import OUTPUTS, POINTS, TAPS, slice_grid
 
 # kernels_c/conv/winograd_integer.c explains this limit.
 _MOST_BYTE_PRODUCTS = 2**29 // (255 * 128)
@@ -63,7 +54,7 @@ class Winograd(Implementation[ConvProblem]):
         problem = self.problem
         if (reason := _why_impossible(problem)) or problem.algorithm == "wino":
             return reason
-        gains = is_profitable(problem, self._kernel, self.target)
+        gains = winograd_plan.is_profitable(problem, self._kernel, self.target)
         if problem.algorithm == "auto" and self.target.chosen("winograd", gains):
             return None
         if not gains:
@@ -81,22 +72,20 @@ class Winograd(Implementation[ConvProblem]):
         """The fields for the 36 GEMMs and what follows them."""
         problem, kernel, lanes = self.problem, self._kernel, program.isa.lanes
         geometry = geometry_of(problem.shape, problem.is_forward)
-        filters = transform_filters(
-            weights_by_output(problem, program.inputs)[0], problem, plan, lanes
-        )
-        steps = in_steps(filters, kernel)
+        plain = operands.weights_by_output(problem, program.inputs)[0]
+        filters = winograd_plan.transform_filters(plain, problem, plan, lanes)
+        steps = operands.in_steps(filters, kernel)
         weights = pack_weights(plan.panels, steps.reshape(len(steps), -1))
-        finishing = Finishing(problem.attributes.post_ops, problem.tensors)
-        if not problem.is_float:
-            finishing = finishing.of_integers(program.inputs, geometry.outputs)
-        initial = initial_sums(problem, geometry, program.inputs)
+        finishing = Finishing.of(problem, problem.tensors, program.inputs)
+        initial = operands.initial_sums(problem, geometry, program.inputs)
         panels = partial(plan.panels.table, weights, np.array(0), dst)
+        row = plan.largest_block * plan.tile.width * WORD_BYTES
         fields = {
-            "microkernel": microkernel_fields(program, kernel, plan.panels),
+            "microkernel": operands.microkernel_fields(program, kernel, plan.panels),
             "steps": steps.shape[2],
             "patch_rows": np.arange(plan.largest_block) * plan.patch_stride,
-            "products": program.per_thread("the products", plan.product_bytes),
-            "sums": program.per_thread("the sums", plan.sum_bytes),
+            "products": program.per_thread("the products", POINTS * (row + 2 * cpus.CACHE_LINE)),
+            "sums": program.per_thread("the sums", OUTPUTS**2 * row),
             "weights": program.constant("wei", weights, is_weights=True),
             "bias": per_channel(program, "the initial sums", initial, initial.dtype),
             "panel_width": plan.tile.width,
@@ -111,11 +100,8 @@ class Winograd(Implementation[ConvProblem]):
         return fields
 
     def prepare(self, program: Program) -> Prepared:
-        problem, isa, data = (
-            self.problem,
-            program.isa,
-            self.problem.tensors[self.problem.factors[0]],
-        )
+        problem, isa = self.problem, program.isa
+        data = problem.tensors[problem.factors[0]]
         geometry = geometry_of(problem.shape, problem.is_forward)
         dtype, lanes = ("f32", isa.lanes) if problem.is_float else (data.dtype, 2 * isa.lanes)
 
@@ -127,11 +113,8 @@ class Winograd(Implementation[ConvProblem]):
         source, slices = Source(src.layout, src.dtype), math.prod(slice_grid(problem.shape))
         plan = plan_winograd(geometry, source.byte_strides, self._kernel, self.target)
         # A step may reach past the vectors that the transform writes.
-        room = (
-            "the transformed source",
-            POINTS * plan.point_stride,
-            self._kernel.a_bytes > isa.vector_bytes,
-        )
+        is_padded = self._kernel.a_bytes > isa.vector_bytes
+        room = "the transformed source", POINTS * plan.point_stride, is_padded
         is_shared, patches = plan.transformed_by == "all", len(plan.patches) // slices
         fields = {
             "src": src.buffer,
@@ -160,8 +143,6 @@ class Winograd(Implementation[ConvProblem]):
             fields |= self._multiplying(program, plan, dst)
             calls.append(call("winograd_multiply", plan.multiply_tasks))
             program.step(calls, len(plan.multiply_tasks))
-        program.plans.append(
-            f"F(4x4, 3x3) on {patches} patches, in blocks of up to {plan.largest_block}"
-        )
+        program.plans.append(f"F(4x4, 3x3) on {patches} patches, {plan.largest_block} at a time")
         kernel = "wino" if problem.is_forward else "wino_bwd_d"
         return Prepared(problem, kernel, f"{data.dtype}:{plan.tile}")

@@ -83,14 +83,6 @@ class WinogradPlan:
     expands_weights: bool
     words: int
 
-    @property
-    def product_bytes(self) -> int:
-        return POINTS * (self.largest_block * self.tile.width * WORD_BYTES + 2 * cpus.CACHE_LINE)
-
-    @property
-    def sum_bytes(self) -> int:
-        return self.largest_block * OUTPUTS**2 * self.tile.width * WORD_BYTES
-
 
 def _patches(geometry: Geometry, strides: Dims) -> tuple[Array, Array]:
     """The patches of each slice in turn, and the output pixels in their order."""

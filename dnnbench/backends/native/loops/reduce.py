@@ -108,9 +108,7 @@ def plan_reduce(
     # As many groups at a time as stay in the last-level cache between the two passes.
     batches = even_cuts(count, ceil_div(count, cached_groups) if needs_sums else 1)
     parts = _parts(groups, width, ceil_div(wanted, int(batches[1])), threads)
-    steps = [
-        step
-        for first, end in pairwise(batches)
-        for step in _staged_steps(first, end, parts, groups.period, needs_sums, threads)
-    ]
+    steps = []
+    for first, end in pairwise(batches):
+        steps += _staged_steps(first, end, parts, groups.period, needs_sums, threads)
     return ReducePlan(groups, count, width, len(parts), streams, tuple(steps))
