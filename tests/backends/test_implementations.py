@@ -58,7 +58,7 @@ def test_verbose_gives_the_reasons_of_those_before():
     assert (
         "not run winograd: Winograd should be faster here; --alg auto allows it. "
         "conv_nchw: dst is not abx. dwconv_3x3, dwconv_wide, dwconv: it is not depthwise. "
-        "conv_dot: it is depthwise, or the outputs fill more than a vector."
+        "conv_dot: the outputs fill more than a vector."
     ) in shown
 
 
@@ -83,3 +83,8 @@ def test_tables_cross_into_c_by_the_names_of_their_fields():
     assert (args.runs[1].offset, args.runs[1].first_step, args.runs[1].steps) == (7, 2, 6)
     with pytest.raises(Unsupported, match="brgemm_run"):
         new_structs(ffi, "conv_args", [{"runs": table(steps=np.arange(2), offset=7)}], owned)
+
+
+def test_binary_sums_reach_f32_without_a_second_pass(checker):
+    ((_, outcome),) = checker.outcomes("binconv", "ic64ih6oc64kh3ph1")
+    assert ("second pass" in (outcome.notes or "")) == (":bits:" in outcome.impl)

@@ -97,9 +97,12 @@ def check(isas, launcher=()):
                 flags = tuple(re.sub("=DNNB_S(8|16)", "=DNNB_U8", each) for each in unit.flags)
                 key = (command, unit.source, flags, unit.isa and isa.header, own)
                 is_read = key not in seen and (isa.name != "portable" or command[0] != "clang")
-                if unit.isa or key not in seen:
+                # An ISA's own macros can bring warnings, so each file is at least parsed under
+                # them.
+                parsed = (command, unit.source, unit.isa)
+                if is_read or parsed not in seen:
                     jobs.append((launcher, command, unit, is_read))
-                seen.add(key)
+                seen |= {key, parsed}
     return _run_all(jobs)
 
 

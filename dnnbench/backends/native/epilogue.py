@@ -146,15 +146,16 @@ def build_epilogue(
     them, and `panels_table` is told whether there is a short epilogue."""
     if pixels is None:
         pixels = pixel_offsets(dst.layout)[order] * item_bytes(dst.dtype)
-    short = _folded(program, finishing, dst.dtype)
-    panels, whole = panels_table(short is not None), _pixel_tensor(dst, pixels)
-    if short is None:
+    short = _folded(program, finishing, dst.dtype) or {}
+    panels = panels_table(bool(short))
+    epilogue: dict[str, Any] = {"dst": _pixel_tensor(dst, pixels), "folded": short}
+    if panels["is_short"].all():
+        return {"panels": panels, "epilogue": epilogue}
+    if not short:
         program.notes.append(
             "The results take a second pass: only scales, sum and a clamp stay in registers, "
             "into f32, into bf16 where the ISA has it, or from integers into 8 bits."
         )
-    if panels["is_short"].all():
-        return {"panels": panels, "epilogue": {"dst": whole, "folded": short}}
 
     def scale_shift(affine: Affine | None) -> list[Fields]:
         if affine is None or affine.is_identity:
@@ -173,9 +174,7 @@ def build_epilogue(
                 fields[field] = _operand(program, spec, dst.layout.dims, order)
         ops.append(fields)
     ops += scale_shift(finishing.after)
-    epilogue = {
-        "dst": whole,
-        "folded": short or {},
+    epilogue |= {
         "sum_type": units.c_type("f32" if finishing.before is None else "s32"),
         "ops": ops,
         "op_count": len(ops),

@@ -39,13 +39,12 @@ def _merge(program: Program, unit: Unit, plan: BroadcastPlan, sums: int, result:
     assert plan.copies is not None
     places = outer_sum([np.arange(len(plan.tables["units"])) * plan.slope_stride, plan.places])
     starts = span_starts(program.isa.lanes, places)
+    lanes = np.diff(starts, append=len(places))
     at_once = ceil_div(cpus.SUMS_PER_TASK, len(plan.copies))
     fields = {
         "sums": sums,
         "diff_slopes": result.address,
-        "pieces": table(
-            sums=places[starts], result=starts, lanes=np.diff(starts, append=len(places))
-        ),
+        "pieces": table(sums=places[starts], result=starts, lanes=lanes),
         "copies": plan.copies,
         "piece_count": len(starts),
         "pieces_per_task": at_once,

@@ -69,7 +69,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
         # With strides, each weight meets only some of a block's pixels.
         mc *= min(math.prod(axis.stride for axis in geometry.shape.axes), cpus.MOST_PHASES)
     mc, ranges = target.chosen("pixels", 0) or mc, 1
-    if steps.k_blocks > 1 and order != "packed by task":
+    if steps.k_blocks > 1 and order != "by task":
         sum_bytes = int(min(pixels, mc)) * tile.width * WORD_BYTES * len(panels)
         ranges = min(len(panels), ceil_div(sum_bytes, caches.l2 // 4))
     # Threads split the larger operand between them, and all read the smaller.
@@ -77,10 +77,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     if order == "as packed":
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
         ranges = min(len(panels), ceil_div(geometry.input_dims[1], source.layout.channel_block))
-    counts = tasks.with_enough_tasks(
-        math.ceil(pixels / mc), ranges, pixels, len(panels),
-        work, target, keep_ranges=order == "packed by task",
-    )  # fmt: skip
+    counts = tasks.with_enough_tasks(given, mc, ranges, len(panels), work, order == "by task")
     split = tasks.as_tuned(given, len(panels), Split(*counts, blocks_outermost))
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
@@ -108,10 +105,10 @@ class ConvBrgemm(DirectConv):
     def route(self) -> Route:
         return find_route(self.given, plan_gemm)
 
-    def can_be_short(self, dst: Place) -> bool:
+    def can_be_short(self, dst: Place, is_folded: bool) -> bool:
         if self.kernel.epilogue == "converts":
             return dst.dtype == "f32" and not self.problem.attributes.post_ops
-        return self.kernel.epilogue != "none"
+        return is_folded and self.kernel.epilogue != "none"
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""

@@ -94,8 +94,8 @@ class DirectConv(Implementation[ConvProblem]):
             knobs["staged_by_task"] = (0, 1)
         return knobs
 
-    def can_be_short(self, dst: Place) -> bool:
-        return True
+    def can_be_short(self, dst: Place, is_folded: bool) -> bool:
+        return is_folded
 
     def packed_weights(self, inputs: Tensors) -> Array:
         return operands.packed_weights(self.stage.conv, inputs, self.kernel, self.route.plan)
@@ -121,7 +121,7 @@ class DirectConv(Implementation[ConvProblem]):
 
         def panels(is_folded: bool) -> Array:
             masks = self.has_masks and self.kernel.epilogue == "any"
-            is_short = is_folded and self.can_be_short(dst)
+            is_short = self.can_be_short(dst, is_folded)
             return plan.panels.table(weights, plan.panel_sources, dst, is_short, masks)
 
         self._explain(program)

@@ -96,8 +96,10 @@ class ConvDot(DirectConv):
     name, suffix = "conv_dot", "_lanewise"
 
     def why_not(self) -> str | None:
+        if self.problem.shape.is_depthwise:
+            return "it is depthwise"
         if not self.knobs():
-            return "it is depthwise, or the outputs fill more than a vector"
+            return "the outputs fill more than a vector"
         if self._panels is None:
             return "broadcasting is faster, or the inputs do not lie in whole vectors"
         return None if self.target.chosen("lanewise", 1) else TUNED_OUT

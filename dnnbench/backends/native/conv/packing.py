@@ -18,7 +18,7 @@ from dnnbench.core.dtypes import FLOATS, item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 
-Order = Literal["any", "packed by task", "as packed"]
+Order = Literal["any", "by task", "as packed"]
 """What packing asks of the tasks: that each has all panels, or that they follow its blocks, so that
 each thread reads what it wrote."""
 _NAME = "the packed source"
@@ -105,7 +105,7 @@ def find_route(given: PlanInput, planner: Callable[[PlanInput, Order], DirectPla
     is_pointwise = geometry.shape.taps == 1 and bool(geometry.uses.all())
     is_transposable = is_nchw(layout) and geometry.input_dims[2:] == geometry.output_dims[2:]
     if is_pointwise and (is_transposable or has_adjacent_channels(layout)):
-        plan = plan_in("packed by task")
+        plan = plan_in("by task")
         passes = plan.split.ranges
         if passes == 1 or (not is_transposable and target.chosen("staged_by_task", passes <= 2)):
             return Route(source, "task", plan, shift)

@@ -72,9 +72,8 @@ class DirectPlan:
     @cached_property
     def tasks(self) -> Array:
         cuts, blocks = even_cuts(len(self.panels), self.split.ranges), self.tiling.blocks
-        blocks, cuts = (
-            (blocks[:, None], cuts) if self.split.blocks_outermost else (blocks, cuts[:, None])
-        )
+        is_outer = self.split.blocks_outermost
+        blocks, cuts = (blocks[:, None], cuts) if is_outer else (blocks, cuts[:, None])
         return table(**columns_of(blocks), first_panel=cuts[:-1], end_panel=cuts[1:])
 
     @property
@@ -89,15 +88,11 @@ class DirectPlan:
 
 
 def with_enough_tasks(
-    blocks: int,
-    ranges: int,
-    pixels: int,
-    panels: int,
-    work: float,
-    target: Target,
-    keep_ranges: bool,
+    given: PlanInput, mc: float, ranges: int, panels: int, work: float, keep_ranges: bool
 ) -> tuple[int, int]:
     """Cuts pixels and panels finer: first as far as is free, then as far as the threads need."""
+    pixels, target = given.geometry.pixels, given.target
+    blocks = math.ceil(pixels / mc)
     threads = max(1, min(target.threads, int(work / cpus.LEAST_WORK_PER_THREAD)))
     if threads == 1:
         return blocks, ranges
@@ -124,17 +119,11 @@ def as_tuned(given: PlanInput, panels: int, split: Split) -> Split:
 def split_by_channels(given: PlanInput, block: int, panels: int, width: int, work: float) -> Split:
     """For tiles whose channels are those of their source. A task walks memory in order: across all
     channels, or along one block of them."""
-    geometry, target = given.geometry, given.target
-    channels, pixels = geometry.output_dims[1], geometry.pixels
+    geometry, target, channels = given.geometry, given.target, given.geometry.output_dims[1]
     ranges = 1 if block >= channels else ceil_div(channels, max(block, width))
     ranges = min(panels, max(ranges, ceil_div(channels, cpus.MOST_DWCONV_CHANNELS)))
     row_bytes = ceil_div(panels, ranges) * width * WORD_BYTES
-    block_pixels = target.chosen("pixels", 0) or max(
-        cpus.FEWEST_MC, target.caches.l2 / 8 / row_bytes
-    )
-    blocks, ranges = with_enough_tasks(
-        math.ceil(pixels / block_pixels), ranges, pixels,
-        panels, work, target, keep_ranges=block >= channels,
-    )  # fmt: skip
+    mc = target.chosen("pixels", 0) or max(cpus.FEWEST_MC, target.caches.l2 / 8 / row_bytes)
+    blocks, ranges = with_enough_tasks(given, mc, ranges, panels, work, block >= channels)
     blocks_outermost = block >= channels or geometry.shape.mb > 1
     return as_tuned(given, panels, Split(blocks, ranges, blocks_outermost))
