@@ -178,7 +178,7 @@ INLINE bool is_brief(const brgemm_call *call) {
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     /* What brief tiles keep from one to the next needs spare registers. */
     const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && vectors < MAX_VECTORS;
-    if (!COUNTS_BITS && !call->initial)
+    if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
     else if (has_room && rows == MAX_ROWS && !COUNTS_BITS && is_brief(call))
         run_brief_tiles(vectors, call, tiles);

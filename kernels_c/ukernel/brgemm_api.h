@@ -15,7 +15,8 @@ typedef struct {
 
 /* Row i of A is at a + a_rows[i]. Its sums start from initial + i * initial_stride, and go to
  * sums + i * sum_stride, or with `folded` through the short epilogue to `target`. Without
- * `initial` it is a bare product of numbers: one run from the start, into `sums`.
+ * `initial` it is a bare product of numbers: one run from the start, into `sums`. Such calls
+ * go to a build with DNNB_BARE set, which keeps other code from competing for its registers.
  *
  * The rest are hints. The microkernel may prefetch from `ahead`, which it advances, to `ahead_end`,
  * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed. */

@@ -89,7 +89,7 @@ INLINE void tile_steps(tile *t, int rows, int vectors, const char *const *data, 
     }
     for (; at != end; at = opaque(at + 2 * a_step), b += 2 * b_step) {
         if (ahead)
-            __builtin_prefetch((*ahead += CACHE_LINE) - CACHE_LINE, 0, 2);
+            __builtin_prefetch(*ahead += CACHE_LINE, 0, 2);
         tile_step(t, rows, vectors, data, at, b);
         tile_step(t, rows, vectors, data, at + a_step, b + b_step);
     }

@@ -36,6 +36,12 @@ def all_units(isa):
     return [
         units.CONV_GEMM,
         *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
+        *(
+            units.brgemm(isa, row, v + 1, bare=True)
+            for row in rows
+            if row.factors in ("f32", "int16")
+            for v in range(row.full_vectors)
+        ),
         *(units.dot(isa, row) for row in rows if row.factors != "binary"),
         *(units.probe(isa, arithmetic) for arithmetic in arithmetics),
         *(units.tiled(name, isa, dtype) for name, dtypes in sources.items() for dtype in dtypes),

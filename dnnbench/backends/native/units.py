@@ -26,8 +26,9 @@ def _sizes(row: Microkernel) -> tuple[str, ...]:
 
 
 @cache
-def brgemm(isa: Isa, row: Microkernel, vectors: int) -> Unit:
-    return Unit(row.source, isa, (*_sizes(row), f"-DDNNB_VECTORS={vectors}"))
+def brgemm(isa: Isa, row: Microkernel, vectors: int, bare: bool = False) -> Unit:
+    flags = (*_sizes(row), f"-DDNNB_VECTORS={vectors}", f"-DDNNB_BARE={int(bare)}")
+    return Unit(row.source, isa, flags)
 
 
 @cache

@@ -116,7 +116,7 @@ class ConvBrgemm(DirectConv):
         room = target.caches.l2 * target.threads
         written = dst.layout.size * item_bytes(dst.dtype) * (not dst.thread_stride)
         own = {
-            "microkernel": microkernel_fields(program, self.kernel, plan.panels),
+            "microkernel": microkernel_fields(program, self.kernel, plan.panels, bare=False),
             "fetches_results": target.chosen("fetch_results", written > room),
         }
         is_large = read.layout.size * item_bytes(read.dtype) > room

@@ -21,9 +21,10 @@ def exact_factors(problem: ConvProblem) -> str:
     return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
 
 
-def microkernel_fields(program: Program, kernel: Microkernel, panels: Panels) -> Fields:
+def microkernel_fields(program: Program, kernel: Microkernel, panels: Panels, bare: bool) -> Fields:
     """A brgemm_microkernel, with only the widths that these panels have."""
-    libraries = {v: units.brgemm(program.isa, kernel, v) for v in set(panels.vectors.tolist())}
+    sizes = set(panels.vectors.tolist())
+    libraries = {v: units.brgemm(program.isa, kernel, v, bare) for v in sizes}
     widths = range(1, max(libraries) + 1)
     return {
         "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],

@@ -81,7 +81,7 @@ class Winograd(Implementation[ConvProblem]):
         panels = partial(plan.panels.table, weights, np.array(0), dst)
         row = plan.largest_block * plan.tile.width * WORD_BYTES
         fields = {
-            "microkernel": operands.microkernel_fields(program, kernel, plan.panels),
+            "microkernel": operands.microkernel_fields(program, kernel, plan.panels, bare=True),
             "steps": steps.shape[2],
             "patch_rows": np.arange(plan.largest_block) * plan.patch_stride,
             "products": program.per_thread("the products", POINTS * (row + 2 * cpus.CACHE_LINE)),
