@@ -45,6 +45,8 @@ def own_costs(options):
         yield row(f"`{small}`, empty cache", f"{seconds(small, 1, DNNBENCH_CACHE_DIR=cache):.1f} s")
         warm = seconds(small, 7, DNNBENCH_CACHE_DIR=cache)
         yield row("The same, warm, with 0.5 s of timing", f"{warm:.2f} s")
+        warm = seconds(f"{small} --mode C", 15, DNNBENCH_CACHE_DIR=cache)
+        yield row("The same, warm, with `--mode C`", f"{warm:.2f} s")
     yield row(f"`{check}`, warm", f"{seconds(check):.1f} s")
     for problem in ("mb8ic64ih56oc256kh1", "mb80ic64ih56oc256kh1"):
         peak, record = peak_megabytes("conv", problem, "--max-ms-per-prb=10", "--format=jsonl")

@@ -95,7 +95,7 @@ def opencl(options):
 
 
 def out_of_cache(options):
-    """The copy is measured anew before each of three rounds, and the median round is shown."""
+    """The copy gets another chance before each of three rounds, and the median one is shown."""
     rounds = []
     for _ in range(3):
         _info("native")

@@ -29,8 +29,8 @@ _CHECKS_PER_TASK = 32
 _TASKS_PER_WORKER = 4
 
 # On a Dask worker: the one executor that is open, and what it was opened for.
-_station_lock = threading.Lock()
-_stations: dict[tuple[Request, Sweep], LocalExecutor] = {}
+_executor_lock = threading.Lock()
+_executors: dict[tuple[Request, Sweep], LocalExecutor] = {}
 
 
 def _machine_lock(request: Request) -> AbstractContextManager[object]:
@@ -39,15 +39,15 @@ def _machine_lock(request: Request) -> AbstractContextManager[object]:
     return FileLock(path) if request.is_timed else nullcontext()
 
 
-def _close_stations() -> None:
-    while _stations:
-        _stations.popitem()[1].close()
+def _close_executors() -> None:
+    while _executors:
+        _executors.popitem()[1].close()
 
 
 def _release(request: Request) -> None:
-    with _station_lock:
-        if any(opened_for == request for opened_for, _ in _stations):
-            _close_stations()
+    with _executor_lock:
+        if any(opened_for == request for opened_for, _ in _executors):
+            _close_executors()
 
 
 def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -> list[Finished]:
@@ -56,15 +56,15 @@ def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -
     if os.environ.get("OMP_NUM_THREADS") == "1":
         # Dask's nanny sets this in every worker, which would time a whole machine on one core.
         del os.environ["OMP_NUM_THREADS"]
-    with _station_lock, _machine_lock(request):
+    with _executor_lock, _machine_lock(request):
         try:
-            if (request, sweep) not in _stations:
-                _close_stations()
-                _stations[request, sweep] = LocalExecutor(request)
-                _stations[request, sweep].begin(sweep)
-            return list(_stations[request, sweep].run(items))
+            if (request, sweep) not in _executors:
+                _close_executors()
+                _executors[request, sweep] = LocalExecutor(request)
+                _executors[request, sweep].begin(sweep)
+            return list(_executors[request, sweep].run(items))
         except BaseException:
-            _close_stations()
+            _close_executors()
             raise
 
 

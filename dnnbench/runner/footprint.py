@@ -11,8 +11,8 @@ from dnnbench.primitives.base import Problem
 _PER_PIXEL = 128
 # Packed weights may be wider than the given ones, and are made through copies.
 _PER_PACKED, _WINOGRAD_GROWTH = 8, 3
-# Staging holds an input once more, with integers at twice their width.
-_PER_STAGED = 2
+# Packing holds an input once more, with integers at twice their width.
+_PER_COPIED = 2
 # A value, its two bounds, whether it is free and whether it is wrong.
 _PER_EXPECTED = 14
 # The reference's float64 copies: of the weights, and of the piece of the data that it works on.
@@ -24,14 +24,14 @@ _PER_DRAWN = 6
 def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> int:
     specs = problem.tensors.values()
     stored = sum(spec.bytes * spec.layout().size // max(1, spec.elements) for spec in specs)
-    staged = sum(
-        max(spec.bytes, spec.elements * _PER_STAGED) if spec.role == "input" else spec.bytes
+    copies = sum(
+        max(spec.bytes, spec.elements * _PER_COPIED) if spec.role == "input" else spec.bytes
         for spec in data
         if spec.role == "input" or not spec.is_any
     )
     pixels = max(spec.elements // max(1, math.prod(spec.dims[1:2])) for spec in data)
     packed = weights * _PER_PACKED * (1 + _WINOGRAD_GROWTH * problem.may_transform_weights)
-    return stored + staged + packed + pixels * _PER_PIXEL
+    return stored + copies + packed + pixels * _PER_PIXEL
 
 
 def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:

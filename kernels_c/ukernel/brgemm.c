@@ -2,8 +2,8 @@
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
-enum { STEPS_UNROLLED = 4, SMALLEST_UNROLLED_TILE = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
-enum { LONG_STEPS = 16 };
+enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
+enum { LONG_STEPS = 16, FEWEST_FETCHING_SUMS = 4 };
 
 #ifdef DNNB_ARITHMETIC_BITS
 enum { COUNTS_BITS = true };
@@ -30,8 +30,11 @@ INLINE bool has_two_sets(int rows, int vectors) {
 }
 
 /* For each turn of the unrolled loop. Eight full tiles then fetch all of the next B.
- * Short tiles come from small images, which have fewer of them. */
+ * Short tiles come from small images, which have fewer of them. The smallest integer tiles are
+ * bound by their loads already. */
 INLINE int lines_ahead(int rows, int vectors) {
+    if (rows * vectors < FEWEST_FETCHING_SUMS && !has_two_sets(rows, vectors))
+        return 0;
     const int lines = vectors * VEC_BYTES > 2 * CACHE_LINE ? 2 : 1;
     return rows < MAX_ROWS - 1 ? 2 * lines : lines;
 }
@@ -78,11 +81,10 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
             ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
             long_steps(t, &second, rows, data, at, weights);
         }
-        const bool unrolls = alternates || rows * vectors >= SMALLEST_UNROLLED_TILE;
-        for (; unrolls ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at < end;
+        for (; (end - at) % (STEPS_UNROLLED * WORD_BYTES);
              at = opaque(at + WORD_BYTES), weights += step_bytes)
             tile_step(t, rows, vectors, data, at, weights);
-        for (; unrolls && at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
+        for (; at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
             ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
             UNROLL
             for (int i = 0; i < STEPS_UNROLLED; i++)
