@@ -11,6 +11,29 @@ problems:
     desc: mb1ic32ih14oc48kh3ph1
     options: {dt: "u8:s8:u8", attr-scales: "wei:per_oc"}
 ---
+driver: deconv
+problems:
+  - {name: deconv, desc: ic24ih7oc20oh14kh4sh2ph1}
+---
+driver: matmul
+problems:
+  - {name: matmul, desc: "37x70:70x100", options: {bia-dt: f32, attr-post-ops: relu}}
+  - {name: attention, desc: "3x20x32:3x32x20", options: {wtag: acb}}
+  - name: matmul_int8
+    desc: "20x70:70x48"
+    options: {dt: "u8:s8:u8", wtag: ab, attr-scales: "wei:per_oc"}
+  - name: matmul_4bit
+    desc: "2x256:256x72"
+    options:
+      dt: f32:u4:f32
+      attr-fpmath: strict:true
+      attr-scales: wei:per_ocic:f32:128x1
+      attr-zero-points: wei:per_ocic:u4:128x1
+---
+driver: ip
+problems:
+  - {name: ip, desc: mb1ic24ih3oc40, options: {wtag: abx}}
+---
 driver: binconv
 problems:
   - {name: binary, desc: mb1ic72ih14oc80kh3ph1}

@@ -17,9 +17,8 @@ from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 
 _OTHER_DRIVERS = (
-    "binary", "brgemm", "concat", "deconv", "eltwise", "gnorm", "graph", "ip", "lnorm", "lrn",
-    "matmul", "pool", "reduction", "reorder", "resampling", "rnn", "sdpa", "self", "shuffle",
-    "softmax", "sum", "zeropad",
+    "binary", "brgemm", "concat", "eltwise", "gnorm", "graph", "lnorm", "lrn", "pool", "reduction",
+    "reorder", "resampling", "rnn", "sdpa", "self", "shuffle", "softmax", "sum", "zeropad",
 )  # fmt: skip
 
 

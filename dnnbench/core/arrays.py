@@ -31,8 +31,16 @@ def rounded(values: Array, dtype: str) -> Array:
 
 
 def widened(array: Array) -> Array:
-    """bf16 and f16 as f32; any other type as it is."""
+    """Any float as f32, and an integer as it is."""
     return array if array.dtype.kind in "iu" else array.astype(np.float32, copy=False)
+
+
+def pack_nibbles(values: Array) -> Array:
+    """Along the last axis, with each even element in the low half of a byte."""
+    codes = values.view(np.uint8) & 0xF
+    pairs = codes[..., 0::2].copy()
+    pairs[..., : codes.shape[-1] // 2] |= codes[..., 1::2] << 4
+    return np.asarray(pairs)
 
 
 def blocked_view(flat: Array, layout: Layout) -> Array:

@@ -1,16 +1,17 @@
 """benchdnn's --attr options: scales, zero points, post-ops and hints."""
 
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from dnnbench.core.dtypes import FPMATH_MODES
 from dnnbench.core.errors import InputError, unknown
 from dnnbench.core.options import Option
-from dnnbench.core.postops import Chain, parse_chain, show_chain
-from dnnbench.core.quantization import SCALES, ZERO_POINTS, Quantizers
-from dnnbench.core.values import parse_boolean, parse_word
+from dnnbench.core.postops import Chain, join_fields, parse_chain, show_chain, split_fields
+from dnnbench.core.quantization import SCALES, ZERO_POINTS, Quantizer, Quantizers
+from dnnbench.core.values import format_f32, parse_boolean, parse_f32, parse_integer, parse_word
 
 
 def _parse_fpmath(text: str) -> str:
@@ -23,6 +24,22 @@ def _parse_opaque(text: str) -> str:
     if not re.fullmatch(r"[\w:.+-]*", text, re.ASCII):
         raise InputError("only letters, digits and _ : . + - may stand here")
     return text.lower()
+
+
+def _parse_dropout(text: str) -> str:
+    if not text:
+        return ""
+    chance, seed, tag, offset, on_host = split_fields(
+        f":{text}", 5, "P[:SEED[:TAG[:OFFSET[:HOST]]]]"
+    )
+    if not 0 <= parse_f32(chance) <= 1:
+        raise InputError(f"the probability {chance} is not from 0 to 1")
+    numbers = [str(parse_integer(each or "0", 0, 2**63 - 1)) for each in (seed, offset)]
+    fields = [
+        (format_f32(parse_f32(chance)), ""), (numbers[0], "0"), (_parse_opaque(tag or "any"), "any"),
+        (numbers[1], "0"), (str(int(parse_boolean(on_host or "0"))), "0"),
+    ]  # fmt: skip
+    return join_fields(fields) if parse_f32(chance) else ""
 
 
 def _parse_context(text: str) -> str:
@@ -103,10 +120,15 @@ ATTRIBUTE_OPTIONS = (
     _hint("attr-fpmath", "strict", _parse_fpmath),
     _hint("attr-acc-mode", "strict", _word("strict", "relaxed", "any", "f32", "s32", "f16")),
     _hint("attr-deterministic", "false", lambda text: str(parse_boolean(text)).lower(), 3),
-    _hint("attr-dropout", "", _parse_opaque, 3),
+    _hint("attr-dropout", "", _parse_dropout, 3),
     _hint("attr-rounding-mode", "", _parse_opaque, 2),
     _hint("ctx-init", "auto", _parse_context, 4),
     _hint("ctx-exe", "auto", _parse_context, 4),
+)
+# oneDNN 3's own batches still have the third number of an eltwise op, which it ignores.
+AS_IN_ONEDNN_3 = tuple(
+    replace(each, parse=partial(parse_chain, scales=False)) if each is POST_OPS else each
+    for each in ATTRIBUTE_OPTIONS
 )
 
 
@@ -148,6 +170,11 @@ class Attributes:
             POST_OPS.name: self.post_ops,
             **dict(self.hints),
         }
+
+    def quantizers(self) -> Iterator[tuple[str, Quantizer]]:
+        """Each scale and zero point, after the name of its tensor."""
+        yield from ((f"{each.argument}_scale", each) for each in self.scales)
+        yield from ((f"{each.argument}_zero_point", each) for each in self.zero_points)
 
     @property
     def fpmath(self) -> str:

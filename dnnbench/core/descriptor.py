@@ -1,9 +1,10 @@
 """The `key<number>` grammar of benchdnn's descriptors, and the names at their end."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from dnnbench.core.errors import InputError, shorten, unknown, warn
+from dnnbench.core.layout import Dims
 from dnnbench.core.values import DECIMAL, parse_integer
 
 
@@ -43,6 +44,33 @@ def split_name(typed: str) -> tuple[str, int]:
     name = typed.strip('"')
     match = re.fullmatch(r"(.*)\*([0-9]+)", name, re.DOTALL)
     return (match[1], parse_integer(match[2])) if match else (name, 1)
+
+
+def split_pair(text: str, expected: str) -> tuple[tuple[Dims, Dims], str]:
+    """Two tensors' dimensions, and the name. A shorter second one gets ones on its right."""
+    dims = r"[0-9]+(?:x[0-9]+)*"
+    match = re.fullmatch(rf"({dims}):({dims})(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
+    if not match:
+        raise InputError(f"expected {expected}")
+    first, second = (
+        tuple(map(parse_integer, part.lower().split("x"))) for part in match.group(1, 2)
+    )
+    return (first, second + (1,) * (len(first) - len(second))), match[3] or ""
+
+
+def show_pair(pair: tuple[Dims, Dims], name: str) -> str:
+    return ":".join("x".join(map(str, dims)) for dims in pair) + (name and f"_n{name}")
+
+
+def spatial_sizes(sizes: Mapping[str, int]) -> Dims:
+    """Of the keys id, ih and iw, which may all be absent."""
+    axes = present_axes("".join(axis for axis in "dhw" if sizes.get(f"i{axis}")))
+    return tuple(sizes[f"i{axis}"] for axis in axes)
+
+
+def show_spatial(spatial: Sequence[int], canonical: bool) -> str:
+    shown = spatial[:1] if len(set(spatial)) == 1 and not canonical else spatial
+    return "".join(f"i{axis}{n}" for axis, n in zip("dhw"[3 - len(spatial) :], shown, strict=False))
 
 
 def present_axes(present: str) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dnnbench.core.values import parse_word
+from dnnbench.core.values import ceil_div, parse_word
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,6 @@ class DataType:
     lowest: float
     highest: float
     mantissa_bits: int | None = None
-    is_implemented: bool = True
 
     @property
     def roundoff(self) -> float:
@@ -23,28 +22,31 @@ class DataType:
         return 2.0 ** -(1 + (self.mantissa_bits or 0))
 
 
-def _float(bits: int, storage: str, mantissa_bits: int, highest: float, ours: bool) -> DataType:
-    return DataType(bits, storage, -highest, highest, mantissa_bits, ours)
+def _float(bits: int, storage: str, mantissa_bits: int, highest: float) -> DataType:
+    return DataType(bits, storage, -highest, highest, mantissa_bits)
 
 
 TYPES = {
-    "f32": _float(32, "float32", 23, (2 - 2**-23) * 2.0**127, True),
-    "bf16": _float(16, "bfloat16", 7, (2 - 2**-7) * 2.0**127, True),
-    "f16": _float(16, "float16", 10, 65504, True),
+    "f32": _float(32, "float32", 23, (2 - 2**-23) * 2.0**127),
+    "bf16": _float(16, "bfloat16", 7, (2 - 2**-7) * 2.0**127),
+    "f16": _float(16, "float16", 10, 65504),
     "s32": DataType(32, "int32", -(2**31), 2**31 - 1),
     "s16": DataType(16, "int16", -(2**15), 2**15 - 1),
     "s8": DataType(8, "int8", -128, 127),
     "u8": DataType(8, "uint8", 0, 255),
     "bin": DataType(1, "int8", -1, 1),
-    "f64": _float(64, "float64", 52, (2 - 2**-52) * 2.0**1023, False),
-    "f8_e5m2": _float(8, "float8_e5m2", 2, 57344, False),
-    "f8_e4m3": _float(8, "float8_e4m3fn", 3, 448, False),
-    "e8m0": DataType(8, "float8_e8m0fnu", 2.0**-127, 2.0**127, 0, is_implemented=False),
-    "f4_e2m1": _float(4, "float4_e2m1fn", 1, 6, False),
-    "s4": DataType(4, "int4", -8, 7, is_implemented=False),
-    "u4": DataType(4, "uint4", 0, 15, is_implemented=False),
+    "f64": _float(64, "float64", 52, (2 - 2**-52) * 2.0**1023),
+    "f8_e5m2": _float(8, "float8_e5m2", 2, 57344),
+    "f8_e4m3": _float(8, "float8_e4m3fn", 3, 448),
+    "e8m0": DataType(8, "float8_e8m0fnu", 2.0**-127, 2.0**127, 0),
+    "f4_e2m1": _float(4, "float4_e2m1fn", 1, 6),
+    "s4": DataType(4, "int8", -8, 7),
+    "u4": DataType(4, "uint8", 0, 15),
 }
-FLOATS = tuple(n for n, t in TYPES.items() if t.is_implemented and t.mantissa_bits is not None)
+FLOATS = ("f32", "bf16", "f16")
+MINIFLOATS = ("f8_e5m2", "f8_e4m3", "f4_e2m1")
+# No instruction multiplies these, so a kernel widens them first.
+NARROW = (*MINIFLOATS, "s4", "u4")
 INTEGER_RANGES = {
     name: (int(each.lowest), int(each.highest))
     for name, each in TYPES.items()
@@ -61,3 +63,8 @@ def parse_dtype(text: str) -> str:
 def item_bytes(dtype: str) -> int:
     """Bytes per stored element. Bits are stored 32 to a word."""
     return 4 if dtype == "bin" else max(1, TYPES[dtype].bits // 8)
+
+
+def bytes_of(elements: int, dtype: str) -> int:
+    """Of stored elements. Those of 4 bits lie two to a byte."""
+    return ceil_div(elements, 2) if TYPES[dtype].bits == 4 else elements * item_bytes(dtype)

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from dnnbench.core.arrays import Array, rounded, widened
-from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
+from dnnbench.core.dtypes import INTEGER_RANGES, MINIFLOATS, TYPES
 
 ROUNDOFF = TYPES["f32"].roundoff
 SMALLEST_F32 = 2.0**-149
@@ -23,7 +23,7 @@ Operand = Array | float
 
 @dataclass(frozen=True)
 class Expected:
-    """A reference result in the output's type, with 16-bit floats widened.
+    """A reference result in the output's type, with narrow floats widened.
 
     A point passes if it lies from `low` to `high`, or is NaN where `value` is, or is `free`.
     """
@@ -36,6 +36,10 @@ class Expected:
     @staticmethod
     def exactly(value: Array) -> "Expected":
         return Expected(value, value, value)
+
+    def moved(self, move: Callable[[Array], Array]) -> "Expected":
+        """In another shape or order."""
+        return Expected(**{name: move(v) for name, v in vars(self).items() if v is not None})
 
 
 def _fits_f32(values: Operand) -> Array:
@@ -119,6 +123,8 @@ class Interval:
     def stored_as(self, dtype: str) -> Expected:
         """Rounding and saturation are monotonic, so the ends bound every stored value."""
         value = widened(rounded(self.value, dtype))
+        if dtype in MINIFLOATS:
+            return self._stored_as_minifloat(value, dtype)
         if self.is_point:
             low = high = value
         else:
@@ -128,3 +134,15 @@ class Interval:
         if dtype == "s32":
             low = np.minimum(low, _LARGEST_S32_IN_F32)
         return Expected(value, low, high, self.freed(np.isnan(self.value)).free)
+
+    def _stored_as_minifloat(self, value: Array, dtype: str) -> Expected:
+        """A kernel may round once, or twice by way of f16. Where an overflow gives NaN for only
+        some of these, or the type has no NaN to give, anything passes."""
+        ends = (self.low, self.high, rounded(self.low, "f16"), rounded(self.high, "f16"))
+        stored = [widened(rounded(end, dtype)) for end in ends]
+        low, high = reduce(np.minimum, stored), reduce(np.maximum, stored)
+        is_nan = np.isnan(value)
+        doubtful = np.isnan(low) & ~(is_nan & np.isnan(reduce(np.fmin, stored)))
+        return Expected(
+            value, low, high, self.freed(doubtful | np.isnan(self.value) & ~is_nan).free
+        )

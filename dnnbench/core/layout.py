@@ -1,6 +1,7 @@
 """Where each element of a tensor lies in memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dnnbench.core.errors import InputError
@@ -73,6 +74,11 @@ class Layout:
     def tag(self) -> str:
         order = sorted(range(len(self.dims)), key=lambda d: (-self.strides[d], -self.outer(d)))
         return spell_tag(order, self.blocks)
+
+    def permuted(self, order: Sequence[int]) -> "Layout":
+        """The same memory, with these of its dimensions as 0, 1 and so on."""
+        dims, strides = (tuple(sizes[dim] for dim in order) for sizes in (self.dims, self.strides))
+        return Layout(dims, strides, tuple((order.index(dim), size) for dim, size in self.blocks))
 
     def coincides_with(self, other: "Layout") -> bool:
         """Whether both put every element in the same place, as abx and axb do with one channel."""

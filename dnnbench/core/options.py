@@ -14,7 +14,8 @@ class Option:
 
     Repro lines print options by `rank`. Under --canonical they print a default too: as `canonical`
     if that is not empty, and not at all if it is None. `alias` is an older name. With
-    `takes_empty`, an empty item of a list is the default.
+    `takes_empty`, an empty item of a list is the default. While the option `only_with` has its
+    default, this one means nothing, and its list gives one problem.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Option:
     canonical: str | None = ""
     alias: str | None = None
     takes_empty: bool = False
+    only_with: "Option | None" = None
 
     @cached_property
     def default_values(self) -> tuple[Any, ...]:

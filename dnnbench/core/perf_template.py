@@ -12,6 +12,9 @@ NUMBERS = (
 _TEXTS = ("prb", "desc", "DESC", "name", "impl", "engine", "driver", "dir", "attr")
 _DRIVER_TEXTS = {
     "conv": ("sdt", "stag", "wtag", "dtag", "alg"),
+    "deconv": ("sdt", "stag", "wtag", "dtag", "alg"),
+    "ip": ("sdt", "stag", "wtag", "dtag"),
+    "matmul": ("sdt", "stag", "wtag", "dtag"),
     "bnorm": ("dt", "tag", "flags"),
     "prelu": ("sdt", "stag"),
 }
@@ -40,7 +43,8 @@ class Template:
 
 def parse_template(typed: str, driver: str) -> Template:
     own = _DRIVER_TEXTS.get(driver, ())
-    columns = "".join(f"%{name}%," for name in ("dir", *own, "attr"))
+    direction = () if driver == "matmul" else ("dir",)
+    columns = "".join(f"%{name}%," for name in (*direction, *own, "attr"))
     named = {"": _DEFAULT, "def": _DEFAULT, "csv": _DEFAULT.replace("%prb%", f"{columns}%desc%")}
     text = named.get(typed, typed)
     pieces = text.split("%")

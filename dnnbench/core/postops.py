@@ -32,6 +32,7 @@ COMMON = "common"
 _POLICIES = {
     COMMON: 0, "host_scalar": 0, "per_dim_0": 1, "per_oc": 2, "per_dim_1": 2, "per_dim_01": 3,
     "per_ocic": 3, "per_dim_2": 4, "per_dim_3": 8, "per_tensor": 0xFFF,
+    "mx": 0xFFF, "dynamic_fp": 0xFFF,
 }  # fmt: skip
 
 
@@ -68,6 +69,13 @@ def split_fields(term: str, most: int, form: str) -> list[str]:
     return fields + [""] * (most - len(fields))
 
 
+def join_fields(fields: list[tuple[str, str]]) -> str:
+    """Each is a value and its default. Those at the end that have the default are left out."""
+    while fields[-1][0] == fields[-1][1]:
+        fields = fields[:-1]
+    return ":".join(value for value, _ in fields)
+
+
 @dataclass(frozen=True)
 class PostOp:
     """For sum, `alpha` is the scale and `beta` the zero point. For dw, `window` is (k, s, p)."""
@@ -98,9 +106,7 @@ class PostOp:
             fields = [(self.dtype, ""), (self.mask, ""), (self.tag, ANY)]
         else:
             fields = [(format_f32(self.alpha), "0"), (format_f32(self.beta), "0")]
-        while fields and fields[-1][0] == fields[-1][1]:
-            fields.pop()
-        return ":".join([self.name, *(value for value, _ in fields)])
+        return join_fields([(self.name, ""), *fields])
 
 
 Chain = tuple[PostOp, ...]
@@ -154,26 +160,31 @@ def _parse_post_op(term: str) -> PostOp:
     return PostOp(name, parse_f32(alpha or "0"), parse_f32(beta or "0"))
 
 
-def _modernised(term: str) -> list[str]:
+def _modernised(term: str, scales: bool) -> list[str]:
     """The post-ops of today that an old script's term stands for."""
     name, *fields = term.split(":")
     name = name.lower()
     if old_dw := re.fullmatch(r"dw_(k3s[12]p1)", name):
         return [":".join(["dw", old_dw[1], *fields])]
     if name in ("brelu", "bounded_relu"):
-        return _modernised(":".join(["clip", "0", *(fields[:1] or ["0"]), *fields[2:]]))
+        return _modernised(":".join(["clip", "0", *(fields[:1] or ["0"]), *fields[2:]]), scales)
     if name == "logsigmoid":
-        return _modernised(":".join(["soft_relu", "-1", "0", *fields[2:]]))
+        return _modernised(":".join(["soft_relu", "-1", "0", *fields[2:]]), scales)
     if len(fields) == 3 and _parse_kind(name) in (*ELTWISE, *_ELTWISE_DST):
         scaling = [f"linear:{fields[2]}"] * (parse_f32(fields[2]) != 1)
-        return [":".join([name, *fields[:2]]), *scaling]
+        if scaling and not scales:
+            warn(
+                f"{term}: the third number is ignored, as in benchdnn; +{scaling[0]} would apply it"
+            )
+        return [":".join([name, *fields[:2]]), *scaling * scales]
     return [term]
 
 
-def parse_chain(text: str) -> Chain:
-    """oneDNN 1.x quoted a chain, and ended its terms with semicolons."""
+def parse_chain(text: str, scales: bool = True) -> Chain:
+    """oneDNN 1.x quoted a chain, and ended its terms with semicolons. With `scales`, the third
+    number of an eltwise op multiplies its result, as it did there."""
     terms = split_terms(text.strip("'").removesuffix(";").replace(";", "+"))
-    return tuple(_parse_post_op(new) for term in terms for new in _modernised(term))
+    return tuple(_parse_post_op(new) for term in terms for new in _modernised(term, scales))
 
 
 def show_chain(chain: Chain) -> str:

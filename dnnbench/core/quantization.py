@@ -30,15 +30,18 @@ class Quantizer:
     def is_single(self) -> bool:
         return mask_bits(self.mask) == 0
 
-    def dims(self, tensor: Dims, mask: str | None = None) -> Dims:
-        """Of its values. A driver gives `mask` where a policy's name means another there."""
-        sizes = masked_dims(mask or self.mask, tensor)
-        groups = (1,) * (len(sizes) - len(self.groups)) + self.groups
-        if len(groups) > len(sizes) or any(
-            n % g and n > 1 for n, g in zip(sizes, groups, strict=True)
-        ):
+    def group_sizes(self, rank: int) -> Dims:
+        return ((1,) * rank + self.groups)[-rank:]
+
+    def dims(self, tensor: Dims) -> Dims:
+        """Of its values."""
+        sizes = zip(masked_dims(self.mask, tensor), self.group_sizes(len(tensor)), strict=True)
+        return tuple(max(1, size // group) for size, group in sizes)
+
+    def validate_groups(self, tensor: Dims) -> None:
+        sizes = zip(masked_dims(self.mask, tensor), self.group_sizes(len(tensor)), strict=True)
+        if len(self.groups) > len(tensor) or any(n % group and n > 1 for n, group in sizes):
             raise InputError(f"the groups of {self.argument} do not divide its dimensions {tensor}")
-        return tuple(max(1, size // group) for size, group in zip(sizes, groups, strict=True))
 
 
 Quantizers = tuple[Quantizer, ...]

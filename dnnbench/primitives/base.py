@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from dnnbench.core.attributes import Attributes
-from dnnbench.core.dtypes import TYPES
+from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES, NARROW, TYPES
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option, option_words
 from dnnbench.core.tensor import TensorSpec
@@ -26,6 +26,10 @@ class Problem(ABC):
 
     driver: ClassVar[str]
     options: ClassVar[tuple[Option, ...]]
+    # The tensors that may have a 4-bit or 8-bit float type, or a 4-bit integer one.
+    narrow_tensors: ClassVar[tuple[str, ...]] = ()
+    # Whether its speed is quoted in GB/s on a machine where memory is its bound.
+    unit_follows_bound: ClassVar[bool] = False
     direction: str
     attributes: Attributes
 
@@ -110,14 +114,38 @@ class Problem(ABC):
     def is_empty(self) -> bool:
         return any(spec.elements == 0 for spec in self.tensors.values())
 
+    def _validate_type(self, spec: TensorSpec) -> None:
+        if spec.dtype == "f64":
+            raise Unsupported("data type f64 is not implemented")
+        may_be_narrow = spec.name.removeprefix("diff_") in self.narrow_tensors
+        is_exponent = spec.dtype == "e8m0" and not spec.name.endswith("_scale")
+        if is_exponent or (spec.dtype in (*NARROW, "e8m0") and not may_be_narrow):
+            raise Unsupported(f"data type {spec.dtype} is not implemented for {spec.name}")
+        is_spaced = spec.dtype in NARROW and not spec.layout().is_dense
+        if spec.role != "input" and (spec.dtype in ("s4", "u4") or is_spaced):
+            raise Unsupported(f"an output in {spec.dtype} is implemented for floats without gaps")
+
+    def validate_post_ops(self, dtype: str) -> None:
+        """For an output of this type."""
+        for op in self.attributes.post_ops:
+            if op.kind == "clip" and op.alpha > op.beta:
+                raise InputError(f"{op} has its lower bound above its upper one")
+            if op.name == "sum" and op.dtype and TYPES[op.dtype].bits != TYPES[dtype].bits:
+                raise InputError(f"{op} cannot read {dtype} as a type of another size")
+            if op.name == "sum" and op.dtype not in ("", dtype, *BYTES * (dtype in BYTES)):
+                raise Unsupported(f"{op} reads {dtype} as another type")
+            if op.name == "binarize" and dtype != "bin":
+                raise InputError("binarize needs binconv with --dt=bin")
+            if op.name == "dw":
+                raise Unsupported("only conv takes a dw post-op")
+
     def validate_tensors(self) -> None:
         for spec in self.tensors.values():
             try:
                 spec.layout()
             except InputError as error:
                 raise InputError(f"{spec.name}: {error}") from None
-            if not TYPES[spec.dtype].is_implemented:
-                raise Unsupported(f"data type {spec.dtype} is not implemented")
+            self._validate_type(spec)
         if self.attributes.unmet_demand:
             raise Unsupported(f"--{self.attributes.unmet_demand} is not implemented")
         mode = self.attributes.accumulation
@@ -132,6 +160,36 @@ class Problem(ABC):
         return find_driver(self.driver).numerics().reference(self, inputs)
 
 
+class ProductProblem(Problem):
+    """Its result is made of sums of products."""
+
+    @property
+    def factors(self) -> tuple[str, str]:
+        """The two tensors whose elements are multiplied."""
+        if self.is_forward:
+            return "src", "wei"
+        return ("diff_dst", "wei") if self.direction == "BWD_D" else ("src", "diff_dst")
+
+    @property
+    def result(self) -> str:
+        if self.is_forward:
+            return "dst"
+        return "diff_src" if self.direction == "BWD_D" else "diff_wei"
+
+    @property
+    @abstractmethod
+    def terms(self) -> int:
+        """The most products in one sum."""
+
+    @property
+    def factor_type(self) -> str:
+        types = {self.tensors[name].dtype for name in self.factors}
+        if types <= {"bin", *INTEGER_RANGES}:
+            return "binary" if "bin" in types else "int16" if "s16" in types else "int8"
+        is_short = "bf16" in types or types.isdisjoint(FLOATS)
+        return "bf16" if is_short or self.attributes.fpmath != "strict" else "f32"
+
+
 class Numerics(NamedTuple):
     fill: "Callable[[Any, str, int], Tensors]"
     reference: "Callable[[Any, Tensors], dict[str, Expected]]"
@@ -143,9 +201,9 @@ class Driver:
 
     `parse` turns a descriptor into a shape and a name; `build` adds one value of each option.
     `keys` are the descriptor's keys, which a YAML problem may also give one by one.
-    `random` gives a line of a batch file. `smaller` gives problems that differ from one in a single
-    size, the boldest cuts first; some may have no meaning. `numerics` imports numpy, which only
-    workers do.
+    `random` gives a line of a batch file, and `model_sized` one of the sizes that models have.
+    `smaller` gives problems that differ from one in a single size, the boldest cuts first; some may
+    have no meaning. `numerics` imports numpy, which only workers do.
     """
 
     name: str
@@ -158,6 +216,7 @@ class Driver:
     random: Callable[[Sampler], str]
     smaller: Callable[[Any], Iterator[Problem]]
     numerics: Callable[[], Numerics]
+    model_sized: Callable[[Sampler], str] | None = None
 
     def option(self, name: str) -> Option | None:
         return next(

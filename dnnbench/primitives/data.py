@@ -5,10 +5,12 @@ import zlib
 import numpy as np
 
 from dnnbench.core.arrays import Array, numpy_type, rounded
-from dnnbench.core.dtypes import FLOATS, INTEGER_RANGES
+from dnnbench.core.dtypes import INTEGER_RANGES, MINIFLOATS, TYPES
 from dnnbench.core.tensor import TensorSpec
 
 _SUBNORMAL = {"f32": 2.0**-130, "bf16": 2.0**-129, "f16": 2.0**-17}
+_SUBNORMAL |= {"f8_e5m2": 2.0**-14, "f8_e4m3": 2.0**-6, "f4_e2m1": 1}
+_LARGE_MEAN = {"f32": 1000.0, "bf16": 30.0, "f16": 30.0}
 
 
 class Source:
@@ -23,15 +25,23 @@ class Source:
         dtype = self.spec.dtype
         if dtype in INTEGER_RANGES and values.dtype != numpy_type(dtype):
             return rounded(values.astype(np.float64), dtype)
+        if dtype in MINIFLOATS:
+            values = np.clip(values.astype(np.float32), TYPES[dtype].lowest, TYPES[dtype].highest)
         return values.astype(numpy_type(dtype), copy=False)
 
     def small_integers(self, largest: int, density: float = 1.0) -> Array:
         """Up to `largest` in size, with zeros in place of all but a share of them."""
-        lowest = 0 if self.spec.dtype == "u8" else -largest
+        limits = TYPES[self.spec.dtype]
+        lowest, largest = int(max(-largest, limits.lowest)), int(min(largest, limits.highest))
         values = self.random.integers(lowest, largest + 1, self.spec.dims, np.int16)
         if density < 1:
             values *= self.random.random(self.spec.dims, np.float32) < density
         return values.astype(numpy_type(self.spec.dtype))
+
+    def thinned(self, values: Array, density: float) -> Array:
+        if density < 1:
+            values[self.random.random(values.shape, np.float32) >= density] = 0
+        return values
 
     def choices(self, *values: float) -> Array:
         picks = self.random.integers(0, len(values), self.spec.dims, np.uint8)
@@ -49,12 +59,18 @@ class Source:
     def real(self) -> Array:
         """Gaussian floats, or integers over their whole range."""
         dtype = self.spec.dtype
-        if dtype in FLOATS:
-            return self.gaussian()
         if dtype == "bin":
             return self.choices(-1, 1)
+        if dtype not in INTEGER_RANGES:
+            return self.gaussian()
         low, high = INTEGER_RANGES[dtype]
         return self.random.integers(low, high, self.spec.dims, numpy_type(dtype), endpoint=True)
+
+    def hard(self, subnormal: tuple[slice, ...], specials: int) -> Array:
+        """Floats far from zero, whose sums cancel; but for subnormals in a part, and some special
+        values."""
+        values = self.gaussian(mean=_LARGE_MEAN.get(self.spec.dtype, 2.0))
+        return self.with_specials(self.with_subnormals(values, subnormal), specials)
 
     def with_subnormals(self, values: Array, where: tuple[slice, ...]) -> Array:
         tiny = self.random.uniform(-1, 1, values[where].shape) * _SUBNORMAL[self.spec.dtype]

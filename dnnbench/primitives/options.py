@@ -1,7 +1,9 @@
 """Options that several drivers have."""
 
+import re
 from functools import partial
 
+from dnnbench.core.dtypes import parse_dtype
 from dnnbench.core.errors import InputError
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
@@ -9,11 +11,26 @@ from dnnbench.core.tags import parse_tag
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import DIRECTIONS
 
+NO_BIAS = "undef"
 _LARGEST_STRIDE = 2**40
 
 MINIBATCH = Option(
     "mb", "0", parse_integer, "The minibatch, in place of the descriptor's.", canonical=None
 )
+
+
+def _parse_types(text: str) -> tuple[str, ...]:
+    # The old --cfg runs three types together, and may end in _wino.
+    joined = re.fullmatch(r"(b?[fsu][0-9]+)" * 3, text.lower().removesuffix("_wino"))
+    names = joined.groups() if joined else text.lower().removesuffix("_wino").split(":")
+    types = tuple(map(parse_dtype, names))
+    if len(types) not in (1, 3):
+        raise InputError("give one type or three, as in f32 or u8:s8:u8")
+    return types * 3 if len(types) == 1 else types
+
+
+def parse_bias_type(text: str) -> str:
+    return NO_BIAS if text.lower() == NO_BIAS else parse_dtype(text)
 
 
 def direction(default: str, choices: str) -> Option:
@@ -41,3 +58,20 @@ def strides(form: str) -> Option:
         return ":".join("x".join(map(str, each)) for each in lists)
 
     return Option("strides", ":" * (parts - 1), parse, f"Element strides, as {form}.", show)
+
+
+THREE_TYPES = Option(
+    "dt", "f32", _parse_types, "One data type, or SRC:WEI:DST.", ":".join, alias="cfg"
+)
+THREE_TAGS = (
+    tag("stag", "any", "src"),
+    tag("wtag", "any", "the weights"),
+    tag("dtag", "any", "dst"),
+)
+# The first options of a layer that has weights and a bias.
+OF_A_LAYER = (
+    direction("FWD_B", "FWD_B, FWD_D, FWD_I, BWD_D, BWD_W or BWD_WB."),
+    THREE_TYPES,
+    Option("bia-dt", NO_BIAS, parse_bias_type, "Gives FWD_D, FWD_I or BWD_W a bias."),
+    *THREE_TAGS,
+)

@@ -1,13 +1,13 @@
 """Post-ops in the references: what each computes, and how far a correct kernel may stray."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type
-from dnnbench.core.dtypes import FLOATS
+from dnnbench.core.dtypes import BYTES, FLOATS
 from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
 from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.core.postops import Chain, PostOp, operand_names
@@ -149,8 +149,7 @@ def apply_chain(chain: Chain, x: Interval, inputs: Tensors, piece: Piece) -> Int
     return x
 
 
-def fill_operand(op: PostOp, source: Source, is_second: bool, is_exact: bool, size: float) -> Array:
-    """`size` is about how large the values are that the operand meets."""
+def _operand(op: PostOp, source: Source, is_second: bool, is_exact: bool, size: float) -> Array:
     if is_second and op.name != "scale_shift":
         return source.choices(0, 1)
     if op.name in ("mul", "div", "prelu") or (op.name == "scale_shift" and not is_second):
@@ -162,3 +161,23 @@ def fill_operand(op: PostOp, source: Source, is_second: bool, is_exact: bool, si
     if is_exact or op.name in ("eq", "ne"):
         return source.small_integers(8)
     return source.gaussian(min(size, 1000))
+
+
+def fill_epilogue(
+    chain: Chain, sources: Mapping[str, Source], is_exact: bool, size: float
+) -> Tensors:
+    """The bias, the old dst and the chain's operands. The sums that they meet have about `size`."""
+    values = {
+        name: _operand(op, sources[name], bool(is_second), is_exact, size)
+        for index, op in enumerate(chain)
+        for is_second, name in enumerate(operand_names(index))
+        if name in sources
+    }
+    for name in sources.keys() & {"bias", "dst"}:
+        source = sources[name]
+        if is_exact:
+            values[name] = source.small_integers(8)
+        else:
+            is_byte = source.spec.dtype in BYTES
+            values[name] = source.real() if is_byte else source.gaussian(min(size, 1000))
+    return values

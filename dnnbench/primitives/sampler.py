@@ -15,6 +15,7 @@ ELTWISE = (
     "soft_relu:-2", "sqrt", "square", "swish:1", "tanh",
 )  # fmt: skip
 MASKS = ("common", "per_oc", "per_tensor", "per_dim_0", "per_dim_01", "per_dim_2", "5", "6")
+SCALES = ("", "wei:per_oc", "src:common:0.25+wei:per_oc+dst:common:3")
 Choice = TypeVar("Choice")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type
-from dnnbench.core.dtypes import FLOATS, INTEGER_RANGES
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
@@ -23,7 +23,8 @@ def _converted(values: Array, dtype: str) -> Array:
         if not ((low <= wide) & (wide <= high) & (wide == np.rint(wide))).all():
             raise InputError(f"{dtype} needs whole numbers from {low} to {high}")
     converted = values.astype(numpy_type(dtype))
-    if dtype in FLOATS and (np.isfinite(values) != np.isfinite(converted)).any():
+    saturates = dtype == "f4_e2m1" and not (np.abs(values) <= TYPES[dtype].highest).all()
+    if saturates or (np.isfinite(values) != np.isfinite(converted)).any():
         raise InputError(f"some values are too large for {dtype}")
     return np.ascontiguousarray(converted)
 
@@ -47,15 +48,14 @@ def _read(path: Path, spec: TensorSpec) -> Array:
 def load(folder: Path, problem: Problem) -> Tensors:
     attributes, inputs = problem.attributes, {}
     stated = {
-        f"{each.argument.removeprefix('attr_post_op_')}_{kind}": np.array([each.value])
-        for kind, all_ in (("scale", attributes.scales), ("zero_point", attributes.zero_points))
-        for each in all_
+        name.removeprefix("attr_post_op_"): np.array([each.value])
+        for name, each in attributes.quantizers()
         if each.is_single
     }
     for name, spec in problem.tensors.items():
         path = folder / (f"{name}.initial.npy" if spec.role == "updated" else f"{name}.npy")
         if name in stated:
-            inputs[name] = stated[name].astype(numpy_type(spec.dtype))
+            inputs[name] = stated[name].astype(numpy_type(spec.dtype)).reshape(spec.dims)
         elif spec.role != "output" and not path.exists():
             hint = "; --dir=FWD_I has no bias" * (name == "bias")
             raise InputError(f"--load: {path} is missing, which {problem} needs{hint}")

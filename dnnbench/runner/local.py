@@ -130,6 +130,8 @@ class LocalExecutor:
         job, machine, target, request = ticket.job, self._machine, self.target, self._request
         entry, problem, text = job.entry, job.entry.problem, str(job.entry.problem)
         results, conditions = [], conditions_of(entry, request)
+        is_memory_bound = any(each.bound == "memory" for each in ticket.outcomes.values())
+        unit = "GB/s" if is_memory_bound and problem.unit_follows_bound else problem.unit
         for position, spec in enumerate(request.backends):
             measured = dict(vars(ticket.outcomes[position]))
             del measured["spoils_worker"]
@@ -137,7 +139,7 @@ class LocalExecutor:
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,
                 problem=text, backend=spec.typed, isa=target.isa.name, threads=target.threads,
-                ops=problem.ops, bytes=problem.bytes, unit=problem.unit,
+                ops=problem.ops, bytes=problem.bytes, unit=unit,
                 cpu=machine.cpu, host=machine.host, compiler=machine.compiler,
                 version=__version__, seed=job.settings.seed, started=request.started,
                 repro=f"dnnbench {problem.driver} {repeated} {text}",

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product, repeat
+from itertools import chain, product, repeat
 from typing import Any
 
 from dnnbench.core.descriptor import split_name
@@ -81,16 +81,32 @@ class Family:
     @property
     def size(self) -> int:
         """The number of problems before --match."""
-        return self.repeats * math.prod(map(len, self.lists.values()))
+        return self.repeats * math.prod(map(len, self._axes()))
+
+    def _axes(self) -> list[list[tuple[Any, ...]]]:
+        """Of the product. An option that needs the one before it shares that one's axis."""
+        axes: list[list[tuple[Any, ...]]] = []
+        for option in self.driver.options:
+            values = self.lists.get(option.name) or option.default_values
+            if option.only_with:
+                unset = option.only_with.default_values
+                axes[-1] = [
+                    (*first, value)
+                    for first in axes[-1]
+                    for value in (values[:1] if first == unset else values)
+                ]
+            else:
+                axes.append([(value,) for value in values])
+        return axes
 
     def entries(self) -> Iterator[Entry]:
         options = self.driver.options
-        lists = [self.lists.get(each.name) or each.default_values for each in options]
         name, count = split_name(self.typed_name)
         count = count if self.count is None else self.count
         crossed = [each for each in options if len(self.lists.get(each.name, ())) > 1]
-        for values in product(*lists):
-            named = {option.name: value for option, value in zip(options, values, strict=True)}
+        names = [option.name for option in options]
+        for values in product(*self._axes()):
+            named = dict(zip(names, chain(*values), strict=True))
             problem = self.driver.build(self.shape, named)
             if self.match and not self.match.search(self._searched_text(problem)):
                 continue

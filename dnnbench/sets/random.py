@@ -28,6 +28,7 @@ class RandomSource:
     driver: Driver
     count: int
     seed: int
+    is_model_sized: bool
     overrides: Overrides
     paths: tuple[Path, ...] = ()
 
@@ -35,8 +36,9 @@ class RandomSource:
         """It depends on the seed and its number alone. One that the command line's options make
         invalid is drawn again."""
         sampler = Sampler(f"{self.seed} {number}")
+        draw = (self.is_model_sized and self.driver.model_sized) or self.driver.random
         for _ in range(_MOST_DRAWS):
-            words = self.driver.random(sampler).split()
+            words = draw(sampler).split()
             (family,) = BatchSource(self.driver, words, self.overrides).families()
             if not self.overrides.texts or _is_valid(family):
                 break

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, blocked_view, numpy_type
-from dnnbench.core.dtypes import FLOATS, item_bytes
+from dnnbench.core.arrays import Array, blocked_view, numpy_type, pack_nibbles
+from dnnbench.core.dtypes import TYPES, bytes_of, item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import BITS_PER_WORD, TensorSpec
 from dnnbench.toolchain.buffers import Buffer
@@ -31,9 +31,9 @@ class Tensor:
 
     def __init__(self, spec: TensorSpec, layout: Layout, buffer: Buffer | None = None) -> None:
         self.spec, self.layout = spec, layout
-        self._poison = FLOAT_POISON if spec.dtype in FLOATS else INTEGER_POISON
-        self._item = item_bytes(spec.dtype)
-        self.buffer = buffer or Buffer(spec.name, layout.size * self._item)
+        self._poison = INTEGER_POISON if TYPES[spec.dtype].mantissa_bits is None else FLOAT_POISON
+        self._item, self._has_nibbles = item_bytes(spec.dtype), TYPES[spec.dtype].bits == 4
+        self.buffer = buffer or Buffer(spec.name, bytes_of(layout.size, spec.dtype))
         if buffer is None:
             self.poison()
         self._type = np.dtype(np.uint32) if spec.dtype == "bin" else numpy_type(spec.dtype)
@@ -46,6 +46,11 @@ class Tensor:
     def poison(self) -> None:
         self.buffer.bytes[:] = self._poison
 
+    def _elements(self) -> Array:
+        """The memory itself, or a copy with a byte for each nibble."""
+        memory = self.buffer.bytes
+        return np.stack([memory & 0xF, memory >> 4], -1).ravel() if self._has_nibbles else memory
+
     def _view(self, memory: Array) -> Array:
         """As unsigned integers, which numpy moves fastest and which keep every bit."""
         flat = memory[: self.layout.size * self._item].view(f"u{self._item}")
@@ -55,16 +60,18 @@ class Tensor:
         if self.spec.dtype == "bin":
             # A kernel must mask the unused bits of an input, so they are not left at zero.
             values = pack_bits(values, unused=1)
-        view = self._view(self.buffer.bytes)
+        view = self._view(elements := self._elements())
         bits = values.astype(self._type, copy=False).view(view.dtype)
         if self.layout.padded_dims != self.layout.dims:
             padded = np.zeros(self.layout.padded_dims, view.dtype)
             padded[self._logical] = bits
             bits = padded
         view[...] = bits.reshape(view.shape)
+        if self._has_nibbles:
+            self.buffer.bytes[:] = pack_nibbles(elements)
 
     def _padded(self) -> Array:
-        return self._view(self.buffer.bytes).reshape(self.layout.padded_dims)
+        return self._view(self._elements()).reshape(self.layout.padded_dims)
 
     def read(self) -> Array:
         values = self._padded()[self._logical].view(self._type)

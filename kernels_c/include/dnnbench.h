@@ -18,7 +18,14 @@ typedef enum {
     DNNB_S16,
     DNNB_S8,
     DNNB_U8,
-    DNNB_BIN
+    DNNB_BIN,
+    DNNB_F8_E5M2,
+    DNNB_F8_E4M3,
+    DNNB_E8M0,
+    /* These lie two to a byte, with the element at the even offset in the low half. */
+    DNNB_F4_E2M1,
+    DNNB_S4,
+    DNNB_U4
 } dnnb_type;
 
 /* Memory that all threads share has a thread_stride of 0. */
@@ -67,6 +74,9 @@ typedef struct {
     dnnb_axis d, h, w;
     float epsilon;
     dnnb_buffer packed, scratch;
+    /* Set for a matmul or ip whose weights have a tag. They then change from call to call, and
+     * dnnb_plugin_pack must not read them. */
+    int64_t weights_change;
 } dnnb_problem;
 
 /* It starts as one task on "abx" data. `layout` is the format tag of src, dst and their gradients.

@@ -36,4 +36,15 @@ void reorder_transpose(const void *args, int64_t task, int64_t thread);
 /* Writes zeros to the column spans of the result. */
 void reorder_clear(const void *args, int64_t task, int64_t thread);
 
+/* Widens fp8 and fp4 to a float type, or 4-bit integers to s8; or narrows f32 to fp8 or fp4. */
+enum { NARROW_TASK_ELEMENTS = 4096 };
+typedef struct {
+    char *narrow, *wide;
+    int64_t elements;
+    dnnb_type wide_type;
+    int32_t widens;
+} narrow_args;
+
+void reorder_narrow(const void *args, int64_t task, int64_t thread);
+
 #endif

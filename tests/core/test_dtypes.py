@@ -9,7 +9,8 @@ from dnnbench.core.dtypes import TYPES
 @pytest.mark.parametrize("name", [name for name in TYPES if name != "bin"])
 def test_each_row_agrees_with_its_storage(name):
     row, is_float = TYPES[name], TYPES[name].mantissa_bits is not None
-    info = (ml_dtypes.finfo if is_float else ml_dtypes.iinfo)(numpy_type(name))
+    storage = {"s4": ml_dtypes.int4, "u4": ml_dtypes.uint4}.get(name, numpy_type(name))
+    info = (ml_dtypes.finfo if is_float else ml_dtypes.iinfo)(storage)
     assert (row.bits, row.lowest, row.highest) == (info.bits, float(info.min), float(info.max))
     assert not is_float or row.mantissa_bits == info.nmant
 

@@ -24,7 +24,7 @@ def test_masks_and_groups_give_the_number_of_values(option, text, dims):
 @pytest.mark.parametrize("groups", ["48x1", "1x1x1", "0x1", "2y1", "32x", "32x1:4"])
 def test_groups_that_do_not_fit_are_refused(groups):
     with pytest.raises(InputError):
-        SCALES.parse(f"wei:3:f32:{groups}")[0].dims((128, 48))
+        SCALES.parse(f"wei:3:f32:{groups}")[0].validate_groups((128, 48))
 
 
 def test_convolution_says_that_it_takes_no_groups():

@@ -9,7 +9,7 @@ from tests.helpers import entries, jsonl
 
 
 def problems(driver, count, seed=0, **texts):
-    source = RandomSource(find_driver(driver), count, seed, Overrides(texts))
+    source = RandomSource(find_driver(driver), count, seed, False, Overrides(texts))
     return [entry.problem for entry in entries(source)]
 
 

@@ -24,7 +24,8 @@ def test_the_build_cache(tmp_path, monkeypatch, quick_builds):
     ]
     assert [racer.wait() for racer in racers] == [0, 0]
     options = ("--stag=any,abx", "--mode=C")
-    assert jsonl("conv", "--attr-post-ops=tanh", "ic9ih5oc32kh3", *options).code == 0
+    widths = ("ic9ih5oc32kh3", "ic9ih5oc64kh3")
+    assert jsonl("conv", "--attr-post-ops=tanh", *widths, *options).code == 0
     first = builds()
 
     others = ["g2ic18id5oc64kd3", "ic70iw99oc64kw1sw2", "--attr-post-ops=,gelu_erf+add:s8:per_oc"]

@@ -24,6 +24,15 @@ ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same c
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
+# Matrix multiplication
+KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for transposing.
+FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.
+FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weights.
+MOST_GEMV_ROWS = 8  # With more, widening the weights once into cache is cheaper.
+GEMV_KC = 8  # Rows of weights in place that are read side by side. More compete for cache sets.
+TRANSPOSE_COST = 8  # For each vector of weights.
+DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
+
 # Depthwise
 MOST_DWCONV_CHANNELS = 1024  # A task's filters then stay in cache.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.

@@ -41,14 +41,15 @@ class Affine:
 
 @dataclass(frozen=True)
 class Finishing:
-    """All that happens to a sum: `before`, the chain, then `after`. Float sums have neither.
-    `can_give_bf16` says that the kernel's short epilogue can."""
+    """All that happens to a sum: `before`, the chain, then `after`. Float sums have neither,
+    unless they are scaled. `can_give_bf16` says that the kernel's short epilogue can."""
 
     chain: Chain
     operands: Mapping[str, TensorSpec]
     before: Affine | None = None
     after: Affine | None = None
     can_give_bf16: bool = False
+    sum_type: str = "f32"
 
     @staticmethod
     def of(
@@ -58,11 +59,13 @@ class Finishing:
             channels = next(s.dims[1] for s in specs.values() if s.role != "input")
             return np.broadcast_to(inputs.get(name, np.array(default)).astype(float), channels)
 
-        if problem.sum_type == "f32":
+        if problem.sum_type == "f32" and not problem.attributes.scales:
             return Finishing(problem.attributes.post_ops, specs, can_give_bf16=bf16)
         before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
         after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
-        return Finishing(problem.attributes.post_ops, specs, before, after)
+        return Finishing(
+            problem.attributes.post_ops, specs, before, after, sum_type=problem.sum_type
+        )
 
 
 def _pixel_tensor(place: Place, pixels: Array | int) -> Fields:
@@ -117,7 +120,9 @@ def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None
     before, after, form = finishing.before, finishing.after, _sum_and_clamp(finishing.chain)
     if before is None or after is None:
         return folded_floats(finishing, dtype)
-    if not form or dtype not in BYTES or np.ptp(after.shift) or not np.isfinite(after.scale[0]):
+    if not form or finishing.sum_type != "s32" or dtype not in BYTES:
+        return None
+    if np.ptp(after.shift) or np.ptp(after.scale) or not np.isfinite(after.scale[0]):
         return None
     (summed, fields), scale, shift = form, after.scale[0], after.shift[0]
     clamp = np.array([fields["low"], fields["high"]])
@@ -175,7 +180,7 @@ def build_epilogue(
         ops.append(fields)
     ops += scale_shift(finishing.after)
     epilogue |= {
-        "sum_type": units.c_type("f32" if finishing.before is None else "s32"),
+        "sum_type": units.c_type(finishing.sum_type),
         "ops": ops,
         "op_count": len(ops),
         "finish": program.function(units.epilogue(program.isa), "epilogue_finish"),

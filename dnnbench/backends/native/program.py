@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -53,6 +54,10 @@ class Place:
         return {"base": self.address, "thread_stride": self.thread_stride}
 
 
+Placer = Callable[[Layout], Place]
+"""Gives a tensor's place, from the layout that a kernel would prefer."""
+
+
 class Program:
     def __init__(
         self, tree: KernelTree, target: Target, inputs: Tensors, excluded: Sequence[str] = ()
@@ -67,7 +72,7 @@ class Program:
         self.plans: list[str] = []
         self.notes: list[str] = []
         # Copies that the kernels read in place of a tensor.
-        self.stand_ins: dict[str, Place] = {}
+        self.stand_ins: dict[str, Place | Placer] = {}
         self._steps: list[tuple[Sequence[Call], int, int]] = []
         self._units: set[Unit] = set()
         # What the structs point to.
@@ -80,10 +85,31 @@ class Program:
         )
 
     def place(self, spec: TensorSpec, preferred: str | Layout = "abx") -> Place:
-        if spec.name in self.stand_ins:
-            return self.stand_ins[spec.name]
-        layout = spec.layout(preferred)
-        return Place(self.memory.tensor(spec, layout).address, layout, spec.dtype)
+        if stand_in := self.stand_ins.get(spec.name):
+            return stand_in if isinstance(stand_in, Place) else stand_in(spec.laid_out(preferred))
+        tensor = self.memory.tensors.get(spec.name) or self.memory.tensor(
+            spec, spec.layout(preferred)
+        )
+        return Place(tensor.address, tensor.layout, spec.dtype)
+
+    def permuted(self, spec: TensorSpec, order: Sequence[int]) -> Placer:
+        """The tensor, with these of its dimensions as 0, 1 and so on."""
+
+        def place(preferred: Layout) -> Place:
+            own = self.place(spec, preferred.permuted([order.index(d) for d in range(len(order))]))
+            return replace(own, layout=own.layout.permuted(order))
+
+        return place
+
+    @contextmanager
+    def view(
+        self, stand_ins: Mapping[str, Place | Placer], inputs: Tensors | None = None
+    ) -> Iterator["Program"]:
+        """The same program, for a problem whose tensors have other names, shapes or types."""
+        inner = copy(self)
+        inner.stand_ins, inner.inputs = {**self.stand_ins, **stand_ins}, inputs or self.inputs
+        yield inner
+        self.chosen = inner.chosen
 
     def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
         """Shared by all threads. Its padding is zero, and stays so."""
@@ -130,7 +156,7 @@ class Program:
         kept = list(self._steps)
         yield
         self.subject().call()
-        self._steps = kept
+        self._steps[:] = kept
 
     def subject(self) -> Subject:
         ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads

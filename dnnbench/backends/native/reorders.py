@@ -8,6 +8,7 @@ from dnnbench.backends.native import cpus, units
 from dnnbench.backends.native.loops import reorder as plans
 from dnnbench.backends.native.loops.reorder import Matrix, ReorderPlan
 from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.core.dtypes import NARROW, bytes_of
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
@@ -96,8 +97,11 @@ def prepare_empty(problem: Problem, program: Program) -> Prepared:
     """For a problem without work. Outputs that sum over nothing are zero."""
     for spec in (spec for spec in problem.tensors.values() if spec.role != "input"):
         place = program.place(replace(spec, shares=None))
+        if spec.dtype in NARROW:
+            size = bytes_of(place.layout.size, spec.dtype)
+            place = Place(place.address, Layout.from_tag((1, size), "ab"), "u8")
         if spec.elements:
-            plan = plans.plan_zeroing(Matrix.of(place.layout, spec.dtype))
+            plan = plans.plan_zeroing(Matrix.of(place.layout, place.dtype))
             program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
             clear_padding(program, place)
     return Prepared(problem, "empty", "none")

@@ -8,9 +8,9 @@ from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.isa import Isa
 from dnnbench.toolchain.tree import Unit
 
-CONV_GEMM = Unit("conv/gemm.c")
+CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
-bits = partial(Unit, "binconv/bits.c")
+bits, dequantize = partial(Unit, "binconv/bits.c"), partial(Unit, "matmul/dequantize.c")
 
 
 def c_type(dtype: str) -> str:
@@ -46,6 +46,29 @@ def bwd_weights(isa: Isa) -> Unit:
     row = microkernels.find(isa, "f32", in_vectors=True)
     lower = ["-DDNNB_THREE_VECTOR_TILES"] * (len(row.heights) > row.full_vectors)
     return Unit("conv/bwd_weights.c", isa, (*_sizes(row), *lower))
+
+
+def narrow(isa: Isa, dtype: str) -> Unit:
+    return Unit("reorder/narrow.c", isa, (f"-DDNNB_NARROW={c_type(dtype)}",))
+
+
+def matmul_pack(isa: Isa, weights: str, packed: str) -> Unit:
+    flags = (f"-DDNNB_WEIGHTS={c_type(weights)}", f"-DDNNB_PACKED={c_type(packed)}")
+    return Unit("matmul/pack.c", isa, flags)
+
+
+def matmul_gemv(isa: Isa, weights: str, vectors: int) -> Unit:
+    flags = (f"-DDNNB_WEIGHTS={c_type(weights)}", f"-DDNNB_VECTORS={vectors}")
+    return Unit(
+        "matmul/gemv.c", isa, (*_sizes(microkernels.find(isa, "f32", in_vectors=True)), *flags)
+    )
+
+
+def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parameters: bool) -> Unit:
+    types = (f"-DDNNB_SOURCE={c_type(source)}", f"-DDNNB_WEIGHTS={c_type(weights)}")
+    return Unit(
+        "matmul/dot.c", isa, (*_sizes(row), *types, f"-DDNNB_HAS_PARAMETERS={int(has_parameters)}")
+    )
 
 
 def probe(isa: Isa, arithmetic: str) -> Unit:

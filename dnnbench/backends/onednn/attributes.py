@@ -7,7 +7,7 @@ from typing import Any
 from dnnbench.backends.onednn import declarations as api
 from dnnbench.backends.onednn.primitive import Setup, type_code
 from dnnbench.core.attributes import Attributes
-from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Dims
 from dnnbench.core.postops import Chain, mask_bits, operand_names
 from dnnbench.core.tensor import TensorSpec
 
@@ -42,12 +42,17 @@ class AttributeBuilder:
         self._length += 1
         return api.POST_OP * self._length
 
-    def quantize(self, kind: str, argument: int, mask: int, spec: TensorSpec) -> None:
-        is_scale = kind == "scale"
-        if spec.dtype != ("f32" if is_scale else "s32"):
-            raise Unsupported(f"a {kind} of type {spec.dtype} is not mapped to oneDNN")
-        self._set("scales_mask" if is_scale else "zero_points_mask", argument, mask)
-        self.bindings[(api.SCALES if is_scale else api.ZERO_POINTS) | argument] = spec
+    def quantize(self, argument: int, mask: int, spec: TensorSpec, groups: Dims = ()) -> None:
+        is_scale = spec.name.endswith("scale")
+        what = "scales" if is_scale else "zero_points"
+        if spec.dtype == ("f32" if is_scale else "s32") and not groups:
+            self._set(f"{what}_mask", argument, mask)
+        else:
+            self._set(what, argument, mask, len(groups), list(groups), type_code(spec.dtype))
+        flat = (
+            replace(spec, dims=(spec.elements,)) if not groups and not mask & (mask - 1) else spec
+        )
+        self.bindings[(api.SCALES if is_scale else api.ZERO_POINTS) | argument] = flat
 
     def add_chain(self, chain: Chain, operands: Mapping[str, TensorSpec]) -> None:
         for index, op in enumerate(chain):

@@ -24,7 +24,8 @@ class OneDnnBackend(Backend):
         if any(spec.dtype == "bin" for spec in problem.tensors.values()):
             raise Unsupported("oneDNN has no binary convolution; its peer is --backend openvino")
         setup = Setup(self._library, self._stream, inputs, wanted)
-        run: Run = import_module(f"{__package__}.{problem.driver}").prepare(problem, setup)
+        module = "conv" if problem.driver == "deconv" else problem.driver
+        run: Run = import_module(f"{__package__}.{module}").prepare(problem, setup)
         run.facts.has_roof = self._is_under_our_roof(problem)
         return run
 
@@ -45,7 +46,7 @@ class OneDnnBackend(Backend):
         return f"yes: {library.version} with {library.runtime}, {library.path}"
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
-        if problem.unit == "GOPS" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:
+        if problem.factor_type == "int8" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:
             return "without VNNI, oneDNN's int8 sums saturate in 16 bits; try --fill exact"
         return None
 

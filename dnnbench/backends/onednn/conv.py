@@ -1,4 +1,4 @@
-"""Convolution in oneDNN."""
+"""Convolution and deconvolution in oneDNN."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 from dnnbench.backends.base import Run
 from dnnbench.backends.onednn import declarations as api
 from dnnbench.backends.onednn.attributes import AttributeBuilder
+from dnnbench.backends.onednn.layer import bind_all, layer_descriptor
 from dnnbench.backends.onednn.primitive import Setup, type_code
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.conv.problem import ConvProblem
@@ -15,14 +16,12 @@ from dnnbench.primitives.conv.problem import ConvProblem
 def _add_stage(
     builder: AttributeBuilder, stage: ConvProblem, specs: Mapping[str, TensorSpec], base: int
 ) -> None:
-    attributes = stage.attributes
-    for kind, quantizers in (("scale", attributes.scales), ("zero_point", attributes.zero_points)):
-        for each in quantizers:
-            if spec := specs.get(f"{each.argument}_{kind}"):
-                per_oc = 3 if stage.shape.has_groups else 1
-                mask = 0 if each.is_single else per_oc if each.argument == "wei" else 2
-                builder.quantize(kind, base | api.ARGUMENTS[each.argument], mask, spec)
-    builder.add_chain(attributes.post_ops, specs)
+    for name, each in stage.attributes.quantizers():
+        if spec := specs.get(name):
+            per_oc = 3 if stage.shape.has_groups else 1
+            mask = 0 if each.is_single else per_oc if each.argument == "wei" else 2
+            builder.quantize(base | api.ARGUMENTS[each.argument], mask, spec)
+    builder.add_chain(stage.attributes.post_ops, specs)
 
 
 def _attributes(problem: ConvProblem, setup: Setup) -> AttributeBuilder:
@@ -47,34 +46,23 @@ def _descriptor(problem: ConvProblem, setup: Setup, attributes: Any) -> Any:
     own = problem.tensors
     if problem.fusion:
         own = {**own, "dst": replace(problem.fusion.first.tensors["dst"], tag=problem.tags[2])}
-    src, wei, bias, dst = (
-        setup.describe(own.get(name) or own.get(f"diff_{name}"))
-        for name in ("src", "wei", "bias", "dst")
-    )
-    algorithm = api.CONV_ALGORITHMS[problem.algorithm]
+    is_deconv = problem.driver == "deconv"
+    axes = (problem.shape.mirrored if is_deconv else problem.shape).axes
     fields = ("stride", "dilation", "padding", "right_padding")
-    window = [[getattr(axis, field) for axis in problem.shape.axes] for field in fields]
-    if problem.is_forward:
-        kind = api.INFERENCE if problem.direction == "FWD_I" else api.TRAINING
-        tensors = (src, wei, bias, dst)
-        return setup.descriptor(
-            "convolution_forward", kind, algorithm, *tensors, *window, attributes
-        )
-    if problem.direction == "BWD_D":
-        name, arguments = "convolution_backward_data", [src, wei, dst]
-    else:
-        name, arguments = "convolution_backward_weights", [src, wei, bias, dst]
-    return setup.descriptor(name, algorithm, *arguments, *window, None, attributes)
+    window = [[getattr(axis, field) for axis in axes] for field in fields]
+    name = "deconvolution" if is_deconv else "convolution"
+    algorithm = api.ALGORITHMS[problem.driver][problem.algorithm]
+    return layer_descriptor(name, problem, own, setup, attributes, [algorithm], window)
 
 
 def prepare(problem: ConvProblem, setup: Setup) -> Run:
     builder = _attributes(problem, setup)
     descriptor = _descriptor(problem, setup, builder.finish())
     impl = setup.choose_impl(descriptor)
-    plain = {api.ARGUMENTS[n]: spec for n, spec in problem.tensors.items() if n in api.ARGUMENTS}
-    for argument, spec in (plain | builder.bindings).items():
-        setup.bind(descriptor, argument, spec)
-    is_winograd = setup.query(descriptor, "algorithm", "int") == api.CONV_ALGORITHMS["wino"]
+    bind_all(problem, builder, setup, descriptor)
+    is_winograd = (
+        setup.query(descriptor, "algorithm", "int") == api.ALGORITHMS[problem.driver]["wino"]
+    )
     return setup.run(
         replace(problem, algorithm="wino" if is_winograd else "direct"), impl, descriptor
     )

@@ -33,6 +33,8 @@ int dnnl_primitive_attr_set_accumulation_mode(void *, int);
 int dnnl_primitive_attr_set_deterministic(void *, int);
 int dnnl_primitive_attr_set_scales_mask(void *, int, int);
 int dnnl_primitive_attr_set_zero_points_mask(void *, int, int);
+int dnnl_primitive_attr_set_scales(void *, int, int, int, dims, int);
+int dnnl_primitive_attr_set_zero_points(void *, int, int, int, dims, int);
 int dnnl_primitive_attr_set_post_ops(void *, void *);
 int dnnl_post_ops_create(void **);
 int dnnl_post_ops_destroy(void *);
@@ -58,6 +60,19 @@ int dnnl_convolution_backward_data_primitive_desc_create(
     void **, void *, int, void *, void *, void *, dims, dims, dims, dims, void *, void *);
 int dnnl_convolution_backward_weights_primitive_desc_create(
     void **, void *, int, void *, void *, void *, void *, dims, dims, dims, dims, void *, void *);
+int dnnl_deconvolution_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, void *, void *, dims, dims, dims, dims, void *);
+int dnnl_deconvolution_backward_data_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, dims, dims, dims, dims, void *, void *);
+int dnnl_deconvolution_backward_weights_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, void *, dims, dims, dims, dims, void *, void *);
+int dnnl_inner_product_forward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, void *, void *);
+int dnnl_inner_product_backward_data_primitive_desc_create(
+    void **, void *, void *, void *, void *, void *, void *);
+int dnnl_inner_product_backward_weights_primitive_desc_create(
+    void **, void *, void *, void *, void *, void *, void *, void *);
+int dnnl_matmul_primitive_desc_create(void **, void *, void *, void *, void *, void *, void *);
 int dnnl_batch_normalization_forward_primitive_desc_create(
     void **, void *, int, void *, void *, float, unsigned, void *);
 int dnnl_batch_normalization_backward_primitive_desc_create(
@@ -71,11 +86,17 @@ SUCCESS, OUT_OF_MEMORY, RUNTIME_ERROR = 0, 1, 5
 CPU_ENGINE, IN_ORDER_STREAM, USER_SCRATCHPAD, TAG_ANY = 1, 1, 1, 1
 NO_THREADS, OPENMP, THREAD_POOL = "no threads", "OpenMP", "a thread pool"
 RUNTIMES = {1: NO_THREADS, 2: OPENMP, 4: "TBB", 8: THREAD_POOL, 512: "SYCL"}
-TYPES = {"f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6}
+TYPES = {
+    "f16": 1, "bf16": 2, "f32": 3, "s32": 4, "s8": 5, "u8": 6, "f8_e5m2": 9, "f8_e4m3": 10,
+    "s4": 11, "u4": 12, "e8m0": 13, "f4_e2m1": 14,
+}  # fmt: skip
+RUNTIME_DIM = -(2**63)
 FPMATH = {"strict": 0, "bf16": 1, "f16": 2, "any": 3, "tf32": 4}
 ACCUMULATION = {"strict": 0, "relaxed": 1, "any": 2, "s32": 3, "f32": 4, "f16": 5}
 TRAINING, INFERENCE, BACKWARD, BACKWARD_DATA = 64, 96, 128, 160
-CONV_ALGORITHMS = {"direct": 1, "wino": 2, "auto": 3}
+ALGORITHMS = {
+    "conv": {"direct": 1, "wino": 2, "auto": 3}, "deconv": {"direct": 10, "wino": 11},
+}  # fmt: skip
 
 _ELTWISE = (
     "relu", "tanh", "elu", "square", "abs", "sqrt", "linear", "soft_relu", "hardsigmoid",

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dnnbench.backends.base import FILTERED_OUT, Facts, Run, Schedule
 from dnnbench.backends.memory import HostRun, Memory
 from dnnbench.backends.onednn import declarations as api
@@ -21,6 +19,7 @@ from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.runtime import TIMER, Subject, runtime_function
+from dnnbench.toolchain.tensors import Tensor
 from dnnbench.toolchain.tree import kernel_tree
 
 _PAGE = 4096
@@ -138,10 +137,8 @@ class Setup:
 
     def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
         """oneDNN packs them itself, since its packed form may hold more than a layout tells."""
-        plain, values = (
-            self.describe(replace(spec, tag="abx")),
-            np.ascontiguousarray(self.inputs[spec.name]),
-        )
+        plain, values = self.describe(replace(spec, tag="abx")), Tensor(spec, spec.layout())
+        values.write(self.inputs[spec.name])
         buffer = self.memory.allocate(spec.name, self._size(described), is_weights=True)
         packed = self.arguments[argument] = self._wrap(described, buffer.address)
         engine = self.library.engine
@@ -150,7 +147,7 @@ class Setup:
             kind="primitive_desc",
         )  # fmt: skip
         ends = {
-            api.ARGUMENTS["src"]: self._wrap(plain, values.ctypes.data),
+            api.ARGUMENTS["src"]: self._wrap(plain, values.address),
             api.ARGUMENTS["dst"]: packed,
         }
         self.subject(reorder, ends)[0].call()

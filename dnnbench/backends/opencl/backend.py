@@ -15,6 +15,7 @@ from dnnbench.core.host import Target
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import Problem
 from dnnbench.primitives.conv.problem import ConvProblem
+from dnnbench.primitives.deconv.problem import DeconvProblem
 from dnnbench.sets.entry import ImplFilter
 
 _PEAK_CHAINS, _PEAK_ITEMS_PER_UNIT, _PEAK_SECONDS = 8, 2048, 0.02
@@ -40,10 +41,15 @@ class OpenClBackend(Backend):
         self._device, self._form = device, form
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
-        if problem.driver != "conv" or not isinstance(problem, ConvProblem):
-            raise Unsupported("the OpenCL kernels are for int8 convolution")
+        if problem.driver not in ("conv", "deconv") or not isinstance(problem, ConvProblem):
+            raise Unsupported("the OpenCL kernels are for int8 convolution and deconvolution")
         with reported():
-            return conv.prepare(self._device, self._form, problem, inputs, wanted)
+            if not isinstance(problem, DeconvProblem):
+                return conv.prepare(self._device, self._form, problem, inputs, wanted)
+            mirrored = problem.conv, problem.conv_inputs(inputs)
+            run = conv.prepare(self._device, self._form, *mirrored, wanted)
+        run.problem = problem
+        return run
 
     def own_peak(self) -> float | None:
         return self._peak

@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from dnnbench.backends.base import FILTERED_OUT, Run
 from dnnbench.backends.memory import Memory
+from dnnbench.backends.native.conv.operands import weights_by_output
 from dnnbench.backends.opencl import operands
 from dnnbench.backends.opencl.constants import Operands, channel_row, conv_constants
 from dnnbench.backends.opencl.device import Device
@@ -70,14 +71,14 @@ class _Setup:
             return None
         flow, shape = self._flow, self._problem.shape
         row = channel_row(flow, self._form)
-        zero_points = np.broadcast_to(self._inputs["src_zero_point"].astype(np.int32), shape.ic)
+        zero_points = np.broadcast_to(self._inputs["src_zero_point"].astype(np.int32), flow.src.dims[1])
         buffers = (
-            self._uploaded("the plain weights", self._inputs["wei"]),
+            self._uploaded("the plain weights", weights_by_output(self._problem, self._inputs)),
             self._uploaded("src_zero_point", zero_points),
             self._uploaded("the compensation", np.zeros((shape.taps + 1, row), np.int32), False),
         )
         sizes = map(np.int32, (flow.outputs, flow.inputs, shape.taps, row))
-        launch = Launch(self._helper("compensate"), (*buffers, *sizes), (shape.oc,))
+        launch = Launch(self._helper("compensate"), (*buffers, *sizes), (flow.dst.dims[1],))
         seconds_of([launch], self._device)
         return buffers[-1]
 

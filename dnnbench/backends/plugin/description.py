@@ -6,6 +6,7 @@ from typing import Any
 
 from dnnbench.backends.native.program import Fields, Place, Program
 from dnnbench.backends.native.units import c_type
+from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
@@ -20,6 +21,9 @@ _NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "dif
 class Description:
     def __init__(self, program: Program, problem: Problem) -> None:
         self._program, self._problem, self._ffi = program, problem, program.tree.ffi
+        most = self._ffi.integer_const("DNNB_MAX_RANK")
+        if any(len(spec.dims) > most for spec in problem.tensors.values()):
+            raise Unsupported(f"plug-ins take tensors of up to {most} dimensions")
         chain, values = problem.attributes.post_ops, problem.values()
         post_ops = [{"name": op.kind.encode(), "alpha": op.alpha, "beta": op.beta} for op in chain]
         fields = {
@@ -29,6 +33,7 @@ class Description:
             "post_ops": post_ops,
             "post_op_count": len(chain),
             "threads": program.target.threads,
+            "weights_change": "wei" in problem.activations,
         }
         if isinstance(problem, ConvProblem):
             axes = (*[Axis(1, 1, 1)] * 2, *problem.shape.axes)[-3:]

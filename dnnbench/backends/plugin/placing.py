@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import clear_padding, reorder
-from dnnbench.core.errors import InputError, KernelError
+from dnnbench.core.dtypes import NARROW
+from dnnbench.core.errors import InputError, KernelError, Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.tags import parse_tag
 from dnnbench.core.tensor import TensorSpec
@@ -36,12 +37,16 @@ def placed(program: Program, problem: Problem, tag: str) -> Iterator[dict[str, P
     """The plug-in's step is added inside."""
     places, results = {}, {}
     for name, spec in problem.tensors.items():
-        if name not in _DATA or spec.dtype == "bin":
+        if name not in (*_DATA, *problem.activations) or spec.dtype == "bin":
             places[name] = _in_fixed_layout(program, spec)
             continue
-        layout = _wanted_layout(spec, tag)
+        layout = _wanted_layout(spec, tag if name in _DATA else "abx")
         given = places[name] = program.place(spec, layout)
         if not layout.coincides_with(given.layout):
+            if spec.dtype in NARROW:
+                raise Unsupported(
+                    f"{name} in {spec.dtype} is not reordered for a plug-in; give it as {layout.tag}"
+                )
             places[name] = Place(program.memory.copy(spec, layout).address, layout, spec.dtype)
             if spec.role != "output":
                 reorder(program, name, given, places[name])

@@ -3,7 +3,7 @@ from dataclasses import replace
 from typing import Any
 
 from dnnbench.core.attributes import Attributes
-from dnnbench.core.descriptor import present_axes, split_descriptor
+from dnnbench.core.descriptor import spatial_sizes, split_descriptor
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.values import parse_f32, parse_integer
 from dnnbench.primitives.base import Driver, Numerics
@@ -32,8 +32,7 @@ def _parse(text: str) -> tuple[BnormShape, str]:
     for key, value in fields.items():
         with at(key):
             sizes[key] = parse_integer(value, lowest=int(key == "ic"))
-    axes = present_axes("".join(axis for axis in "dhw" if sizes.get(f"i{axis}")))
-    dims = (sizes["mb"], sizes["ic"], *(sizes[f"i{axis}"] for axis in axes))
+    dims = (sizes["mb"], sizes["ic"], *spatial_sizes(sizes))
     return BnormShape(dims, epsilon), name
 
 

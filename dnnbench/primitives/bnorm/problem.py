@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
+from dnnbench.core.descriptor import show_spatial
 from dnnbench.core.dtypes import FLOATS, parse_dtype
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
@@ -64,10 +65,8 @@ class BnormShape:
 
     def descriptor(self, canonical: bool) -> str:
         mb, channels, *spatial = self.dims
-        shown = spatial[:1] if len(set(spatial)) == 1 and not canonical else spatial
-        sizes = zip("dhw"[3 - len(spatial) :], shown, strict=False)
         text = f"mb{mb}" if mb != DEFAULT_MINIBATCH or canonical else ""
-        text += f"ic{channels}" + "".join(f"i{axis}{size}" for axis, size in sizes)
+        text += f"ic{channels}" + show_spatial(spatial, canonical)
         has_epsilon = self.epsilon != DEFAULT_EPSILON or canonical
         return text + (f"eps{format_f32(self.epsilon)}" if has_epsilon else "")
 

@@ -2,16 +2,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from dnnbench.core.attributes import OUTPUT_SCALE, Attributes, modernised
-from dnnbench.core.errors import warn
+from dnnbench.core.attributes import OUTPUT_SCALE, modernised
 from dnnbench.core.postops import parse_chain
 from dnnbench.core.quantization import SCALES
 from dnnbench.primitives.base import Driver, Numerics
-from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
-from dnnbench.primitives.conv.problem import NARROW_INTEGERS, ConvProblem
+from dnnbench.primitives.conv.options import OPTIONS
+from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.random import line
 from dnnbench.primitives.conv.shape import KEYS, ConvShape, parse_shape
 from dnnbench.primitives.conv.shrink import smaller
+from dnnbench.primitives.layer import layer_fields
 
 
 def _with_output_scale(problem: ConvProblem, text: str) -> ConvProblem:
@@ -26,25 +26,11 @@ def _with_output_scale(problem: ConvProblem, text: str) -> ConvProblem:
 
 
 def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
-    direction, (src, wei, dst), bias = values["dir"], values["dt"], values["bia-dt"]
-    if direction in ("FWD_B", "BWD_WB", "BWD_D") and bias != NO_BIAS:
-        warn(f"--bia-dt is ignored with --dir={direction}")
-        bias = NO_BIAS
-    if direction == "BWD_D" and {src, wei} <= set(NARROW_INTEGERS) and dst not in NARROW_INTEGERS:
-        warn(
-            f"with --dir=BWD_D the last type is the input's, so --dt={src}:{wei}:{dst} "
-            f"is read as --dt={dst}:{wei}:{src}"
-        )
-        src, dst = dst, src
     problem = ConvProblem(
         shape=replace(shape, mb=values["mb"]) if values["mb"] else shape,
-        direction=direction,
-        types=(src, wei, dst),
-        bias_option=bias,
-        tags=(values["stag"], values["wtag"], values["dtag"]),
         strides=values["strides"],
         algorithm=values["alg"],
-        attributes=Attributes.from_values(values),
+        **layer_fields(values),
     )
     output_scale = modernised(values)[OUTPUT_SCALE.name]
     return _with_output_scale(problem, output_scale) if output_scale else problem

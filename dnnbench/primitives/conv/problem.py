@@ -1,5 +1,6 @@
 """A convolution problem: its tensors, and whether it has a meaning."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
@@ -7,7 +8,7 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from dnnbench.core.attributes import Attributes
-from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
+from dnnbench.core.dtypes import BYTES, FLOATS, MINIFLOATS
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
@@ -16,20 +17,20 @@ from dnnbench.core.quantization import DW_PREFIX, Quantizer
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import ceil_div
-from dnnbench.primitives.base import Problem
-from dnnbench.primitives.conv.options import NO_BIAS, OPTIONS
+from dnnbench.primitives.conv.options import OPTIONS
 from dnnbench.primitives.conv.shape import Axis, ConvShape
+from dnnbench.primitives.layer import LayerProblem
+from dnnbench.primitives.options import NO_BIAS
 
-NARROW_INTEGERS = ("u8", "s8", "s16")
 _LARGEST_WEIGHT_ZERO_POINT = 2**15 - 129
 
 
 @dataclass(frozen=True)
-class ConvProblem(Problem):
-    """`types`, `tags` and `strides` are for src, wei and dst, or for their gradients."""
-
+class ConvProblem(LayerProblem):
     driver: ClassVar[str] = "conv"
     options: ClassVar[tuple[Option, ...]] = OPTIONS
+    # The names of the tensors that `types`, `tags` and `strides` are for.
+    slots: ClassVar[tuple[str, str, str]] = ("src", "wei", "dst")
 
     shape: ConvShape
     direction: str = "FWD_B"
@@ -41,20 +42,7 @@ class ConvProblem(Problem):
     attributes: Attributes = field(default_factory=Attributes)
 
     def values(self) -> dict[str, Any]:
-        return {
-            "dir": self.direction,
-            "dt": self.types,
-            "bia-dt": self.bias_option,
-            **dict(zip(("stag", "wtag", "dtag"), self.tags, strict=True)),
-            "strides": self.strides,
-            "alg": self.algorithm,
-            **self.attributes.values(),
-        }
-
-    def words(self, canonical: bool = False) -> list[str]:
-        has_own_bias = self.direction in ("FWD_B", "BWD_WB")
-        words = super().words(canonical)
-        return [word for word in words if not (has_own_bias and word.startswith("--bia-dt"))]
+        return super().values() | {"strides": self.strides, "alg": self.algorithm}
 
     def descriptor(self, name: str = "", canonical: bool = False) -> str:
         return self.shape.descriptor(canonical) + (name and f"n{name}")
@@ -64,8 +52,7 @@ class ConvProblem(Problem):
         axes = (*[Axis(1, 1, 1)] * (3 - len(shape.axes)), *shape.axes)
         sizes = list(zip(*map(astuple, axes), strict=True))
         numbers = (shape.groups, shape.mb, shape.ic, *sizes[0], shape.oc, *chain(*sizes[1:]))
-        old = {"sdt": ":".join(self.types), "DESC": ",".join(map(str, numbers))}
-        return super().template_fields() | old
+        return super().template_fields() | {"DESC": ",".join(map(str, numbers))}
 
     @property
     def meaning(self) -> "ConvProblem":
@@ -73,48 +60,20 @@ class ConvProblem(Problem):
         return replace(self, direction=direction, tags=(ANY, ANY, ANY), strides=((), (), ()))
 
     @property
-    def is_float(self) -> bool:
-        return self.types[1] in FLOATS
-
-    @property
     def padding(self) -> int:
         """The value outside the input."""
         return 0
 
     @property
-    def bias_type(self) -> str | None:
-        if self.direction in ("FWD_B", "BWD_WB"):
-            return "f32"
-        return None if self.bias_option == NO_BIAS else self.bias_option
-
-    @property
-    def factors(self) -> tuple[str, str]:
-        """The two tensors whose elements are multiplied."""
-        if self.is_forward:
-            return "src", "wei"
-        return ("diff_dst", "wei") if self.direction == "BWD_D" else ("src", "diff_dst")
-
-    @property
-    def result(self) -> str:
-        if self.is_forward:
-            return "dst"
-        return "diff_src" if self.direction == "BWD_D" else "diff_wei"
-
-    @property
     def terms(self) -> int:
-        """The most products in one sum."""
         shape = self.shape
         if self.result == "diff_wei":
-            return self.tensors["diff_dst"].elements // shape.oc
+            return math.prod(shape.dst_dims) // shape.oc
         return shape.taps * (shape.group_ic if self.is_forward else shape.group_oc)
 
     @cached_property
     def ops(self) -> int:
         return self.shape.ops
-
-    @property
-    def unit(self) -> str:
-        return "GFLOPS" if self.is_float else "GOPS"
 
     @property
     def ops_are_effective(self) -> bool:
@@ -123,17 +82,6 @@ class ConvProblem(Problem):
     @property
     def may_transform_weights(self) -> bool:
         return self.algorithm != "direct"
-
-    @property
-    def factor_type(self) -> str:
-        types = {self.tensors[name].dtype for name in self.factors}
-        if self.is_float:
-            return "bf16" if "bf16" in types or self.attributes.fpmath != "strict" else "f32"
-        return "binary" if "bin" in types else "int8" if types <= set(BYTES) else "int16"
-
-    @property
-    def sum_type(self) -> str:
-        return "f32" if self.is_float else "s32"
 
     @property
     def multiplies_bytes(self) -> bool:
@@ -153,83 +101,49 @@ class ConvProblem(Problem):
     def _own_tensors(self) -> Iterator[TensorSpec]:
         shape, attributes = self.shape, self.attributes
         present = (*self.factors, self.result)
-        sums = self.is_forward and any(op.name == "sum" for op in attributes.post_ops)
-        all_dims = (shape.src_dims, shape.wei_dims, shape.dst_dims)
-        for slot, base in enumerate(("src", "wei", "dst")):
+        sums = self.result == "dst" and any(op.name == "sum" for op in attributes.post_ops)
+        dims = dict(zip(self.slots, (shape.src_dims, shape.wei_dims, shape.dst_dims), strict=True))
+        for slot, base in enumerate(self.slots):
             name = base if base in present else f"diff_{base}"
             role: Role = "input" if name != self.result else "updated" if sums else "output"
             dump_dims = (shape.oc, shape.group_ic, *shape.kernel) if base == "wei" else None
             yield TensorSpec(
-                name, all_dims[slot], self.types[slot], role,
+                name, dims[base], self.types[slot], role,
                 self.tags[slot], self.strides[slot], dump_dims,
             )  # fmt: skip
-        if self.bias_type and self.is_forward:
-            yield TensorSpec("bias", (shape.oc,), self.bias_type)
+        if self.bias_type and self.result == "dst":
+            yield TensorSpec("bias", dims["dst"][1:2], self.bias_type)
         elif self.bias_type:
-            yield TensorSpec("diff_bias", (shape.oc,), self.bias_type, "output")
-        for kind, quantizers in (
-            ("scale", attributes.scales),
-            ("zero_point", attributes.zero_points),
-        ):
-            for each in quantizers:
-                channels = shape.ic if each.argument == "src" else shape.oc
-                dims = replace(each, groups=()).dims((channels,), "0" if each.is_single else "1")
-                yield TensorSpec(f"{each.argument}_{kind}", dims, each.dtype)
-        yield from operand_specs(attributes.post_ops, shape.dst_dims)
+            yield TensorSpec("diff_bias", dims["dst"][1:2], self.bias_type, "output")
+        for name, each in attributes.quantizers():
+            channels = dims["src" if each.argument == "src" else "dst"][1]
+            yield TensorSpec(name, (1 if each.is_single else channels,), each.dtype)
+        yield from operand_specs(attributes.post_ops, dims["dst"])
 
     def validate(self) -> None:
-        self.shape.validate()
-        if self.direction == "BWD_DW":
-            raise InputError("conv has no BWD_DW; run BWD_D and BWD_WB")
+        self._validate_shape()
         if any(tag != ANY and given for tag, given in zip(self.tags, self.strides, strict=True)):
             raise InputError("a tensor has both a tag and --strides; give one")
-        attributes = self.attributes
-        if not self.is_forward and (
-            attributes.scales or attributes.zero_points or attributes.post_ops
-        ):
-            raise Unsupported("backward convolution takes no scales, zero points or post-ops")
+        self.validate_direction()
         if self.fusion:
             self.fusion.validate()
             return
         self.validate_tensors()
         self._validate_types()
-        self._validate_post_ops()
-        for quantizer in attributes.scales:
+        self.validate_post_ops(self.types[2])
+        for quantizer in self.attributes.scales:
             self._validate_quantizer("scale", quantizer, per_channel=("wei",))
-        for quantizer in attributes.zero_points:
+        for quantizer in self.attributes.zero_points:
             self._validate_quantizer("zero point", quantizer, per_channel=("src", "dst"))
 
-    def _validate_types(self) -> None:
-        data, weights = (self.tensors[name].dtype for name in self.factors)
-        if any(spec.dtype == "bin" for spec in self.tensors.values()):
-            raise Unsupported("packed bits belong to the binconv driver")
-        floats = set(self.types) <= set(FLOATS) or (
-            self.is_forward and {data, weights} <= set(FLOATS)
-        )
-        integers = (
-            self.result != "diff_wei" and data in NARROW_INTEGERS and weights in ("s8", "s16")
-        )
-        if not (floats or integers) or (
-            not self.is_forward and self.bias_type not in (None, *FLOATS)
-        ):
-            raise Unsupported(f"{self.direction} is not implemented for {':'.join(self.types)}")
-
-    def _validate_post_ops(self) -> None:
-        for op in self.attributes.post_ops:
-            if op.kind == "clip" and op.alpha > op.beta:
-                raise InputError(f"{op} has its lower bound above its upper one")
-            if op.name == "sum" and op.dtype and TYPES[op.dtype].bits != TYPES[self.types[2]].bits:
-                raise InputError(f"{op} cannot read {self.types[2]} as a type of another size")
-            if op.name == "sum" and op.dtype not in ("", self.types[2], "s8", "u8"):
-                raise Unsupported(f"{op} reads {self.types[2]} as another type")
-            if op.name == "binarize" and self.types[2] != "bin":
-                raise InputError("binarize needs binconv with --dt=bin")
+    def _validate_shape(self) -> None:
+        self.shape.validate()
 
     def _validate_quantizer(self, kind: str, each: Quantizer, per_channel: tuple[str, ...]) -> None:
         if each.argument.startswith(DW_PREFIX):
             raise InputError(f"a {kind} for {each.argument} needs a dw post-op")
-        if self.is_float:
-            raise Unsupported(f"a {kind} needs integer data")
+        if self.is_float and (kind != "scale" or set(self.types).isdisjoint(MINIFLOATS)):
+            raise Unsupported(f"a {kind} needs integer data{', fp8 or fp4' * (kind == 'scale')}")
         fits = self.types[1] == "s8" and abs(each.value) <= _LARGEST_WEIGHT_ZERO_POINT
         if kind == "zero point" and each.argument == "wei" and not fits:
             raise Unsupported("the weights less their zero point must fit 16 bits")
@@ -307,6 +221,8 @@ class Fusion:
             raise Unsupported("a chain can have only one dw")
         if len(self.first.shape.axes) != 2:
             raise Unsupported("dw is implemented for two dimensions")
+        if not {*self.first.types, self.second.types[2]}.isdisjoint(MINIFLOATS):
+            raise Unsupported("dw is not implemented for fp8 and fp4")
         if self.first.tensors["dst"].role == "updated":
             raise InputError("a sum before dw has no tensor to add; put it after")
         if self.second.shape.axes[0].right_padding <= -self.second.shape.axes[0].stride:

@@ -1,8 +1,9 @@
 """Random convolutions, as a batch file would give them."""
 
-from dnnbench.primitives.sampler import CHANNELS, TAGS, Sampler
+from dnnbench.primitives.sampler import CHANNELS, SCALES, TAGS, Sampler
 
 _FLOAT_TYPES = ("f32", "f32", "bf16", "f16", "bf16:bf16:f32", "f32:bf16:f32", "bf16:f32:bf16")
+_NARROW_TYPES = ("f8_e4m3", "f8_e5m2", "f8_e4m3:f8_e5m2:f32", "f4_e2m1", "bf16:f4_e2m1:bf16")
 _OUTPUT_TYPES = ("u8", "s8", "s32", "f32", "bf16", "f16")
 _LARGEST_INPUT_BY_RANK = (30, 13, 5)
 
@@ -52,9 +53,12 @@ def _algorithm_and_shape(sampler: Sampler, suits_winograd: bool) -> str:
 
 def float_conv(sampler: Sampler) -> str:
     direction = sampler.pick("FWD_B", "FWD_I", "FWD_D --bia-dt=bf16", "BWD_D", "BWD_W", "BWD_WB")
-    words = f"--dir={direction} --dt={sampler.choice(_FLOAT_TYPES)} {_layouts(sampler)}"
+    is_narrow = sampler.random() < 0.15
+    types = sampler.choice(_NARROW_TYPES if is_narrow else _FLOAT_TYPES)
+    words = f"--dir={direction} --dt={types} {_layouts(sampler)}"
     if direction.startswith("FWD"):
         words += f" --attr-post-ops={sampler.chain()}"
+        words += f" --attr-scales={sampler.choice(SCALES)}" * is_narrow
     return f"{words} {_algorithm_and_shape(sampler, not direction.startswith('BWD_W'))}"
 
 
@@ -64,7 +68,7 @@ def integer_conv(sampler: Sampler) -> str:
         types = ":".join([result, *reversed(data.split(":"))])
         shape = _algorithm_and_shape(sampler, data != "s16:s16")
         return f"--dir=BWD_D --dt={types} {_layouts(sampler)} {shape}"
-    scales = sampler.pick("", "wei:per_oc", "src:common:0.25+wei:per_oc+dst:common:3")
+    scales = sampler.choice(SCALES)
     zero_points = sampler.pick(
         "", "", "src:common:3+dst:common:-2", "src:per_dim_1+dst:per_dim_1",
         "wei:common:1" if data != "s16:s16" else "",

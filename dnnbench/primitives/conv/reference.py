@@ -6,19 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.arrays import Array, Tensors, widened
 from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
 from dnnbench.core.pieces import Piece, pieces
-from dnnbench.primitives.bounds import are_small_integers, joined, sum_radius
+from dnnbench.primitives.bounds import (
+    LARGEST_EXACT_SUM,
+    are_powers_of_two,
+    are_small_integers,
+    bias_gradient,
+    joined,
+    largest,
+    product_radius,
+)
 from dnnbench.primitives.conv import winograd
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import Axis, ConvShape
 from dnnbench.primitives.conv.sums import data_sums, weight_sums, weights_by_tap
 from dnnbench.primitives.postops import apply_chain
 
-_LARGEST_EXACT_SUM = 2**24
-# What --attr-fpmath lets a backend round both factors to.
-_FPMATH_ROUNDOFF = {"strict": 0, "tf32": 2.0**-10, "f16": 2.0**-11, "bf16": 2.0**-8, "any": 2.0**-8}
 # F(4x4, 3x3) amplifies rounding errors by this much; docs/checking.md derives it.
 _WINOGRAD_ERROR = 300
 
@@ -55,25 +60,6 @@ def _parts(problem: ConvProblem, inputs: Tensors) -> Iterator[tuple[Piece, Expec
         yield piece, part
 
 
-def _largest(values: Array) -> float:
-    return max(abs(float(values.max(initial=0))), abs(float(values.min(initial=0))))
-
-
-def _float_radius(problem: ConvProblem, value: Array, magnitude: Array, factor: float) -> Array:
-    """`factor` is the largest value that a subnormal is multiplied by."""
-    radius = sum_radius(value, magnitude, problem.terms + 1)
-    narrowing = _FPMATH_ROUNDOFF[problem.attributes.fpmath]
-    if problem.attributes.accumulation in ("relaxed", "any"):
-        # Partial sums may then be kept in the type of a tensor.
-        narrowing += max(_FPMATH_ROUNDOFF.get(dtype, 0) for dtype in problem.types)
-    if narrowing:
-        radius += 3 * narrowing * magnitude
-    if narrowing or "bf16" in problem.types:
-        # The bf16 instructions take subnormal inputs and results for zero.
-        radius += (problem.terms + 1) * SMALLEST_NORMAL_F32 * (1 + factor)
-    return radius
-
-
 class DataPass:
     """Forward or backward data, for a piece of the result at a time."""
 
@@ -83,7 +69,7 @@ class DataPass:
         if "wei_zero_point" in inputs:
             self.weights -= inputs["wei_zero_point"].astype(float)
         self.has_whole_weights = are_small_integers(inputs["wei"])
-        self.largest_weight = _largest(self.weights)
+        self.largest_weight = largest(self.weights)
 
     def _per_channel(self, name: str, default: float) -> Array | float:
         if name not in self.inputs:
@@ -107,8 +93,10 @@ class DataPass:
         if problem.padding:
             everywhere = problem.padding * self.weights.sum(axis=(0, 3))
             sums += everywhere.reshape(-1, *[1] * len(problem.shape.axes))
+        bias = self._per_channel("bias", 0.0)
+        is_scaled = not problem.is_float or bool(problem.attributes.scales)
         if problem.is_float:
-            x = self._float_result(shape, wide, sums)
+            x = self._float_result(shape, wide, sums, np.asarray(0.0 if is_scaled else bias))
         else:
             # Sums of s16 products can overflow, and wrap around as the instructions do.
             whole = sums.astype(np.int64).astype(np.int32)
@@ -119,34 +107,34 @@ class DataPass:
             x = x.widened(self._magnitudes(shape, doubt) * 2)
             x = x.freed(self._magnitudes(shape, np.isinf(doubt).astype(float)) > 0)
         inverse = 1 / np.asarray(self._per_channel("dst_scale", 1.0))
-        if not problem.is_float:
+        if is_scaled:
             # A kernel may fold this scale into the earlier steps, which then round.
-            x = replace(x, strict=bool(np.all(np.frexp(inverse)[0] == 0.5)))
+            x = replace(x, strict=are_powers_of_two(inverse))
             scale = self._per_channel("src_scale", 1.0) * self._per_channel("wei_scale", 1.0)
-            x = x.affine(scale, self._per_channel("bias", 0.0))
+            x = x.affine(scale, bias)
         x = apply_chain(problem.attributes.post_ops, x, self.inputs, piece)
         if "dst_scale" in self.inputs or "dst_zero_point" in self.inputs:
             x = x.affine(inverse, self._per_channel("dst_zero_point", 0.0))
         return x.stored_as("s8" if dtype == "bin" else dtype)
 
-    def _float_result(self, shape: ConvShape, data: Array, sums: Array) -> Interval:
-        problem, bias = self.problem, np.asarray(self._per_channel("bias", 0.0))
-        x = Interval.point(sums + bias)
+    def _float_result(self, shape: ConvShape, data: Array, sums: Array, bias: Array) -> Interval:
+        problem, x = self.problem, Interval.point(sums + bias)
         if problem.algorithm == "wino":
             radius = self._winograd_radius(shape, data)
             return x.widened(radius + 2 * ROUNDOFF * np.abs(bias)).freed(~np.isfinite(radius))
         if (
             self.has_whole_weights
             and are_small_integers(data, bias)
-            and self._largest_sum(shape, data) < _LARGEST_EXACT_SUM
+            and self._largest_sum(shape, data) < LARGEST_EXACT_SUM
         ):
             return x
         magnitude = self._magnitudes(shape, data) + np.abs(bias)
-        return x.widened(_float_radius(problem, x.value, magnitude, self.largest_weight))
+        terms = problem.terms + 1
+        return x.widened(product_radius(problem, x.value, magnitude, terms, self.largest_weight))
 
     def _largest_sum(self, shape: ConvShape, data: Array) -> float:
-        roughly = self.problem.terms * _largest(data) * self.largest_weight
-        return roughly if roughly < _LARGEST_EXACT_SUM else _largest(self._magnitudes(shape, data))
+        roughly = self.problem.terms * largest(data) * self.largest_weight
+        return roughly if roughly < LARGEST_EXACT_SUM else largest(self._magnitudes(shape, data))
 
     def _winograd_radius(self, shape: ConvShape, data: Array) -> Array:
         """Every input of a tile, and every tap, has a part in the error of each of its outputs."""
@@ -158,10 +146,10 @@ class DataPass:
             firsts, beside = np.arange(size) - before, winograd.OUTPUTS - 1
             is_depth = dim < data.ndim - 2
             reach = range(slices) if is_depth else range(-beside, slices * winograd.TAPS + beside)
-            largest = np.zeros((*nearby.shape[:dim], size, *nearby.shape[dim + 1 :]))
+            peaks = np.zeros((*nearby.shape[:dim], size, *nearby.shape[dim + 1 :]))
             for offset in reach:
-                np.maximum(largest, nearby.take(firsts + offset, dim, mode="clip"), out=largest)
-            nearby = largest
+                np.maximum(peaks, nearby.take(firsts + offset, dim, mode="clip"), out=peaks)
+            nearby = peaks
         axes = tuple(Axis(size, size, 1) for size in nearby.shape[2:])
         pointwise = ConvShape(len(data), shape.ic, shape.oc, axes, shape.groups)
         # No less than the sum of the slices' root mean squares.
@@ -173,24 +161,17 @@ class DataPass:
 
 
 def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
-    shape, src, diff_dst = problem.shape, inputs["src"], inputs["diff_dst"]
-    pixels = (0, *range(2, diff_dst.ndim))
-    sums = {"diff_wei": np.zeros(shape.wei_dims), "diff_bias": np.zeros(shape.oc)}
-    magnitudes = {name: np.zeros_like(value) for name, value in sums.items()}
-    largest_gradient = 0.0
+    shape, (src, diff_dst) = problem.shape, (inputs[name] for name in problem.factors)
+    sums, magnitudes = np.zeros(shape.wei_dims), np.zeros(shape.wei_dims)
     for piece in pieces(shape.dst_dims, (src.size + diff_dst.size) // 4):
         part, read = shape.cropped(piece, forward=True)
         values, gradients = src[read].astype(float), diff_dst[piece].astype(float)
-        for totals in (sums, magnitudes):
-            totals["diff_wei"] += weight_sums(part, values, gradients)
-            totals["diff_bias"] += gradients.sum(pixels)
-            np.abs(values, out=values), np.abs(gradients, out=gradients)
-        largest_gradient = max(largest_gradient, _largest(gradients))
-    are_whole = are_small_integers(src, diff_dst)
-    expected = {}
-    for name in sums.keys() & problem.tensors.keys():
-        x = Interval.point(sums[name])
-        if not are_whole or _largest(magnitudes[name]) >= _LARGEST_EXACT_SUM:
-            x = x.widened(_float_radius(problem, x.value, magnitudes[name], largest_gradient))
-        expected[name] = x.stored_as(problem.tensors[name].dtype)
-    return dict(sorted(expected.items(), reverse=True))
+        sums += weight_sums(part, values, gradients)
+        magnitudes += weight_sums(
+            part, np.abs(values, out=values), np.abs(gradients, out=gradients)
+        )
+    x = Interval.point(sums)
+    if not are_small_integers(src, diff_dst) or largest(magnitudes) >= LARGEST_EXACT_SUM:
+        factor = largest(widened(inputs["diff_dst"]))
+        x = x.widened(product_radius(problem, sums, magnitudes, problem.terms + 1, factor))
+    return {"diff_wei": x.stored_as(problem.types[1]), **bias_gradient(problem, inputs)}

@@ -119,6 +119,12 @@ class ConvShape:
         inside = math.prod(axis.taps_inside for axis in self.axes)
         return 2 * self.mb * self.oc * self.ic // self.groups * inside
 
+    @property
+    def mirrored(self) -> "ConvShape":
+        """With inputs and outputs exchanged."""
+        axes = tuple(replace(axis, input=axis.output, output=axis.input) for axis in self.axes)
+        return replace(self, ic=self.oc, oc=self.ic, axes=axes)
+
     def cropped(self, written: Piece, forward: bool, margin: int = 0) -> tuple["ConvShape", Piece]:
         """The shape that gives this piece of dst, or of diff_src; and the piece that it reads."""
         images, _, *parts = written
@@ -126,9 +132,12 @@ class ConvShape:
         shape = replace(self, mb=images.stop - images.start, axes=tuple(axis for axis, _ in pairs))
         return shape, (images, slice(None), *(read for _, read in pairs))
 
-    def validate(self) -> None:
+    def validate_groups(self) -> None:
         if self.ic % self.groups or self.oc % self.groups:
             raise InputError(f"g{self.groups} does not divide both ic{self.ic} and oc{self.oc}")
+
+    def validate(self) -> None:
+        self.validate_groups()
         for letter, axis in zip("dhw"[-len(self.axes) :], self.axes, strict=True):
             if axis.padding < 0 or axis.right_padding <= -axis.stride:
                 raise InputError(
@@ -166,7 +175,7 @@ def _truncated(numerator: int, denominator: int) -> int:
     return numerator // denominator if numerator >= 0 else -(-numerator // denominator)
 
 
-def _resolve_axis(text: str, letter: str, numbers: dict[str, int]) -> Axis:
+def _resolve_axis(text: str, letter: str, numbers: dict[str, int], transposed: bool) -> Axis:
     i, o, k, s, p, d = (numbers.get(size + letter, unset) for size, unset in _DEFAULTS.items())
     for size, value in (("i", i), ("k", k)):
         if not value:
@@ -174,14 +183,19 @@ def _resolve_axis(text: str, letter: str, numbers: dict[str, int]) -> Axis:
     if k > _LARGEST_KERNEL:
         raise InputError(f"k{letter}{k} is out of range; use at most {_LARGEST_KERNEL}")
     span = (k - 1) * (d + 1) + 1
-    if not o:
+    if not o and transposed:
+        o = (i - 1) * s + span - 2 * p
+        if o <= 0:
+            raise InputError(f"p{letter}{p} leaves no output")
+    elif not o:
         o = _truncated(i - span + 2 * p, s) + 1
         if o <= 0:
             raise InputError(f"the kernel spans {span}, more than i{letter}{i} with its padding")
         if span > i + 2 * p:
             warn(f"{shorten(text)}: the kernel is larger than the padded input; o{letter} is 1")
     elif "p" + letter not in numbers:
-        p = _truncated((o - 1) * s - i + span, 2)
+        few, many = (i, o) if transposed else (o, i)
+        p = _truncated((few - 1) * s - many + span, 2)
         if p < 0:
             warn(f"{shorten(text)}: o{letter}{o} implies the negative padding {p}")
     return Axis(i, o, k, s, p, d)
@@ -204,7 +218,8 @@ def _warn_of_surprises(text: str, numbers: dict[str, int], sources: str) -> None
 
 
 @lru_cache(maxsize=4096)
-def parse_shape(text: str) -> tuple[ConvShape, str]:
+def parse_shape(text: str, transposed: bool = False) -> tuple[ConvShape, str]:
+    """`transposed` derives what is missing as a deconvolution does."""
     fields, name = split_descriptor(text, KEYS)
     numbers = {}
     for key, value in fields.items():
@@ -223,7 +238,7 @@ def parse_shape(text: str) -> tuple[ConvShape, str]:
     )
     if not present:
         raise InputError("the image and kernel sizes are missing, as in ic64ih56oc256kh1")
-    axes = {letter: _resolve_axis(text, letter, numbers) for letter in present}
+    axes = {letter: _resolve_axis(text, letter, numbers, transposed) for letter in present}
     sources = present_axes(present)
     _warn_of_surprises(text, numbers, sources)
     shape = ConvShape(

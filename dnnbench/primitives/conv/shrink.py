@@ -27,7 +27,7 @@ def _smaller_axes(axis: Axis) -> Iterator[Axis]:
         yield _fitted(axis, 0)
 
 
-def _smaller_shapes(shape: ConvShape) -> Iterator[ConvShape]:
+def smaller_shapes(shape: ConvShape) -> Iterator[ConvShape]:
     yield from (replace(shape, mb=size) for size in smaller_sizes(shape.mb))
     groups, inputs, outputs = shape.groups, shape.group_ic, shape.group_oc
     for size in smaller_sizes(groups):
@@ -46,4 +46,4 @@ def _smaller_shapes(shape: ConvShape) -> Iterator[ConvShape]:
 
 
 def smaller(problem: ConvProblem) -> Iterator[ConvProblem]:
-    return (replace(problem, shape=shape) for shape in _smaller_shapes(problem.shape))
+    return (replace(problem, shape=shape) for shape in smaller_shapes(problem.shape))

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
+from dnnbench.core.descriptor import show_pair
 from dnnbench.core.dtypes import FLOATS, parse_dtype
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
@@ -57,7 +58,7 @@ class PreluProblem(Problem):
         return own | self.attributes.values()
 
     def descriptor(self, name: str = "", canonical: bool = False) -> str:
-        return ":".join("x".join(map(str, dims)) for dims in self.dims) + (name and f"_n{name}")
+        return show_pair(self.dims, name)
 
     def template_fields(self) -> dict[str, str]:
         return super().template_fields() | {"DESC": self.descriptor()}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -129,6 +130,18 @@ class Graph:
                 return node
             name = node.input[0]
         return None
+
+    @cached_property
+    def _constants(self) -> set[str]:
+        """Nodes come in the order of their dependencies."""
+        known = {"", *self._initializers}
+        for node in self.nodes:
+            if known.issuperset(node.input):
+                known.update(node.output)
+        return known
+
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants
 
     def only_consumer(self, name: str) -> Node | None:
         return self._consumers[name][0] if len(self._consumers[name]) == 1 else None

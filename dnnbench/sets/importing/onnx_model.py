@@ -1,15 +1,17 @@
-"""The convolutions, batch normalizations and PReLUs of an ONNX model, as problems."""
+"""The layers of an ONNX model, as problems."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dnnbench.core.descriptor import show_pair
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.importing.onnx_graph import Graph, Node, attributes_of, input_of
+from dnnbench.sets.importing.onnx_windows import conv_descriptor
 from dnnbench.sets.importing.workload import (
     UNKNOWN_SCALE,
     UNKNOWN_ZERO_POINT,
@@ -28,39 +30,6 @@ class _Quantized:
     values: str
     scale: str = ""
     zero_point: str = ""
-
-
-def _axes(node: Node, sizes: Dims, kernel: Dims) -> Iterator[tuple[int, ...]]:
-    """A descriptor has the left padding and the output's size, which implies the right one."""
-    attributes, rank = attributes_of(node), len(sizes)
-    strides, dilations = (attributes.get(name, [1] * rank) for name in ("strides", "dilations"))
-    mode, pads = attributes.get("auto_pad", b"NOTSET"), attributes.get("pads", [0] * 2 * rank)
-    for axis, (size, taps, stride, dilation) in enumerate(
-        zip(sizes, kernel, strides, dilations, strict=True)
-    ):
-        span = (taps - 1) * dilation + 1
-        before, after = (0, 0) if mode == b"VALID" else (pads[axis], pads[axis + rank])
-        if mode in (b"SAME_UPPER", b"SAME_LOWER"):
-            total = max(0, (ceil_div(size, stride) - 1) * stride + span - size)
-            before = total // 2 if mode == b"SAME_UPPER" else ceil_div(total, 2)
-            after = total - before
-        output = (size + before + after - span) // stride + 1
-        if output < 1:
-            raise InputError("the filter is larger than its padded input")
-        yield size, output, taps, stride, before, dilation - 1
-
-
-def _conv_descriptor(node: Node, data: Dims, weights: Dims) -> str:
-    if not 3 <= len(data) <= 5:
-        raise Unsupported("convolution is implemented for 1D to 3D")
-    groups = int(attributes_of(node).get("group", 1))
-    if weights[1] * groups != data[1]:
-        raise InputError(f"weights for {weights[1] * groups} channels meet an input of {data[1]}")
-    axes = zip("dhw"[5 - len(data) :], _axes(node, data[2:], weights[2:]), strict=True)
-    keys = (
-        f"{key}{letter}{n}" for letter, axis in axes for key, n in zip("iokspd", axis, strict=True)
-    )
-    return f"g{groups}" * (groups > 1) + f"mb{data[0]}ic{data[1]}oc{weights[0]}{''.join(keys)}"
 
 
 class _Importer:
@@ -123,8 +92,13 @@ class _Importer:
             "attr-zero-points": "+".join(filter(None, zero_points)),
         }
 
+    def _integer_options(self, tensors: dict[str, _Quantized], result: str) -> dict[str, str]:
+        src, wei = (self._graph.dtype(tensors[name].values) for name in ("src", "wei"))
+        dst = self._graph.dtype(tensors["dst"].values if "dst" in tensors else result)
+        return {"dt": f"{src}:{wei.replace('u8', 's8')}:{dst}", **self._quantizers(tensors)}
+
     def _dequantized(self, node: Node, result: str) -> dict[str, _Quantized]:
-        """A Conv between DequantizeLinear and QuantizeLinear stands for an integer one."""
+        """A layer between DequantizeLinear and QuantizeLinear stands for an integer one."""
         sources = [self._graph.producer(name) for name in node.input]
         readers = [each for each in sources if each and each.op_type == "DequantizeLinear"]
         if readers[:2] != sources[:2]:
@@ -140,7 +114,7 @@ class _Importer:
     def conv(self, node: Node) -> Problem:
         graph, names = self._graph, [input_of(node, position) for position in range(9)]
         data, weights, bias = names[:3]
-        post_op, result = self._activation(node, ("Relu", "Clip") if node.op_type == "Conv" else ())
+        post_op, result = self._activation(node, ("Relu", "Clip") if node.op_type in ("Conv", "ConvTranspose") else ())
         if node.op_type == "QLinearConv":
             weights, bias = names[3], names[8]
             tensors = {
@@ -158,13 +132,35 @@ class _Importer:
             tensors = self._dequantized(node, result)
         options = {"dir": "FWD_I", "attr-post-ops": post_op, "bia-dt": "f32" if bias else ""}
         if tensors:
-            src, wei = (graph.dtype(tensors[name].values) for name in ("src", "wei"))
-            dst = graph.dtype(tensors["dst"].values if "dst" in tensors else result)
-            options |= {"dt": f"{src}:{wei.replace('u8', 's8')}:{dst}", **self._quantizers(tensors)}
+            options |= self._integer_options(tensors, result)
         else:
             options |= {"dt": graph.dtype(data), "bia-dt": bias and graph.dtype(bias)}
-        descriptor = _conv_descriptor(node, graph.dims(data), graph.dims(weights))
-        return build_problem("conv", options, descriptor)
+        descriptor = conv_descriptor(node, graph.dims(data), graph.dims(weights))
+        return build_problem("deconv" if node.op_type == "ConvTranspose" else "conv", options, descriptor)
+
+    def matmul(self, node: Node) -> Problem:
+        """Weights are what the model does not compute from its inputs."""
+        graph, attributes, bias = self._graph, attributes_of(node), input_of(node, 2)
+        swapped = [bool(attributes.get(name)) for name in ("transA", "transB")]
+        src, wei = (graph.dims(n)[:: -1 if swap else 1] for n, swap in zip(node.input, swapped, strict=False))
+        src, wei = (1,) * (2 - len(src)) + src, wei + (1,) * (2 - len(wei))
+        rank = max(len(src), len(wei))
+        src, wei = ((1,) * (rank - len(dims)) + dims for dims in (src, wei))
+        tags = ["ba" if swap else "abx" for swap in swapped]
+        alpha, dtype = attributes.get("alpha", 1), graph.dtype(node.input[0])
+        post_op, result = self._activation(node, ("Relu", "Clip"))
+        options = {
+            "dt": dtype, "stag": tags[0], "dtag": "abx", "attr-post-ops": post_op,
+            "wtag": "any" if graph.is_constant(node.input[1]) else tags[1],
+            "attr-scales": f"src:common:{alpha:g}" * (alpha != 1),
+        }  # fmt: skip
+        if tensors := self._dequantized(node, result):
+            options |= self._integer_options(tensors, result)
+        if bias and attributes.get("beta", 1):
+            sizes = enumerate(graph.dims(bias)[::-1])
+            mask = sum(1 << rank - 1 - dim for dim, size in sizes if size > 1)
+            options |= {"bia-dt": dtype, "bia_mask": str(mask)}
+        return build_problem("matmul", options, show_pair((src, wei), ""))
 
     def bnorm(self, node: Node) -> Problem:
         attributes, dims = attributes_of(node), self._graph.dims(node.input[0])
@@ -187,10 +183,11 @@ class _Importer:
         data, slopes = map(self._graph.dims, node.input)
         both = (data, (1,) * (len(data) - len(slopes)) + slopes)
         options = {"dir": "FWD_I", "sdt": self._graph.dtype(node.input[0])}
-        return build_problem("prelu", options, ":".join("x".join(map(str, d)) for d in both))
+        return build_problem("prelu", options, show_pair(both, ""))
 
     def run(self) -> Workload:
-        readers = dict.fromkeys(("Conv", "QLinearConv", "ConvInteger"), self.conv)
+        readers = dict.fromkeys(("Conv", "ConvTranspose", "QLinearConv", "ConvInteger"), self.conv)
+        readers |= dict.fromkeys(("MatMul", "Gemm"), self.matmul)
         readers |= {"BatchNormalization": self.bnorm, "PRelu": self.prelu}
         others, absorbed = [], set()
         for node in self._graph.nodes:

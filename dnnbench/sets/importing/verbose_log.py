@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS
+from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported, shorten
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.primitives.base import Problem
@@ -27,6 +28,7 @@ _TIME = re.compile(r"[0-9.]+(?![0-9.]*[x:])")
 _DIRECTIONS = {
     "forward_training": "FWD_D", "forward_inference": "FWD_I", "forward_scoring": "FWD_I",
     "backward_data": "BWD_D", "backward_weights": "BWD_W", "backward": "BWD_DW",
+    "undef": "",
 }  # fmt: skip
 _NUMBERED_FLAGS = ("G", "CH", "R")
 _NEWER_NAMES = {"data": "src", "weights": "wei", "bias": "bia"}
@@ -40,6 +42,7 @@ class _Tensor:
     tag: str
     strides: str = ""
     was_open: bool = False
+    mask: str = ""
 
     @property
     def wanted_tag(self) -> str:
@@ -66,8 +69,9 @@ def _tensors(text: str) -> dict[str, _Tensor]:
             dtype, properties, _, tag, *rest = fields
             strides = rest[0] if rest and rest[0][:1].isdigit() else ""
             # Flags mark weights that are packed with more than their values.
-            is_packed = any(re.fullmatch(r"f0*[1-9a-f]\w*", each) for each in rest)
-            tensor = _Tensor(dtype, _tag_or_any(tag), strides, "a" in properties or is_packed)
+            is_packed = any(re.fullmatch(r"f0*[1-9a-f][0-9a-f]*", each) for each in rest)
+            mask = word.partition("_mask")[2]
+            tensor = _Tensor(dtype, _tag_or_any(tag), strides, "a" in properties or is_packed, mask)
         else:
             raise InputError(f"cannot read the tensor {shorten(word)!r}")
         name = name.removeprefix("diff_")
@@ -76,12 +80,15 @@ def _tensors(text: str) -> dict[str, _Tensor]:
     return found
 
 
-def _quantizers(text: str, unknown: str, many: str) -> str:
+def _quantizers(text: str, unknown: str, many: str | None) -> str:
+    """`many` is the policy for any mask but 0. Without it, masks, types and groups are kept."""
     terms = []
     for term in re.split(r"\+(?=[a-z])|_(?=src|dst|wei)(?<!_dw_)", text):
-        argument, mask, value, *_ = f"{term}::".split(":")
-        value = value if re.fullmatch(r"-?[0-9.][0-9.e+-]*", value) else unknown
-        terms.append(f"{argument}:common:{value}" if mask == "0" else f"{argument}:{many}")
+        argument, mask, *rest = f"{term}:".split(":")
+        value = rest[0] if rest and re.fullmatch(r"-?[0-9.][0-9.e+-]*", rest[0]) else unknown
+        kept = [each for each in rest if each in TYPES or re.fullmatch("[0-9]+x[0-9]+", each)]
+        policy = f"common:{value}" if mask == "0" else many or mask
+        terms.append(":".join([argument, policy, *([] if many else kept)]))
     return "+".join(terms)
 
 
@@ -94,15 +101,17 @@ def _attribute_pairs(text: str) -> Iterator[tuple[str, str]]:
         yield f"attr-{name.replace('_', '-').removesuffix('-mode')}", value
 
 
-def _attributes(text: str, remarks: set[str]) -> Options:
-    options = {}
+def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
+    options, keeps_masks = {}, driver == "matmul"
     for name, value in _attribute_pairs(text):
         if name == "attr-scales":
-            value = _quantizers(value, UNKNOWN_SCALE, "per_oc")
+            value = _quantizers(value, UNKNOWN_SCALE, None if keeps_masks else "per_oc")
         elif name == "attr-zero-points":
-            value = _quantizers(value, UNKNOWN_ZERO_POINT, "per_dim_1")
+            value = _quantizers(value, UNKNOWN_ZERO_POINT, None if keeps_masks else "per_dim_1")
         elif name == "attr-oscale":
             value = _quantizers(f"wei:{value}", UNKNOWN_SCALE, "per_oc").removeprefix("wei:")
+            if driver in ("deconv", "ip", "matmul"):
+                name, value = "attr-scales", f"wei:{value}"
         if name in ("attr-scales", "attr-zero-points", "attr-oscale"):
             remarks.add(
                 f"where the log lacks their values, scales are {UNKNOWN_SCALE} "
@@ -122,7 +131,7 @@ def _needed(tensors: Mapping[str, _Tensor], *names: str) -> list[_Tensor]:
     return [tensors[name] for name in names]
 
 
-def _conv(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
+def _layer(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
     three, bias = _needed(tensors, "src", "wei", "dst"), tensors.get("bia")
     options = {
         "dir": direction,
@@ -136,6 +145,12 @@ def _conv(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options
     elif bias and direction != "BWD_D":
         options["bia-dt"] = bias.dtype
     return options
+
+
+def _matmul(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
+    options = _layer("FWD_I", tensors, "")
+    masks = extra.removeprefix("runtime_dims_masks:")
+    return options | {"bia_mask": tensors["bia"].mask if "bia" in tensors else "", "runtime_dims_masks": masks}
 
 
 def _bnorm(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
@@ -153,8 +168,9 @@ def _prelu(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Option
 
 
 _KINDS = {
-    "convolution": ("conv", _conv), "batch_normalization": ("bnorm", _bnorm),
-    "prelu": ("prelu", _prelu),
+    "convolution": ("conv", _layer), "deconvolution": ("deconv", _layer),
+    "inner_product": ("ip", _layer), "matmul": ("matmul", _matmul),
+    "batch_normalization": ("bnorm", _bnorm), "prelu": ("prelu", _prelu),
 }  # fmt: skip
 
 
@@ -169,7 +185,11 @@ def _problem(kind: str, fields: Sequence[str], remarks: set[str]) -> Problem:
     options = read_options(_DIRECTIONS[direction], _tensors(tensors), extra)
     if not attributes:
         shape = re.sub(r"(?<![a-z])g1(?![0-9])", "", shape)  # They print it without groups too.
-    return build_problem(driver, options | _attributes("".join(attributes), remarks), shape)
+    if "*" in shape:
+        raise Unsupported("the log does not give its run-time dimensions")
+    if driver == "matmul":
+        shape = ":".join(shape.split(":")[:2])  # Older lines have dst too.
+    return build_problem(driver, options | _attributes("".join(attributes), driver, remarks), shape)
 
 
 def _events(lines: Iterable[str]) -> Iterator[tuple[bool, str, tuple[str, ...]]]:

@@ -14,7 +14,9 @@ from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
 from dnnbench.backends.native.conv.winograd import Winograd
 from dnnbench.backends.native.implementation import Implementation, NativeDriver
+from dnnbench.backends.native.layers import with_minifloats_widened
 from dnnbench.backends.native.program import Prepared, Program
+from dnnbench.core.dtypes import NARROW
 from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.toolchain.tree import Unit
@@ -31,6 +33,9 @@ class ConvDriver(NativeDriver[ConvProblem]):
         return _DIRECT if problem.fusion else (Winograd, ConvNchw, *_DIRECT)
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
+        return with_minifloats_widened(problem, program, self._prepare)
+
+    def _prepare(self, problem: ConvProblem, program: Program) -> Prepared:
         conv = with_padded_source(problem, program) if needs_padding(problem, program) else problem
         if conv.fusion and conv.algorithm != "wino":
             prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
@@ -41,7 +46,7 @@ class ConvDriver(NativeDriver[ConvProblem]):
 
     def likely_units(self, problem: ConvProblem, target: Target) -> Sequence[Unit]:
         isa, dtype = target.isa, problem.tensors[problem.factors[0]].dtype
-        if problem.result == "diff_wei":
+        if problem.result == "diff_wei" or dtype in NARROW:
             return units.reorder(isa), units.bwd_weights(isa)
         row = microkernels.find(isa, exact_factors(problem))
         widths = (units.brgemm(isa, row, v + 1) for v in range(len(row.heights)))

@@ -74,8 +74,8 @@ class BwdWeights(Implementation[ConvProblem]):
             return reorders.has_adjacent_channels(layout) and groups_are_alike(layout, shape.groups)
 
         src_tag, dst_tag = preferred_tags(problem, program.target)
-        src = reorders.readable(program, specs["src"], src_tag, suits_source)
-        diff_dst = reorders.readable(program, specs["diff_dst"], dst_tag)
+        src = reorders.readable(program, specs[problem.factors[0]], src_tag, suits_source)
+        diff_dst = reorders.readable(program, specs[problem.factors[1]], dst_tag)
         sources = Source(src.layout, src.dtype), Source(diff_dst.layout, diff_dst.dtype)
         kernel = microkernels.find(program.isa, "f32", in_vectors=True)
         given = PlanInput(geometry_of(shape, True), sources[0], kernel, self.target)

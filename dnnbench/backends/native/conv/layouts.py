@@ -16,13 +16,13 @@ def _preferred_blocks(problem: ConvProblem, target: Target) -> tuple[int, int]:
     shape, lanes = problem.shape, target.isa.lanes
     is_grouped = shape.groups > 1 and shape.group_ic == shape.group_oc
     if shape.is_depthwise:
-        geometry = geometry_of(shape, problem.result != "diff_src")
+        geometry = geometry_of(shape, problem.direction != "BWD_D")
         if not all(lines.why_not(geometry, name) for name in ("dwconv_3x3", "dwconv_wide")):
             return 1, 1
     if not problem.is_float:
         vectors, rest = divmod(shape.group_ic, lanes)
         return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)
-    if shape.is_depthwise and problem.result == "diff_src" and shape.axes[-1].stride > 1:
+    if shape.is_depthwise and problem.direction == "BWD_D" and shape.axes[-1].stride > 1:
         # A tile has so few taps that finding its pixels must be shared by many channels.
         return 0, 0
     if is_grouped and 2 * lanes % shape.group_ic == 0:

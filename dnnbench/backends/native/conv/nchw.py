@@ -35,7 +35,7 @@ def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
 
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
     shape, geometry = problem.shape, geometry_of(problem.shape, True)
-    strides = Source(problem.tensors["src"].layout("axb"), "f32").byte_strides
+    strides = Source(problem.tensors[problem.factors[0]].layout("axb"), "f32").byte_strides
     inputs = outer_sum([np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)])
     return {"pixel_offsets": geometry.pixel_bases(strides), "input_offsets": inputs}
 
@@ -96,7 +96,10 @@ class ConvNchw(Implementation[ConvProblem]):
 
     @cached_property
     def _ending(self) -> Fields | None:
-        return folded_floats(Finishing(self.problem.attributes.post_ops, {}), "f32")
+        attributes = self.problem.attributes
+        return (
+            None if attributes.scales else folded_floats(Finishing(attributes.post_ops, {}), "f32")
+        )
 
     def prepare(self, program: Program) -> Prepared:
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)

@@ -78,13 +78,16 @@ def initial_sums(
 ) -> Array:
     """One row for all tap classes, or one for each.
 
-    Float sums start from the bias. Integer sums start from what undoes the source's zero point
+    Float sums start from the bias, unless they are scaled first. Integer sums start from what undoes the source's zero point
     and shift, which depends on the taps in use, since padding counts as a real zero.
     """
     weights = weights_by_output(problem, inputs)
     groups, outputs, channels, _ = weights.shape
     if problem.is_float:
-        return inputs.get("bias", np.zeros(groups * outputs)).astype(np.float32)[None]
+        starts_from_bias = "bias" in inputs and not problem.attributes.scales
+        return (inputs["bias"] if starts_from_bias else np.zeros(groups * outputs)).astype(
+            np.float32
+        )[None]
     offsets = inputs.get("src_zero_point", np.zeros(1)).astype(np.int64) + shift
     if not offsets.any():
         return np.zeros((1, groups * outputs), np.int32)

@@ -24,14 +24,14 @@ _CHANNELS_PER_ENTRY = 8
 
 
 def needs_padding(problem: ConvProblem, program: Program) -> bool:
-    data = problem.tensors[problem.factors[0]]
+    data, reads_input = problem.tensors[problem.factors[0]], problem.direction != "BWD_D"
     channels = data.dims[1] // problem.shape.groups
     copies = channels if channels < cpus.FEWEST_BAND_ROWS else channels // _CHANNELS_PER_ENTRY
-    if class_table_size(problem.shape, data.name == "src") * copies <= cpus.MOST_CLASS_ENTRIES:
+    if class_table_size(problem.shape, reads_input) * copies <= cpus.MOST_CLASS_ENTRIES:
         return False
     zero = program.inputs.get("src_zero_point", np.zeros(1))
     low, high = INTEGER_RANGES.get(data.dtype, (0, 0))
-    has_border = any(_padded(axis, data.name == "src")[0] != axis for axis in problem.shape.axes)
+    has_border = any(_padded(axis, reads_input)[0] != axis for axis in problem.shape.axes)
     return has_border and bool(((low <= zero) & (zero <= high)).all())
 
 
@@ -47,8 +47,8 @@ def _padded(axis: Axis, forward: bool) -> tuple[Axis, int]:
 
 def with_padded_source(problem: ConvProblem, program: Program) -> ConvProblem:
     """Adds the step that copies the source into the one of the problem that it returns."""
-    spec = problem.tensors[problem.factors[0]]
-    axes, starts = zip(*(_padded(a, spec.name == "src") for a in problem.shape.axes), strict=True)
+    spec, reads_input = problem.tensors[problem.factors[0]], problem.direction != "BWD_D"
+    axes, starts = zip(*(_padded(a, reads_input) for a in problem.shape.axes), strict=True)
     padded = replace(problem, shape=replace(problem.shape, axes=axes))
     whole = replace(padded.tensors[spec.name], tag="axb", strides=())
 
@@ -62,6 +62,6 @@ def with_padded_source(problem: ConvProblem, program: Program) -> ConvProblem:
     reorder(program, spec.name, program.place(spec, "axb"), inside)
     program.stand_ins[spec.name] = Place(tensor.address, layout, spec.dtype)
     program.notes.append("The filter is so large that the source is padded in memory.")
-    if spec.name == "src":
+    if reads_input:
         return replace(padded, tags=("axb", *problem.tags[1:]), strides=((), *problem.strides[1:]))
     return replace(padded, tags=(*problem.tags[:2], "axb"), strides=(*problem.strides[:2], ()))

@@ -1,0 +1,213 @@
+"""matmul_brgemm: any product, as loops around the microkernel."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, microkernels, units
+from dnnbench.backends.native.conv.operands import in_steps, microkernel_fields
+from dnnbench.backends.native.conv.panels import (
+    Panels,
+    Tile,
+    choose_tile,
+    gemm_panels,
+    pack_weights,
+)
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.implementation import Knobs
+from dnnbench.backends.native.matmul import weights as b
+from dnnbench.backends.native.matmul.product import Plan, Product, Split
+from dnnbench.backends.native.matmul.rows import place_source
+from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.program import Fields, Program
+from dnnbench.core.arrays import Array, numpy_type, widened
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, item_bytes
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.primitives.matmul.parameters import spread
+from dnnbench.primitives.matmul.problem import MatmulProblem
+
+
+def _fits_bf16(problem: MatmulProblem, name: str) -> bool:
+    """Whether the factor does, less its zero point and times a scale that varies along k."""
+    dtype, zero = problem.tensors[name].dtype, problem.quantizers.get(f"{name}_zero_point")
+    if problem.varies_with_k(f"{name}_scale") and problem.tensors[f"{name}_scale"].dtype != "e8m0":
+        return False
+    if zero:
+        zeros = (zero.value,) if zero.is_single else INTEGER_RANGES[zero.dtype]
+        return all(abs(end - each) <= 256 for end in INTEGER_RANGES[dtype] for each in zeros)
+    return dtype not in ("f32", "f16")
+
+
+def factors_of(problem: MatmulProblem) -> str:
+    """The narrowest kind that holds both factors, or that the problem lets them be rounded to."""
+    specs = problem.tensors
+    if problem.sum_type == "s32":
+        has_single_offset = "src_zero_point" not in specs or specs["src_zero_point"].elements == 1
+        return (
+            "int8"
+            if has_single_offset and problem.types[1] != "u8" and "wei_zero_point" not in specs
+            else "int16"
+        )
+    may_round = problem.attributes.fpmath in ("bf16", "any")
+    # bf16 instructions flush subnormals, which the check allows only where the problem has a narrow type.
+    is_exact = problem.factor_type == "bf16" and all(
+        _fits_bf16(problem, name) for name in problem.factors
+    )
+    return "bf16" if may_round or is_exact else "f32"
+
+
+class MatmulBrgemm(Product):
+    name, kernel_name = "matmul_brgemm", "gemm"
+
+    def knobs(self) -> Knobs:
+        vectors = tuple(range(len(self.kernel.heights), 1, -1))
+        return {"vectors": vectors, "chunk_kib": (16, 32, 64, 128, 256, 512), **super().knobs()}
+
+    @cached_property
+    def kernel(self) -> Microkernel:
+        return microkernels.find(self.target.isa, factors_of(self.problem))
+
+    @property
+    def _has_scaled_weights(self) -> bool:
+        """A scale that is multiplied in on packing saves the results a second pass."""
+        problem = self.problem
+        is_free = self.kernel.b_type == "f32" and problem.types[1] != "f32"
+        return problem.varies_with_k("wei_scale") or is_free
+
+    @property
+    def _stays_narrow(self) -> bool:
+        """Constant weights that the packed type would make larger are widened in each call."""
+        return TYPES[self.problem.types[1]].bits < TYPES[self.kernel.b_type].bits and (
+            self.problem.types[1] != "s8"
+            or self.kernel.factors != "int16"
+            or self.rows.per_matrix < cpus.FEWEST_MC
+        )
+
+    def _packed_once(self, program: Program, panels: Panels) -> tuple[b.Weights, Array]:
+        """Also returns the values, as (matrix, k, n)."""
+        problem, kernel, inputs = self.problem, self.kernel, program.inputs
+        values, dims = widened(inputs["wei"]), problem.dims[1]
+        if "wei_zero_point" in problem.tensors:
+            values = values - spread(inputs["wei_zero_point"], dims).astype(np.int32)
+        if "wei_scale" in problem.tensors and self._has_scaled_weights:
+            values = values * spread(inputs["wei_scale"].astype(np.float32), dims)
+        values = values.reshape(-1, *dims[-2:])
+        steps = in_steps(values.swapaxes(1, 2), kernel)
+        packed = np.stack([pack_weights(panels, each.reshape(len(each), -1)) for each in steps])
+        per_vector = kernel.lanes * round_up(problem.terms, kernel.kr)
+        matrices = np.arange(len(packed)) * per_vector * int(panels.vectors.sum())
+        starts = (np.cumsum(panels.vectors) - panels.vectors) * per_vector
+        address = program.constant("wei", packed, is_weights=True)
+        return b.Weights(address, kernel.b_type, matrices, starts, 0, 0), values
+
+    def _lies_as_packed(self, weights: b.Weights, panels: Panels) -> bool:
+        kernel, width = self.kernel, int(panels.vectors[0]) * self.kernel.lanes
+        is_plain = weights.dtype == kernel.b_type == "f32" and kernel.kr == 1
+        is_one_panel = (weights.k_stride, weights.n_stride, self.columns) == (width, 1, width)
+        return is_plain and is_one_panel and not self.problem.varies_with_k("wei_scale")
+
+    def _kc(self, tile: Tile, packs: bool, takes_k_whole: bool) -> int:
+        """A block of B stays in L2, which feeds a tile fast enough. One that is packed for only a
+        few tiles stays in L1."""
+        kernel, caches = self.kernel, self.target.caches
+        steps = ceil_div(self.problem.terms, kernel.kr)
+        is_brief = packs and self.rows.per_matrix < cpus.FEWEST_MC
+        room = self.target.chosen("chunk_kib", 0) << 10 or (
+            caches.l1 // 2 if is_brief else caches.l2 // 4
+        )
+        blocks = (
+            1 if takes_k_whole else max(1, round(steps * tile.vectors * kernel.step_bytes / room))
+        )
+        return min(steps, round_up(ceil_div(steps, blocks), cpus.KC_GRANULE)) * kernel.kr
+
+    def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
+        count, terms, kernel, caches = (
+            self.rows.per_matrix,
+            self.problem.terms,
+            self.kernel,
+            self.target.caches,
+        )
+        steps = ceil_div(terms, kernel.kr)
+        per_vector = steps * kernel.step_bytes / self.target.isa.vector_bytes + 2
+        work = (
+            self.rows.matrices
+            * max(count, cpus.FEWEST_ROWS_OF_WORK)
+            * int(panels.vectors.sum())
+            * per_vector
+        )
+        wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
+        # Each block of rows packs B again, or else fetches it again.
+        mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, caches.l2 // 2 // row_bytes)
+        blocks = ceil_div(count, mc)
+        sum_bytes = ceil_div(count, blocks) * len(panels) * tile.width * WORD_BYTES * (kc < terms)
+        ranges = min(
+            len(panels), max(ceil_div(wanted, blocks), ceil_div(sum_bytes, caches.l2 // 4))
+        )
+        threads, fewest = self.target.threads, cpus.FEWEST_PACKING_MC if packs else cpus.FEWEST_MC
+        blocks = max(blocks, min(count // fewest, ceil_div(wanted, ranges)))
+        if (
+            wanted > 1
+            and self.rows.matrices * blocks * ranges % threads
+            and blocks * ranges < wanted // 2
+        ):
+            blocks = round_up(blocks, threads)
+        # Threads split the larger operand between them, and all read the smaller.
+        return Split(
+            blocks, ranges, kc, work, count * kernel.a_bytes >= self.columns * kernel.b_bytes
+        )
+
+    def _packing(self, program: Program, dtype: str, tile: Tile, kc: int, offset: int) -> Fields:
+        kernel = self.kernel
+        size = kc // kernel.kr * tile.vectors * kernel.step_bytes
+        fields = {
+            "pack": program.function(
+                units.matmul_pack(program.isa, dtype, kernel.b_type), "matmul_pack"
+            ),
+            "packed": program.per_thread("the packed weights", size),
+            "group_words": kernel.b_group_bytes // WORD_BYTES,
+        }
+        if offset:
+            ones = np.ones(kc, numpy_type(kernel.a_type))
+            fields |= {"ones": program.constant("a row of ones", ones), "a_offset": offset}
+        return fields
+
+    def plan(self, program: Program) -> Plan:
+        problem, kernel, target = self.problem, self.kernel, self.target
+        tile = choose_tile(kernel, self.columns, target.chosen("vectors", 0))
+        is_split_by_panels = (
+            self.rows.matrices == 1 and self.rows.per_matrix < cpus.FEWEST_MC * target.threads
+        )
+        panels = gemm_panels(1, self.columns, tile, target.threads if is_split_by_panels else 1)
+        tile = replace(tile, vectors=int(panels.vectors.max()))
+        source, offset = place_source(program, problem, kernel.a_type, kernel.kr)
+        initial = np.zeros((1, self.columns), np.int32) if problem.sum_type == "s32" else None
+        if not problem.has_constant_weights:
+            weights = b.in_place(program, problem, panels.first)
+            packs = not self._lies_as_packed(weights, panels)
+        elif packs := self._stays_narrow:
+            weights = b.in_panels(program, problem, panels.first, tile.width)
+        else:
+            weights, values = self._packed_once(program, panels)
+            if offset:
+                initial = (-offset * values.sum(axis=1, dtype=np.int64)).astype(np.int32)
+        kc = self._kc(tile, packs, takes_k_whole=packs and bool(offset))
+        written = problem.tensors["dst"].bytes
+        fields = {
+            "microkernel": microkernel_fields(program, kernel, panels, bare=False) | {"mr": tile.rows},
+            "kr": kernel.kr, "a_step_bytes": kernel.a_bytes, "lanes": kernel.lanes,
+            "b_item_bytes": item_bytes(kernel.b_type),
+            "fetches_weights": not packs and problem.tensors["wei"].bytes > target.caches.l1,
+            "fetches_results": written > target.caches.l2 * target.threads,
+        }  # fmt: skip
+        parameters = b.Parameters({"group": problem.terms})
+        if packs:
+            fields |= self._packing(program, weights.dtype, tile, kc, offset)
+            parameters = b.plan_parameters(
+                program, problem, self._has_scaled_weights, panels.first, np.arange(tile.width)
+            )
+            program.notes.append(f"The time includes packing the weights as {kernel.b_type}.")
+        return Plan(
+            units.MATMUL_GEMM, tile, panels, self._split(tile, panels, kc, packs), source, weights,
+            parameters, self._has_scaled_weights, fields, initial, epilogue=kernel.epilogue,
+        )  # fmt: skip

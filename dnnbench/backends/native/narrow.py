@@ -1,0 +1,43 @@
+"""Timed steps between the 8-bit and 4-bit types and those that kernels compute in."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dnnbench.backends.native import units
+from dnnbench.backends.native.program import Place, Program
+from dnnbench.core.dtypes import MINIFLOATS
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div
+
+
+def _convert(program: Program, narrow: Place, wide: Place, widens: bool) -> None:
+    fields = {
+        "narrow": narrow.address, "wide": wide.address, "elements": narrow.layout.size,
+        "wide_type": units.c_type(wide.dtype), "widens": widens,
+    }  # fmt: skip
+    call = program.call(
+        units.narrow(program.isa, narrow.dtype), "reorder_narrow", "narrow_args", fields
+    )
+    program.step(
+        [call], ceil_div(narrow.layout.size, program.tree.ffi.integer_const("NARROW_TASK_ELEMENTS"))
+    )
+
+
+def widened(program: Program, name: str, given: Place) -> Place:
+    """A copy in the same layout, of a type that holds every value."""
+    dtype = "s8" if given.dtype not in MINIFLOATS else "bf16" if program.isa.dot_bf16 else "f32"
+    copy = program.temporary(f"the wide copy of {name}", given.layout, dtype)
+    _convert(program, given, copy, widens=True)
+    program.notes.append(f"The time includes widening {name} to {dtype}.")
+    return copy
+
+
+@contextmanager
+def as_f32(program: Program, spec: TensorSpec, given: Place) -> Iterator[Place]:
+    """Where the steps that are added inside should write an output of fp8 or fp4."""
+    copy = program.temporary(f"the wide copy of {spec.name}", given.layout, "f32")
+    if spec.role == "updated":
+        _convert(program, given, copy, widens=True)
+    yield copy
+    _convert(program, given, copy, widens=False)
+    program.notes.append(f"The time includes narrowing {spec.name} from f32.")

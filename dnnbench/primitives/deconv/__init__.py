@@ -1,0 +1,1 @@
+"""Deconvolution: a convolution with its forward and backward-data passes exchanged."""

@@ -1,0 +1,1 @@
+"""Inner product: a fully connected layer, forward and backward."""

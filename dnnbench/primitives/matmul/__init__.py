@@ -1,0 +1,1 @@
+"""Matrix multiplication: batched, strided and quantized."""

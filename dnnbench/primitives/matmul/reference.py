@@ -1,0 +1,130 @@
+"""What a matrix multiplication must give, with the bounds of its rounding errors."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.interval import SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.core.pieces import Piece, broadcast_piece, pieces
+from dnnbench.primitives import bounds
+from dnnbench.primitives.matmul.parameters import spread
+from dnnbench.primitives.matmul.problem import MatmulProblem
+from dnnbench.primitives.postops import apply_chain
+
+# A factor's two scales, their product, the bias, and the scaling of a partial sum may each round.
+_FURTHER_ROUNDINGS = 5
+_ALL = slice(None)
+
+
+def reference(problem: MatmulProblem, inputs: Tensors) -> dict[str, Expected]:
+    dims = problem.dst_dims
+    if problem.is_empty:
+        # With K = 0, benchdnn leaves dst as it is, and libraries differ.
+        zeros = np.zeros(dims, np.float32)
+        return {"dst": replace(Expected.exactly(zeros), free=np.ones(dims, bool))}
+    product, elements = _Product(problem, inputs), inputs["src"].size + math.prod(dims)
+    return {"dst": bounds.joined(((p, product.expected(p)) for p in pieces(dims, elements)), dims)}
+
+
+class _Factor:
+    """A piece of src or wei in float64, less its zero points, and with `scaled` times its scales."""
+
+    def __init__(self, name: str, inputs: Tensors, piece: Piece, scaled: bool) -> None:
+        whole, self.piece = inputs[name], piece
+        self.values, self._offsets = whole[piece].astype(float), None
+        self._scales = np.ones(1)
+        if f"{name}_zero_point" in inputs:
+            self._offsets = spread(inputs[f"{name}_zero_point"], whole.shape, piece)
+            self.values -= self._offsets
+        self.is_whole = scaled and bounds.are_small_integers(self.values)
+        self.largest_unscaled = bounds.largest(self.values)
+        if scaled and f"{name}_scale" in inputs:
+            self._scales = inputs[f"{name}_scale"].astype(float)
+            self.values *= spread(self._scales, whole.shape, piece)
+        self._dims = whole.shape
+
+    @cached_property
+    def sizes(self) -> Array:
+        """A kernel may multiply the zero points apart, so they count as terms of their own."""
+        sizes = np.abs(self.values)
+        if self._offsets is not None:
+            scales = spread(self._scales, self._dims, self.piece) if self._scales.ndim > 1 else 1
+            sizes += 2 * np.abs(self._offsets.astype(float) * scales)
+        return sizes
+
+    @cached_property
+    def quantum(self) -> float:
+        """A power of two of which all values are small multiples, or else 0."""
+        is_exact = self.is_whole and bounds.are_powers_of_two(self._scales)
+        return float(self._scales.min()) if is_exact else 0
+
+    @property
+    def largest_scale(self) -> float:
+        return max(1, bounds.largest(self._scales))
+
+
+class _Product:
+    def __init__(self, problem: MatmulProblem, inputs: Tensors) -> None:
+        self._problem, self._inputs, self._is_float = problem, inputs, problem.sum_type == "f32"
+        self._factors: dict[str, _Factor] = {}
+
+    def _factor(self, name: str, piece: Piece) -> _Factor:
+        """The last one is kept, since most pieces of dst share their weights."""
+        own = (*piece[:-1], _ALL) if name == "src" else (*piece[:-2], _ALL, piece[-1])
+        own = broadcast_piece(own, self._inputs[name].shape)
+        if name not in self._factors or self._factors[name].piece != own:
+            self._factors[name] = _Factor(name, self._inputs, own, self._is_float)
+        return self._factors[name]
+
+    def _of_results(self, name: str, piece: Piece, default: float) -> Array | float:
+        """A bias, or a parameter that does not vary with K."""
+        if name not in self._inputs:
+            return default
+        return spread(self._inputs[name].astype(float), self._problem.dst_dims, piece)
+
+    def expected(self, piece: Piece) -> Expected:
+        problem, bias = self._problem, self._of_results("bias", piece, 0.0)
+        src, wei = self._factor("src", piece), self._factor("wei", piece)
+        sums, inverse = (
+            src.values @ wei.values,
+            1 / np.asarray(self._of_results("dst_scale", piece, 1.0)),
+        )
+        # A kernel may fold the scale of dst into the earlier steps, which then round.
+        strict = bounds.are_powers_of_two(inverse)
+        if self._is_float:
+            x = Interval.point(sums + bias, strict)
+            x = x.widened(self._radius(src, wei, np.asarray(bias), x.value))
+        else:
+            whole = sums.astype(np.int64).astype(np.int32)
+            others = {
+                name
+                for name in problem.tensors
+                if not name.endswith(("src_zero_point", "wei_zero_point"))
+            }
+            if problem.types[2] == "s32" and len(others) == 3 and not problem.attributes.post_ops:
+                return Expected.exactly(whole)
+            scale = math.prod(self._of_results(f"{n}_scale", piece, 1.0) for n in problem.factors)
+            x = Interval.point(whole.astype(float), strict).affine(scale, bias)
+        x = apply_chain(problem.attributes.post_ops, x, self._inputs, piece)
+        if "dst_scale" in self._inputs or "dst_zero_point" in self._inputs:
+            x = x.affine(inverse, self._of_results("dst_zero_point", piece, 0.0))
+        return x.stored_as(problem.types[2])
+
+    def _radius(self, src: _Factor, wei: _Factor, bias: Array, value: Array) -> Array:
+        problem, quantum = self._problem, min(1, src.quantum * wei.quantum)
+        limit = bounds.LARGEST_EXACT_SUM * quantum * bounds.are_small_integers(bias)
+        roughly = limit and problem.terms * bounds.largest(src.sizes) * bounds.largest(wei.sizes)
+        if roughly + bounds.largest(bias) < limit:
+            return np.zeros(1)
+        magnitude = src.sizes @ wei.sizes + np.abs(bias)
+        if bounds.largest(magnitude) < limit:
+            return np.zeros(1)
+        is_scaled = bool(problem.attributes.scales)
+        terms = problem.terms + (_FURTHER_ROUNDINGS if is_scaled else 1)
+        radius = bounds.product_radius(problem, value, magnitude, terms, wei.largest_unscaled)
+        # What underflows before it is scaled is lost.
+        lost = terms * SMALLEST_NORMAL_F32 * (1 + wei.largest_unscaled) * is_scaled
+        return radius + lost * src.largest_scale * wei.largest_scale

@@ -1,0 +1,84 @@
+/* Matrix multiplication, C = A x B, driven by tables that the planner writes.
+ *
+ * The rows of all batches are numbered together, those that share a matrix of B side by side. A row
+ * of A is adjacent in memory. B is cut into panels of columns. */
+#ifndef DNNB_MATMUL_API_H
+#define DNNB_MATMUL_API_H
+
+#include "ukernel/brgemm_api.h"
+
+/* `b` is where the panel starts within a matrix, in elements, and `parameters` where its scales
+ * start within a row of them. The first `skipped` columns belong to the panel before. The rest is
+ * as in conv_panel. */
+typedef struct {
+    int64_t b, parameters, skipped, channel, channels, vectors, spare_lanes, is_short;
+    int64_t dst[4];
+} matmul_panel;
+
+/* `b` and `parameters` are where those of its matrix start, and `initial` its starting sums. */
+typedef struct {
+    int64_t first_row, rows, first_panel, end_panel, b, parameters, initial;
+} matmul_task;
+
+/* Element (k, n) of a panel is k * k_stride + n * n_stride elements into it; one stride is 1. It
+ * stands for (element - zero) * scale. Each `group` of k has a row of scales and zeros, and those
+ * rows lie `group_stride` values apart. Without `scales` or `zeros`, they are 1 and 0. */
+typedef struct {
+    const char *data;
+    const float *scales, *zeros;
+    int64_t k_stride, n_stride, group, group_stride;
+} matmul_weights;
+
+/* Some of a panel's rows, from `first` to `end`, and zeros from there to `padded_end`. */
+typedef struct {
+    const matmul_weights *weights;
+    int64_t b, parameters, first, end, padded_end, columns, width, group_words;
+    char *packed;
+} matmul_block;
+
+/* Writes a block as the microkernel reads it. Columns take turns, `group_words` at a time. */
+void matmul_pack(const matmul_block *block);
+
+/* K is cut into blocks of `kc`, which is whole steps of `kr` elements and `a_step_bytes`.
+ * Without `pack`, B is packed already, in elements of `b_item_bytes`.
+ *
+ * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
+ * too large; the product of `ones` with B, in one block of k, then gives what to take off. */
+typedef struct {
+    const char *a, *initial, *ones;
+    const int64_t *a_rows;
+    matmul_weights weights;
+    dnnb_buffer sums, packed;
+    void (*pack)(const matmul_block *block);
+    brgemm_microkernel microkernel;
+    int64_t k, kc, kr, a_step_bytes, b_item_bytes, lanes, group_words, panel_width, a_offset;
+    int32_t fetches_results, fetches_weights;
+    const matmul_panel *panels;
+    const matmul_task *tasks;
+    epilogue epilogue;
+} matmul_args;
+
+/* Any product, as loops around the microkernel. */
+void matmul_gemm(const void *args, int64_t task, int64_t thread);
+
+/* A few rows, against B with adjacent columns, which it widens in registers. For 4-bit weights, the
+ * scales and zeros of each pair of vectors lie as all the even columns and then all the odd. */
+void matmul_gemv(const void *args, int64_t task, int64_t thread);
+
+/* A few rows or a few columns, against B with adjacent k. */
+void matmul_dot(const void *args, int64_t task, int64_t thread);
+
+/* Makes rows of A from a source with zero points, or with scales that vary along k. Row i has them
+ * from parameter_rows[i] on, one of each for every `group` of k. Offsets of rows are bytes. */
+typedef struct {
+    const char *from;
+    char *to;
+    dnnb_type from_type, to_type;
+    const int64_t *from_rows, *parameter_rows;
+    const float *scales, *zeros;
+    int64_t rows, rows_per_task, to_stride, k, group;
+} dequantize_args;
+
+void matmul_dequantize(const void *args, int64_t task, int64_t thread);
+
+#endif
