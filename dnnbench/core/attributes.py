@@ -35,11 +35,11 @@ def _parse_dropout(text: str) -> str:
     if not 0 <= parse_f32(chance) <= 1:
         raise InputError(f"the probability {chance} is not from 0 to 1")
     numbers = [str(parse_integer(each or "0", 0, 2**63 - 1)) for each in (seed, offset)]
-    fields = [
-        (format_f32(parse_f32(chance)), ""), (numbers[0], "0"), (_parse_opaque(tag or "any"), "any"),
-        (numbers[1], "0"), (str(int(parse_boolean(on_host or "0"))), "0"),
-    ]  # fmt: skip
-    return join_fields(fields) if parse_f32(chance) else ""
+    mask_tag, is_on_host = _parse_opaque(tag or "any"), int(parse_boolean(on_host or "0"))
+    shown = (format_f32(parse_f32(chance)), numbers[0], mask_tag, numbers[1], str(is_on_host))
+    return join_fields(list(zip(shown, ("", "0", "any", "0", "0"), strict=True))) * bool(
+        parse_f32(chance)
+    )
 
 
 def _parse_context(text: str) -> str:

@@ -5,22 +5,22 @@
 #include "ukernel/tile.h"
 
 /* Tiles have up to four rows, and half as many columns where registers are few. */
-enum {
-    COLUMNS = DNNB_SIX_ROW_VECTORS == MAX_VECTORS ? 4 : 2,
-    STEP = ACCUMULATES_FLOATS ? LANES : 2 * LANES
-};
+enum { COLUMNS = DNNB_SIX_ROW_VECTORS == MAX_VECTORS ? 4 : 2 };
 
-#if ACCUMULATES_FLOATS
+#ifdef DNNB_ARITHMETIC_F32
+enum { STEP = LANES };
 INLINE vf load_step(dnnb_type type, const char *from, int64_t count) {
     return vf_load_any(type, from, count);
 }
 #else
+enum { STEP = 2 * LANES };
 INLINE vi load_step(dnnb_type type, const char *from, int64_t count) {
     char tail[VEC_BYTES] = {0};
     if (count < STEP)
         from = memcpy(tail, from, (size_t)(count * type_bytes(type)));
-    return type == DNNB_S16 ? vi_load(from)
-                            : (vi)(type == DNNB_S8 ? vh_load_s8(from) : vh_load_u8(from));
+    if (type_bytes(type) == 2)
+        return vi_load(from);
+    return (vi)(type == DNNB_S8 ? vh_load_s8(from) : vh_load_u8(from));
 }
 #endif
 
@@ -29,22 +29,33 @@ typedef struct {
     float scales[MAX_VECTORS], zeros[MAX_VECTORS];
 } operands;
 
-INLINE void add_step(tile *t, int rows, int columns, bool has_parameters, const operands *o,
-                     int64_t k, int64_t count) {
+/* The last `count` elements of a row or column, in the last lanes. A masked load would be very slow
+ * where it overhangs an unmapped page. */
+INLINE word_vector load_back(dnnb_type type, const char *from, int64_t count) {
+    static const int32_t masks[2 * 16] = {[16] = -1, -1, -1, -1, -1, -1, -1, -1,
+                                          -1,        -1, -1, -1, -1, -1, -1, -1};
+    const int64_t back = STEP - count;
+    const vi mask = vi_load((const char *)&masks[16] - back * (VEC_BYTES / STEP));
+    return (word_vector)((vi)load_step(type, from - byte_offset(type, back), STEP) & mask);
+}
+
+INLINE word_vector load_part(dnnb_type type, const char *start, int64_t k, int64_t count) {
+    const char *from = start + byte_offset(type, k);
+    const bool goes_back = count < STEP && k > 0 && !has_nibbles(DNNB_WEIGHTS);
+    return goes_back ? load_back(type, from, count) : load_step(type, from, count);
+}
+
+INLINE void add_step(tile *t, int rows, int columns, const operands *o, int64_t k, int64_t count) {
     word_vector weights[MAX_VECTORS];
     FOR_VECTORS(c, columns) {
-        const char *from = o->columns[c] + byte_offset(DNNB_WEIGHTS, k);
-        weights[c] = load_step(DNNB_WEIGHTS, from, count);
-#if ACCUMULATES_FLOATS
-        if (has_parameters)
+        weights[c] = load_part(DNNB_WEIGHTS, o->columns[c], k, count);
+#ifdef DNNB_ARITHMETIC_F32
+        if (DNNB_HAS_PARAMETERS)
             weights[c] = (weights[c] - o->zeros[c]) * o->scales[c];
-#else
-        (void)has_parameters;
 #endif
     }
     FOR_ROWS(r, rows) {
-        const word_vector data =
-            load_step(DNNB_SOURCE, o->rows[r] + byte_offset(DNNB_SOURCE, k), count);
+        const word_vector data = load_part(DNNB_SOURCE, o->rows[r], k, count);
         FOR_VECTORS(c, columns)
             t->at[r][c] = multiply_add(t->at[r][c], data, weights[c]);
     }
@@ -69,72 +80,90 @@ INLINE accumulator folded(const accumulator sums[MAX_VECTORS]) {
     return sum;
 }
 
-/* A tile at this row of the task and column of the panel. Columns past the last repeat it. */
+/* Some rows of a task, against one panel. */
 typedef struct {
     const matmul_args *args;
     const matmul_task *task;
     const matmul_panel *panel;
-    int64_t row, column;
+    const char *a;
     char *sums;
-} corner;
+    int64_t row;
+} strip;
 
-INLINE void run_tile(int rows, int columns, bool has_parameters, const corner *at) {
-    const matmul_args *args = at->args;
-    const matmul_weights *w = &args->weights;
+INLINE void add_all(tile *t, int rows, int columns, operands *o, const matmul_weights *w,
+                    int64_t terms, int64_t parameters) {
+    const int64_t whole = terms / STEP * STEP;
+    int64_t k = 0;
+    do {
+        FOR_VECTORS(c, DNNB_HAS_PARAMETERS ? columns : 0) {
+            o->scales[c] = w->scales ? w->scales[parameters + c] : 1;
+            o->zeros[c] = w->zeros ? w->zeros[parameters + c] : 0;
+        }
+        const int64_t end = DNNB_HAS_PARAMETERS ? k + w->group : terms;
+        for (const int64_t last = min_i64(end, whole); k < last; k += STEP)
+            add_step(t, rows, columns, o, k, STEP);
+        if (k < end)
+            add_step(t, rows, columns, o, k, (end - k) & (STEP - 1));
+        k = end;
+        parameters += w->group_stride;
+    } while (DNNB_HAS_PARAMETERS && k < terms);
+}
+
+/* The columns from `first` to `end`, in tiles whose columns past the panel's last repeat it. */
+INLINE void run_tiles(int rows, int columns, const strip *s, int64_t first, int64_t end) {
+    const matmul_weights w = s->args->weights;
+    const int64_t terms = s->args->k, last = s->panel->channels - 1;
+    const int64_t column_bytes = byte_offset(DNNB_WEIGHTS, w.n_stride);
+    const int64_t sum_stride = s->args->panel_width * SUM_BYTES;
+    const int64_t parameters = s->task->parameters + s->panel->parameters;
+    const char *b = w.data + byte_offset(DNNB_WEIGHTS, s->task->b + s->panel->b);
+    const char *initial = initial_sums(s->args, s->task, s->panel);
+    char *sums = s->sums + s->row * sum_stride;
     operands o;
     FOR_ROWS(r, rows)
-        o.rows[r] = args->a + args->a_rows[at->task->first_row + at->row + r];
-    FOR_VECTORS(c, columns) {
-        const int64_t column = min_i64(at->column + c, at->panel->channels - 1);
-        o.columns[c] =
-            w->data + byte_offset(DNNB_WEIGHTS, at->task->b + at->panel->b + column * w->n_stride);
-    }
-    tile t;
-    tile_clear(&t, rows, MAX_VECTORS);
-    int64_t k = 0, parameters = at->task->parameters + at->panel->parameters + at->column;
-    for (const int64_t whole = args->k / STEP * STEP; k < args->k; parameters += w->group_stride) {
-        FOR_VECTORS(c, has_parameters ? columns : 0) {
-            o.scales[c] = w->scales ? w->scales[parameters + c] : 1;
-            o.zeros[c] = w->zeros ? w->zeros[parameters + c] : 0;
+        o.rows[r] = s->a + s->args->a_rows[s->task->first_row + s->row + r];
+    for (int64_t column = first; column < end; column += columns) {
+        FOR_VECTORS(c, columns)
+            o.columns[c] = b + min_i64(column + c, last) * column_bytes;
+        tile t;
+        tile_clear(&t, rows, MAX_VECTORS);
+        add_all(&t, rows, columns, &o, &w, terms, parameters + column);
+        const accumulator start = (accumulator)vi_load(initial + column * SUM_BYTES);
+        FOR_ROWS(r, rows) {
+            const accumulator totals = add_sums(folded(t.at[r]), start);
+            memcpy(sums + r * sum_stride + column * SUM_BYTES, &totals,
+                   (size_t)columns * SUM_BYTES);
         }
-        const int64_t end = has_parameters ? k + w->group : args->k;
-        for (const int64_t last = min_i64(end, whole); k < last; k += STEP)
-            add_step(&t, rows, columns, has_parameters, &o, k, STEP);
-        if (k < end)
-            add_step(&t, rows, columns, has_parameters, &o, k, end - k);
-        k = end;
-    }
-    const char *initial = initial_sums(args, at->task, at->panel) + at->column * SUM_BYTES;
-    FOR_ROWS(r, rows) {
-        const accumulator sums = add_sums(folded(t.at[r]), (accumulator)vi_load(initial));
-        memcpy(at->sums + ((at->row + r) * args->panel_width + at->column) * SUM_BYTES, &sums,
-               (size_t)columns * SUM_BYTES);
     }
 }
 
 #define TILE(rows, columns)                                                                        \
-    NOINLINE void dot_tile_##rows##x##columns(const corner *at) {                                  \
-        run_tile(rows, columns, DNNB_HAS_PARAMETERS, at);                                          \
+    NOINLINE void dot_tile_##rows##x##columns(const strip *s, int64_t first, int64_t end) {        \
+        run_tiles(rows, columns, s, first, end);                                                   \
     }
 #define ENTRY(rows, columns) dot_tile_##rows##x##columns,
 ROWS_TO_4(TILE, 1)
-ROWS_TO_4(TILE, COLUMNS) static void (*const TILES[2][4])(const corner *) = {
-    {ROWS_TO_4(ENTRY, 1)}, {ROWS_TO_4(ENTRY, COLUMNS)}};
+ROWS_TO_4(TILE, COLUMNS)
 
 void matmul_dot(const void *raw, int64_t task_index, int64_t thread) {
+    static void (*const by_size[2][4])(const strip *, int64_t, int64_t) = {
+        {ROWS_TO_4(ENTRY, 1)}, {ROWS_TO_4(ENTRY, COLUMNS)}};
     const matmul_args *args = raw;
     const matmul_task *task = &args->tasks[task_index];
     const int64_t mr = args->microkernel.mr, tiles = (task->rows + mr - 1) / mr;
     for (int64_t i = task->first_panel; i < task->end_panel; i++) {
-        corner at = {args, task, &args->panels[i], 0, 0, panel_sums(args, task, i, thread)};
-        for (; at.column < at.panel->channels; at.column += COLUMNS) {
-            at.row = 0;
+        const matmul_panel *panel = &args->panels[i];
+        strip s = {args, task, panel, buffer_of(args->a, thread), panel_sums(args, task, i, thread),
+                   0};
+        /* Where several tiles read a column, they do so while it is in the first-level cache. */
+        const int64_t step = tiles == 1 ? panel->channels : COLUMNS;
+        for (int64_t first = 0; first < panel->channels; first += step, s.row = 0)
             for (int64_t left = tiles; left > 0; left--) {
-                const int64_t rows = left == 1 ? task->rows - at.row : (task->rows - at.row) / left;
-                TILES[at.panel->channels - at.column > 1][rows - 1](&at);
-                at.row += rows;
+                const int64_t rows = left == 1 ? task->rows - s.row : (task->rows - s.row) / left;
+                by_size[panel->channels - first > 1][rows - 1](
+                    &s, first, min_i64(first + step, panel->channels));
+                s.row += rows;
             }
-        }
-        finish_panel(args, task, at.panel, at.sums, thread);
+        finish_panel(args, task, panel, s.sums, thread);
     }
 }

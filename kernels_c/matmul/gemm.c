@@ -1,4 +1,6 @@
 /* Matrix multiplication as loops around the microkernel. */
+#include <limits.h>
+
 #include "matmul/task.h"
 
 enum { MOST_COLUMNS = 256 };
@@ -7,11 +9,13 @@ INLINE int64_t steps_of(const matmul_args *args, int64_t terms) {
     return (terms + args->kr - 1) / args->kr;
 }
 
-INLINE const char *packed_block(const matmul_args *args, const matmul_task *task, int64_t index,
-                                int64_t k) {
+INLINE const char *block_start(const matmul_args *args, const matmul_task *task, int64_t index,
+                               int64_t k) {
     const matmul_panel *panel = &args->panels[index];
-    return args->weights.data + (task->b + panel->b) * args->b_item_bytes +
-           steps_of(args, k) * panel->vectors * args->microkernel.step_bytes;
+    const int64_t width = args->is_packed               ? panel->vectors * args->lanes
+                          : args->weights.n_stride == 1 ? args->weights.k_stride
+                                                        : panel->channels;
+    return args->weights.data + (task->b + panel->b + k * width) * args->b_item_bits / CHAR_BIT;
 }
 
 /* After the task's last block comes the next task's first, which the same thread most often takes.
@@ -24,26 +28,8 @@ static void fetch_next_block(brgemm_call *call, const matmul_args *args, const m
         k = k >= args->k ? 0 : k;
         panel = task->first_panel;
     }
-    call->ahead = packed_block(args, task, panel, k);
-    call->ahead_end = packed_block(args, task, panel, min_i64(k + args->kc, args->k));
-}
-
-static const char *pack_block(const matmul_args *args, const matmul_task *task,
-                              const matmul_panel *panel, int64_t k, int64_t end, int64_t thread) {
-    const matmul_block block = {
-        .weights = &args->weights,
-        .b = task->b + panel->b,
-        .parameters = task->parameters + panel->parameters,
-        .first = k,
-        .end = end,
-        .padded_end = steps_of(args, end) * args->kr,
-        .columns = panel->channels,
-        .width = panel->vectors * args->lanes,
-        .group_words = args->group_words,
-        .packed = buffer_of(args->packed, thread),
-    };
-    args->pack(&block);
-    return block.packed;
+    call->ahead = block_start(args, task, panel, k);
+    call->ahead_end = block_start(args, task, panel, min_i64(k + args->kc, args->k));
 }
 
 static void compensate(brgemm_kernel kernel, brgemm_call call, const matmul_args *args,
@@ -63,6 +49,10 @@ static void compensate(brgemm_kernel kernel, brgemm_call call, const matmul_args
 
 /* In tiles of even heights, since a very low one would wait for its loads. */
 INLINE void run_rows(brgemm_kernel kernel, brgemm_call *call, int64_t rows, int64_t mr) {
+    if (rows <= mr) {
+        kernel(call, rows, 1);
+        return;
+    }
     const int64_t tiles = (rows + mr - 1) / mr, height = rows / tiles, taller = rows % tiles;
     if (taller) {
         const int64_t done = taller * (height + 1);
@@ -80,44 +70,56 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
     const matmul_task *task = &args->tasks[task_index];
     _Alignas(CACHE_LINE) uint32_t owed[MOST_COLUMNS];
     brgemm_run run = {0};
-    brgemm_call call = {
-        .a = args->a,
-        .runs = &run,
-        .end_runs = &run + 1,
-        .sum_stride = args->panel_width * SUM_BYTES,
-        .target.base = buffer_of(args->epilogue.dst.data, thread),
+    matmul_call both = {
+        .call.a = buffer_of(args->a, thread),
+        .call.runs = &run,
+        .call.end_runs = &run + 1,
+        .call.sum_stride = args->panel_width * SUM_BYTES,
+        .call.target.base = buffer_of(args->epilogue.dst.data, thread),
+        .block.weights = &args->weights,
+        .block.packed = buffer_of(args->packed, thread),
     };
+    brgemm_call *call = &both.call;
+    matmul_block *block = &both.block;
     if (args->microkernel.setup)
         args->microkernel.setup();
     for (int64_t k = 0; k < args->k; k += args->kc) {
-        const int64_t end = min_i64(k + args->kc, args->k);
+        const bool is_last = k + args->kc >= args->k;
+        block->first = k;
+        block->end = is_last ? args->k : k + args->kc;
         run.offset = steps_of(args, k) * args->a_step_bytes;
-        run.steps = steps_of(args, end - k);
-        call.initial_stride = k ? call.sum_stride : 0;
-        call.fetches_target = args->fetches_results && end == args->k;
+        run.steps = steps_of(args, block->end - k);
+        block->padded_end = k + run.steps * args->kr;
+        call->initial_stride = k ? call->sum_stride : 0;
+        call->fetches_target = args->fetches_results && is_last;
         for (int64_t i = task->first_panel; i < task->end_panel; i++) {
             const matmul_panel *panel = &args->panels[i];
             const brgemm_kernel kernel = args->microkernel.by_vectors[panel->vectors - 1];
             char *sums = panel_sums(args, task, i, thread);
-            call.b = args->pack ? pack_block(args, task, panel, k, end, thread)
-                                : packed_block(args, task, i, k);
-            call.ahead = call.ahead_end = call.in_cache = call.b;
+            block->b = task->b + panel->b;
+            block->parameters = task->parameters + panel->parameters;
+            block->columns = panel->channels;
+            block->width = panel->vectors * args->lanes;
+            if (args->pack)
+                args->pack(block);
+            call->b = args->pack ? block->packed : block_start(args, task, i, k);
+            call->ahead = call->ahead_end = call->in_cache = call->b;
             if (args->fetches_weights)
-                fetch_next_block(&call, args, task, i, k);
-            call.a_rows = args->a_rows + task->first_row;
-            call.sums = sums;
-            call.initial = k ? sums : initial_sums(args, task, panel);
-            call.folded = end == args->k && panel->is_short ? &args->epilogue.folded : NULL;
-            call.target.pixels = args->epilogue.dst.pixels + task->first_row;
-            call.target.vectors = panel->dst;
-            call.target.channel = panel->channel;
-            call.target.spare_lanes = panel->spare_lanes;
+                fetch_next_block(call, args, task, i, k);
+            call->a_rows = args->a_rows + task->first_row;
+            call->sums = sums;
+            call->initial = k ? sums : initial_sums(args, task, panel);
+            call->folded = is_last && panel->is_short ? &args->epilogue.folded : NULL;
+            call->target.pixels = args->epilogue.dst.pixels + task->first_row;
+            call->target.vectors = panel->dst;
+            call->target.channel = panel->channel;
+            call->target.spare_lanes = panel->spare_lanes;
             if (args->a_offset) {
-                compensate(kernel, call, args, owed);
-                call.initial = (const char *)owed;
+                compensate(kernel, *call, args, owed);
+                call->initial = (const char *)owed;
             }
-            run_rows(kernel, &call, task->rows, args->microkernel.mr);
-            if (end == args->k && !panel->is_short)
+            run_rows(kernel, call, task->rows, args->microkernel.mr);
+            if (is_last && !panel->is_short)
                 finish_panel(args, task, panel, sums, thread);
         }
     }

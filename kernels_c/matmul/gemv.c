@@ -1,10 +1,12 @@
-/* A few rows of f32 against weights of type DNNB_WEIGHTS, in panels of DNNB_VECTORS whole vectors.
- * Each weight is read once and widened in a register. A group's scale multiplies its sum. */
-#include "matmul/task.h"
+/* A few rows of f32 against weights of type DNNB_WEIGHTS, which are read where they lie and widened
+ * in registers. With DNNB_HAS_PARAMETERS they may have zeros, and scales, each of which multiplies
+ * its group's sum. Nibbles come in pairs of vectors. */
+#include "matmul/matmul_api.h"
 #include "simd/narrow.h"
-#include "ukernel/tile.h"
+#include "ukernel/finish.h"
 
-enum { WIDTH = DNNB_VECTORS * LANES, BYTES_AHEAD = 2048, SIGN_OF_NIBBLE = 8 };
+enum { WIDTH = DNNB_VECTORS * LANES, SIGN_OF_NIBBLE = 8 };
+enum { HAS_SCALES = 1, HAS_ZEROS }; /* The values of DNNB_HAS_PARAMETERS, besides 0. */
 
 /* Masked into the mantissas of these, a byte's low and high nibble count in whole units. */
 static const float LOW_BASE = 0x1p23F, HIGH_BASE = 0x1p19F;
@@ -32,103 +34,138 @@ INLINE vf load_weights(const char *row, int v) {
                 (base | (DNNB_WEIGHTS == DNNB_S4) * SIGN_OF_NIBBLE << shift));
 }
 
-/* The rows of a panel from `first` to `end`, all within one group. */
-typedef struct {
-    const char *a, *b;
-    const int64_t *a_rows;
-    const float *scales, *zeros;
-    char *sums;
-    int64_t first, end, row_bytes, ahead;
-} stretch;
+INLINE bool has_offsets(void) {
+    return has_integer_nibbles() || (DNNB_HAS_PARAMETERS == HAS_ZEROS);
+}
 
-INLINE void add_products(int rows, bool has_offsets, const stretch *s) {
-    const float *data[MAX_ROWS];
-    FOR_ROWS(r, rows)
-        data[r] = (const float *)(s->a + s->a_rows[r]);
+INLINE void add_step(tile *t, int rows, const float *const *data, int64_t k, const char *b,
+                     const vf *offsets) {
+    vf weights[MAX_VECTORS];
+    FOR_VECTORS(v, DNNB_VECTORS)
+        weights[v] = has_offsets() ? load_weights(b, v) - offsets[v] : load_weights(b, v);
+    FOR_ROWS(r, rows) {
+        const vf value = vf_splat(data[r][k]);
+        FOR_VECTORS(v, DNNB_VECTORS)
+            t->at[r][v] = multiply_add(t->at[r][v], value, weights[v]);
+    }
+}
+
+/* The last rows of a panel that does not fill its vectors, past which nothing may be read. */
+typedef struct {
+    _Alignas(VEC_BYTES) char rows[2 * LANES][DNNB_VECTORS * VEC_BYTES];
+    int64_t first;
+} last_rows;
+
+static void copy_last_rows(last_rows *last, const matmul_block *block, const char *b,
+                           int64_t row_bytes) {
+    const int64_t stride = block->weights->k_stride, spare = WIDTH - block->columns;
+    const int64_t unsafe = stride >= spare ? 1 : stride ? (spare + stride - 1) / stride : 1;
+    last->first = block->end - min_i64(unsafe, block->end - block->first);
+    for (int64_t k = last->first; k < block->end; k++) {
+        char *row =
+            memset(last->rows[k - last->first], 0, (size_t)byte_offset(DNNB_WEIGHTS, WIDTH));
+        const int64_t elements = block->columns + has_nibbles(DNNB_WEIGHTS);
+        memcpy(row, b + k * row_bytes, (size_t)byte_offset(DNNB_WEIGHTS, elements));
+    }
+}
+
+typedef struct {
+    const char *b;
+    const last_rows *last;
+    int64_t row_bytes, ahead;
+} panel_rows;
+
+INLINE void add_products(tile *t, int rows, const float *const *data, const panel_rows *panel,
+                         int64_t k, int64_t end, const float *zeros) {
     vf offsets[MAX_VECTORS];
-    FOR_VECTORS(v, has_offsets ? DNNB_VECTORS : 0)
-        offsets[v] = offset_of(s->zeros, v);
-    tile t;
-    tile_clear(&t, rows, DNNB_VECTORS);
-    const char *b = s->b;
-    for (int64_t k = s->first, end = s->end, step = s->row_bytes, ahead = s->ahead; k < end;
-         k++, b += step) {
-        vf weights[MAX_VECTORS];
-        FOR_VECTORS(v, DNNB_VECTORS) {
+    FOR_VECTORS(v, has_offsets() ? DNNB_VECTORS : 0)
+        offsets[v] = offset_of(zeros, v);
+    const int64_t in_place = min_i64(end, panel->last->first);
+    for (const char *b = panel->b + k * panel->row_bytes; k < in_place;
+         k++, b += panel->row_bytes) {
+        FOR_VECTORS(v, DNNB_VECTORS)
             if (byte_offset(DNNB_WEIGHTS, v * LANES) % CACHE_LINE == 0)
-                __builtin_prefetch(b + ahead + byte_offset(DNNB_WEIGHTS, v * LANES));
-            weights[v] = has_offsets ? load_weights(b, v) - offsets[v] : load_weights(b, v);
-        }
-        FOR_ROWS(r, rows) {
-            const vf value = vf_splat(data[r][k]);
-            FOR_VECTORS(v, DNNB_VECTORS)
-                t.at[r][v] = multiply_add(t.at[r][v], value, weights[v]);
-        }
+                __builtin_prefetch(b + panel->ahead + byte_offset(DNNB_WEIGHTS, v * LANES), 0, 2);
+        add_step(t, rows, data, k, b, offsets);
     }
-    FOR_VECTORS(v, s->scales ? DNNB_VECTORS : 0) {
-        const vf scale = vf_load(s->scales + v * LANES);
+    for (; k < end; k++)
+        add_step(t, rows, data, k, panel->last->rows[k - panel->last->first], offsets);
+}
+
+/* Each group's sums start from zero, and are added to those in memory. */
+INLINE void add_groups(tile *t, int rows, const float *const *data, const panel_rows *panel,
+                       const matmul_block *block, char *sums, int64_t sum_stride) {
+    const matmul_weights *w = block->weights;
+    tile_store(t, rows, DNNB_VECTORS, sums, sum_stride);
+    for (int64_t k = block->first, group = k / w->group, end; k < block->end; k = end, group++) {
+        const int64_t at = block->parameters + group * w->group_stride;
+        end = min_i64(block->end, (group + 1) * w->group);
+        tile_clear(t, rows, DNNB_VECTORS);
+        add_products(t, rows, data, panel, k, end, w->zeros ? w->zeros + at : NULL);
+        FOR_VECTORS(v, has_nibbles(DNNB_WEIGHTS) ? DNNB_VECTORS : 0) {
+            FOR_ROWS(r, v % 2 ? rows : 0) {
+                const vi even = (vi)t->at[r][v & ~1], odd = (vi)t->at[r][v];
+                t->at[r][v & ~1] = (vf)vi_zip_low(even, odd);
+                t->at[r][v] = (vf)vi_zip_high(even, odd);
+            }
+        }
+        FOR_VECTORS(v, w->scales ? DNNB_VECTORS : 0) {
+            const vf scale = vf_load(w->scales + at + v * LANES);
+            FOR_ROWS(r, rows)
+                t->at[r][v] *= scale;
+        }
+        tile_add_to(t, rows, DNNB_VECTORS, sums, sum_stride);
+    }
+    tile_load(t, rows, DNNB_VECTORS, sums, sum_stride);
+}
+
+INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given, int64_t tiles) {
+    const brgemm_call *call = &both->call;
+    const panel_rows panel = *given;
+    for (int64_t row = 0; row < tiles * rows; row += rows) {
+        const float *data[MAX_ROWS];
         FOR_ROWS(r, rows)
-            t.at[r][v] *= scale;
+            data[r] = (const float *)(call->a + call->a_rows[row + r]);
+        char *sums = call->sums + row * call->sum_stride;
+        tile t;
+        tile_load(&t, rows, DNNB_VECTORS, call->initial + row * call->initial_stride,
+                  call->initial_stride);
+        if (DNNB_HAS_PARAMETERS || has_nibbles(DNNB_WEIGHTS))
+            add_groups(&t, rows, data, &panel, &both->block, sums, call->sum_stride);
+        else
+            add_products(&t, rows, data, &panel, both->block.first, both->block.end, NULL);
+        tile_target to = call->target;
+        to.pixels += row;
+        if (call->folded)
+            tile_finish(&t, rows, DNNB_VECTORS, call->folded, to);
+        else
+            tile_store(&t, rows, DNNB_VECTORS, sums, call->sum_stride);
     }
-    FOR_VECTORS(v, has_nibbles(DNNB_WEIGHTS) ? DNNB_VECTORS : 0) {
-        FOR_ROWS(r, v % 2 ? rows : 0) {
-            const vi even = (vi)t.at[r][v & ~1], odd = (vi)t.at[r][v];
-            t.at[r][v & ~1] = (vf)vi_zip_low(even, odd);
-            t.at[r][v] = (vf)vi_zip_high(even, odd);
-        }
-    }
-    tile_add_to(&t, rows, DNNB_VECTORS, s->sums, WIDTH * SUM_BYTES);
 }
 
 #define TILE(rows, vectors)                                                                        \
-    NOINLINE void gemv_tile_##rows(const stretch *s) {                                             \
-        if (has_integer_nibbles() || (is_integer_type(DNNB_WEIGHTS) && s->zeros))                  \
-            add_products(rows, true, s);                                                           \
-        else                                                                                       \
-            add_products(rows, false, s);                                                          \
+    NOINLINE void gemv_tile_##rows(const matmul_call *both, const panel_rows *panel,               \
+                                   int64_t tiles) {                                                \
+        run_tiles(rows, both, panel, tiles);                                                       \
     }
 #define ENTRY(rows, vectors) gemv_tile_##rows,
 ROWS_TO_4(TILE, DNNB_VECTORS)
-static void (*const TILES[])(const stretch *) = {ROWS_TO_4(ENTRY, DNNB_VECTORS)};
 
-static void add_block(const matmul_args *args, const matmul_task *task, const matmul_panel *panel,
-                      int64_t first, int64_t end, char *sums) {
-    const matmul_weights *w = &args->weights;
-    const int64_t row_bytes = byte_offset(DNNB_WEIGHTS, w->k_stride), mr = args->microkernel.mr;
-    const int64_t tiles = (task->rows + mr - 1) / mr;
-    stretch s = {.a = args->a, .row_bytes = row_bytes};
-    /* Weights in place are read a short block of k at a time, so the next block is fetched. */
-    s.ahead = args->kc < args->k ? args->kc * row_bytes : BYTES_AHEAD;
-    for (int64_t group = first / w->group; first < end; first = s.end, group++) {
-        const int64_t at = task->parameters + panel->parameters + group * w->group_stride;
-        s.first = first;
-        s.end = min_i64(end, (group + 1) * w->group);
-        s.scales = w->scales ? w->scales + at : NULL;
-        s.zeros = w->zeros ? w->zeros + at : NULL;
-        s.b = w->data + byte_offset(DNNB_WEIGHTS, task->b + panel->b) + first * row_bytes;
-        for (int64_t tile = 0, row = 0; tile < tiles; tile++) {
-            const int64_t rows = tiles == 1 ? task->rows : (task->rows - row) / (tiles - tile);
-            s.a_rows = args->a_rows + task->first_row + row;
-            s.sums = sums + row * WIDTH * SUM_BYTES;
-            TILES[rows - 1](&s);
-            row += rows;
-        }
-    }
-}
-
-void matmul_gemv(const void *raw, int64_t task_index, int64_t thread) {
-    const matmul_args *args = raw;
-    const matmul_task *task = &args->tasks[task_index];
-    for (int64_t k = 0; k < args->k; k += args->kc)
-        for (int64_t i = task->first_panel; i < task->end_panel; i++) {
-            const matmul_panel *panel = &args->panels[i];
-            const int64_t end = min_i64(k + args->kc, args->k);
-            char *sums = panel_sums(args, task, i, thread);
-            for (int64_t row = 0; k == 0 && row < task->rows; row++)
-                memcpy(sums + row * WIDTH * SUM_BYTES, initial_sums(args, task, panel),
-                       WIDTH * SUM_BYTES);
-            add_block(args, task, panel, k, end, sums);
-            if (end == args->k)
-                finish_panel(args, task, panel, sums, thread);
-        }
+void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles) {
+    static void (*const by_rows[])(const matmul_call *, const panel_rows *,
+                                   int64_t) = {ROWS_TO_4(ENTRY, DNNB_VECTORS)};
+    const matmul_call *both = (const matmul_call *)call;
+    const matmul_block *block = &both->block;
+    const int64_t row_bytes = byte_offset(DNNB_WEIGHTS, block->weights->k_stride);
+    last_rows last;
+    last.first = block->end;
+    const panel_rows panel = {
+        .b = block->weights->data + byte_offset(DNNB_WEIGHTS, block->b),
+        .last = &last,
+        .row_bytes = row_bytes,
+        .ahead = block->weights->ahead,
+    };
+    if (block->columns < WIDTH)
+        copy_last_rows(&last, block, panel.b, row_bytes);
+    by_rows[rows - 1](both, &panel, tiles);
 }

@@ -8,10 +8,9 @@
 #include "ukernel/brgemm_api.h"
 
 /* `b` is where the panel starts within a matrix, in elements, and `parameters` where its scales
- * start within a row of them. The first `skipped` columns belong to the panel before. The rest is
- * as in conv_panel. */
+ * start within those of a matrix. The rest is as in conv_panel. */
 typedef struct {
-    int64_t b, parameters, skipped, channel, channels, vectors, spare_lanes, is_short;
+    int64_t b, parameters, channel, channels, vectors, spare_lanes, is_short;
     int64_t dst[4];
 } matmul_panel;
 
@@ -22,37 +21,49 @@ typedef struct {
 
 /* Element (k, n) of a panel is k * k_stride + n * n_stride elements into it; one stride is 1. It
  * stands for (element - zero) * scale. Each `group` of k has a row of scales and zeros, and those
- * rows lie `group_stride` values apart. Without `scales` or `zeros`, they are 1 and 0. */
+ * rows lie `group_stride` values apart. Without `scales` or `zeros`, they are 1 and 0.
+ * A kernel that reads them prefetches `ahead` bytes further on. */
 typedef struct {
     const char *data;
     const float *scales, *zeros;
-    int64_t k_stride, n_stride, group, group_stride;
+    int64_t k_stride, n_stride, group, group_stride, ahead;
 } matmul_weights;
 
 /* Some of a panel's rows, from `first` to `end`, and zeros from there to `padded_end`. */
 typedef struct {
     const matmul_weights *weights;
-    int64_t b, parameters, first, end, padded_end, columns, width, group_words;
+    int64_t b, parameters, first, end, padded_end, columns, width;
     char *packed;
 } matmul_block;
 
-/* Writes a block as the microkernel reads it. Columns take turns, `group_words` at a time. */
+/* Writes a block as the microkernel reads it. */
 void matmul_pack(const matmul_block *block);
 
-/* K is cut into blocks of `kc`, which is whole steps of `kr` elements and `a_step_bytes`.
- * Without `pack`, B is packed already, in elements of `b_item_bytes`.
+/* What matmul_gemm gives its microkernel. */
+typedef struct {
+    brgemm_call call;
+    matmul_block block;
+} matmul_call;
+
+/* A microkernel for a few rows of f32, which takes a matmul_call and reads B from its block. For
+ * 4-bit integers, the zeros of each pair of vectors lie as the even columns and then the odd. */
+void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles);
+
+/* K is cut into blocks of `kc`, which is whole steps of `kr` elements and `a_step_bytes`. With
+ * `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be adjacent.
  *
  * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
  * too large; the product of `ones` with B, in one block of k, then gives what to take off. */
 typedef struct {
-    const char *a, *initial, *ones;
+    dnnb_buffer a;
+    const char *initial, *ones;
     const int64_t *a_rows;
     matmul_weights weights;
     dnnb_buffer sums, packed;
     void (*pack)(const matmul_block *block);
     brgemm_microkernel microkernel;
-    int64_t k, kc, kr, a_step_bytes, b_item_bytes, lanes, group_words, panel_width, a_offset;
-    int32_t fetches_results, fetches_weights;
+    int64_t k, kc, kr, a_step_bytes, b_item_bits, lanes, panel_width, a_offset;
+    int32_t is_packed, fetches_results, fetches_weights;
     const matmul_panel *panels;
     const matmul_task *tasks;
     epilogue epilogue;
@@ -60,10 +71,6 @@ typedef struct {
 
 /* Any product, as loops around the microkernel. */
 void matmul_gemm(const void *args, int64_t task, int64_t thread);
-
-/* A few rows, against B with adjacent columns, which it widens in registers. For 4-bit weights, the
- * scales and zeros of each pair of vectors lie as all the even columns and then all the odd. */
-void matmul_gemv(const void *args, int64_t task, int64_t thread);
 
 /* A few rows or a few columns, against B with adjacent k. */
 void matmul_dot(const void *args, int64_t task, int64_t thread);

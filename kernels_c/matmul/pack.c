@@ -1,8 +1,9 @@
-/* Packs a block of weights of type DNNB_WEIGHTS into words of DNNB_PACKED, for any microkernel. */
+/* Packs a block of weights of type DNNB_WEIGHTS into words of DNNB_PACKED, for any microkernel.
+ * Its columns take turns DNNB_GROUP_WORDS at a time. With DNNB_TRANSPOSES, k is adjacent. */
 #include "matmul/matmul_api.h"
 #include "simd/narrow.h"
 
-enum { WORD_BYTES = 4, ROWS_AHEAD = 8, BYTES_AHEAD = 256 };
+enum { WORD_BYTES = 4 };
 
 INLINE int per_word(void) { return WORD_BYTES / (int)type_bytes(DNNB_PACKED); }
 
@@ -49,7 +50,7 @@ INLINE vi with_part(vi word, vi bits, int part) {
 
 /* `number` counts words from the block's first. */
 INLINE void store_words(const packer *p, int64_t number, int64_t column, vi words) {
-    const int64_t width = p->block.width, group = p->block.group_words;
+    const int64_t width = p->block.width, group = DNNB_GROUP_WORDS;
     if (group == 1) {
         vi_store(p->block.packed + (number * width + column) * WORD_BYTES, words);
         return;
@@ -65,13 +66,13 @@ INLINE const char *element(const packer *p, int64_t k, int64_t column) {
 }
 
 /* The words at k of one vector of columns, which may reach past the last row or column. */
-NOINLINE vi edge_words(const packer *p, int64_t k, int64_t column) {
+INLINE vi edge_words(const packer *p, int64_t k, int64_t column) {
     const int64_t lanes = min_i64(LANES, p->block.columns - column);
     vi words = {0};
     for (int part = 0; part < per_word() && k + part < p->block.end && lanes > 0; part++) {
         const parameters by = parameters_at(p, k + part, column);
         const vi loaded = load_any(DNNB_WEIGHTS, element(p, k + part, column), lanes);
-        words = with_part(words, packed_bits(loaded, &by), part);
+        words = with_part(words, packed_bits(loaded, DNNB_HAS_PARAMETERS ? &by : NULL), part);
     }
     return words;
 }
@@ -79,11 +80,11 @@ NOINLINE vi edge_words(const packer *p, int64_t k, int64_t column) {
 /* Whole words from `first` to `end`, all within one group, of `vectors` vectors from `column` on.
  */
 INLINE void pack_rows(const packer *p, int64_t first, int64_t end, int64_t column, int vectors,
-                      int64_t lanes, bool has_parameters) {
+                      int64_t lanes) {
     parameters by[BRGEMM_MOST_VECTORS];
     UNROLL
     for (int v = 0; v < BRGEMM_MOST_VECTORS; v++)
-        if (v < vectors && has_parameters)
+        if (v < vectors && DNNB_HAS_PARAMETERS)
             by[v] = parameters_at(p, first, column + v * LANES);
     const int64_t row_bytes = byte_offset(DNNB_WEIGHTS, p->weights.k_stride);
     const int64_t vector_bytes = byte_offset(DNNB_WEIGHTS, LANES);
@@ -101,19 +102,20 @@ INLINE void pack_rows(const packer *p, int64_t first, int64_t end, int64_t colum
                     continue;
                 const char *at = from + part * row_bytes + v * vector_bytes;
                 if (v * vector_bytes % CACHE_LINE == 0)
-                    __builtin_prefetch(at + ROWS_AHEAD * per_word() * row_bytes);
+                    __builtin_prefetch(at + p->weights.ahead, 0, 2);
                 const vi loaded = load_any(DNNB_WEIGHTS, at, lanes);
-                words = with_part(words, packed_bits(loaded, has_parameters ? &by[v] : NULL), part);
+                words = with_part(words, packed_bits(loaded, DNNB_HAS_PARAMETERS ? &by[v] : NULL),
+                                  part);
             }
             store_words(p, number, column + v * LANES, words);
         }
     }
 }
 
-INLINE void pack_adjacent_columns(const packer *p, bool has_parameters) {
+INLINE void pack_adjacent_columns(const packer *p) {
     const matmul_block *block = &p->block;
     for (int64_t k = block->first, end; k < block->end; k = end) {
-        end = has_parameters ? min_i64(block->end, parameters_at(p, k, 0).end) : block->end;
+        end = DNNB_HAS_PARAMETERS ? min_i64(block->end, parameters_at(p, k, 0).end) : block->end;
         end -= (end - k) % per_word();
         int64_t column = 0;
         if (end == k) {
@@ -122,12 +124,11 @@ INLINE void pack_adjacent_columns(const packer *p, bool has_parameters) {
                 store_words(p, (k - block->first) / per_word(), column, edge_words(p, k, column));
         }
         for (; column + 4 * LANES <= block->columns; column += 4 * LANES)
-            pack_rows(p, k, end, column, 4, LANES, has_parameters);
+            pack_rows(p, k, end, column, 4, LANES);
         for (; column + 2 * LANES <= block->columns; column += 2 * LANES)
-            pack_rows(p, k, end, column, 2, LANES, has_parameters);
+            pack_rows(p, k, end, column, 2, LANES);
         for (; column < block->columns; column += LANES)
-            pack_rows(p, k, end, column, 1, min_i64(LANES, block->columns - column),
-                      has_parameters);
+            pack_rows(p, k, end, column, 1, min_i64(LANES, block->columns - column));
     }
 }
 
@@ -140,15 +141,14 @@ INLINE int64_t transpose_words(const packer *p, int64_t column, const int64_t *r
         vi_load_transposed(words, from, rows);
         UNROLL
         for (int i = 0; i < LANES; i++) {
-            __builtin_prefetch(from + rows[i] + BYTES_AHEAD);
+            __builtin_prefetch(from + rows[i] + p->weights.ahead, 0, 2);
             store_words(p, (k - p->block.first) / per_word() + i, column, words[i]);
         }
     }
     return k;
 }
 
-INLINE void transpose_values(const packer *p, int64_t first, int64_t column, const int64_t *rows,
-                             bool has_parameters) {
+INLINE void transpose_values(const packer *p, int64_t first, int64_t column, const int64_t *rows) {
     parameters by = {.end = 0};
     for (int64_t k = first; k < p->block.end; k += LANES) {
         const int64_t count = min_i64(LANES, p->block.end - k);
@@ -168,30 +168,30 @@ INLINE void transpose_values(const packer *p, int64_t first, int64_t column, con
             for (int part = 0; part < WORD_BYTES; part++) {
                 if (part >= per_word() || i + part >= count)
                     continue;
-                if (has_parameters && k + i + part >= by.end)
+                if (DNNB_HAS_PARAMETERS && k + i + part >= by.end)
                     by = parameters_at(p, k + i + part, column);
-                words = with_part(words, packed_bits(values[i + part], has_parameters ? &by : NULL),
-                                  part);
+                words = with_part(
+                    words, packed_bits(values[i + part], DNNB_HAS_PARAMETERS ? &by : NULL), part);
             }
             store_words(p, (k + i - p->block.first) / per_word(), column, words);
         }
     }
 }
 
-INLINE void pack_adjacent_k(const packer *p, bool has_parameters) {
+INLINE void pack_adjacent_k(const packer *p) {
     for (int64_t column = 0; column < p->block.columns; column += LANES) {
         /* Lanes past the last column repeat it. */
         int64_t rows[LANES];
         for (int i = 0; i < LANES; i++)
             rows[i] = byte_offset(DNNB_WEIGHTS,
                                   min_i64(i, p->block.columns - column - 1) * p->weights.n_stride);
-        const bool moves_words = DNNB_WEIGHTS == DNNB_PACKED && !has_parameters;
+        const bool moves_words = DNNB_WEIGHTS == DNNB_PACKED && !DNNB_HAS_PARAMETERS;
         transpose_values(p, moves_words ? transpose_words(p, column, rows) : p->block.first, column,
-                         rows, has_parameters);
+                         rows);
     }
 }
 
-static void clear_padding(const packer *p) {
+INLINE void clear_padding(const packer *p) {
     const matmul_block *block = &p->block;
     const int64_t used = (block->end - block->first + per_word() - 1) / per_word();
     const int64_t words = (block->padded_end - block->first) / per_word();
@@ -202,12 +202,9 @@ static void clear_padding(const packer *p) {
 
 void matmul_pack(const matmul_block *block) {
     const packer p = {*block->weights, *block};
-    const bool has_parameters = p.weights.scales || p.weights.zeros;
-    if (p.weights.n_stride != 1)
-        pack_adjacent_k(&p, has_parameters);
-    else if (has_parameters)
-        pack_adjacent_columns(&p, true);
+    if (DNNB_TRANSPOSES)
+        pack_adjacent_k(&p);
     else
-        pack_adjacent_columns(&p, false);
+        pack_adjacent_columns(&p);
     clear_padding(&p);
 }

@@ -22,12 +22,12 @@ INLINE const char *initial_sums(const matmul_args *args, const matmul_task *task
 INLINE void finish_panel(const matmul_args *args, const matmul_task *task,
                          const matmul_panel *panel, char *sums, int64_t thread) {
     const sum_block block = {
-        .sums = sums + panel->skipped * SUM_BYTES,
+        .sums = sums,
         .width = args->panel_width,
         .first_pixel = task->first_row,
         .pixels = task->rows,
-        .first_channel = panel->channel + panel->skipped,
-        .channels = panel->channels - panel->skipped,
+        .first_channel = panel->channel,
+        .channels = panel->channels,
         .thread = thread,
     };
     args->epilogue.finish(&args->epilogue, &block);

@@ -69,26 +69,28 @@ INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, 
     }
 }
 
-#if ACCUMULATES_FLOATS
+/* The tile holds the bits of floats. */
 INLINE void finish_as(dnnb_type type, tile *t, int rows, int vectors, const short_epilogue *folded,
                       tile_target to) {
     if (folded->sums) {
         const vf scale = vf_splat(folded->sum_scale);
         FOR_ROWS(r, rows) {
             FOR_VECTORS(v, vectors)
-                t->at[r][v] = vf_fma((vf)load_old(type, r, v, vectors, to), scale, t->at[r][v]);
+                t->at[r][v] = (accumulator)vf_fma((vf)load_old(type, r, v, vectors, to), scale,
+                                                  (vf)t->at[r][v]);
         }
     }
     if (folded->clamps) {
         const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
         FOR_ROWS(r, rows) {
             FOR_VECTORS(v, vectors)
-                t->at[r][v] = vf_clamp(t->at[r][v], low, high);
+                t->at[r][v] = (accumulator)vf_clamp((vf)t->at[r][v], low, high);
         }
     }
     store_results(type, t, rows, vectors, to);
 }
 
+#if ACCUMULATES_FLOATS
 #if defined(DNNB_ARITHMETIC_BF16)
 enum { CAN_GIVE_BF16 = true };
 #elif defined(SIMD_HAS_DOT_BF16) && defined(DNNB_SOURCE)
@@ -105,6 +107,12 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
         finish_as(DNNB_F32, t, rows, vectors, folded, to);
 }
 #else
+#ifdef DNNB_GIVES_F32
+enum { GIVES_F32 = true };
+#else
+enum { GIVES_F32 = false };
+#endif
+
 INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
                         tile_target to) {
     FOR_VECTORS(v, vectors) {
@@ -112,6 +120,10 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
         const vf shift = vf_load(folded->shift + to.channel + v * LANES);
         FOR_ROWS(r, rows)
             t->at[r][v] = (vi)vf_fma(vf_from_int(t->at[r][v]), scale, shift);
+    }
+    if (GIVES_F32) {
+        finish_as(DNNB_F32, t, rows, vectors, folded, to);
+        return;
     }
     if (folded->sums) {
         const vf scale = vf_splat(folded->sum_scale);

@@ -28,8 +28,10 @@ MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than 
 KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for transposing.
 FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.
 FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weights.
-MOST_GEMV_ROWS = 8  # With more, widening the weights once into cache is cheaper.
-GEMV_KC = 8  # Rows of weights in place that are read side by side. More compete for cache sets.
+MOST_GEMV_ROWS = 24  # With more, widening the weights once into cache is cheaper.
+GEMV_KC = 64  # Rows of weights in place that are read side by side, while the next are fetched.
+LONGEST_WHOLE_ROW = 512  # Bytes. Shorter rows are read one panel at a time, from first to last.
+WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 TRANSPOSE_COST = 8  # For each vector of weights.
 DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
 

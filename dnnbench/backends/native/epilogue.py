@@ -42,7 +42,8 @@ class Affine:
 @dataclass(frozen=True)
 class Finishing:
     """All that happens to a sum: `before`, the chain, then `after`. Float sums have neither,
-    unless they are scaled. `can_give_bf16` says that the kernel's short epilogue can."""
+    unless they are scaled. `can_give_bf16` says that the kernel's short epilogue can, and
+    `can_give_f32` that it can from integer sums."""
 
     chain: Chain
     operands: Mapping[str, TensorSpec]
@@ -50,6 +51,7 @@ class Finishing:
     after: Affine | None = None
     can_give_bf16: bool = False
     sum_type: str = "f32"
+    can_give_f32: bool = False
 
     @staticmethod
     def of(
@@ -120,7 +122,12 @@ def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None
     before, after, form = finishing.before, finishing.after, _sum_and_clamp(finishing.chain)
     if before is None or after is None:
         return folded_floats(finishing, dtype)
-    if not form or finishing.sum_type != "s32" or dtype not in BYTES:
+    if not form or finishing.sum_type != "s32":
+        return None
+    if finishing.can_give_f32 and after.is_identity and (short := folded_floats(finishing, dtype)):
+        rows = {"scale": before.scale, "shift": before.shift}
+        return {**short, **{n: per_channel(program, f"the {n}s", row) for n, row in rows.items()}}
+    if dtype not in BYTES:
         return None
     if np.ptp(after.shift) or np.ptp(after.scale) or not np.isfinite(after.scale[0]):
         return None

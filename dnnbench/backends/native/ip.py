@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def _as_matrix(layout: Layout, joined: Sequence[int]) -> Layout | None:
     """With these dimensions as the columns, the last varying fastest, if their strides allow."""
     (other,) = set(range(len(layout.dims))) - set(joined)
     long = [dim for dim in joined if layout.dims[dim] > 1]
-    steps = zip(long, long[1:], strict=False)
+    steps = pairwise(long)
     if layout.blocks or any(
         layout.strides[a] != layout.strides[b] * layout.dims[b] for a, b in steps
     ):
@@ -49,7 +50,7 @@ def add_bias_gradient(problem: Problem, program: Program) -> None:
     """As a row of ones times diff_dst."""
     if not (spec := problem.tensors.get("diff_bias")):
         return
-    source, chosen = problem.tensors["diff_dst"], program.chosen
+    source = problem.tensors["diff_dst"]
     pixels = (0, *range(2, len(source.dims)))
     given = readable(program, source, "axb", lambda layout: bool(_as_matrix(layout, pixels)))
     by_channel = _as_matrix(given.layout, pixels)
@@ -62,12 +63,7 @@ def add_bias_gradient(problem: Problem, program: Program) -> None:
         "dst": replace(program.place(spec), layout=row((1, spec.elements))),
     }
     product = MatmulProblem((ones.shape, layout.dims), ("f32", source.dtype, spec.dtype))
-    with program.view({}) as inner:
-        # The filter on implementations, and the plan that -v shows, are about the main product.
-        inner.excluded, inner.passed_over, inner.plans = (), {}, []
-        inner.target = replace(program.target, choices=())
-        _multiply(product, places, {"src": ones}, inner)
-    program.chosen = chosen
+    _multiply(product, places, {"src": ones}, program.aside())
 
 
 def _column_order(problem: IpProblem) -> tuple[str, Sequence[int]]:

@@ -111,6 +111,13 @@ class Program:
         yield inner
         self.chosen = inner.chosen
 
+    def aside(self) -> "Program":
+        """The same program, for a lesser part that filters, tuning and -v are not about."""
+        other = copy(self)
+        other.excluded, other.passed_over, other.plans = (), {}, []
+        other.target = replace(self.target, choices=())
+        return other
+
     def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
         """Shared by all threads. Its padding is zero, and stays so."""
         size, is_padded = layout.size * item_bytes(dtype), layout.padded_dims != layout.dims

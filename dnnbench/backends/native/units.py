@@ -26,9 +26,11 @@ def _sizes(row: Microkernel) -> tuple[str, ...]:
 
 
 @cache
-def brgemm(isa: Isa, row: Microkernel, vectors: int, bare: bool = False) -> Unit:
+def brgemm(
+    isa: Isa, row: Microkernel, vectors: int, bare: bool = False, gives_f32: bool = False
+) -> Unit:
     flags = (*_sizes(row), f"-DDNNB_VECTORS={vectors}", f"-DDNNB_BARE={int(bare)}")
-    return Unit(row.source, isa, flags)
+    return Unit(row.source, isa, (*flags, *["-DDNNB_GIVES_F32"] * gives_f32))
 
 
 @cache
@@ -52,16 +54,27 @@ def narrow(isa: Isa, dtype: str) -> Unit:
     return Unit("reorder/narrow.c", isa, (f"-DDNNB_NARROW={c_type(dtype)}",))
 
 
-def matmul_pack(isa: Isa, weights: str, packed: str) -> Unit:
-    flags = (f"-DDNNB_WEIGHTS={c_type(weights)}", f"-DDNNB_PACKED={c_type(packed)}")
+def matmul_pack(
+    isa: Isa, row: Microkernel, weights: str, transposes: bool, has_parameters: bool
+) -> Unit:
+    flags = (
+        f"-DDNNB_WEIGHTS={c_type(weights)}",
+        f"-DDNNB_PACKED={c_type(row.b_type)}",
+        f"-DDNNB_GROUP_WORDS={row.b_group_bytes // 4}",
+        f"-DDNNB_TRANSPOSES={int(transposes)}",
+        f"-DDNNB_HAS_PARAMETERS={int(has_parameters)}",
+    )
     return Unit("matmul/pack.c", isa, flags)
 
 
-def matmul_gemv(isa: Isa, weights: str, vectors: int) -> Unit:
-    flags = (f"-DDNNB_WEIGHTS={c_type(weights)}", f"-DDNNB_VECTORS={vectors}")
-    return Unit(
-        "matmul/gemv.c", isa, (*_sizes(microkernels.find(isa, "f32", in_vectors=True)), *flags)
+def matmul_gemv(isa: Isa, weights: str, has_scales: bool, has_zeros: bool, vectors: int) -> Unit:
+    flags = (
+        *_sizes(microkernels.find(isa, "f32", in_vectors=True)),
+        f"-DDNNB_WEIGHTS={c_type(weights)}",
+        f"-DDNNB_VECTORS={vectors}",
+        f"-DDNNB_HAS_PARAMETERS={2 if has_zeros else int(has_scales)}",
     )
+    return Unit("matmul/gemv.c", isa, flags)
 
 
 def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parameters: bool) -> Unit:

@@ -10,6 +10,7 @@ from dnnbench.backends.onednn import declarations as api
 from dnnbench.backends.onednn.library import Library
 from dnnbench.backends.onednn.threads import Stream
 from dnnbench.core.arrays import Tensors
+from dnnbench.core.dtypes import NARROW
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.paths import KERNELS
@@ -127,7 +128,7 @@ class Setup:
         if described is None or not self._size(described):
             spec = replace(spec, tag="abx") if spec.is_any else spec
             described, layout = self.describe(spec), spec.layout()
-        elif spec.role == "input" and spec.name.endswith("wei"):
+        elif spec.role == "input" and spec.name.endswith("wei") and spec.dtype not in NARROW:
             self._bind_weights(described, argument, spec)
             return
         else:
@@ -136,7 +137,8 @@ class Setup:
         self.arguments[argument] = self._wrap(described, address)
 
     def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
-        """oneDNN packs them itself, since its packed form may hold more than a layout tells."""
+        """oneDNN packs them itself, since its packed form may hold more than a layout tells.
+        That of a narrow type does not, and oneDNN lacks reorders to it."""
         plain, values = self.describe(replace(spec, tag="abx")), Tensor(spec, spec.layout())
         values.write(self.inputs[spec.name])
         buffer = self.memory.allocate(spec.name, self._size(described), is_weights=True)

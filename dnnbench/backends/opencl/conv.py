@@ -71,7 +71,9 @@ class _Setup:
             return None
         flow, shape = self._flow, self._problem.shape
         row = channel_row(flow, self._form)
-        zero_points = np.broadcast_to(self._inputs["src_zero_point"].astype(np.int32), flow.src.dims[1])
+        zero_points = np.broadcast_to(
+            self._inputs["src_zero_point"].astype(np.int32), flow.src.dims[1]
+        )
         buffers = (
             self._uploaded("the plain weights", weights_by_output(self._problem, self._inputs)),
             self._uploaded("src_zero_point", zero_points),

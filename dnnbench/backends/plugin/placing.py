@@ -44,9 +44,7 @@ def placed(program: Program, problem: Problem, tag: str) -> Iterator[dict[str, P
         given = places[name] = program.place(spec, layout)
         if not layout.coincides_with(given.layout):
             if spec.dtype in NARROW:
-                raise Unsupported(
-                    f"{name} in {spec.dtype} is not reordered for a plug-in; give it as {layout.tag}"
-                )
+                raise Unsupported(f"{name} in {spec.dtype} reaches a plug-in only as {layout.tag}")
             places[name] = Place(program.memory.copy(spec, layout).address, layout, spec.dtype)
             if spec.role != "output":
                 reorder(program, name, given, places[name])

@@ -42,7 +42,7 @@ _BIAS_TYPE = Option(
 _BIAS = (
     _BIAS_TYPE,
     Option(
-        "bia_mask", "2", parse_integer, "The dimensions of dst along which the bias varies, as bits.",
+        "bia_mask", "2", parse_integer, "The dimensions along which the bias varies, as bits.",
         canonical="0", only_with=_BIAS_TYPE,
     ),
 )  # fmt: skip

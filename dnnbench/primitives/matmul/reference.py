@@ -30,7 +30,7 @@ def reference(problem: MatmulProblem, inputs: Tensors) -> dict[str, Expected]:
 
 
 class _Factor:
-    """A piece of src or wei in float64, less its zero points, and with `scaled` times its scales."""
+    """A piece of src or wei in float64, less its zero points; with `scaled` times its scales."""
 
     def __init__(self, name: str, inputs: Tensors, piece: Piece, scaled: bool) -> None:
         whole, self.piece = inputs[name], piece
@@ -53,7 +53,7 @@ class _Factor:
         if self._offsets is not None:
             scales = spread(self._scales, self._dims, self.piece) if self._scales.ndim > 1 else 1
             sizes += 2 * np.abs(self._offsets.astype(float) * scales)
-        return sizes
+        return np.asarray(sizes)
 
     @cached_property
     def quantum(self) -> float:

@@ -1,14 +1,12 @@
 """The layers of an ONNX model, as problems."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dnnbench.core.descriptor import show_pair
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.core.layout import Dims
-from dnnbench.core.values import ceil_div
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.importing.onnx_graph import Graph, Node, attributes_of, input_of
 from dnnbench.sets.importing.onnx_windows import conv_descriptor
@@ -114,7 +112,9 @@ class _Importer:
     def conv(self, node: Node) -> Problem:
         graph, names = self._graph, [input_of(node, position) for position in range(9)]
         data, weights, bias = names[:3]
-        post_op, result = self._activation(node, ("Relu", "Clip") if node.op_type in ("Conv", "ConvTranspose") else ())
+        post_op, result = self._activation(
+            node, ("Relu", "Clip") if node.op_type in ("Conv", "ConvTranspose") else ()
+        )
         if node.op_type == "QLinearConv":
             weights, bias = names[3], names[8]
             tensors = {
@@ -136,13 +136,18 @@ class _Importer:
         else:
             options |= {"dt": graph.dtype(data), "bia-dt": bias and graph.dtype(bias)}
         descriptor = conv_descriptor(node, graph.dims(data), graph.dims(weights))
-        return build_problem("deconv" if node.op_type == "ConvTranspose" else "conv", options, descriptor)
+        return build_problem(
+            "deconv" if node.op_type == "ConvTranspose" else "conv", options, descriptor
+        )
 
     def matmul(self, node: Node) -> Problem:
         """Weights are what the model does not compute from its inputs."""
         graph, attributes, bias = self._graph, attributes_of(node), input_of(node, 2)
         swapped = [bool(attributes.get(name)) for name in ("transA", "transB")]
-        src, wei = (graph.dims(n)[:: -1 if swap else 1] for n, swap in zip(node.input, swapped, strict=False))
+        src, wei = (
+            graph.dims(n)[:: -1 if swap else 1]
+            for n, swap in zip(node.input, swapped, strict=False)
+        )
         src, wei = (1,) * (2 - len(src)) + src, wei + (1,) * (2 - len(wei))
         rank = max(len(src), len(wei))
         src, wei = ((1,) * (rank - len(dims)) + dims for dims in (src, wei))

@@ -41,7 +41,9 @@ def conv_descriptor(node: Node, data: Dims, weights: Dims) -> str:
     if not 3 <= len(data) <= 5:
         raise Unsupported("convolution is implemented for 1D to 3D")
     groups = int(attributes_of(node).get("group", 1))
-    outputs, inputs = (weights[0], weights[1] * groups)[:: -1 if node.op_type == "ConvTranspose" else 1]
+    outputs, inputs = (weights[0], weights[1] * groups)[
+        :: -1 if node.op_type == "ConvTranspose" else 1
+    ]
     if inputs != data[1]:
         raise InputError(f"weights for {inputs} channels meet an input of {data[1]}")
     axes = zip("dhw"[5 - len(data) :], _axes(node, data[2:], weights[2:]), strict=True)

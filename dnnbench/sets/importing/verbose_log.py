@@ -150,7 +150,10 @@ def _layer(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Option
 def _matmul(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
     options = _layer("FWD_I", tensors, "")
     masks = extra.removeprefix("runtime_dims_masks:")
-    return options | {"bia_mask": tensors["bia"].mask if "bia" in tensors else "", "runtime_dims_masks": masks}
+    return options | {
+        "bia_mask": tensors["bia"].mask if "bia" in tensors else "",
+        "runtime_dims_masks": masks,
+    }
 
 
 def _bnorm(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:

@@ -19,6 +19,7 @@ from dnnbench.backends.native.loops.window import Geometry
 from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
 
 
@@ -53,14 +54,17 @@ def _across_groups(geometry: Geometry, channels: Array, lanes: int, turns: int) 
     return DotPanels(turns, size // turns, True, panels, sources, np.zeros(1, int))
 
 
-def _few_outputs(geometry: Geometry, by_group: Array, lanes: int, turns: int) -> DotPanels | None:
+def _few_outputs(
+    geometry: Geometry, by_group: Array, dtype: str, lanes: int, turns: int
+) -> DotPanels | None:
     outputs, vectors = geometry.outputs, _whole_vectors(by_group[0], lanes)
     if vectors is None:
         return None
     turns = 2 if outputs <= 2 else turns
     count = ceil_div(outputs, turns)
-    steps = len(vectors) * geometry.uses.sum(axis=1)[geometry.classes].mean()
-    if count * (steps * turns + cpus.DOT_FOLD_COST) >= steps * lanes:
+    taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
+    words = ceil_div(geometry.inputs * item_bytes(dtype), WORD_BYTES)
+    if count * (taps * len(vectors) * turns + cpus.DOT_FOLD_COST) >= taps * words:
         return None
     group, place = np.indices((len(by_group), count)).reshape(2, -1)
     channels = np.minimum(outputs - place * turns, turns)
@@ -71,12 +75,17 @@ def _few_outputs(geometry: Geometry, by_group: Array, lanes: int, turns: int) ->
 def _dot_panels(given: PlanInput) -> DotPanels | None:
     """None where broadcasting is faster, or the source's words do not lie in whole vectors."""
     geometry, kernel, channels = given.geometry, given.kernel, given.source.channel_offsets
-    by_group = channels.reshape(geometry.shape.groups, -1)
-    if by_group.shape[1] % kernel.kr:
+    by_group, per_word = (
+        channels.reshape(geometry.shape.groups, -1),
+        WORD_BYTES // item_bytes(kernel.a_type),
+    )
+    if by_group.shape[1] % per_word:
         return None
     turns = MOST_VECTORS if kernel.full_vectors == MOST_VECTORS else 2
     across = _across_groups(geometry, channels, kernel.lanes, turns) if kernel.kr == 1 else None
-    return across or _few_outputs(geometry, by_group[:, :: kernel.kr], kernel.lanes, turns)
+    return across or _few_outputs(
+        geometry, by_group[:, ::per_word], kernel.a_type, kernel.lanes, turns
+    )
 
 
 def _plan(given: PlanInput, order: Order) -> DirectPlan:
@@ -115,7 +124,12 @@ class ConvDot(DirectConv):
 
     @cached_property
     def kernel(self) -> Microkernel:
-        return microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
+        """For a few outputs, a step is a whole vector, to which packing fills the channels up."""
+        kernel = microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
+        conv = self.stage.conv
+        inputs = conv.shape.group_ic if conv.is_forward else conv.shape.group_oc
+        is_ragged = inputs > kernel.lanes and inputs % (kernel.lanes * kernel.kr)
+        return replace(kernel, a_bytes=kernel.step_bytes) if is_ragged else kernel
 
     @cached_property
     def route(self) -> Route:

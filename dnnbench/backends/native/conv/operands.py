@@ -21,10 +21,12 @@ def exact_factors(problem: ConvProblem) -> str:
     return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
 
 
-def microkernel_fields(program: Program, kernel: Microkernel, panels: Panels, bare: bool) -> Fields:
+def microkernel_fields(
+    program: Program, kernel: Microkernel, panels: Panels, bare: bool, gives_f32: bool = False
+) -> Fields:
     """A brgemm_microkernel, with only the widths that these panels have."""
     sizes = set(panels.vectors.tolist())
-    libraries = {v: units.brgemm(program.isa, kernel, v, bare) for v in sizes}
+    libraries = {v: units.brgemm(program.isa, kernel, v, bare, gives_f32) for v in sizes}
     widths = range(1, max(libraries) + 1)
     return {
         "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],
@@ -78,8 +80,9 @@ def initial_sums(
 ) -> Array:
     """One row for all tap classes, or one for each.
 
-    Float sums start from the bias, unless they are scaled first. Integer sums start from what undoes the source's zero point
-    and shift, which depends on the taps in use, since padding counts as a real zero.
+    Float sums start from the bias, unless they are scaled first. Integer sums start from what
+    undoes the source's zero point and shift, which depends on the taps in use, since padding
+    counts as a real zero.
     """
     weights = weights_by_output(problem, inputs)
     groups, outputs, channels, _ = weights.shape

@@ -18,14 +18,15 @@ from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
-from dnnbench.backends.native.matmul.rows import place_source
+from dnnbench.backends.native.matmul.rows import Source
 from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Fields, Program
 from dnnbench.core.arrays import Array, numpy_type, widened
-from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, item_bytes
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.matmul.problem import MatmulProblem
+from dnnbench.toolchain.tree import Unit
 
 
 def _fits_bf16(problem: MatmulProblem, name: str) -> bool:
@@ -50,7 +51,6 @@ def factors_of(problem: MatmulProblem) -> str:
             else "int16"
         )
     may_round = problem.attributes.fpmath in ("bf16", "any")
-    # bf16 instructions flush subnormals, which the check allows only where the problem has a narrow type.
     is_exact = problem.factor_type == "bf16" and all(
         _fits_bf16(problem, name) for name in problem.factors
     )
@@ -107,15 +107,10 @@ class MatmulBrgemm(Product):
         is_one_panel = (weights.k_stride, weights.n_stride, self.columns) == (width, 1, width)
         return is_plain and is_one_panel and not self.problem.varies_with_k("wei_scale")
 
-    def _kc(self, tile: Tile, packs: bool, takes_k_whole: bool) -> int:
-        """A block of B stays in L2, which feeds a tile fast enough. One that is packed for only a
-        few tiles stays in L1."""
-        kernel, caches = self.kernel, self.target.caches
-        steps = ceil_div(self.problem.terms, kernel.kr)
-        is_brief = packs and self.rows.per_matrix < cpus.FEWEST_MC
-        room = self.target.chosen("chunk_kib", 0) << 10 or (
-            caches.l1 // 2 if is_brief else caches.l2 // 4
-        )
+    def _kc(self, tile: Tile, takes_k_whole: bool) -> int:
+        """A block of B stays in L2, which feeds a tile fast enough."""
+        kernel, steps = self.kernel, ceil_div(self.problem.terms, self.kernel.kr)
+        room = self.target.chosen("chunk_kib", 0) << 10 or self.target.caches.l2 // 4
         blocks = (
             1 if takes_k_whole else max(1, round(steps * tile.vectors * kernel.step_bytes / room))
         )
@@ -157,15 +152,12 @@ class MatmulBrgemm(Product):
             blocks, ranges, kc, work, count * kernel.a_bytes >= self.columns * kernel.b_bytes
         )
 
-    def _packing(self, program: Program, dtype: str, tile: Tile, kc: int, offset: int) -> Fields:
+    def _packing(self, program: Program, unit: Unit, tile: Tile, kc: int, offset: int) -> Fields:
         kernel = self.kernel
         size = kc // kernel.kr * tile.vectors * kernel.step_bytes
         fields = {
-            "pack": program.function(
-                units.matmul_pack(program.isa, dtype, kernel.b_type), "matmul_pack"
-            ),
+            "pack": program.function(unit, "matmul_pack"),
             "packed": program.per_thread("the packed weights", size),
-            "group_words": kernel.b_group_bytes // WORD_BYTES,
         }
         if offset:
             ones = np.ones(kc, numpy_type(kernel.a_type))
@@ -180,7 +172,8 @@ class MatmulBrgemm(Product):
         )
         panels = gemm_panels(1, self.columns, tile, target.threads if is_split_by_panels else 1)
         tile = replace(tile, vectors=int(panels.vectors.max()))
-        source, offset = place_source(program, problem, kernel.a_type, kernel.kr)
+        source = Source(problem, kernel.a_type, kernel.kr)
+        offset = source.offset(program)
         initial = np.zeros((1, self.columns), np.int32) if problem.sum_type == "s32" else None
         if not problem.has_constant_weights:
             weights = b.in_place(program, problem, panels.first)
@@ -191,23 +184,30 @@ class MatmulBrgemm(Product):
             weights, values = self._packed_once(program, panels)
             if offset:
                 initial = (-offset * values.sum(axis=1, dtype=np.int64)).astype(np.int32)
-        kc = self._kc(tile, packs, takes_k_whole=packs and bool(offset))
-        written = problem.tensors["dst"].bytes
+        kc = self._kc(tile, takes_k_whole=packs and bool(offset))
+        gives_f32 = problem.sum_type == "s32" and problem.types[2] == "f32"
+        microkernel = microkernel_fields(program, kernel, panels, False, gives_f32)
+        is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
+        is_adjacent = problem.has_constant_weights or not packs or is_whole
         fields = {
-            "microkernel": microkernel_fields(program, kernel, panels, bare=False) | {"mr": tile.rows},
-            "kr": kernel.kr, "a_step_bytes": kernel.a_bytes, "lanes": kernel.lanes,
-            "b_item_bytes": item_bytes(kernel.b_type),
-            "fetches_weights": not packs and problem.tensors["wei"].bytes > target.caches.l1,
-            "fetches_results": written > target.caches.l2 * target.threads,
-        }  # fmt: skip
+            "microkernel": {**microkernel, "mr": tile.rows},
+            "a_step_bytes": kernel.a_bytes,
+            "is_packed": not packs,
+            "fetches_weights": is_adjacent and problem.tensors["wei"].bytes > target.caches.l1,
+            "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,
+        }
         parameters = b.Parameters({"group": problem.terms})
         if packs:
-            fields |= self._packing(program, weights.dtype, tile, kc, offset)
             parameters = b.plan_parameters(
-                program, problem, self._has_scaled_weights, panels.first, np.arange(tile.width)
+                program, problem, self._has_scaled_weights, panels.first, tile.width
             )
+            unit = units.matmul_pack(
+                program.isa, kernel, weights.dtype, weights.n_stride != 1, parameters.exist
+            )
+            fields |= self._packing(program, unit, tile, kc, offset)
             program.notes.append(f"The time includes packing the weights as {kernel.b_type}.")
         return Plan(
             units.MATMUL_GEMM, tile, panels, self._split(tile, panels, kc, packs), source, weights,
             parameters, self._has_scaled_weights, fields, initial, epilogue=kernel.epilogue,
+            ahead=cpus.ROWS_AHEAD * max(weights.row_bytes, cpus.CACHE_LINE // 4),
         )  # fmt: skip

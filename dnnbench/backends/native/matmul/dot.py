@@ -1,13 +1,16 @@
 """matmul_dot: a few rows or a few columns, with k along the lanes; see matmul/dot.c."""
 
+from functools import cached_property
+
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
-from dnnbench.backends.native.conv.panels import Panels, Tile
+from dnnbench.backends.native.conv.panels import MOST_VECTORS, Tile, gemm_panels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
-from dnnbench.backends.native.matmul.rows import needs_dequantizing, place_source
+from dnnbench.backends.native.matmul.rows import Source
+from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Program
 from dnnbench.core.dtypes import BYTES, NARROW
 from dnnbench.core.values import ceil_div
@@ -16,7 +19,7 @@ _MOST_ROWS = 4
 
 
 class MatmulDot(Product):
-    name, kernel_name = "matmul_dot", "dot"
+    name, kernel_name, entry = "matmul_dot", "dot", "matmul_dot"
 
     def _why_impossible(self) -> str | None:
         problem, group = self.problem, b.group_size(self.problem)
@@ -30,7 +33,7 @@ class MatmulDot(Product):
         """Costs are for each row, and count vector multiply-adds."""
         terms, lanes, rows = self.problem.terms, self.target.isa.lanes, self.rows.per_matrix
         own = self.columns * (ceil_div(terms, lanes) + cpus.DOT_FOLD_COST / 2)
-        other = ceil_div(self.columns, lanes) * terms
+        other: float = ceil_div(self.columns, lanes) * terms
         if self.given_strides and self.given_strides[1] != 1:
             other += other * cpus.TRANSPOSE_COST / rows
             own *= cpus.DOT_SLOWDOWN
@@ -49,27 +52,41 @@ class MatmulDot(Product):
         is_near = min(self.rows.per_matrix, self.columns) <= cpus.FEWEST_MC
         return {"lanewise": (0, 1)} if is_near and not self._why_impossible() else {}
 
+    @cached_property
+    def _kernel(self) -> Microkernel:
+        """Of its arithmetic."""
+        problem = self.problem
+        is_bf16 = problem.types[:2] == ("bf16", "bf16") and not any(
+            map(problem.varies_with_k, ("src_scale", "wei_scale"))
+        )
+        factors = "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
+        return microkernels.find(self.target.isa, factors, in_vectors=True)
+
+    @property
+    def _source(self) -> Source:
+        """In its own type, if the kernel can widen that as it loads."""
+        problem, widest = self.problem, Source(self.problem, self._kernel.a_type)
+        stays = problem.types[0] not in NARROW and not widest.is_dequantized
+        return Source(problem, problem.types[0]) if stays else widest
+
     def plan(self, program: Program) -> Plan:
         problem, isa, columns, count = self.problem, program.isa, self.columns, self.rows.per_matrix
-        is_float, dtype = problem.sum_type == "f32", problem.types[0]
-        kernel = microkernels.find(isa, "f32" if is_float else "int16", in_vectors=True)
-        if (
-            dtype in NARROW
-            or "src_zero_point" in problem.tensors
-            or needs_dequantizing(problem, kernel.a_type)
-        ):
-            dtype = kernel.a_type
-        tile, firsts = Tile(_MOST_ROWS, 1, isa.lanes), np.arange(0, columns, isa.lanes)
-        panels = Panels(
-            firsts, np.minimum(columns - firsts, isa.lanes), np.ones_like(firsts), isa.lanes
+        tile = Tile(
+            _MOST_ROWS,
+            min(
+                MOST_VECTORS,
+                ceil_div(columns * self.rows.matrices, isa.lanes * cpus.TASKS_PER_THREAD),
+            ),
+            isa.lanes,
         )
+        panels = gemm_panels(1, columns, tile)
+        firsts = panels.first
         if problem.has_constant_weights:
             weights = b.transposed(program, problem, firsts)
         else:
             weights = b.in_place(program, problem, firsts, adjacent_k=True)
         is_scaled = problem.varies_with_k("wei_scale")
-        parameters = b.plan_parameters(program, problem, is_scaled, firsts, np.arange(isa.lanes))
-        has_parameters = "group_stride" in parameters.fields
+        parameters = b.plan_parameters(program, problem, is_scaled, firsts, tile.width)
         steps = ceil_div(problem.terms, isa.lanes) + cpus.DOT_FOLD_COST
         work = self.rows.matrices * max(count, cpus.FEWEST_ROWS_OF_WORK) * max(columns, 2) * steps
         wanted = self.wanted_tasks(work)
@@ -77,9 +94,11 @@ class MatmulDot(Product):
         # A block of rows stays in cache while its columns pass.
         fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (4 * problem.terms))
         blocks = max(ceil_div(wanted, ranges), ceil_div(count, min(fitting, cpus.MOST_MC)))
+        unit = units.matmul_dot(
+            isa, self._kernel, self._source.dtype, weights.dtype, parameters.exist
+        )
         return Plan(
-            units.matmul_dot(isa, kernel, dtype, weights.dtype, has_parameters), tile, panels,
-            Split(blocks, ranges, problem.terms, work, count >= columns),
-            place_source(program, problem, dtype, 1)[0], weights, parameters, is_scaled,
-            initial=None if is_float else np.zeros((1, columns), np.int32),
+            unit, tile, panels, Split(blocks, ranges, problem.terms, work, count >= columns),
+            self._source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
+            initial=np.zeros((1, columns), np.int32) if problem.sum_type == "s32" else None,
         )  # fmt: skip

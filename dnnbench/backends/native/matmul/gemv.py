@@ -1,19 +1,20 @@
 """matmul_gemv: a few rows against weights that are widened in registers; see matmul/gemv.c."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
-from dnnbench.backends.native.conv.panels import Panels, Tile
+from dnnbench.backends.native.conv.panels import MOST_VECTORS, Panels, Tile, gemm_panels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.brgemm import factors_of
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
-from dnnbench.backends.native.matmul.rows import place_source
-from dnnbench.backends.native.program import Program
+from dnnbench.backends.native.matmul.rows import Source
+from dnnbench.backends.native.program import Fields, Program
 from dnnbench.core.dtypes import TYPES
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 
 _MOST_ROWS = 4
 
@@ -25,7 +26,7 @@ class MatmulGemv(Product):
     def _tile(self) -> Tile:
         """Its sums, a vector of weights and one of offsets for each column, and a few more."""
         isa, rows = self.target.isa, min(self.rows.per_matrix, _MOST_ROWS)
-        is_wide = 4 * (rows + 2) < isa.registers and self.columns >= 4 * isa.lanes
+        is_wide = 4 * (rows + 2) < isa.registers
         return Tile(rows, 4 if is_wide else 2, isa.lanes)
 
     def _why_impossible(self) -> str | None:
@@ -36,12 +37,7 @@ class MatmulGemv(Product):
             return None
         if not self.given_strides or self.given_strides[1] != 1:
             return "the weights' columns are not adjacent"
-        splits_byte = TYPES[problem.types[1]].bits == 4 and self.columns % 2
-        return (
-            "the columns do not fill a tile"
-            if self.columns < self._tile.width or splits_byte
-            else None
-        )
+        return None
 
     def why_not(self) -> str | None:
         if reason := self._why_impossible():
@@ -52,41 +48,55 @@ class MatmulGemv(Product):
             reason = "with so many rows, packing the weights pays"
         elif problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             reason = "the microkernel reads these weights as they are"
+        elif self.columns <= self._tile.lanes and self.rows.per_matrix > _MOST_ROWS:
+            reason = "its tiles of one vector would wait for their own sums"
         return None if self.target.chosen("gemv", not reason) else reason or TUNED_OUT
 
     def knobs(self) -> Knobs:
-        is_near = self.rows.per_matrix <= 4 * cpus.MOST_GEMV_ROWS
+        is_near = self.rows.per_matrix <= 2 * cpus.MOST_GEMV_ROWS
         return {"gemv": (0, 1)} if is_near and not self._why_impossible() else {}
+
+    def _microkernel(self, program: Program, panels: Panels, pairs: int) -> Fields:
+        dtype, specs = self.problem.types[1], self.problem.tensors
+        unit = partial(
+            units.matmul_gemv, program.isa, dtype, "wei_scale" in specs, "wei_zero_point" in specs
+        )
+        widths = [round_up(v, pairs) * (v in panels.vectors) for v in range(1, MOST_VECTORS + 1)]
+        kernels = [v and program.function(unit(v), "matmul_gemv") for v in widths]
+        return {"by_vectors": kernels, "mr": self._tile.rows}
 
     def plan(self, program: Program) -> Plan:
         problem, tile, columns = self.problem, self._tile, self.columns
-        firsts, kc = np.arange(0, columns, tile.width), problem.terms
-        if problem.has_constant_weights:
-            weights, skipped = b.in_panels(program, problem, firsts, tile.width), firsts * 0
-        else:
-            # The last panel ends with the last column, and so overlaps the one before.
-            skipped = np.maximum(firsts + tile.width - columns, 0)
-            firsts = firsts - skipped
-            weights = b.in_place(program, problem, firsts)
-            kc = min(kc, cpus.GEMV_KC) if len(firsts) > 1 else kc
-        channels = np.minimum(columns - firsts, tile.width)
-        panels = Panels(firsts, channels, -(-channels // tile.lanes), tile.lanes)
-        lanes = np.arange(tile.width)
-        if TYPES[weights.dtype].bits == 4:
-            lanes = lanes.reshape(-1, tile.lanes, 2).swapaxes(1, 2).ravel()
+        pairs = 2 if TYPES[problem.types[1]].bits == 4 else 1
+        wide = gemm_panels(1, columns, Tile(tile.rows, tile.vectors // pairs, tile.lanes * pairs))
+        panels = Panels(wide.first, wide.channels, -(-wide.channels // tile.lanes), tile.lanes)
+        tile, kc = replace(tile, vectors=int(wide.vectors.max()) * pairs), problem.terms
         work = (
             self.rows.matrices
             * max(self.rows.per_matrix, cpus.FEWEST_ROWS_OF_WORK)
-            * len(panels)
-            * tile.vectors
-            * problem.terms
+            * int(panels.vectors.sum())
+            * (kc + 2)
         )
-        ranges = self.wanted_tasks(work)
-        if kc < problem.terms:
-            # Long stretches of each row suit the prefetcher.
-            ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
+        ranges, ahead = self.wanted_tasks(work), cpus.WEIGHTS_AHEAD
+        if problem.has_constant_weights:
+            weights = b.in_panels(program, problem, panels.first, tile.width)
+        else:
+            weights = b.in_place(program, problem, panels.first)
+            if weights.row_bytes > cpus.LONGEST_WHOLE_ROW and kc > 2 * cpus.GEMV_KC:
+                # A few rows at a time and long stretches of each suit the prefetcher.
+                kc, ranges = (
+                    cpus.GEMV_KC,
+                    min(ranges, ceil_div(self.target.threads, self.rows.matrices)),
+                )
+                ahead = kc * weights.row_bytes
+        even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
+        parameters = b.plan_parameters(
+            program, problem, True, panels.first, tile.width, even_then_odd
+        )
+        fields = {"microkernel": self._microkernel(program, panels, pairs)}
         return Plan(
-            units.matmul_gemv(program.isa, weights.dtype, tile.vectors), tile, panels,
-            Split(1, ranges, kc, work), place_source(program, problem, "f32", 1)[0], weights,
-            b.plan_parameters(program, problem, True, firsts, lanes), True, skipped=skipped,
+            units.MATMUL_GEMM, tile, panels, Split(1, ranges, kc, work), Source(problem, "f32"),
+            weights, parameters, has_scaled_weights=True, fields=fields,
+            epilogue=microkernels.find(program.isa, "f32", in_vectors=True).epilogue,
+            can_be_short=panels.vectors % pairs == 0, ahead=ahead,
         )  # fmt: skip

@@ -1,9 +1,9 @@
-"""What the implementations share: tasks of some rows by some panels, and the step that runs them."""
+"""What the implementations share: tasks of some rows by some panels, and their step."""
 
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.epilogue import build_epilogue, per_channel
 from dnnbench.backends.native.implementation import Implementation, Knobs
 from dnnbench.backends.native.matmul.results import results
-from dnnbench.backends.native.matmul.rows import Rows, row_offsets
+from dnnbench.backends.native.matmul.rows import Rows, Source
 from dnnbench.backends.native.matmul.weights import Parameters, Weights, strides_in_place
 from dnnbench.backends.native.program import Fields, Place, Prepared, Program
-from dnnbench.core.arrays import Array, columns_of, even_cuts, table
+from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.dtypes import TYPES
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.matmul.problem import MatmulProblem
 from dnnbench.toolchain.tree import Unit
@@ -37,25 +38,41 @@ class Split:
 
 @dataclass(frozen=True)
 class Plan:
-    """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each matrix,
-    or one for all. `epilogue` is as in Microkernel."""
+    """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each
+    matrix, or one for all. `epilogue` is as in Microkernel, and serves the panels that
+    `can_be_short`. `ahead` is as in matmul_weights."""
 
     unit: Unit
     tile: Tile
     panels: Panels
     split: Split
-    source: Place
+    source: Source
     weights: Weights
     parameters: Parameters
     has_scaled_weights: bool
     fields: Fields = field(default_factory=dict)
     initial: Array | None = None
-    skipped: Array | int = 0
+    can_be_short: Array | bool = True
+    ahead: int = 0
     epilogue: str = "none"
+
+
+def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
+    """Rows of matmul_panel."""
+    is_short, masks = is_folded and plan.epilogue != "none", plan.epilogue == "any"
+    shared = plan.panels.table(np.zeros(0), np.array(0), dst, is_short, masks)
+    shared["is_short"] &= plan.can_be_short
+    own = {
+        name: shared[name] for name in ("channel", "channels", "vectors", "spare_lanes", "is_short")
+    }
+    return table(
+        **own, dst=tuple(shared["dst"].T), b=plan.weights.panels, parameters=plan.parameters.panels
+    )
 
 
 class Product(Implementation[MatmulProblem]):
     kernel_name: str
+    entry = "matmul_gemm"
 
     @cached_property
     def rows(self) -> Rows:
@@ -105,57 +122,60 @@ class Product(Implementation[MatmulProblem]):
         return table(
             first_row=matrix * count + rows[:-1], rows=np.diff(rows, axis=0),
             first_panel=panels[:-1], end_panel=panels[1:], b=plan.weights.matrices[matrix],
-            parameters=np.reshape(plan.parameters.matrices, (-1, 1, 1)), initial=matrix * initial_stride,
+            parameters=np.reshape(plan.parameters.matrices, (-1, 1, 1)),
+            initial=matrix * initial_stride,
         )  # fmt: skip
 
+    def _fields(self, program: Program, plan: Plan, tasks: Array, bias: Array) -> Fields:
+        weights, terms = plan.weights, self.problem.terms
+        kept = (tasks["end_panel"] - tasks["first_panel"]).max() if plan.split.kc < terms else 1
+        sums = int(kept * tasks["rows"].max()) * plan.tile.width
+        initial = bias.astype(np.float32) if plan.initial is None else plan.initial
+        return {
+            "initial": per_channel(program, "the initial sums", initial, initial.dtype),
+            "weights": {
+                "data": weights.address,
+                "k_stride": weights.k_stride,
+                "n_stride": weights.n_stride,
+                "ahead": plan.ahead,
+                **plan.parameters.fields,
+            },
+            "sums": program.per_thread("the partial sums", sums * WORD_BYTES),
+            "k": terms,
+            "kc": plan.split.kc,
+            "kr": plan.source.kr,
+            "lanes": plan.tile.lanes,
+            "b_item_bits": TYPES[weights.dtype].bits,
+            "panel_width": plan.tile.width,
+            # The last task's prefetch looks one further.
+            "tasks": np.append(tasks, tasks[-1:]),
+            **plan.fields,
+        }
+
     def prepare(self, program: Program) -> Prepared:
-        problem, plan, rows = self.problem, self.plan(program), self.rows
-        weights, split, width = plan.weights, plan.split, plan.tile.width
+        problem, plan = self.problem, self.plan(program)
         tasks = self._tasks(
             plan, self.columns * (plan.initial is not None and len(plan.initial) > 1)
         )
-        kept = (tasks["end_panel"] - tasks["first_panel"]).max() if split.kc < problem.terms else 1
+        feed = plan.source.feed(program, self.rows, tasks)
         can_give_bf16 = plan.source.dtype == "bf16" and plan.epilogue != "none"
         with results(program, problem, plan.has_scaled_weights, can_give_bf16) as output:
-
-            def panels(is_folded: bool) -> Array:
-                is_short, masks = is_folded and plan.epilogue != "none", plan.epilogue == "any"
-                own = columns_of(
-                    plan.panels.table(np.zeros(0), np.array(0), output.dst, is_short, masks)
-                )
-                del own["weights"], own["src"]
-                return table(
-                    **{**own, "dst": tuple(own["dst"].T)}, b=weights.panels,
-                    parameters=plan.parameters.panels, skipped=plan.skipped,
-                )  # fmt: skip
-
-            initial = output.bias.astype(np.float32) if plan.initial is None else plan.initial
+            panels = partial(_panels, plan, output.dst)
             fields = {
-                "a": plan.source.address,
-                "a_rows": rows.of(row_offsets(plan.source), problem.dims[0][:-1]),
-                "initial": per_channel(program, "the initial sums", initial, initial.dtype),
-                "weights": {
-                    "data": weights.address, "k_stride": weights.k_stride, "n_stride": weights.n_stride,
-                    **plan.parameters.fields,
-                },
-                # The epilogue of a panel with skipped columns reaches into one more row.
-                "sums": program.per_thread("the partial sums", int(kept * tasks["rows"].max() + 1) * width * WORD_BYTES),
-                "microkernel": {"mr": plan.tile.rows},
-                "k": problem.terms, "kc": split.kc, "panel_width": width,
-                # The last task's prefetch looks one further.
-                "tasks": np.append(tasks, tasks[-1:]),
-                **build_epilogue(output.program, output.finishing, output.dst, rows.order, panels),
-                **plan.fields,
-            }  # fmt: skip
-            call = program.call(plan.unit, f"matmul_{self.kernel_name}", "matmul_args", fields)
-            program.step(
-                [call],
-                len(tasks),
-                math.ceil(cpus.LEAST_WORK_PER_CLAIM * len(tasks) / max(split.work, 1)),
-            )
+                "a": feed.buffer,
+                "a_rows": feed.pixels,
+                **self._fields(program, plan, tasks, output.bias),
+                **build_epilogue(
+                    output.program, output.finishing, output.dst, self.rows.order, panels
+                ),
+            }
+            grain = math.ceil(cpus.LEAST_WORK_PER_CLAIM * len(tasks) / max(plan.split.work, 1))
+            call = program.call(plan.unit, self.entry, "matmul_args", fields)
+            program.step([*feed.calls, call], len(tasks), grain)
         program.plans.append(
-            f"tiles of {plan.tile.rows} rows by {width} columns, blocks of up to {tasks['rows'].max()} "
-            f"rows, panels: {len(plan.panels)}, blocks of k: {ceil_div(problem.terms, split.kc)}"
+            f"tiles of {plan.tile.rows} rows by {plan.tile.width} columns, "
+            f"blocks of up to {tasks['rows'].max()} rows, panels: {len(plan.panels)}, "
+            f"blocks of k: {ceil_div(problem.terms, plan.split.kc)}"
         )
         types = "_".join(dict.fromkeys(problem.types[:2]))
         return Prepared(problem, self.kernel_name, f"{types}:{plan.tile}")

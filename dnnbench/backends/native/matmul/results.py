@@ -85,7 +85,12 @@ class _Epilogue:
         if problem.sum_type == "f32" and (scale == 1).all() and after.is_identity:
             return Finishing(chain, operands, can_give_bf16=can_give_bf16), bias
         finishing = Finishing(
-            chain, operands, Affine(scale, bias), after, sum_type=problem.sum_type
+            chain,
+            operands,
+            Affine(scale, bias),
+            after,
+            sum_type=problem.sum_type,
+            can_give_f32=problem.types[2] == "f32",
         )
         return finishing, np.zeros(columns)
 

@@ -1,17 +1,18 @@
 """The rows of all batches, and src as the kernels read it: A."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from dnnbench.backends.native import cpus, units
-from dnnbench.backends.native.conv.packing import packed_layout
-from dnnbench.backends.native.loops.reorder import Matrix, plan_reorder
+from dnnbench.backends.native.conv.packing import Feed, packed_layout
+from dnnbench.backends.native.conv.tiling import ranges
+from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
 from dnnbench.backends.native.narrow import widened
 from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import reorder_call
+from dnnbench.backends.native.reorders import reorder, reorder_call
 from dnnbench.core.arrays import Array, dim_offsets
 from dnnbench.core.dtypes import INTEGER_RANGES, NARROW, item_bytes
 from dnnbench.core.layout import Dims, Layout
@@ -19,9 +20,7 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.matmul.problem import MatmulProblem
 
-
-def has_adjacent(layout: Layout, dim: int) -> bool:
-    return bool((np.diff(dim_offsets(layout, dim % len(layout.dims))) == 1).all())
+_NAME = "the packed source"
 
 
 @dataclass(frozen=True)
@@ -49,96 +48,136 @@ class Rows:
         return np.asarray(np.broadcast_to(values.reshape(dims), self.dims).ravel()[self.order])
 
 
-def takes_zero_point_off(problem: MatmulProblem, a_type: str) -> bool:
-    """Otherwise a single one stays in A, and the starting sums make up for it."""
-    return "src_zero_point" in problem.tensors and a_type not in ("u8", "s8")
+def _as_matrix(place: Place) -> Matrix:
+    return Matrix.of(place.layout, place.dtype, len(place.layout.dims) - 1)
 
 
-def needs_dequantizing(problem: MatmulProblem, a_type: str) -> bool:
-    changes_kind = (problem.types[0] in INTEGER_RANGES) != (a_type in INTEGER_RANGES)
-    return (
-        changes_kind or takes_zero_point_off(problem, a_type) or problem.varies_with_k("src_scale")
-    )
+def _has_adjacent_k(layout: Layout) -> bool:
+    return bool((np.diff(dim_offsets(layout, len(layout.dims) - 1)) == 1).all())
 
 
-def _copy(program: Program, given: Place, dtype: str, kr: int, shift: int = 0) -> Place:
-    """With adjacent k, in whole steps."""
-    source, terms = (
-        Matrix.of(given.layout, given.dtype, len(given.layout.dims) - 1),
-        given.layout.dims[-1],
-    )
-    copy = _room(program, given.layout.dims, dtype, kr)
-    plan = plan_reorder(
-        source, Matrix.of(copy.layout, dtype, len(given.layout.dims) - 1), program.target
-    )
-    program.step([reorder_call(program, plan, given.buffer, copy.buffer, shift)], plan.tasks)
-    if has_adjacent(given.layout, -1):
-        why = f"into whole steps of {kr}" if terms % kr and dtype == given.dtype else f"as {dtype}"
-        program.notes.append(f"The time includes a copy of src {why}.")
-    else:
-        program.note_reorder("src", given.layout, copy.layout)
-    return copy
+@dataclass(frozen=True)
+class Source:
+    """src in rows of this type, with adjacent k in whole steps of `kr`."""
 
+    problem: MatmulProblem
+    dtype: str
+    kr: int = 1
 
-def _room(program: Program, dims: Dims, dtype: str, kr: int) -> Place:
-    *outer, terms = dims
-    stride = packed_layout((1, 1), round_up(terms, kr), dtype).strides[0]
-    layout = replace(Layout.from_tag((*outer, stride), "abx"), dims=dims)
-    size = math.prod(outer) * stride * item_bytes(dtype)
-    # What only fills a step meets zero weights, which would not make a NaN harmless.
-    return Place(program.scratch("the packed source", size, zeroed=terms % kr > 0), layout, dtype)
+    @property
+    def is_dequantized(self) -> bool:
+        """Otherwise a single zero point stays in A, and the starting sums make up for it."""
+        problem = self.problem
+        changes_kind = (problem.types[0] in INTEGER_RANGES) != (self.dtype in INTEGER_RANGES)
+        is_centred = "src_zero_point" in problem.tensors and self.dtype not in ("u8", "s8")
+        return changes_kind or is_centred or problem.varies_with_k("src_scale")
 
+    @property
+    def _shift(self) -> int:
+        """What gives an integer the sign that the tile wants. Nibbles are widened to s8 first."""
+        given = "s8" if self.problem.types[0] in ("s4", "u4") else self.problem.types[0]
+        return {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given, self.dtype), 0)
 
-def row_offsets(place: Place) -> Array:
-    """In bytes."""
-    return Matrix.of(place.layout, place.dtype, len(place.layout.dims) - 1).in_bytes()[0]
+    def offset(self, program: Program) -> int:
+        """How much too large each element of A is."""
+        if self.is_dequantized:
+            return 0
+        has_zero_point = "src_zero_point" in self.problem.tensors
+        return self._shift + (int(program.inputs["src_zero_point"].item()) if has_zero_point else 0)
 
+    @property
+    def _stride(self) -> int:
+        return packed_layout((1, 1), round_up(self.problem.terms, self.kr), self.dtype).strides[0]
 
-def _dequantized(
-    program: Program, problem: MatmulProblem, given: Place, dtype: str, kr: int
-) -> Place:
-    dims, inputs, none = given.layout.dims, program.inputs, np.zeros((1,) * len(given.layout.dims))
-    scales = inputs["src_scale"] if problem.varies_with_k("src_scale") else none + 1
-    zeros = inputs.get("src_zero_point", none)
-    groups = math.lcm(scales.shape[-1], zeros.shape[-1])
-    scales, zeros = np.broadcast_arrays(
-        *(spread(each.astype(np.float32), (*dims[:-1], groups)) for each in (scales, zeros))
-    )
-    firsts = np.arange(0, scales.size, groups).reshape(scales.shape[:-1])
-    copy, rows = _room(program, dims, dtype, kr), math.prod(dims[:-1])
-    fields = {
-        "from": given.address, "to": copy.address,
-        "from_type": units.c_type(given.dtype), "to_type": units.c_type(dtype),
-        "from_rows": row_offsets(given), "parameter_rows": np.broadcast_to(firsts, dims[:-1]).ravel(),
-        "scales": program.constant("src_scale", scales),
-        "zeros": program.constant("src_zero_point", zeros),
-        "rows": rows, "rows_per_task": (per_task := ceil_div(cpus.REORDER_TASK, dims[-1])),
-        "to_stride": copy.layout.strides[-2] * item_bytes(dtype),
-        "k": dims[-1], "group": dims[-1] // groups,
-    }  # fmt: skip
-    call = program.call(
-        units.dequantize(program.isa), "matmul_dequantize", "dequantize_args", fields
-    )
-    program.step([call], ceil_div(rows, per_task))
-    program.notes.append(f"The time includes dequantizing src to {dtype}.")
-    return copy
+    @property
+    def _is_padded(self) -> bool:
+        """What only fills a step meets zero weights, which would not make a NaN harmless."""
+        return self.problem.terms % self.kr > 0
 
+    def _copy_of(self, rows: Array) -> Matrix:
+        return Matrix(rows * self._stride, np.arange(self.problem.terms), self.dtype)
 
-def place_source(
-    program: Program, problem: MatmulProblem, a_type: str, kr: int
-) -> tuple[Place, int]:
-    """Also returns how much too large each element is."""
-    given = program.place(problem.tensors["src"])
-    if given.dtype in NARROW:
-        given = widened(program, "src", given)
-    is_adjacent = has_adjacent(given.layout, -1)
-    if needs_dequantizing(problem, a_type):
-        given = given if is_adjacent else _copy(program, given, given.dtype, 1)
-        return _dequantized(program, problem, given, a_type, kr), 0
-    zero = (
-        int(program.inputs["src_zero_point"].item()) if "src_zero_point" in problem.tensors else 0
-    )
-    if is_adjacent and given.dtype == a_type and problem.terms % kr == 0:
-        return given, zero
-    shift = {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given.dtype, a_type), 0)
-    return _copy(program, given, a_type, kr, shift), zero + shift
+    def _room(self, program: Program, rows: int) -> int:
+        return program.scratch(_NAME, rows * self._stride * item_bytes(self.dtype), self._is_padded)
+
+    def _dequantized(self, program: Program, given: Place) -> int:
+        """Returns where the copy is."""
+        dims, inputs = given.layout.dims, program.inputs
+        if not _has_adjacent_k(given.layout):
+            plain = program.temporary("the copy of src", Layout.from_tag(dims, "abx"), given.dtype)
+            reorder(program, "src", given, plain, len(dims) - 1)
+            given = plain
+        none, rows = np.zeros((1,) * len(dims)), math.prod(dims[:-1])
+        scales = inputs["src_scale"] if self.problem.varies_with_k("src_scale") else none + 1
+        zeros = inputs.get("src_zero_point", none)
+        groups, per_task = (
+            math.lcm(scales.shape[-1], zeros.shape[-1]),
+            ceil_div(cpus.REORDER_TASK, dims[-1]),
+        )
+        scales, zeros = np.broadcast_arrays(
+            *(spread(each.astype(np.float32), (*dims[:-1], groups)) for each in (scales, zeros))
+        )
+        firsts, copy = (
+            np.arange(0, scales.size, groups).reshape(scales.shape[:-1]),
+            self._room(program, rows),
+        )
+        fields = {
+            "from": given.address,
+            "to": copy,
+            "from_type": units.c_type(given.dtype),
+            "to_type": units.c_type(self.dtype),
+            "from_rows": _as_matrix(given).in_bytes()[0],
+            "parameter_rows": np.broadcast_to(firsts, dims[:-1]).ravel(),
+            "scales": program.constant("src_scale", scales),
+            "zeros": program.constant("src_zero_point", zeros),
+            "rows": rows,
+            "rows_per_task": per_task,
+            "to_stride": self._stride * item_bytes(self.dtype),
+            "k": dims[-1],
+            "group": dims[-1] // groups,
+        }
+        call = program.call(
+            units.dequantize(program.isa), "matmul_dequantize", "dequantize_args", fields
+        )
+        program.step([call], ceil_div(rows, per_task))
+        program.notes.append(f"The time includes dequantizing src to {self.dtype}.")
+        return copy
+
+    def _copied_by_task(self, program: Program, given: Place, read: Matrix, tasks: Array) -> Feed:
+        """Each task has other rows, and finds them in its own cache."""
+        firsts, counts = tasks["first_row"], tasks["rows"]
+        written = self._copy_of(ranges(np.zeros_like(counts), counts))
+        if _has_adjacent_k(given.layout):
+            plan = plan_copy(read, written, (firsts, firsts + counts))
+        else:
+            plan = plan_transpose(
+                read, written, program.isa.lanes, np.append(firsts, len(read.rows))
+            )
+        size = int(counts.max()) * self._stride * item_bytes(self.dtype)
+        own = program.per_thread(_NAME, size, self._is_padded)
+        call = reorder_call(program, plan, given.buffer, own, self._shift)
+        return Feed(own, written.in_bytes()[0], (call,))
+
+    def feed(self, program: Program, rows: Rows, tasks: Array) -> Feed:
+        """Adds the steps that must come before these tasks."""
+        given, dims = program.place(self.problem.tensors["src"]), self.problem.dims[0][:-1]
+        given = widened(program, "src", given) if given.dtype in NARROW else given
+        read, written = _as_matrix(given), self._copy_of(np.arange(math.prod(dims)))
+        if self.is_dequantized:
+            return Feed(
+                {"base": self._dequantized(program, given)}, rows.of(written.in_bytes()[0], dims)
+            )
+        if not _has_adjacent_k(given.layout):
+            program.note_reorder("src", given.layout, Layout.from_tag(given.layout.dims, "abx"))
+        elif given.dtype != self.dtype or self._is_padded:
+            program.notes.append(f"The time includes copying src into whole steps of {self.dtype}.")
+        else:
+            return Feed(given.buffer, rows.of(read.in_bytes()[0], dims))
+        if tasks["rows"].sum() == len(read.rows):
+            return self._copied_by_task(program, given, read.with_rows(rows.order), tasks)
+        copy, plan = (
+            {"base": self._room(program, len(read.rows))},
+            plan_reorder(read, written, program.target),
+        )
+        program.step([reorder_call(program, plan, given.buffer, copy, self._shift)], plan.tasks)
+        return Feed(copy, rows.of(written.in_bytes()[0], dims))

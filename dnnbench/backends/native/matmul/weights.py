@@ -9,7 +9,7 @@ from dnnbench.backends.native.narrow import widened
 from dnnbench.backends.native.program import Fields, Place, Program
 from dnnbench.backends.native.reorders import reorder
 from dnnbench.core.arrays import Array, dim_offsets, outer_sum, pack_nibbles
-from dnnbench.core.dtypes import NARROW, TYPES
+from dnnbench.core.dtypes import NARROW, TYPES, bytes_of
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.primitives.matmul.parameters import spread
@@ -27,6 +27,10 @@ class Weights:
     k_stride: int
     n_stride: int
 
+    @property
+    def row_bytes(self) -> int:
+        return bytes_of(self.k_stride, self.dtype)
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -35,6 +39,10 @@ class Parameters:
     fields: Fields
     matrices: Array | int = 0
     panels: Array | int = 0
+
+    @property
+    def exist(self) -> bool:
+        return "group_stride" in self.fields
 
 
 def strides_in_place(layout: Layout, dtype: str) -> tuple[int, int] | None:
@@ -118,9 +126,14 @@ def group_size(problem: MatmulProblem) -> int:
 
 
 def plan_parameters(
-    program: Program, problem: MatmulProblem, with_scales: bool, firsts: Array, lanes: Array
+    program: Program,
+    problem: MatmulProblem,
+    with_scales: bool,
+    firsts: Array,
+    width: int,
+    zero_order: Array | slice = slice(None),
 ) -> Parameters:
-    """`lanes` gives the order of a panel's columns."""
+    """`zero_order` is that of a panel's columns, for the zeros."""
     names = {"scales": "wei_scale" * with_scales, "zeros": "wei_zero_point"}
     given = {
         field: program.inputs[name] for field, name in names.items() if name in problem.tensors
@@ -131,10 +144,11 @@ def plan_parameters(
     groups = math.lcm(*(each.shape[-2] for each in given.values()))
     varies_by_matrix = any(math.prod(each.shape[:-2]) > 1 for each in given.values())
     dims = (*(batch if varies_by_matrix else [1] * len(batch)), groups, count)
-    fields = {"group": terms // groups, "group_stride": len(lanes)}
+    fields = {"group": terms // groups, "group_stride": width}
     for field, values in given.items():
         whole = np.broadcast_to(spread(values.astype(np.float32), dims), dims)
-        table = _in_panels(whole.reshape(-1, groups, count), firsts, len(lanes))[..., lanes]
+        table = _in_panels(whole.reshape(-1, groups, count), firsts, width)
+        table = table[..., zero_order] if field == "zeros" else table
         fields[field] = program.constant(names[field], table, is_weights=True)
     matrices = np.arange(math.prod(batch)) * table[0].size * varies_by_matrix
     return Parameters(fields, matrices, np.arange(len(firsts)) * table[0, 0].size)
