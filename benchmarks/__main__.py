@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import costs, fairness, gate, networks, peers, sequences
+from benchmarks import costs, fairness, gate, networks, peers, sequences, transformers
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 SECTIONS = {
@@ -11,6 +11,8 @@ SECTIONS = {
     "networks": networks.against_onednn,
     "tuned": networks.tuned_and_scaled,
     "peers": peers.against_peers,
+    "matmul": transformers.whole_sets,
+    "decoding": transformers.decoding,
     "sequences": sequences.measure,
     "opencl": peers.opencl,
     "bandwidth": peers.out_of_cache,

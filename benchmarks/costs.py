@@ -61,7 +61,7 @@ def batches(options):
     if not options.inputs:
         return
     yield heading("Batch", "Problems", "Checked", "Failed", "Time")
-    for driver in ("conv", "bnorm", "prelu"):
+    for driver in ("conv", "deconv", "matmul", "ip", "bnorm", "prelu"):
         name, started = f"test_{driver}_ci", time.monotonic()
         command = [*COMMAND, f"--{driver}", f"--batch={options.inputs / driver / name}"]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()

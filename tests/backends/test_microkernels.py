@@ -37,7 +37,7 @@ SHAPES = "ic64ih14oc48kh3ph1 ic3ih12oc20kh5sh2ph2 mb3ic130ih5oc35kh1 g2ic64ih6oc
 
 
 @pytest.mark.parametrize("caches", [None, Caches(4 << 10, 16 << 10, 64 << 10)])
-def test_convolution_runs_on_a_microkernel_of_another_shape(write, monkeypatch, caches):
+def test_convolution_and_matmul_run_on_a_microkernel_of_another_shape(write, monkeypatch, caches):
     write({"site/sitecustomize.py": SITECUSTOMIZE})
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
     with closing(Checker(caches)) as checker:
@@ -50,6 +50,10 @@ def test_convolution_runs_on_a_microkernel_of_another_shape(write, monkeypatch, 
         assert {impl.split(":")[0] for impl in impls} >= {"conv", "first", "conv1x1", "wino"}
         impls = checker.passes("conv", batch("conv", 60, bool(caches)), fills=("exact", "hard"))
         assert any(":16x16" in impl for impl in impls)
+        impls = checker.passes(
+            "matmul", "--dt=f32,u8:s8:u8,u8:u8:s32 --wtag=any,ab,ba 70x150:150x50"
+        )
+        assert all(impl.endswith(":16x16") for impl in impls)
 
 
 @pytest.mark.parametrize("isa", ISAS.values(), ids=ISAS)

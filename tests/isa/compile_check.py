@@ -21,6 +21,25 @@ WARNINGS = ("-Wall", "-Wextra", "-Werror")
 RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, ONEDNN_POOL)
 
 
+def matmul_units(isa):
+    f32, int8, int16, bf16 = (
+        microkernels.find(isa, kind) for kind in ("f32", "int8", "int16", "bf16")
+    )
+    vectors = 4 if isa.registers > 16 else 2
+    return [
+        units.MATMUL_GEMM,
+        units.dequantize(isa),
+        *(units.narrow(isa, dtype) for dtype in ("f8_e4m3", "f4_e2m1")),
+        units.matmul_pack(isa, f32, "f32", transposes=True, has_parameters=False),
+        units.matmul_pack(isa, bf16, "s4", transposes=False, has_parameters=True),
+        units.matmul_pack(isa, int8, "s8", transposes=False, has_parameters=False),
+        units.matmul_gemv(isa, "f32", False, False, vectors),
+        units.matmul_gemv(isa, "u4", True, True, vectors),
+        units.matmul_dot(isa, f32, "f32", "f32", has_parameters=False),
+        units.matmul_dot(isa, int16, "u8", "s8", has_parameters=False),
+    ]
+
+
 def all_units(isa):
     """Where types change only a kernel's loads and stores, a sample of them."""
     rows = microkernels.all_of(isa)
@@ -35,6 +54,7 @@ def all_units(isa):
     }
     return [
         units.CONV_GEMM,
+        *matmul_units(isa),
         *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
         *(
             units.brgemm(isa, row, v + 1, bare=True)

@@ -19,7 +19,15 @@ _SPECIAL_TILES = (
     f"--dir=BWD_D,BWD_WB {_WHOLE_VECTORS} --dir=FWD_B --dt=f32,bf16,u8:s8:u8 {_WHOLE_VECTORS} "
     "g32ic32ih13oc32kh5ph2 g16ic16iw37oc16kw7 g16ic16iw37oc16kw5sw2"
 )
-_RANDOM_PROBLEMS = {"conv": 160, "binconv": 40, "bnorm": 30, "prelu": 30}
+_RANDOM_PROBLEMS = {
+    "conv": 160,
+    "deconv": 20,
+    "matmul": 30,
+    "ip": 10,
+    "binconv": 40,
+    "bnorm": 30,
+    "prelu": 30,
+}
 
 
 def everything(share=1.0):

@@ -20,6 +20,11 @@ BACKWARD = [
     ("depthwise_bwd_d", "--dir=BWD_D --dt=s8:s8:s8 --dtag=axb g16mb1ic16oc16ih5kh3sh2ph1"),
     ("nhwc_bwd_d", "--dir=BWD_D --dt=u8:s8:u8 --dtag=axb mb1ic5id3oc7kd1sd2"),
 ]
+DECONVOLUTIONS = [
+    ("width", f"--dt=u8:s8:u8 {QUANTIZED} --attr-post-ops=sum+relu g2mb1ic24ih4oc40kh3sh2ph1"),
+    ("minibatch", f"--dt=s8:s8:f32 {SHIFTED} mb16ic32iw3oc20kw4sw2pw1"),
+    ("depthwise", f"--dt=s8:s8:s8 {QUANTIZED} g9mb1ic9ih3oc9kh2sh3"),
+]
 EDGES = [
     # Several chunks of channels, and pixels numbered across images.
     ("width", "--dir=FWD_I --dt=u8:s8:s32 mb3ic2100ih3oc8kh1sh2"),

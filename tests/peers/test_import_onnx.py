@@ -55,6 +55,37 @@ def test_a_conv_computes_what_onnx_does(imported, attributes):
     assert np.array_equal(problem.reference({"src": data, "wei": weights})["dst"].value, wanted)
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"strides": [2, 3], "pads": [1, 0, 0, 1], "output_padding": [1, 0]},
+        {"strides": [2, 1], "auto_pad": "SAME_UPPER"},
+        {"dilations": [2, 1]},
+    ],
+)
+def test_a_conv_transpose_computes_what_onnx_does(imported, attributes):
+    weights, data = WEIGHTS.astype("f4"), RANDOM.integers(-3, 4, (1, 2, 7, 8)).astype("f4")
+    nodes = [node("ConvTranspose", ["x", "w"], ["y"], **attributes)]
+    (problem,) = imported(nodes, {"w": weights.swapaxes(0, 1)})
+    (wanted,) = ReferenceEvaluator(imported.model).run(None, {"x": data})
+    assert np.array_equal(problem.reference({"src": data, "wei": weights})["dst"].value, wanted)
+
+
+def test_matrix_multiplications(imported):
+    constants = {"w": np.ones((8, 7), "f4"), "v": np.ones((5, 112), "f4"), "b": np.ones(5, "f4")}
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]), node("MatMul", ["a", "x"], ["c"]),
+        node("Flatten", ["c"], ["d"]), node("Gemm", ["d", "v", "b"], ["e"], transB=1, alpha=2.0),
+        node("Relu", ["e"], ["y"]),
+    ]  # fmt: skip
+    assert list(map(str, imported(nodes, constants))) == [
+        "--stag=abx --dtag=abx 1x2x7x8:1x1x8x7",
+        "--stag=abx --wtag=abx --dtag=abx 1x2x7x7:1x2x7x8",
+        "--stag=abx --dtag=abx --bia-dt=f32 --attr-scales=src:common:2 --attr-post-ops=relu "
+        "1x112:112x5",
+    ]
+
+
 def test_same_padding_with_a_stride(imported):
     """The output is ceil(7 / 2) by ceil(8 / 3); the rows need 2 more, and the columns none."""
     conv = node("Conv", ["x", "w"], ["y"], auto_pad="SAME_LOWER", strides=[2, 3])

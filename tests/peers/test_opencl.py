@@ -18,7 +18,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.primitives.conv.random import descriptor
 from dnnbench.primitives.sampler import Sampler
 from tests.helpers import INTEL_OPENCL, dnnbench, jsonl, problem
-from tests.opencl.cases import BACKWARD, FORWARD
+from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD
 
 needs_runtime = pytest.mark.skipif(
     os.uname().machine != "x86_64" and not os.path.isdir("/etc/OpenCL/vendors"),
@@ -41,6 +41,13 @@ def runtime(monkeypatch):
 def test_each_variant_is_reached_and_passes(checker, variant, text):
     (impl,) = checker.passes("conv", text, backend="opencl")
     assert impl.startswith(f"{variant}:ocl_")
+
+
+@needs_runtime
+@pytest.mark.parametrize(("variant", "text"), DECONVOLUTIONS)
+def test_deconvolution_runs_on_the_backward_kernels(checker, variant, text):
+    (impl,) = checker.passes("deconv", text, backend="opencl")
+    assert impl.startswith(f"{variant}_bwd_d:ocl_")
 
 
 @needs_runtime

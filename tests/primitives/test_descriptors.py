@@ -99,9 +99,7 @@ def test_meaningless_problems_say_why(text, cause):
         problem(text).validate()
 
 
-@pytest.mark.parametrize(
-    "options", ["--dt=f8_e4m3", "--dt=u8:s8:u8 --dir=BWD_W", "--attr-dropout=0.5"]
-)
+@pytest.mark.parametrize("options", ["--dt=f64", "--dt=u8:s8:u8 --dir=BWD_W", "--attr-dropout=0.5"])
 def test_what_is_not_implemented_is_told_apart(options):
     with pytest.raises(Unsupported):
         problem(f"{options} ic4ih6oc8kh3").validate()

@@ -32,6 +32,13 @@ PROBLEMS = [
     "--dir=FWD_I --bia-dt=f32 --stag=acdb --wtag=Acdb32a --dtag=acdb --attr-post-ops=relu "
     "mb4ic16ih10iw12oc32oh10ow12kh3kw3ph1pw1",
     "--dt=bf16:bf16:bf16 --stag=acdb --wtag=AcdB32a2b --dtag=acdb ic16ih11oc32oh6kh3sh2ph1",
+    "--dt=f32:u4:f32 --attr-scales=wei:3:f16:32x1 --attr-zero-points=wei:2:u4 "
+    "--attr-fpmath=strict:true 4x64:64x32",
+    "--stag=abc --wtag=acb --bia-dt=f32 --bia_mask=4 --attr-post-ops=relu 2x5x8:1x8x6",
+    "--dt=u8:s8:u8 --attr-scales=src:common:0.5+wei:2 --attr-zero-points=src:common:1 5x8:8x6",
+    "--dir=BWD_WB mb3ic4ih2iw3oc5",
+    "mb3ic4oc5",
+    "g2mb1ic4ih5oc6oh10kh4sh2ph1",
 ]
 
 

@@ -1,7 +1,10 @@
 """`dnnbench random`"""
 
+from statistics import median
+
 import pytest
 
+from dnnbench.core.dtypes import FLOATS, MINIFLOATS
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
@@ -21,6 +24,16 @@ def test_they_are_valid_and_follow_the_seed(driver):
     assert len(set(found)) > 290 and found[:20] == problems(driver, 20) != problems(driver, 20, 1)
 
 
+@pytest.mark.parametrize("driver", ["matmul", "ip", "deconv"])
+def test_model_sizes_are_valid_and_larger(driver):
+    found = [
+        e.problem for e in entries(RandomSource(find_driver(driver), 100, 0, True, Overrides()))
+    ]
+    for each in found:
+        each.validate()
+    assert median(each.ops for each in found) > 20 * median(p.ops for p in problems(driver, 100))
+
+
 def test_they_favour_edges():
     found = problems("conv", 400)
     axes = [axis for each in found for axis in each.shape.axes]
@@ -29,7 +42,7 @@ def test_they_favour_edges():
     assert any(len({axis.dilation for axis in each.shape.axes}) > 1 for each in found)
     assert any(each.shape.groups == 7 and not each.shape.is_depthwise for each in found)
     assert any(len(each.attributes.post_ops) >= 6 for each in found)
-    assert {each.types[0] for each in found} == {"f32", "bf16", "f16", "u8", "s8", "s16", "s32"}
+    assert {each.types[0] for each in found} == {*FLOATS, *MINIFLOATS, "u8", "s8", "s16", "s32"}
 
 
 def test_an_option_fixes_a_choice_and_they_stay_valid():

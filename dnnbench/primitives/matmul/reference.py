@@ -1,14 +1,17 @@
 """What a matrix multiplication must give, with the bounds of its rounding errors."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.arrays import Array, Tensors, slices
 from dnnbench.core.interval import SMALLEST_NORMAL_F32, Expected, Interval
-from dnnbench.core.pieces import Piece, broadcast_piece, pieces
+from dnnbench.core.layout import Dims
+from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.primitives import bounds
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.matmul.problem import MatmulProblem
@@ -16,6 +19,7 @@ from dnnbench.primitives.postops import apply_chain
 
 # A factor's two scales, their product, the bias, and the scaling of a partial sum may each round.
 _FURTHER_ROUNDINGS = 5
+_RESULTS_AT_ONCE, _FACTORS_AT_ONCE, _FEWEST_COLUMNS = 1 << 18, 1 << 22, 64
 _ALL = slice(None)
 
 
@@ -25,8 +29,22 @@ def reference(problem: MatmulProblem, inputs: Tensors) -> dict[str, Expected]:
         # With K = 0, benchdnn leaves dst as it is, and libraries differ.
         zeros = np.zeros(dims, np.float32)
         return {"dst": replace(Expected.exactly(zeros), free=np.ones(dims, bool))}
-    product, elements = _Product(problem, inputs), inputs["src"].size + math.prod(dims)
-    return {"dst": bounds.joined(((p, product.expected(p)) for p in pieces(dims, elements)), dims)}
+    product = _Product(problem, inputs)
+    parts = ((piece, product.expected(piece)) for piece in _pieces(dims, problem.terms))
+    return {"dst": bounds.joined(parts, dims)}
+
+
+def _pieces(dims: Dims, terms: int) -> Iterator[Piece]:
+    """Of dst. Those that follow each other mostly share their weights."""
+    *batch, rows, columns = dims
+    width = min(columns, max(_FEWEST_COLUMNS, _FACTORS_AT_ONCE // terms))
+    height = max(1, min(rows, _RESULTS_AT_ONCE // width, _FACTORS_AT_ONCE // terms))
+    room = min(_RESULTS_AT_ONCE // (height * width), _FACTORS_AT_ONCE // (terms * (height + width)))
+    cuts = [slices(columns, width), slices(rows, height)]
+    for size in reversed(batch):
+        cuts.insert(0, slices(size, max(1, room)))
+        room //= size
+    return ((*outer, down, across) for *outer, across, down in itertools.product(*cuts))
 
 
 class _Factor:
