@@ -61,11 +61,12 @@ class Document:
         return list(node.value) if isinstance(node, SequenceNode) else [node]
 
     def mapping(self, node: Node, what: str, keys: Collection[str]) -> dict[str, Node]:
-        pairs = self._pairs(node, what, 0)
+        """A key may have - for _ and the other way round."""
+        pairs, known = self._pairs(node, what, 0), {key.replace("_", "-"): key for key in keys}
         for name, (key, _) in pairs.items():
-            if name not in keys:
+            if name not in known:
                 raise self.error(key, unknown(f"key of {what}", name, keys))
-        return {name: value for name, (_, value) in pairs.items()}
+        return {known[name]: value for name, (_, value) in pairs.items()}
 
     def _pairs(self, node: Node, what: str, depth: int) -> dict[str, tuple[Node, Node]]:
         if is_null(node):

@@ -70,6 +70,8 @@ static void run_interrupted(const dnnb_step *step, int64_t thread, int64_t threa
     if (has_timer)
         timer_delete(own.timer);
     threads_at_work--;
+    /* One that counted itself for the next step would have the others pause for it in vain. */
+#pragma omp barrier
 }
 
 void dnnb_run_interleaved(void *context) {

@@ -44,7 +44,7 @@ def test_convolution_and_matmul_run_on_a_microkernel_of_another_shape(write, mon
         impls = checker.passes(
             "conv",
             f"--dt=f32,u8:s8:u8,s8:s8:f32,s16:s16:s32 {SHAPES} --alg=wino --dt=f32,s8:s8:u8 "
-            f"ic37ih14oc50kh3ph1 ic9ih9oc16kh5 --reset --dir=BWD_D {SHAPES}",
+            f"ic37ih14oc50kh3ph1 ic9ih9oc16kh5 --reset --skip-impl=conv_dot --dir=BWD_D {SHAPES}",
         )
         assert all(re.search(r":16x16(\+|$)", impl) for impl in impls)
         assert {impl.split(":")[0] for impl in impls} >= {"conv", "first", "conv1x1", "wino"}

@@ -165,11 +165,11 @@ def test_the_old_output_scale_multiplies_the_bias():
 
 
 def test_result_lines_and_summary():
-    done = dnnbench("--conv", "--start=1", "--dt=f32,f32,f8_e4m3", SMALL, "--dt=", f"g3{SMALL}")
+    done = dnnbench("--conv", "--start=1", "--dt=f32,f32,f64", SMALL, "--dt=", f"g3{SMALL}")
     assert [match.groups() for match in LINE.finditer(done.out)][:4] == [
         ("0", "SKIPPED", "Skip-start option hit", f"--conv {SMALL}"),
         ("1", "PASSED", None, f"--conv {SMALL}"),
-        ("2", "SKIPPED", "Data type not supported", f"--conv --dt=f8_e4m3:f8_e4m3:f8_e4m3 {SMALL}"),
+        ("2", "SKIPPED", "Data type not supported", f"--conv --dt=f64:f64:f64 {SMALL}"),
         ("3", "INVALID_ARGUMENTS", None, f"--conv g3{SMALL}"),
     ]
     summary = "tests:4 passed:1 skipped:2 mistrusted:0 unimplemented:0 "
@@ -242,6 +242,6 @@ def test_our_own_options_work_here_too():
     ]
 
 
-def test_fp8_is_skipped_with_its_reason():
-    with pytest.raises(Unsupported, match="f8_e5m2 is not implemented"):
-        problem(f"--dt=f8_e5m2 {SMALL}").validate()
+def test_f64_is_skipped_with_its_reason():
+    with pytest.raises(Unsupported, match="f64 is not implemented"):
+        problem(f"--dt=f64 {SMALL}").validate()

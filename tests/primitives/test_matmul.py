@@ -82,10 +82,10 @@ def test_grouped_scales_and_zero_points_by_hand():
     assert dst.low.tolist() == dst.high.tolist() == [[2 + 2 * 18, -9 / 2 + 1]]
 
 
-@pytest.mark.parametrize("types", ["f32", "u8:s8:u8", "f8_e4m3", "f4_e2m1", "f32:u4:f32"])
+@pytest.mark.parametrize("types", ["f32", "s8:s8:s8", "f8_e4m3", "f4_e2m1", "f32:u4:f32"])
 @pytest.mark.parametrize("fill", ["exact", "real", "hard"])
 def test_fills_leave_most_results_worth_checking(types, fill):
-    scales = "--attr-scales=wei:per_oc" * types.startswith("u8")
+    scales = "--attr-scales=wei:per_oc" * types.startswith("s8")
     product = problem(f"--dt={types} {scales} 24x512:512x40", "matmul")
     with np.errstate(all="ignore"):
         (dst,) = product.reference(product.fill(fill, 0)).values()

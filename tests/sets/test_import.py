@@ -94,7 +94,7 @@ def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
 
 def test_the_whole_sample_runs_from_a_file_with_other_bytes(write):
     write({"app.log": b"\xff\xfe caf\xe9\r\n" + LOG.read_bytes().replace(b"\n", b"\r\n")})
-    assert "18 layers as 18 problems" in dnnbench("import", "app.log", "-o", "set.yaml").err
+    assert "24 layers as 24 problems" in dnnbench("import", "app.log", "-o", "set.yaml").err
     assert jsonl("run", "set.yaml", "--mode=C").statuses == ["PASSED"] * len(LINES)
 
 

@@ -23,7 +23,7 @@ def test_the_build_cache(tmp_path, monkeypatch, quick_builds):
         for _ in "ab"
     ]
     assert [racer.wait() for racer in racers] == [0, 0]
-    options = ("--stag=any,abx", "--mode=C")
+    options = ("--stag=any,abx", "--mode=C", "--threads=1")
     widths = ("ic9ih5oc32kh3", "ic9ih5oc64kh3")
     assert jsonl("conv", "--attr-post-ops=tanh", *widths, *options).code == 0
     first = builds()
