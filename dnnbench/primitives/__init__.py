@@ -9,7 +9,7 @@ from dnnbench.core.values import parse_word
 if TYPE_CHECKING:
     from dnnbench.primitives.base import Driver
 
-DRIVERS = ("conv", "deconv", "binconv", "matmul", "ip", "bnorm", "prelu")
+DRIVERS = ("conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip")
 
 
 @cache

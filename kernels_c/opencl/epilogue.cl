@@ -29,8 +29,7 @@ INLINE uint tile_number(uint own) { return LOCAL_TILES == 1 ? own : get_local_id
 /* What the source's zero point added. Padding is a true zero, so its taps added nothing. */
 INLINE ints compensation(global const int *owed, pixel p) {
     ints total = LOAD_UNALIGNED(owed + (OFFSET)TAPS * CHANNEL_ROW);
-    const bool skips_taps = BACKWARD && STRIDE_D * STRIDE_H * STRIDE_W > 1;
-    if (skips_taps || !is_inside(source_of(p, 0)) || !is_inside(source_of(p, TAPS - 1)))
+    if (SKIPS_TAPS || !is_inside(source_of(p, 0)) || !is_inside(source_of(p, TAPS - 1)))
         for (int tap = 0; tap < TAPS; tap++)
             if (!is_inside(source_of(p, tap)))
                 total -= LOAD_UNALIGNED(owed + (OFFSET)tap * CHANNEL_ROW);

@@ -7,6 +7,7 @@ enum { TAPS = KERNEL_D * KERNEL_H * KERNEL_W, OUTSIDE = -1 };
 
 /* Going backward, outputs a stride apart use the same taps, and read neighbouring sources. */
 enum { PHASES = BACKWARD ? STRIDE_W : 1, SOURCE_STEP = BACKWARD ? 1 : STRIDE_W };
+enum { SKIPS_TAPS = BACKWARD ? STRIDE_D + STRIDE_H + STRIDE_W > 3 : 0 };
 
 INLINE int source_along(int out, int reach, int padding, int stride, int size) {
     const int scaled = BACKWARD ? out + padding - reach : out * stride + reach - padding;

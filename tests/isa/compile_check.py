@@ -107,7 +107,7 @@ def _run_all(jobs):
         return [each for found in pool.map(_check, jobs) for each in found]
 
 
-def check(isas, launcher=()):
+def check(isas, launcher=(), reads_clang=True):
     """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once."""
     jobs, seen = [], set()
     for isa in isas:
@@ -122,7 +122,8 @@ def check(isas, launcher=()):
                 # These sources differ from u8 only in the instruction that loads them.
                 flags = tuple(re.sub("=DNNB_S(8|16)", "=DNNB_U8", each) for each in unit.flags)
                 key = (command, unit.source, flags, unit.isa and isa.header, own)
-                is_read = key not in seen and (isa.name != "portable" or command[0] != "clang")
+                is_wanted = command[0] != "clang" or (reads_clang and isa.name != "portable")
+                is_read = is_wanted and key not in seen
                 # An ISA's own macros can bring warnings, so each file is at least parsed under
                 # them.
                 parsed = (command, unit.source, unit.isa)

@@ -42,10 +42,10 @@ def _uses_extras(name):
     return name not in ("avx512_core", "avx2_vnni")
 
 
-def choose_way(isa, folder):
+def choose_way(isa, folder, is_quick):
     architecture = compile_check.architecture_of(isa)
     runs_here = not isa.missing(detect_machine().features)
-    if isa.name in _QEMU_CPUS and not (runs_here and architecture == "aarch64"):
+    if isa.name in _QEMU_CPUS and not (runs_here and (is_quick or architecture == "aarch64")):
         emulator = tools.qemu_for(architecture, _QEMU_CPUS[isa.name])
         python = sys.executable if architecture == tools.HOST else tools.foreign_python(folder)
         compiler = tools.gcc_for(architecture)
@@ -122,20 +122,24 @@ def verify(isa, way, problems):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="where to install")
+    parser.add_argument("--quick", action="store_true", help="see docs/isas.md")
     parser.add_argument("isas", nargs="*", default=list(ISAS))
     options = parser.parse_args()
     tools.install_system_packages()
     isas = [ISAS[name] for name in options.isas]
-    ways = [choose_way(isa, options.tools) for isa in isas]
+    ways = [choose_way(isa, options.tools, options.quick) for isa in isas]
     loads = [
         workload.only_int8 if _BASES.get(name) in options.isas else workload.everything
         for name in options.isas
     ]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
         os.environ["KEPT_ASSEMBLY"] = kept
-        problems = compile_check.check(map(compile_check.with_extras, isas), [KEEP_ASSEMBLY])
-        print("\n".join(problems) or "gcc and clang: no warnings and no spills", flush=True)
-        problems += [each for found in pool.map(verify, isas, ways, loads) for each in found]
+        whole = map(compile_check.with_extras, isas)
+        problems = compile_check.check(whole, [KEEP_ASSEMBLY], reads_clang=not options.quick)
+        print("\n".join(problems) or "no warnings and no spills", flush=True)
+        # The slowest go first, so that the cores end together.
+        jobs = sorted(zip(isas, ways, loads, strict=True), key=lambda job: not job[1].emulator)
+        problems += [each for found in pool.map(lambda job: verify(*job), jobs) for each in found]
     sys.exit(bool(problems))
 
 

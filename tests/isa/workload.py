@@ -3,7 +3,14 @@
 import json
 import os
 import subprocess
-import sys
+import tempfile
+
+from dnnbench.primitives import find_driver
+from dnnbench.sets.importing.workload import Workload
+from dnnbench.sets.overrides import Overrides
+from dnnbench.sets.random import RandomSource
+from dnnbench.sets.yaml_sets import YamlSource
+from tests.helpers import COMMAND, entries, parse
 
 # Random problems are seldom large enough for the paths that abx takes.
 _CHANNELS_FIRST = (
@@ -30,35 +37,43 @@ _RANDOM_PROBLEMS = {
 }
 
 
+def _random(driver, count, **options):
+    return entries(RandomSource(find_driver(driver), int(count), 0, False, Overrides(options)))
+
+
 def everything(share=1.0):
     """`share` thins the random problems."""
     return [
-        ["run", "smoke", "regressions"],
-        *(["conv", *line.split()] for line in (_CHANNELS_FIRST, _SPECIAL_TILES)),
-        *(["random", name, f"--count={int(share * n)}"] for name, n in _RANDOM_PROBLEMS.items()),
+        *entries(YamlSource(["smoke", "regressions"])),
+        *parse("conv", f"{_CHANNELS_FIRST} --reset {_SPECIAL_TILES}"),
+        *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
     ]
 
 
 def only_int8(share):
-    types, count = "--dt=u8:s8:u8,s8:s8:f32", int(share * _RANDOM_PROBLEMS["conv"] / 2)
-    return [["conv", types, *_WHOLE_VECTORS.split()], ["random", "conv", types, f"--count={count}"]]
+    types = "u8:s8:u8,s8:s8:f32"
+    return [
+        *parse("conv", f"--dt={types} {_WHOLE_VECTORS}"),
+        *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types),
+        *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt=types),
+    ]
 
 
-def run(isa, environment, runs):
-    """Returns how many passed, and what went wrong."""
-    command = [sys.executable, "-m", "dnnbench"]
+def run(isa, environment, found):
+    """Returns how many passed, and what went wrong. It is one run, since emulators start slowly."""
+    merged = Workload(keeps_values=True)
+    for entry in found:
+        merged.add(entry.problem)
     options = ["--isa", isa, "--threads", "3", "--fill", "exact,real,hard", "--format", "jsonl"]
-    passed, problems = 0, []
-    for arguments in runs:
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        print(merged.as_yaml("every kernel"), file=file, flush=True)
         done = subprocess.run(
-            [*command, *arguments, *options, "--mode", "C", "--jobs", "1"],
+            [*COMMAND, "run", file.name, *options, "--mode", "C", "--jobs", "1"],
             env={**os.environ, **environment},
             capture_output=True,
             text=True,
         )
-        records = [json.loads(line) for line in done.stdout.splitlines()]
-        passed += sum(record["status"] == "PASSED" for record in records)
-        problems += [f"{r['reason']}: {r['repro']}" for r in records if r["status"] == "SKIPPED"]
-        if done.returncode:
-            problems.append(done.stderr[-3000:])
-    return passed, problems
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    problems = [f"{r['reason']}: {r['repro']}" for r in records if r["status"] == "SKIPPED"]
+    problems += [*merged.omissions(), *[done.stderr[-3000:]] * bool(done.returncode)]
+    return sum(record["status"] == "PASSED" for record in records), problems

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dnnbench.sets.importing.batch_file import import_batch
 from dnnbench.sets.importing.verbose_log import import_log
 from dnnbench.sets.yaml_sets import YamlSource
 from tests.helpers import dnnbench, entries, jsonl, parse
@@ -127,3 +128,20 @@ def test_a_batch_file_merges_and_says_what_it_drops(write):
     done = dnnbench("import", "shapes")
     assert "{name: a, count: 3, desc: ic3iw5oc4ow3kw3pw0}" in done.out
     assert "g2 does not divide" in done.err and "--skip-impl" in done.err
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "driver"),
+    [
+        ("shapes", "128x768:768x64", "matmul"),
+        ("shapes", "8x64:1x64 4x4:4x4", "prelu"),
+        ("my_matmul", "4x4:4x4", "matmul"),
+        ("shapes", "mb8ic64oc10", "ip"),
+        ("multiply", "mb8ic64", "bnorm"),
+        ("shapes", "ic4ih5oc4kh3", "conv"),
+        ("test_deconv", "ic4ih5oc4kh3", "deconv"),
+    ],
+)
+def test_a_batch_files_driver_is_found(write, name, text, driver):
+    write({name: text})
+    assert import_batch(Path(name), None).as_yaml("").startswith(f"driver: {driver}\n")

@@ -32,6 +32,7 @@ MOST_GEMV_ROWS = 24  # With more, widening the weights once into cache is cheape
 GEMV_KC = 64  # Rows of weights in place that are read side by side, while the next are fetched.
 LONGEST_WHOLE_ROW = 512  # Bytes. Shorter rows are read one panel at a time, from first to last.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
+ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
 TRANSPOSE_COST = 8  # For each vector of weights.
 DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
 

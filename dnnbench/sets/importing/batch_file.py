@@ -1,25 +1,40 @@
 """The problems of a benchdnn batch file."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
 
 
+def _has_a_meaning(source: BatchSource) -> bool:
+    for entry in (entry for family in source.families() for entry in family.entries()):
+        with suppress(InputError):
+            with suppress(Unsupported):
+                entry.problem.validate()
+            return True
+    return False
+
+
 def _source(path: Path, driver: str | None) -> BatchSource:
-    """A batch file does not name its driver, so the first one that can read it is taken."""
-    errors = []
-    for name in [driver] if driver else sorted(DRIVERS, key=lambda name: name not in path.name):
+    """A batch file does not name its driver, so the first one that can read it is taken. Those in
+    the file's name go first."""
+    errors, readers = [], []
+    for name in [driver] if driver else sorted(DRIVERS, key=lambda n: -len(n) * (n in path.name)):
         source = BatchSource(find_driver(name), [f"--batch={path}"], Overrides())
         try:
             source.survey()
         except InputError as error:
             errors.append(f"as a {name} batch file: {error}")
-        else:
+            continue
+        if _has_a_meaning(source):
             return source
+        readers.append(source)
+    if readers:
+        return readers[0]
     raise InputError(errors[0] + ("" if driver else "; --driver names another driver"))
 
 

@@ -44,12 +44,9 @@ def factors_of(problem: MatmulProblem) -> str:
     """The narrowest kind that holds both factors, or that the problem lets them be rounded to."""
     specs = problem.tensors
     if problem.sum_type == "s32":
-        has_single_offset = "src_zero_point" not in specs or specs["src_zero_point"].elements == 1
-        return (
-            "int8"
-            if has_single_offset and problem.types[1] != "u8" and "wei_zero_point" not in specs
-            else "int16"
-        )
+        has_many_offsets = "src_zero_point" in specs and specs["src_zero_point"].elements > 1
+        is_wide = has_many_offsets or problem.types[1] == "u8" or "wei_zero_point" in specs
+        return "int16" if is_wide else "int8"
     may_round = problem.attributes.fpmath in ("bf16", "any")
     is_exact = problem.factor_type == "bf16" and all(
         _fits_bf16(problem, name) for name in problem.factors
@@ -77,12 +74,11 @@ class MatmulBrgemm(Product):
 
     @property
     def _stays_narrow(self) -> bool:
-        """Constant weights that the packed type would make larger are widened in each call."""
-        return TYPES[self.problem.types[1]].bits < TYPES[self.kernel.b_type].bits and (
-            self.problem.types[1] != "s8"
-            or self.kernel.factors != "int16"
-            or self.rows.per_matrix < cpus.FEWEST_MC
-        )
+        """Constant weights that the packed type would make larger are widened in each call. But
+        bytes by many rows are not bound by fetching them, even as 16 bits."""
+        dtype, packed = self.problem.types[1], self.kernel.b_type
+        is_affordable = (dtype, packed) == ("s8", "s16") and self.rows.per_matrix >= cpus.FEWEST_MC
+        return TYPES[dtype].bits < TYPES[packed].bits and not is_affordable
 
     def _packed_once(self, program: Program, panels: Panels) -> tuple[b.Weights, Array]:
         """Also returns the values, as (matrix, k, n)."""
@@ -117,40 +113,23 @@ class MatmulBrgemm(Product):
         return min(steps, round_up(ceil_div(steps, blocks), cpus.KC_GRANULE)) * kernel.kr
 
     def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
-        count, terms, kernel, caches = (
-            self.rows.per_matrix,
-            self.problem.terms,
-            self.kernel,
-            self.target.caches,
-        )
-        steps = ceil_div(terms, kernel.kr)
-        per_vector = steps * kernel.step_bytes / self.target.isa.vector_bytes + 2
-        work = (
-            self.rows.matrices
-            * max(count, cpus.FEWEST_ROWS_OF_WORK)
-            * int(panels.vectors.sum())
-            * per_vector
-        )
+        count, terms, kernel = self.rows.per_matrix, self.problem.terms, self.kernel
+        threads, l2 = self.target.threads, self.target.caches.l2
+        slots = kernel.step_bytes / self.target.isa.vector_bytes
+        work = self.work(int(panels.vectors.sum()) * (ceil_div(terms, kernel.kr) * slots + 2))
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
         # Each block of rows packs B again, or else fetches it again.
-        mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, caches.l2 // 2 // row_bytes)
-        blocks = ceil_div(count, mc)
+        mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
+        blocks, fewest = ceil_div(count, mc), cpus.FEWEST_PACKING_MC if packs else cpus.FEWEST_MC
         sum_bytes = ceil_div(count, blocks) * len(panels) * tile.width * WORD_BYTES * (kc < terms)
-        ranges = min(
-            len(panels), max(ceil_div(wanted, blocks), ceil_div(sum_bytes, caches.l2 // 4))
-        )
-        threads, fewest = self.target.threads, cpus.FEWEST_PACKING_MC if packs else cpus.FEWEST_MC
+        ranges = min(len(panels), max(ceil_div(wanted, blocks), ceil_div(sum_bytes, l2 // 4)))
         blocks = max(blocks, min(count // fewest, ceil_div(wanted, ranges)))
-        if (
-            wanted > 1
-            and self.rows.matrices * blocks * ranges % threads
-            and blocks * ranges < wanted // 2
-        ):
+        tasks = blocks * ranges
+        if self.rows.matrices * tasks % threads and tasks <= wanted // 2:
             blocks = round_up(blocks, threads)
         # Threads split the larger operand between them, and all read the smaller.
-        return Split(
-            blocks, ranges, kc, work, count * kernel.a_bytes >= self.columns * kernel.b_bytes
-        )
+        has_larger_a = count * kernel.a_bytes >= self.columns * kernel.b_bytes
+        return Split(blocks, ranges, kc, work, has_larger_a)
 
     def _packing(self, program: Program, unit: Unit, tile: Tile, kc: int, offset: int) -> Fields:
         kernel = self.kernel
@@ -209,5 +188,5 @@ class MatmulBrgemm(Product):
         return Plan(
             units.MATMUL_GEMM, tile, panels, self._split(tile, panels, kc, packs), source, weights,
             parameters, self._has_scaled_weights, fields, initial, epilogue=kernel.epilogue,
-            ahead=cpus.ROWS_AHEAD * max(weights.row_bytes, cpus.CACHE_LINE // 4),
+            ahead=max(cpus.ROWS_AHEAD * weights.row_bytes, cpus.ALONG_K_AHEAD),
         )  # fmt: skip

@@ -6,6 +6,7 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv.panels import MOST_VECTORS, Tile, gemm_panels
+from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
@@ -71,14 +72,8 @@ class MatmulDot(Product):
 
     def plan(self, program: Program) -> Plan:
         problem, isa, columns, count = self.problem, program.isa, self.columns, self.rows.per_matrix
-        tile = Tile(
-            _MOST_ROWS,
-            min(
-                MOST_VECTORS,
-                ceil_div(columns * self.rows.matrices, isa.lanes * cpus.TASKS_PER_THREAD),
-            ),
-            isa.lanes,
-        )
+        vectors = ceil_div(columns * self.rows.matrices, isa.lanes * cpus.TASKS_PER_THREAD)
+        tile = Tile(_MOST_ROWS, min(MOST_VECTORS, vectors), isa.lanes)
         panels = gemm_panels(1, columns, tile)
         firsts = panels.first
         if problem.has_constant_weights:
@@ -88,11 +83,11 @@ class MatmulDot(Product):
         is_scaled = problem.varies_with_k("wei_scale")
         parameters = b.plan_parameters(program, problem, is_scaled, firsts, tile.width)
         steps = ceil_div(problem.terms, isa.lanes) + cpus.DOT_FOLD_COST
-        work = self.rows.matrices * max(count, cpus.FEWEST_ROWS_OF_WORK) * max(columns, 2) * steps
+        work = self.work(max(columns, 2) * steps)
         wanted = self.wanted_tasks(work)
         ranges = min(len(panels), wanted)
         # A block of rows stays in cache while its columns pass.
-        fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (4 * problem.terms))
+        fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (WORD_BYTES * problem.terms))
         blocks = max(ceil_div(wanted, ranges), ceil_div(count, min(fitting, cpus.MOST_MC)))
         unit = units.matmul_dot(
             isa, self._kernel, self._source.dtype, weights.dtype, parameters.exist

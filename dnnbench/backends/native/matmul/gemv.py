@@ -71,12 +71,7 @@ class MatmulGemv(Product):
         wide = gemm_panels(1, columns, Tile(tile.rows, tile.vectors // pairs, tile.lanes * pairs))
         panels = Panels(wide.first, wide.channels, -(-wide.channels // tile.lanes), tile.lanes)
         tile, kc = replace(tile, vectors=int(wide.vectors.max()) * pairs), problem.terms
-        work = (
-            self.rows.matrices
-            * max(self.rows.per_matrix, cpus.FEWEST_ROWS_OF_WORK)
-            * int(panels.vectors.sum())
-            * (kc + 2)
-        )
+        work = self.work(int(panels.vectors.sum()) * (kc + 2))
         ranges, ahead = self.wanted_tasks(work), cpus.WEIGHTS_AHEAD
         if problem.has_constant_weights:
             weights = b.in_panels(program, problem, panels.first, tile.width)

@@ -95,6 +95,10 @@ class Product(Implementation[MatmulProblem]):
     def plan(self, program: Program) -> Plan:
         """Adds the steps that must come first."""
 
+    def work(self, per_row: float) -> float:
+        """In all, from the vector multiply-adds for each row."""
+        return self.rows.matrices * max(self.rows.per_matrix, cpus.FEWEST_ROWS_OF_WORK) * per_row
+
     def wanted_tasks(self, work: float) -> int:
         """For each matrix."""
         threads = min(self.target.threads, int(work / cpus.LEAST_WORK_PER_THREAD))
