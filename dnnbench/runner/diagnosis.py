@@ -94,7 +94,7 @@ class Diagnosis:
             yield f"only the channel tail ({_span('channel', channels, shape[1])})"
         elif len(channels) == channels[-1] - channels[0] + 1 < shape[1]:
             yield f"only {_span('channel', channels, shape[1])}"
-        if len(shape) > 2 and (border := self._border()):
+        if 2 < len(shape) <= 2 + len(_SIDES) and (border := self._border()):
             yield border
 
     def complaint(self) -> str:
