@@ -11,7 +11,7 @@ WEIGHTS = {
     "u4 in groups of 128": "--dt=f32:u4:f32 --attr-fpmath=strict:true "
     "--attr-scales=wei:per_ocic:f32:128x1 --attr-zero-points=wei:per_ocic:u4:128x1",
 }
-MILLISECONDS, SLOW = 200, 0.8
+MILLISECONDS, SLOW = 150, 0.8
 
 
 def _against(options, arguments, milliseconds=MILLISECONDS):
@@ -33,7 +33,7 @@ def whole_sets(options):
     counts = {"matmul": 300, "ip": 100, "deconv": 100}
     sweeps = [f"random {name} --sizes model --count {n} --seed 77" for name, n in counts.items()]
     for arguments in (*(ENCODERS + each for each in types), "run deconv", *sweeps):
-        ours = _against(options, arguments, MILLISECONDS // (4 if arguments in sweeps else 1))
+        ours = _against(options, arguments, MILLISECONDS // (3 if arguments in sweeps else 1))
         slow = sum(each["speedup"] < SLOW for each in ours)
         yield row(f"`{arguments}`", *_figures(ours), f"{slow} of {len(ours)}")
 

@@ -38,6 +38,11 @@ def test_random_problems(small_caches, driver):
     assert len(small_caches.passes(driver, batch(driver, 25, 0), threads=3)) == 25
 
 
+def test_widened_weights_that_lie_as_if_packed_are_still_scaled(checker):
+    shapes = " ".join(f"--strides=:2x200: 9x96:96x{width}" for width in (4, 8, 16))
+    assert checker.passes("matmul", f"--dt=f32:f8_e4m3:f32 --attr-scales=wei:common:1.5 {shapes}")
+
+
 def test_a_filter_leads_to_the_next_implementation(checker):
     (impl,) = checker.passes("matmul", "--skip-impl=matmul_gemv --wtag=ab 1x30:30x128")
     assert impl.startswith("gemm")

@@ -101,7 +101,8 @@ class MatmulBrgemm(Product):
         kernel, width = self.kernel, int(panels.vectors[0]) * self.kernel.lanes
         is_plain = weights.dtype == kernel.b_type == "f32" and kernel.kr == 1
         is_one_panel = (weights.k_stride, weights.n_stride, self.columns) == (width, 1, width)
-        return is_plain and is_one_panel and not self.problem.varies_with_k("wei_scale")
+        is_scaled = "wei_scale" in self.problem.tensors and self._has_scaled_weights
+        return is_plain and is_one_panel and not is_scaled
 
     def _kc(self, tile: Tile, takes_k_whole: bool) -> int:
         """A block of B stays in L2, which feeds a tile fast enough."""
