@@ -85,7 +85,7 @@ INLINE void add_products(tile *t, int rows, const float *const *data, const pane
          k++, b += panel->row_bytes) {
         FOR_VECTORS(v, DNNB_VECTORS)
             if (byte_offset(DNNB_WEIGHTS, v * LANES) % CACHE_LINE == 0)
-                __builtin_prefetch(b + panel->ahead + byte_offset(DNNB_WEIGHTS, v * LANES), 0, 2);
+                __builtin_prefetch(b + panel->ahead + byte_offset(DNNB_WEIGHTS, v * LANES));
         add_step(t, rows, data, k, b, offsets);
     }
     for (; k < end; k++)
@@ -149,11 +149,16 @@ INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given
         run_tiles(rows, both, panel, tiles);                                                       \
     }
 #define ENTRY(rows, vectors) gemv_tile_##rows,
-ROWS_TO_4(TILE, DNNB_VECTORS)
+#if DNNB_ROWS == 6
+#define EACH_HEIGHT ROWS_TO_6
+#else
+#define EACH_HEIGHT ROWS_TO_4
+#endif
+EACH_HEIGHT(TILE, DNNB_VECTORS)
 
 void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles) {
     static void (*const by_rows[])(const matmul_call *, const panel_rows *,
-                                   int64_t) = {ROWS_TO_4(ENTRY, DNNB_VECTORS)};
+                                   int64_t) = {EACH_HEIGHT(ENTRY, DNNB_VECTORS)};
     const matmul_call *both = (const matmul_call *)call;
     const matmul_block *block = &both->block;
     const int64_t row_bytes = byte_offset(DNNB_WEIGHTS, block->weights->k_stride);

@@ -82,7 +82,10 @@ def test_every_minifloat_and_every_tie_between_two(tmp_path, dtype):
             ("matmul/gemv.c", "group * w->group_stride", "0"),
             f"--dt=f32:u4:f32 {GROUPED} 1x128:128x64",
         ),
-        (("matmul/gemm.c", "if (args->a_offset)", "if (0)"), f"{INT8} --wtag=ab 1x2x1x1x50x64:1x2x1x1x64x64"),
+        (
+            ("matmul/gemm.c", "if (args->a_offset)", "if (0)"),
+            f"{INT8} --wtag=ab 1x2x1x1x50x64:1x2x1x1x64x64",
+        ),
     ],
 )
 def test_a_planted_fault_is_caught(planted, quick_builds, fault, text):

@@ -67,11 +67,17 @@ def matmul_pack(
     return Unit("matmul/pack.c", isa, flags)
 
 
+def gemv_rows(weights: str) -> int:
+    """Widening all but floats takes the registers of two rows."""
+    return 6 if weights in FLOATS else 4
+
+
 def matmul_gemv(isa: Isa, weights: str, has_scales: bool, has_zeros: bool, vectors: int) -> Unit:
     flags = (
         *_sizes(microkernels.find(isa, "f32", in_vectors=True)),
         f"-DDNNB_WEIGHTS={c_type(weights)}",
         f"-DDNNB_VECTORS={vectors}",
+        f"-DDNNB_ROWS={gemv_rows(weights)}",
         f"-DDNNB_HAS_PARAMETERS={2 if has_zeros else int(has_scales)}",
     )
     return Unit("matmul/gemv.c", isa, flags)

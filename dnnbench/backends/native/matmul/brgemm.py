@@ -119,6 +119,9 @@ class MatmulBrgemm(Product):
         slots = kernel.step_bytes / self.target.isa.vector_bytes
         work = self.work(int(panels.vectors.sum()) * (ceil_div(terms, kernel.kr) * slots + 2))
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
+        is_large = self.problem.tensors["dst"].bytes > l2
+        if is_large and ceil_div(terms, kernel.kr) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
+            return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
         blocks, fewest = ceil_div(count, mc), cpus.FEWEST_PACKING_MC if packs else cpus.FEWEST_MC

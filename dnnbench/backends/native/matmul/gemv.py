@@ -13,10 +13,8 @@ from dnnbench.backends.native.matmul.brgemm import factors_of
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
 from dnnbench.backends.native.matmul.rows import Source
 from dnnbench.backends.native.program import Fields, Program
-from dnnbench.core.dtypes import TYPES
+from dnnbench.core.dtypes import FLOATS, TYPES
 from dnnbench.core.values import ceil_div, round_up
-
-_MOST_ROWS = 4
 
 
 class MatmulGemv(Product):
@@ -25,9 +23,12 @@ class MatmulGemv(Product):
     @cached_property
     def _tile(self) -> Tile:
         """Its sums, a vector of weights and one of offsets for each column, and a few more."""
-        isa, rows = self.target.isa, min(self.rows.per_matrix, _MOST_ROWS)
-        is_wide = 4 * (rows + 2) < isa.registers
-        return Tile(rows, 4 if is_wide else 2, isa.lanes)
+        isa, rows = (
+            self.target.isa,
+            min(self.rows.per_matrix, units.gemv_rows(self.problem.types[1])),
+        )
+        vectors = rows + 1 + (self.problem.types[1] not in FLOATS)
+        return Tile(rows, 4 if 4 * vectors < isa.registers else 2, isa.lanes)
 
     def _why_impossible(self) -> str | None:
         problem = self.problem
@@ -48,7 +49,7 @@ class MatmulGemv(Product):
             reason = "with so many rows, packing the weights pays"
         elif problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             reason = "the microkernel reads these weights as they are"
-        elif self.columns <= self._tile.lanes and self.rows.per_matrix > _MOST_ROWS:
+        elif self.columns <= self._tile.lanes and self.rows.per_matrix > self._tile.rows:
             reason = "its tiles of one vector would wait for their own sums"
         return None if self.target.chosen("gemv", not reason) else reason or TUNED_OUT
 
@@ -68,7 +69,10 @@ class MatmulGemv(Product):
     def plan(self, program: Program) -> Plan:
         problem, tile, columns = self.problem, self._tile, self.columns
         pairs = 2 if TYPES[problem.types[1]].bits == 4 else 1
-        wide = gemm_panels(1, columns, Tile(tile.rows, tile.vectors // pairs, tile.lanes * pairs))
+        paired = Tile(tile.rows, tile.vectors // pairs, tile.lanes * pairs)
+        wide = gemm_panels(
+            1, columns, paired, self.target.threads if self.rows.matrices == 1 else 1
+        )
         panels = Panels(wide.first, wide.channels, -(-wide.channels // tile.lanes), tile.lanes)
         tile, kc = replace(tile, vectors=int(wide.vectors.max()) * pairs), problem.terms
         work = self.work(int(panels.vectors.sum()) * (kc + 2))
@@ -77,10 +81,11 @@ class MatmulGemv(Product):
             weights = b.in_panels(program, problem, panels.first, tile.width)
         else:
             weights = b.in_place(program, problem, panels.first)
-            if weights.row_bytes > cpus.LONGEST_WHOLE_ROW and kc > 2 * cpus.GEMV_KC:
+            ahead = max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * weights.row_bytes)
+            if problem.tensors["wei"].bytes > self.target.caches.l3 * self.rows.matrices * 2 // 3:
                 # A few rows at a time and long stretches of each suit the prefetcher.
                 kc, ranges = (
-                    cpus.GEMV_KC,
+                    min(kc, cpus.GEMV_KC),
                     min(ranges, ceil_div(self.target.threads, self.rows.matrices)),
                 )
                 ahead = kc * weights.row_bytes
