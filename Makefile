@@ -16,7 +16,7 @@ test: $(VENV)/.dev
 test-peers: $(VENV)/.peers
 	$(BIN)/pytest -n auto tests/peers $(ARGS)
 
-test-isa: $(VENV)/.run
+test-isa: $(VENV)/.dev
 	$(BIN)/python -m tests.isa.matrix --tools $(TOOLS) $(ARGS)
 
 test-opencl: $(VENV)/.peers

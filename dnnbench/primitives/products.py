@@ -30,10 +30,8 @@ class ProductFiller(ABC):
         }
         self.data, self.weights = (self.sources[name] for name in problem.factors)
         self.values: Tensors = {}
-        self._terms, self._result_type = (
-            max(1, problem.terms),
-            problem.tensors[problem.result].dtype,
-        )
+        self._terms = max(1, problem.terms)
+        self._result_type = problem.tensors[problem.result].dtype
 
     @abstractmethod
     def data_zero_points(self) -> Array:

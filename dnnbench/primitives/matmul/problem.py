@@ -128,10 +128,8 @@ class MatmulProblem(ProductProblem):
         return {spec.name: spec for spec in self._tensors()}
 
     def _tensors(self) -> Iterator[TensorSpec]:
-        chain, dims = (
-            self.attributes.post_ops,
-            dict(zip(SLOTS, (*self.dims, self.dst_dims), strict=True)),
-        )
+        chain = self.attributes.post_ops
+        dims = dict(zip(SLOTS, (*self.dims, self.dst_dims), strict=True))
         sums = any(op.name == "sum" for op in chain)
         for name, dtype, tag, strides in zip(
             SLOTS, self.types, self.tags, self.strides, strict=True

@@ -106,10 +106,8 @@ class _Product:
     def expected(self, piece: Piece) -> Expected:
         problem, bias = self._problem, self._of_results("bias", piece, 0.0)
         src, wei = self._factor("src", piece), self._factor("wei", piece)
-        sums, inverse = (
-            src.values @ wei.values,
-            1 / np.asarray(self._of_results("dst_scale", piece, 1.0)),
-        )
+        sums = src.values @ wei.values
+        inverse = 1 / np.asarray(self._of_results("dst_scale", piece, 1.0))
         # A kernel may fold the scale of dst into the earlier steps, which then round.
         strict = bounds.are_powers_of_two(inverse)
         if self._is_float:

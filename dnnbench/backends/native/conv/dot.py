@@ -75,10 +75,8 @@ def _few_outputs(
 def _dot_panels(given: PlanInput) -> DotPanels | None:
     """None where broadcasting is faster, or the source's words do not lie in whole vectors."""
     geometry, kernel, channels = given.geometry, given.kernel, given.source.channel_offsets
-    by_group, per_word = (
-        channels.reshape(geometry.shape.groups, -1),
-        WORD_BYTES // item_bytes(kernel.a_type),
-    )
+    by_group = channels.reshape(geometry.shape.groups, -1)
+    per_word = WORD_BYTES // item_bytes(kernel.a_type)
     if by_group.shape[1] % per_word:
         return None
     turns = MOST_VECTORS if kernel.full_vectors == MOST_VECTORS else 2

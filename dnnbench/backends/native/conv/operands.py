@@ -88,9 +88,8 @@ def initial_sums(
     groups, outputs, channels, _ = weights.shape
     if problem.is_float:
         starts_from_bias = "bias" in inputs and not problem.attributes.scales
-        return (inputs["bias"] if starts_from_bias else np.zeros(groups * outputs)).astype(
-            np.float32
-        )[None]
+        bias = inputs["bias"] if starts_from_bias else np.zeros(groups * outputs)
+        return bias.astype(np.float32)[None]
     offsets = inputs.get("src_zero_point", np.zeros(1)).astype(np.int64) + shift
     if not offsets.any():
         return np.zeros((1, groups * outputs), np.int32)

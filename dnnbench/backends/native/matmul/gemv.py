@@ -22,11 +22,9 @@ class MatmulGemv(Product):
 
     @cached_property
     def _tile(self) -> Tile:
-        """Its sums, a vector of weights and one of offsets for each column, and a few more."""
-        isa, rows = (
-            self.target.isa,
-            min(self.rows.per_matrix, units.gemv_rows(self.problem.types[1])),
-        )
+        """Registers hold its sums, a row of weights, and for narrow ones a row of offsets."""
+        isa = self.target.isa
+        rows = min(self.rows.per_matrix, units.gemv_rows(self.problem.types[1]))
         vectors = rows + 1 + (self.problem.types[1] not in FLOATS)
         return Tile(rows, 4 if 4 * vectors < isa.registers else 2, isa.lanes)
 
@@ -84,10 +82,8 @@ class MatmulGemv(Product):
             ahead = max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * weights.row_bytes)
             if problem.tensors["wei"].bytes > self.target.caches.l3 * self.rows.matrices * 2 // 3:
                 # A few rows at a time and long stretches of each suit the prefetcher.
-                kc, ranges = (
-                    min(kc, cpus.GEMV_KC),
-                    min(ranges, ceil_div(self.target.threads, self.rows.matrices)),
-                )
+                kc = min(kc, cpus.GEMV_KC)
+                ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
                 ahead = kc * weights.row_bytes
         even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
         parameters = b.plan_parameters(

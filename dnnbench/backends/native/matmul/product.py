@@ -115,10 +115,8 @@ class Product(Implementation[MatmulProblem]):
         tiles = ceil_div(count, mr)
         blocks = min(tiles, self.target.chosen("blocks", split.blocks))
         ranges = min(len(plan.panels), self.target.chosen("ranges", split.ranges))
-        rows, panels = (
-            even_cuts(tiles, blocks) * count // tiles,
-            even_cuts(len(plan.panels), ranges),
-        )
+        rows = even_cuts(tiles, blocks) * count // tiles
+        panels = even_cuts(len(plan.panels), ranges)
         rows, panels = (
             (rows[:, None], panels) if split.blocks_outermost else (rows, panels[:, None])
         )

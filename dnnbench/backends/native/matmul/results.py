@@ -104,14 +104,10 @@ def results(
     with ExitStack() as stack:
         if spec.dtype in NARROW:
             wide = stack.enter_context(as_f32(program, spec, program.place(spec)))
-            program, spec = (
-                stack.enter_context(program.view({"dst": wide})),
-                replace(spec, dtype="f32"),
-            )
+            program = stack.enter_context(program.view({"dst": wide}))
+            spec = replace(spec, dtype="f32")
         epilogue = _Epilogue(program, problem)
-        turned, (finishing, bias) = (
-            epilogue.turned(spec),
-            epilogue.finishing(has_scaled_weights, can_give_bf16),
-        )
+        turned = epilogue.turned(spec)
+        (finishing, bias) = epilogue.finishing(has_scaled_weights, can_give_bf16)
         inner = stack.enter_context(program.view(epilogue.stand_ins))
         yield Results(inner, stack.enter_context(writable(inner, turned, "axb")), finishing, bias)

@@ -110,17 +110,13 @@ class Source:
         none, rows = np.zeros((1,) * len(dims)), math.prod(dims[:-1])
         scales = inputs["src_scale"] if self.problem.varies_with_k("src_scale") else none + 1
         zeros = inputs.get("src_zero_point", none)
-        groups, per_task = (
-            math.lcm(scales.shape[-1], zeros.shape[-1]),
-            ceil_div(cpus.REORDER_TASK, dims[-1]),
-        )
+        groups = math.lcm(scales.shape[-1], zeros.shape[-1])
+        per_task = ceil_div(cpus.REORDER_TASK, dims[-1])
         scales, zeros = np.broadcast_arrays(
             *(spread(each.astype(np.float32), (*dims[:-1], groups)) for each in (scales, zeros))
         )
-        firsts, copy = (
-            np.arange(0, scales.size, groups).reshape(scales.shape[:-1]),
-            self._room(program, rows),
-        )
+        firsts = np.arange(0, scales.size, groups).reshape(scales.shape[:-1])
+        copy = self._room(program, rows)
         fields = {
             "from": given.address,
             "to": copy,
@@ -175,9 +171,7 @@ class Source:
             return Feed(given.buffer, rows.of(read.in_bytes()[0], dims))
         if tasks["rows"].sum() == len(read.rows):
             return self._copied_by_task(program, given, read.with_rows(rows.order), tasks)
-        copy, plan = (
-            {"base": self._room(program, len(read.rows))},
-            plan_reorder(read, written, program.target),
-        )
+        copy = {"base": self._room(program, len(read.rows))}
+        plan = plan_reorder(read, written, program.target)
         program.step([reorder_call(program, plan, given.buffer, copy, self._shift)], plan.tasks)
         return Feed(copy, rows.of(written.in_bytes()[0], dims))
