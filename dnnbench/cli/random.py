@@ -16,7 +16,7 @@ _COUNT = 100
 
 
 def _command(driver: Driver) -> click.Command:
-    def run(count: int | None, sizes: str | None = None, **given: Any) -> int:
+    def run(count: int | None, sizes: str | None, **given: Any) -> int:
         seed = given["seed"] or 0
         source = partial(RandomSource, driver, count or _COUNT, seed, sizes == "model")
         return execute(source, driver.options, {**given, "mode": given["mode"] or "C"})
@@ -34,7 +34,7 @@ def _command(driver: Driver) -> click.Command:
         callback=run,
         params=[
             count,
-            *([sizes] if driver.model_sized else []),
+            sizes,
             *driver_options(driver.options, show_defaults=False),
             *without(run_options(mode="C"), "load"),
         ],

@@ -104,3 +104,13 @@ def even_cuts(count: int, parts: int) -> Array:
 
 def slices(count: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def starts_of(counts: Array) -> Array:
+    """Where each of these stretches begins, if they follow one another."""
+    return np.asarray(np.cumsum(counts) - counts)
+
+
+def ranges(firsts: Array, counts: Array) -> Array:
+    """The concatenation of range(first, first + count) for each pair."""
+    return np.asarray(np.repeat(firsts - starts_of(counts), counts) + np.arange(counts.sum()))

@@ -214,9 +214,9 @@ class Driver:
     parse: Callable[[str], tuple[Any, str]]
     build: Callable[[Any, Mapping[str, Any]], Problem]
     random: Callable[[Sampler], str]
+    model_sized: Callable[[Sampler], str]
     smaller: Callable[[Any], Iterator[Problem]]
     numerics: Callable[[], Numerics]
-    model_sized: Callable[[Sampler], str] | None = None
 
     def option(self, name: str) -> Option | None:
         return next(

@@ -1,13 +1,14 @@
 """Options that several drivers have."""
 
 import re
+from collections.abc import Iterable
 from functools import partial
 
 from dnnbench.core.dtypes import parse_dtype
 from dnnbench.core.errors import InputError
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
-from dnnbench.core.tags import parse_tag
+from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import DIRECTIONS
 
@@ -58,6 +59,13 @@ def strides(form: str) -> Option:
         return ":".join("x".join(map(str, each)) for each in lists)
 
     return Option("strides", ":" * (parts - 1), parse, f"Element strides, as {form}.", show)
+
+
+def refuse_tags_with_strides(
+    tags: Iterable[str], lists: Iterable[Dims], default: str = ANY
+) -> None:
+    if any(tag != default and given for tag, given in zip(tags, lists, strict=True)):
+        raise InputError("a tensor has both a tag and --strides; give one")
 
 
 THREE_TYPES = Option(

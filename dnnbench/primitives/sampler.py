@@ -16,6 +16,11 @@ ELTWISE = (
 )  # fmt: skip
 MASKS = ("common", "per_oc", "per_tensor", "per_dim_0", "per_dim_01", "per_dim_2", "5", "6")
 SCALES = ("", "wei:per_oc", "src:common:0.25+wei:per_oc+dst:common:3")
+_MODEL_CHANNELS = (
+    16, 24, 32, 40, 48, 64, 64, 80, 96, 112, 128, 128, 144, 160, 192, 256, 256, 320, 384, 512, 576,
+    768, 960, 1024, 2048,
+)  # fmt: skip
+_MODEL_SIDES = (7, 8, 13, 14, 16, 17, 20, 28, 32, 35, 40, 56, 64, 80, 112, 128)
 Choice = TypeVar("Choice")
 
 
@@ -26,6 +31,21 @@ class Sampler(random.Random):
     def size(self, largest: int) -> int:
         """Each order of magnitude is as likely as another, so most are small."""
         return int((largest + 1) ** self.random())
+
+    def channels(self) -> int:
+        """Mostly as many as a layer of a model has, and otherwise any number."""
+        return self.choice(_MODEL_CHANNELS) if self.random() < 0.8 else 7 + self.size(600)
+
+    def side(self) -> int:
+        """Likewise, of a feature map."""
+        return self.choice(_MODEL_SIDES) if self.random() < 0.7 else self.size(256)
+
+    def feature_map(self) -> tuple[int, int, int]:
+        """Its minibatch, channels and side. It may fit L2, or outgrow L3."""
+        while True:
+            images, channels, side = self.pick(1, 2, 4, 8, 16, 32), self.channels(), self.side()
+            if 2**14 <= images * channels * side**2 <= 2**23:
+                return images, channels, side
 
     def post_op(self) -> str:
         kind = self.pick("eltwise", "eltwise", "binary", "other")

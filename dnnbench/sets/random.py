@@ -36,7 +36,7 @@ class RandomSource:
         """It depends on the seed and its number alone. One that the command line's options make
         invalid is drawn again."""
         sampler = Sampler(f"{self.seed} {number}")
-        draw = (self.is_model_sized and self.driver.model_sized) or self.driver.random
+        draw = self.driver.model_sized if self.is_model_sized else self.driver.random
         for _ in range(_MOST_DRAWS):
             words = draw(sampler).split()
             (family,) = BatchSource(self.driver, words, self.overrides).families()

@@ -11,9 +11,10 @@ from dnnbench.backends.native.conv.brgemm import ConvBrgemm, plan_gemm
 from dnnbench.backends.native.conv.direct import Stage
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.operands import weights_by_output
-from dnnbench.backends.native.conv.packing import Feed, Route, packed_layout
-from dnnbench.backends.native.conv.panels import pack_weights
+from dnnbench.backends.native.conv.packing import Route
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
+from dnnbench.backends.native.gemm.operands import Feed, packed_layout
+from dnnbench.backends.native.gemm.panels import pack_weights
 from dnnbench.backends.native.implementation import NativeDriver
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.backends.native.reorders import writable

@@ -91,3 +91,8 @@ TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit 
 # for up to this many panels, or the second number if its pixels compete for cache sets. The narrow
 # tiles of 16 registers read each pixel more often, and so pack sooner.
 MOST_PANELS_IN_PLACE = {16: (8, 0), 32: (math.inf, 2)}
+
+
+def claim_grain(tasks: int, work: float) -> int:
+    """How many tasks a thread claims at once. `work` is that of all."""
+    return math.ceil(LEAST_WORK_PER_CLAIM * tasks / max(work, 1))

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from dnnbench.backends.native.narrow import as_f32, widened
+from dnnbench.backends.native.narrow import as_f32, wide_float, widened
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.core.arrays import numpy_type
 from dnnbench.core.dtypes import MINIFLOATS
@@ -28,7 +28,7 @@ def with_minifloats_widened(
             if spec.dtype not in MINIFLOATS:
                 continue
             if spec.role == "input" and spec.name not in problem.activations:
-                types[slot] = "bf16" if program.isa.dot_bf16 else "f32"
+                types[slot] = wide_float(program)
                 inputs[spec.name] = inputs[spec.name].astype(numpy_type(types[slot]))
                 continue
             tags[slot] = "axb" if spec.is_any else spec.tag

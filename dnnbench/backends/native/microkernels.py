@@ -6,6 +6,7 @@ from typing import Literal
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.isa import Isa
 
+WORD_BYTES = 4
 _WIDER = {"bf16": "f32", "int8": "int16"}
 
 

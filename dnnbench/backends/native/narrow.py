@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from dnnbench.backends.native import units
+from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.core.dtypes import MINIFLOATS
 from dnnbench.core.tensor import TensorSpec
@@ -23,9 +23,14 @@ def _convert(program: Program, narrow: Place, wide: Place, widens: bool) -> None
     )
 
 
+def wide_float(program: Program) -> str:
+    """The type in which fp8 and fp4 are multiplied."""
+    return microkernels.find(program.isa, "bf16").a_type
+
+
 def widened(program: Program, name: str, given: Place) -> Place:
     """A copy in the same layout, of a type that holds every value."""
-    dtype = "s8" if given.dtype not in MINIFLOATS else "bf16" if program.isa.dot_bf16 else "f32"
+    dtype = wide_float(program) if given.dtype in MINIFLOATS else "s8"
     copy = program.temporary(f"the wide copy of {name}", given.layout, dtype)
     _convert(program, given, copy, widens=True)
     program.notes.append(f"The time includes widening {name} to {dtype}.")

@@ -6,7 +6,7 @@ from dnnbench.core.attributes import POST_OPS, Attributes
 from dnnbench.core.postops import parse_chain
 from dnnbench.core.tags import ANY
 from dnnbench.primitives.binconv.problem import FROM_THE_CHAIN, OPTIONS, BinconvProblem
-from dnnbench.primitives.binconv.random import line
+from dnnbench.primitives.binconv.random import line, model_sized
 from dnnbench.primitives.conv import driver as conv
 from dnnbench.primitives.conv.shape import ConvShape
 
@@ -38,4 +38,5 @@ DRIVER = replace(
     options=OPTIONS,
     build=_build,
     random=line,
+    model_sized=model_sized,
 )

@@ -1,5 +1,6 @@
 """Random binary convolutions, as a batch file would give them."""
 
+from dnnbench.primitives.conv import model_sized as real_valued
 from dnnbench.primitives.conv.random import descriptor
 from dnnbench.primitives.sampler import TAGS, Sampler
 
@@ -15,3 +16,8 @@ def line(sampler: Sampler) -> str:
         f"--dtag={'any' if dtype == 'bin' else sampler.choice(TAGS)} "
         f"--attr-post-ops={'+'.join([*chain, ending]).strip('+')} {shape}"
     )
+
+
+def model_sized(sampler: Sampler) -> str:
+    """Binary networks keep their first, last and depthwise layers in floats."""
+    return real_valued.descriptor(sampler, sampler.pick("dense", "dense", "pointwise"))

@@ -15,7 +15,7 @@ from dnnbench.primitives.bnorm.problem import (
     BnormProblem,
     BnormShape,
 )
-from dnnbench.primitives.bnorm.random import line
+from dnnbench.primitives.bnorm.random import line, model_sized
 from dnnbench.primitives.bnorm.shrink import smaller
 
 _KEYS = ("mb", "ic", "id", "ih", "iw", "eps")
@@ -65,6 +65,7 @@ DRIVER = Driver(
     parse=_parse,
     build=_build,
     random=line,
+    model_sized=model_sized,
     smaller=smaller,
     numerics=_numerics,
 )

@@ -17,6 +17,7 @@ from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import format_f32, parse_boolean, parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
+from dnnbench.primitives.options import refuse_tags_with_strides
 
 if TYPE_CHECKING:
     from dnnbench.core.arrays import Tensors
@@ -199,8 +200,7 @@ class BnormProblem(Problem):
             raise InputError("bnorm needs a layout; give --tag=abx, axb or a blocked one")
         if self.in_place and self.strides[0] != self.strides[1]:
             raise InputError("in place, both tensors need the same strides")
-        if self.tag != "abx" and any(self.strides):
-            raise InputError("a tensor has both a tag and --strides; give one")
+        refuse_tags_with_strides((self.tag, self.tag), self.strides, default="abx")
         self.validate_tensors()
         if self.dtype not in FLOATS and not (
             self.dtype == "s8" and self.is_forward and "G" in self.flags

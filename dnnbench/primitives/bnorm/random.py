@@ -22,3 +22,10 @@ def line(sampler: Sampler) -> str:
         f"mb{sampler.randint(1, 5)}ic{sampler.choice(CHANNELS)}{spatial}"
         + sampler.pick("", "eps1e-5")
     )
+
+
+def model_sized(sampler: Sampler) -> str:
+    direction, flags = sampler.pick(("FWD_D", "CH"), ("FWD_I", "GCH"), ("BWD_DW", "CH"))
+    tag, relu = sampler.pick("abx", "axb", "aBx16b"), sampler.pick("", "", "R")
+    shape = "mb{}ic{}ih{}".format(*sampler.feature_map())
+    return f"--dir={direction} --tag={tag} --flags={flags}{relu} {shape}"

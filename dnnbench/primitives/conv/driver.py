@@ -6,6 +6,7 @@ from dnnbench.core.attributes import OUTPUT_SCALE, modernised
 from dnnbench.core.postops import parse_chain
 from dnnbench.core.quantization import SCALES
 from dnnbench.primitives.base import Driver, Numerics
+from dnnbench.primitives.conv import model_sized
 from dnnbench.primitives.conv.options import OPTIONS
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.random import line
@@ -51,6 +52,7 @@ DRIVER = Driver(
     parse=parse_shape,
     build=_build,
     random=line,
+    model_sized=model_sized.line,
     smaller=smaller,
     numerics=_numerics,
 )

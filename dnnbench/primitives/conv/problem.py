@@ -20,7 +20,7 @@ from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.options import OPTIONS
 from dnnbench.primitives.conv.shape import Axis, ConvShape
 from dnnbench.primitives.layer import LayerProblem
-from dnnbench.primitives.options import NO_BIAS
+from dnnbench.primitives.options import NO_BIAS, refuse_tags_with_strides
 
 _LARGEST_WEIGHT_ZERO_POINT = 2**15 - 129
 
@@ -122,8 +122,7 @@ class ConvProblem(LayerProblem):
 
     def validate(self) -> None:
         self._validate_shape()
-        if any(tag != ANY and given for tag, given in zip(self.tags, self.strides, strict=True)):
-            raise InputError("a tensor has both a tag and --strides; give one")
+        refuse_tags_with_strides(self.tags, self.strides)
         self.validate_direction()
         if self.fusion:
             self.fusion.validate()

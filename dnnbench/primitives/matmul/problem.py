@@ -18,7 +18,7 @@ from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.primitives.base import ProductProblem
 from dnnbench.primitives.matmul.options import AS_PRINTED, DENSE
-from dnnbench.primitives.options import NO_BIAS
+from dnnbench.primitives.options import NO_BIAS, refuse_tags_with_strides
 
 SLOTS = ("src", "wei", "dst")
 # Where each factor has K.
@@ -150,8 +150,7 @@ class MatmulProblem(ProductProblem):
             raise InputError(f"src has {src[-1]} columns, but wei has {wei[-2]} rows")
         if any(a != b and 1 not in (a, b) for a, b in zip(src[:-2], wei[:-2], strict=True)):
             raise InputError("each batch dimension must be the same in src and wei, or 1 in either")
-        if any(tag != ANY and given for tag, given in zip(self.tags, self.strides, strict=True)):
-            raise InputError("a tensor has both a tag and --strides; give one")
+        refuse_tags_with_strides(self.tags, self.strides)
         if self.encoding != DENSE:
             raise Unsupported("sparse tensors (--encoding) are not implemented")
         self.validate_tensors()

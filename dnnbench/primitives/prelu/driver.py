@@ -7,7 +7,7 @@ from dnnbench.core.descriptor import split_pair
 from dnnbench.core.layout import Dims
 from dnnbench.primitives.base import Driver, Numerics
 from dnnbench.primitives.prelu.problem import OPTIONS, PreluProblem
-from dnnbench.primitives.prelu.random import line
+from dnnbench.primitives.prelu.random import line, model_sized
 from dnnbench.primitives.prelu.shrink import smaller
 
 _EXPECTED = "the data's and the slopes' dimensions, as in 8x64x56x56:1x64x1x1"
@@ -33,6 +33,7 @@ DRIVER = Driver(
     parse=partial(split_pair, expected=_EXPECTED),
     build=_build,
     random=line,
+    model_sized=model_sized,
     smaller=smaller,
     numerics=_numerics,
 )

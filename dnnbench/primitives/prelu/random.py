@@ -19,3 +19,10 @@ def line(sampler: Sampler) -> str:
         f"--stag={sampler.choice(FIXED_TAGS)}:{sampler.choice(TAGS)} "
         f"{'x'.join(map(str, sizes))}:{'x'.join(map(str, slopes))}"
     )
+
+
+def model_sized(sampler: Sampler) -> str:
+    direction, tag = sampler.pick("FWD_D", "BWD_DW"), sampler.pick("abx", "axb", "aBx16b")
+    images, channels, side = sampler.feature_map()
+    shape = f"{images}x{channels}x{side}x{side}:1x{sampler.pick(channels, channels, 1)}x1x1"
+    return f"--dir={direction} --stag={tag}:any {shape}"

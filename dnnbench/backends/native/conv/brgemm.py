@@ -9,15 +9,16 @@ import numpy as np
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv import reduction, tasks
 from dnnbench.backends.native.conv.direct import DirectConv
-from dnnbench.backends.native.conv.operands import exact_factors, microkernel_fields
-from dnnbench.backends.native.conv.packing import Feed, Order, Route, find_route
-from dnnbench.backends.native.conv.panels import Tile, choose_tile, gemm_panels
-from dnnbench.backends.native.conv.reduction import WORD_BYTES, Reduction
+from dnnbench.backends.native.conv.operands import exact_factors
+from dnnbench.backends.native.conv.packing import Order, Route, find_route
+from dnnbench.backends.native.conv.reduction import Reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Split
 from dnnbench.backends.native.conv.tiling import tile_pixels
+from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
+from dnnbench.backends.native.gemm.panels import Tile, choose_tile, gemm_panels
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import table
 from dnnbench.core.dtypes import item_bytes

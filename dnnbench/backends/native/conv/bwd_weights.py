@@ -8,11 +8,11 @@ from dnnbench.backends.native.conv.bwd_weights_plan import BAND_ROWS, plan_bwd_w
 from dnnbench.backends.native.conv.direct import PARTS
 from dnnbench.backends.native.conv.layouts import layout_knobs, preferred_tags
 from dnnbench.backends.native.conv.packing import groups_are_alike
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.implementation import Implementation, Knobs
 from dnnbench.backends.native.loops.reorder import Matrix, plan_copy
 from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Call, Fields, Prepared, Program
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div

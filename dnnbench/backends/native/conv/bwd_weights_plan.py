@@ -9,12 +9,11 @@ import numpy as np
 
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv import lines
-from dnnbench.backends.native.conv.panels import Tile, choose_tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.conv.tiling import Tiling, tile_pixels
+from dnnbench.backends.native.gemm.panels import Tile, choose_tile
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target

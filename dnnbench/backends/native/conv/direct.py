@@ -11,10 +11,11 @@ from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv import operands, packing, transposing
 from dnnbench.backends.native.conv.grouping import join_weights, with_joined_groups
 from dnnbench.backends.native.conv.layouts import layout_knobs, preferred_tags
-from dnnbench.backends.native.conv.packing import Feed, Route
+from dnnbench.backends.native.conv.packing import Route
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.conv.tiling import Bands
 from dnnbench.backends.native.epilogue import Finishing, build_epilogue, per_channel
+from dnnbench.backends.native.gemm.operands import Feed
 from dnnbench.backends.native.implementation import Implementation, Knobs
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import Microkernel

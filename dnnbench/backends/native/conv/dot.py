@@ -9,14 +9,15 @@ import numpy as np
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv.direct import DirectConv
 from dnnbench.backends.native.conv.operands import exact_factors, weight_steps
-from dnnbench.backends.native.conv.packing import Feed, Order, Route, find_route, readable_source
-from dnnbench.backends.native.conv.panels import MOST_VECTORS, Panels, Tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES, plan_reduction
+from dnnbench.backends.native.conv.packing import Order, Route, find_route, readable_source
+from dnnbench.backends.native.conv.reduction import plan_reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, split_by_channels
 from dnnbench.backends.native.conv.tiling import tile_pixels
+from dnnbench.backends.native.gemm.operands import Feed
+from dnnbench.backends.native.gemm.panels import MOST_VECTORS, Panels, Tile
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes

@@ -9,15 +9,31 @@ import numpy as np
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv import lines
 from dnnbench.backends.native.conv.direct import DirectConv
-from dnnbench.backends.native.conv.packing import Feed, Route, packed_layout
-from dnnbench.backends.native.conv.panels import Panels, Tile, dwconv_panels, full_tile
+from dnnbench.backends.native.conv.packing import Route
 from dnnbench.backends.native.conv.reduction import plan_reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source, split_by_channels
 from dnnbench.backends.native.conv.tiling import tile_pixels
+from dnnbench.backends.native.gemm.operands import Feed, packed_layout
+from dnnbench.backends.native.gemm.panels import Panels, Tile, full_tile
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.backends.native.reorders import has_adjacent_channels
+
+
+def _cut_channels(channels: int, tile: Tile, channel_block: int) -> Panels:
+    """Whole vectors, or one tail. No vector spans blocks of the source."""
+    lanes, first = tile.lanes, 0
+    widths: list[int] = []
+    while first < channels:
+        width = min(channel_block - first % channel_block, channels - first, lanes)
+        if width == lanes and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
+            widths[-1] += width
+        else:
+            widths.append(width)
+        first += width
+    counts = np.array(widths)
+    return Panels(np.cumsum(counts) - counts, counts, -(-counts // lanes), lanes)
 
 
 def _panels(given: PlanInput) -> tuple[Tile, Panels]:
@@ -26,7 +42,7 @@ def _panels(given: PlanInput) -> tuple[Tile, Panels]:
     tile = Tile(kernel.heights[0], 2 if channels >= 2 * lanes and block >= lanes else 1, lanes)
     if block >= channels >= lanes:
         tile = full_tile(kernel, channels // lanes * lanes)
-    return tile, dwconv_panels(channels, tile, block)
+    return tile, _cut_channels(channels, tile, block)
 
 
 def _source(given: PlanInput) -> Source:

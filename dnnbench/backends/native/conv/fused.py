@@ -9,9 +9,9 @@ import numpy as np
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv.direct import DirectConv, Stage
 from dnnbench.backends.native.conv.dwconv import DWCONVS
-from dnnbench.backends.native.conv.packing import packed_layout
 from dnnbench.backends.native.conv.tiling import Bands
 from dnnbench.backends.native.conv.transposing import band_of_results
+from dnnbench.backends.native.gemm.operands import packed_layout
 from dnnbench.backends.native.implementation import choose
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.backends.native.reorders import writable

@@ -2,10 +2,10 @@
 
 from dnnbench.backends.native import cpus, microkernels
 from dnnbench.backends.native.conv import lines
-from dnnbench.backends.native.conv.panels import full_tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.gemm.panels import full_tile
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
 

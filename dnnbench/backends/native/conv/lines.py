@@ -4,9 +4,9 @@ import numpy as np
 
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv.reduction import Reduction
-from dnnbench.backends.native.conv.tiling import Bands, Tiling, changes, ranges
+from dnnbench.backends.native.conv.tiling import Bands, Tiling, changes
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.arrays import Array, even_cuts, ranges, table
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.shape import ConvShape

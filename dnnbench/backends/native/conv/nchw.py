@@ -7,13 +7,14 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv.operands import weights_by_output
-from dnnbench.backends.native.conv.packing import is_nchw, packed_layout
-from dnnbench.backends.native.conv.panels import Tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.conv.packing import is_nchw
 from dnnbench.backends.native.conv.tasks import Source
 from dnnbench.backends.native.epilogue import Finishing, folded_floats, per_channel
+from dnnbench.backends.native.gemm.operands import packed_layout
+from dnnbench.backends.native.gemm.panels import Tile
 from dnnbench.backends.native.implementation import Implementation, Knobs
 from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Prepared, Program
 from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
 from dnnbench.core.host import Target

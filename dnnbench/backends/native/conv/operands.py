@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from dnnbench.backends.native import units
-from dnnbench.backends.native.conv.panels import Panels, pack_weights
 from dnnbench.backends.native.conv.tasks import DirectPlan
+from dnnbench.backends.native.gemm.operands import in_steps
+from dnnbench.backends.native.gemm.panels import pack_weights
 from dnnbench.backends.native.loops.window import Geometry
 from dnnbench.backends.native.microkernels import Microkernel
-from dnnbench.backends.native.program import Fields, Program
-from dnnbench.core.arrays import Array, Tensors, numpy_type
-from dnnbench.core.values import round_up
+from dnnbench.core.arrays import Array, Tensors
 from dnnbench.primitives.conv.problem import ConvProblem
 
 
@@ -21,21 +19,6 @@ def exact_factors(problem: ConvProblem) -> str:
     return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
 
 
-def microkernel_fields(
-    program: Program, kernel: Microkernel, panels: Panels, bare: bool, gives_f32: bool = False
-) -> Fields:
-    """A brgemm_microkernel, with only the widths that these panels have."""
-    sizes = set(panels.vectors.tolist())
-    libraries = {v: units.brgemm(program.isa, kernel, v, bare, gives_f32) for v in sizes}
-    widths = range(1, max(libraries) + 1)
-    return {
-        "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],
-        "setup": kernel.has_setup and program.function(libraries[widths[-1]], "brgemm_setup"),
-        "mr": kernel.heights[widths[-1] - 1],
-        "step_bytes": kernel.step_bytes,
-    }
-
-
 def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:
     """(group, output channel, input channel, tap), in the direction that the data flow."""
     shape = problem.shape
@@ -43,15 +26,6 @@ def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:
     if "wei_zero_point" in inputs:
         weights = weights - inputs["wei_zero_point"].astype(np.int64)
     return weights if problem.is_forward else weights.swapaxes(1, 2)
-
-
-def in_steps(values: Array, kernel: Microkernel) -> Array:
-    """The last axis, in B's type and filled up with zeros, as (step, group of bytes)."""
-    *outer, count = values.shape
-    padded = np.zeros((*outer, round_up(count, kernel.kr)), numpy_type(kernel.b_type))
-    padded[..., :count] = values
-    groups = padded.view(f"u{kernel.b_group_bytes}")
-    return groups.reshape(*outer, -1, kernel.b_bytes // kernel.b_group_bytes)
 
 
 def weight_steps(problem: ConvProblem, inputs: Tensors, kernel: Microkernel) -> Array:

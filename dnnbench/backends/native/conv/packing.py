@@ -9,11 +9,12 @@ import numpy as np
 
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source
+from dnnbench.backends.native.gemm.operands import Feed, packed_layout, sign_shift
 from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import has_adjacent_channels, reorder_call
-from dnnbench.core.arrays import Array, dim_offsets
+from dnnbench.core.arrays import dim_offsets
 from dnnbench.core.dtypes import FLOATS, item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
@@ -33,15 +34,6 @@ class Route:
     packed: Literal["no", "whole", "thread", "task"]
     plan: DirectPlan
     shift: int = 0
-
-
-@dataclass(frozen=True)
-class Feed:
-    """Where the tiles find each pixel's source, and the calls that must come before theirs."""
-
-    buffer: Fields
-    pixels: Array
-    calls: tuple[Call, ...] = ()
 
 
 def is_nchw(layout: Layout) -> bool:
@@ -72,14 +64,6 @@ def _has_dense_rows(geometry: Geometry) -> bool:
     return is_first and axis.kernel > 1 and axis.dilation == 0 and bool(geometry.uses.any())
 
 
-def packed_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
-    """Channels last. Pixels a power of two apart would compete for the same cache sets."""
-    item = item_bytes(dtype)
-    gap = 0 if channels * item % cpus.ALIASING_STRIDE else cpus.CACHE_LINE // item
-    spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
-    return replace(spaced, dims=(dims[0], channels, *dims[2:]))
-
-
 def readable_source(given: PlanInput) -> tuple[Source, bool]:
     """The source as the tiles read it, and whether that has the given one's layout."""
     geometry, kernel, layout = given.geometry, given.kernel, given.source.layout
@@ -99,7 +83,7 @@ def find_route(given: PlanInput, planner: Callable[[PlanInput, Order], DirectPla
     plan_in = partial(planner, replace(given, source=source))
     if keeps_layout and source == given.source:
         return Route(source, "no", plan_in("any"))
-    shift = {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given.source.dtype, source.dtype), 0)
+    shift = sign_shift(given.source.dtype, source.dtype)
     if keeps_layout:
         return Route(source, "whole", plan_in("as packed"), shift)
     is_pointwise = geometry.shape.taps == 1 and bool(geometry.uses.all())

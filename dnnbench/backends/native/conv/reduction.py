@@ -5,11 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnnbench.backends.native import cpus
-from dnnbench.backends.native.conv.tiling import ranges
-from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.arrays import Array, even_cuts, ranges, table
 from dnnbench.core.values import ceil_div
-
-WORD_BYTES = 4
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dnnbench.backends.native import cpus
-from dnnbench.backends.native.conv.panels import Panels, Tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES, Reduction
+from dnnbench.backends.native.conv.reduction import Reduction
 from dnnbench.backends.native.conv.tiling import Bands, Tiling
+from dnnbench.backends.native.gemm.panels import Panels, Tile
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.core.arrays import Array, columns_of, dim_offsets, even_cuts, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
@@ -78,7 +78,7 @@ class DirectPlan:
 
     @property
     def grain(self) -> int:
-        return math.ceil(cpus.LEAST_WORK_PER_CLAIM * len(self.tasks) / max(self.work, 1))
+        return cpus.claim_grain(len(self.tasks), self.work)
 
     @property
     def sum_bytes(self) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnnbench.backends.native.loops.window import Geometry
-from dnnbench.core.arrays import Array, table
+from dnnbench.core.arrays import Array, ranges, starts_of, table
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +42,6 @@ class Tiling:
         return int(self.blocks["pixels"].max())
 
 
-def _starts(counts: Array) -> Array:
-    return np.asarray(np.cumsum(counts) - counts)
-
-
-def ranges(firsts: Array, counts: Array) -> Array:
-    """The concatenation of range(first, first + count) for each pair."""
-    return np.asarray(np.repeat(firsts - _starts(counts), counts) + np.arange(counts.sum()))
-
-
 def changes(values: Array) -> Array:
     return np.flatnonzero(np.diff(values, prepend=values[0] - 1))
 
@@ -76,7 +67,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     tiles = -(-counts // rows)
     rank_in_key = ranges(np.zeros_like(tiles), tiles)
     sizes = np.repeat(counts // tiles, tiles) + (rank_in_key < np.repeat(counts % tiles, tiles))
-    starts = _starts(sizes)
+    starts = starts_of(sizes)
     block, tap_class = divmod(keys[starts], class_count)
     if not isinstance(blocks, Bands):
         by_place = np.argsort(pixels[starts + sizes // 2], kind="stable")
@@ -89,7 +80,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     by_strip = np.argsort(strip_keys, kind="stable")
     block, tap_class, sizes = block[by_strip], tap_class[by_strip], sizes[by_strip]
     first_tiles = changes(strip_keys[by_strip])
-    first_pixels = _starts(sizes)[first_tiles]
+    first_pixels = starts_of(sizes)[first_tiles]
     tile_counts = np.diff(first_tiles, append=len(sizes))
     strips = table(
         first_pixel=first_pixels, rows=sizes[first_tiles], tiles=tile_counts,

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from dnnbench.backends.native import cpus
-from dnnbench.backends.native.conv.packing import is_nchw, packed_layout
-from dnnbench.backends.native.conv.tiling import Bands, ranges
+from dnnbench.backends.native.conv.packing import is_nchw
+from dnnbench.backends.native.conv.tiling import Bands
+from dnnbench.backends.native.gemm.operands import packed_layout
 from dnnbench.backends.native.loops.reorder import Matrix, plan_transpose
 from dnnbench.backends.native.program import Call, Place, Program
 from dnnbench.backends.native.reorders import reorder_call
-from dnnbench.core.arrays import even_cuts
+from dnnbench.core.arrays import even_cuts, ranges
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Dims

@@ -7,14 +7,14 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv import operands, winograd_plan
-from dnnbench.backends.native.conv.panels import pack_weights
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.conv.tasks import Source
 from dnnbench.backends.native.conv.winograd_plan import WinogradPlan, plan_winograd
 from dnnbench.backends.native.epilogue import Finishing, build_epilogue, per_channel
+from dnnbench.backends.native.gemm.operands import in_steps, microkernel_fields
+from dnnbench.backends.native.gemm.panels import pack_weights
 from dnnbench.backends.native.implementation import TUNED_OUT, Implementation, Knobs
 from dnnbench.backends.native.loops.window import geometry_of
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
 from dnnbench.backends.native.reorders import readable, writable
 from dnnbench.core.arrays import Array, dim_offsets
@@ -74,14 +74,14 @@ class Winograd(Implementation[ConvProblem]):
         geometry = geometry_of(problem.shape, problem.is_forward)
         plain = operands.weights_by_output(problem, program.inputs)[0]
         filters = winograd_plan.transform_filters(plain, problem, plan, lanes)
-        steps = operands.in_steps(filters, kernel)
+        steps = in_steps(filters, kernel)
         weights = pack_weights(plan.panels, steps.reshape(len(steps), -1))
         finishing = Finishing.of(problem, problem.tensors, program.inputs)
         initial = operands.initial_sums(problem, geometry, program.inputs)
         panels = partial(plan.panels.table, weights, np.array(0), dst)
         row = plan.largest_block * plan.tile.width * WORD_BYTES
         fields = {
-            "microkernel": operands.microkernel_fields(program, kernel, plan.panels, bare=True),
+            "microkernel": microkernel_fields(program, kernel, plan.panels, bare=True),
             "steps": steps.shape[2],
             "patch_rows": np.arange(plan.largest_block) * plan.patch_stride,
             "products": program.per_thread("the products", POINTS * (row + 2 * cpus.CACHE_LINE)),

@@ -9,12 +9,10 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels
 from dnnbench.backends.native.conv.operands import exact_factors
-from dnnbench.backends.native.conv.panels import Panels, Tile, full_tile, gemm_panels
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
-from dnnbench.backends.native.conv.tiling import ranges
+from dnnbench.backends.native.gemm.panels import Panels, Tile, full_tile, gemm_panels
 from dnnbench.backends.native.loops.window import Geometry, geometry_of
-from dnnbench.backends.native.microkernels import Microkernel
-from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.core.arrays import Array, even_cuts, outer_sum, ranges, table
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div, round_up

@@ -7,6 +7,7 @@ from dnnbench.backends.native.implementation import NativeDriver
 from dnnbench.backends.native.matmul.brgemm import MatmulBrgemm, factors_of
 from dnnbench.backends.native.matmul.dot import MatmulDot
 from dnnbench.backends.native.matmul.gemv import MatmulGemv
+from dnnbench.backends.native.matmul.results import gives_f32
 from dnnbench.core.host import Target
 from dnnbench.primitives.matmul.problem import MatmulProblem
 from dnnbench.toolchain.tree import Unit
@@ -15,7 +16,8 @@ from dnnbench.toolchain.tree import Unit
 class MatmulDriver(NativeDriver[MatmulProblem]):
     def likely_units(self, problem: MatmulProblem, target: Target) -> Sequence[Unit]:
         isa, row = target.isa, microkernels.find(target.isa, factors_of(problem))
-        widths = (units.brgemm(isa, row, v + 1) for v in range(len(row.heights)))
+        to_f32 = gives_f32(problem)
+        widths = (units.brgemm(isa, row, v + 1, False, to_f32) for v in range(len(row.heights)))
         return *widths, units.reorder(isa), units.epilogue(isa)
 
 

@@ -6,20 +6,20 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
-from dnnbench.backends.native.conv.operands import in_steps, microkernel_fields
-from dnnbench.backends.native.conv.panels import (
+from dnnbench.backends.native.gemm.operands import in_steps, microkernel_fields
+from dnnbench.backends.native.gemm.panels import (
     Panels,
     Tile,
     choose_tile,
     gemm_panels,
     pack_weights,
 )
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
+from dnnbench.backends.native.matmul.results import gives_f32
 from dnnbench.backends.native.matmul.rows import Source
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Fields, Program
 from dnnbench.core.arrays import Array, numpy_type, widened
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
@@ -168,8 +168,7 @@ class MatmulBrgemm(Product):
             if offset:
                 initial = (-offset * values.sum(axis=1, dtype=np.int64)).astype(np.int32)
         kc = self._kc(tile, takes_k_whole=packs and bool(offset))
-        gives_f32 = problem.sum_type == "s32" and problem.types[2] == "f32"
-        microkernel = microkernel_fields(program, kernel, panels, False, gives_f32)
+        microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem))
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
         fields = {

@@ -5,13 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
-from dnnbench.backends.native.conv.panels import MOST_VECTORS, Tile, gemm_panels
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
+from dnnbench.backends.native.gemm.panels import MOST_VECTORS, Tile, gemm_panels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
 from dnnbench.backends.native.matmul.rows import Source
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Program
 from dnnbench.core.dtypes import BYTES, NARROW
 from dnnbench.core.values import ceil_div

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
-from dnnbench.backends.native.conv.panels import MOST_VECTORS, Panels, Tile, gemm_panels
+from dnnbench.backends.native.gemm.panels import MOST_VECTORS, Panels, Tile, gemm_panels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
 from dnnbench.backends.native.matmul import weights as b
 from dnnbench.backends.native.matmul.brgemm import factors_of

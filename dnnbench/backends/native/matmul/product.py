@@ -1,6 +1,5 @@
 """What the implementations share: tasks of some rows by some panels, and their step."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -8,13 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from dnnbench.backends.native import cpus
-from dnnbench.backends.native.conv.panels import Panels, Tile
-from dnnbench.backends.native.conv.reduction import WORD_BYTES
 from dnnbench.backends.native.epilogue import build_epilogue, per_channel
+from dnnbench.backends.native.gemm.panels import Panels, Tile
 from dnnbench.backends.native.implementation import Implementation, Knobs
 from dnnbench.backends.native.matmul.results import results
 from dnnbench.backends.native.matmul.rows import Rows, Source
 from dnnbench.backends.native.matmul.weights import Parameters, Weights, strides_in_place
+from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Place, Prepared, Program
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.dtypes import TYPES
@@ -171,7 +170,7 @@ class Product(Implementation[MatmulProblem]):
                     output.program, output.finishing, output.dst, self.rows.order, panels
                 ),
             }
-            grain = math.ceil(cpus.LEAST_WORK_PER_CLAIM * len(tasks) / max(plan.split.work, 1))
+            grain = cpus.claim_grain(len(tasks), plan.split.work)
             call = program.call(plan.unit, self.entry, "matmul_args", fields)
             program.step([*feed.calls, call], len(tasks), grain)
         program.plans.append(

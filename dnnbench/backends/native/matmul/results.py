@@ -29,6 +29,11 @@ class Results:
     bias: Array
 
 
+def gives_f32(problem: MatmulProblem) -> bool:
+    """Whether integer sums go to f32, for which the microkernel has a build of its own."""
+    return problem.sum_type == "s32" and problem.types[2] == "f32"
+
+
 class _Epilogue:
     def __init__(self, program: Program, problem: MatmulProblem) -> None:
         self._program, self._problem = program, problem
@@ -90,7 +95,7 @@ class _Epilogue:
             Affine(scale, bias),
             after,
             sum_type=problem.sum_type,
-            can_give_f32=problem.types[2] == "f32",
+            can_give_f32=gives_f32(problem),
         )
         return finishing, np.zeros(columns)
 

@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.backends.native import cpus, units
-from dnnbench.backends.native.conv.packing import Feed, packed_layout
-from dnnbench.backends.native.conv.tiling import ranges
+from dnnbench.backends.native.gemm.operands import Feed, packed_layout, sign_shift
 from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
 from dnnbench.backends.native.narrow import widened
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import reorder, reorder_call
-from dnnbench.core.arrays import Array, dim_offsets
+from dnnbench.core.arrays import Array, dim_offsets, ranges
 from dnnbench.core.dtypes import INTEGER_RANGES, NARROW, item_bytes
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.values import ceil_div, round_up
@@ -74,9 +73,9 @@ class Source:
 
     @property
     def _shift(self) -> int:
-        """What gives an integer the sign that the tile wants. Nibbles are widened to s8 first."""
+        """Nibbles are widened to s8 first."""
         given = "s8" if self.problem.types[0] in ("s4", "u4") else self.problem.types[0]
-        return {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given, self.dtype), 0)
+        return sign_shift(given, self.dtype)
 
     def offset(self, program: Program) -> int:
         """How much too large each element of A is."""

@@ -96,21 +96,6 @@ def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Pane
     )
 
 
-def dwconv_panels(channels: int, tile: Tile, channel_block: int) -> Panels:
-    """Whole vectors, or one tail. No vector spans blocks of the source."""
-    lanes, first = tile.lanes, 0
-    widths: list[int] = []
-    while first < channels:
-        width = min(channel_block - first % channel_block, channels - first, lanes)
-        if width == lanes and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
-            widths[-1] += width
-        else:
-            widths.append(width)
-        first += width
-    counts = np.array(widths)
-    return Panels(np.cumsum(counts) - counts, counts, -(-counts // lanes), lanes)
-
-
 def pack_weights(panels: Panels, by_channel: Array) -> Array:
     """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes."""
     steps = by_channel.shape[1]

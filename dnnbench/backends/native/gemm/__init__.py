@@ -1,0 +1,1 @@
+"""What the loops around the microkernel share, in convolution and in matmul."""
