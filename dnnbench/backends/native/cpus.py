@@ -57,12 +57,16 @@ NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
 
 # Winograd
-TRANSFORM_COST = 400  # One vector of a patch, on its way in or out.
-CACHED_FETCH_COST, MEMORY_FETCH_COST = 6, 16  # A line of weights, from L3 or from memory.
+INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
+RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
+CACHED_FETCH_COST, MEMORY_FETCH_COST = 3, 12  # A line of weights from L3; more if from memory.
+WINOGRAD_START_COST = 8000  # Its steps wait for each other, and begin with empty caches.
 LEAST_WINOGRAD_GAIN = 1.1  # A margin for the error of these costs.
 MOST_PATCHES_TO_EXPAND = 8  # So few are bound by fetching weights, and can afford to halve them.
 FEWEST_PATCHES, MOST_PATCHES = 24, 48  # Enough to reuse weights, and few enough for L2.
 VECTORS_WORTH_A_TRANSFORM = 8  # A thread then transforms inputs faster than it would fetch them.
+USABLE_L3 = 0.6  # The rest holds the data, and other programs'.
+WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More only leave L2.
 
 # Backward weights
 MANY_CHANNELS = 64  # A band of channels is then a small part of each pixel, and blocks help.

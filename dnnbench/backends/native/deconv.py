@@ -1,6 +1,7 @@
 """Deconvolution, as the convolution that mirrors it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dnnbench.backends.native import conv
 from dnnbench.backends.native.implementation import Knobs, NativeDriver
@@ -8,6 +9,7 @@ from dnnbench.backends.native.ip import add_bias_gradient
 from dnnbench.backends.native.layers import with_minifloats_widened
 from dnnbench.backends.native.program import Placer, Prepared, Program
 from dnnbench.core.host import Target
+from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.deconv.problem import DeconvProblem
 from dnnbench.toolchain.tree import Unit
 
@@ -26,7 +28,9 @@ def _prepare(problem: DeconvProblem, program: Program) -> Prepared:
     with program.view(stand_ins, problem.conv_inputs(program.inputs)) as inner:
         prepared = conv.DRIVER.prepare(problem.conv, inner)
     add_bias_gradient(problem, program)
-    return prepared._replace(problem=problem, kernel=_kernel_name(prepared.kernel, problem))
+    assert isinstance(prepared.problem, ConvProblem)
+    resolved = replace(problem, wino_tile=prepared.problem.wino_tile)
+    return prepared._replace(problem=resolved, kernel=_kernel_name(prepared.kernel, problem))
 
 
 class DeconvDriver(NativeDriver[DeconvProblem]):

@@ -6,10 +6,12 @@ from dnnbench.backends.native import microkernels
 from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.isa import Isa
+from dnnbench.primitives.conv.winograd import WinogradTile
 from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
+merge = partial(Unit, "conv/bwd_weights_merge.c")
 bits, dequantize = partial(Unit, "binconv/bits.c"), partial(Unit, "matmul/dequantize.c")
 
 
@@ -38,6 +40,17 @@ def tiled(name: str, isa: Isa, dtype: str = "f32") -> Unit:
     """A kernel of conv/ that widens a source of this type as it loads it."""
     row = microkernels.find(isa, "f32" if dtype in FLOATS else "int16", in_vectors=True)
     return Unit(f"conv/{name}.c", isa, (*_sizes(row), f"-DDNNB_SOURCE={c_type(dtype)}"))
+
+
+@cache
+def winograd(name: str, isa: Isa, dtype: str, tile: WinogradTile) -> Unit:
+    sizes = (
+        f"-DDNNB_{side}_{size}={value}"
+        for side, each in zip(("DOWN", "ACROSS"), tile, strict=True)
+        for size, value in (("OUTPUTS", each.outputs), ("TAPS", each.taps))
+    )
+    plain = tiled(name, isa, dtype)
+    return Unit(plain.source, isa, (*plain.flags, *sizes))
 
 
 def dot(isa: Isa, row: Microkernel) -> Unit:

@@ -31,6 +31,7 @@ def _build(shape: ConvShape, values: Mapping[str, Any]) -> ConvProblem:
         shape=replace(shape, mb=values["mb"]) if values["mb"] else shape,
         strides=values["strides"],
         algorithm=values["alg"],
+        wino_tile=values["wino-tile"],
         **layer_fields(values),
     )
     output_scale = modernised(values)[OUTPUT_SCALE.name]

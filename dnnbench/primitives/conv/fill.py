@@ -7,7 +7,7 @@ from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.products import ProductFiller
 
 # How many outputs more than the filter's span Winograd's transforms carry an input to, at most.
-_WINOGRAD_SPREAD = 8
+_WINOGRAD_SPREAD = 12
 
 
 def fill(problem: ConvProblem, kind: str, seed: int) -> Tensors:
@@ -39,7 +39,7 @@ class _Filler(ProductFiller):
         spread = _WINOGRAD_SPREAD * (problem.algorithm != "direct") + 2 * self.later_span
         sizes = problem.tensors[problem.result].dims[2:] if problem.result != "diff_wei" else ()
         reach = zip(shape.axes, sizes, strict=False)
-        share = math.prod(min(1, (axis.span + spread) / size) for axis, size in reach)
+        share = math.prod(min(1, (a.span + spread * (a.dilation + 1)) / size) for a, size in reach)
         return min(max(self.affordable_specials, 1), int(shape.mb * shape.groups / (4 * share)))
 
     def plant_extremes(self, data: Array, weights: Array) -> None:

@@ -53,10 +53,10 @@ def _layer(sampler: Sampler, kind: str) -> str:
         outputs = sampler.pick(1, 1, 2, 3, 4, 12, 21)
         return f"ic{inputs}oc{outputs}{_image(sampler, side, sampler.pick(1, 1, 3))}"
     if kind == "audio":
-        groups, outputs = sampler.pick(("", outputs), ("", outputs), (f"g{inputs}", inputs))
+        channels = sampler.pick(*[f"ic{inputs}oc{outputs}"] * 2, f"g{inputs}ic{inputs}oc{inputs}")
         kernel, length = sampler.pick(1, 3, 3, 5, 7, 11), 31 + sampler.size(8000)
         window = _window("w", length, kernel, stride, sampler.pick(0, 0, 2, 7) * (stride == 1))
-        return f"{groups}ic{inputs}oc{outputs}{window}"
+        return channels + window
     sizes = zip("dhw", (sampler.pick(4, 8, 16, side), side, side), strict=True)
     return f"ic{inputs}oc{outputs}{''.join(_window(*each, 3, stride) for each in sizes)}"
 

@@ -19,6 +19,7 @@ from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.options import OPTIONS
 from dnnbench.primitives.conv.shape import Axis, ConvShape
+from dnnbench.primitives.conv.winograd import WinogradTile
 from dnnbench.primitives.layer import LayerProblem
 from dnnbench.primitives.options import NO_BIAS, refuse_tags_with_strides
 
@@ -39,10 +40,12 @@ class ConvProblem(LayerProblem):
     tags: tuple[str, str, str] = (ANY, ANY, ANY)
     strides: tuple[Dims, Dims, Dims] = ((), (), ())
     algorithm: str = "direct"
+    wino_tile: WinogradTile | None = None
     attributes: Attributes = field(default_factory=Attributes)
 
     def values(self) -> dict[str, Any]:
-        return super().values() | {"strides": self.strides, "alg": self.algorithm}
+        own = {"strides": self.strides, "alg": self.algorithm, "wino-tile": self.wino_tile}
+        return super().values() | own
 
     def descriptor(self, name: str = "", canonical: bool = False) -> str:
         return self.shape.descriptor(canonical) + (name and f"n{name}")

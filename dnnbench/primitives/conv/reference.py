@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, widened
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.core.interval import ROUNDOFF, Expected, Interval
 from dnnbench.core.pieces import Piece, pieces
 from dnnbench.primitives.bounds import (
     LARGEST_EXACT_SUM,
@@ -18,14 +18,11 @@ from dnnbench.primitives.bounds import (
     largest,
     product_radius,
 )
-from dnnbench.primitives.conv import winograd
+from dnnbench.primitives.conv import winograd_bounds
 from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.conv.shape import Axis, ConvShape
+from dnnbench.primitives.conv.shape import ConvShape
 from dnnbench.primitives.conv.sums import data_sums, weight_sums, weights_by_tap
 from dnnbench.primitives.postops import apply_chain
-
-# F(4x4, 3x3) amplifies rounding errors by this much; docs/checking.md derives it.
-_WINOGRAD_ERROR = 300
 
 
 def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
@@ -35,6 +32,10 @@ def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
     if spec.elements == 0:
         return {spec.name: Expected.exactly(np.zeros(spec.dims, np.float32))}
     return {spec.name: joined(_parts(problem, inputs), spec.dims)}
+
+
+def _margin(problem: ConvProblem) -> int:
+    return winograd_bounds.margin(problem) if problem.algorithm == "wino" else 0
 
 
 def _parts(problem: ConvProblem, inputs: Tensors) -> Iterator[tuple[Piece, Expected]]:
@@ -77,8 +78,7 @@ class DataPass:
         return self.inputs[name].astype(float).reshape(-1, *[1] * len(self.problem.shape.axes))
 
     def cropped(self, piece: Piece) -> tuple[ConvShape, Piece]:
-        margin = winograd.INPUTS if self.problem.algorithm == "wino" else 0
-        return self.problem.shape.cropped(piece, self.problem.is_forward, margin)
+        return self.problem.shape.cropped(piece, self.problem.is_forward, _margin(self.problem))
 
     def _magnitudes(self, shape: ConvShape, data: Array) -> Array:
         return data_sums(shape, np.abs(data), np.abs(self.weights), self.problem.is_forward)
@@ -119,59 +119,46 @@ class DataPass:
 
     def _float_result(self, shape: ConvShape, data: Array, sums: Array, bias: Array) -> Interval:
         problem, x = self.problem, Interval.point(sums + bias)
-        if problem.algorithm == "wino":
-            radius = self._winograd_radius(shape, data)
-            return x.widened(radius + 2 * ROUNDOFF * np.abs(bias)).freed(~np.isfinite(radius))
         if (
-            self.has_whole_weights
+            problem.algorithm != "wino"
+            and self.has_whole_weights
             and are_small_integers(data, bias)
             and self._largest_sum(shape, data) < LARGEST_EXACT_SUM
         ):
             return x
         magnitude = self._magnitudes(shape, data) + np.abs(bias)
-        terms = problem.terms + 1
-        return x.widened(product_radius(problem, x.value, magnitude, terms, self.largest_weight))
+        radius = product_radius(problem, x.value, magnitude, problem.terms + 1, self.largest_weight)
+        if problem.algorithm != "wino":
+            return x.widened(radius)
+        scale = winograd_bounds.data_scale(problem, shape, data, self.weights)
+        own = winograd_bounds.radius(problem, scale) + 2 * ROUNDOFF * np.abs(bias)
+        return x.widened(np.maximum(own, radius)).freed(~np.isfinite(own))
 
     def _largest_sum(self, shape: ConvShape, data: Array) -> float:
         roughly = self.problem.terms * largest(data) * self.largest_weight
         return roughly if roughly < LARGEST_EXACT_SUM else largest(self._magnitudes(shape, data))
 
-    def _winograd_radius(self, shape: ConvShape, data: Array) -> Array:
-        """Every input of a tile, and every tap, has a part in the error of each of its outputs."""
-        problem, nearby = self.problem, np.abs(data)
-        grid = winograd.slice_grid(shape)
-        for dim, (axis, slices) in enumerate(zip(shape.axes, grid, strict=True), start=2):
-            size = axis.output if problem.is_forward else axis.input
-            before = axis.padding if problem.is_forward else axis.kernel - 1 - axis.padding
-            firsts, beside = np.arange(size) - before, winograd.OUTPUTS - 1
-            is_depth = dim < data.ndim - 2
-            reach = range(slices) if is_depth else range(-beside, slices * winograd.TAPS + beside)
-            peaks = np.zeros((*nearby.shape[:dim], size, *nearby.shape[dim + 1 :]))
-            for offset in reach:
-                np.maximum(peaks, nearby.take(firsts + offset, dim, mode="clip"), out=peaks)
-            nearby = peaks
-        axes = tuple(Axis(size, size, 1) for size in nearby.shape[2:])
-        pointwise = ConvShape(len(data), shape.ic, shape.oc, axes, shape.groups)
-        # No less than the sum of the slices' root mean squares.
-        squares = np.sum(self.weights**2, axis=0, keepdims=True)
-        typical_tap = np.sqrt(squares * math.prod(grid)) / winograd.TAPS
-        scale = data_sums(pointwise, nearby, typical_tap, problem.is_forward)
-        flushed = problem.terms * SMALLEST_NORMAL_F32
-        return np.asarray(_WINOGRAD_ERROR * ROUNDOFF * scale + flushed)
-
 
 def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
     shape, (src, diff_dst) = problem.shape, (inputs[name] for name in problem.factors)
-    sums, magnitudes = np.zeros(shape.wei_dims), np.zeros(shape.wei_dims)
+    sums, magnitudes, scale = np.zeros(shape.wei_dims), np.zeros(shape.wei_dims), np.zeros(1)
+    is_winograd = problem.algorithm == "wino"
     for piece in pieces(shape.dst_dims, (src.size + diff_dst.size) // 4):
-        part, read = shape.cropped(piece, forward=True)
+        part, read = shape.cropped(piece, True, _margin(problem))
         values, gradients = src[read].astype(float), diff_dst[piece].astype(float)
         sums += weight_sums(part, values, gradients)
         magnitudes += weight_sums(
             part, np.abs(values, out=values), np.abs(gradients, out=gradients)
         )
+        if is_winograd:
+            scale = scale + winograd_bounds.weights_scale(problem, part, values, gradients)
     x = Interval.point(sums)
-    if not are_small_integers(src, diff_dst) or largest(magnitudes) >= LARGEST_EXACT_SUM:
+    is_exact = are_small_integers(src, diff_dst) and largest(magnitudes) < LARGEST_EXACT_SUM
+    if is_winograd or not is_exact:
         factor = largest(widened(inputs["diff_dst"]))
-        x = x.widened(product_radius(problem, sums, magnitudes, problem.terms + 1, factor))
+        radius = product_radius(problem, sums, magnitudes, problem.terms + 1, factor)
+        if is_winograd:
+            radius = np.maximum(radius, winograd_bounds.radius(problem, scale))
+            x = x.freed(~np.isfinite(radius))
+        x = x.widened(radius)
     return {"diff_wei": x.stored_as(problem.types[1]), **bias_gradient(problem, inputs)}

@@ -13,7 +13,9 @@ from dnnbench.primitives.layer import layer_fields
 
 def _build(shape: ConvShape, values: Mapping[str, Any]) -> DeconvProblem:
     shape = replace(shape, mb=values["mb"]) if values["mb"] else shape
-    return DeconvProblem(shape=shape, algorithm=values["alg"], **layer_fields(values))
+    return DeconvProblem(
+        shape=shape, algorithm=values["alg"], wino_tile=values["wino-tile"], **layer_fields(values)
+    )
 
 
 def _smaller(problem: DeconvProblem) -> Iterator[DeconvProblem]:

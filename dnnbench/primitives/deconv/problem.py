@@ -13,6 +13,7 @@ from dnnbench.core.values import parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
+from dnnbench.primitives.conv.winograd import tile_option
 
 if TYPE_CHECKING:
     from dnnbench.core.arrays import Array, Tensors
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
 _parse_algorithm = partial(
     parse_word, "algorithm", words=("direct", "wino"), prefix="deconvolution_"
 )
+_ALGORITHM = Option("alg", "direct", _parse_algorithm, "direct or wino.")
 OPTIONS = (
     *common.OF_A_LAYER,
-    Option("alg", "direct", _parse_algorithm, "direct or wino."),
+    _ALGORITHM,
+    tile_option(_ALGORITHM),
     *AS_IN_ONEDNN_3,
     common.MINIBATCH,
 )
@@ -74,6 +77,7 @@ class DeconvProblem(ConvProblem):
             bias_option=self.bias_type if self.is_forward and self.bias_type else common.NO_BIAS,
             tags=(self.tags[2], ANY, self.tags[0]),
             algorithm=self.algorithm,
+            wino_tile=self.wino_tile,
             attributes=self.attributes,
         )
 

@@ -12,7 +12,8 @@ from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.nchw import ConvNchw
 from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
-from dnnbench.backends.native.conv.winograd import Winograd
+from dnnbench.backends.native.conv.winograd.bwd_weights import WinogradBwdWeights
+from dnnbench.backends.native.conv.winograd.data import Winograd
 from dnnbench.backends.native.implementation import Implementation, NativeDriver
 from dnnbench.backends.native.layers import with_minifloats_widened
 from dnnbench.backends.native.program import Prepared, Program
@@ -26,10 +27,10 @@ _DIRECT = (*DWCONVS, ConvDot, ConvBrgemm)
 
 class ConvDriver(NativeDriver[ConvProblem]):
     def implementations(self, problem: ConvProblem) -> Sequence[type[Implementation[ConvProblem]]]:
+        if problem.result == "diff_wei":
+            return (WinogradBwdWeights, *BWD_WEIGHTS * (problem.algorithm != "wino"))
         if problem.algorithm == "wino":
             return (Winograd,)
-        if problem.result == "diff_wei":
-            return (Winograd, *BWD_WEIGHTS)
         return _DIRECT if problem.fusion else (Winograd, ConvNchw, *_DIRECT)
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
@@ -41,8 +42,11 @@ class ConvDriver(NativeDriver[ConvProblem]):
             prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
         else:
             prepared = super().prepare(conv, program)
-        algorithm = "wino" if program.chosen == Winograd.name else "direct"
-        return prepared._replace(problem=replace(problem, algorithm=algorithm))
+        if isinstance(prepared.problem, ConvProblem) and program.chosen == Winograd.name:
+            resolved = replace(problem, algorithm="wino", wino_tile=prepared.problem.wino_tile)
+        else:
+            resolved = replace(problem, algorithm="direct", wino_tile=None)
+        return prepared._replace(problem=resolved)
 
     def likely_units(self, problem: ConvProblem, target: Target) -> Sequence[Unit]:
         isa, dtype = target.isa, problem.tensors[problem.factors[0]].dtype

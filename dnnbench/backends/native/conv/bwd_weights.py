@@ -1,46 +1,19 @@
 """The gradients of the weights and the bias."""
 
-import numpy as np
-
 from dnnbench.backends.native import microkernels, reorders, units
 from dnnbench.backends.native.conv import lines
-from dnnbench.backends.native.conv.bwd_weights_plan import BAND_ROWS, plan_bwd_weights, result_tag
+from dnnbench.backends.native.conv.bwd_weights_plan import BAND_ROWS, plan_bwd_weights
 from dnnbench.backends.native.conv.direct import PARTS
+from dnnbench.backends.native.conv.gradient_sums import gradient_sums
 from dnnbench.backends.native.conv.layouts import layout_knobs, preferred_tags
 from dnnbench.backends.native.conv.packing import groups_are_alike
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.implementation import Implementation, Knobs
-from dnnbench.backends.native.loops.reorder import Matrix, plan_copy
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Call, Fields, Prepared, Program
 from dnnbench.core.layout import Layout
-from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.problem import ConvProblem
-
-
-def _copies(program: Program, name: str, first: int, floats: int, slices: int) -> Fields:
-    others = program.scratch(f"the partial {name}", (slices - 1) * floats * WORD_BYTES)
-    return {"first": first, "others": others, "floats": floats, "slices": slices}
-
-
-def _merge(program: Program, weights: Fields, bias: Fields) -> None:
-    """In one step: the bias is the shorter, and its later tasks find nothing to do."""
-    if weights["slices"] > 1:
-        kernel = units.bwd_weights(program.isa), "bwd_weights_merge", "bwd_weights_copies"
-        calls = [program.call(*kernel, copies) for copies in (weights, bias) if copies]
-        at_once = program.tree.ffi.integer_const("BWD_WEIGHTS_MERGE_FLOATS")
-        program.step(calls, ceil_div(weights["floats"], at_once))
-
-
-def _store_bias(program: Program, problem: ConvProblem, sums: Fields) -> None:
-    """From whole panels in f32 to the tensor."""
-    shape, result = problem.shape, program.place(problem.tensors["diff_bias"])
-    groups, row = 1 if shape.is_depthwise else shape.groups, np.zeros(1, int)
-    lanes = np.arange(sums["floats"]).reshape(groups, -1)[:, : shape.oc // groups].ravel()
-    copy = plan_copy(Matrix(row, lanes, "f32"), Matrix(row, np.arange(shape.oc), result.dtype))
-    call = reorders.reorder_call(program, copy, {"base": sums["first"]}, result.buffer)
-    program.step([call], copy.tasks)
 
 
 class BwdWeights(Implementation[ConvProblem]):
@@ -80,36 +53,19 @@ class BwdWeights(Implementation[ConvProblem]):
         kernel = microkernels.find(program.isa, "f32", in_vectors=True)
         given = PlanInput(geometry_of(shape, True), sources[0], kernel, self.target)
         plan = plan_bwd_weights(given, sources[1], self.follows_lines)
-        tag, panels = result_tag(shape, plan.tile), len(plan.fields["panels"])
-        own_layout = Layout.from_tag(shape.wei_dims, tag)
-        blocked_dim = own_layout.blocks[0][0]
-        bias: Fields = {}
-        if "diff_bias" in specs:
-            floats = panels * plan.tile.width
-            is_in_place = floats == shape.oc and specs["diff_bias"].dtype == "f32"
-            if is_in_place:
-                sums = program.place(specs["diff_bias"]).address
-            else:
-                sums = program.scratch("the sums of diff_bias", floats * WORD_BYTES)
-            bias = _copies(program, "diff_bias", sums, floats, plan.slices)
-        output = specs["diff_wei"], tag, own_layout.coincides_with, "f32", blocked_dim
-        with reorders.writable(program, *output, clears_padding=True) as result:
-            weights = _copies(program, "diff_wei", result.address, own_layout.size, plan.slices)
+        panels = len(plan.fields["panels"])
+        with gradient_sums(program, problem, plan.tile.width, panels, plan.slices) as sums:
             fields: Fields = {
                 "src": src.address,
                 "diff_dst": diff_dst.address,
                 "src_type": units.c_type(src.dtype),
                 "diff_dst_type": units.c_type(diff_dst.dtype),
-                "weights": weights,
-                "bias": bias,
                 "column_bytes": sources[0].byte_strides[-1],
                 "diff_dst_column_bytes": sources[1].byte_strides[-1],
+                **sums,
                 **plan.fields,
             }
             program.step([self.call(program, plan.largest_block, fields)], len(fields["tasks"]))
-            _merge(program, weights, bias)
-        if bias and not is_in_place:
-            _store_bias(program, problem, bias)
         program.plans.append(
             f"blocks of up to {plan.largest_block} pixels, panels: {panels}, "
             f"copies of the sums: {plan.slices}"

@@ -41,13 +41,6 @@ def _tile(shape: ConvShape, kernel: Microkernel) -> Tile:
     return choose_tile(kernel, shape.group_oc)
 
 
-def result_tag(shape: ConvShape, tile: Tile) -> str:
-    """The layout that the kernels write: panels, then taps, input channels and a panel's lanes."""
-    if shape.is_depthwise:
-        return f"Abcx{tile.width}a"
-    return f"aBxc{tile.width}b" if shape.has_groups else f"Axb{tile.width}a"
-
-
 def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
     """Pieces end with a vector, and wherever any of the offsets, in elements, jump."""
     starts = lanes % vector == 0
