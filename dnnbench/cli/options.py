@@ -155,14 +155,16 @@ def all_driver_options() -> list[Option]:
     return list(by_name.values())
 
 
+def _driver_option(each: Option, show_default: bool) -> click.Option:
+    names = [*(f"--{name}" for name in (each.name, each.alias) if name), parameter_name(each)]
+    if each.is_flag:
+        return click.Option(
+            names, is_flag=True, help=each.help, callback=lambda _, __, on: "true" if on else None
+        )
+    text = f"{each.help} [{each.default}]" if show_default and each.default else each.help
+    return click.Option(names, metavar="LIST", help=text, hidden=each.hidden)
+
+
 def driver_options(options: Iterable[Option], show_defaults: bool) -> list[click.Parameter]:
     """They stay text here, since each driver has its own way to read them."""
-    return [
-        click.Option(
-            [*(f"--{name}" for name in (each.name, each.alias) if name), parameter_name(each)],
-            metavar="LIST",
-            help=f"{each.help} [{each.default}]" if show_defaults and each.default else each.help,
-            hidden=each.hidden,
-        )
-        for each in options
-    ]
+    return [_driver_option(each, show_defaults) for each in options]

@@ -54,6 +54,10 @@ def _hint(name: str, default: str, parse: Callable[[str], str], rank: int = 1) -
     )
 
 
+def _parse_switch(text: str) -> str:
+    return str(parse_boolean(text)).lower()
+
+
 def _word(*words: str) -> Callable[[str], str]:
     return lambda text: parse_word("value", text, words)
 
@@ -119,12 +123,18 @@ ATTRIBUTE_OPTIONS = (
     _hint("attr-scratchpad", "library", _word("library", "user")),
     _hint("attr-fpmath", "strict", _parse_fpmath),
     _hint("attr-acc-mode", "strict", _word("strict", "relaxed", "any", "f32", "s32", "f16")),
-    _hint("attr-deterministic", "false", lambda text: str(parse_boolean(text)).lower(), 3),
+    _hint("attr-deterministic", "false", _parse_switch, 3),
     _hint("attr-dropout", "", _parse_dropout, 3),
     _hint("attr-rounding-mode", "", _parse_opaque, 2),
     _hint("ctx-init", "auto", _parse_context, 4),
     _hint("ctx-exe", "auto", _parse_context, 4),
 )
+REDUCED_WEIGHTS = (-64, 63)
+REDUCE_RANGE = Option(
+    "reduce-range", "false", _parse_switch,
+    "Promises 8-bit weights within {}..{}, which is faster without VNNI.".format(*REDUCED_WEIGHTS),
+    rank=2, canonical=None, takes_empty=True, is_flag=True,
+)  # fmt: skip
 # oneDNN 3's own batches still have the third number of an eltwise op, which it ignores.
 AS_IN_ONEDNN_3 = tuple(
     replace(each, parse=partial(parse_chain, scales=False)) if each is POST_OPS else each
@@ -156,8 +166,8 @@ class Attributes:
             values = {**values, SCALES.name: SCALES.parse(values[OUTPUT_SCALE.name])}
         hints = tuple(
             (option.name, values[option.name])
-            for option in ATTRIBUTE_OPTIONS
-            if option.takes_empty and values[option.name] != option.default
+            for option in (*ATTRIBUTE_OPTIONS, REDUCE_RANGE)
+            if option.takes_empty and values.get(option.name, option.default) != option.default
         )
         return Attributes(
             values[SCALES.name], values[ZERO_POINTS.name], values[POST_OPS.name], hints
@@ -191,6 +201,10 @@ class Attributes:
     @property
     def is_deterministic(self) -> bool:
         return "attr-deterministic" in dict(self.hints)
+
+    @property
+    def reduces_range(self) -> bool:
+        return REDUCE_RANGE.name in dict(self.hints)
 
     @property
     def unmet_demand(self) -> str | None:

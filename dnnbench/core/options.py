@@ -15,7 +15,8 @@ class Option:
     Repro lines print options by `rank`. Under --canonical they print a default too: as `canonical`
     if that is not empty, and not at all if it is None. `alias` is an older name. With
     `takes_empty`, an empty item of a list is the default. While the option `only_with` has its
-    default, this one means nothing, and its list gives one problem.
+    default, this one means nothing, and its list gives one problem. A flag is true or false, and
+    is written without a value.
     """
 
     name: str
@@ -29,6 +30,7 @@ class Option:
     alias: str | None = None
     takes_empty: bool = False
     only_with: "Option | None" = None
+    is_flag: bool = False
 
     @cached_property
     def default_values(self) -> tuple[Any, ...]:
@@ -57,7 +59,7 @@ def option_words(
         default = option.default_values[0]
         value = values.get(option.name, default)
         if value != default:
-            words.append(f"--{option.name}={option.show(value)}")
+            words.append(f"--{option.name}" + f"={option.show(value)}" * (not option.is_flag))
         elif canonical and option.canonical is not None:
             words.append(f"--{option.name}={option.canonical or option.show(value)}")
     return words

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from dnnbench.core.attributes import Attributes
+from dnnbench.core.attributes import REDUCED_WEIGHTS, Attributes
 from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES, NARROW, TYPES
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option, option_words
@@ -98,6 +98,13 @@ class Problem(ABC):
         """The inputs that may change from call to call. A backend may pack the others once."""
         specs = self.tensors.values()
         return tuple(s.name for s in specs if s.name in _ACTIVATIONS and s.role != "output")
+
+    def promised_range(self, name: str) -> tuple[int, int] | None:
+        """What the user says of a tensor's values, beyond its type."""
+        dtype = self.tensors[name].dtype
+        if not (self.attributes.reduces_range and name.endswith("wei") and dtype in BYTES):
+            return None
+        return max(INTEGER_RANGES[dtype][0], REDUCED_WEIGHTS[0]), REDUCED_WEIGHTS[1]
 
     def settle(self, inputs: "Tensors") -> None:  # noqa: B027
         """Changes the activations, in place, where rounding could decide between two results."""

@@ -16,8 +16,10 @@ _LARGE_MEAN = {"f32": 1000.0, "bf16": 30.0, "f16": 30.0}
 class Source:
     """Values for one tensor. They depend on the seed and its name, and not on other tensors."""
 
-    def __init__(self, spec: TensorSpec, seed: int) -> None:
-        self.spec = spec
+    def __init__(
+        self, spec: TensorSpec, seed: int, promised: tuple[int, int] | None = None
+    ) -> None:
+        self.spec, self.integer_range = spec, promised or INTEGER_RANGES.get(spec.dtype)
         self.random = np.random.Generator(np.random.SFC64([seed, zlib.crc32(spec.name.encode())]))
 
     def typed(self, values: Array) -> Array:
@@ -61,9 +63,9 @@ class Source:
         dtype = self.spec.dtype
         if dtype == "bin":
             return self.choices(-1, 1)
-        if dtype not in INTEGER_RANGES:
+        if not self.integer_range:
             return self.gaussian()
-        low, high = INTEGER_RANGES[dtype]
+        low, high = self.integer_range
         return self.random.integers(low, high, self.spec.dims, numpy_type(dtype), endpoint=True)
 
     def hard(self, subnormal: tuple[slice, ...], specials: int) -> Array:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES, MINIFLOATS
+from dnnbench.core.dtypes import BYTES, FLOATS, MINIFLOATS
 from dnnbench.primitives.base import ProductProblem
 from dnnbench.primitives.data import Source
 from dnnbench.primitives.postops import UNDEFINED_FOR_NAN, fill_epilogue
@@ -24,7 +24,7 @@ class ProductFiller(ABC):
     def __init__(self, problem: ProductProblem, kind: str, seed: int) -> None:
         self._problem, self.kind, self.is_exact = problem, kind, kind == "exact"
         self.sources = {
-            name: Source(spec, seed)
+            name: Source(spec, seed, problem.promised_range(name))
             for name, spec in problem.tensors.items()
             if spec.role != "output"
         }
@@ -47,8 +47,8 @@ class ProductFiller(ABC):
     @property
     def extremes(self) -> tuple[int, int, int]:
         """The data's value of the largest size, and the lowest and highest weight."""
-        data = max(INTEGER_RANGES.get(self.data.spec.dtype, (1,)), key=abs)
-        return data, *INTEGER_RANGES.get(self.weights.spec.dtype, (-1, 1))
+        data = max(self.data.integer_range or (1,), key=abs)
+        return data, *(self.weights.integer_range or (-1, 1))
 
     @property
     def affordable_specials(self) -> int:
@@ -81,7 +81,7 @@ class ProductFiller(ABC):
             return 1
         if self.is_exact:
             return _EXACT_PRODUCT_DEVIATION
-        ranges = (INTEGER_RANGES.get(each.spec.dtype) for each in (self.data, self.weights))
+        ranges = (each.integer_range for each in (self.data, self.weights))
         return math.prod(bounds[1] / math.sqrt(3) if bounds else 1 for bounds in ranges)
 
     def _fitting_density(self, result_deviation: float) -> float:

@@ -45,6 +45,14 @@ def _read(path: Path, spec: TensorSpec) -> Array:
     return _converted(values, spec.dtype).reshape(spec.dims)
 
 
+def _check_promise(values: Array, promised: tuple[int, int] | None) -> None:
+    if promised and ((values < promised[0]) | (values > promised[1])).any():
+        raise InputError(
+            f"its values run from {values.min()} to {values.max()}, but --reduce-range promises "
+            f"{promised[0]} to {promised[1]}; leave that option out"
+        )
+
+
 def load(folder: Path, problem: Problem) -> Tensors:
     attributes, inputs = problem.attributes, {}
     stated = {
@@ -62,4 +70,5 @@ def load(folder: Path, problem: Problem) -> Tensors:
         elif spec.role != "output":
             with at(f"--load: {path}"):
                 inputs[name] = _read(path, spec)
+                _check_promise(inputs[name], problem.promised_range(name))
     return inputs

@@ -58,6 +58,8 @@ class State:
         if name not in (*known, *SWITCHES) and not driver.option(name):
             flags = (f"--{each}" for each in known)
             raise UnknownNameError(unknown(f"{driver.name} option", f"--{typed}", flags))
+        if not has_value and (option := driver.option(name)) and option.is_flag:
+            return self._set(name, "true", driver)
         if not has_value or name == "reset":
             form = "--reset" if name == "reset" else f"--{name}=VALUE"
             raise UnknownNameError(f"write {form}, with no space")

@@ -19,7 +19,7 @@ typedef struct {
 
 INLINE void add_column(filter *f, int rows, int tap, input_column column, vf gradient) {
     FOR_FILTER_ROWS(r, rows)
-    f->at[r][tap] = vf_fma_in_place(f->at[r][tap], (vf)column.at[r], gradient);
+        f->at[r][tap] = vf_fma_in_place(f->at[r][tap], (vf)column.at[r], gradient);
 }
 
 INLINE void add_to(float *to, vf sum) { vf_store(to, vf_load(to) + sum); }
@@ -34,7 +34,7 @@ INLINE void roll(int rows, int stride, const sweep *s) {
     FOR_FILTER_ROWS(r, rows) {
         in.rows[r] = s->src + s->runs[r].offset;
         FOR_TAPS(tap)
-        f.at[r][tap] = (vf){0};
+            f.at[r][tap] = (vf){0};
     }
     for (int64_t pixel = first; pixel < end; pixel += outputs) {
         const char *from = s->diff_dst + args->diff_dst_pixels[pixel];
@@ -66,7 +66,7 @@ INLINE void roll(int rows, int stride, const sweep *s) {
     }
     FOR_FILTER_ROWS(r, rows) {
         FOR_TAPS(tap)
-        add_to(s->weights + (s->runs[r].first_step + tap) * args->panel_width, f.at[r][tap]);
+            add_to(s->weights + (s->runs[r].first_step + tap) * args->panel_width, f.at[r][tap]);
     }
     if (s->bias)
         add_to(s->bias, bias);

@@ -61,6 +61,7 @@ void conv_gemm(const void *args, int64_t task, int64_t thread);
 void dwconv(const void *args, int64_t task, int64_t thread);
 void conv_dot(const void *args, int64_t task, int64_t thread);
 void dwconv_3x3(const void *args, int64_t task, int64_t thread);
+void dwconv_3x3_bytes(const void *args, int64_t task, int64_t thread);
 void dwconv_wide(const void *args, int64_t task, int64_t thread);
 
 #endif

@@ -47,10 +47,10 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
             for (const brgemm_run *run = first_run; run < end_run; run++)
                 add_tap(&t, rows, vectors, is_tail ? panel->channels : LANES, data, panel,
                         run->offset, weights + run->first_step * vectors * VEC_BYTES);
-            if (!is_tail && panel->is_short) {
+            if (panel->is_short) {
                 tile_finish(&t, rows, vectors, &args->epilogue.folded,
                             (tile_target){dst, args->epilogue.dst.pixels + pixel, panel->dst,
-                                          panel->channel, 0});
+                                          panel->channel, is_tail ? panel->spare_lanes : 0});
             } else {
                 char *sums = panel_sums(args, s->task, panel - args->panels, s->thread);
                 tile_store(&t, rows, vectors,

@@ -24,7 +24,7 @@ typedef struct {
 INLINE accumulator add_column(accumulator sum, int rows, input_column column, const filter *f,
                               int tap) {
     FOR_FILTER_ROWS(r, rows)
-    sum = multiply_add(sum, (word_vector)column.at[r], f->at[r][tap]);
+        sum = multiply_add(sum, (word_vector)column.at[r], f->at[r][tap]);
     return sum;
 }
 
@@ -58,7 +58,7 @@ INLINE void roll(int rows, int stride, bool is_short, const sweep *s) {
     FOR_FILTER_ROWS(r, rows) {
         in.rows[r] = s->src + s->runs[r].offset;
         FOR_TAPS(tap)
-        f.at[r][tap] = load_words(s->weights + (s->runs[r].first_step + tap) * s->tap_bytes);
+            f.at[r][tap] = load_words(s->weights + (s->runs[r].first_step + tap) * s->tap_bytes);
     }
     for (int64_t pixel = first; pixel < end; pixel++) {
         const int64_t last = pixel + outputs - 1;

@@ -34,15 +34,6 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
         memcpy(at, &rest, 4);
 }
 
-#define SIMD_HAS_STORE_TWO
-INLINE void vi_store_two_8(void *to, vi first, vi second) {
-    const __m256i picked = _mm256_shuffle_epi8(_mm256_packs_epi32((__m256i)first, (__m256i)second),
-                                               _mm256_set1_epi64x(0x0e0c0a0806040200));
-    const __m128i bytes =
-        _mm_unpacklo_epi32(_mm256_castsi256_si128(picked), _mm256_extracti128_si256(picked, 1));
-    memcpy(to, &bytes, sizeof bytes);
-}
-
 INLINE void vi_store_8(void *to, vi v) {
     const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
     const __m128i low_bytes =

@@ -36,16 +36,6 @@ INLINE void vi_store_8(void *to, vi v) {
     memcpy(to, &low_bytes, sizeof low_bytes);
 }
 
-#define SIMD_HAS_STORE_FOUR
-INLINE void vi_store_four_8(void *to, vi first, vi second, vi third, vi fourth) {
-    const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
-    const vh front = (vh)_mm512_packs_epi32((__m512i)first, (__m512i)second) & UINT8_MAX;
-    const vh back = (vh)_mm512_packs_epi32((__m512i)third, (__m512i)fourth) & UINT8_MAX;
-    const __m512i bytes = _mm512_permutexvar_epi32(
-        (__m512i)order, _mm512_packus_epi16((__m512i)front, (__m512i)back));
-    memcpy(to, &bytes, sizeof bytes);
-}
-
 INLINE void vi_store_16(void *to, vi v) {
     const __m256i low_halves = _mm512_cvtepi32_epi16((__m512i)v);
     memcpy(to, &low_halves, sizeof low_halves);

@@ -86,6 +86,27 @@ INLINE vi vi_count_bits(vi sum, vi bits) {
 #endif
 }
 
+#define SIMD_HAS_PACK_8
+INLINE vi vi_pack_8(const vi words[4], byte_range range) {
+    const int16x8_t low = vdupq_n_s16((int16_t)range.low), high = vdupq_n_s16((int16_t)range.high);
+    const int16x8_t front = vqmovn_high_s32(vqmovn_s32(words[0]), words[1]);
+    const int16x8_t back = vqmovn_high_s32(vqmovn_s32(words[2]), words[3]);
+    return (vi)vuzp1q_u8((uint8x16_t)vminq_s16(vmaxq_s16(front, low), high),
+                         (uint8x16_t)vminq_s16(vmaxq_s16(back, low), high));
+}
+
+#define SIMD_HAS_ZIP_8
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
+    const uint8x16x2_t front = vzipq_u8((uint8x16_t)first, (uint8x16_t)second);
+    const uint8x16x2_t back = vzipq_u8((uint8x16_t)third, (uint8x16_t)third);
+    UNROLL
+    for (int half = 0; half < 2; half++) {
+        words[2 * half] = (vi)vzip1q_u16((uint16x8_t)front.val[half], (uint16x8_t)back.val[half]);
+        words[2 * half + 1] =
+            (vi)vzip2q_u16((uint16x8_t)front.val[half], (uint16x8_t)back.val[half]);
+    }
+}
+
 INLINE vi vi_zip_low(vi a, vi b) { return vzip1q_s32(a, b); }
 INLINE vi vi_zip_high(vi a, vi b) { return vzip2q_s32(a, b); }
 INLINE uint32_t vi_mask_bits(vi mask) { return vaddvq_u32((vu)mask & (vu){1, 2, 4, 8}); }

@@ -7,15 +7,14 @@
  *                      to nearest even. For both, subnormals count as zero.
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
- *   SIMD_HAS_STORE_TWO vi_store_two_8, which this file otherwise supplies.
- *   SIMD_HAS_STORE_FOUR vi_store_four_8, and SIMD_HAS_STORE_N vi_store_n, likewise.
- *   SIMD_HAS_TRANSPOSE vi_load_transposed, which this file otherwise supplies.
+ *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,
+ *                      SIMD_HAS_ZIP_8, and SIMD_HAS_TRANSPOSE for vi_load_transposed.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
  *
  * The x86 headers also have vi_dot_8_saturating, whose pairs of products saturate in 16 bits. It is
- * the fastest product of bytes without VNNI, and so sets their roof. */
+ * the fastest product of bytes without VNNI, and exact for weights of 7 bits. */
 #ifndef DNNB_SIMD_H
 #define DNNB_SIMD_H
 
@@ -140,18 +139,30 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
 }
 #endif
 
-#ifndef SIMD_HAS_STORE_TWO
-/* Two vectors in a row, whose values fit 8 bits of either sign. */
-INLINE void vi_store_two_8(void *to, vi first, vi second) {
-    vi_store_8(to, first);
-    vi_store_8((char *)to + LANES, second);
+#ifndef SIMD_HAS_PACK_8
+/* Four vectors in a row as bytes of either sign, clamped to a range. */
+INLINE vi vi_pack_8(const vi words[4], byte_range range) {
+    const vi low = vi_splat(range.low), high = vi_splat(range.high);
+    vi bytes;
+    UNROLL
+    for (int v = 0; v < 4; v++) {
+        const vi raised = vi_select(words[v] < low, low, words[v]);
+        vi_store_8((char *)&bytes + v * LANES, vi_select(raised > high, high, raised));
+    }
+    return bytes;
 }
 #endif
 
-#ifndef SIMD_HAS_STORE_FOUR
-INLINE void vi_store_four_8(void *to, vi first, vi second, vi third, vi fourth) {
-    vi_store_two_8(to, first, second);
-    vi_store_two_8((char *)to + 2 * LANES, third, fourth);
+#ifndef SIMD_HAS_ZIP_8
+/* Word i, counted through all four vectors, gets byte i of each, and the third's once more. */
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
+    UNROLL
+    for (int v = 0; v < 4; v++) {
+        const vu last = (vu)vi_load_u8((const char *)&third + v * LANES);
+        words[v] = vi_load_u8((const char *)&first + v * LANES) |
+                   vi_load_u8((const char *)&second + v * LANES) << 8 |
+                   (vi)(last << 16 | last << 24);
+    }
 }
 #endif
 

@@ -12,6 +12,10 @@ typedef uint8_t vb __attribute__((vector_size(VEC_BYTES)));
 
 enum { LANES = VEC_BYTES / 4 };
 
+typedef struct {
+    int32_t low, high;
+} byte_range;
+
 /* Has `v` computed here and in a register. Without this the optimiser reorders and regroups the
  * sums of an unrolled tile, and runs out of registers. */
 #if defined(DNNB_EMULATED)

@@ -64,6 +64,50 @@ INLINE vi vi_dot_8_saturating(vi sum, vi data, vi weights) {
     return vi_add(sum, (vi)X86(madd_epi16)(pairs, X86(set1_epi16)(1)));
 }
 
+/* Unpacking works within 16 bytes, so each part first gets the words that it will spread. */
+#define SIMD_HAS_ZIP_8
+INLINE vx for_unpacking(vi v) {
+#if VEC_BYTES == 64
+    const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return _mm512_permutexvar_epi32((vx)order, (vx)v);
+#elif VEC_BYTES == 32
+    return _mm256_permutevar8x32_epi32((vx)v, (vx)(vi){0, 2, 4, 6, 1, 3, 5, 7});
+#else
+    return (vx)v;
+#endif
+}
+
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
+    const vx a = for_unpacking(first), b = for_unpacking(second), c = for_unpacking(third);
+    const vx low = X86(unpacklo_epi8)(a, b), low_third = X86(unpacklo_epi8)(c, c);
+    const vx high = X86(unpackhi_epi8)(a, b), high_third = X86(unpackhi_epi8)(c, c);
+    words[0] = (vi)X86(unpacklo_epi16)(low, low_third);
+    words[1] = (vi)X86(unpackhi_epi16)(low, low_third);
+    words[2] = (vi)X86(unpacklo_epi16)(high, high_third);
+    words[3] = (vi)X86(unpackhi_epi16)(high, high_third);
+}
+
+/* Packing saturates to the range of u8, so any other is shifted to begin where that does. */
+#define SIMD_HAS_PACK_8
+INLINE vi vi_pack_8(const vi words[4], byte_range range) {
+    const vx front = X86(packs_epi32)((vx)words[0], (vx)words[1]);
+    const vx back = X86(packs_epi32)((vx)words[2], (vx)words[3]);
+    vx bytes;
+    if (range.low == 0 && range.high == UINT8_MAX) {
+        bytes = X86(packus_epi16)(front, back);
+    } else {
+        const vx low = X86(set1_epi16)((int16_t)range.low);
+        bytes = X86(packus_epi16)(X86(subs_epi16)(front, low), X86(subs_epi16)(back, low));
+        bytes = X86(min_epu8)(bytes, X86(set1_epi8)((char)(range.high - range.low)));
+        bytes = (vx)((vb)bytes + (uint8_t)range.low);
+    }
+#if VEC_BYTES == 32
+    return (vi)_mm256_permutevar8x32_epi32(bytes, (vx)(vi){0, 4, 1, 5, 2, 6, 3, 7});
+#else
+    return (vi)for_unpacking((vi)bytes); /* It is its own inverse. */
+#endif
+}
+
 #define SIMD_HAS_LOOKUP
 INLINE vi vb_add_lookup(vi sum, vi table, vi indices) {
     return (vi)((vb)sum + (vb)X86(shuffle_epi8)((vx)table, (vx)indices));
@@ -96,6 +140,28 @@ INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) {
     __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
             : "+v"(sum), "=&v"(product)
             : "v"(a), "v"(b));
+#endif
+    return sum;
+}
+
+/* With 16 registers, none is left for the ones. */
+static const int16_t ONES[16]
+    __attribute__((aligned(32), unused)) = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
+INLINE vi vi_dot_8_saturating_in_place(vi sum, vi data, vi weights) {
+#if VEC_BYTES == 16
+    __asm__("pmaddubsw %2, %1\n\tpmaddwd %3, %1\n\tpaddd %1, %0"
+            : "+x"(sum), "+&x"(data)
+            : "x"(weights), "m"(ONES));
+#else
+    vi pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(pairs)
+#if VEC_BYTES == 32
+            : "v"(data), "v"(weights), "m"(ONES));
+#else
+            : "v"(data), "v"(weights), "v"(_mm512_set1_epi16(1)));
+#endif
 #endif
     return sum;
 }
@@ -135,7 +201,20 @@ INLINE vi vb_add_lookup_in_place(vi sum, vi table, vi indices) {
 INLINE void vi_dot_s16_twice(vi *sums, vi a, const vi *b) { TWICE("vpmaddwd", "vpaddd"); }
 INLINE void vb_add_lookup_twice(vi *sums, vi a, const vi *b) { TWICE("vpshufb", "vpaddb"); }
 #undef TWICE
+
+INLINE void vi_dot_8_saturating_twice(vi *sums, vi a, const vi *b) {
+    vi pairs;
+    __asm__ volatile("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\t"
+                     "vpmaddwd %6, %2, %2\n\tvpmaddwd %6, %3, %3\n\t"
+                     "vpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+                     : "+x"(sums[0]), "+x"(sums[1]), "=&x"(pairs), "+&x"(a)
+                     : "x"(b[0]), "x"(b[1]), "m"(ONES));
+}
 #endif
+#else
+INLINE vi vi_dot_8_saturating_in_place(vi sum, vi data, vi weights) {
+    return vi_dot_8_saturating(sum, data, weights);
+}
 #endif
 
 #endif

@@ -49,7 +49,7 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
 #elif defined(DNNB_ARITHMETIC_DOT8)
     sum = vi_dot_8(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_SATURATING)
-    sum = vi_dot_8_saturating(sum, data, weights);
+    sum = vi_dot_8_saturating_in_place(sum, data, weights);
 #elif defined(DNNB_ARITHMETIC_BITS)
     sum = vi_count_bits_in_place(sum, data ^ weights);
 #elif defined(DNNB_ARITHMETIC_NIBBLES)
@@ -77,6 +77,8 @@ INLINE accumulator multiply_add_once(accumulator sum, const void *word, word_vec
 INLINE void multiply_add_twice(accumulator *sums, word_vector data, const word_vector *weights) {
 #if defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_S16) && !defined(SIMD_HAS_DOT_8)
     vi_dot_s16_twice(sums, data, weights);
+#elif defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_SATURATING)
+    vi_dot_8_saturating_twice(sums, data, weights);
 #elif defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_NIBBLES)
     vb_add_lookup_twice(sums, data, weights);
 #else

@@ -65,13 +65,14 @@ typedef struct {
 
 /* The commonest chains fold into clamp(sum * scale + shift + old * sum_scale), which a tile applies
  * in registers. Float sums have no scale or shift and go to f32; integer sums go to 8 bits, and
- * their `old` is (byte ^ old_flip) - old_zero, which serves both signs. In a build with
+ * their `old` is (byte ^ old_flip) - old_zero, which serves both signs. They are clamped
+ * after rounding, and before it too if they `may_overflow` 32 bits. In a build with
  * DNNB_GIVES_F32 they go to f32 instead. With SIMD_HAS_MASKS the last vector of a tile may be
  * partial. With SIMD_HAS_DOT_BF16 and a source in bf16, `gives_bf16` has float sums go to bf16. */
 typedef struct {
     const float *scale, *shift;
     float sum_scale, low, high;
-    int32_t sums, clamps, old_flip, old_zero, gives_bf16;
+    int32_t sums, clamps, old_flip, old_zero, lowest_byte, highest_byte, may_overflow, gives_bf16;
 } short_epilogue;
 
 /* Where a tile's results go: row r, vector v is at base + pixels[r] + vectors[v]. The last vector

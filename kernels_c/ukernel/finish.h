@@ -50,18 +50,6 @@ INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, 
         }
         return;
     }
-    if (type == DNNB_U8 && vectors == 2 && columns[1] == columns[0] + LANES) {
-        FOR_ROWS(r, rows)
-            vi_store_two_8(columns[0] + to.pixels[r], (vi)t->at[r][0], (vi)t->at[r][1]);
-        return;
-    }
-    if (type == DNNB_U8 && vectors == 4 && columns[1] == columns[0] + LANES &&
-        columns[3] == columns[0] + 3 * LANES) {
-        FOR_ROWS(r, rows)
-            vi_store_four_8(columns[0] + to.pixels[r], (vi)t->at[r][0], (vi)t->at[r][1],
-                            (vi)t->at[r][2], (vi)t->at[r][3]);
-        return;
-    }
     FOR_ROWS(r, rows) {
         const int64_t pixel = to.pixels[r];
         FOR_VECTORS(v, vectors)
@@ -113,6 +101,56 @@ enum { GIVES_F32 = true };
 enum { GIVES_F32 = false };
 #endif
 
+/* The bytes of one row's vectors, which begin at vector `first` of `bytes`. */
+INLINE void store_row(vi bytes, int first, int vectors, bool is_adjacent, char *row,
+                      tile_target to) {
+    const char *from = (const char *)&bytes + first * LANES;
+    if (is_adjacent) {
+        const int even = vectors & ~1;
+        memcpy(row + to.vectors[0], from, (size_t)even * LANES);
+        memcpy(row + to.vectors[0] + even * LANES, from + even * LANES,
+               (size_t)vectors % 2 * LANES);
+        return;
+    }
+    FOR_VECTORS(v, vectors) {
+        char piece[VEC_BYTES / 2];
+        memcpy(piece, from + v * LANES, LANES);
+        if (is_partial(v, vectors, to))
+            store_tail(row + to.vectors[v], piece, LANES, tail_lanes(to));
+        else
+            memcpy(row + to.vectors[v], piece, LANES);
+    }
+}
+
+/* Narrow tiles pack several rows at once. */
+INLINE void store_bytes(const tile *t, int rows, int vectors, byte_range range, tile_target to) {
+    const int at_once = MAX_VECTORS / vectors;
+    vi bytes[MAX_ROWS];
+    FOR_ROWS(r, (rows + at_once - 1) / at_once) {
+        vi words[MAX_VECTORS];
+        FOR_VECTORS(i, MAX_VECTORS) {
+            const int row = r * at_once + i / vectors;
+            words[i] = t->at[row < rows && i / vectors < at_once ? row : r * at_once][i % vectors];
+        }
+        bytes[r] = vi_pack_8(words, range);
+    }
+    int64_t columns[MAX_VECTORS];
+    bool is_adjacent = !is_partial(vectors - 1, vectors, to);
+    FOR_VECTORS(v, vectors) {
+        columns[v] = to.vectors[v];
+        is_adjacent &= columns[v] == columns[0] + v * LANES;
+    }
+    to.vectors = columns;
+    if (is_adjacent)
+        FOR_ROWS(r, rows)
+            store_row(bytes[r / at_once], r % at_once * vectors, vectors, true,
+                      to.base + to.pixels[r], to);
+    if (!is_adjacent)
+        FOR_ROWS(r, rows)
+            store_row(bytes[r / at_once], r % at_once * vectors, vectors, false,
+                      to.base + to.pixels[r], to);
+}
+
 INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
                         tile_target to) {
     FOR_VECTORS(v, vectors) {
@@ -135,12 +173,15 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
             }
         }
     }
-    const vf low = vf_splat(folded->low), high = vf_splat(folded->high);
+    FOR_ROWS(r, folded->may_overflow ? rows : 0) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = (vi)vf_clamp((vf)t->at[r][v], vf_splat(INT8_MIN), vf_splat(UINT8_MAX));
+    }
     FOR_ROWS(r, rows) {
         FOR_VECTORS(v, vectors)
-            t->at[r][v] = vi_round(vf_clamp((vf)t->at[r][v], low, high));
+            t->at[r][v] = vi_round((vf)t->at[r][v]);
     }
-    store_results(DNNB_U8, t, rows, vectors, to);
+    store_bytes(t, rows, vectors, (byte_range){folded->lowest_byte, folded->highest_byte}, to);
 }
 #endif
 

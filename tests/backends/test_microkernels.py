@@ -74,4 +74,4 @@ def test_no_planner_names_an_isa():
     names = re.compile("|".join([*ISAS, "x86", "asimd", "aarch64", r"isa\.needs"]), re.IGNORECASE)
     files = (ROOT / "dnnbench/backends/native").rglob("*.py")
     naming = {path.name for path in files if names.search(path.read_text())}
-    assert naming == {"microkernels.py", "probes.py"}
+    assert naming == {"microkernels.py"}

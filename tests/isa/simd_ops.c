@@ -98,11 +98,15 @@ static void run_integers(int op, const vi a, const vi b, const vi c, char *out) 
     case MASK_BITS:
         vi_store(out, vi_splat((int32_t)vi_mask_bits(a < b)) ^ vi_mask_from_bits((uint32_t)c[0]));
         break;
-    case STORE_TWO:
-        vi_store_two_8(out, a & UINT8_MAX, b >> 24);
+    case PACK_8: {
+        const byte_range ranges[] = {{0, 255}, {-128, 127}, {3, 9}, {-100, 0}};
+        const vi words[] = {a, b >> 14, c >> 22, a >> 24};
+        vi_store(out, vi_pack_8(words, ranges[(uint32_t)b[0] % 4]));
         break;
-    case STORE_FOUR:
-        vi_store_four_8(out, a & UINT8_MAX, b >> 24, c & UINT8_MAX, a >> 24);
+    }
+    case ZIP_8:
+        vi_zip_8(square, a, b, c);
+        vi_store(out, square[(uint32_t)c[0] % 4]);
         break;
     case EXCHANGE:
         vi_store(out, vi_exchange(a, 1) ^ vi_exchange(b, 2) ^ vi_exchange(c, LANES - 1));

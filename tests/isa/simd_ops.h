@@ -23,8 +23,8 @@ enum {
     ZIP_HIGH,
     MASK_BITS,
     STREAM,
-    STORE_TWO,
-    STORE_FOUR,
+    PACK_8,
+    ZIP_8,
     EXCHANGE,
     TRANSPOSE,
     OPERATIONS

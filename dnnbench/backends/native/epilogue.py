@@ -1,5 +1,6 @@
 """Turns scales, zero points and a post-op chain into the data that the C epilogue reads."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +15,11 @@ from dnnbench.core.dtypes import BYTES, INTEGER_RANGES, item_bytes
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.postops import Chain, PostOp, operand_names
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
+from dnnbench.primitives.base import ProductProblem
 
 # A tail's vectors read this far past the last channel.
 _CHANNEL_SLACK = 128
+_SAFE_TO_ROUND, _LARGEST_BYTE_PRODUCT = 2**30, 255 * 255
 
 
 def per_channel(program: Program, name: str, values: Array, dtype: Any = np.float32) -> int:
@@ -25,6 +27,12 @@ def per_channel(program: Program, name: str, values: Array, dtype: Any = np.floa
     padded = np.zeros(values.size + _CHANNEL_SLACK, dtype)
     padded[: values.size] = values.ravel()
     return program.constant(name, padded)
+
+
+def largest_sum(problem: ProductProblem) -> float:
+    """Of an integer problem's. Zero points may be anything."""
+    is_bounded = problem.factor_type in ("int8", "binary") and not problem.attributes.zero_points
+    return min(problem.terms * _LARGEST_BYTE_PRODUCT if is_bounded else math.inf, 2**31)
 
 
 @dataclass(frozen=True)
@@ -52,10 +60,14 @@ class Finishing:
     can_give_bf16: bool = False
     sum_type: str = "f32"
     can_give_f32: bool = False
+    largest_sum: float = 2**31
 
     @staticmethod
     def of(
-        problem: Problem, specs: Mapping[str, TensorSpec], inputs: Tensors, bf16: bool = False
+        problem: ProductProblem,
+        specs: Mapping[str, TensorSpec],
+        inputs: Tensors,
+        bf16: bool = False,
     ) -> "Finishing":
         def given(name: str, default: float) -> Array:
             channels = next(s.dims[1] for s in specs.values() if s.role != "input")
@@ -66,8 +78,9 @@ class Finishing:
         before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
         after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
         return Finishing(
-            problem.attributes.post_ops, specs, before, after, sum_type=problem.sum_type
-        )
+            problem.attributes.post_ops, specs, before, after,
+            sum_type=problem.sum_type, largest_sum=largest_sum(problem),
+        )  # fmt: skip
 
 
 def _pixel_tensor(place: Place, pixels: Array | int) -> Fields:
@@ -133,14 +146,17 @@ def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None
         return None
     (summed, fields), scale, shift = form, after.scale[0], after.shift[0]
     clamp = np.array([fields["low"], fields["high"]])
-    low, high = np.clip(clamp * scale + shift, *INTEGER_RANGES[dtype])
+    low, high = np.sort(np.rint(np.clip(clamp * scale + shift, *INTEGER_RANGES[dtype])))
+    largest = finishing.largest_sum * np.abs(before.scale) + np.abs(before.shift)
+    largest = largest.max() + abs(summed.alpha) * (256 + abs(summed.beta))
     flip = 128 if (summed.dtype or dtype) == "s8" else 0
     return fields | {
         "scale": per_channel(program, "the folded scales", before.scale * scale),
         "shift": per_channel(program, "the folded shifts", before.shift * scale + shift),
         "sum_scale": summed.alpha * scale,
-        "low": low,
-        "high": high,
+        "lowest_byte": int(low),
+        "highest_byte": int(high),
+        "may_overflow": not largest * abs(scale) + abs(shift) < _SAFE_TO_ROUND,
         "old_flip": flip,
         "old_zero": int(np.clip(flip + summed.beta, *INTEGER_RANGES["s32"])),
     }

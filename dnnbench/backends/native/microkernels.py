@@ -7,12 +7,13 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.isa import Isa
 
 WORD_BYTES = 4
-_WIDER = {"bf16": "f32", "int8": "int16"}
+_WIDER = {"bf16": "f32", "int7": "int8", "int8": "int16"}
 
 
 @dataclass(frozen=True)
 class Microkernel:
-    """Multiplies `factors` (f32, bf16, int16, int8 or binary), packed as `a_type` and `b_type`.
+    """Multiplies `factors` (f32, bf16, int16, int8, int7 or binary), packed as `a_type` and
+    `b_type`. int7 is int8 with weights of 7 bits.
 
     A tile of v vectors has NR = v * `lanes` columns and MR = heights[v - 1] rows. A step takes
     `a_bytes` from each row of A and `b_bytes` from each column of B. In packed B the columns take
@@ -59,6 +60,8 @@ _BF16 = Microkernel("bf16", "bf16", "bf16", "bf16")
 _S16 = Microkernel("s16", "int16", "s16", "s16")
 _U8_DOT = Microkernel("dot8", "int8", "u8", "s8")
 _S8_DOT = Microkernel("dot8", "int8", "s8", "s8")
+# Pairs of products are summed in 16 bits, which 2 x 255 x 64 fits.
+_U8_PAIRS = Microkernel("saturating", "int7", "u8", "s8", slots=1.5)
 _BITS = Microkernel("bits", "binary", "bin", "bin")
 # It widens its counts at its own pace, so blocks of k would only add passes.
 _NIBBLES = Microkernel(
@@ -83,10 +86,10 @@ _AVX2 = [*_sized(8, (6, 6, 4), _F32), *_sized(8, (6, 6), _S16), replace(_NIBBLES
 _NEON = [*_sized(4, (6, 6, 6, 6), _F32, _BITS), *_sized(4, (6, 6, 6), replace(_S16, slots=2))]
 _TABLE = {
     "portable": _sized(4, (6, 6), _F32, _S16, _BITS),
-    "sse41": [*_sized(4, (6, 6), _F32, _S16), replace(_NIBBLES, lanes=16)],
-    "avx2": _AVX2,
+    "sse41": [*_sized(4, (6, 6), _F32, _S16, _U8_PAIRS), replace(_NIBBLES, lanes=16)],
+    "avx2": [*_sized(8, (6, 6), _U8_PAIRS), *_AVX2],
     "avx2_vnni": [*_sized(8, (6, 6), _U8_DOT), *_AVX2],
-    "avx512_core": _avx512(),
+    "avx512_core": _avx512(_U8_PAIRS),
     "avx512_core_vnni": _avx512(_U8_DOT),
     "avx512_core_bf16": _avx512(_U8_DOT, _BF16),
     "neon": _NEON,

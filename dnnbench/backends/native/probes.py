@@ -24,11 +24,9 @@ _PAGE = 4096
 
 def arithmetics(factor_type: str, isa: Isa) -> list[str]:
     """Every multiply-add that any backend may use for factors of this type."""
-    kinds = ("bf16", "f32") if factor_type == "bf16" else (factor_type,)
-    names = {microkernels.find(isa, kind).arithmetic for kind in kinds}
-    # Without a dot product of bytes, oneDNN takes a quicker instruction that saturates.
-    saturates = factor_type == "int8" and "dot8" not in names and "x86_64" in isa.needs
-    return [*sorted(names), *["saturating"] * saturates]
+    # oneDNN takes the instruction for 7-bit weights whatever they are, and lets it saturate.
+    kinds = {"bf16": ("bf16", "f32"), "int8": ("int8", "int7")}.get(factor_type, (factor_type,))
+    return sorted({microkernels.find(isa, kind).arithmetic for kind in kinds})
 
 
 def _probe(

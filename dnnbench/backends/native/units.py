@@ -53,6 +53,10 @@ def winograd(name: str, isa: Isa, dtype: str, tile: WinogradTile) -> Unit:
     return Unit(plain.source, isa, (*plain.flags, *sizes))
 
 
+def dwconv_bytes(isa: Isa, row: Microkernel, flips: bool) -> Unit:
+    return Unit("conv/dwconv_3x3_bytes.c", isa, (*_sizes(row), f"-DDNNB_FLIPS={int(flips)}"))
+
+
 def dot(isa: Isa, row: Microkernel) -> Unit:
     return Unit("conv/dot.c", isa, _sizes(row))
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, OUTPUT_SCALE
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, OUTPUT_SCALE, REDUCE_RANGE
 from dnnbench.core.options import Option
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import options
@@ -21,5 +21,6 @@ OPTIONS = (
     tile_option(_ALGORITHM),
     OUTPUT_SCALE,
     *ATTRIBUTE_OPTIONS,
+    REDUCE_RANGE,
     options.MINIBATCH,
 )

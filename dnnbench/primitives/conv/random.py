@@ -77,6 +77,7 @@ def integer_conv(sampler: Sampler) -> str:
     return (
         f"--dir={sampler.pick('FWD_B', 'FWD_I')} --dt={data}:{result} {_layouts(sampler)} "
         f"--attr-scales={scales} --attr-zero-points={zero_points} "
+        f"--reduce-range={sampler.pick(0, 0, 1)} "
         f"--attr-post-ops={sampler.chain()} {_algorithm_and_shape(sampler, suits_winograd)}"
     )
 

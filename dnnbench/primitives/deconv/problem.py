@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dnnbench.core.attributes import AS_IN_ONEDNN_3
+from dnnbench.core.attributes import AS_IN_ONEDNN_3, REDUCE_RANGE
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
@@ -27,6 +27,7 @@ OPTIONS = (
     _ALGORITHM,
     tile_option(_ALGORITHM),
     *AS_IN_ONEDNN_3,
+    REDUCE_RANGE,
     common.MINIBATCH,
 )
 

@@ -1,6 +1,6 @@
 """The options of the matmul driver."""
 
-from dnnbench.core.attributes import AS_IN_ONEDNN_3
+from dnnbench.core.attributes import AS_IN_ONEDNN_3, REDUCE_RANGE
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
 from dnnbench.core.values import format_f32, parse_f32, parse_integer, parse_word
@@ -57,9 +57,10 @@ _LAYOUT = (
         takes_empty=True,
     ),
 )  # fmt: skip
+_ATTRIBUTES = (*AS_IN_ONEDNN_3, REDUCE_RANGE)
 OPTIONS = (
-    options.THREE_TYPES, _SRC_TAG, _WEI_TAG, _DST_TAG, _ENCODING, *_LAYOUT, *AS_IN_ONEDNN_3, *_BIAS
+    options.THREE_TYPES, _SRC_TAG, _WEI_TAG, _DST_TAG, _ENCODING, *_LAYOUT, *_ATTRIBUTES, *_BIAS
 )  # fmt: skip
 AS_PRINTED = (
-    options.THREE_TYPES, _SRC_TAG, _ENCODING, _WEI_TAG, _DST_TAG, *_LAYOUT, *_BIAS, *AS_IN_ONEDNN_3
+    options.THREE_TYPES, _SRC_TAG, _ENCODING, _WEI_TAG, _DST_TAG, *_LAYOUT, *_BIAS, *_ATTRIBUTES
 )  # fmt: skip

@@ -37,6 +37,11 @@ def _identity(problem: Any) -> Problem:
     return same
 
 
+def _options(problem: Problem) -> dict[str, str]:
+    parts = (word[2:].partition("=") for word in problem.words())
+    return {name: value if has_value else "true" for name, has_value, value in parts}
+
+
 @dataclass
 class _Layer:
     problem: Problem
@@ -80,7 +85,7 @@ class Workload:
 
     def _document(self, driver: str, description: str) -> str:
         layers = [layer for layer in self._layers.values() if layer.problem.driver == driver]
-        options = [dict(w[2:].split("=", 1) for w in layer.problem.words()) for layer in layers]
+        options = [_options(layer.problem) for layer in layers]
         shared = {k: v for k, v in options[0].items() if all(each.get(k) == v for each in options)}
         lines = [f"driver: {driver}", f"description: {_flow([description])[1:-1]}"]
         lines += [f"options: {_flow(shared)}"] * bool(shared) + ["problems:"]

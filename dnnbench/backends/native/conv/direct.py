@@ -43,7 +43,7 @@ class Stage:
 
 
 class DirectConv(Implementation[ConvProblem]):
-    suffix, has_masks = "", True
+    suffix = ""
 
     def __init__(self, problem: ConvProblem, target: Target, stage: Stage | None = None) -> None:
         super().__init__(problem, target)
@@ -102,7 +102,8 @@ class DirectConv(Implementation[ConvProblem]):
         return operands.packed_weights(self.stage.conv, inputs, self.kernel, self.route.plan)
 
     def initial_sums(self, inputs: Tensors) -> Array:
-        return operands.initial_sums(self.stage.conv, self.given.geometry, inputs, self.route.shift)
+        shift = self.route.shift + self.route.late_shift
+        return operands.initial_sums(self.stage.conv, self.given.geometry, inputs, shift)
 
     def feed(self, program: Program, given: Place) -> Feed:
         return packing.feed(program, self.problem.factors[0], given, self.given, self.route)
@@ -121,7 +122,7 @@ class DirectConv(Implementation[ConvProblem]):
         weights, initial = self.packed_weights(inputs), self.initial_sums(inputs)
 
         def panels(is_folded: bool) -> Array:
-            masks = self.has_masks and self.kernel.epilogue == "any"
+            masks = self.kernel.epilogue == "any"
             is_short = self.can_be_short(dst, is_folded)
             return plan.panels.table(weights, plan.panel_sources, dst, is_short, masks)
 

@@ -3,26 +3,33 @@
 import sys
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv import lines
 from dnnbench.backends.native.conv.direct import DirectConv
+from dnnbench.backends.native.conv.operands import exact_factors, weights_by_output
 from dnnbench.backends.native.conv.packing import Route
 from dnnbench.backends.native.conv.reduction import plan_reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source, split_by_channels
 from dnnbench.backends.native.conv.tiling import tile_pixels
-from dnnbench.backends.native.gemm.operands import Feed, packed_layout
-from dnnbench.backends.native.gemm.panels import Panels, Tile, full_tile
+from dnnbench.backends.native.gemm.operands import Feed, packed_layout, sign_shift
+from dnnbench.backends.native.gemm.panels import MOST_VECTORS, Panels, Tile, full_tile, pack_weights
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
-from dnnbench.backends.native.microkernels import Microkernel
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.backends.native.reorders import has_adjacent_channels
+from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
+from dnnbench.toolchain.tree import Unit
+
+_TAPS = 3
 
 
-def _cut_channels(channels: int, tile: Tile, channel_block: int) -> Panels:
-    """Whole vectors, or one tail. No vector spans blocks of the source."""
+def _cut_channels(channels: int, tile: Tile, channel_block: int, overlaps: bool) -> Panels:
+    """Whole vectors, or one tail. No vector spans blocks of the source. With `overlaps` the tail is
+    a whole vector too, which computes some channels again."""
     lanes, first = tile.lanes, 0
     widths: list[int] = []
     while first < channels:
@@ -33,16 +40,28 @@ def _cut_channels(channels: int, tile: Tile, channel_block: int) -> Panels:
             widths.append(width)
         first += width
     counts = np.array(widths)
-    return Panels(np.cumsum(counts) - counts, counts, -(-counts // lanes), lanes)
+    firsts = starts_of(counts)
+    if overlaps and counts[-1] < lanes <= channels <= channel_block:
+        firsts[-1], counts[-1] = channels - lanes, lanes
+    return Panels(firsts, counts, -(-counts // lanes), lanes)
 
 
-def _panels(given: PlanInput) -> tuple[Tile, Panels]:
+class _Form(NamedTuple):
+    """`vectors` fixes the width of a panel."""
+
+    follows_lines: bool
+    overlaps: bool
+    vectors: int = 0
+
+
+def _panels(given: PlanInput, form: _Form) -> tuple[Tile, Panels]:
     channels, kernel = given.geometry.output_dims[1], given.kernel
     block, lanes = given.source.layout.channel_block, kernel.lanes
     tile = Tile(kernel.heights[0], 2 if channels >= 2 * lanes and block >= lanes else 1, lanes)
     if block >= channels >= lanes:
         tile = full_tile(kernel, channels // lanes * lanes)
-    return tile, _cut_channels(channels, tile, block)
+    tile = replace(tile, vectors=form.vectors or tile.vectors)
+    return tile, _cut_channels(channels, tile, block, form.overlaps)
 
 
 def _source(given: PlanInput) -> Source:
@@ -53,12 +72,12 @@ def _source(given: PlanInput) -> Source:
 
 
 @lru_cache(maxsize=128)
-def _route(original: PlanInput, follows_lines: bool) -> Route:
+def _route(original: PlanInput, form: _Form) -> Route:
     given = replace(original, source=_source(original))
-    geometry, source, (tile, panels) = given.geometry, given.source, _panels(given)
+    geometry, source, (tile, panels) = given.geometry, given.source, _panels(given, form)
     work = geometry.pixels * int(panels.vectors.sum()) * (geometry.shape.taps + 2) * 2
     split = split_by_channels(given, source.layout.channel_block, len(panels), tile.width, work)
-    if follows_lines:
+    if form.follows_lines:
         tiling, reduction, windows = lines.plan_lines(geometry, source.byte_strides, split.blocks)
         tile = replace(tile, rows=1 if lines.is_3x3(geometry.shape) else lines.OUTPUTS)
         fields = {"windows": windows, "column_bytes": source.byte_strides[-1]}
@@ -75,7 +94,16 @@ def _route(original: PlanInput, follows_lines: bool) -> Route:
 class Dwconv(DirectConv):
     """Any filter, on tiles of pixels from one tap class."""
 
-    name, follows_lines, has_masks = "dwconv", False, False
+    name, follows_lines = "dwconv", False
+
+    @property
+    def form(self) -> _Form:
+        """A sum would be added twice to channels that overlap. Ranges of panels that different
+        threads take would store them at once, and the same values."""
+        conv = self.stage.conv
+        result = conv.tensors[conv.result]
+        is_plain = result.is_any or not result.layout().blocks
+        return _Form(self.follows_lines, is_plain and result.role == "output")
 
     def why_not(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"
@@ -92,14 +120,17 @@ class Dwconv(DirectConv):
 
     @cached_property
     def route(self) -> Route:
-        return _route(self.given, self.follows_lines)
+        return _route(self.given, self.form)
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
-        unit = units.tiled(self.name, program.isa, self.route.source.dtype)
-        return program.call(unit, self.name, "conv_args", fields)
+        return program.call(self.unit, self.name, "conv_args", fields)
+
+    @property
+    def unit(self) -> Unit:
+        return units.tiled(self.name, self.target.isa, self.route.source.dtype)
 
 
 class DwconvWide(Dwconv):
@@ -111,12 +142,15 @@ class DwconvWide(Dwconv):
         if reason := super().why_not() or lines.why_not(self.given.geometry, self.name):
             return reason
         given = replace(self.given, source=_source(self.given))
-        if (_panels(given)[1].channels % given.kernel.lanes).any():
+        if (_panels(given, self.form)[1].channels % given.kernel.lanes).any():
             return "the channels do not lie in whole vectors"
-        is_profitable = lines.is_profitable(given.geometry, given.source.layout)
+        is_profitable = self.is_profitable(given)
         if not self.target.chosen("slides", is_profitable):
             return TUNED_OUT if is_profitable else "with channels last, it needs longer lines"
         return None
+
+    def is_profitable(self, given: PlanInput) -> bool:
+        return lines.is_profitable(given.geometry, given.source.layout)
 
 
 class Dwconv3x3(DwconvWide):
@@ -125,4 +159,58 @@ class Dwconv3x3(DwconvWide):
     name = "dwconv_3x3"
 
 
-DWCONVS = (Dwconv3x3, DwconvWide, Dwconv)
+class Dwconv3x3Bytes(DwconvWide):
+    """A whole line of bytes, with a column of the filter in each lane."""
+
+    name = "dwconv_3x3_bytes"
+
+    @property
+    def form(self) -> _Form:
+        return super().form._replace(vectors=MOST_VECTORS)
+
+    def is_profitable(self, given: PlanInput) -> bool:
+        return True
+
+    def why_not(self) -> str | None:
+        if not self.problem.multiplies_bytes:
+            return Dwconv.why_not(self) or "it takes bytes, without a zero point of the weights"
+        if reason := super().why_not():
+            return reason
+        if not self.given.geometry.uses.any(axis=1).all():
+            return "some outputs lie wholly in the padding"
+        layout = _source(self.given).layout
+        is_cut = layout.blocks and layout.channel_block % (MOST_VECTORS * self.kernel.lanes)
+        return "the source's blocks are narrower than its panels" if is_cut else None
+
+    @cached_property
+    def _arithmetic(self) -> Microkernel:
+        return microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
+
+    @cached_property
+    def route(self) -> Route:
+        """The kernel itself shifts the bytes. It widens them without a sign."""
+        route = _route(self.given, self.form)
+        wanted = "s8" if self._arithmetic.a_type == "s8" else "u8"
+        return replace(route, late_shift=sign_shift(route.source.dtype, wanted))
+
+    def packed_weights(self, inputs: Tensors) -> Array:
+        """For each tap of a row, the words that a column of the source meets."""
+        plan, filters = self.route.plan, weights_by_output(self.stage.conv, inputs)[:, 0, 0]
+        columns = np.zeros((len(filters), _TAPS, WORD_BYTES), numpy_type(self._arithmetic.b_type))
+        by_row = filters[:, plan.reduction.taps].reshape(len(filters), -1, _TAPS)
+        columns[..., : by_row.shape[1]] = by_row.swapaxes(1, 2)
+        words = columns if self._arithmetic.kr == WORD_BYTES else columns[..., [0, 2, 1, 3]]
+        return pack_weights(
+            plan.panels, np.ascontiguousarray(words).reshape(len(words), -1).view(np.uint32)
+        )
+
+    def can_be_short(self, dst: Place, is_folded: bool) -> bool:
+        width = MOST_VECTORS * self.kernel.lanes
+        return is_folded and not (dst.layout.blocks and dst.layout.channel_block % width)
+
+    @property
+    def unit(self) -> Unit:
+        return units.dwconv_bytes(self.target.isa, self._arithmetic, bool(self.route.late_shift))
+
+
+DWCONVS = (Dwconv3x3Bytes, Dwconv3x3, DwconvWide, Dwconv)

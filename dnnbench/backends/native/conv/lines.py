@@ -28,7 +28,7 @@ def is_3x3(shape: ConvShape) -> bool:
 
 def why_not(geometry: Geometry, kernel: str) -> str | None:
     shape, axis = geometry.shape, geometry.shape.axes[-1]
-    if not (is_3x3 if kernel.endswith("3x3") else is_wide)(shape):
+    if not (is_3x3 if "3x3" in kernel else is_wide)(shape):
         return "the filter has another size, stride or padding"
     if axis.dilation or (axis.stride > 1 and not geometry.is_forward):
         return "it is dilated, or strided and backward"

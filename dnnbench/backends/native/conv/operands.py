@@ -16,7 +16,10 @@ def exact_factors(problem: ConvProblem) -> str:
     types = {problem.tensors[name].dtype for name in problem.factors}
     if problem.is_float:
         return "bf16" if types == {"bf16"} else "f32"
-    return "int16" if "wei_zero_point" in problem.tensors else problem.factor_type
+    if "wei_zero_point" in problem.tensors:
+        return "int16"
+    is_reduced = problem.factor_type == "int8" and problem.attributes.reduces_range
+    return "int7" if is_reduced else problem.factor_type
 
 
 def weights_by_output(problem: ConvProblem, inputs: Tensors) -> Array:

@@ -28,12 +28,14 @@ _NAME = "the packed source"
 @dataclass(frozen=True)
 class Route:
     """The source is read as it is, or `packed` first: once for all, or by each thread or task.
-    `shift` is added to each integer on the way, to give it the sign that the tile wants."""
+    `shift` is added to each integer on the way, to give it the sign that the tile wants, and
+    `late_shift` by the kernel itself."""
 
     source: Source
     packed: Literal["no", "whole", "thread", "task"]
     plan: DirectPlan
     shift: int = 0
+    late_shift: int = 0
 
 
 def is_nchw(layout: Layout) -> bool:

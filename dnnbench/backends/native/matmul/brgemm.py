@@ -46,7 +46,7 @@ def factors_of(problem: MatmulProblem) -> str:
     if problem.sum_type == "s32":
         has_many_offsets = "src_zero_point" in specs and specs["src_zero_point"].elements > 1
         is_wide = has_many_offsets or problem.types[1] == "u8" or "wei_zero_point" in specs
-        return "int16" if is_wide else "int8"
+        return "int16" if is_wide else "int7" if problem.attributes.reduces_range else "int8"
     may_round = problem.attributes.fpmath in ("bf16", "any")
     is_exact = problem.factor_type == "bf16" and all(
         _fits_bf16(problem, name) for name in problem.factors

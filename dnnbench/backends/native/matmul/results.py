@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dnnbench.backends.native.epilogue import Affine, Finishing
+from dnnbench.backends.native.epilogue import Affine, Finishing, largest_sum
 from dnnbench.backends.native.narrow import as_f32
 from dnnbench.backends.native.program import Place, Placer, Program
 from dnnbench.backends.native.reorders import writable
@@ -96,6 +96,7 @@ class _Epilogue:
             after,
             sum_type=problem.sum_type,
             can_give_f32=gives_f32(problem),
+            largest_sum=largest_sum(problem),
         )
         return finishing, np.zeros(columns)
 
