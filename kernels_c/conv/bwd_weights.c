@@ -1,7 +1,7 @@
-/* An operand is read in place, or packed as f32 a block of pixels at a time. Packing serves every
+/* An operand is read in place, or packed a block of pixels at a time. Packing serves every
  * type and layout, and keeps pixels that are a power of two apart out of the same cache sets. */
+#include "conv/bwd_weights_pack.h"
 #include "conv/bwd_weights_task.h"
-#include "simd/convert.h"
 #include "ukernel/tile.h"
 
 enum {
@@ -10,49 +10,6 @@ enum {
 };
 /* One row of a first layer's usual filter: three taps of three colours. */
 enum { COLOUR_ROWS = 9 };
-
-typedef struct {
-    const char *from;
-    const int64_t *pixels;
-    int64_t count;
-    char *to;
-    int64_t row_bytes;
-} packing;
-
-INLINE void pack_as(dnnb_type type, packing p, const bwd_weights_piece *piece,
-                    const bwd_weights_piece *end) {
-    for (; piece < end; piece++) {
-        const char *from = p.from + piece->offset;
-        char *to = p.to + piece->lane * WORD_BYTES;
-        const int64_t lanes = piece->lanes;
-        if (lanes == LANES && piece + 1 < end && piece[1].lanes == LANES) {
-            const char *next = p.from + (++piece)->offset;
-            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes) {
-                const int64_t pixel = p.pixels[i];
-                /* The next pair of pieces most often follows this one in memory. */
-                __builtin_prefetch(next + pixel + 2 * CACHE_LINE, 0, 2);
-                vf_store(to, vf_load_as(type, from + pixel, LANES));
-                vf_store(to + VEC_BYTES, vf_load_as(type, next + pixel, LANES));
-            }
-        } else if (piece->lane % LANES == 0) {
-            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
-                vf_store(to, vf_load_as(type, from + p.pixels[i], lanes));
-        } else {
-            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
-                vi_store_n(to, load_widened(type, from + p.pixels[i], lanes), lanes);
-        }
-    }
-}
-
-static void pack(dnnb_type type, packing p, const bwd_weights_piece *first,
-                 const bwd_weights_piece *end) {
-    if (type == DNNB_F32)
-        pack_as(DNNB_F32, p, first, end);
-    else if (type == DNNB_BF16)
-        pack_as(DNNB_BF16, p, first, end);
-    else
-        pack_as(DNNB_F16, p, first, end);
-}
 
 /* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
 typedef struct {
@@ -102,7 +59,7 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
         FOR_ROWS(r, rows)
             __builtin_prefetch(p->result + r * p->row_bytes, 1);
         for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
-            if (p->is_packed)
+            if (p->is_packed || PIXELS_PER_STEP > 1)
                 add_packed(&t, rows, vectors, p, *range);
             else if (p->ahead.pixels)
                 add_in_place(&t, rows, vectors, true, p, *range);
@@ -143,11 +100,11 @@ INLINE void multiply_tall(int rows, int vectors, bool fetches, product *p) {
             const char *inputs = address_of(p->src.base, p->src.pixels[i]);
             if (fetches)
                 __builtin_prefetch(ahead + p->ahead.pixels[i], 0, 2);
-            vf gradients[MAX_VECTORS];
+            word_vector gradients[MAX_VECTORS];
             FOR_VECTORS(v, vectors)
-                gradients[v] = vf_load(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
+                gradients[v] = load_words(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
             FOR_TALL_ROWS(r, rows) {
-                const vf input = vf_broadcast(inputs + r * WORD_BYTES);
+                const word_vector input = broadcast_word(inputs + r * WORD_BYTES);
                 FOR_VECTORS(v, vectors)
                     sums[r][v] =
                         vectors == 1
@@ -199,10 +156,10 @@ static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors)
         for (; pixel + CHAINS <= pixels; pixel += CHAINS) {
             UNROLL
             for (int i = 0; i < CHAINS; i++)
-                sums[i] += vf_load(column + from.pixels[pixel + i]);
+                sums[i] += sum_of_step(column + from.pixels[pixel + i]);
         }
         for (; pixel < pixels; pixel++)
-            sums[0] += vf_load(column + from.pixels[pixel]);
+            sums[0] += sum_of_step(column + from.pixels[pixel]);
         vf_store(to + v * LANES, vf_load(to + v * LANES) + sums[0] + sums[1] + sums[2] + sums[3]);
     }
 }
@@ -222,12 +179,19 @@ INLINE operand gradients_of(const bwd_weights_args *args, const bwd_weights_task
                      args->diff_dst_pixels + block->first_pixel};
 }
 
+INLINE const int64_t *pair_masks(const bwd_weights_args *args, int64_t step) {
+    return PIXELS_PER_STEP > 1 ? args->pair_masks + step : NULL;
+}
+
 static void pack_gradients(const bwd_weights_args *args, const bwd_weights_task *task,
                            const bwd_weights_block *block, int64_t thread) {
     for (int64_t i = task->first_panel; i < task->end_panel; i++) {
         const bwd_weights_panel *panel = &args->panels[i];
-        const packing p = {args->diff_dst, args->diff_dst_pixels + block->first_pixel,
-                           block->pixels, packed_panel(args, task, block, i, thread),
+        const packing p = {args->diff_dst,
+                           args->diff_dst_pixels + block->first_pixel * PIXELS_PER_STEP,
+                           pair_masks(args, block->first_pixel),
+                           block->pixels,
+                           packed_panel(args, task, block, i, thread),
                            args->panel_width * WORD_BYTES};
         pack(args->diff_dst_type, p, args->diff_dst_pieces + panel->first_piece,
              args->diff_dst_pieces + panel->end_piece);
@@ -238,14 +202,15 @@ static operand band_source(const bwd_weights_args *args, const bwd_weights_task 
                            const bwd_weights_block *block, const bwd_weights_band *band,
                            const product *p, int64_t thread) {
     const char *src = args->src + task->src;
-    const int64_t *pixels = args->src_pixels + block->first_pixel;
+    const int64_t *pixels = args->src_pixels + block->first_pixel * PIXELS_PER_STEP;
     if (!args->packed_src_pixels)
         return (operand){src + args->src_pieces[band->first_piece].offset, pixels};
     char *packed = buffer_of(args->packed_src, thread);
     for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
         pack(args->src_type,
-             (packing){src, pixels + range->first, range->count, packed + range->first * BAND_BYTES,
-                       BAND_BYTES},
+             (packing){src, pixels + range->first * PIXELS_PER_STEP,
+                       pair_masks(args, block->first_pixel + range->first), range->count,
+                       packed + range->first * BAND_BYTES, BAND_BYTES},
              args->src_pieces + band->first_piece, args->src_pieces + band->end_piece);
     return (operand){packed, args->packed_src_pixels};
 }
@@ -277,7 +242,7 @@ static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
         if (args->fetches == BWD_WEIGHTS_FETCHES_BLOCK)
             p.ahead = (operand){p.diff_dst.base + block->pixels * args->diff_dst_column_bytes,
                                 p.diff_dst.pixels};
-        if (args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
+        if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
             bwd_weights_tile_tall(&p, band->rows, vectors);
         } else if (HAS_ROOM && band->rows == COLOUR_ROWS && vectors <= 2) {
             bwd_weights_tile_colours(&p, vectors);

@@ -3,7 +3,7 @@
  * The pixels are cut into slices. Each slice sums into its own copy of the result, and
  * bwd_weights_merge adds the copies in their order, so the result does not depend on timing.
  * A copy is laid out as (panel, row, lane), where a row is one input channel of one tap.
- * Offsets are bytes. */
+ * Where few outputs would leave lanes idle, src and diff_dst change places. Offsets are bytes. */
 #ifndef DNNB_BWD_WEIGHTS_API_H
 #define DNNB_BWD_WEIGHTS_API_H
 
@@ -60,6 +60,8 @@ typedef struct {
  * An operand without a table of packed pixels is read in place. It is then f32, and each band's or
  * panel's elements are adjacent. `tile_rows` of BWD_WEIGHTS_TALL_ROWS are for narrow panels,
  * and bands of whole tiles.
+ * In bf16 a step takes two pixels, which count as one here. Both operands are then packed, and
+ * their tables have two entries for each step. `pair_masks` clears the second if it is not real.
  * bwd_weights_dwconv has no bands. It takes its pieces from the panels, and its taps `tile_rows`
  * at a time: bit i of tap_masks[class * groups + g] says whether a class has tap i of group g.
  * bwd_weights_dwconv_3x3 has instead the strips, runs and windows of dwconv_3x3. */
@@ -74,7 +76,8 @@ typedef struct {
     const int64_t *packed_src_pixels, *packed_diff_dst_pixels, *run_starts;
     const brgemm_run *runs;
     const conv_window *windows;
-    const int64_t *src_pixels, *diff_dst_pixels, *range_starts, *tap_offsets, *tap_masks;
+    const int64_t *src_pixels, *diff_dst_pixels, *range_starts, *tap_offsets, *tap_masks,
+        *pair_masks;
     const bwd_weights_piece *src_pieces, *diff_dst_pieces;
     const bwd_weights_band *bands;
     const bwd_weights_panel *panels;
@@ -83,6 +86,19 @@ typedef struct {
     const conv_strip *strips;
     const bwd_weights_task *tasks;
 } bwd_weights_args;
+
+/* With the operands exchanged, the bias is summed apart: an even share of the pixels by each task,
+ * into that task's copy. A piece's lane is its first channel. */
+typedef struct {
+    const char *diff_dst;
+    dnnb_type type;
+    int64_t pixel_count, piece_count;
+    const int64_t *pixels;
+    const bwd_weights_piece *pieces;
+    bwd_weights_copies sums;
+} bwd_weights_bias_args;
+
+void bwd_weights_bias(const void *args, int64_t task, int64_t thread);
 
 enum { BWD_WEIGHTS_MERGE_FLOATS = 4096 };
 

@@ -57,6 +57,17 @@ typedef struct {
     epilogue epilogue;
 } conv_args;
 
+/* conv_by_tap has one block of pixels, with one in each tile. Tap t multiplies `steps` steps of the
+ * next row_counts[t] of the source's `rows`, into as many rows of `products`. Pixel p adds up those
+ * that `uses` lists from use_starts[p] on. */
+typedef struct {
+    conv_args conv;
+    dnnb_buffer products;
+    int64_t taps, steps;
+    const int64_t *rows, *row_counts, *uses, *use_starts;
+} conv_by_tap_args;
+
+void conv_by_tap(const void *args, int64_t task, int64_t thread);
 void conv_gemm(const void *args, int64_t task, int64_t thread);
 void dwconv(const void *args, int64_t task, int64_t thread);
 void conv_dot(const void *args, int64_t task, int64_t thread);

@@ -97,6 +97,8 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         copy_as(DNNB_S8, DNNB_S16, args, task, thread);
     else if (from == DNNB_BF16 && to == DNNB_F32)
         copy_as(DNNB_BF16, DNNB_F32, args, task, thread);
+    else if (from == DNNB_F32 && to == DNNB_BF16)
+        copy_as(DNNB_F32, DNNB_BF16, args, task, thread);
     else
         copy_as(from, to, args, task, thread);
 }

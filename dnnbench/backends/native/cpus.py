@@ -6,6 +6,7 @@ Work and costs are counted in vector multiply-adds. A plain value holds for ever
 import math
 
 CACHE_LINE = 64
+LEAST_GAIN = 1.1  # A margin for the error of the costs below, in a choice between two methods.
 
 # Tasks
 TASKS_PER_THREAD = 16  # The last one to end then holds the other threads up only briefly.
@@ -22,6 +23,8 @@ VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of 
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
+LOW_TILE_ROWS = 2.5  # A lower tile takes as long as one of so many rows.
+MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
 # Matrix multiplication
@@ -55,13 +58,14 @@ NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing wou
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
 NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
+NCHW_MOST_GRADIENT_CHANNELS = 32  # On the narrower side. Sums along the pixels load more,
+NCHW_FEWEST_GRADIENT_PIXELS = 256  # and their lanes must be added up.
 
 # Winograd
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
 RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
 CACHED_FETCH_COST, MEMORY_FETCH_COST = 3, 12  # A line of weights from L3; more if from memory.
 WINOGRAD_START_COST = 8000  # Its steps wait for each other, and begin with empty caches.
-LEAST_WINOGRAD_GAIN = 1.1  # A margin for the error of these costs.
 MOST_PATCHES_TO_EXPAND = 8  # So few are bound by fetching weights, and can afford to halve them.
 FEWEST_PATCHES, MOST_PATCHES = 24, 48  # Enough to reuse weights, and few enough for L2.
 VECTORS_WORTH_A_TRANSFORM = 8  # A thread then transforms inputs faster than it would fetch them.
@@ -77,6 +81,7 @@ MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, pack
 FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
+ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
 
 # Memory-bound loops, in elements

@@ -1,7 +1,7 @@
 """Inner product, as a matrix multiplication."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -14,13 +14,12 @@ from dnnbench.backends.native.implementation import Knobs, NativeDriver
 from dnnbench.backends.native.layers import with_minifloats_widened
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.backends.native.reorders import readable, writable
-from dnnbench.core.arrays import Tensors
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.primitives.base import Problem
 from dnnbench.primitives.ip.numerics import product_inputs
 from dnnbench.primitives.ip.problem import IpProblem
-from dnnbench.primitives.matmul.problem import SLOTS, MatmulProblem
+from dnnbench.primitives.matmul.problem import MatmulProblem
 from dnnbench.toolchain.tree import Unit
 
 
@@ -35,15 +34,6 @@ def _as_matrix(layout: Layout, joined: Sequence[int]) -> Layout | None:
         return None
     dims = layout.dims[other], math.prod(layout.dims[dim] for dim in joined)
     return Layout(dims, (layout.strides[other], layout.strides[long[-1]] if long else 1))
-
-
-def _multiply(
-    product: MatmulProblem, places: Mapping[str, Place], inputs: Tensors, program: Program
-) -> Prepared:
-    """Weights without a place are constant."""
-    src, wei, dst = (places[name].layout.strides if name in places else () for name in SLOTS)
-    with program.view(places, inputs) as inner:
-        return matmul.DRIVER.prepare(replace(product, strides=(src, wei, dst)), inner)
 
 
 def add_bias_gradient(problem: Problem, program: Program) -> None:
@@ -63,7 +53,7 @@ def add_bias_gradient(problem: Problem, program: Program) -> None:
         "dst": replace(program.place(spec), layout=row((1, spec.elements))),
     }
     product = MatmulProblem((ones.shape, layout.dims), ("f32", source.dtype, spec.dtype))
-    _multiply(product, places, {"src": ones}, program.aside())
+    matmul.multiply(product, places, {"src": ones}, program.aside())
 
 
 def _column_order(problem: IpProblem) -> tuple[str, Sequence[int]]:
@@ -98,7 +88,9 @@ def _prepare(problem: IpProblem, program: Program) -> Prepared:
             places[own] = replace(
                 place, layout=layout.permuted((1, 0)) if is_transposed else layout
             )
-        prepared = _multiply(problem.product, places, product_inputs(problem, inputs), program)
+        prepared = matmul.multiply(
+            problem.product, places, product_inputs(problem, inputs), program
+        )
     add_bias_gradient(problem, program)
     suffix = {"dst": "", "diff_src": "_bwd_d", "diff_wei": "_bwd_w"}[problem.result]
     return prepared._replace(problem=problem, kernel=prepared.kernel + suffix)

@@ -11,7 +11,7 @@ from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
-merge = partial(Unit, "conv/bwd_weights_merge.c")
+gradient_sums = partial(Unit, "conv/gradient_sums.c")
 bits, dequantize = partial(Unit, "binconv/bits.c"), partial(Unit, "matmul/dequantize.c")
 
 
@@ -57,12 +57,15 @@ def dwconv_bytes(isa: Isa, row: Microkernel, flips: bool) -> Unit:
     return Unit("conv/dwconv_3x3_bytes.c", isa, (*_sizes(row), f"-DDNNB_FLIPS={int(flips)}"))
 
 
+def by_tap(isa: Isa, factors: str) -> Unit:
+    return Unit("conv/by_tap.c", isa, _sizes(microkernels.find(isa, factors, in_vectors=True)))
+
+
 def dot(isa: Isa, row: Microkernel) -> Unit:
     return Unit("conv/dot.c", isa, _sizes(row))
 
 
-def bwd_weights(isa: Isa) -> Unit:
-    row = microkernels.find(isa, "f32", in_vectors=True)
+def bwd_weights(isa: Isa, row: Microkernel) -> Unit:
     lower = ["-DDNNB_THREE_VECTOR_TILES"] * (len(row.heights) > row.full_vectors)
     return Unit("conv/bwd_weights.c", isa, (*_sizes(row), *lower))
 

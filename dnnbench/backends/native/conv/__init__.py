@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
-from dnnbench.backends.native.conv.bwd_weights import BWD_WEIGHTS
+from dnnbench.backends.native.conv.bwd_weights import BWD_WEIGHTS, gradient_kernel
+from dnnbench.backends.native.conv.bwd_weights_nchw import BwdWeightsNchw
+from dnnbench.backends.native.conv.by_tap import ConvByTap
 from dnnbench.backends.native.conv.dot import ConvDot
 from dnnbench.backends.native.conv.dwconv import DWCONVS
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.nchw import ConvNchw
 from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
+from dnnbench.backends.native.conv.phases import ConvPhases
 from dnnbench.backends.native.conv.winograd.bwd_weights import WinogradBwdWeights
 from dnnbench.backends.native.conv.winograd.data import Winograd
 from dnnbench.backends.native.implementation import Implementation, NativeDriver
@@ -22,16 +25,19 @@ from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.toolchain.tree import Unit
 
-_DIRECT = (*DWCONVS, ConvDot, ConvBrgemm)
+_DIRECT = (*DWCONVS, ConvDot, ConvByTap, ConvBrgemm)
 
 
 class ConvDriver(NativeDriver[ConvProblem]):
     def implementations(self, problem: ConvProblem) -> Sequence[type[Implementation[ConvProblem]]]:
         if problem.result == "diff_wei":
-            return (WinogradBwdWeights, *BWD_WEIGHTS * (problem.algorithm != "wino"))
+            return (
+                WinogradBwdWeights,
+                *(BwdWeightsNchw, *BWD_WEIGHTS) * (problem.algorithm != "wino"),
+            )
         if problem.algorithm == "wino":
             return (Winograd,)
-        return _DIRECT if problem.fusion else (Winograd, ConvNchw, *_DIRECT)
+        return _DIRECT if problem.fusion else (Winograd, ConvNchw, ConvPhases, *_DIRECT)
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
         return with_minifloats_widened(problem, program, self._prepare)
@@ -51,7 +57,7 @@ class ConvDriver(NativeDriver[ConvProblem]):
     def likely_units(self, problem: ConvProblem, target: Target) -> Sequence[Unit]:
         isa, dtype = target.isa, problem.tensors[problem.factors[0]].dtype
         if problem.result == "diff_wei" or dtype in NARROW:
-            return units.reorder(isa), units.bwd_weights(isa)
+            return units.reorder(isa), units.bwd_weights(isa, gradient_kernel(problem, isa))
         row = microkernels.find(isa, exact_factors(problem))
         widths = (units.brgemm(isa, row, v + 1) for v in range(len(row.heights)))
         return *widths, units.reorder(isa), units.epilogue(isa), units.tiled("dwconv", isa, dtype)

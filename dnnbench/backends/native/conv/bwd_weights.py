@@ -1,25 +1,40 @@
 """The gradients of the weights and the bias."""
 
-from dnnbench.backends.native import microkernels, reorders, units
+from dnnbench.backends.native import cpus, microkernels, reorders, units
 from dnnbench.backends.native.conv import lines
-from dnnbench.backends.native.conv.bwd_weights_plan import BAND_ROWS, plan_bwd_weights
+from dnnbench.backends.native.conv.bwd_weights_plan import (
+    BAND_ROWS,
+    channel_pieces,
+    plan_bwd_weights,
+)
 from dnnbench.backends.native.conv.direct import PARTS
 from dnnbench.backends.native.conv.gradient_sums import gradient_sums
 from dnnbench.backends.native.conv.layouts import layout_knobs, preferred_tags
+from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.packing import groups_are_alike
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
-from dnnbench.backends.native.implementation import Implementation, Knobs
-from dnnbench.backends.native.loops.window import geometry_of
-from dnnbench.backends.native.microkernels import WORD_BYTES
-from dnnbench.backends.native.program import Call, Fields, Prepared, Program
+from dnnbench.backends.native.implementation import TUNED_OUT, Implementation, Knobs
+from dnnbench.backends.native.loops.window import class_table_size, geometry_of
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.core.arrays import pixel_offsets
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Layout
+from dnnbench.core.values import ceil_div
 from dnnbench.primitives.conv.problem import ConvProblem
+
+
+def gradient_kernel(problem: ConvProblem, isa: Isa) -> Microkernel:
+    """The types and sizes of the tiles."""
+    factors = "f32" if problem.shape.is_depthwise else exact_factors(problem)
+    return microkernels.find(isa, factors, in_vectors=True)
 
 
 class BwdWeights(Implementation[ConvProblem]):
     """A GEMM whose reduction runs over the pixels."""
 
-    name, follows_lines = "bwd_weights", False
+    name, follows_lines, is_exchanged = "bwd_weights", False, False
 
     def why_not(self) -> str | None:
         return "it is depthwise" if self.problem.shape.is_depthwise else None
@@ -32,46 +47,96 @@ class BwdWeights(Implementation[ConvProblem]):
             **dict.fromkeys(("slices", "ranges", "bands"), PARTS),
         }
 
-    def call(self, program: Program, pixels: int, fields: Fields) -> Call:
+    def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
         """`pixels` are those of the largest block."""
         panels = int((fields["tasks"]["end_panel"] - fields["tasks"]["first_panel"]).max())
         rows = {"packed_src": BAND_ROWS, "packed_diff_dst": panels * fields["panel_width"]}
         own = {name: program.per_thread(name, n * pixels * WORD_BYTES) for name, n in rows.items()}
-        unit = units.bwd_weights(program.isa)
-        return program.call(unit, "bwd_weights_gemm", "bwd_weights_args", {**fields, **own})
+        unit = units.bwd_weights(program.isa, gradient_kernel(self.problem, program.isa))
+        return [program.call(unit, "bwd_weights_gemm", "bwd_weights_args", {**fields, **own})]
+
+    def _operands(self, program: Program) -> tuple[Place, Place]:
+        """The one whose words are broadcast, and the one that lies along the lanes."""
+        problem = self.problem
+
+        def suits_rows(layout: Layout) -> bool:
+            groups = problem.shape.groups
+            return reorders.has_adjacent_channels(layout) and groups_are_alike(layout, groups)
+
+        tags = preferred_tags(problem, program.target, self.is_exchanged)
+        sides = list(zip((problem.tensors[name] for name in problem.factors), tags, strict=True))
+        rows, columns = sides[::-1] if self.is_exchanged else sides
+        return reorders.readable(program, *rows, suits_rows), reorders.readable(program, *columns)
 
     def prepare(self, program: Program) -> Prepared:
-        problem, shape, specs = self.problem, self.problem.shape, self.problem.tensors
-
-        def suits_source(layout: Layout) -> bool:
-            return reorders.has_adjacent_channels(layout) and groups_are_alike(layout, shape.groups)
-
-        src_tag, dst_tag = preferred_tags(problem, program.target)
-        src = reorders.readable(program, specs[problem.factors[0]], src_tag, suits_source)
-        diff_dst = reorders.readable(program, specs[problem.factors[1]], dst_tag)
-        sources = Source(src.layout, src.dtype), Source(diff_dst.layout, diff_dst.dtype)
-        kernel = microkernels.find(program.isa, "f32", in_vectors=True)
-        given = PlanInput(geometry_of(shape, True), sources[0], kernel, self.target)
+        problem, shape, (rows, columns) = self.problem, self.problem.shape, self._operands(program)
+        sources = Source(rows.layout, rows.dtype), Source(columns.layout, columns.dtype)
+        geometry = geometry_of(shape, not self.is_exchanged)
+        given = PlanInput(geometry, sources[0], gradient_kernel(problem, program.isa), self.target)
         plan = plan_bwd_weights(given, sources[1], self.follows_lines)
-        panels = len(plan.fields["panels"])
-        with gradient_sums(program, problem, plan.tile.width, panels, plan.slices) as sums:
+        tasks, gradient = len(plan.fields["tasks"]), rows if self.is_exchanged else columns
+        with gradient_sums(
+            program, problem, plan.tile.width, plan.slices, tasks * self.is_exchanged
+        ) as sums:
             fields: Fields = {
-                "src": src.address,
-                "diff_dst": diff_dst.address,
-                "src_type": units.c_type(src.dtype),
-                "diff_dst_type": units.c_type(diff_dst.dtype),
+                "src": rows.address,
+                "diff_dst": columns.address,
+                "src_type": units.c_type(rows.dtype),
+                "diff_dst_type": units.c_type(columns.dtype),
                 "column_bytes": sources[0].byte_strides[-1],
                 "diff_dst_column_bytes": sources[1].byte_strides[-1],
                 **sums,
                 **plan.fields,
             }
-            program.step([self.call(program, plan.largest_block, fields)], len(fields["tasks"]))
+            program.step(self.calls(program, plan.largest_block, fields, gradient), tasks)
         program.plans.append(
-            f"blocks of up to {plan.largest_block} pixels, panels: {panels}, "
+            f"blocks of up to {plan.largest_block} steps, panels: {len(plan.fields['panels'])}, "
             f"copies of the sums: {plan.slices}"
         )
         name = "depthwise" if shape.is_depthwise else "conv1x1" if shape.taps == 1 else "conv"
-        return Prepared(problem, f"{name}_bwd_w", f"{src.dtype}:{plan.tile}")
+        dtype = problem.tensors[problem.factors[0]].dtype
+        return Prepared(problem, f"{name}_bwd_w", f"{dtype}:{plan.tile}")
+
+
+class BwdWeightsExchanged(BwdWeights):
+    """The same with the inputs along the lanes, and a reduction over the pixels of src."""
+
+    name, is_exchanged = "bwd_weights_exchanged", True
+
+    def _is_possible(self) -> bool:
+        shape = self.problem.shape
+        entries = class_table_size(shape, forward=False) * cpus.FEWEST_BAND_ROWS
+        return not shape.is_depthwise and entries <= cpus.MOST_CLASS_ENTRIES
+
+    def _cost(self, rows: int, columns: int) -> float:
+        """A tile of one vector loads more for each multiply-add."""
+        return rows * max(ceil_div(columns, self.target.isa.lanes), cpus.ONE_VECTOR_COST)
+
+    def why_not(self) -> str | None:
+        if not self._is_possible():
+            return super().why_not() or "the filter has too many classes of taps"
+        inputs, outputs = self.problem.shape.group_ic, self.problem.shape.group_oc
+        gains = self._cost(inputs, outputs) > cpus.LEAST_GAIN * self._cost(outputs, inputs)
+        if self.target.chosen("exchanged", gains):
+            return None
+        return TUNED_OUT if gains else "the outputs fill their vectors as well as the inputs"
+
+    def knobs(self) -> Knobs:
+        return {"exchanged": (0, 1)} if self._is_possible() else {}
+
+    def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
+        calls = super().calls(program, pixels, {**fields, "bias": {}}, gradient)
+        if not fields["bias"]:
+            return calls
+        pieces = channel_pieces(Source(gradient.layout, gradient.dtype), program.isa.lanes)
+        offsets = pixel_offsets(gradient.layout) * item_bytes(gradient.dtype)
+        bias = {
+            "diff_dst": gradient.address, "type": units.c_type(gradient.dtype),
+            "pixel_count": len(offsets), "piece_count": len(pieces), "pixels": offsets,
+            "pieces": pieces, "sums": fields["bias"],
+        }  # fmt: skip
+        unit = units.gradient_sums(program.isa)
+        return [*calls, program.call(unit, "bwd_weights_bias", "bwd_weights_bias_args", bias)]
 
 
 class BwdWeightsDwconv(BwdWeights):
@@ -80,9 +145,9 @@ class BwdWeightsDwconv(BwdWeights):
     def why_not(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"
 
-    def call(self, program: Program, pixels: int, fields: Fields) -> Call:
+    def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
         unit = units.tiled(self.name, program.isa)
-        return program.call(unit, self.name, "bwd_weights_args", fields)
+        return [program.call(unit, self.name, "bwd_weights_args", fields)]
 
 
 class BwdWeightsDwconv3x3(BwdWeightsDwconv):
@@ -101,4 +166,4 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         return None
 
 
-BWD_WEIGHTS = (BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeights)
+BWD_WEIGHTS = (BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeightsExchanged, BwdWeights)

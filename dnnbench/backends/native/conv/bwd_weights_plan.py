@@ -14,11 +14,17 @@ from dnnbench.backends.native.conv.tiling import Tiling, tile_pixels
 from dnnbench.backends.native.gemm.panels import Tile, choose_tile
 from dnnbench.backends.native.loops.window import Geometry
 from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
-from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, table
+from dnnbench.core.arrays import (
+    Array,
+    dim_offsets,
+    even_cuts,
+    pixel_offsets,
+    starts_of,
+    table,
+)
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div
-from dnnbench.primitives.conv.shape import ConvShape
 
 BAND_ROWS, _TALL_ROWS = 32, 8
 
@@ -33,12 +39,13 @@ class BwdWeightsPlan:
     fields: dict[str, Any]
 
 
-def _tile(shape: ConvShape, kernel: Microkernel) -> Tile:
+def _tile(geometry: Geometry, kernel: Microkernel) -> Tile:
+    shape = geometry.shape
     if shape.is_depthwise:
         # In one row of the filter, a border most often lacks just the first or the last tap.
         taps = shape.kernel[-1] if shape.kernel[-1] > 2 else shape.taps
         return Tile(ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS)), 2, kernel.lanes)
-    return choose_tile(kernel, shape.group_oc)
+    return choose_tile(kernel, geometry.outputs)
 
 
 def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
@@ -52,6 +59,15 @@ def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
 def _pieces(starts: Array, lanes: Array, offsets: Array, item: int) -> Array:
     counts = np.diff(starts, append=len(lanes))
     return table(offset=offsets[starts] * item, lanes=counts, lane=lanes[starts])
+
+
+def channel_pieces(source: Source, lanes: int) -> Array:
+    """Of all of a pixel's channels."""
+    offsets = dim_offsets(source.layout, 1)
+    channels = np.arange(len(offsets))
+    return _pieces(
+        _piece_starts(channels, lanes, offsets), channels, offsets, item_bytes(source.dtype)
+    )
 
 
 def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
@@ -139,9 +155,13 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     More slices cost more merging; more parts of one operand, more packing of the other.
     """
     geometry, target = given.geometry, given.target
-    shape, lanes, pixels = geometry.shape, given.kernel.lanes, geometry.pixels
+    shape, lanes, pixels = (
+        geometry.shape,
+        given.kernel.lanes,
+        ceil_div(geometry.pixels, given.kernel.kr),
+    )
     groups = 1 if shape.is_depthwise else shape.groups
-    rows, vectors = shape.taps * geometry.inputs, ceil_div(shape.oc // groups, lanes)
+    rows, vectors = shape.taps * geometry.inputs, ceil_div(geometry.output_dims[1] // groups, lanes)
     work = groups * (pixels + cpus.STORE_COST) * rows * vectors
     threads = max(1, min(target.threads, work // cpus.LEAST_BWD_WORK_PER_THREAD))
     packs = 0 if shape.is_depthwise else cpus.PACK_COST * groups * pixels
@@ -172,8 +192,8 @@ def _block_count(given: PlanInput, slices: int) -> int:
         # Each class has bands of its own, which need more pixels to pay for their stores.
         words //= 2
     elif not shape.is_depthwise and (shape.groups > 1 or not src.layout.blocks):
-        words = max(words, 2 * _tile(shape, given.kernel).width, 4 * target.isa.lanes)
-    pixels = target.chosen("pixels", target.caches.l1 // (words * WORD_BYTES))
+        words = max(words, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
+    pixels = target.chosen("pixels", target.caches.l1 // (words * WORD_BYTES) * given.kernel.kr)
     return max(ceil_div(geometry.pixels, pixels), min(slices, geometry.pixels // 32))
 
 
@@ -202,11 +222,24 @@ def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, targe
     return bool(are_adjacent and target.chosen("gradient_in_place", is_profitable))
 
 
+def _steps(tiling: Tiling, kr: int) -> tuple[Tiling, Array]:
+    """A pair counts as one pixel. Also each step's pixels, where a lone one comes twice."""
+    strips, blocks = tiling.strips, tiling.blocks
+    if kr == 1:
+        return tiling, tiling.order
+    sizes = np.repeat(strips["rows"], strips["tiles"])
+    pairs = tiling.order[np.column_stack([starts_of(sizes), np.cumsum(sizes) - 1])]
+    paired = strips.copy()
+    paired["first_pixel"], paired["rows"] = starts_of(strips["tiles"]), 1
+    strip_blocks = np.repeat(np.arange(len(blocks)), blocks["end_strip"] - blocks["first_strip"])
+    return Tiling.of(pairs[:, 0], paired, strip_blocks), pairs
+
+
 def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) -> BwdWeightsPlan:
     geometry, src, target = given.geometry, given.source, given.target
-    shape, tile = geometry.shape, _tile(geometry.shape, given.kernel)
+    shape, tile = geometry.shape, _tile(geometry, given.kernel)
     groups = 1 if shape.is_depthwise else shape.groups
-    lanes = np.tile(np.arange(shape.oc // groups) % tile.width, groups)
+    lanes = np.tile(np.arange(geometry.output_dims[1] // groups) % tile.width, groups)
     src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)
     adjacent = [gradient_channels, *[src_channels] * shape.is_depthwise]
     starts, item = _piece_starts(lanes, tile.lanes, *adjacent), item_bytes(diff_dst.dtype)
@@ -214,14 +247,18 @@ def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) 
     group_panels, rows = len(widths) // groups, shape.taps * geometry.inputs
     vectors = -(-widths // tile.lanes)
     along = lines.plan_lines(geometry, src.byte_strides, blocks) if follows_lines else None
-    tiling = along[0] if along else tile_pixels(geometry, 1, blocks)
+    tiling, pixels = _steps(
+        along[0] if along else tile_pixels(geometry, given.kernel.kr, blocks), given.kernel.kr
+    )
     fields: dict[str, Any] = {
-        "src_pixels": geometry.pixel_bases(src.byte_strides)[tiling.order],
-        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[tiling.order] * item,
+        "src_pixels": geometry.pixel_bases(src.byte_strides)[pixels.ravel()],
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[pixels.ravel()] * item,
         "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item),
         "panels": table(first_piece=first_piece, end_piece=end_piece, vectors=vectors),
         "blocks": tiling.blocks,
     }
+    if given.kernel.kr > 1:
+        fields["pair_masks"] = np.where(pixels[:, 0] == pixels[:, 1], 0, -1)
     band_count, band_rows, least_panel_parts = 0, np.array([0]), 1
     if shape.is_depthwise:
         uses = np.pad(geometry.uses, [(0, 0), (0, -shape.taps % tile.rows)])
@@ -260,7 +297,7 @@ def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) 
         slice=slice_, first_block=block_cuts[slice_], end_block=block_cuts[slice_ + 1],
         first_panel=group * group_panels + panel_cuts[panel],
         end_panel=group * group_panels + panel_cuts[panel + 1],
-        src=src.channel_offsets[group * (shape.ic // groups)], first_band=band_cuts[band],
+        src=src.channel_offsets[group * geometry.inputs], first_band=band_cuts[band],
         end_band=band_cuts[band + 1], first_row=row_cuts[band], end_row=row_cuts[band + 1],
     )  # fmt: skip
     # A prefetch in each step slows a tile by some 5%, so it needs a cause.

@@ -10,15 +10,18 @@ from dnnbench.backends.native.loops.reorder import Matrix, plan_copy
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Program
 from dnnbench.core.layout import Layout
-from dnnbench.core.values import ceil_div
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 
 
-def _result_tag(shape: ConvShape, width: int) -> str:
+def _result_tag(shape: ConvShape, width: int, is_exchanged: bool) -> str:
     """The layout that the kernels write: panels, then taps, input channels and a panel's lanes."""
     if shape.is_depthwise:
         return f"Abcx{width}a"
+    if is_exchanged:
+        return f"aCxb{width}c" if shape.has_groups else f"Bxa{width}b"
     return f"aBxc{width}b" if shape.has_groups else f"Axb{width}a"
 
 
@@ -27,45 +30,47 @@ def _copies(program: Program, name: str, first: int, floats: int, slices: int) -
     return {"first": first, "others": others, "floats": floats, "slices": slices}
 
 
-def _merge(program: Program, weights: Fields, bias: Fields) -> None:
-    """In one step: the bias is the shorter, and its later tasks find nothing to do."""
-    if weights["slices"] > 1:
-        kernel = units.merge(program.isa), "bwd_weights_merge", "bwd_weights_copies"
-        calls = [program.call(*kernel, copies) for copies in (weights, bias) if copies]
+def merge_copies(program: Program, *sums: Fields) -> None:
+    """In one step, where the later tasks of the shorter ones find nothing to do."""
+    if several := [each for each in sums if each and each["slices"] > 1]:
+        kernel = units.gradient_sums(program.isa), "bwd_weights_merge", "bwd_weights_copies"
         at_once = program.tree.ffi.integer_const("BWD_WEIGHTS_MERGE_FLOATS")
-        program.step(calls, ceil_div(weights["floats"], at_once))
+        tasks = ceil_div(max(each["floats"] for each in several), at_once)
+        program.step([program.call(*kernel, each) for each in several], tasks)
 
 
-def _store_bias(program: Program, problem: ConvProblem, sums: Fields) -> None:
-    """From whole panels in f32 to the tensor."""
-    shape, result = problem.shape, program.place(problem.tensors["diff_bias"])
-    groups, row = 1 if shape.is_depthwise else shape.groups, np.zeros(1, int)
-    lanes = np.arange(sums["floats"]).reshape(groups, -1)[:, : shape.oc // groups].ravel()
-    copy = plan_copy(Matrix(row, lanes, "f32"), Matrix(row, np.arange(shape.oc), result.dtype))
+def _store_bias(program: Program, spec: TensorSpec, sums: Fields, groups: int) -> None:
+    """From each group's whole vectors in f32 to the tensor."""
+    result, row = program.place(spec), np.zeros(1, int)
+    lanes = np.arange(sums["floats"]).reshape(groups, -1)[:, : spec.elements // groups].ravel()
+    copy = plan_copy(Matrix(row, lanes, "f32"), Matrix(row, np.arange(len(lanes)), result.dtype))
     call = reorders.reorder_call(program, copy, {"base": sums["first"]}, result.buffer)
     program.step([call], copy.tasks)
 
 
 @contextmanager
 def gradient_sums(
-    program: Program, problem: ConvProblem, width: int, panels: int, slices: int
+    program: Program, problem: ConvProblem, width: int, slices: int, bias_tasks: int = 0
 ) -> Iterator[Fields]:
-    """The fields `weights` and `bias`, for the step that is added inside."""
-    shape, specs, tag = problem.shape, problem.tensors, _result_tag(problem.shape, width)
+    """The fields `weights` and `bias`, for the step that is added inside. With `bias_tasks`, panels
+    are of input channels, and the bias has a copy for each of so many tasks."""
+    shape, specs = problem.shape, problem.tensors
+    tag = _result_tag(shape, width, is_exchanged=bias_tasks > 0)
     own_layout = Layout.from_tag(shape.wei_dims, tag)
+    groups = 1 if shape.is_depthwise or bias_tasks else shape.groups
     bias: Fields = {}
     if "diff_bias" in specs:
-        floats = panels * width
+        floats = groups * round_up(shape.oc // groups, width)
         is_in_place = floats == shape.oc and specs["diff_bias"].dtype == "f32"
         if is_in_place:
             sums = program.place(specs["diff_bias"]).address
         else:
             sums = program.scratch("the sums of diff_bias", floats * WORD_BYTES)
-        bias = _copies(program, "diff_bias", sums, floats, slices)
+        bias = _copies(program, "diff_bias", sums, floats, bias_tasks or slices)
     output = specs["diff_wei"], tag, own_layout.coincides_with, "f32", own_layout.blocks[0][0]
     with reorders.writable(program, *output, clears_padding=True) as result:
         weights = _copies(program, "diff_wei", result.address, own_layout.size, slices)
         yield {"weights": weights, "bias": bias}
-        _merge(program, weights, bias)
+        merge_copies(program, weights, bias)
     if bias and not is_in_place:
-        _store_bias(program, problem, bias)
+        _store_bias(program, specs["diff_bias"], bias, groups)

@@ -10,7 +10,7 @@ from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
 
 
-def _preferred_blocks(problem: ConvProblem, target: Target) -> tuple[int, int]:
+def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) -> tuple[int, int]:
     """For src and dst: in vectors of channels, or 0 for channels last. Where a tile takes only a
     few channels of each pixel, blocks let it go through memory in order."""
     shape, lanes = problem.shape, target.isa.lanes
@@ -32,15 +32,23 @@ def _preferred_blocks(problem: ConvProblem, target: Target) -> tuple[int, int]:
     # The weights' gradient takes a band of channels from each of many pixels.
     if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:
         # Each vector is then a line of cache, and both operands lie as if they were packed.
-        return 1, full_tile(microkernels.find(target.isa, "f32", in_vectors=True), shape.oc).vectors
+        kernel = microkernels.find(target.isa, "f32", in_vectors=True)
+        if is_exchanged:
+            return full_tile(kernel, shape.ic).vectors, 1
+        return 1, full_tile(kernel, shape.oc).vectors
     is_vast = shape.ic >= cpus.MANY_CHANNELS and problem.bytes > 8 * target.caches.l2
     return int(is_vast), int(is_vast)
 
 
-def preferred_tags(problem: ConvProblem, target: Target) -> tuple[str, str]:
-    """The layouts for `any`, on the side of src and of dst."""
+def preferred_tags(
+    problem: ConvProblem, target: Target, is_exchanged: bool = False
+) -> tuple[str, str]:
+    """The layouts for `any`, on the side of src and of dst. `is_exchanged` is as in
+    bwd_weights_exchanged."""
     shape, knobs = problem.shape, ("src_block", "dst_block")
-    sides = zip(knobs, _preferred_blocks(problem, target), (shape.ic, shape.oc), strict=True)
+    sides = zip(
+        knobs, _preferred_blocks(problem, target, is_exchanged), (shape.ic, shape.oc), strict=True
+    )
     blocks = ((target.chosen(knob, own) * target.isa.lanes, size) for knob, own, size in sides)
     src, dst = (f"aBx{block}b" if block and size % block == 0 else "axb" for block, size in blocks)
     return src, dst

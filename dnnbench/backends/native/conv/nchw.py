@@ -18,20 +18,30 @@ from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Prepared, Program
 from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
 from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 
 
-def _is_pointwise(shape: ConvShape) -> bool:
+def is_pointwise(shape: ConvShape) -> bool:
     return all((a.kernel, a.stride, a.padding, a.right_padding) == (1, 1, 0, 0) for a in shape.axes)
 
 
+def has_planes(*specs: TensorSpec) -> bool:
+    """Whether all lie as abx, and for one at least that differs from axb."""
+    layouts = [spec.layout("axb") for spec in specs]
+    are_plain = all(each.coincides_with(Layout.from_tag(each.dims, "abx")) for each in layouts)
+    return are_plain and any(map(is_nchw, layouts))
+
+
 def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
-    """The length of the reduction, the output channels, and the pixels of one of their planes."""
+    """The length of the reduction, a group's outputs, and the pixels of one of their planes."""
     _, outputs, *spatial = problem.tensors[problem.result].dims
     channels = problem.tensors[problem.factors[0]].dims[1]
-    return channels * problem.shape.taps, outputs, math.prod(spatial)
+    groups = problem.shape.groups
+    return channels // groups * problem.shape.taps, outputs // groups, math.prod(spatial)
 
 
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
@@ -42,8 +52,10 @@ def _gathering(problem: ConvProblem) -> dict[str, Array]:
 
 
 def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
-    """A task's packed pixels stay in the second-level cache, and all outputs pass over them."""
-    images, (inputs, outputs, plane) = problem.shape.mb, _sizes(problem)
+    """A task's packed pixels stay in the second-level cache, and all outputs pass over them.
+    Groups count as images."""
+    groups, (inputs, outputs, plane) = problem.shape.groups, _sizes(problem)
+    images = problem.shape.mb * groups
     fitting = min(target.caches.l2 // 4 // (inputs * WORD_BYTES), cpus.NCHW_MOST_PIXELS)
     # The last block also takes what is left over.
     panels = max(1, round(plane / tile.width))
@@ -63,10 +75,12 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     pixels = np.append(even_cuts(panels, blocks)[:-1] * tile.width, plane)[:, None]
     channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
     image = np.arange(images)[:, None, None] * plane
+    first = np.arange(images)[:, None, None] % groups * outputs
     src, dst = ((image * count + pixels[:-1]) * WORD_BYTES for count in (inputs, outputs))
     return table(
-        src=src if _is_pointwise(problem.shape) else image + pixels[:-1], dst=dst,
-        pixels=np.diff(pixels, axis=0), first_output=channels[:-1], end_output=channels[1:],
+        src=src if is_pointwise(problem.shape) else image + pixels[:-1],
+        dst=dst - first * plane * WORD_BYTES, pixels=np.diff(pixels, axis=0),
+        first_output=first + channels[:-1], end_output=first + channels[1:],
     )  # fmt: skip
 
 
@@ -76,16 +90,19 @@ class ConvNchw(Implementation[ConvProblem]):
     def why_not(self) -> str | None:
         problem, shape, lanes = self.problem, self.problem.shape, self.target.isa.lanes
         source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
-        if result.is_any or not is_nchw(result.layout()):
+        if not has_planes(result) and not (is_pointwise(shape) and has_planes(source, result)):
             return f"{result.name} is not abx"
-        if shape.groups > 1 or set(problem.types) != {"f32"} or self._ending is None:
-            return "it takes only f32, without groups, and with no post-ops but sum and a clamp"
+        if set(problem.types) != {"f32"} or self._ending is None:
+            return "it takes only f32, with no post-ops but sum and a clamp"
         inputs, outputs, plane = _sizes(problem)
         is_filled = plane >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
-        if inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes or not is_filled:
+        is_deep = inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
+        if (is_deep or not is_filled) and outputs > lanes / 2:
             return "with so many inputs or so few pixels, transposing is faster"
-        if _is_pointwise(shape):
-            return None if is_nchw(source.layout("axb")) else f"{source.name} is not abx"
+        if is_pointwise(shape):
+            return None if has_planes(source, result) else f"{source.name} is not abx"
+        if shape.groups > 1:
+            return "it takes groups only with 1x1 filters"
         is_plain = problem.is_forward and not source.layout("axb").blocks
         if not is_plain or not geometry_of(shape, True).uses.all():
             return "a filter or a stride must go forward, from a plain layout without padding"
@@ -106,8 +123,8 @@ class ConvNchw(Implementation[ConvProblem]):
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
         kernel = microkernels.find(program.isa, "f32", in_vectors=True)
         tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
-        tasks, gathers = _tasks(problem, tile, self.target), not _is_pointwise(problem.shape)
-        weights = weights_by_output(problem, program.inputs)[0].reshape(outputs, inputs)
+        tasks, gathers = _tasks(problem, tile, self.target), not is_pointwise(problem.shape)
+        weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
         row = packed_layout((outputs, inputs), inputs, "f32").strides[0]
         spaced = np.pad(weights, [(0, 0), (0, row - inputs)])
         packed_bytes = round_up(int(tasks["pixels"].max()), tile.width) * inputs * WORD_BYTES
@@ -116,7 +133,9 @@ class ConvNchw(Implementation[ConvProblem]):
             "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
             "dst": program.place(problem.tensors[problem.result]).address,
             "weights": program.constant("wei", spaced, is_weights=True),
-            "bias": per_channel(program, "bias", program.inputs.get("bias", np.zeros(outputs))),
+            "bias": per_channel(
+                program, "bias", program.inputs.get("bias", np.zeros(len(weights)))
+            ),
             "packed": program.per_thread("the packed source", packed_bytes),
             "inputs": inputs,
             "plane_bytes": plane * WORD_BYTES,

@@ -1,6 +1,7 @@
 """The implementations of matrix multiplication, in the order in which they are tried."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.implementation import NativeDriver
@@ -8,8 +9,10 @@ from dnnbench.backends.native.matmul.brgemm import MatmulBrgemm, factors_of
 from dnnbench.backends.native.matmul.dot import MatmulDot
 from dnnbench.backends.native.matmul.gemv import MatmulGemv
 from dnnbench.backends.native.matmul.results import gives_f32
+from dnnbench.backends.native.program import Place, Prepared, Program
+from dnnbench.core.arrays import Tensors
 from dnnbench.core.host import Target
-from dnnbench.primitives.matmul.problem import MatmulProblem
+from dnnbench.primitives.matmul.problem import SLOTS, MatmulProblem
 from dnnbench.toolchain.tree import Unit
 
 
@@ -22,3 +25,12 @@ class MatmulDriver(NativeDriver[MatmulProblem]):
 
 
 DRIVER = MatmulDriver(MatmulDot, MatmulGemv, MatmulBrgemm)
+
+
+def multiply(
+    product: MatmulProblem, places: Mapping[str, Place], inputs: Tensors, program: Program
+) -> Prepared:
+    """A product of another driver's tensors. Weights without a place are constant."""
+    src, wei, dst = (places[name].layout.strides if name in places else () for name in SLOTS)
+    with program.view(places, inputs) as inner:
+        return DRIVER.prepare(replace(product, strides=(src, wei, dst)), inner)

@@ -152,7 +152,7 @@ class WinogradBwdWeights(WinogradChoice):
         }
         name = "winograd_bwd_weights"
         unit = units.winograd(name, program.isa, "f32", patches.tile)
-        with gradient_sums(program, problem, plan.tile.width, plan.panels, plan.copies) as sums:
+        with gradient_sums(program, problem, plan.tile.width, plan.copies) as sums:
             call = program.call(unit, name, "winograd_gradient_args", {**fields, **sums})
             program.step([call], len(plan.tasks))
         program.plans.append(

@@ -1,0 +1,103 @@
+"""conv_by_tap: tiny images, with one product for each tap; see kernels_c/conv/by_tap.c."""
+
+import sys
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, units
+from dnnbench.backends.native.conv.brgemm import ConvBrgemm
+from dnnbench.backends.native.conv.packing import Order, Route, find_route, readable_source
+from dnnbench.backends.native.conv.reduction import plan_reduction
+from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Split
+from dnnbench.backends.native.conv.tiling import tile_pixels
+from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
+from dnnbench.backends.native.gemm.panels import full_tile, gemm_panels
+from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
+from dnnbench.backends.native.microkernels import WORD_BYTES
+from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.core.arrays import Array
+from dnnbench.core.values import ceil_div, round_up
+
+
+def _plan(given: PlanInput, order: Order) -> DirectPlan:
+    geometry, source, kernel = given.geometry, given.source, given.kernel
+    groups, tile = geometry.shape.groups, full_tile(kernel, geometry.outputs)
+    panels = gemm_panels(groups, geometry.outputs, tile, given.target.threads)
+    by_group = source.channel_offsets.reshape(groups, -1)
+    taps, words = geometry.tap_offsets(source.byte_strides), by_group[0, :: kernel.kr]
+    reduction = plan_reduction(geometry.uses, taps, words, sys.maxsize, kernel.a_bytes)
+    work = geometry.shape.ops / 2 / kernel.lanes / kernel.kr
+    split = Split(1, len(panels) if work > 2 * cpus.LEAST_WORK_PER_THREAD else 1, False)
+    sources = by_group[panels.first // geometry.outputs, :1]
+    return DirectPlan(tile, panels, sources, reduction, tile_pixels(geometry, 1, 1), split, work)
+
+
+def _row_slots(counts: Array, height: int) -> Array:
+    """What so many rows cost. A low tile waits for its weights."""
+    return np.asarray(np.maximum(counts, -(-counts // height) * cpus.LOW_TILE_ROWS))
+
+
+class ConvByTap(ConvBrgemm):
+    name, suffix = "conv_by_tap", "_by_tap"
+
+    def _why_impossible(self) -> str | None:
+        shape = self.problem.shape
+        if shape.is_depthwise:
+            return "it is depthwise"
+        if shape.taps == 1 or self.given.geometry.pixels > cpus.MOST_PIXELS_BY_TAP:
+            return "its pixels share their taps"
+        if self.stage.bands or self.kernel.factors == "binary":
+            return "it takes neither bits nor bands of results"
+        layout = readable_source(self.given)[0].layout
+        is_cut = (
+            layout.channel_block < layout.dims[1] or layout.dims[1] // shape.groups % self.kernel.kr
+        )
+        return "a pixel's inputs are not whole, adjacent steps" if is_cut else None
+
+    def _is_profitable(self) -> bool:
+        geometry, height, threads = self.given.geometry, self.kernel.heights[0], self.target.threads
+        counts = np.bincount(geometry.classes, minlength=len(geometry.uses)) * geometry.shape.mb
+        by_class, users = _row_slots(counts, height) @ geometry.uses, counts @ geometry.uses
+        adding = cpus.BY_TAP_ADDING_COST / ceil_div(geometry.inputs, self.kernel.kr)
+        panels = len(self.route.plan.panels)
+        idling = round_up(panels, threads) / panels if panels < threads else 1
+        return bool(
+            by_class.sum()
+            > idling * (_row_slots(users, height) + adding * users).sum() * cpus.LEAST_GAIN
+        )
+
+    def why_not(self) -> str | None:
+        if reason := self._why_impossible():
+            return reason
+        is_profitable = self._is_profitable()
+        if self.target.chosen("by_tap", is_profitable):
+            return None
+        return TUNED_OUT if is_profitable else "its pixels share their taps"
+
+    def knobs(self) -> Knobs:
+        return {} if self._why_impossible() else {"by_tap": (0, 1)}
+
+    @cached_property
+    def route(self) -> Route:
+        return find_route(self.given, _plan)
+
+    def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
+        geometry, plan = self.given.geometry, self.route.plan
+        uses = geometry.uses[geometry.classes_of(plan.tiling.order)]
+        taps, pixels = np.nonzero(uses.T)
+        row_bytes = plan.tile.width * WORD_BYTES
+        microkernel = microkernel_fields(program, self.kernel, plan.panels, bare=True)
+        own = {
+            "conv": {**fields, "microkernel": microkernel},
+            "products": program.per_thread("the products", max(len(taps), 1) * row_bytes),
+            "taps": geometry.shape.taps,
+            "steps": len(plan.reduction.taps) // geometry.shape.taps,
+            "rows": source.pixels[pixels]
+            + geometry.tap_offsets(self.route.source.byte_strides)[taps],
+            "row_counts": uses.sum(axis=0),
+            "uses": np.argsort(pixels, kind="stable") * row_bytes,
+            "use_starts": np.append(0, np.cumsum(uses.sum(axis=1))),
+        }
+        unit = units.by_tap(program.isa, self.kernel.factors)
+        return program.call(unit, self.name, "conv_by_tap_args", own)
