@@ -17,54 +17,82 @@ typedef struct {
     const int64_t *pixels;
 } operand;
 
+/* Pieces of an operand that are needed soon. */
+typedef struct {
+    operand from;
+    const bwd_weights_piece *next, *end;
+} wanted;
+
 /* One band against one panel. */
 typedef struct {
     operand src, diff_dst;
     char *result;
-    /* What the tiles fetch, if anything. They take turns at its vectors. */
-    operand ahead;
-    int64_t row_bytes, turn;
+    wanted next_band, next_block;
+    int64_t row_bytes;
     const bwd_weights_range *first_range, *end_range;
     bool overwrites, is_packed;
 } product;
 
-INLINE void add_packed(tile *t, int rows, int vectors, const product *p, bwd_weights_range range) {
-    const int64_t step_bytes = p->row_bytes;
+/* A tile fetches one piece of each pixel. In pairs, neighbouring pieces share a line of cache or
+ * neighbouring pixels do, so pieces take turns at the pair's pixels. */
+INLINE operand take_piece(product *p) {
+    wanted *w = p->next_band.next < p->next_band.end ? &p->next_band : &p->next_block;
+    if (w->next == w->end)
+        return (operand){NULL, NULL};
+    const bwd_weights_piece *piece = w->next++;
+    return (operand){w->from.base + piece->offset,
+                     w->from.pixels + piece->lane / LANES % PIXELS_PER_STEP};
+}
+
+INLINE void fetch(operand ahead, int64_t step) {
+    __builtin_prefetch(ahead.base + ahead.pixels[step * PIXELS_PER_STEP], 0, 2);
+}
+
+INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const product *p,
+                       bwd_weights_range range) {
+    const int64_t step_bytes = p->row_bytes, end = range.first + range.count;
     const char *gradients = p->diff_dst.base + range.first * step_bytes, *data[MAX_ROWS];
     FOR_ROWS(r, rows)
         data[r] = p->src.base + r * WORD_BYTES;
-    tile_steps(t, rows, vectors, data, range.first * BAND_BYTES, BAND_BYTES, gradients, step_bytes,
-               range.count, NULL);
+    if (!ahead.pixels) {
+        tile_steps(t, rows, vectors, data, range.first * BAND_BYTES, BAND_BYTES, gradients,
+                   step_bytes, range.count, NULL);
+        return;
+    }
+    for (int64_t i = range.first; i != end; i = opaque(i + 1), gradients += step_bytes) {
+        fetch(ahead, i);
+        tile_step(t, rows, vectors, data, i * BAND_BYTES, gradients);
+    }
 }
 
-INLINE void add_in_place(tile *t, int rows, int vectors, bool fetches, const product *p,
-                         bwd_weights_range range) {
+INLINE void add_in_place(tile *t, int rows, int vectors, bool fetches, operand ahead,
+                         const product *p, bwd_weights_range range) {
     const int64_t *src_pixels = p->src.pixels, *gradient_pixels = p->diff_dst.pixels;
     const char *gradients = p->diff_dst.base, *data[MAX_ROWS];
     FOR_ROWS(r, rows)
         data[r] = p->src.base + r * WORD_BYTES;
     const int64_t end = range.first + range.count;
-    const char *ahead = p->ahead.base + p->turn % vectors * VEC_BYTES;
     for (int64_t i = range.first; i != end; i = opaque(i + 1)) {
         if (fetches)
-            __builtin_prefetch(ahead + p->ahead.pixels[i], 0, 2);
+            fetch(ahead, i);
         tile_step(t, rows, vectors, data, src_pixels[i], gradients + gradient_pixels[i]);
     }
 }
 
 INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
-    for (; tiles > 0; tiles--, p->turn++) {
+    for (; tiles > 0; tiles--) {
+        const operand ahead = take_piece(p);
         tile t;
         tile_clear(&t, rows, vectors);
         FOR_ROWS(r, rows)
             __builtin_prefetch(p->result + r * p->row_bytes, 1);
         for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
             if (p->is_packed || PIXELS_PER_STEP > 1)
-                add_packed(&t, rows, vectors, p, *range);
-            else if (p->ahead.pixels)
-                add_in_place(&t, rows, vectors, true, p, *range);
+                add_packed(&t, rows, vectors, ahead, p, *range);
+            else if (ahead.pixels)
+                add_in_place(&t, rows, vectors, true, ahead, p, *range);
             else
-                add_in_place(&t, rows, vectors, false, p, *range);
+                add_in_place(&t, rows, vectors, false, ahead, p, *range);
         if (p->overwrites)
             tile_store(&t, rows, vectors, p->result, p->row_bytes);
         else
@@ -88,8 +116,7 @@ static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TI
         if (r < (rows))
 
 /* A narrow panel leaves registers for more rows, which hide the latency of their additions. */
-INLINE void multiply_tall(int rows, int vectors, bool fetches, product *p) {
-    const char *ahead = p->ahead.base + p->turn / 2 % vectors * VEC_BYTES;
+INLINE void multiply_tall(int rows, int vectors, bool fetches, operand ahead, product *p) {
     vf sums[2 * BWD_WEIGHTS_TALL_ROWS][MAX_VECTORS];
     FOR_TALL_ROWS(r, rows) {
         FOR_VECTORS(v, vectors)
@@ -99,7 +126,7 @@ INLINE void multiply_tall(int rows, int vectors, bool fetches, product *p) {
         for (int64_t i = range->first, end = i + range->count; i != end; i = opaque(i + 1)) {
             const char *inputs = address_of(p->src.base, p->src.pixels[i]);
             if (fetches)
-                __builtin_prefetch(ahead + p->ahead.pixels[i], 0, 2);
+                fetch(ahead, i);
             word_vector gradients[MAX_VECTORS];
             FOR_VECTORS(v, vectors)
                 gradients[v] = load_words(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
@@ -125,26 +152,32 @@ INLINE void multiply_tall(int rows, int vectors, bool fetches, product *p) {
     p->result += rows * row_bytes;
 }
 
+INLINE void run_tall(int rows, int vectors, product *p) {
+    const operand ahead = take_piece(p);
+    if (ahead.pixels)
+        multiply_tall(rows, vectors, true, ahead, p);
+    else
+        multiply_tall(rows, vectors, false, ahead, p);
+}
+
 NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows, int64_t vectors) {
     for (; HAS_ROOM && vectors == 1 && rows > BWD_WEIGHTS_TALL_ROWS;
          rows -= 2 * BWD_WEIGHTS_TALL_ROWS)
-        multiply_tall(2 * BWD_WEIGHTS_TALL_ROWS, 1, false, p);
+        run_tall(2 * BWD_WEIGHTS_TALL_ROWS, 1, p);
     for (; rows > 0; rows -= BWD_WEIGHTS_TALL_ROWS)
         if (HAS_ROOM && vectors == 3)
-            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 3, false, p);
+            run_tall(BWD_WEIGHTS_TALL_ROWS, 3, p);
         else if (HAS_ROOM && vectors == 2)
-            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 2, false, p);
+            run_tall(BWD_WEIGHTS_TALL_ROWS, 2, p);
         else
-            multiply_tall(BWD_WEIGHTS_TALL_ROWS, 1, false, p);
+            run_tall(BWD_WEIGHTS_TALL_ROWS, 1, p);
 }
 
 NOINLINE void bwd_weights_tile_colours(product *p, int64_t vectors) {
     if (vectors == 1)
-        multiply_tall(COLOUR_ROWS, 1, false, p);
-    else if (p->ahead.pixels)
-        multiply_tall(COLOUR_ROWS, 2, true, p);
+        run_tall(COLOUR_ROWS, 1, p);
     else
-        multiply_tall(COLOUR_ROWS, 2, false, p);
+        run_tall(COLOUR_ROWS, 2, p);
 }
 
 static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors) {
@@ -215,14 +248,39 @@ static operand band_source(const bwd_weights_args *args, const bwd_weights_task 
     return (operand){packed, args->packed_src_pixels};
 }
 
+/* After a block's last band comes the next block's first. */
+static wanted band_after(const bwd_weights_args *args, const bwd_weights_task *task,
+                         const bwd_weights_block *block, const bwd_weights_band *band) {
+    const bool is_last = ++band == args->bands + task->end_band;
+    band = is_last ? args->bands + task->first_band : band;
+    const int64_t step = block->first_pixel + is_last * block->pixels;
+    const bwd_weights_piece *pieces = args->src_pieces;
+    return (wanted){{args->src + task->src, args->src_pixels + step * PIXELS_PER_STEP},
+                    pieces + band->first_piece,
+                    pieces + (args->fetches_src ? band->end_piece : band->first_piece)};
+}
+
+static wanted block_after(const bwd_weights_args *args, const bwd_weights_task *task,
+                          const bwd_weights_block *block) {
+    const int64_t step = block->first_pixel + block->pixels;
+    const bwd_weights_piece *pieces = args->diff_dst_pieces;
+    const int64_t end = args->panels[task->end_panel - 1].end_piece;
+    return (wanted){
+        {args->diff_dst, args->diff_dst_pixels + step * PIXELS_PER_STEP},
+        pieces + (args->fetches_diff_dst ? args->panels[task->first_panel].first_piece : end),
+        pieces + end};
+}
+
 static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
-                     int64_t block_index, const bwd_weights_band *band, int64_t thread) {
+                     int64_t block_index, const bwd_weights_band *band, wanted *next_block,
+                     int64_t thread) {
     const bwd_weights_block *block = &args->blocks[block_index];
     const int64_t *starts = args->range_starts + block_index * args->selections + band->selection;
     product p = {
         .row_bytes = args->panel_width * WORD_BYTES,
         .is_packed = args->packed_src_pixels && args->packed_diff_dst_pixels,
-        .turn = 2 * (band - args->bands),
+        .next_band = band_after(args, task, block, band),
+        .next_block = *next_block,
         .first_range = args->ranges + starts[0],
         .end_range = args->ranges + starts[1],
         .overwrites = args->bands_are_disjoint && block_index == task->first_block,
@@ -237,11 +295,6 @@ static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
         p.src = src;
         p.diff_dst = gradients_of(args, task, block, panel, thread);
         p.result = (char *)weight_row(args, task, panel, band->first_row);
-        if (args->fetches == BWD_WEIGHTS_FETCHES_BAND)
-            p.ahead = (operand){src.base + BAND_BYTES, src.pixels};
-        if (args->fetches == BWD_WEIGHTS_FETCHES_BLOCK)
-            p.ahead = (operand){p.diff_dst.base + block->pixels * args->diff_dst_column_bytes,
-                                p.diff_dst.pixels};
         if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
             bwd_weights_tile_tall(&p, band->rows, vectors);
         } else if (HAS_ROOM && band->rows == COLOUR_ROWS && vectors <= 2) {
@@ -252,6 +305,7 @@ static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
             TILES[vectors - 1][rows - 1](&p, tiles - taller);
         }
     }
+    *next_block = p.next_block;
 }
 
 /* Lanes past the last channel sum zero times the source: NaN, if that is infinite. */
@@ -277,8 +331,9 @@ void bwd_weights_gemm(const void *raw, int64_t task_index, int64_t thread) {
         const bwd_weights_block *pixels = &args->blocks[block];
         if (args->packed_diff_dst_pixels)
             pack_gradients(args, task, pixels, thread);
+        wanted next_block = block_after(args, task, pixels);
         for (int64_t band = task->first_band; band < task->end_band; band++)
-            run_band(args, task, block, &args->bands[band], thread);
+            run_band(args, task, block, &args->bands[band], &next_block, thread);
         for (int64_t panel = task->first_panel; panel < task->end_panel; panel++)
             if (bias_row(args, task, panel))
                 add_pixels(bias_row(args, task, panel),

@@ -11,13 +11,6 @@
 
 enum { BWD_WEIGHTS_BAND_ROWS = 32, BWD_WEIGHTS_TALL_ROWS = 8 };
 
-/* What tiles that read in place fetch ahead: the source's next band, or diff_dst's next block. */
-typedef enum {
-    BWD_WEIGHTS_FETCHES_NOTHING,
-    BWD_WEIGHTS_FETCHES_BAND,
-    BWD_WEIGHTS_FETCHES_BLOCK
-} bwd_weights_fetch;
-
 /* At most one vector of adjacent elements of a pixel, and the lane where they go when packed. */
 typedef struct {
     int64_t offset, lanes, lane;
@@ -60,6 +53,8 @@ typedef struct {
  * An operand without a table of packed pixels is read in place. It is then f32, and each band's or
  * panel's elements are adjacent. `tile_rows` of BWD_WEIGHTS_TALL_ROWS are for narrow panels,
  * and bands of whole tiles.
+ * The tiles may fetch the source's next band and diff_dst's next block, for which the tables of
+ * pixels go on for one more block.
  * In bf16 a step takes two pixels, which count as one here. Both operands are then packed, and
  * their tables have two entries for each step. `pair_masks` clears the second if it is not real.
  * bwd_weights_dwconv has no bands. It takes its pieces from the panels, and its taps `tile_rows`
@@ -71,7 +66,7 @@ typedef struct {
     dnnb_buffer packed_src, packed_diff_dst;
     bwd_weights_copies weights, bias;
     int64_t rows, panel_width, selections, tile_rows, bands_are_disjoint;
-    bwd_weights_fetch fetches;
+    int32_t fetches_src, fetches_diff_dst;
     int64_t column_bytes, diff_dst_column_bytes;
     const int64_t *packed_src_pixels, *packed_diff_dst_pixels, *run_starts;
     const brgemm_run *runs;

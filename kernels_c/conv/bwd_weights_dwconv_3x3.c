@@ -28,7 +28,7 @@ INLINE void roll(int rows, int stride, const sweep *s) {
     const bwd_weights_args *args = s->args;
     const int64_t outputs = s->strip->rows, step = args->diff_dst_column_bytes;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;
-    inputs in = {.column_bytes = args->column_bytes};
+    inputs in = {.lanes = LANES, .column_bytes = args->column_bytes};
     filter f;
     vf bias = {0};
     FOR_FILTER_ROWS(r, rows) {

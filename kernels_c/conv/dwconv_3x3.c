@@ -1,9 +1,15 @@
 /* Depthwise convolution over segments of lines, with the whole filter in registers. A strip's
  * `rows` are the outputs in each segment, and each run is a row of the filter. DNNB_SOURCE is the
- * source's type. */
+ * source's type. A build with DNNB_PARTIAL takes vectors that the channels do not fill. */
 #include "conv/dwconv_3x3.h"
 #include "conv/task.h"
 #include "ukernel/finish.h"
+
+#ifdef DNNB_PARTIAL
+enum { IS_PARTIAL = true };
+#else
+enum { IS_PARTIAL = false };
+#endif
 
 typedef struct {
     word_vector at[FILTER_ROWS][FILTER_TAPS];
@@ -51,9 +57,10 @@ INLINE void roll(int rows, int stride, bool is_short, const sweep *s) {
     const short_epilogue folded = args->epilogue.folded;
     const int64_t column_of_dst = 0, row_bytes = sum_row_bytes(args), outputs = s->strip->rows;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;
-    const tile_target to = {s->to.base, s->to.pixels, &column_of_dst, s->to.channel, 0};
+    const int64_t spare_lanes = IS_PARTIAL ? s->to.spare_lanes : 0;
+    const tile_target to = {s->to.base, s->to.pixels, &column_of_dst, s->to.channel, spare_lanes};
     char *sums = s->sums - first * row_bytes;
-    inputs in = {.column_bytes = args->column_bytes};
+    inputs in = {.column_bytes = args->column_bytes, .lanes = IS_PARTIAL ? tail_lanes(to) : LANES};
     filter f;
     FOR_FILTER_ROWS(r, rows) {
         in.rows[r] = s->src + s->runs[r].offset;
@@ -117,7 +124,7 @@ static void run_vector(const conv_args *args, const conv_task *task, int64_t ind
         .initial = args->initial + (panel->channel + v * LANES) * WORD_BYTES,
         .tap_bytes = panel->vectors * VEC_BYTES,
         .to = {panel->is_short ? dst : NULL, args->epilogue.dst.pixels, NULL,
-               panel->channel + v * LANES, 0},
+               panel->channel + v * LANES, panel->spare_lanes},
     };
     for (int64_t i = task->first_strip; i < task->end_strip; i++) {
         s.strip = &args->strips[i];

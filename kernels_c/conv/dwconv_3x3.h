@@ -26,7 +26,7 @@ enum { FILTER_TAPS = 3, FILTER_ROWS = 3 };
 /* The source under each row of the filter: the next input is at rows[r] + at. */
 typedef struct {
     const char *rows[FILTER_ROWS];
-    int64_t at, column_bytes;
+    int64_t at, column_bytes, lanes;
 } inputs;
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
 INLINE input_column next_column(dnnb_type type, int rows, inputs *in) {
     input_column column = {{{0}, {0}, {0}}};
     FOR_FILTER_ROWS(r, rows) {
-        column.at[r] = load_widened(type, in->rows[r] + in->at, LANES);
+        column.at[r] = load_widened(type, in->rows[r] + in->at, in->lanes);
         PIN(column.at[r]);
     }
     in->at += in->column_bytes;

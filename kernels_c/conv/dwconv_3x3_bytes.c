@@ -101,7 +101,7 @@ INLINE void roll(int vectors, int stride, bool is_short, const sweep *s) {
     const column left = load_tap(vectors, s, 0), middle = load_tap(vectors, s, 1);
     const column right = load_tap(vectors, s, 2);
     char *sums = s->sums - first * row_bytes;
-    inputs in = {{s->rows[0], s->rows[1], s->rows[2]}, 0, args->column_bytes};
+    inputs in = {{s->rows[0], s->rows[1], s->rows[2]}, 0, args->column_bytes, LANES};
     for (int64_t pixel = first; pixel < end; pixel++) {
         const int64_t last = pixel + outputs - 1;
         const char *initial = initial_at(s, pixel + (outputs > 2));

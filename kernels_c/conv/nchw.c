@@ -3,7 +3,7 @@
 #include "ukernel/finish.h"
 
 enum { VECTORS = DNNB_SIX_ROW_VECTORS, PANEL = VECTORS * LANES, PANEL_BYTES = VECTORS * VEC_BYTES };
-enum { STEPS_UNROLLED = 4, PLANES_AHEAD = 4 };
+enum { STEPS_UNROLLED = 4, PLANES_AHEAD = 4, PLANES_AT_ONCE = 4 };
 
 /* Reads each plane in order, and leaves each panel's rows side by side. */
 static void pack(const nchw_args *args, const nchw_task *task, char *packed) {
@@ -135,6 +135,67 @@ ROWS_TO_6(TILE, VECTORS)
 #define ENTRY(rows, vectors) nchw_tile_##rows,
 static void (*const TILES[MAX_ROWS])(const nchw_args *, const nchw_task *, int64_t,
                                      const char *) = {ROWS_TO_6(ENTRY, VECTORS)};
+
+/* Adds a few planes to each output's sums. */
+INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_task *task,
+                       int64_t input, float *sums) {
+    const char *from[MAX_ROWS], *weights = args->weights + task->first_output * args->weight_stride;
+    tile w;
+    FOR_ROWS(p, planes) {
+        from[p] = args->src + task->src + (input + p) * args->plane_bytes;
+        FOR_VECTORS(r, rows)
+            w.at[p][r] = vf_broadcast(weights + r * args->weight_stride + (input + p) * WORD_BYTES);
+    }
+    for (int64_t at = 0, left = task->pixels; left > 0; at += VEC_BYTES, left -= LANES) {
+        vf totals[MAX_VECTORS];
+        FOR_VECTORS(r, rows)
+            totals[r] = vf_load(sums + r * LANES);
+        FOR_ROWS(p, planes) {
+            const vf x = left >= LANES ? vf_load(from[p] + at) : (vf)vi_load_n(from[p] + at, left);
+            FOR_VECTORS(r, rows)
+                totals[r] = vf_fma(x, w.at[p][r], totals[r]);
+        }
+        FOR_VECTORS(r, rows)
+            vf_store(sums + r * LANES, totals[r]);
+        sums += rows * LANES;
+    }
+}
+
+/* With so few outputs the time goes into reading. So the sums wait in the first-level cache, and
+ * the planes are read in long runs, a few side by side. */
+INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task, float *sums) {
+    const int64_t vectors = (task->pixels + LANES - 1) / LANES, origin = 0;
+    for (int64_t v = 0; v < vectors; v++)
+        FOR_VECTORS(r, rows)
+            vf_store(sums + (v * rows + r) * LANES, vf_splat(args->bias[task->first_output + r]));
+    int64_t input = 0;
+    for (; input + PLANES_AT_ONCE <= args->inputs; input += PLANES_AT_ONCE)
+        add_planes(rows, PLANES_AT_ONCE, args, task, input, sums);
+    for (; input < args->inputs; input++)
+        add_planes(rows, 1, args, task, input, sums);
+    const short_epilogue folded = args->folded;
+    for (int r = 0; r < rows; r++) {
+        char *dst = args->dst + task->dst + (task->first_output + r) * args->plane_bytes;
+        for (int64_t v = 0; v < vectors; v++, dst += VEC_BYTES) {
+            const int64_t lanes = min_i64(task->pixels - v * LANES, LANES);
+            vf result = folded.sums ? vf_load_as(DNNB_F32, dst, lanes) : (vf){0};
+            tile t;
+            tile_load(&t, 1, 1, (const char *)(sums + (v * rows + r) * LANES), 0);
+            tile_finish(&t, 1, 1, &folded, (tile_target){(char *)&result, &origin, &origin, 0, 0});
+            vf_store_as(DNNB_F32, dst, result, lanes);
+        }
+    }
+}
+
+void conv_nchw_streaming(const void *raw, int64_t task_index, int64_t thread) {
+    const nchw_args *args = raw;
+    const nchw_task *task = &args->tasks[task_index];
+    float *sums = (float *)buffer_of(args->packed, thread);
+    if (task->end_output - task->first_output == 1)
+        stream_planes(1, args, task, sums);
+    else
+        stream_planes(NCHW_MOST_STREAMED_OUTPUTS, args, task, sums);
+}
 
 void conv_nchw(const void *raw, int64_t task_index, int64_t thread) {
     const nchw_args *args = raw;

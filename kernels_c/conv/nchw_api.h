@@ -28,4 +28,8 @@ typedef struct {
 
 void conv_nchw(const void *args, int64_t task, int64_t thread);
 
+/* For 1x1 filters with very few outputs. `packed` holds a task's sums. */
+enum { NCHW_MOST_STREAMED_OUTPUTS = 2 };
+void conv_nchw_streaming(const void *args, int64_t task, int64_t thread);
+
 #endif

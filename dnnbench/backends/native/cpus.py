@@ -18,6 +18,7 @@ FEWEST_MC = 48  # A panel's weights come from far away once for each block of pi
 MOST_MC = 200  # Larger blocks save nothing more, and leave fewer tasks.
 MOST_PHASES = 4  # A strided backward pass has blocks up to this many times larger.
 FEWEST_PIXELS_PER_CLASS = 3  # With fewer in a tile, only L1 delivers weights fast enough.
+MOST_BRIEF_TERMS = 32  # A tile then spends as long on its stores as on its sums.
 SHORTEST_RUN = 32  # Steps. A pixel is not cut into runs too short to pay for their set-up.
 VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
@@ -41,6 +42,7 @@ DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the micro
 
 # Depthwise
 MOST_DWCONV_CHANNELS = 1024  # A task's filters then stay in cache.
+LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
 SHORTEST_LINE = 4  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
@@ -78,6 +80,9 @@ MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
 BAND_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a band.
 FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
 MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
+MOST_ROWS_THAT_FETCH = 512  # More would push the next block of diff_dst out of L2 again.
+L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the next block.
+FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
 FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.

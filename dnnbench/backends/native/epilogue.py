@@ -120,6 +120,15 @@ def _sum_and_clamp(chain: Chain) -> tuple[PostOp, dict[str, Any]] | None:
     return chain[0] if sums else PostOp("sum"), fields
 
 
+def keeps_zero(chain: Chain) -> bool:
+    """Whether it is known to give zero for a sum and an old value of zero."""
+    if not (form := _sum_and_clamp(chain)):
+        return False
+    return bool(
+        form[1]["low"] <= 0 <= form[1]["high"] and not form[0].beta and math.isfinite(form[0].alpha)
+    )
+
+
 def folded_floats(finishing: Finishing, dtype: str) -> Fields | None:
     """The short epilogue of float sums, where the chain has that form."""
     if not (form := _sum_and_clamp(finishing.chain)):

@@ -36,10 +36,11 @@ def brgemm(
 
 
 @cache
-def tiled(name: str, isa: Isa, dtype: str = "f32") -> Unit:
+def tiled(name: str, isa: Isa, dtype: str = "f32", is_partial: bool = False) -> Unit:
     """A kernel of conv/ that widens a source of this type as it loads it."""
     row = microkernels.find(isa, "f32" if dtype in FLOATS else "int16", in_vectors=True)
-    return Unit(f"conv/{name}.c", isa, (*_sizes(row), f"-DDNNB_SOURCE={c_type(dtype)}"))
+    flags = (*_sizes(row), f"-DDNNB_SOURCE={c_type(dtype)}", *["-DDNNB_PARTIAL"] * is_partial)
+    return Unit(f"conv/{name}.c", isa, flags)
 
 
 @cache

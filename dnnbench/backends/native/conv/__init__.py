@@ -15,6 +15,7 @@ from dnnbench.backends.native.conv.nchw import ConvNchw
 from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
 from dnnbench.backends.native.conv.phases import ConvPhases
+from dnnbench.backends.native.conv.whole_vectors import with_padded_channels
 from dnnbench.backends.native.conv.winograd.bwd_weights import WinogradBwdWeights
 from dnnbench.backends.native.conv.winograd.data import Winograd
 from dnnbench.backends.native.implementation import Implementation, NativeDriver
@@ -47,7 +48,7 @@ class ConvDriver(NativeDriver[ConvProblem]):
         if conv.fusion and conv.algorithm != "wino":
             prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
         else:
-            prepared = super().prepare(conv, program)
+            prepared = with_padded_channels(conv, program, super().prepare)
         if isinstance(prepared.problem, ConvProblem) and program.chosen == Winograd.name:
             resolved = replace(problem, algorithm="wino", wino_tile=prepared.problem.wino_tile)
         else:

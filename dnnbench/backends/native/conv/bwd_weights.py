@@ -43,7 +43,9 @@ class BwdWeights(Implementation[ConvProblem]):
         return {
             **layout_knobs(self.problem, self.target),
             "pixels": (64, 128, 512, 1024),
-            **dict.fromkeys(("in_place", "gradient_in_place"), (0, 1)),
+            **dict.fromkeys(
+                ("in_place", "gradient_in_place", "fetch_source", "fetch_gradient"), (0, 1)
+            ),
             **dict.fromkeys(("slices", "ranges", "bands"), PARTS),
         }
 

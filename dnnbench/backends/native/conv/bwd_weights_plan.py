@@ -24,7 +24,7 @@ from dnnbench.core.arrays import (
 )
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 
 BAND_ROWS, _TALL_ROWS = 32, 8
 
@@ -184,17 +184,17 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
 
 
 def _block_count(given: PlanInput, slices: int) -> int:
-    """A band fills the first-level cache, unless the slices need more blocks. Channels that lie
-    last, or in groups, waste part of that cache, so there a panel takes at most half."""
-    geometry, src, target = given.geometry, given.source, given.target
-    shape, words = geometry.shape, BAND_ROWS
-    if geometry.inputs < cpus.FEWEST_BAND_ROWS and shape.groups == 1:
-        # Each class has bands of its own, which need more pixels to pay for their stores.
-        words //= 2
-    elif not shape.is_depthwise and (shape.groups > 1 or not src.layout.blocks):
-        words = max(words, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
-    pixels = target.chosen("pixels", target.caches.l1 // (words * WORD_BYTES) * given.kernel.kr)
-    return max(ceil_div(geometry.pixels, pixels), min(slices, geometry.pixels // 32))
+    """Each block adds to the sums once more, so blocks are sized for L2, unless the slices need
+    more. Those of narrow groups use a small part of each line, and are sized for L1."""
+    geometry, target = given.geometry, given.target
+    steps = target.caches.l2 // cpus.L2_BYTES_PER_BLOCK_STEP
+    if geometry.shape.is_depthwise:
+        steps = target.caches.l1 // (BAND_ROWS * WORD_BYTES)
+    elif geometry.shape.groups > 1:
+        words = max(BAND_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
+        steps = target.caches.l1 // (words * WORD_BYTES)
+    blocks = ceil_div(geometry.pixels, target.chosen("pixels", steps * given.kernel.kr))
+    return max(blocks, min(round_up(blocks, slices), geometry.pixels // cpus.FEWEST_BLOCK_PIXELS))
 
 
 @lru_cache(maxsize=64)
@@ -202,7 +202,7 @@ def plan_bwd_weights(given: PlanInput, diff_dst: Source, follows_lines: bool) ->
     """Blocks that were cut for threads, which then split something else, are only shorter."""
     blocks = _block_count(given, given.target.threads)
     plan = _plan(given, diff_dst, blocks, follows_lines)
-    blocks = _block_count(given, plan.slices)
+    blocks = _block_count(given, min(plan.slices, given.target.threads))
     if blocks >= len(plan.fields["blocks"]):
         return plan
     longer = _plan(given, diff_dst, blocks, follows_lines)
@@ -214,7 +214,8 @@ def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, targe
     """Packing diff_dst pays where many tiles read it, unless it lies as if packed."""
     channels = diff_dst.channel_offsets.reshape(geometry.shape.groups, -1)
     within = np.arange(1, channels.shape[1]) % tile.width != 0
-    if diff_dst.dtype != "f32" or geometry.outputs % tile.lanes:
+    is_padded = geometry.shape.groups == 1 and diff_dst.layout.block(1) % tile.lanes == 0
+    if diff_dst.dtype != "f32" or (geometry.outputs % tile.lanes and not is_padded):
         return False
     is_brief = geometry.shape.taps * geometry.inputs <= cpus.MOST_ROWS_IN_PLACE * tile.vectors
     is_profitable = is_brief or diff_dst.layout.strides[-1] == tile.width
@@ -250,9 +251,10 @@ def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) 
     tiling, pixels = _steps(
         along[0] if along else tile_pixels(geometry, given.kernel.kr, blocks), given.kernel.kr
     )
+    listed = np.pad(pixels.ravel(), (0, tiling.largest_block * given.kernel.kr), "edge")
     fields: dict[str, Any] = {
-        "src_pixels": geometry.pixel_bases(src.byte_strides)[pixels.ravel()],
-        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[pixels.ravel()] * item,
+        "src_pixels": geometry.pixel_bases(src.byte_strides)[listed],
+        "diff_dst_pixels": pixel_offsets(diff_dst.layout)[listed] * item,
         "diff_dst_pieces": _pieces(starts, lanes, gradient_channels, item),
         "panels": table(first_piece=first_piece, end_piece=end_piece, vectors=vectors),
         "blocks": tiling.blocks,
@@ -301,11 +303,9 @@ def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) 
         end_band=band_cuts[band + 1], first_row=row_cuts[band], end_row=row_cuts[band + 1],
     )  # fmt: skip
     # A prefetch in each step slows a tile by some 5%, so it needs a cause.
-    is_far = diff_dst.layout.size * WORD_BYTES > 2 * target.caches.l2 * target.threads
-    is_quick = geometry.inputs < cpus.FEWEST_BAND_ROWS
-    if "packed_src_pixels" not in fields and src.layout.channel_block > BAND_ROWS:
-        fields["fetches"] = "BWD_WEIGHTS_FETCHES_BAND"
-    elif "packed_diff_dst_pixels" not in fields and is_far and is_quick:
-        fields["fetches"] = "BWD_WEIGHTS_FETCHES_BLOCK"
+    room = target.caches.l2 * target.threads // 2
+    is_brief = rows // band_parts <= cpus.MOST_ROWS_THAT_FETCH
+    fields["fetches_src"] = target.chosen("fetch_source", src.bytes > room)
+    fields["fetches_diff_dst"] = target.chosen("fetch_gradient", diff_dst.bytes > room and is_brief)
     fields |= {"rows": rows, "panel_width": tile.width, "tile_rows": tile.rows}
     return BwdWeightsPlan(tile, slices, tiling.largest_block, fields)

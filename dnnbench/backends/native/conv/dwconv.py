@@ -97,6 +97,11 @@ class Dwconv(DirectConv):
     name, follows_lines = "dwconv", False
 
     @property
+    def is_partial(self) -> bool:
+        """Whether its kernel is built for one vector of too few channels."""
+        return False
+
+    @property
     def form(self) -> _Form:
         """A sum would be added twice to channels that overlap. Ranges of panels that different
         threads take would store them at once, and the same values."""
@@ -130,7 +135,7 @@ class Dwconv(DirectConv):
 
     @property
     def unit(self) -> Unit:
-        return units.tiled(self.name, self.target.isa, self.route.source.dtype)
+        return units.tiled(self.name, self.target.isa, self.route.source.dtype, self.is_partial)
 
 
 class DwconvWide(Dwconv):
@@ -142,7 +147,9 @@ class DwconvWide(Dwconv):
         if reason := super().why_not() or lines.why_not(self.given.geometry, self.name):
             return reason
         given = replace(self.given, source=_source(self.given))
-        if (_panels(given, self.form)[1].channels % given.kernel.lanes).any():
+        if (
+            _panels(given, self.form)[1].channels % given.kernel.lanes
+        ).any() and not self.is_partial:
             return "the channels do not lie in whole vectors"
         is_profitable = self.is_profitable(given)
         if not self.target.chosen("slides", is_profitable):
@@ -157,6 +164,10 @@ class Dwconv3x3(DwconvWide):
     """A whole line, with the filter in registers."""
 
     name = "dwconv_3x3"
+
+    @property
+    def is_partial(self) -> bool:
+        return self.kernel.epilogue == "any" and self.problem.shape.ic < self.kernel.lanes
 
 
 class Dwconv3x3Bytes(DwconvWide):

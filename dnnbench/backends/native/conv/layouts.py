@@ -2,11 +2,12 @@
 
 from dnnbench.backends.native import cpus, microkernels
 from dnnbench.backends.native.conv import lines
-from dnnbench.backends.native.gemm.panels import full_tile
+from dnnbench.backends.native.gemm.panels import choose_tile, full_tile
 from dnnbench.backends.native.implementation import Knobs
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.core.host import Target
+from dnnbench.core.values import round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 
 
@@ -27,12 +28,15 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
         return 0, 0
     if is_grouped and 2 * lanes % shape.group_ic == 0:
         return (1, 1) if 1 < shape.group_ic <= lanes else (2, 2)
+    kernel = microkernels.find(target.isa, "f32", in_vectors=True)
     if problem.result != "diff_wei":
-        return 0, 0
+        # A brief sum waits for its stores, which a panel's own block puts in order.
+        is_brief = shape.groups == 1 and problem.terms <= cpus.MOST_BRIEF_TERMS
+        block = choose_tile(kernel, problem.tensors[problem.result].dims[1]).vectors * is_brief
+        return (0, block) if problem.is_forward else (block, 0)
     # The weights' gradient takes a band of channels from each of many pixels.
     if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:
         # Each vector is then a line of cache, and both operands lie as if they were packed.
-        kernel = microkernels.find(target.isa, "f32", in_vectors=True)
         if is_exchanged:
             return full_tile(kernel, shape.ic).vectors, 1
         return 1, full_tile(kernel, shape.oc).vectors
@@ -50,7 +54,12 @@ def preferred_tags(
         knobs, _preferred_blocks(problem, target, is_exchanged), (shape.ic, shape.oc), strict=True
     )
     blocks = ((target.chosen(knob, own) * target.isa.lanes, size) for knob, own, size in sides)
-    src, dst = (f"aBx{block}b" if block and size % block == 0 else "axb" for block, size in blocks)
+    # Only an input's padding costs no work.
+    least = cpus.LEAST_FILLED_BLOCKS if problem.result == "diff_wei" and shape.groups == 1 else 1
+    src, dst = (
+        f"aBx{block}b" if block and size >= least * round_up(size, block) else "axb"
+        for block, size in blocks
+    )
     return src, dst
 
 

@@ -24,6 +24,8 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 
+_MOST_STREAMED_OUTPUTS = 2
+
 
 def is_pointwise(shape: ConvShape) -> bool:
     return all((a.kernel, a.stride, a.padding, a.right_padding) == (1, 1, 0, 0) for a in shape.axes)
@@ -44,6 +46,14 @@ def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
     return channels // groups * problem.shape.taps, outputs // groups, math.prod(spatial)
 
 
+def _streams(problem: ConvProblem, target: Target) -> bool:
+    inputs, outputs, plane = _sizes(problem)
+    is_profitable = (
+        inputs * plane * WORD_BYTES > target.caches.l1 and plane >= cpus.NCHW_MOST_PIXELS
+    )
+    return is_pointwise(problem.shape) and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
+
+
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
     shape, geometry = problem.shape, geometry_of(problem.shape, True)
     strides = Source(problem.tensors[problem.factors[0]].layout("axb"), "f32").byte_strides
@@ -57,11 +67,13 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     groups, (inputs, outputs, plane) = problem.shape.groups, _sizes(problem)
     images = problem.shape.mb * groups
     fitting = min(target.caches.l2 // 4 // (inputs * WORD_BYTES), cpus.NCHW_MOST_PIXELS)
+    streams = _streams(problem, target)
+    fitting = target.caches.l1 // 2 // (outputs * WORD_BYTES) if streams else fitting
     # The last block also takes what is left over.
     panels = max(1, round(plane / tile.width))
     threads = target.threads
     tasks = threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD)
-    wanted = ceil_div(tasks, images) if threads > 1 else 1
+    wanted = ceil_div(tasks, images) if threads > 1 and not streams else 1
     blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
     blocks = min(
         panels,
@@ -127,7 +139,8 @@ class ConvNchw(Implementation[ConvProblem]):
         weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
         row = packed_layout((outputs, inputs), inputs, "f32").strides[0]
         spaced = np.pad(weights, [(0, 0), (0, row - inputs)])
-        packed_bytes = round_up(int(tasks["pixels"].max()), tile.width) * inputs * WORD_BYTES
+        streams, pixels = _streams(problem, self.target), int(tasks["pixels"].max())
+        packed_bytes = round_up(pixels, tile.width) * (outputs if streams else inputs) * WORD_BYTES
         in_place = self.target.chosen("in_place", outputs <= cpus.NCHW_MOST_OUTPUTS_IN_PLACE)
         fields = {
             "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
@@ -145,7 +158,8 @@ class ConvNchw(Implementation[ConvProblem]):
             "folded": self._ending,
             **(_gathering(problem) if gathers else {}),
         }
-        call = program.call(units.tiled("nchw", program.isa), "conv_nchw", "nchw_args", fields)
+        entry = "conv_nchw_streaming" if streams else "conv_nchw"
+        call = program.call(units.tiled("nchw", program.isa), entry, "nchw_args", fields)
         program.step([call], len(tasks))
         program.plans.append(f"tiles of {tile.rows} channels by {tile.width} pixels")
         name = "conv1x1_abx" if problem.shape.taps == 1 else "conv_abx"

@@ -27,6 +27,10 @@ class Source:
     dtype: str
 
     @property
+    def bytes(self) -> int:
+        return self.layout.size * item_bytes(self.dtype)
+
+    @property
     def byte_strides(self) -> tuple[int, ...]:
         return tuple(stride * item_bytes(self.dtype) for stride in self.layout.strides)
 

@@ -1,0 +1,56 @@
+"""Takes the padding of a blocked layout for more channels of a depthwise convolution.
+
+Their inputs and weights are zeros, so their results are the zeros that the padding must hold.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dnnbench.backends.native import cpus
+from dnnbench.backends.native.epilogue import keeps_zero
+from dnnbench.backends.native.program import Place, Prepared, Program
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import round_up
+from dnnbench.primitives.conv.problem import ConvProblem
+
+
+def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
+    shape, lanes = problem.shape, program.isa.lanes
+    if not (shape.is_depthwise and shape.ic % lanes and problem.is_float) or program.stand_ins:
+        return False
+    is_plain = {*problem.tensors} <= {*problem.factors, problem.result, "bias"}
+    if problem.result == "diff_wei" or not is_plain or not keeps_zero(problem.attributes.post_ops):
+        return False
+    specs = [problem.tensors[name] for name in (problem.factors[0], problem.result)]
+    is_thrifty = shape.ic >= cpus.LEAST_FILLED_BLOCKS * round_up(shape.ic, lanes)
+    return all(
+        is_thrifty if s.is_any else s.layout() == Layout.from_tag(s.dims, tag) for s in specs
+    )
+
+
+def with_padded_channels(
+    problem: ConvProblem, program: Program, prepare: Callable[[ConvProblem, Program], Prepared]
+) -> Prepared:
+    shape, tag = problem.shape, f"aBx{program.isa.lanes}b"
+    if not _is_suitable(problem, program, tag):
+        return prepare(problem, program)
+    channels = round_up(shape.ic, program.isa.lanes)
+    whole = replace(
+        problem,
+        shape=replace(shape, groups=channels, ic=channels, oc=channels),
+        tags=(tag, problem.tags[1], tag),
+        strides=((), (), ()),
+    )
+    stand_ins: dict[str, Place] = {}
+    for name in (problem.factors[0], problem.result):
+        given = program.place(problem.tensors[name], tag)
+        stand_ins[name] = replace(given, layout=whole.tensors[name].layout())
+    inputs = {
+        name: np.pad(values, [(0, channels - shape.ic), *[(0, 0)] * (values.ndim - 1)])
+        for name, values in program.inputs.items()
+        if name in ("wei", "bias")
+    }
+    with program.view(stand_ins, inputs) as inner:
+        return prepare(whole, inner)
