@@ -34,12 +34,14 @@ class Caches:
 
 @dataclass(frozen=True)
 class Target:
-    """What a plan is made for. `choices` come from tuning, and overrule the planner's own."""
+    """What a plan is made for. `choices` come from tuning, and overrule the planner's own.
+    `family` names the kind of CPU, if planners treat it apart."""
 
     isa: Isa
     threads: int
     caches: Caches
     choices: Choices = ()
+    family: str = ""
 
     def chosen(self, knob: str, otherwise: int) -> int:
         return dict(self.choices).get(knob, otherwise)

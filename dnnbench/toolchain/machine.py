@@ -21,6 +21,7 @@ class Machine:
     features: frozenset[str]
     caches: Caches
     emulated: bool
+    family: str = ""
 
     def isas(self) -> list[Isa]:
         """Those that run here, the best last."""
@@ -45,7 +46,11 @@ class Machine:
             isa for name in names for isa in (self.isas() if name == "all" else [self.isa(name)])
         ]
         chosen = dict.fromkeys(isas or [self.best_isa(onednn_cap)])
-        return [Target(isa, threads, self.caches) for isa in chosen for threads in thread_counts]
+        return [
+            Target(isa, threads, self.caches, family=self.family)
+            for isa in chosen
+            for threads in thread_counts
+        ]
 
 
 def _emulated_features() -> set[str] | None:
@@ -72,4 +77,5 @@ def detect_machine() -> Machine:
         features=frozenset(features | (emulated or set())),
         caches=detect_caches(),
         emulated=bool(cpu.emulated) or emulated is not None,
+        family="zen4" if cpu.is_zen4_or_later else "",
     )

@@ -26,6 +26,8 @@ typedef struct {
 /* One band against one panel. */
 typedef struct {
     operand src, diff_dst;
+    /* Where the rows lie, unless they are adjacent. `src` is at the first. */
+    const int64_t *rows;
     char *result;
     wanted next_band, next_block;
     int64_t row_bytes;
@@ -65,12 +67,12 @@ INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const prod
     }
 }
 
-INLINE void add_in_place(tile *t, int rows, int vectors, bool fetches, operand ahead,
+INLINE void add_in_place(tile *t, int rows, int vectors, bool scatters, bool fetches, operand ahead,
                          const product *p, bwd_weights_range range) {
     const int64_t *src_pixels = p->src.pixels, *gradient_pixels = p->diff_dst.pixels;
     const char *gradients = p->diff_dst.base, *data[MAX_ROWS];
     FOR_ROWS(r, rows)
-        data[r] = p->src.base + r * WORD_BYTES;
+        data[r] = p->src.base + (scatters ? p->rows[r] - p->rows[0] : r * WORD_BYTES);
     const int64_t end = range.first + range.count;
     for (int64_t i = range.first; i != end; i = opaque(i + 1)) {
         if (fetches)
@@ -89,15 +91,18 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
         for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
             if (p->is_packed || PIXELS_PER_STEP > 1)
                 add_packed(&t, rows, vectors, ahead, p, *range);
+            else if (p->rows)
+                add_in_place(&t, rows, vectors, true, false, ahead, p, *range);
             else if (ahead.pixels)
-                add_in_place(&t, rows, vectors, true, ahead, p, *range);
+                add_in_place(&t, rows, vectors, false, true, ahead, p, *range);
             else
-                add_in_place(&t, rows, vectors, false, ahead, p, *range);
+                add_in_place(&t, rows, vectors, false, false, ahead, p, *range);
         if (p->overwrites)
             tile_store(&t, rows, vectors, p->result, p->row_bytes);
         else
             tile_add_to(&t, rows, vectors, p->result, p->row_bytes);
-        p->src.base += rows * WORD_BYTES;
+        p->src.base += p->rows ? p->rows[rows] - p->rows[0] : rows * WORD_BYTES;
+        p->rows = p->rows ? p->rows + rows : NULL;
         p->result += rows * p->row_bytes;
     }
 }
@@ -293,11 +298,12 @@ static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
     for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
         const int64_t vectors = args->panels[panel].vectors;
         p.src = src;
+        p.rows = args->row_offsets ? args->row_offsets + band->first_row : NULL;
         p.diff_dst = gradients_of(args, task, block, panel, thread);
         p.result = (char *)weight_row(args, task, panel, band->first_row);
         if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
             bwd_weights_tile_tall(&p, band->rows, vectors);
-        } else if (HAS_ROOM && band->rows == COLOUR_ROWS && vectors <= 2) {
+        } else if (HAS_ROOM && !p.rows && band->rows == COLOUR_ROWS && vectors <= 2) {
             bwd_weights_tile_colours(&p, vectors);
         } else {
             if (taller)

@@ -51,15 +51,14 @@ typedef struct {
 /* The ranges of block b and selection s begin at range_starts[b * selections + s].
  * With `bands_are_disjoint` each row is in one band, so the first block can overwrite it.
  * An operand without a table of packed pixels is read in place. It is then f32, and each band's or
- * panel's elements are adjacent. `tile_rows` of BWD_WEIGHTS_TALL_ROWS are for narrow panels,
- * and bands of whole tiles.
- * The tiles may fetch the source's next band and diff_dst's next block, for which the tables of
- * pixels go on for one more block.
- * In bf16 a step takes two pixels, which count as one here. Both operands are then packed, and
- * their tables have two entries for each step. `pair_masks` clears the second if it is not real.
- * bwd_weights_dwconv has no bands. It takes its pieces from the panels, and its taps `tile_rows`
- * at a time: bit i of tap_masks[class * groups + g] says whether a class has tap i of group g.
- * bwd_weights_dwconv_3x3 has instead the strips, runs and windows of dwconv_3x3. */
+ * panel's elements are adjacent, or the source's lie at `row_offsets`. `tile_rows` of
+ * BWD_WEIGHTS_TALL_ROWS are for narrow panels, and bands of whole tiles. The tiles may fetch the
+ * source's next band and diff_dst's next block, for which the tables of pixels go on for one more
+ * block. In bf16 a step takes two pixels, which count as one here. Both operands are then packed,
+ * and their tables have two entries for each step. `pair_masks` clears the second if it is not
+ * real. bwd_weights_dwconv has no bands. It takes its pieces from the panels, and its taps
+ * `tile_rows` at a time: bit i of tap_masks[class * groups + g] says whether a class has tap i of
+ * group g. bwd_weights_dwconv_3x3 has instead the strips, runs and windows of dwconv_3x3. */
 typedef struct {
     const char *src, *diff_dst;
     dnnb_type src_type, diff_dst_type;
@@ -72,7 +71,7 @@ typedef struct {
     const brgemm_run *runs;
     const conv_window *windows;
     const int64_t *src_pixels, *diff_dst_pixels, *range_starts, *tap_offsets, *tap_masks,
-        *pair_masks;
+        *pair_masks, *row_offsets;
     const bwd_weights_piece *src_pieces, *diff_dst_pieces;
     const bwd_weights_band *bands;
     const bwd_weights_panel *panels;

@@ -1,5 +1,5 @@
 /* The gradient of f32 depthwise weights over segments of lines, with all its sums in registers.
- * Every piece is a whole vector. */
+ * Every piece begins a vector. */
 #include "conv/bwd_weights_task.h"
 #include "conv/dwconv_3x3.h"
 
@@ -9,7 +9,7 @@ typedef struct {
     const conv_strip *strip;
     const brgemm_run *runs;
     const char *src, *diff_dst;
-    int64_t columns;
+    int64_t columns, lanes;
     float *weights, *bias;
 } sweep;
 
@@ -24,11 +24,11 @@ INLINE void add_column(filter *f, int rows, int tap, input_column column, vf gra
 
 INLINE void add_to(float *to, vf sum) { vf_store(to, vf_load(to) + sum); }
 
-INLINE void roll(int rows, int stride, const sweep *s) {
+INLINE void roll(int rows, int stride, int64_t lanes, const sweep *s) {
     const bwd_weights_args *args = s->args;
     const int64_t outputs = s->strip->rows, step = args->diff_dst_column_bytes;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;
-    inputs in = {.lanes = LANES, .column_bytes = args->column_bytes};
+    inputs in = {.lanes = lanes, .column_bytes = args->column_bytes};
     filter f;
     vf bias = {0};
     FOR_FILTER_ROWS(r, rows) {
@@ -38,7 +38,7 @@ INLINE void roll(int rows, int stride, const sweep *s) {
     }
     for (int64_t pixel = first; pixel < end; pixel += outputs) {
         const char *from = s->diff_dst + args->diff_dst_pixels[pixel];
-        vf gradient = vf_load(from);
+        vf gradient = vf_load_as(DNNB_F32, from, lanes);
         in.at = args->src_pixels[pixel];
         if (s->columns & CONV_HAS_FIRST)
             add_column(&f, rows, 0, next_column(DNNB_F32, rows, &in), gradient);
@@ -46,7 +46,7 @@ INLINE void roll(int rows, int stride, const sweep *s) {
             in.at += in.column_bytes;
         input_column column = next_column(DNNB_F32, rows, &in);
         for (int64_t left = outputs - 1; left > 0; left = opaque(left - 1)) {
-            const vf next = vf_load(from += step);
+            const vf next = vf_load_as(DNNB_F32, from += step, lanes);
             bias += gradient;
             add_column(&f, rows, 1, column, gradient);
             if (stride == 1)
@@ -73,7 +73,12 @@ INLINE void roll(int rows, int stride, const sweep *s) {
 }
 
 #define KERNEL(rows, stride)                                                                       \
-    NOINLINE void roll_##rows##_by_##stride(const sweep *s) { roll(rows, stride, s); }
+    NOINLINE void roll_##rows##_by_##stride(const sweep *s) {                                      \
+        if (s->lanes == LANES)                                                                     \
+            roll(rows, stride, LANES, s);                                                          \
+        else                                                                                       \
+            roll(rows, stride, s->lanes & (LANES - 1), s);                                         \
+    }
 EACH_FILTER(KERNEL)
 #define ENTRY(rows, stride) [(stride) - 1][rows] = roll_##rows##_by_##stride,
 static void (*const KERNELS[2][FILTER_ROWS + 1])(const sweep *) = {EACH_FILTER(ENTRY)};
@@ -87,6 +92,7 @@ static void run_piece(const bwd_weights_args *args, const bwd_weights_task *task
         .src = args->src + args->src_pieces[piece].offset,
         .diff_dst = args->diff_dst + args->diff_dst_pieces[piece].offset,
         .weights = weight_row(args, task, panel, 0) + lane,
+        .lanes = args->src_pieces[piece].lanes,
         .bias = bias ? bias + lane : NULL,
     };
     for (int64_t i = block->first_strip; i < block->end_strip; i++) {

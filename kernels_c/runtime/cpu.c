@@ -54,6 +54,7 @@ void dnnb_detect_cpu(dnnb_cpu *cpu) {
         .avx512_vpopcntdq = bit(extended.ecx, 14),
         .avx512_bf16 = bit(further.eax, 5),
     };
+    cpu->is_zen4_or_later = cpuid(0, 0).ebx == signature_AMD_ebx && cpu->features.avx512f;
     cpu->emulated = is_qemu_translating();
     for (uint32_t part = 0; part < 3; part++) {
         const registers text = cpuid(0x80000002 + part, 0);

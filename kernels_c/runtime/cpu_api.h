@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     dnnb_features features;
-    int32_t emulated;
+    int32_t emulated, is_zen4_or_later;
     char name[64];
 } dnnb_cpu;
 

@@ -26,11 +26,17 @@ INLINE quad quad_load(dnnb_type type, const char *from, int64_t count) {
     return q;
 }
 
-/* The CPU's own prefetcher stops at the end of each page. */
+#ifdef DNNB_NO_PREFETCH
+enum { PREFETCHES = false };
+#else
+enum { PREFETCHES = true };
+#endif
+
+/* Most CPUs' own prefetchers stop at the end of each page. */
 INLINE void quad_prefetch(dnnb_type type, const char *from, int64_t count) {
     UNROLL
     for (int line = 0; line < QUAD_VECTORS; line++)
-        if (count == QUAD && line * CACHE_LINE < QUAD * type_bytes(type))
+        if (PREFETCHES && count == QUAD && line * CACHE_LINE < QUAD * type_bytes(type))
             __builtin_prefetch(from + PREFETCH_BYTES + line * CACHE_LINE);
 }
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dnnbench.backends.native import units
 from dnnbench.backends.native.implementation import Implementation, Knobs, NativeDriver
 from dnnbench.backends.native.loops.reduce import ReducePlan, groups_of, plan_reduce
-from dnnbench.backends.native.loops.streaming import KNOBS, quad_of
+from dnnbench.backends.native.loops.streaming import KNOBS, prefetches, quad_of
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.backends.native.reorders import readable, writable
 from dnnbench.core.dtypes import item_bytes
@@ -60,7 +60,9 @@ def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: in
         "has_relu": problem.relu_slope is not None,
         "streams": plan.streams,
     }
-    unit = units.bnorm(program.isa, problem.dtype, backward=not problem.is_forward)
+    unit = units.bnorm(
+        program.isa, problem.dtype, not problem.is_forward, prefetches(program.target)
+    )
     for stage, tasks in plan.steps:
         call = program.call(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks})
         program.step([call], len(tasks))

@@ -16,6 +16,7 @@ LEAST_WORK_PER_CLAIM = 6000  # or claiming from the shared counter.
 # Loops around the microkernel
 FEWEST_MC = 48  # A panel's weights come from far away once for each block of pixels.
 MOST_MC = 200  # Larger blocks save nothing more, and leave fewer tasks.
+MOST_PLANE_MC = 768  # Except where each block begins new streams in memory.
 MOST_PHASES = 4  # A strided backward pass has blocks up to this many times larger.
 FEWEST_PIXELS_PER_CLASS = 3  # With fewer in a tile, only L1 delivers weights fast enough.
 MOST_BRIEF_TERMS = 32  # A tile then spends as long on its stores as on its sums.
@@ -44,6 +45,7 @@ DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the micro
 MOST_DWCONV_CHANNELS = 1024  # A task's filters then stay in cache.
 LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
+ALIASING_CHANNELS = 512  # Pixels of a multiple of so many fall into very few cache sets.
 SHORTEST_LINE = 4  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
 
@@ -59,6 +61,7 @@ NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are spli
 NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
 NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
+NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
 NCHW_MOST_GRADIENT_CHANNELS = 32  # On the narrower side. Sums along the pixels load more,
 NCHW_FEWEST_GRADIENT_PIXELS = 256  # and their lanes must be added up.
@@ -101,9 +104,15 @@ FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve t
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
 
-# By CPU family, which is the number of vector registers. Backward weights reads its source in place
-# for up to this many panels, or the second number if its pixels compete for cache sets. The narrow
-# tiles of 16 registers read each pixel more often, and so pack sooner.
+# By CPU family, with "" for any other. Zen 4 follows a stream better alone than with prefetches,
+# and shares its last-level cache with few cores.
+PREFETCHES_STREAMS = {"": True, "zen4": False}
+# Stores bypass it if the tensors take more than this share, in one pass over them or in two.
+L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5)}
+
+# By the number of vector registers. Backward weights reads its source in place for up to this many
+# panels, or the second number if its pixels compete for cache sets. The narrow tiles of 16
+# registers read each pixel more often, and so pack sooner.
 MOST_PANELS_IN_PLACE = {16: (8, 0), 32: (math.inf, 2)}
 
 

@@ -8,7 +8,7 @@ from dnnbench.backends.native import cpus, units
 from dnnbench.backends.native.implementation import Implementation, Knobs, NativeDriver
 from dnnbench.backends.native.loops.broadcast import BroadcastPlan, plan_broadcast, slope_layout
 from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, span_starts
-from dnnbench.backends.native.loops.streaming import KNOBS
+from dnnbench.backends.native.loops.streaming import KNOBS, prefetches
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.backends.native.reorders import readable, reorder_call, writable
 from dnnbench.core.arrays import outer_sum, table
@@ -62,7 +62,8 @@ class Prelu(Implementation[PreluProblem]):
 
     def prepare(self, program: Program) -> Prepared:
         problem, specs = self.problem, self.problem.tensors
-        unit, src = units.prelu(program.isa, *problem.types), program.place(specs["src"])
+        unit = units.prelu(program.isa, *problem.types, prefetches(self.target))
+        src = program.place(specs["src"])
         out = program.place(specs["dst" if problem.is_forward else "diff_src"])
         layout = slope_layout(src.layout, problem.dims[1])
         items = (item_bytes(problem.types[0]), item_bytes(problem.types[1]))

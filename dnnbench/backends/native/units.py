@@ -115,11 +115,15 @@ def probe(isa: Isa, arithmetic: str) -> Unit:
     return Unit("runtime/probe.c", isa, (_arithmetic(arithmetic),))
 
 
-def bnorm(isa: Isa, dtype: str, backward: bool) -> Unit:
+def _streaming(prefetches: bool) -> tuple[str, ...]:
+    return () if prefetches else ("-DDNNB_NO_PREFETCH",)
+
+
+def bnorm(isa: Isa, dtype: str, backward: bool, prefetches: bool = True) -> Unit:
     flags = (f"-DDNNB_DATA={c_type(dtype)}", f"-DDNNB_BACKWARD={int(backward)}")
-    return Unit("bnorm/bnorm.c", isa, flags)
+    return Unit("bnorm/bnorm.c", isa, (*flags, *_streaming(prefetches)))
 
 
-def prelu(isa: Isa, data: str, slopes: str) -> Unit:
+def prelu(isa: Isa, data: str, slopes: str, prefetches: bool = True) -> Unit:
     flags = (f"-DDNNB_DATA={c_type(data)}", f"-DDNNB_SLOPES={c_type(slopes)}")
-    return Unit("prelu/prelu.c", isa, flags)
+    return Unit("prelu/prelu.c", isa, (*flags, *_streaming(prefetches)))

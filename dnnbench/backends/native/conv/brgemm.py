@@ -75,6 +75,10 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
         ranges = min(len(panels), ceil_div(sum_bytes, caches.l2 // 4))
     # Threads split the larger operand between them, and all read the smaller.
     blocks_outermost = weights_stay or pixel_bytes * pixels * groups >= weight_bytes
+    if order == "any" and groups > 1 and 1 < source.layout.channel_block <= geometry.inputs:
+        # Each group has planes of its own, which a task follows for long.
+        mc, ranges = target.chosen("pixels", cpus.MOST_PLANE_MC), groups
+        blocks_outermost = False
     if order == "as packed":
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
         ranges = min(len(panels), ceil_div(geometry.input_dims[1], source.layout.channel_block))
@@ -118,7 +122,9 @@ class ConvBrgemm(DirectConv):
         written = dst.layout.size * item_bytes(dst.dtype) * (not dst.thread_stride)
         own = {
             "microkernel": microkernel_fields(program, self.kernel, plan.panels, bare=False),
-            "fetches_results": target.chosen("fetch_results", written > room),
+            "fetches_results": target.chosen(
+                "fetch_results", written > room and not dst.layout.blocks
+            ),
         }
         is_large = read.layout.size * item_bytes(read.dtype) > room
         is_in_order = self.route.packed != "task" and not read.layout.blocks

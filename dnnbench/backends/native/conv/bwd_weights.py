@@ -60,10 +60,13 @@ class BwdWeights(Implementation[ConvProblem]):
     def _operands(self, program: Program) -> tuple[Place, Place]:
         """The one whose words are broadcast, and the one that lies along the lanes."""
         problem = self.problem
+        is_f32 = problem.tensors[problem.factors[self.is_exchanged]].dtype == "f32"
 
         def suits_rows(layout: Layout) -> bool:
             groups = problem.shape.groups
-            return reorders.has_adjacent_channels(layout) and groups_are_alike(layout, groups)
+            is_image = groups == 1 and layout.dims[1] <= cpus.FEW_CHANNELS and is_f32
+            is_cheap = is_image or reorders.has_adjacent_channels(layout)
+            return is_cheap and layout.channel_block > 0 and groups_are_alike(layout, groups)
 
         tags = preferred_tags(problem, program.target, self.is_exchanged)
         sides = list(zip((problem.tensors[name] for name in problem.factors), tags, strict=True))
@@ -162,9 +165,11 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         for name, tag in zip(problem.factors, preferred_tags(problem, self.target), strict=True):
             layout = problem.tensors[name].layout(tag)
             # One without adjacent channels is reordered into the preferred layout.
-            is_cut = reorders.has_adjacent_channels(layout) and layout.channel_block % lanes
-            if problem.tensors[name].dtype != "f32" or shape.ic % lanes or is_cut:
-                return f"{name} does not lie in whole vectors of f32"
+            is_cut = (
+                reorders.has_adjacent_channels(layout) and layout.block(1) % lanes and layout.blocks
+            )
+            if problem.tensors[name].dtype != "f32" or is_cut:
+                return f"{name} does not lie in vectors of f32"
         return None
 
 

@@ -104,6 +104,12 @@ def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target
     return bool(target.chosen("in_place", panels <= most))
 
 
+def _is_scattered_in_place(geometry: Geometry, src: Source, target: Target) -> bool:
+    """Very few channels would be packed a word or two at a time."""
+    is_profitable = geometry.inputs <= cpus.FEW_CHANNELS and geometry.shape.groups == 1
+    return src.dtype == "f32" and bool(target.chosen("in_place", is_profitable))
+
+
 def _bands(
     geometry: Geometry, src: Source, vector: int, in_place: bool, is_tall: bool
 ) -> tuple[Array, Array, Array]:
@@ -274,9 +280,12 @@ def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) 
     else:
         is_tall = _is_tall(geometry, src, tile, target)
         in_place = is_tall or _reads_in_place(geometry, src, group_panels, target)
+        scatters = not in_place and _is_scattered_in_place(geometry, src, target)
+        if scatters:
+            fields["row_offsets"] = np.append(_row_offsets(geometry, src), 0) * WORD_BYTES
         tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile
         packed = np.arange(tiling.largest_block) * WORD_BYTES
-        if not in_place:
+        if not in_place and not scatters:
             fields["packed_src_pixels"] = packed * BAND_ROWS
         if not _has_panels_in_place(geometry, diff_dst, tile, target):
             fields["packed_diff_dst_pixels"] = packed * tile.width

@@ -55,7 +55,11 @@ def preferred_tags(
     )
     blocks = ((target.chosen(knob, own) * target.isa.lanes, size) for knob, own, size in sides)
     # Only an input's padding costs no work.
-    least = cpus.LEAST_FILLED_BLOCKS if problem.result == "diff_wei" and shape.groups == 1 else 1
+    least = (
+        cpus.LEAST_FILLED_BLOCKS
+        if problem.result == "diff_wei" and (shape.groups == 1 or shape.is_depthwise)
+        else 1
+    )
     src, dst = (
         f"aBx{block}b" if block and size >= least * round_up(size, block) else "axb"
         for block, size in blocks

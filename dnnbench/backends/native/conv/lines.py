@@ -39,8 +39,9 @@ def why_not(geometry: Geometry, kernel: str) -> str | None:
 
 def is_profitable(geometry: Geometry, layout: Layout) -> bool:
     """Where channels are last, dwconv_3x3 takes one line of cache from each pixel. That is slow, so
-    the image's lines must be long, and the filter must have several rows."""
+    the image's lines must be long and spread over the cache, and the filter have several rows."""
     is_long = geometry.output_dims[-1] >= cpus.SHORTEST_SCATTERED_LINE
+    is_long &= layout.strides[-1] % cpus.ALIASING_CHANNELS > 0
     return bool(layout.blocks) or (is_long and geometry.shape.taps > 3) or is_wide(geometry.shape)
 
 

@@ -107,7 +107,8 @@ class ConvNchw(Implementation[ConvProblem]):
         if set(problem.types) != {"f32"} or self._ending is None:
             return "it takes only f32, with no post-ops but sum and a clamp"
         inputs, outputs, plane = _sizes(problem)
-        is_filled = plane >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
+        transposing = (inputs + outputs) * cpus.NCHW_TRANSPOSE_COST / (inputs * outputs)
+        is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
         is_deep = inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
         if (is_deep or not is_filled) and outputs > lanes / 2:
             return "with so many inputs or so few pixels, transposing is faster"

@@ -1,4 +1,4 @@
-"""Takes the padding of a blocked layout for more channels of a depthwise convolution.
+"""Takes the padding of a blocked layout for more groups, where several fit one vector.
 
 Their inputs and weights are zeros, so their results are the zeros that the padding must hold.
 """
@@ -18,7 +18,8 @@ from dnnbench.primitives.conv.problem import ConvProblem
 
 def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
     shape, lanes = problem.shape, program.isa.lanes
-    if not (shape.is_depthwise and shape.ic % lanes and problem.is_float) or program.stand_ins:
+    is_narrow = shape.groups > 1 and shape.ic == shape.oc and lanes % shape.group_ic == 0
+    if not (is_narrow and shape.ic % lanes and problem.is_float) or program.stand_ins:
         return False
     is_plain = {*problem.tensors} <= {*problem.factors, problem.result, "bias"}
     if problem.result == "diff_wei" or not is_plain or not keeps_zero(problem.attributes.post_ops):
@@ -39,7 +40,7 @@ def with_padded_channels(
     channels = round_up(shape.ic, program.isa.lanes)
     whole = replace(
         problem,
-        shape=replace(shape, groups=channels, ic=channels, oc=channels),
+        shape=replace(shape, groups=channels // shape.group_ic, ic=channels, oc=channels),
         tags=(tag, problem.tags[1], tag),
         strides=((), (), ()),
     )
@@ -48,9 +49,11 @@ def with_padded_channels(
         given = program.place(problem.tensors[name], tag)
         stand_ins[name] = replace(given, layout=whole.tensors[name].layout())
     inputs = {
-        name: np.pad(values, [(0, channels - shape.ic), *[(0, 0)] * (values.ndim - 1)])
+        name: np.zeros(whole.tensors[name].dims, values.dtype)
         for name, values in program.inputs.items()
         if name in ("wei", "bias")
     }
+    for name, values in inputs.items():
+        values[: len(program.inputs[name])] = program.inputs[name]
     with program.view(stand_ins, inputs) as inner:
         return prepare(whole, inner)

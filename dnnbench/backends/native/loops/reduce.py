@@ -93,7 +93,7 @@ def plan_reduce(
     threads, count = target.threads, ceil_div(layout.dims[1], groups.period)
     width = math.lcm(groups.period, quad_of(target))
     is_aligned = groups.run_length * item % cpus.CACHE_LINE == 0
-    streams = is_aligned and outgrows_cache(layout.size * item * tensors[1], target)
+    streams = is_aligned and outgrows_cache(layout.size * item * tensors[1], target, 1 + needs_sums)
     group_bytes = groups.runs * groups.run_length * item * tensors[0]
     wanted = task_count(layout.size, target)
     cached_groups = max(1, target.caches.l3 // 2 // group_bytes)

@@ -3,7 +3,7 @@
 from dnnbench.backends.native import cpus
 from dnnbench.core.host import Target
 
-KNOBS = {"streams": (0, 1), "tasks": (1, 2, 4, 8, 16, 32)}
+KNOBS = {"streams": (0, 1), "tasks": (1, 2, 4, 8, 16, 32), "fetch_source": (0, 1)}
 _QUAD_VECTORS = 4
 
 
@@ -12,10 +12,15 @@ def quad_of(target: Target) -> int:
     return _QUAD_VECTORS * target.isa.lanes
 
 
-def outgrows_cache(size: int, target: Target) -> bool:
+def outgrows_cache(size: int, target: Target, passes: int = 1) -> bool:
     """If so, results would be evicted before anything read them, and may as well bypass it.
     Other cores share that cache, so not all of it is counted on."""
-    return bool(target.chosen("streams", size > target.caches.l3 * 2 / 3))
+    room = target.caches.l3 * cpus.L3_SHARES_FOR_STREAMS[target.family][passes - 1]
+    return bool(target.chosen("streams", size > room))
+
+
+def prefetches(target: Target) -> bool:
+    return bool(target.chosen("fetch_source", cpus.PREFETCHES_STREAMS[target.family]))
 
 
 def task_count(elements: int, target: Target) -> int:
