@@ -77,5 +77,5 @@ def detect_machine() -> Machine:
         features=frozenset(features | (emulated or set())),
         caches=detect_caches(),
         emulated=bool(cpu.emulated) or emulated is not None,
-        family="zen4" if cpu.is_zen4_or_later else "",
+        family="zen4" if cpu.is_zen4 else "",
     )

@@ -187,6 +187,39 @@ INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task
     }
 }
 
+/* With so few inputs the time goes into writing, so each plane is written in one run. The last
+ * vector overlaps the one before. */
+INLINE void spread_planes(int inputs, const nchw_args *args, const nchw_task *task) {
+    const short_epilogue folded = args->folded;
+    const char *src = args->src + task->src;
+    const int64_t plane_bytes = args->plane_bytes, last = (task->pixels - LANES) * WORD_BYTES;
+    for (int64_t output = task->first_output; output < task->end_output; output++) {
+        const vf bias = vf_splat(args->bias[output]);
+        char *dst = args->dst + task->dst + output * plane_bytes;
+        vf weights[MAX_VECTORS];
+        FOR_VECTORS(i, inputs)
+            weights[i] =
+                vf_broadcast(args->weights + output * args->weight_stride + i * WORD_BYTES);
+        for (int64_t next = 0; next < last + VEC_BYTES; next += VEC_BYTES) {
+            const int64_t at = min_i64(next, last);
+            vf sum = bias;
+            FOR_VECTORS(i, inputs)
+                sum = vf_fma(vf_load(src + i * plane_bytes + at), weights[i], sum);
+            if (folded.clamps)
+                sum = vf_clamp(sum, vf_splat(folded.low), vf_splat(folded.high));
+            vf_store(dst + at, sum);
+        }
+    }
+}
+
+void conv_nchw_spreading(const void *raw, int64_t task_index, int64_t thread) {
+    (void)thread;
+    const nchw_args *args = raw;
+    FOR_VECTORS(i, NCHW_MOST_SPREAD_INPUTS)
+        if (args->inputs == i + 1)
+            spread_planes(i + 1, args, &args->tasks[task_index]);
+}
+
 void conv_nchw_streaming(const void *raw, int64_t task_index, int64_t thread) {
     const nchw_args *args = raw;
     const nchw_task *task = &args->tasks[task_index];

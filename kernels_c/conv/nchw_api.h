@@ -32,4 +32,8 @@ void conv_nchw(const void *args, int64_t task, int64_t thread);
 enum { NCHW_MOST_STREAMED_OUTPUTS = 2 };
 void conv_nchw_streaming(const void *args, int64_t task, int64_t thread);
 
+/* For 1x1 filters with very few inputs, without a sum. A task has at least one vector of pixels. */
+enum { NCHW_MOST_SPREAD_INPUTS = 3 };
+void conv_nchw_spreading(const void *args, int64_t task, int64_t thread);
+
 #endif

@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     dnnb_features features;
-    int32_t emulated, is_zen4_or_later;
+    int32_t emulated, is_zen4;
     char name[64];
 } dnnb_cpu;
 

@@ -6,12 +6,13 @@
 
 #include "simd/x86.h"
 
+#define SIMD_HAS_STORE_N
+#ifndef SIMD_HAS_MASKS
 INLINE vi vi_load_n(const void *from, int64_t lanes) {
     const vi wanted = (vi){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)lanes;
     return (vi)_mm256_maskload_epi32(from, (__m256i)wanted);
 }
 
-#define SIMD_HAS_STORE_N
 /* In pieces, because a masked store takes tens of micro-operations on AMD's cores. */
 INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
     char *at = to;
@@ -33,6 +34,7 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
     if (lanes & 1)
         memcpy(at, &rest, 4);
 }
+#endif
 
 INLINE void vi_store_8(void *to, vi v) {
     const __m256i picked = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));

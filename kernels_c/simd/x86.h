@@ -166,7 +166,7 @@ INLINE vi vi_dot_8_saturating_in_place(vi sum, vi data, vi weights) {
     return sum;
 }
 
-#if defined(SIMD_HAS_DOT_8) && VEC_BYTES == 64
+#ifdef DNNB_AVX512_VNNI
 #define SIMD_HAS_DOT_8_IN_PLACE
 INLINE vi vi_dot_8_in_place(vi sum, vi data, vi weights) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(data), "v"(weights));

@@ -10,6 +10,7 @@ LEAST_GAIN = 1.1  # A margin for the error of the costs below, in a choice betwe
 
 # Tasks
 TASKS_PER_THREAD = 16  # The last one to end then holds the other threads up only briefly.
+FEWEST_UNEVEN_TASKS, FEWEST_EVENED_MC = 8, 18  # Fewer tasks must divide evenly, into some tiles.
 LEAST_WORK_PER_THREAD = 4000  # Less is not worth waking a thread for,
 LEAST_WORK_PER_CLAIM = 6000  # or claiming from the shared counter.
 
@@ -22,10 +23,11 @@ FEWEST_PIXELS_PER_CLASS = 3  # With fewer in a tile, only L1 delivers weights fa
 MOST_BRIEF_TERMS = 32  # A tile then spends as long on its stores as on its sums.
 SHORTEST_RUN = 32  # Steps. A pixel is not cut into runs too short to pay for their set-up.
 VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
+ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
-LOW_TILE_ROWS = 2.5  # A lower tile takes as long as one of so many rows.
+LOW_TILE_ROWS = 2.5, 4  # A lower tile takes as long as so many, with weights in L2 or beyond.
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
@@ -89,7 +91,6 @@ FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
 FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
-ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
 
 # Memory-bound loops, in elements
@@ -109,6 +110,9 @@ TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit 
 PREFETCHES_STREAMS = {"": True, "zen4": False}
 # Stores bypass it if the tensors take more than this share, in one pass over them or in two.
 L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5)}
+
+# A multiply-add of half a vector, against a whole one. Zen 4 does a whole one in two halves.
+HALF_VECTOR_COST = {"": 1, "zen4": 0.58}
 
 # By the number of vector registers. Backward weights reads its source in place for up to this many
 # panels, or the second number if its pixels compete for cache sets. The narrow tiles of 16

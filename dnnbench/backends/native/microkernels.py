@@ -20,7 +20,8 @@ class Microkernel:
     turns, `b_group_bytes` at a time. A step of one row and vector costs `slots` f32 multiply-adds.
 
     `epilogue` is what it does with a short one: nothing, only convert to f32, or all of it for
-    whole vectors or for any. `needs` is an optional feature of the ISA.
+    whole vectors or for any. `needs` is an optional feature of the ISA, and `header` replaces the
+    ISA's own.
     """
 
     arithmetic: str
@@ -38,6 +39,7 @@ class Microkernel:
     has_setup: bool = False
     takes_k_whole: bool = False
     needs: str | None = None
+    header: str | None = None
 
     @property
     def kr(self) -> int:
@@ -77,7 +79,13 @@ def _sized(lanes: int, heights: tuple[int, ...], *rows: Microkernel) -> list[Mic
 def _avx512(*rows: Microkernel) -> list[Microkernel]:
     words = (*rows, _F32, _S16, replace(_BITS, needs="avx512_vpopcntdq"))
     masked = (replace(row, epilogue="any") for row in words)
-    return [*_sized(16, (6, 6, 6, 6), *masked), replace(_NIBBLES, lanes=64)]
+    whole = _sized(16, (6, 6, 6, 6), *masked)
+    halves = (
+        replace(row, lanes=8, header="avx512_halves.h")
+        for row in whole
+        if row.arithmetic in ("f32", "dot8")
+    )
+    return [*whole, replace(_NIBBLES, lanes=64), *halves]
 
 
 # 4x3 fills all 16 registers, so it takes a fused multiply-add that stays in place.
@@ -113,3 +121,9 @@ def find(isa: Isa, factors: str, in_vectors: bool = False) -> Microkernel:
         if row.factors == factors and (row.source == _F32.source or not in_vectors):
             return row
     return find(isa, _WIDER[factors], in_vectors)
+
+
+def half_of(isa: Isa, row: Microkernel) -> Microkernel | None:
+    """The same with vectors of half the width, if the ISA has it."""
+    alike = (each for each in all_of(isa) if each.header and each.lanes * 2 == row.lanes)
+    return next((e for e in alike if (e.factors, e.source) == (row.factors, row.source)), None)

@@ -1,5 +1,6 @@
 """Every library that the native backend builds."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 from dnnbench.backends.native import microkernels
@@ -32,6 +33,7 @@ def brgemm(
     isa: Isa, row: Microkernel, vectors: int, bare: bool = False, gives_f32: bool = False
 ) -> Unit:
     flags = (*_sizes(row), f"-DDNNB_VECTORS={vectors}", f"-DDNNB_BARE={int(bare)}")
+    isa = replace(isa, header=row.header or isa.header)
     return Unit(row.source, isa, (*flags, *["-DDNNB_GIVES_F32"] * gives_f32))
 
 

@@ -17,7 +17,7 @@ from dnnbench.backends.native.conv.tiling import tile_pixels
 from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
 from dnnbench.backends.native.gemm.panels import Tile, choose_tile, gemm_panels
 from dnnbench.backends.native.implementation import Knobs
-from dnnbench.backends.native.loops.window import Geometry
+from dnnbench.backends.native.loops.window import Geometry, geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import table
@@ -100,11 +100,25 @@ class ConvBrgemm(DirectConv):
             return {}
         sizes = {"vectors": tuple(range(len(self.kernel.heights), 1, -1))}
         sizes |= {"chunk_kib": (16, 32, 64, 256), "fetch_source": (0, 1), "fetch_results": (0, 1)}
+        if self._kernels[1]:
+            sizes["half_vectors"] = (0, 1)
         return ({} if self.kernel.takes_k_whole else sizes) | super().knobs()
 
     @cached_property
     def kernel(self) -> Microkernel:
-        return microkernels.find(self.target.isa, exact_factors(self.problem))
+        """Half vectors serve outputs that would leave much of a whole one idle."""
+        whole, half = self._kernels
+        outputs = geometry_of(self.stage.conv.shape, self.problem.is_forward).outputs
+        if half is None:
+            return whole
+        own, other = (max(ceil_div(outputs, e.lanes), cpus.ONE_VECTOR_COST) for e in (half, whole))
+        gains = own * cpus.HALF_VECTOR_COST[self.target.family] * cpus.LEAST_GAIN < other
+        return half if self.target.chosen("half_vectors", gains) else whole
+
+    @cached_property
+    def _kernels(self) -> tuple[Microkernel, Microkernel | None]:
+        whole = microkernels.find(self.target.isa, exact_factors(self.problem))
+        return whole, microkernels.half_of(self.target.isa, whole)
 
     @cached_property
     def route(self) -> Route:

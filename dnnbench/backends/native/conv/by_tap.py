@@ -14,10 +14,10 @@ from dnnbench.backends.native.conv.tiling import tile_pixels
 from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
 from dnnbench.backends.native.gemm.panels import full_tile, gemm_panels
 from dnnbench.backends.native.implementation import TUNED_OUT, Knobs
-from dnnbench.backends.native.microkernels import WORD_BYTES
+from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array
-from dnnbench.core.values import ceil_div, round_up
+from dnnbench.core.values import ceil_div
 
 
 def _plan(given: PlanInput, order: Order) -> DirectPlan:
@@ -31,11 +31,6 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
     split = Split(1, len(panels) if work > 2 * cpus.LEAST_WORK_PER_THREAD else 1, False)
     sources = by_group[panels.first // geometry.outputs, :1]
     return DirectPlan(tile, panels, sources, reduction, tile_pixels(geometry, 1, 1), split, work)
-
-
-def _row_slots(counts: Array, height: int) -> Array:
-    """What so many rows cost. A low tile waits for its weights."""
-    return np.asarray(np.maximum(counts, -(-counts // height) * cpus.LOW_TILE_ROWS))
 
 
 class ConvByTap(ConvBrgemm):
@@ -55,17 +50,20 @@ class ConvByTap(ConvBrgemm):
         )
         return "a pixel's inputs are not whole, adjacent steps" if is_cut else None
 
+    def _row_slots(self, counts: Array) -> Array:
+        """What so many rows cost. A low tile waits for its weights."""
+        is_far = self.problem.tensors["wei"].bytes > self.target.caches.l2 * self.target.threads
+        tiles = -(-counts // self.kernel.heights[0])
+        return np.asarray(np.maximum(counts, tiles * cpus.LOW_TILE_ROWS[is_far]))
+
     def _is_profitable(self) -> bool:
-        geometry, height, threads = self.given.geometry, self.kernel.heights[0], self.target.threads
+        geometry, threads = self.given.geometry, self.target.threads
         counts = np.bincount(geometry.classes, minlength=len(geometry.uses)) * geometry.shape.mb
-        by_class, users = _row_slots(counts, height) @ geometry.uses, counts @ geometry.uses
+        by_class, users = self._row_slots(counts) @ geometry.uses, counts @ geometry.uses
         adding = cpus.BY_TAP_ADDING_COST / ceil_div(geometry.inputs, self.kernel.kr)
-        panels = len(self.route.plan.panels)
-        idling = round_up(panels, threads) / panels if panels < threads else 1
-        return bool(
-            by_class.sum()
-            > idling * (_row_slots(users, height) + adding * users).sum() * cpus.LEAST_GAIN
-        )
+        by_tap = self._row_slots(users) + adding * users
+        idling = max(threads / len(self.route.plan.panels), 1)
+        return bool(by_class.sum() > by_tap.sum() * idling * cpus.LEAST_GAIN)
 
     def why_not(self) -> str | None:
         if reason := self._why_impossible():
@@ -77,6 +75,10 @@ class ConvByTap(ConvBrgemm):
 
     def knobs(self) -> Knobs:
         return {} if self._why_impossible() else {"by_tap": (0, 1)}
+
+    @cached_property
+    def kernel(self) -> Microkernel:
+        return self._kernels[0]
 
     @cached_property
     def route(self) -> Route:

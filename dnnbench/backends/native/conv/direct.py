@@ -25,6 +25,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
+from dnnbench.core.values import round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 
 PARTS = (1, 2, 4, 8, 16, 32)
@@ -127,10 +128,11 @@ class DirectConv(Implementation[ConvProblem]):
             return plan.panels.table(weights, plan.panel_sources, dst, is_short, masks)
 
         self._explain(program)
+        width = round_up(plan.tile.width, program.isa.lanes)
         fields = {
             "src": source.buffer,
             "src_pixels": source.pixels,
-            "sums": program.per_thread("the partial sums", plan.sum_bytes),
+            "sums": program.per_thread("the partial sums", plan.sum_bytes(width)),
             "weights": program.constant("wei", weights, is_weights=True),
             "initial": per_channel(program, "the initial sums", initial, initial.dtype),
             "initial_stride": initial[0].nbytes if len(initial) > 1 else 0,
@@ -141,7 +143,7 @@ class DirectConv(Implementation[ConvProblem]):
             "strips": tiling.strips,
             # The last task's prefetch looks one further.
             "tasks": np.append(plan.tasks, plan.tasks[-1:]),
-            "panel_width": plan.tile.width,
+            "panel_width": width,
             **build_epilogue(program, finishing, dst, tiling.order, panels, written),
             **plan.fields,
         }

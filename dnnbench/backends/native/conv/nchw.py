@@ -13,6 +13,7 @@ from dnnbench.backends.native.epilogue import Finishing, folded_floats, per_chan
 from dnnbench.backends.native.gemm.operands import packed_layout
 from dnnbench.backends.native.gemm.panels import Tile
 from dnnbench.backends.native.implementation import Implementation, Knobs
+from dnnbench.backends.native.loops.streaming import task_count
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Prepared, Program
@@ -24,7 +25,8 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 
-_MOST_STREAMED_OUTPUTS = 2
+# As in nchw_api.h.
+_MOST_STREAMED_OUTPUTS, _MOST_SPREAD_INPUTS = 2, 3
 
 
 def is_pointwise(shape: ConvShape) -> bool:
@@ -52,6 +54,14 @@ def _streams(problem: ConvProblem, target: Target) -> bool:
         inputs * plane * WORD_BYTES > target.caches.l1 and plane >= cpus.NCHW_MOST_PIXELS
     )
     return is_pointwise(problem.shape) and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
+
+
+def _spreads(problem: ConvProblem, target: Target) -> bool:
+    inputs, outputs, plane = _sizes(problem)
+    is_possible = plane >= target.isa.lanes and problem.tensors[problem.result].role == "output"
+    return (
+        is_possible and is_pointwise(problem.shape) and inputs <= min(_MOST_SPREAD_INPUTS, outputs)
+    )
 
 
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
@@ -84,6 +94,10 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     if images * panels % threads and images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads:
         blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
         ranges = min(ceil_div(outputs, tile.rows), threads)
+    if _spreads(problem, target):
+        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l1 // 2))
+        parts = task_count(images * outputs * plane, target)
+        ranges = min(ceil_div(outputs, tile.rows), ceil_div(parts, images * blocks))
     pixels = np.append(even_cuts(panels, blocks)[:-1] * tile.width, plane)[:, None]
     channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
     image = np.arange(images)[:, None, None] * plane
@@ -160,6 +174,7 @@ class ConvNchw(Implementation[ConvProblem]):
             **(_gathering(problem) if gathers else {}),
         }
         entry = "conv_nchw_streaming" if streams else "conv_nchw"
+        entry = "conv_nchw_spreading" if _spreads(problem, self.target) else entry
         call = program.call(units.tiled("nchw", program.isa), entry, "nchw_args", fields)
         program.step([call], len(tasks))
         program.plans.append(f"tiles of {tile.rows} channels by {tile.width} pixels")

@@ -84,11 +84,10 @@ class DirectPlan:
     def grain(self) -> int:
         return cpus.claim_grain(len(self.tasks), self.work)
 
-    @property
-    def sum_bytes(self) -> int:
-        """Room for all of one task's sums."""
+    def sum_bytes(self, width: int) -> int:
+        """Room for all of one task's sums, in rows of this width."""
         panels = ceil_div(len(self.panels), self.split.ranges)
-        return panels * self.tiling.largest_block * self.tile.width * WORD_BYTES
+        return panels * self.tiling.largest_block * width * WORD_BYTES
 
 
 def with_enough_tasks(
@@ -109,6 +108,9 @@ def with_enough_tasks(
         blocks = ceil_div(2 * threads, ranges)
     if blocks * ranges % threads and blocks > threads:
         blocks = round_up(blocks, threads)
+    if blocks * ranges % threads and blocks * ranges < cpus.FEWEST_UNEVEN_TASKS * threads:
+        even = round_up(blocks, threads // math.gcd(threads, ranges))
+        blocks = even if pixels >= even * cpus.FEWEST_EVENED_MC else blocks
     return blocks, ranges
 
 
