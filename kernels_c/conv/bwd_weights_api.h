@@ -97,6 +97,7 @@ void bwd_weights_bias(const void *args, int64_t task, int64_t thread);
 enum { BWD_WEIGHTS_MERGE_FLOATS = 4096 };
 
 void bwd_weights_gemm(const void *args, int64_t task, int64_t thread);
+void bwd_weights_groups(const void *args, int64_t task, int64_t thread);
 void bwd_weights_dwconv(const void *args, int64_t task, int64_t thread);
 void bwd_weights_dwconv_3x3(const void *args, int64_t task, int64_t thread);
 

@@ -1,5 +1,5 @@
-/* The gradient of f32 depthwise weights over segments of lines, with all its sums in registers.
- * Every piece begins a vector. */
+/* The gradient of depthwise weights over segments of lines, with all its sums in registers.
+ * Every piece begins a vector. DNNB_SOURCE is the type of both operands. */
 #include "conv/bwd_weights_task.h"
 #include "conv/dwconv_3x3.h"
 
@@ -38,31 +38,31 @@ INLINE void roll(int rows, int stride, int64_t lanes, const sweep *s) {
     }
     for (int64_t pixel = first; pixel < end; pixel += outputs) {
         const char *from = s->diff_dst + args->diff_dst_pixels[pixel];
-        vf gradient = vf_load_as(DNNB_F32, from, lanes);
+        vf gradient = vf_load_as(DNNB_SOURCE, from, lanes);
         in.at = args->src_pixels[pixel];
         if (s->columns & CONV_HAS_FIRST)
-            add_column(&f, rows, 0, next_column(DNNB_F32, rows, &in), gradient);
+            add_column(&f, rows, 0, next_column(DNNB_SOURCE, rows, &in), gradient);
         else
             in.at += in.column_bytes;
-        input_column column = next_column(DNNB_F32, rows, &in);
+        input_column column = next_column(DNNB_SOURCE, rows, &in);
         for (int64_t left = outputs - 1; left > 0; left = opaque(left - 1)) {
-            const vf next = vf_load_as(DNNB_F32, from += step, lanes);
+            const vf next = vf_load_as(DNNB_SOURCE, from += step, lanes);
             bias += gradient;
             add_column(&f, rows, 1, column, gradient);
             if (stride == 1)
                 add_column(&f, rows, 0, column, next);
-            column = next_column(DNNB_F32, rows, &in);
+            column = next_column(DNNB_SOURCE, rows, &in);
             add_column(&f, rows, 2, column, gradient);
             if (stride == 2) {
                 add_column(&f, rows, 0, column, next);
-                column = next_column(DNNB_F32, rows, &in);
+                column = next_column(DNNB_SOURCE, rows, &in);
             }
             gradient = next;
         }
         bias += gradient;
         add_column(&f, rows, 1, column, gradient);
         if (s->columns & CONV_HAS_LAST)
-            add_column(&f, rows, 2, next_column(DNNB_F32, rows, &in), gradient);
+            add_column(&f, rows, 2, next_column(DNNB_SOURCE, rows, &in), gradient);
     }
     FOR_FILTER_ROWS(r, rows) {
         FOR_TAPS(tap)

@@ -79,15 +79,45 @@ INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *ar
     }
 }
 
+NOINLINE void copy_rows(char *to, const int64_t *to_rows, const char *from,
+                        const int64_t *from_rows, int rows, int64_t pixels) {
+    for (int r = 0; r < rows; r++)
+        for (int64_t at = 0; at < pixels; at += LANES) {
+            const int64_t lanes = min_i64(pixels - at, LANES);
+            const vf values = vf_load_as(DNNB_F32, from + from_rows[r] + at * WORD_BYTES, lanes);
+            vf_store_as(DNNB_F32, to + to_rows[r] + at * WORD_BYTES, values, lanes);
+        }
+}
+
+/* The first `pixels` pixels of a tile, which is finished in a copy. */
+INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char *const *weights,
+                        const int64_t *planes, int64_t output, const char *packed, char *dst,
+                        int64_t pixels) {
+    _Alignas(VEC_BYTES) char spare[MAX_ROWS * PANEL_BYTES];
+    int64_t spare_rows[MAX_ROWS], columns[MAX_VECTORS];
+    pixels = min_i64(pixels, vectors * LANES);
+    tile t;
+    FOR_ROWS(r, rows) {
+        spare_rows[r] = r * PANEL_BYTES;
+        FOR_VECTORS(v, vectors) {
+            columns[v] = v * VEC_BYTES;
+            t.at[r][v] = vf_broadcast(args->bias + output + r);
+        }
+    }
+    if (args->folded.sums)
+        copy_rows(spare, spare_rows, dst, planes, rows, pixels);
+    reduce_packed(&t, rows, vectors, args, weights, packed);
+    tile_finish(&t, rows, vectors, &args->folded, (tile_target){spare, spare_rows, columns, 0, 0});
+    copy_rows(dst, planes, spare, spare_rows, rows, pixels);
+}
+
 INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
                      const char *packed) {
     const char *weights[MAX_ROWS];
-    int64_t planes[MAX_ROWS], spare_rows[MAX_ROWS], vectors[MAX_VECTORS];
-    _Alignas(VEC_BYTES) char spare[MAX_ROWS * VEC_BYTES];
+    int64_t planes[MAX_ROWS], vectors[MAX_VECTORS];
     FOR_ROWS(r, rows) {
         weights[r] = args->weights + (output + r) * args->weight_stride;
         planes[r] = (output + r) * args->plane_bytes;
-        spare_rows[r] = r * VEC_BYTES;
     }
     FOR_VECTORS(v, VECTORS)
         vectors[v] = v * VEC_BYTES;
@@ -110,20 +140,13 @@ INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int
             reduce_packed(&t, rows, VECTORS, args, weights, packed);
         tile_finish(&t, rows, VECTORS, &args->folded, (tile_target){dst, planes, vectors, 0, 0});
     }
-    /* The last, partial panel goes a vector at a time, and is finished in a copy. */
-    for (; left > 0; left -= LANES, dst += VEC_BYTES, packed += VEC_BYTES) {
-        const int64_t lanes = min_i64(left, LANES);
-        tile t;
-        FOR_ROWS(r, rows) {
-            t.at[r][0] = vf_broadcast(args->bias + output + r);
-            vf_store(spare + spare_rows[r],
-                     args->folded.sums ? vf_load_as(DNNB_F32, dst + planes[r], lanes) : (vf){0});
-        }
-        reduce_packed(&t, rows, 1, args, weights, packed);
-        tile_finish(&t, rows, 1, &args->folded, (tile_target){spare, spare_rows, vectors, 0, 0});
-        for (int r = 0; r < rows; r++)
-            vf_store_as(DNNB_F32, dst + planes[r], vf_load(spare + spare_rows[r]), lanes);
+    /* The last, partial panel goes a vector at a time, unless it is over half full. */
+    if (left > PANEL / 2) {
+        run_partial(rows, VECTORS, args, weights, planes, output, packed, dst, left);
+        return;
     }
+    for (; left > 0; left -= LANES, dst += VEC_BYTES, packed += VEC_BYTES)
+        run_partial(rows, 1, args, weights, planes, output, packed, dst, left);
 }
 
 #define TILE(rows, vectors)                                                                        \

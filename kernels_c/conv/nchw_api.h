@@ -36,4 +36,24 @@ void conv_nchw_streaming(const void *args, int64_t task, int64_t thread);
 enum { NCHW_MOST_SPREAD_INPUTS = 3 };
 void conv_nchw_spreading(const void *args, int64_t task, int64_t thread);
 
+/* Depthwise. A task is one plane, whose rows it copies to their places in `padded`, among zeros. A
+ * vector of outputs then reads tap t at its `src` + tap_offsets[t]. The list of vectors goes on to
+ * the end of its last tile. */
+typedef struct {
+    int64_t src, dst, lanes;
+} dwconv_nchw_vector;
+
+typedef struct {
+    const char *src;
+    const float *weights, *bias;
+    char *dst;
+    dnnb_buffer padded;
+    int64_t channels, taps, row_length, row_count, vector_count, dst_plane_bytes;
+    const int64_t *rows, *tap_offsets;
+    const dwconv_nchw_vector *vectors;
+    short_epilogue folded;
+} dwconv_nchw_args;
+
+void dwconv_nchw(const void *args, int64_t task, int64_t thread);
+
 #endif

@@ -24,8 +24,10 @@ MOST_BRIEF_TERMS = 32  # A tile then spends as long on its stores as on its sums
 SHORTEST_RUN = 32  # Steps. A pixel is not cut into runs too short to pay for their set-up.
 VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
 ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
+MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blocks of k.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
+FEWEST_TAPS_TO_FOLD = 4  # For groups of a whole vector, which broadcasting serves too.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
 LOW_TILE_ROWS = 2.5, 4  # A lower tile takes as long as so many, with weights in L2 or beyond.
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
@@ -46,6 +48,7 @@ DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the micro
 # Depthwise
 MOST_DWCONV_CHANNELS = 1024  # A task's filters then stay in cache.
 LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
+MOST_TERMS_BOUND_BY_MEMORY = 9  # With longer sums, the padding is not felt.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
 ALIASING_CHANNELS = 512  # Pixels of a multiple of so many fall into very few cache sets.
 SHORTEST_LINE = 4  # Shorter ones are mostly border.
@@ -64,6 +67,7 @@ NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing wou
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
 NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
 NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
+UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines of cache.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
 NCHW_MOST_GRADIENT_CHANNELS = 32  # On the narrower side. Sums along the pixels load more,
 NCHW_FEWEST_GRADIENT_PIXELS = 256  # and their lanes must be added up.
@@ -81,6 +85,7 @@ WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More o
 
 # Backward weights
 MANY_CHANNELS = 64  # A band of channels is then a small part of each pixel, and blocks help.
+SPARE_REGISTERS = 4  # For a gradient, its exchanged copy, the order of that, and the bias.
 MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
 BAND_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a band.
 FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.

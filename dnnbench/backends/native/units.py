@@ -73,6 +73,11 @@ def bwd_weights(isa: Isa, row: Microkernel) -> Unit:
     return Unit("conv/bwd_weights.c", isa, (*_sizes(row), *lower))
 
 
+def bwd_weights_groups(isa: Isa, dtype: str, size: int, taps: int) -> Unit:
+    flags = (f"-DDNNB_SOURCE={c_type(dtype)}", f"-DDNNB_GROUP={size}", f"-DDNNB_TAPS={taps}")
+    return Unit("conv/bwd_weights_groups.c", isa, flags)
+
+
 def narrow(isa: Isa, dtype: str) -> Unit:
     return Unit("reorder/narrow.c", isa, (f"-DDNNB_NARROW={c_type(dtype)}",))
 

@@ -10,6 +10,7 @@ from dnnbench.backends.native.conv.bwd_weights_nchw import BwdWeightsNchw
 from dnnbench.backends.native.conv.by_tap import ConvByTap
 from dnnbench.backends.native.conv.dot import ConvDot
 from dnnbench.backends.native.conv.dwconv import DWCONVS
+from dnnbench.backends.native.conv.dwconv_nchw import DwconvNchw
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.nchw import ConvNchw
 from dnnbench.backends.native.conv.operands import exact_factors
@@ -38,7 +39,7 @@ class ConvDriver(NativeDriver[ConvProblem]):
             )
         if problem.algorithm == "wino":
             return (Winograd,)
-        return _DIRECT if problem.fusion else (Winograd, ConvNchw, ConvPhases, *_DIRECT)
+        return _DIRECT if problem.fusion else (Winograd, ConvNchw, ConvPhases, DwconvNchw, *_DIRECT)
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
         return with_minifloats_widened(problem, program, self._prepare)

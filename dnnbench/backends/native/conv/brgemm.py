@@ -38,7 +38,8 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
     taps = geometry.tap_offsets(source.byte_strides)
     channels = source.channel_offsets[: source.layout.dims[1] // geometry.shape.groups]
     if len(channels) % kernel.kr:
-        width = geometry.shape.kernel[-1]
+        axis = geometry.shape.axes[-1]
+        width = axis.kernel if geometry.is_forward and not axis.dilation else 1
         return reduction.dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
     is_mostly_border = 1 < geometry.pixels < cpus.FEWEST_PIXELS_PER_CLASS * (len(geometry.uses) - 1)
     room = target.caches.l1 // 2 if is_mostly_border else target.caches.l2 // 4

@@ -1,24 +1,29 @@
 """The gradients of the weights and the bias."""
 
+from dataclasses import replace
+
 from dnnbench.backends.native import cpus, microkernels, reorders, units
 from dnnbench.backends.native.conv import lines
 from dnnbench.backends.native.conv.bwd_weights_plan import (
     BAND_ROWS,
+    BwdWeightsPlan,
     channel_pieces,
     plan_bwd_weights,
 )
 from dnnbench.backends.native.conv.direct import PARTS
-from dnnbench.backends.native.conv.gradient_sums import gradient_sums
+from dnnbench.backends.native.conv.gradient_sums import Lanes, gradient_sums
 from dnnbench.backends.native.conv.layouts import layout_knobs, preferred_tags
 from dnnbench.backends.native.conv.operands import exact_factors
 from dnnbench.backends.native.conv.packing import groups_are_alike
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
+from dnnbench.backends.native.gemm.panels import Tile
 from dnnbench.backends.native.implementation import TUNED_OUT, Implementation, Knobs
 from dnnbench.backends.native.loops.window import class_table_size, geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
 from dnnbench.core.arrays import pixel_offsets
 from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
 from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
@@ -34,7 +39,12 @@ def gradient_kernel(problem: ConvProblem, isa: Isa) -> Microkernel:
 class BwdWeights(Implementation[ConvProblem]):
     """A GEMM whose reduction runs over the pixels."""
 
-    name, follows_lines, is_exchanged = "bwd_weights", False, False
+    name, follows_lines = "bwd_weights", False
+    lanes: Lanes = "outputs"
+
+    @property
+    def is_exchanged(self) -> bool:
+        return self.lanes == "inputs"
 
     def why_not(self) -> str | None:
         return "it is depthwise" if self.problem.shape.is_depthwise else None
@@ -63,7 +73,7 @@ class BwdWeights(Implementation[ConvProblem]):
         is_f32 = problem.tensors[problem.factors[self.is_exchanged]].dtype == "f32"
 
         def suits_rows(layout: Layout) -> bool:
-            groups = problem.shape.groups
+            groups = 1 if self.lanes == "groups" else problem.shape.groups
             is_image = groups == 1 and layout.dims[1] <= cpus.FEW_CHANNELS and is_f32
             is_cheap = is_image or reorders.has_adjacent_channels(layout)
             return is_cheap and layout.channel_block > 0 and groups_are_alike(layout, groups)
@@ -73,15 +83,20 @@ class BwdWeights(Implementation[ConvProblem]):
         rows, columns = sides[::-1] if self.is_exchanged else sides
         return reorders.readable(program, *rows, suits_rows), reorders.readable(program, *columns)
 
+    def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
+        geometry = geometry_of(self.problem.shape, not self.is_exchanged)
+        given = PlanInput(
+            geometry, rows, gradient_kernel(self.problem, self.target.isa), self.target
+        )
+        return plan_bwd_weights(given, columns, self.follows_lines)
+
     def prepare(self, program: Program) -> Prepared:
         problem, shape, (rows, columns) = self.problem, self.problem.shape, self._operands(program)
         sources = Source(rows.layout, rows.dtype), Source(columns.layout, columns.dtype)
-        geometry = geometry_of(shape, not self.is_exchanged)
-        given = PlanInput(geometry, sources[0], gradient_kernel(problem, program.isa), self.target)
-        plan = plan_bwd_weights(given, sources[1], self.follows_lines)
+        plan = self.plan(*sources)
         tasks, gradient = len(plan.fields["tasks"]), rows if self.is_exchanged else columns
         with gradient_sums(
-            program, problem, plan.tile.width, plan.slices, tasks * self.is_exchanged
+            program, problem, plan.tile.width, plan.slices, self.lanes, tasks
         ) as sums:
             fields: Fields = {
                 "src": rows.address,
@@ -106,7 +121,7 @@ class BwdWeights(Implementation[ConvProblem]):
 class BwdWeightsExchanged(BwdWeights):
     """The same with the inputs along the lanes, and a reduction over the pixels of src."""
 
-    name, is_exchanged = "bwd_weights_exchanged", True
+    name, lanes = "bwd_weights_exchanged", "inputs"
 
     def _is_possible(self) -> bool:
         shape = self.problem.shape
@@ -145,7 +160,7 @@ class BwdWeightsExchanged(BwdWeights):
 
 
 class BwdWeightsDwconv(BwdWeights):
-    name = "bwd_weights_dwconv"
+    name, lanes = "bwd_weights_dwconv", "groups"
 
     def why_not(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"
@@ -155,22 +170,81 @@ class BwdWeightsDwconv(BwdWeights):
         return [program.call(unit, self.name, "bwd_weights_args", fields)]
 
 
+def _why_not_in_vectors(problem: ConvProblem, target: Target) -> str | None:
+    """An operand without adjacent channels is reordered into the preferred layout."""
+    if len({problem.tensors[name].dtype for name in problem.factors}) > 1:
+        return "its operands have one type"
+    for name, tag in zip(problem.factors, preferred_tags(problem, target), strict=True):
+        layout = problem.tensors[name].layout(tag)
+        if (
+            reorders.has_adjacent_channels(layout)
+            and layout.blocks
+            and layout.block(1) % target.isa.lanes
+        ):
+            return f"the blocks of {name} are narrower than a vector"
+    return None
+
+
 class BwdWeightsDwconv3x3(BwdWeightsDwconv):
     name, follows_lines = "bwd_weights_dwconv_3x3", True
 
     def why_not(self) -> str | None:
-        problem, shape, lanes = self.problem, self.problem.shape, self.target.isa.lanes
-        if reason := super().why_not() or lines.why_not(geometry_of(shape, True), self.name):
+        problem = self.problem
+        if reason := super().why_not():
             return reason
-        for name, tag in zip(problem.factors, preferred_tags(problem, self.target), strict=True):
-            layout = problem.tensors[name].layout(tag)
-            # One without adjacent channels is reordered into the preferred layout.
-            is_cut = (
-                reorders.has_adjacent_channels(layout) and layout.block(1) % lanes and layout.blocks
-            )
-            if problem.tensors[name].dtype != "f32" or is_cut:
-                return f"{name} does not lie in vectors of f32"
-        return None
+        geometry = geometry_of(problem.shape, True)
+        if reason := lines.why_not(geometry, self.name) or _why_not_in_vectors(
+            problem, self.target
+        ):
+            return reason
+        layout = problem.tensors[problem.factors[0]].layout(preferred_tags(problem, self.target)[0])
+        is_profitable = layout.channel_block == 1 or lines.is_profitable(geometry, layout)
+        if self.target.chosen("slides", is_profitable):
+            return None
+        return TUNED_OUT if is_profitable else "with channels last, it needs longer lines"
+
+    def knobs(self) -> Knobs:
+        return {"slides": (0, 1)} if self.problem.shape.is_depthwise else {}
+
+    def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
+        unit = units.tiled(self.name, program.isa, gradient.dtype)
+        return [program.call(unit, self.name, "bwd_weights_args", fields)]
 
 
-BWD_WEIGHTS = (BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeightsExchanged, BwdWeights)
+class BwdWeightsGroups(BwdWeights):
+    """Narrow groups share a vector, and are planned as a depthwise convolution is."""
+
+    name, lanes = "bwd_weights_groups", "groups"
+
+    def why_not(self) -> str | None:
+        shape, lanes = self.problem.shape, self.target.isa.lanes
+        size = shape.group_ic
+        if shape.groups == 1 or shape.group_oc != size or not 1 < size < lanes or lanes % size:
+            return "its groups have as many outputs as inputs, and divide a vector"
+        return _why_not_in_vectors(self.problem, self.target)
+
+    @property
+    def _taps(self) -> int:
+        """Of a tile. Each takes a register for its input, and one for each turn's sums."""
+        shape = self.problem.shape
+        most = (self.target.isa.registers - cpus.SPARE_REGISTERS) // (shape.group_ic + 1)
+        return ceil_div(shape.taps, ceil_div(shape.taps, min(most, cpus.MOST_DWCONV_TAPS)))
+
+    def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
+        shape, isa = self.problem.shape, self.target.isa
+        geometry = geometry_of(replace(shape, groups=shape.ic), True)
+        given = PlanInput(
+            geometry, rows, microkernels.find(isa, "f32", in_vectors=True), self.target
+        )
+        plan = plan_bwd_weights(given, columns, False, Tile(self._taps, 1, isa.lanes))
+        return replace(plan, fields={**plan.fields, "rows": shape.taps * shape.group_ic})
+
+    def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
+        size = self.problem.shape.group_ic
+        unit = units.bwd_weights_groups(program.isa, gradient.dtype, size, self._taps)
+        return [program.call(unit, self.name, "bwd_weights_args", fields)]
+
+
+BWD_WEIGHTS = (
+    BwdWeightsDwconv3x3, BwdWeightsDwconv, BwdWeightsGroups, BwdWeightsExchanged, BwdWeights
+)  # fmt: skip

@@ -204,14 +204,19 @@ def _block_count(given: PlanInput, slices: int) -> int:
 
 
 @lru_cache(maxsize=64)
-def plan_bwd_weights(given: PlanInput, diff_dst: Source, follows_lines: bool) -> BwdWeightsPlan:
+def plan_bwd_weights(
+    given: PlanInput, diff_dst: Source, follows_lines: bool, tile: Tile | None = None
+) -> BwdWeightsPlan:
     """Blocks that were cut for threads, which then split something else, are only shorter."""
-    blocks = _block_count(given, given.target.threads)
-    plan = _plan(given, diff_dst, blocks, follows_lines)
+    blocks, tile = (
+        _block_count(given, given.target.threads),
+        tile or _tile(given.geometry, given.kernel),
+    )
+    plan = _plan(given, diff_dst, tile, blocks, follows_lines)
     blocks = _block_count(given, min(plan.slices, given.target.threads))
     if blocks >= len(plan.fields["blocks"]):
         return plan
-    longer = _plan(given, diff_dst, blocks, follows_lines)
+    longer = _plan(given, diff_dst, tile, blocks, follows_lines)
     busy = min(len(plan.fields["tasks"]), given.target.threads)
     return longer if len(longer.fields["tasks"]) >= busy else plan
 
@@ -242,9 +247,11 @@ def _steps(tiling: Tiling, kr: int) -> tuple[Tiling, Array]:
     return Tiling.of(pairs[:, 0], paired, strip_blocks), pairs
 
 
-def _plan(given: PlanInput, diff_dst: Source, blocks: int, follows_lines: bool) -> BwdWeightsPlan:
+def _plan(
+    given: PlanInput, diff_dst: Source, tile: Tile, blocks: int, follows_lines: bool
+) -> BwdWeightsPlan:
     geometry, src, target = given.geometry, given.source, given.target
-    shape, tile = geometry.shape, _tile(geometry, given.kernel)
+    shape = geometry.shape
     groups = 1 if shape.is_depthwise else shape.groups
     lanes = np.tile(np.arange(geometry.output_dims[1] // groups) % tile.width, groups)
     src_channels, gradient_channels = dim_offsets(src.layout, 1), dim_offsets(diff_dst.layout, 1)

@@ -48,7 +48,8 @@ def _across_groups(geometry: Geometry, channels: Array, lanes: int, turns: int) 
     size, sources = geometry.inputs, _whole_vectors(channels, lanes)
     if geometry.shape.groups == 1 or geometry.outputs != size or lanes % size or sources is None:
         return None
-    if size == lanes and geometry.shape.taps == 1:
+    taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
+    if size == lanes and taps < cpus.FEWEST_TAPS_TO_FOLD:
         return None  # Broadcasting fills the lanes too, and has no sums to fold.
     first, turns = np.arange(0, len(channels), lanes), min(turns, size)
     panels = Panels(first, np.full_like(first, lanes), np.ones_like(first), lanes)
@@ -124,8 +125,10 @@ class ConvDot(DirectConv):
     @cached_property
     def kernel(self) -> Microkernel:
         """For a few outputs, a step is a whole vector, to which packing fills the channels up."""
-        kernel = microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
-        conv = self.stage.conv
+        conv, isa = self.stage.conv, self.target.isa
+        # Only single values can share a vector with other groups.
+        shares = conv.is_float and conv.shape.groups > 1 and 2 * conv.shape.group_ic <= isa.lanes
+        kernel = microkernels.find(isa, "f32" if shares else exact_factors(conv), in_vectors=True)
         inputs = conv.shape.group_ic if conv.is_forward else conv.shape.group_oc
         is_ragged = inputs > kernel.lanes and inputs % (kernel.lanes * kernel.kr)
         return replace(kernel, a_bytes=kernel.step_bytes) if is_ragged else kernel

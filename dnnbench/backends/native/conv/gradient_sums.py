@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 import numpy as np
 
@@ -15,12 +16,16 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 
+Lanes = Literal["outputs", "inputs", "groups"]
+"""What lies along a panel: a group's outputs, its inputs, or the outputs of whole groups."""
 
-def _result_tag(shape: ConvShape, width: int, is_exchanged: bool) -> str:
+
+def _result_tag(shape: ConvShape, width: int, lanes: Lanes) -> str:
     """The layout that the kernels write: panels, then taps, input channels and a panel's lanes."""
-    if shape.is_depthwise:
-        return f"Abcx{width}a"
-    if is_exchanged:
+    if lanes == "groups":
+        size = shape.group_oc
+        return f"ABxc{width // size}a{size}b" if size > 1 else f"Abcx{width}a"
+    if lanes == "inputs":
         return f"aCxb{width}c" if shape.has_groups else f"Bxa{width}b"
     return f"aBxc{width}b" if shape.has_groups else f"Axb{width}a"
 
@@ -50,14 +55,19 @@ def _store_bias(program: Program, spec: TensorSpec, sums: Fields, groups: int) -
 
 @contextmanager
 def gradient_sums(
-    program: Program, problem: ConvProblem, width: int, slices: int, bias_tasks: int = 0
+    program: Program,
+    problem: ConvProblem,
+    width: int,
+    slices: int,
+    lanes: Lanes = "outputs",
+    tasks: int = 0,
 ) -> Iterator[Fields]:
-    """The fields `weights` and `bias`, for the step that is added inside. With `bias_tasks`, panels
-    are of input channels, and the bias has a copy for each of so many tasks."""
+    """The fields `weights` and `bias`, for the step that is added inside. With inputs along the
+    lanes, the bias has a copy for each of its `tasks`."""
     shape, specs = problem.shape, problem.tensors
-    tag = _result_tag(shape, width, is_exchanged=bias_tasks > 0)
+    tag = _result_tag(shape, width, lanes)
     own_layout = Layout.from_tag(shape.wei_dims, tag)
-    groups = 1 if shape.is_depthwise or bias_tasks else shape.groups
+    groups = shape.groups if lanes == "outputs" else 1
     bias: Fields = {}
     if "diff_bias" in specs:
         floats = groups * round_up(shape.oc // groups, width)
@@ -66,8 +76,8 @@ def gradient_sums(
             sums = program.place(specs["diff_bias"]).address
         else:
             sums = program.scratch("the sums of diff_bias", floats * WORD_BYTES)
-        bias = _copies(program, "diff_bias", sums, floats, bias_tasks or slices)
-    output = specs["diff_wei"], tag, own_layout.coincides_with, "f32", own_layout.blocks[0][0]
+        bias = _copies(program, "diff_bias", sums, floats, tasks if lanes == "inputs" else slices)
+    output = specs["diff_wei"], tag, own_layout.coincides_with, "f32", own_layout.blocks[-1][0]
     with reorders.writable(program, *output, clears_padding=True) as result:
         weights = _copies(program, "diff_wei", result.address, own_layout.size, slices)
         yield {"weights": weights, "bias": bias}

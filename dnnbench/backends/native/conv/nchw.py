@@ -1,7 +1,6 @@
 """conv_nchw: from abx to abx with no reorder; kernels_c/conv/nchw_api.h has the method."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +37,13 @@ def has_planes(*specs: TensorSpec) -> bool:
     layouts = [spec.layout("axb") for spec in specs]
     are_plain = all(each.coincides_with(Layout.from_tag(each.dims, "abx")) for each in layouts)
     return are_plain and any(map(is_nchw, layouts))
+
+
+def float_ending(problem: ConvProblem) -> Fields | None:
+    """The short epilogue, if the problem is all f32 and has one."""
+    if set(problem.types) != {"f32"} or problem.attributes.scales:
+        return None
+    return folded_floats(Finishing(problem.attributes.post_ops, {}), "f32")
 
 
 def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
@@ -118,7 +124,7 @@ class ConvNchw(Implementation[ConvProblem]):
         source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
         if not has_planes(result) and not (is_pointwise(shape) and has_planes(source, result)):
             return f"{result.name} is not abx"
-        if set(problem.types) != {"f32"} or self._ending is None:
+        if float_ending(problem) is None:
             return "it takes only f32, with no post-ops but sum and a clamp"
         inputs, outputs, plane = _sizes(problem)
         transposing = (inputs + outputs) * cpus.NCHW_TRANSPOSE_COST / (inputs * outputs)
@@ -138,13 +144,6 @@ class ConvNchw(Implementation[ConvProblem]):
 
     def knobs(self) -> Knobs:
         return {} if self.why_not() else {"in_place": (0, 1)}
-
-    @cached_property
-    def _ending(self) -> Fields | None:
-        attributes = self.problem.attributes
-        return (
-            None if attributes.scales else folded_floats(Finishing(attributes.post_ops, {}), "f32")
-        )
 
     def prepare(self, program: Program) -> Prepared:
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
@@ -170,7 +169,7 @@ class ConvNchw(Implementation[ConvProblem]):
             "weight_stride": spaced[0].nbytes,
             "reads_in_place": in_place and not gathers,
             "tasks": tasks,
-            "folded": self._ending,
+            "folded": float_ending(problem),
             **(_gathering(problem) if gathers else {}),
         }
         entry = "conv_nchw_streaming" if streams else "conv_nchw"

@@ -58,12 +58,11 @@ def _is_readable(layout: Layout, geometry: Geometry, kr: int) -> bool:
     return groups_are_alike(layout, geometry.shape.groups)
 
 
-def _has_dense_rows(geometry: Geometry) -> bool:
-    """Whether steps should straddle the pixels of a filter's row. That is for integers, where a
-    value past the row's end times a zero is zero."""
-    shape, axis = geometry.shape, geometry.shape.axes[-1]
-    is_first = geometry.is_forward and shape.groups == 1 and shape.ic < cpus.FEW_CHANNELS
-    return is_first and axis.kernel > 1 and axis.dilation == 0 and bool(geometry.uses.any())
+def _stays_dense(geometry: Geometry, kr: int) -> bool:
+    """Whether steps should straddle pixels, where filling each one up would cost much. That is for
+    integers, where a value past a run's end times a zero is zero."""
+    is_few = geometry.shape.groups == 1 and geometry.inputs < cpus.MOST_RAGGED_CHANNELS
+    return is_few and geometry.inputs % kr > 0 and bool(geometry.uses.any())
 
 
 def readable_source(given: PlanInput) -> tuple[Source, bool]:
@@ -73,7 +72,7 @@ def readable_source(given: PlanInput) -> tuple[Source, bool]:
     may_stay = dtype == given.source.dtype or (groups > 1 and layout.blocks)
     if may_stay and _is_readable(layout, geometry, kernel.kr):
         return Source(layout, dtype), True
-    is_dense = dtype not in FLOATS and _has_dense_rows(geometry)
+    is_dense = dtype not in FLOATS and _stays_dense(geometry, kernel.kr)
     channels = geometry.inputs if is_dense else groups * round_up(geometry.inputs, kernel.kr)
     return Source(packed_layout(layout.dims, channels, dtype), dtype), False
 
@@ -135,7 +134,8 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
             copy = plan_transpose(read, written, program.isa.lanes, np.append(firsts, len(pixels)))
         else:
             copy = plan_copy(read, written, (firsts, firsts + plan.tasks["pixels"]))
-        own = program.per_thread(_NAME, tiling.largest_block * source.byte_strides[-1], is_padded)
+        size = tiling.largest_block * source.byte_strides[-1] + inputs.kernel.a_bytes
+        own = program.per_thread(_NAME, size, is_padded)
         call = reorder_call(program, copy, given.buffer, own, route.shift)
         return Feed(own, places * source.byte_strides[-1], (call,))
 

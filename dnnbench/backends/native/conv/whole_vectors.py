@@ -26,6 +26,7 @@ def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
         return False
     specs = [problem.tensors[name] for name in (problem.factors[0], problem.result)]
     is_thrifty = shape.ic >= cpus.LEAST_FILLED_BLOCKS * round_up(shape.ic, lanes)
+    is_thrifty |= shape.taps * shape.group_ic > cpus.MOST_TERMS_BOUND_BY_MEMORY
     return all(
         is_thrifty if s.is_any else s.layout() == Layout.from_tag(s.dims, tag) for s in specs
     )
