@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dnnbench.backends.native import microkernels, units
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
+from dnnbench.primitives.conv.winograd import USUAL_TILE
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.runtime import ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
@@ -43,29 +44,35 @@ def matmul_units(isa):
 def all_units(isa):
     """Where types change only a kernel's loads and stores, a sample of them."""
     rows = microkernels.all_of(isa)
-    arithmetics = [row.arithmetic for row in rows] + ["saturating"] * ("x86_64" in isa.needs)
+    whole = [row for row in rows if not row.header]
     sources = {
         "dwconv": ("f32", "bf16", "f16", "u8", "s8", "s16"),
         **dict.fromkeys(("dwconv_wide", "dwconv_3x3"), ("f32", "u8")),
-        "winograd_integer": ("s8",),
         **dict.fromkeys(
-            ("winograd", "nchw", "bwd_weights_dwconv", "bwd_weights_dwconv_3x3"), ("f32",)
+            ("nchw", "dwconv_nchw", "bwd_weights_dwconv", "bwd_weights_dwconv_3x3"), ("f32",)
         ),
     }
+    f32, bytes_, pairs = (microkernels.find(isa, kind) for kind in ("f32", "int7", "bf16"))
+    winograd = {"winograd": "f32", "winograd_bwd_weights": "f32", "winograd_integer": "s8"}
     return [
         units.CONV_GEMM,
         *matmul_units(isa),
         *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
         *(
             units.brgemm(isa, row, v + 1, bare=True)
-            for row in rows
+            for row in whole
             if row.factors in ("f32", "int16")
             for v in range(row.full_vectors)
         ),
-        *(units.dot(isa, row) for row in rows if row.factors != "binary"),
-        *(units.probe(isa, arithmetic) for arithmetic in arithmetics),
+        *(units.dot(isa, row) for row in whole if row.factors != "binary"),
+        *(units.probe(isa, row.arithmetic) for row in whole),
         *(units.tiled(name, isa, dtype) for name, dtypes in sources.items() for dtype in dtypes),
-        *(make(isa) for make in (units.bits, units.reorder, units.epilogue, units.bwd_weights)),
+        *(make(isa) for make in (units.bits, units.reorder, units.epilogue, units.gradient_sums)),
+        *(units.winograd(name, isa, dtype, USUAL_TILE) for name, dtype in winograd.items()),
+        *(units.bwd_weights(isa, row) for row in {f32, pairs}),
+        units.bwd_weights_groups(isa, "f32", 2, 3),
+        units.dwconv_bytes(isa, bytes_, flips=True),
+        units.by_tap(isa, "f32"),
         units.bnorm(isa, "f32", backward=False),
         units.bnorm(isa, "bf16", backward=True),
         units.prelu(isa, "f32", "f16"),

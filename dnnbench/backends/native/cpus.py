@@ -13,6 +13,7 @@ TASKS_PER_THREAD = 16  # The last one to end then holds the other threads up onl
 FEWEST_UNEVEN_TASKS, FEWEST_EVENED_MC = 8, 18  # Fewer tasks must divide evenly, into some tiles.
 LEAST_WORK_PER_THREAD = 4000  # Less is not worth waking a thread for,
 LEAST_WORK_PER_CLAIM = 6000  # or claiming from the shared counter.
+STEP_COST = 8000  # A further step waits for all threads, and reads what other cores wrote.
 
 # Loops around the microkernel
 FEWEST_MC = 48  # A panel's weights come from far away once for each block of pixels.
@@ -76,7 +77,6 @@ NCHW_FEWEST_GRADIENT_PIXELS = 256  # and their lanes must be added up.
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
 RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
 CACHED_FETCH_COST, MEMORY_FETCH_COST = 3, 12  # A line of weights from L3; more if from memory.
-WINOGRAD_START_COST = 8000  # Its steps wait for each other, and begin with empty caches.
 MOST_PATCHES_TO_EXPAND = 8  # So few are bound by fetching weights, and can afford to halve them.
 FEWEST_PATCHES, MOST_PATCHES = 24, 48  # Enough to reuse weights, and few enough for L2.
 VECTORS_WORTH_A_TRANSFORM = 8  # A thread then transforms inputs faster than it would fetch them.

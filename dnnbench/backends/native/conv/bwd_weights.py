@@ -198,10 +198,10 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         ):
             return reason
         layout = problem.tensors[problem.factors[0]].layout(preferred_tags(problem, self.target)[0])
-        is_profitable = layout.channel_block == 1 or lines.is_profitable(geometry, layout)
+        is_profitable = not lines.is_aliased(layout)
         if self.target.chosen("slides", is_profitable):
             return None
-        return TUNED_OUT if is_profitable else "with channels last, it needs longer lines"
+        return TUNED_OUT if is_profitable else "the pixels of a line compete for cache sets"
 
     def knobs(self) -> Knobs:
         return {"slides": (0, 1)} if self.problem.shape.is_depthwise else {}

@@ -169,6 +169,7 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     groups = 1 if shape.is_depthwise else shape.groups
     rows, vectors = shape.taps * geometry.inputs, ceil_div(geometry.output_dims[1] // groups, lanes)
     work = groups * (pixels + cpus.STORE_COST) * rows * vectors
+    work *= 1 + shape.is_depthwise  # Each multiply-add has a load of its own.
     threads = max(1, min(target.threads, work // cpus.LEAST_BWD_WORK_PER_THREAD))
     packs = 0 if shape.is_depthwise else cpus.PACK_COST * groups * pixels
 
@@ -177,7 +178,7 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
         total = work + packs * (panel_parts * rows / lanes + band_parts * vectors)
         total += cpus.MERGE_COST * (slices - 1) * groups * rows * vectors
         tasks = groups * slices * panel_parts * band_parts
-        total += cpus.TASK_COST * tasks
+        total += cpus.TASK_COST * tasks + cpus.STEP_COST * (slices > 1)
         unevenness = np.prod([ceil_div(m, p) * p / m for m, p in zip(most, parts, strict=True)])
         lag = cpus.STRAGGLING if threads > 1 else 0
         return float(total / tasks * (ceil_div(tasks, threads) + lag + unevenness - 1))

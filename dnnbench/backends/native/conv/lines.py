@@ -37,11 +37,15 @@ def why_not(geometry: Geometry, kernel: str) -> str | None:
     return "the lines are too short" if geometry.output_dims[-1] < cpus.SHORTEST_LINE else None
 
 
+def is_aliased(layout: Layout) -> bool:
+    return layout.strides[-1] % cpus.ALIASING_CHANNELS == 0
+
+
 def is_profitable(geometry: Geometry, layout: Layout) -> bool:
     """Where channels are last, dwconv_3x3 takes one line of cache from each pixel. That is slow, so
     the image's lines must be long and spread over the cache, and the filter have several rows."""
     is_long = geometry.output_dims[-1] >= cpus.SHORTEST_SCATTERED_LINE
-    is_long &= layout.strides[-1] % cpus.ALIASING_CHANNELS > 0
+    is_long &= not is_aliased(layout)
     return bool(layout.blocks) or (is_long and geometry.shape.taps > 3) or is_wide(geometry.shape)
 
 

@@ -108,7 +108,7 @@ class _Plan:
         transforms += vectors * self._input_parts * cpus.OUTPUT_POINT_COST
         sums = inputs * vectors * (ceil_div(patches.count, self.block) + 1) * cpus.SUMS_COST
         each_point = patches.count * (inputs * vectors + transforms) + sums
-        return patches.points * patches.slices * each_point + cpus.WINOGRAD_START_COST
+        return patches.points * patches.slices * each_point + cpus.STEP_COST
 
 
 class WinogradBwdWeights(WinogradChoice):

@@ -141,7 +141,7 @@ class WinogradPlan:
         steps = ceil_div(self.words * WORD_BYTES, kernel.a_bytes)
         rows = max(patches.count, cpus.FEWEST_ROWS_OF_WORK) * patches.points
         transformers = self.target.threads if self.transformed_by == "thread" else 1
-        cost = rows * steps * vectors * kernel.slots + cpus.WINOGRAD_START_COST
+        cost = rows * steps * vectors * kernel.slots + cpus.STEP_COST
         cost += points * patches.slices * self._vectors * transformers * cpus.INPUT_POINT_COST
         cost += vectors * (
             points * cpus.OUTPUT_POINT_COST + patches.geometry.pixels * cpus.RESULT_COST
