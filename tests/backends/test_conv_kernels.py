@@ -196,10 +196,12 @@ def test_depthwise_tiles_that_slide(checker, width, window, pad, layouts):
 )
 def test_depthwise_filters_that_roll(checker, width, stride, pad, down, layouts):
     shape = f"{layouts} g96mb2ic96oc96{down}iw{width}kw3sw{stride}pw{pad}dw0"
+    # The kernel for bytes leaves outputs that lie wholly in the padding to one that wants blocks.
+    blocks = "--stag=aBx16b" * (down == "ih3kh2ph3")
     impls = checker.passes(
         "conv",
         f"--attr-post-ops=sum+relu,tanh {shape} --dt=u8:s8:u8 --attr-zero-points=src:common:3 "
-        f"{shape} --reset --dir=BWD_D,BWD_WB {shape}",
+        f"{blocks} {shape} --reset --dir=BWD_D,BWD_WB {shape}",
         threads=3,
     )
     assert all(":1x" in impl for impl in impls[:4])
@@ -208,7 +210,7 @@ def test_depthwise_filters_that_roll(checker, width, stride, pad, down, layouts)
 @pytest.mark.parametrize("size", [size for size in (2, 4, 8, 16) if size <= LANES])
 def test_narrow_groups_share_a_vector(checker, size):
     channels = 3 * LANES
-    shape = f"--stag=any,axb g{channels // size}ic{channels}ih7oc{channels}kh3sh2ph1"
+    shape = f"--stag=any,axb g{channels // size}ic{channels}ih7oc{channels}kh5sh2ph2"
     impls = checker.passes(
         "conv", f"--attr-post-ops=sum+relu,tanh {shape} --reset --dir=BWD_D {shape}"
     )

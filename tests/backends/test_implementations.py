@@ -57,8 +57,9 @@ def test_verbose_gives_the_reasons_of_those_before():
     shown = " ".join(dnnbench("conv", DENSE, "--mode=C", "-v").out.split())
     assert (
         "not run winograd: Winograd should be faster here; --alg auto allows it. "
-        "conv_nchw: dst is not abx. dwconv_3x3, dwconv_wide, dwconv: it is not depthwise. "
-        "conv_dot: the outputs fill more than a vector."
+        "conv_nchw: dst is not abx. conv_phases: it takes strided backward data, without groups. "
+        "dwconv_nchw, dwconv_3x3_bytes, dwconv_3x3, dwconv_wide, dwconv: it is not depthwise. "
+        "conv_dot: the outputs fill more than a vector. conv_by_tap: its pixels share their taps."
     ) in shown
 
 

@@ -89,7 +89,7 @@ def test_verbose_explains_a_row():
         "--alg auto",
     ):
         assert part in text
-    done = jsonl(*arguments, "--alg=auto", "--dir=BWD_W")
+    done = jsonl(*arguments[:-1], "--alg=auto", "g2mb1ic64ih28oc64kh3ph1")
     assert "Winograd is implemented for" in done.records[0]["passed_over"] and "plan" in done.err
 
 
