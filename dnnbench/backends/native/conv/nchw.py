@@ -172,10 +172,10 @@ class ConvNchw(Implementation[ConvProblem]):
             "folded": float_ending(problem),
             **(_gathering(problem) if gathers else {}),
         }
-        entry = "conv_nchw_streaming" if streams else "conv_nchw"
-        entry = "conv_nchw_spreading" if _spreads(problem, self.target) else entry
+        way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
+        entry = f"{self.name}_{way}" if way else self.name
         call = program.call(units.tiled("nchw", program.isa), entry, "nchw_args", fields)
         program.step([call], len(tasks))
-        program.plans.append(f"tiles of {tile.rows} channels by {tile.width} pixels")
+        program.plans.append(way or f"tiles of {tile.rows} channels by {tile.width} pixels")
         name = "conv1x1_abx" if problem.shape.taps == 1 else "conv_abx"
         return Prepared(problem, name + ("" if problem.is_forward else "_bwd_d"), f"f32:{tile}")
