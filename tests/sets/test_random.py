@@ -1,5 +1,6 @@
 """`dnnbench random`"""
 
+from itertools import product
 from statistics import median
 
 import pytest
@@ -11,8 +12,8 @@ from dnnbench.sets.random import RandomSource
 from tests.helpers import entries, jsonl
 
 
-def problems(driver, count, seed=0, **texts):
-    source = RandomSource(find_driver(driver), count, seed, False, Overrides(texts))
+def problems(driver, count, seed=0, is_model_sized=False, **texts):
+    source = RandomSource(find_driver(driver), count, seed, is_model_sized, Overrides(texts))
     return [entry.problem for entry in entries(source)]
 
 
@@ -24,14 +25,34 @@ def test_they_are_valid_and_follow_the_seed(driver):
     assert len(set(found)) > 290 and found[:20] == problems(driver, 20) != problems(driver, 20, 1)
 
 
-@pytest.mark.parametrize("driver", ["matmul", "ip", "deconv"])
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_model_sizes_are_valid_and_larger(driver):
-    found = [
-        e.problem for e in entries(RandomSource(find_driver(driver), 100, 0, True, Overrides()))
-    ]
+    found = problems(driver, 100, 0, True)
     for each in found:
         each.validate()
     assert median(each.ops for each in found) > 20 * median(p.ops for p in problems(driver, 100))
+    assert max(each.bytes for each in found) < 1 << 30 and len(set(found)) > 90
+    assert found[:20] == problems(driver, 20, 0, True) != problems(driver, 20, 1, True)
+
+
+@pytest.mark.parametrize("driver", ["conv", "binconv"])
+def test_model_sized_convolutions_are_brief_enough_to_time(driver):
+    assert all(2e5 <= each.shape.ops <= 4e9 for each in problems(driver, 100, 0, True))
+
+
+def test_the_command_lists_model_sizes():
+    done = jsonl("random", "bnorm", "--sizes=model", "--count=5", "--seed=3", "--mode=L")
+    assert done.statuses == ["LISTED"] * 5
+    assert [r["problem"] for r in done.records] == list(map(str, problems("bnorm", 5, 3, True)))
+
+
+def test_they_have_every_form_of_winograd():
+    found = [each for each in problems("conv", 400) if each.algorithm == "wino"]
+    assert {each.result for each in found} == {"dst", "diff_src", "diff_wei"}
+    assert {len(each.shape.axes) for each in found} == {1, 2, 3}
+    axes = [axis for each in found for axis in each.shape.axes]
+    assert any(axis.stride > 1 for axis in axes) and any(axis.dilation for axis in axes)
+    assert {(p.is_float, p.wino_tile is None) for p in found} == {*product((False, True), repeat=2)}
 
 
 def test_they_favour_edges():

@@ -6,12 +6,15 @@ _FLOAT_TYPES = ("f32", "f32", "bf16", "f16", "bf16:bf16:f32", "f32:bf16:f32", "b
 _NARROW_TYPES = ("f8_e4m3", "f8_e5m2", "f8_e4m3:f8_e5m2:f32", "f4_e2m1", "bf16:f4_e2m1:bf16")
 _OUTPUT_TYPES = ("u8", "s8", "s32", "f32", "bf16", "f16")
 _LARGEST_INPUT_BY_RANK = (30, 13, 5)
+_INTEGER_TILES = ("2x2", "4x4", "1x4")
+_FLOAT_TILES = (*_INTEGER_TILES, "6x6", "4x4:5x5", "3x3:2x2")
 
 
-def _axis(sampler: Sampler, letter: str, rank: int, kernel: int | None) -> str:
+def _axis(sampler: Sampler, letter: str, rank: int, kernel: int | None, strides: bool) -> str:
     """Padding may be wider than the filter, and the stride may step over inputs."""
     k = kernel or sampler.pick(1, 1, 2, 3, 3, 5, 7 if rank < 3 else 1)
-    s, d = (1, 0) if kernel else (sampler.pick(1, 1, 1, 2, 3, k + 2), sampler.pick(0, 0, 0, 1, 2))
+    s = sampler.pick(1, 1, 1 + strides) if kernel else sampler.pick(1, 1, 1, 2, 3, k + 2)
+    d = sampler.pick(0, 0, 0, 1, 2)
     span = (k - 1) * (d + 1) + 1
     p = sampler.pick(0, span // 2, span // 2, span + 1)
     i = max(sampler.randint(1, _LARGEST_INPUT_BY_RANK[rank - 1]), span - 2 * p)
@@ -20,7 +23,10 @@ def _axis(sampler: Sampler, letter: str, rank: int, kernel: int | None) -> str:
     return "".join(f"{key}{letter}{size}" for key, size in sizes)
 
 
-def descriptor(sampler: Sampler, rank: int | None = None, kernel: int | None = None) -> str:
+def descriptor(
+    sampler: Sampler, rank: int | None = None, kernel: int | None = None, strides: bool = False
+) -> str:
+    """A given `kernel` is for Winograd: without groups, and with a stride only if `strides`."""
     rank = rank or sampler.pick(1, 2, 2, 3)
     kind = "plain" if kernel else sampler.pick("plain", "plain", "first", "grouped", "depthwise")
     groups, ic, oc = "", sampler.choice(CHANNELS), sampler.choice(CHANNELS)
@@ -34,7 +40,7 @@ def descriptor(sampler: Sampler, rank: int | None = None, kernel: int | None = N
     elif kind == "depthwise":
         ic = sampler.pick(ic, 16, 48)
         groups, oc = f"g{ic}", ic
-    axes = "".join(_axis(sampler, letter, rank, kernel) for letter in "dhw"[-rank:])
+    axes = "".join(_axis(sampler, letter, rank, kernel, strides) for letter in "dhw"[-rank:])
     return f"{groups}mb{sampler.randint(1, 3)}ic{ic}oc{oc}{axes}"
 
 
@@ -43,12 +49,16 @@ def _layouts(sampler: Sampler) -> str:
     return f"--stag={sampler.choice(TAGS)} --wtag={weights} --dtag={sampler.choice(TAGS)}"
 
 
-def _algorithm_and_shape(sampler: Sampler, suits_winograd: bool) -> str:
-    if suits_winograd and sampler.random() < 0.2:
-        algorithm = sampler.pick("wino", "wino", "auto")
-        rank, kernel = sampler.pick(2, 2, 3), sampler.pick(3, 3, 3, 4, 5)
-        return f"--alg={algorithm} {descriptor(sampler, rank=rank, kernel=kernel)}"
-    return descriptor(sampler)
+def _algorithm_and_shape(sampler: Sampler, tiles: tuple[str, ...], direction: str) -> str:
+    """`tiles` are some that Winograd has for the types. Without any, it is not drawn."""
+    if not tiles or sampler.random() >= 0.2:
+        return descriptor(sampler)
+    algorithm = sampler.pick("wino", "wino", "auto")
+    tile = sampler.pick("any", sampler.choice(tiles))
+    rank, kernel = sampler.pick(1, 2, 2, 2, 3), sampler.pick(3, 3, 3, 4, 5)
+    # Winograd refuses a filter for which it finds no tile that saves products.
+    strides = direction != "BWD_D" and (tile != "any" or tiles == _FLOAT_TILES or kernel == 5)
+    return f"--alg={algorithm} --wino-tile={tile} {descriptor(sampler, rank, kernel, strides)}"
 
 
 def float_conv(sampler: Sampler) -> str:
@@ -59,26 +69,26 @@ def float_conv(sampler: Sampler) -> str:
     if direction.startswith("FWD"):
         words += f" --attr-post-ops={sampler.chain()}"
         words += f" --attr-scales={sampler.choice(SCALES)}" * is_narrow
-    return f"{words} {_algorithm_and_shape(sampler, not direction.startswith('BWD_W'))}"
+    return f"{words} {_algorithm_and_shape(sampler, _FLOAT_TILES, direction)}"
 
 
 def integer_conv(sampler: Sampler) -> str:
     data, result = sampler.pick("u8:s8", "u8:s8", "s8:s8", "s16:s16"), sampler.choice(_OUTPUT_TYPES)
+    tiles = _INTEGER_TILES * (data != "s16:s16")
     if sampler.random() < 0.2:
         types = ":".join([result, *reversed(data.split(":"))])
-        shape = _algorithm_and_shape(sampler, data != "s16:s16")
+        shape = _algorithm_and_shape(sampler, tiles, "BWD_D")
         return f"--dir=BWD_D --dt={types} {_layouts(sampler)} {shape}"
     scales = sampler.choice(SCALES)
     zero_points = sampler.pick(
         "", "", "src:common:3+dst:common:-2", "src:per_dim_1+dst:per_dim_1",
         "wei:common:1" if data != "s16:s16" else "",
     )  # fmt: skip
-    suits_winograd = data != "s16:s16" and "wei" not in zero_points
+    shape = _algorithm_and_shape(sampler, () if "wei" in zero_points else tiles, "FWD_I")
     return (
         f"--dir={sampler.pick('FWD_B', 'FWD_I')} --dt={data}:{result} {_layouts(sampler)} "
         f"--attr-scales={scales} --attr-zero-points={zero_points} "
-        f"--reduce-range={sampler.pick(0, 0, 1)} "
-        f"--attr-post-ops={sampler.chain()} {_algorithm_and_shape(sampler, suits_winograd)}"
+        f"--reduce-range={sampler.pick(0, 0, 1)} --attr-post-ops={sampler.chain()} {shape}"
     )
 
 
