@@ -1,8 +1,18 @@
-"""Seeded random problems, as lines of a batch file."""
+"""Seeded random problems, as lines of a batch file, and sizes at the edges of tiles."""
+
+from hypothesis import strategies as st
 
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.primitives.conv import random as conv
 from dnnbench.primitives.sampler import Sampler
+from tests.helpers import LANES
+
+
+def around(*multiples):
+    return st.sampled_from(sorted({max(1, n + d) for n in multiples for d in (-1, 0, 1)}))
+
+
+CHANNELS = around(*(LANES * vectors for vectors in (0, 1, 2, 3, 4, 5, 8)))
 
 
 def line(kind, sampler):

@@ -17,7 +17,9 @@ from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 from dnnbench.toolchain.machine import detect_machine
 
+ROOT = Path(__file__).parents[1]
 COMMAND = (sys.executable, "-m", "dnnbench")
+LANES = detect_machine().isas()[-1].lanes
 # Another library than the `onednn` extra's, which exists only for x86-64.
 ONEDNN = os.environ.get("DNNBENCH_TEST_ONEDNN", "onednn")
 INTEL_OPENCL = Path(sys.prefix, "lib/libintelocl.so")
@@ -101,12 +103,23 @@ class Checker:
             raise
         return [(str(ticket.job.entry.problem), ticket.outcomes[0]) for ticket in done]
 
-    def passes(self, driver, text, **keywords):
-        """Asserts that every problem passes, and returns the kernels that ran."""
+    def passed(self, driver, text, **keywords):
+        """Asserts that every problem passes, and returns the outcomes."""
         outcomes = self.outcomes(driver, text, **keywords)
         assert outcomes
         assert [(text, each.reason) for text, each in outcomes if each.status != "PASSED"] == []
-        return [each.impl for _, each in outcomes]
+        return outcomes
+
+    def passes(self, driver, text, **keywords):
+        """Likewise, and returns the kernels that ran."""
+        return [each.impl for _, each in self.passed(driver, text, **keywords)]
+
+    def runs(self, name, text, **keywords):
+        """Asserts that every convolution passes, on the implementation of this name."""
+        outcomes = self.passed("conv", text, **keywords)
+        ran = [(text, each.plan.split(";")[0]) for text, each in outcomes]
+        assert [each for each in ran if each[1] != name] == []
+        return [each for _, each in outcomes]
 
     def close(self):
         for pool in self._pools.values():

@@ -7,22 +7,13 @@ from hypothesis import strategies as st
 
 from dnnbench.core.postops import BINARY
 from dnnbench.primitives.sampler import ELTWISE, MASKS
-from dnnbench.toolchain.machine import detect_machine
-from tests.generate import batch
-from tests.helpers import jsonl
+from tests.generate import CHANNELS, around, batch
+from tests.helpers import LANES, jsonl
 
-LANES = detect_machine().isas()[-1].lanes
 DIRECTIONS = "--dir=FWD_B,BWD_D,BWD_WB"
 LAYERS = (
     "mb3ic19ih13oc70kh3ph1 mb2ic300ih9oc130kh1 mb2ic3ih40oc24kh7sh2ph3 g50mb3ic50ih17oc50kh3sh2ph1"
 )
-
-
-def around(*multiples):
-    return st.sampled_from(sorted({max(1, n + d) for n in multiples for d in (-1, 0, 1)}))
-
-
-CHANNELS = around(*(LANES * vectors for vectors in (0, 1, 2, 3, 4, 5, 8)))
 PIXELS = around(1, 4, 6, 8, 12, 48)
 
 
@@ -34,42 +25,6 @@ PIXELS = around(1, 4, 6, 8, 12, 48)
 def test_shapes_around_the_edges_of_tiles(checker, options, ic, oc, width, kernel, grouped):
     channels = f"g{oc}ic{oc}oc{oc}" if grouped else f"ic{ic}oc{oc}"
     checker.passes("conv", f"{options} mb1{channels}iw{width}kw{kernel}pw{kernel // 2}")
-
-
-@settings(max_examples=40)
-@given(ic=CHANNELS, oc=CHANNELS, height=around(1, 4, 8), width=around(4, 24), pad=st.integers(0, 3))
-def test_winograd_around_the_edges_of_patches(checker, ic, oc, height, width, pad):
-    axes = f"ih{height + 2}iw{width + 2}kh3kw3ph{pad}pw{pad}"
-    impls = checker.passes("conv", f"--alg=wino --dir=FWD_B,BWD_D ic{ic}oc{oc}{axes}")
-    assert all(impl.startswith("wino") for impl in impls)
-
-
-@settings(max_examples=25)
-@given(ic=CHANNELS, oc=CHANNELS, height=around(1, 4), width=around(4, 24), pad=st.integers(0, 3))
-def test_integer_winograd_around_the_edges_of_patches(checker, ic, oc, height, width, pad):
-    shape = f"--alg=wino ic{ic}oc{oc}ih{height + 2}iw{width + 2}kh3kw3ph{pad}pw{pad}"
-    forward = f"--dt=u8:s8:u8,s8:s8:s32 --attr-zero-points=,src:per_dim_1 {shape}"
-    impls = checker.passes("conv", f"{forward} --reset --dir=BWD_D --dt=s32:s8:u8 {shape}")
-    assert len(impls) == 5 and all(impl.startswith("wino") for impl in impls)
-
-
-def test_integer_winograd_is_exact_up_to_its_largest_sum():
-    options = ("--alg=wino", "--dt=u8:s8:s32", "--mode=C", "--fill=real,hard")
-    done = jsonl("conv", *options, "mb1ic1827ih4oc3kh3", "mb1ic1828ih4oc3kh3")
-    assert done.statuses == ["PASSED", "SKIPPED"] and "16448 products" in done.records[1]["reason"]
-
-
-@pytest.mark.parametrize(
-    "shape",
-    [
-        "mb2ic19id5ih7iw9oc21kd3kh3kw3pd1ph2pw1",
-        "mb1ic33ih14oc17kh5ph2",
-        "mb1ic8id4ih9iw11oc20kd2kh7kw4pd2ph1pw3",
-    ],
-)
-def test_winograd_cuts_larger_filters_into_slices(checker, shape):
-    impls = checker.passes("conv", f"--alg=wino --dir=FWD_B,BWD_D --dt=f32,s8:s8:s8 {shape}")
-    assert len(impls) == 4 and all(impl.startswith("wino") for impl in impls)
 
 
 def test_copies_in_each_thread():
@@ -252,12 +207,6 @@ def test_plans_for_small_caches(small_caches):
     small_caches.passes("conv", batch("conv", 150, 13), threads=3, fills=("real",))
 
 
-def test_winograd_with_weights_that_outgrow_the_cache(small_caches):
-    shapes = "mb1ic64ih7oc64kh3ph1 mb2ic33ih5oc41kh3ph1 mb1ic130ih9oc7kh3"
-    small_caches.passes("conv", f"--alg=wino --dir=FWD_B,BWD_D {shapes}")
-    small_caches.passes("conv", f"--alg=wino --dt=s8:s8:s32 {shapes} mb1ic257ih5oc48kh3")
-
-
 def test_every_post_op_over_a_wide_range(checker):
     binary = [f"{op}:f32:{mask}" for op in BINARY for mask in MASKS[:4]]
     scaled = [f"linear:{scale}+{op}" for op in ELTWISE for scale in (1e-4, 1, 20)]
@@ -282,20 +231,6 @@ def test_strides_with_gaps(checker):
 
 def test_an_empty_minibatch(checker):
     checker.passes("conv", f"{DIRECTIONS} mb0ic4ih6oc8kh3")
-
-
-@pytest.mark.parametrize(
-    ("shape", "kernel"),
-    [
-        ("mb1ic64ih56oc64kh3ph1", "wino"),
-        ("--dt=s16:s16:s32 mb1ic64ih28oc64kh3ph1", "conv"),
-        ("mb1ic3ih56oc8kh3ph1", "first"),
-        ("ic64ih9oc64kh1", "conv1x1"),
-    ],
-)
-def test_auto_takes_winograd_where_it_pays(checker, shape, kernel):
-    (impl,) = checker.passes("conv", f"--alg=auto {shape}", fills=("real",))
-    assert impl.split(":")[0] == kernel
 
 
 @pytest.mark.parametrize("name", ["smoke", "regressions"])

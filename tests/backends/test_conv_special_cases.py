@@ -1,0 +1,164 @@
+"""The implementations for shapes and layouts that the general ones serve badly."""
+
+import pytest
+
+from dnnbench.backends.native import microkernels
+from dnnbench.backends.native.conv.brgemm import ConvBrgemm
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.isa import ISAS
+from dnnbench.toolchain.machine import detect_machine
+from tests.helpers import LANES, problem
+
+ISA = detect_machine().isas()[-1]
+ABX = "--stag=abx --dtag=abx"
+ENDINGS = "--attr-post-ops=,sum:0.5+relu"
+
+
+def tuned(**choices):
+    return lambda _: tuple(choices.items())
+
+
+def depthwise(channels, *windows):
+    return " ".join(f"g{channels}mb2ic{channels}oc{channels}{window}" for window in windows)
+
+
+def test_tiny_images_go_tap_by_tap(checker):
+    checker.runs("conv_by_tap", "mb1ic96ih2oc195kh3ph1", threads=3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--dir=FWD_B,BWD_D",
+        "--attr-post-ops=sum+relu,tanh --dt=f32,bf16",
+        "--dt=u8:s8:u8 --attr-zero-points=,src:per_dim_1",
+    ],
+)
+def test_by_tap_with_any_window(checker, options):
+    shapes = (
+        "mb3ic20ih3oc35kh3ph1 mb1ic36ih5iw4oc67kh3kw2sh2sw1ph1pw3 g2mb2ic40iw7oc38kw5dw1pw4 "
+        "mb1ic20id2ih3iw2oc19kd3kh3kw3pd1ph1pw1"
+    )
+    checker.runs("conv_by_tap", f"{options} {shapes}", threads=3, choose=tuned(by_tap=1))
+
+
+def test_the_phases_of_a_stride_become_channels(checker):
+    shapes = (
+        "mb2ic2ih13oc5kh4sh4 mb1ic2ih15iw18oc19kh8kw4sh4sw4ph3pw1 mb3ic1iw131oc7kw64sw32pw5 "
+        "mb1ic2id5ih7iw9oc3kd2kh4kw4sd2sh2sw4pd1ph1pw0"
+    )
+    checker.runs("conv_phases", f"--dir=BWD_D --stag=any,abx,aBx8b {shapes}", threads=3)
+    text = "--attr-post-ops=relu mb2ic5ih4oc2kh8sh4ph2"
+    assert checker.passes("deconv", text)[0].endswith("_phases")
+
+
+@pytest.mark.parametrize(
+    ("way", "text"),
+    [
+        ("tiles of", f"{ENDINGS} g3mb2ic15iw63oc21kw1 g2ic14ih11iw23oc74kh1kw1"),
+        ("tiles of", "--dir=BWD_D g3mb2ic15iw63oc21kw1"),
+        ("streaming", f"{ENDINGS} mb2ic33iw521oc2kw1 g3mb1ic21ih23oc3kh1"),
+        ("streaming", "--dir=BWD_D mb1ic1iw1031oc19kw1"),
+        ("spreading", "--attr-post-ops=,relu mb2ic3iw63oc7kw1 g2ic2ih33oc38kh1 ic2iw1037oc2kw1"),
+        ("spreading", "--dir=BWD_D mb3ic19iw127oc1kw1"),
+    ],
+)
+def test_abx_planes_with_groups_or_few_channels(small_caches, way, text):
+    for each in small_caches.runs("conv_nchw", f"{ABX} {text}", threads=3):
+        assert each.plan.startswith(f"conv_nchw; {way}") and "reorder" not in each.impl
+
+
+def test_depthwise_planes(checker):
+    shapes = depthwise(
+        3,
+        "ih5iw31kh3kw3ph1pw1",
+        "iw47kw5dw1pw9",
+        "id3ih2iw61kd2kh1kw3pd1ph0pw0",
+        "ih2iw30kh3kw2ph4pw0",
+    )
+    strided = depthwise(5, "ih9iw45kh3kw3sh2sw1ph1pw1")
+    text = f"{ABX} --dir=BWD_D {shapes} --dir=FWD_B {ENDINGS} {shapes} {strided}"
+    assert not any("reorder" in each.impl for each in checker.runs("dwconv_nchw", text, threads=3))
+
+
+@pytest.mark.parametrize("channels", [LANES, 4 * LANES + 3, 7 * LANES])
+def test_depthwise_bytes(checker, channels):
+    shapes = depthwise(
+        channels, "ih5iw13kh3kw3ph1pw1", "ih6iw15kh3kw3sh2sw2ph1pw1", "iw131kw3", "ih4iw9kh2kw3pw1"
+    )
+    text = (
+        f"--dt=u8:s8:u8,s8:s8:f32 --attr-post-ops=relu,tanh {shapes} --attr-post-ops= "
+        f"--attr-scales=wei:per_oc --attr-zero-points=src:per_dim_1+dst:common:3 {shapes} "
+        f"--reset --dir=BWD_D --dt=s32:s8:u8 {depthwise(channels, 'ih7kh3ph1')}"
+    )
+    checker.runs("dwconv_3x3_bytes", text, threads=3)
+
+
+@pytest.mark.parametrize(
+    ("name", "window"), [("dwconv_3x3", "ih3iw13kh3kw3ph1pw1"), ("dwconv_wide", "iw19kw5pw2")]
+)
+def test_a_depthwise_tail_overlaps_unless_it_is_summed_into(checker, name, window):
+    shapes = " ".join(depthwise(n, window) for n in (LANES + 1, 3 * LANES - 1, 4 * LANES + 3))
+    text = "--stag=axb --dtag=axb"
+    checker.runs(name, f"{text} --dir=BWD_D {shapes} --dir=FWD_B --attr-post-ops=,tanh {shapes}")
+    checker.runs("dwconv", f"{text} --attr-post-ops=sum {shapes}")
+
+
+def test_fewer_depthwise_channels_than_lanes(checker):
+    has_masks = microkernels.find(ISA, "f32").epilogue == "any"
+    shapes = " ".join(depthwise(n, "ih3iw13kh3kw3ph1pw1") for n in (2, LANES - 1))
+    text = f"--stag=axb --dtag=axb {ENDINGS} {shapes}"
+    checker.runs("dwconv_3x3" if has_masks else "dwconv", text)
+
+
+def test_the_padding_of_blocks_counts_as_groups_while_it_stays_zero(checker):
+    tags, shape = f"--stag=aBx{LANES}b --dtag=aBx{LANES}b", depthwise(LANES + 3, "ih5kh3ph1")
+    checker.runs("dwconv_3x3", f"{tags} --dir=BWD_D {shape} --dir=FWD_B {ENDINGS} {shape}")
+    checker.runs("dwconv", f"{tags} --attr-post-ops=linear:1:2 {shape}")
+    channels = LANES + 2
+    checker.runs("conv_dot", f"{tags} g{channels // 2}ic{channels}ih5oc{channels}kh3ph1")
+
+
+def test_the_gradient_of_few_outputs_has_its_inputs_along_the_lanes(checker):
+    shapes = (
+        "mb2ic35ih9oc2kh3ph1 mb3ic67ih11oc1kh1 g2ic62iw23oc2kw5sw2pw6 "
+        "mb1ic31id3ih4iw5oc2kd2kh3kw2dd0dh1dw0ph2"
+    )
+    text = f"--dir=BWD_W,BWD_WB --dt=f32,bf16 --stag=any,abx {shapes}"
+    checker.runs("bwd_weights_exchanged", text, threads=3)
+
+
+def test_the_gradient_of_a_narrow_one_by_one_filter_sums_along_planes(checker):
+    shapes = "mb2ic3iw259oc35kw1 mb3ic37ih17oc2kh1 g3mb1ic15iw257oc21kw1"
+    checker.runs("bwd_weights_nchw", f"{ABX} --dir=BWD_W,BWD_WB --wtag=any,xba {shapes}", threads=3)
+
+
+@pytest.mark.parametrize("size", sorted({2, LANES // 2}))
+def test_the_gradient_of_narrow_groups_shares_vectors(checker, size):
+    windows = ("ih7kh3ph1", "ih9kh3sh2ph4", "ih8kh3dh1")
+    shapes = " ".join(f"g{g}mb2ic{g * size}oc{g * size}{w}" for g in (3, 9, 16) for w in windows)
+    checker.runs("bwd_weights_groups", f"--dir=BWD_WB --stag=any,axb,abx {shapes}", threads=3)
+
+
+def test_the_gradient_in_bf16_with_odd_numbers_of_pixels(checker):
+    shapes = "mb1ic19ih5oc35kh3ph1 mb3ic3ih11oc67kh5sh2ph2 mb1ic33iw1oc32kw1 g2mb1ic14iw1031oc64kw2"
+    text = f"--dir=BWD_WB --dt=bf16,bf16:f32:bf16 --stag=any,axb,abx --dtag=any,axb {shapes}"
+    checker.runs("bwd_weights", text, threads=3, choose=tuned(exchanged=0))
+
+
+def test_half_vectors_where_the_isa_has_them(checker):
+    shapes = "mb2ic19ih7oc3kh3ph1 mb1ic3ih9oc8kh3 mb1ic5iw13oc21kw1"
+    text = f"--skip-impl=conv_dot --dt=f32,u8:s8:u8 --attr-post-ops=sum+relu,tanh {shapes}"
+    halved = checker.runs("conv_brgemm", text, choose=tuned(half_vectors=1))
+    half = microkernels.half_of(ISA, microkernels.find(ISA, "f32"))
+    assert f"by {half.lanes if half else LANES} channels" in halved[0].plan
+
+
+@pytest.mark.parametrize(
+    ("family", "outputs", "lanes"), [("zen4", 8, 8), ("zen4", 64, 16), ("", 8, 16)]
+)
+def test_half_vectors_are_chosen_where_they_cost_less(family, outputs, lanes):
+    target = Target(ISAS["avx512_core_vnni"], 2, Caches(), family=family)
+    for types in ("f32", "u8:s8:u8"):
+        conv = problem(f"--dt={types} ic16ih9oc{outputs}kh3")
+        assert ConvBrgemm(conv, target).kernel.lanes == lanes
