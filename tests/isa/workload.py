@@ -26,6 +26,28 @@ _SPECIAL_TILES = (
     f"--dir=BWD_D,BWD_WB {_WHOLE_VECTORS} --dir=FWD_B --dt=f32,bf16,u8:s8:u8 {_WHOLE_VECTORS} "
     "g32ic32ih13oc32kh5ph2 g16ic16iw37oc16kw7 g16ic16iw37oc16kw5sw2"
 )
+# conv_nchw with groups, streaming and spreading; dwconv_nchw; bwd_weights_nchw.
+_PLANES = (
+    "--stag=abx --dtag=abx g3mb1ic15iw63oc21kw1 mb1ic33iw521oc2kw1 mb1ic3iw63oc7kw1 "
+    "g3mb1ic3ih4iw31oc3kh3kw3ph1pw1 --dir=BWD_WB mb2ic3iw259oc5kw1"
+)
+# conv_by_tap; depthwise tails and padded blocks; conv_phases; the gradient with the inputs along
+# the lanes, of narrow groups, and in bf16.
+_ODD_SHAPES = (
+    "mb1ic96ih2oc99kh3ph1 g19mb1ic19ih3iw13oc19kh3kw3ph1pw1 g3mb1ic3ih3iw13oc3kh3kw3ph1pw1 "
+    "--stag=aBx16b --dtag=aBx16b g13mb1ic13ih5oc13kh3ph1 --reset --dir=BWD_D mb1ic2ih13oc5kh4sh4 "
+    "--dir=BWD_WB mb1ic35ih5oc2kh3ph1 g9mb1ic18ih5oc18kh3ph1 --dt=bf16 mb1ic19ih5oc35kh3ph1"
+)
+# Weights of 7 bits, and dwconv_3x3_bytes with and without a change of sign.
+_BYTES = "--dt=u8:s8:u8,s8:s8:f32 --reduce-range mb1ic19ih5oc35kh3ph1 g67mb1ic67ih5oc67kh3ph1"
+# Each tile is a library. These have every number of points between them, and an axis of one.
+_WINOGRAD = (
+    "--alg=wino --dir=FWD_B,BWD_WB --wino-tile=2x2,6x6 mb1ic5ih7oc19kh3ph1 "
+    "--wino-tile=1x4 mb1ic5iw13oc19kw3dw1 --wino-tile=3x3:2x2 mb1ic5ih9oc19kh3sh2 "
+    "--dir=BWD_D --wino-tile=4x4:5x5 mb1ic5ih7oc19kh5ph2 "
+    "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
+)
+_NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
 _RANDOM_PROBLEMS = {
     "conv": 160,
     "deconv": 20,
@@ -45,7 +67,7 @@ def everything(share=1.0):
     """`share` thins the random problems."""
     return [
         *entries(YamlSource(["smoke", "regressions"])),
-        *parse("conv", f"{_CHANNELS_FIRST} --reset {_SPECIAL_TILES}"),
+        *parse("conv", " --reset ".join(_NAMED)),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
     ]
 
@@ -53,7 +75,7 @@ def everything(share=1.0):
 def only_int8(share):
     types = "u8:s8:u8,s8:s8:f32"
     return [
-        *parse("conv", f"--dt={types} {_WHOLE_VECTORS}"),
+        *parse("conv", f"--dt={types} {_WHOLE_VECTORS} {_BYTES}"),
         *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types),
         *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt=types),
     ]
