@@ -55,6 +55,12 @@ def test_they_have_every_form_of_winograd():
     assert {(p.is_float, p.wino_tile is None) for p in found} == {*product((False, True), repeat=2)}
 
 
+def test_a_deconvolution_has_winograd_with_strides_only_backward():
+    found = [each for each in problems("deconv", 400) if each.algorithm == "wino"]
+    strided = [each for each in found if any(axis.stride > 1 for axis in each.shape.axes)]
+    assert {each.result for each in strided} == {"diff_src", "diff_wei"}
+
+
 def test_they_favour_edges():
     found = problems("conv", 400)
     axes = [axis for each in found for axis in each.shape.axes]

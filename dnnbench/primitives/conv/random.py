@@ -49,7 +49,7 @@ def _layouts(sampler: Sampler) -> str:
     return f"--stag={sampler.choice(TAGS)} --wtag={weights} --dtag={sampler.choice(TAGS)}"
 
 
-def _algorithm_and_shape(sampler: Sampler, tiles: tuple[str, ...], direction: str) -> str:
+def _algorithm_and_shape(sampler: Sampler, tiles: tuple[str, ...], may_stride: bool) -> str:
     """`tiles` are some that Winograd has for the types. Without any, it is not drawn."""
     if not tiles or sampler.random() >= 0.2:
         return descriptor(sampler)
@@ -57,11 +57,12 @@ def _algorithm_and_shape(sampler: Sampler, tiles: tuple[str, ...], direction: st
     tile = sampler.pick("any", sampler.choice(tiles))
     rank, kernel = sampler.pick(1, 2, 2, 2, 3), sampler.pick(3, 3, 3, 4, 5)
     # Winograd refuses a filter for which it finds no tile that saves products.
-    strides = direction != "BWD_D" and (tile != "any" or tiles == _FLOAT_TILES or kernel == 5)
+    strides = may_stride and (tile != "any" or tiles == _FLOAT_TILES or kernel == 5)
     return f"--alg={algorithm} --wino-tile={tile} {descriptor(sampler, rank, kernel, strides)}"
 
 
-def float_conv(sampler: Sampler) -> str:
+def float_conv(sampler: Sampler, is_mirrored: bool = False) -> str:
+    """Winograd has no strides in backward data, which is a deconvolution's forward pass."""
     direction = sampler.pick("FWD_B", "FWD_I", "FWD_D --bia-dt=bf16", "BWD_D", "BWD_W", "BWD_WB")
     is_narrow = sampler.random() < 0.15
     types = sampler.choice(_NARROW_TYPES if is_narrow else _FLOAT_TYPES)
@@ -69,22 +70,23 @@ def float_conv(sampler: Sampler) -> str:
     if direction.startswith("FWD"):
         words += f" --attr-post-ops={sampler.chain()}"
         words += f" --attr-scales={sampler.choice(SCALES)}" * is_narrow
-    return f"{words} {_algorithm_and_shape(sampler, _FLOAT_TILES, direction)}"
+    may_stride = not direction.startswith("FWD" if is_mirrored else "BWD_D")
+    return f"{words} {_algorithm_and_shape(sampler, _FLOAT_TILES, may_stride)}"
 
 
-def integer_conv(sampler: Sampler) -> str:
+def integer_conv(sampler: Sampler, is_mirrored: bool = False) -> str:
     data, result = sampler.pick("u8:s8", "u8:s8", "s8:s8", "s16:s16"), sampler.choice(_OUTPUT_TYPES)
     tiles = _INTEGER_TILES * (data != "s16:s16")
     if sampler.random() < 0.2:
         types = ":".join([result, *reversed(data.split(":"))])
-        shape = _algorithm_and_shape(sampler, tiles, "BWD_D")
+        shape = _algorithm_and_shape(sampler, tiles, is_mirrored)
         return f"--dir=BWD_D --dt={types} {_layouts(sampler)} {shape}"
     scales = sampler.choice(SCALES)
     zero_points = sampler.pick(
         "", "", "src:common:3+dst:common:-2", "src:per_dim_1+dst:per_dim_1",
         "wei:common:1" if data != "s16:s16" else "",
     )  # fmt: skip
-    shape = _algorithm_and_shape(sampler, () if "wei" in zero_points else tiles, "FWD_I")
+    shape = _algorithm_and_shape(sampler, () if "wei" in zero_points else tiles, not is_mirrored)
     return (
         f"--dir={sampler.pick('FWD_B', 'FWD_I')} --dt={data}:{result} {_layouts(sampler)} "
         f"--attr-scales={scales} --attr-zero-points={zero_points} "

@@ -8,9 +8,8 @@ from dnnbench.primitives.sampler import Sampler
 
 def line(sampler: Sampler) -> str:
     """A random convolution, with its inputs and outputs exchanged."""
-    *options, shape = sampler.choices((conv.float_conv, conv.integer_conv), (5, 3))[0](
-        sampler
-    ).split()
+    (draw,) = sampler.choices((conv.float_conv, conv.integer_conv), (5, 3))
+    *options, shape = draw(sampler, is_mirrored=True).split()
     mirrored = re.sub(r"([io])(?=[dhw])", lambda key: "o" if key[1] == "i" else "i", shape)
     return " ".join([*(word for word in options if word != "--alg=auto"), mirrored])
 
