@@ -46,6 +46,7 @@ INLINE void fold(tile *t, int rows, int turns, bool adds_lanes, accumulator init
         sums[0] = add_sums(sums[0], exchanged(sums[1], 1));
         if (turns == MAX_VECTORS)
             sums[0] = add_sums(sums[0], exchanged(add_sums(sums[2], exchanged(sums[3], 1)), 2));
+        PIN(sums[0]);
     }
     if (adds_lanes) {
         UNROLL

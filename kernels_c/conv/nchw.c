@@ -111,14 +111,19 @@ INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char
     copy_rows(dst, planes, spare, spare_rows, rows, pixels);
 }
 
-INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
-                     const char *packed) {
-    const char *weights[MAX_ROWS];
-    int64_t planes[MAX_ROWS], vectors[MAX_VECTORS];
+INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const char **weights,
+                      int64_t *planes) {
     FOR_ROWS(r, rows) {
         weights[r] = args->weights + (output + r) * args->weight_stride;
         planes[r] = (output + r) * args->plane_bytes;
     }
+}
+
+INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
+                             const char *packed) {
+    const char *weights[MAX_ROWS];
+    int64_t planes[MAX_ROWS], vectors[MAX_VECTORS];
+    find_rows(rows, args, output, weights, planes);
     FOR_VECTORS(v, VECTORS)
         vectors[v] = v * VEC_BYTES;
     char *dst = args->dst + task->dst;
@@ -140,7 +145,16 @@ INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int
             reduce_packed(&t, rows, VECTORS, args, weights, packed);
         tile_finish(&t, rows, VECTORS, &args->folded, (tile_target){dst, planes, vectors, 0, 0});
     }
-    /* The last, partial panel goes a vector at a time, unless it is over half full. */
+}
+
+/* The last, partial panel goes a vector at a time, unless it is over half full. */
+INLINE void run_rest(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
+                     const char *packed) {
+    const char *weights[MAX_ROWS];
+    int64_t planes[MAX_ROWS], left = task->pixels % PANEL;
+    find_rows(rows, args, output, weights, planes);
+    char *dst = args->dst + task->dst + task->pixels / PANEL * PANEL_BYTES;
+    packed += task->pixels / PANEL * args->inputs * PANEL_BYTES;
     if (left > PANEL / 2) {
         run_partial(rows, VECTORS, args, weights, planes, output, packed, dst, left);
         return;
@@ -149,10 +163,17 @@ INLINE void run_rows(int rows, const nchw_args *args, const nchw_task *task, int
         run_partial(rows, 1, args, weights, planes, output, packed, dst, left);
 }
 
+/* In one function with the whole panels, gcc spills the partial one's sums on NEON. */
 #define TILE(rows, vectors)                                                                        \
+    NOINLINE void nchw_tile_##rows##_rest(const nchw_args *args, const nchw_task *task,            \
+                                          int64_t output, const char *packed) {                    \
+        run_rest(rows, args, task, output, packed);                                                \
+    }                                                                                              \
     NOINLINE void nchw_tile_##rows(const nchw_args *args, const nchw_task *task, int64_t output,   \
                                    const char *packed) {                                           \
-        run_rows(rows, args, task, output, packed);                                                \
+        run_whole_panels(rows, args, task, output, packed);                                        \
+        if (task->pixels % PANEL)                                                                  \
+            nchw_tile_##rows##_rest(args, task, output, packed);                                   \
     }
 ROWS_TO_6(TILE, VECTORS)
 #define ENTRY(rows, vectors) nchw_tile_##rows,

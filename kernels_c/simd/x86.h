@@ -131,10 +131,10 @@ INLINE vf vf_fma_in_place(vf sum, vf a, vf b) {
 INLINE vi vi_dot_s16_in_place(vi sum, vi a, vi b) {
 #if VEC_BYTES == 16
     __asm__("pmaddwd %2, %1\n\tpaddd %1, %0" : "+x"(sum), "+&x"(a) : "x"(b));
-#elif defined(SIMD_HAS_DOT_8) && VEC_BYTES == 64
+#elif defined(DNNB_AVX512_VNNI)
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
 #elif defined(SIMD_HAS_DOT_8)
-    sum = vi_dot_s16(sum, a, b);
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #else
     vi product;
     __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
@@ -166,10 +166,14 @@ INLINE vi vi_dot_8_saturating_in_place(vi sum, vi data, vi weights) {
     return sum;
 }
 
-#ifdef DNNB_AVX512_VNNI
+#ifdef SIMD_HAS_DOT_8
 #define SIMD_HAS_DOT_8_IN_PLACE
 INLINE vi vi_dot_8_in_place(vi sum, vi data, vi weights) {
+#ifdef DNNB_AVX512_VNNI
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(data), "v"(weights));
+#else
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(data), "x"(weights));
+#endif
     return sum;
 }
 #endif
