@@ -104,7 +104,7 @@ def command(
         hint = f"; for a log, {_HOW_TO_LOG}" * (
             kind in (None, "log") and not any(workload.omissions())
         )
-        raise InputError(f"{name} has no usable convolution, batch normalization or PReLU{hint}")
+        raise InputError(f"{name} has no usable layer of any driver{hint}")
     text = workload.as_yaml(f"Imported from {Path(name).name}")
     if output is None:
         sys.stdout.write(text)

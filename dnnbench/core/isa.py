@@ -18,7 +18,8 @@ ONEDNN_CAPS = (*ONEDNN_LEVELS, "ADVANCED_SIMD", "SVE_128", "SVE_256", "SVE_512")
 
 @dataclass(frozen=True)
 class Isa:
-    """`needs` are fields of `dnnb_features`."""
+    """`needs` are fields of `dnnb_features`. One with a matrix unit names the ISA whose vector
+    kernels it shares, as `vector_isa`. Only the others are built with `matrix_flags`."""
 
     name: str
     header: str
@@ -28,6 +29,8 @@ class Isa:
     flags: tuple[str, ...] = ()
     extras: tuple[str, ...] = ()
     onednn_cap: str | None = None
+    vector_isa: str | None = None
+    matrix_flags: tuple[str, ...] = ()
 
     @property
     def lanes(self) -> int:
@@ -64,10 +67,10 @@ class Isa:
         flags = (flag for extra in extras for flag in _EXTRA_FLAGS[extra])
         return replace(self, extras=extras, flags=(*self.flags, *flags))
 
-    def plus(self, name: str, feature: str, *flags: str) -> "Isa":
-        """An ISA with one more feature. On x86, its name is also oneDNN's level."""
+    def plus(self, name: str, features: str, *flags: str) -> "Isa":
+        """With more features, which spaces separate. On x86, its name is also oneDNN's level."""
         cap = name.upper() if name.upper() in ONEDNN_LEVELS else self.onednn_cap
-        needs, flags = (*self.needs, feature), (*self.flags, *flags)
+        needs, flags = (*self.needs, *features.split()), (*self.flags, *flags)
         return replace(self, name=name, needs=needs, flags=flags, onednn_cap=cap)
 
 
@@ -96,6 +99,11 @@ _AVX512 = Isa(
 )  # fmt: skip
 _AVX512_VNNI = _AVX512.plus("avx512_core_vnni", "avx512_vnni", "-mavx512vnni", "-DDNNB_AVX512_VNNI")
 _BF16 = _AVX512_VNNI.plus("avx512_core_bf16", "avx512_bf16", "-mavx512bf16", "-DDNNB_AVX512_BF16")
+_AMX = replace(
+    _BF16.plus("avx512_core_amx", "amx_int8 amx_bf16 os_tile"),
+    vector_isa=_BF16.name,
+    matrix_flags=("-mamx-tile", "-mamx-int8", "-mamx-bf16"),
+)
 _NEON = Isa("neon", "neon.h", 16, 32, ("aarch64", "asimd"), onednn_cap="ADVANCED_SIMD")
 _NEON_DOTPROD = _NEON.plus("neon_dotprod", "dotprod", "-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD")
 
@@ -103,7 +111,7 @@ _NEON_DOTPROD = _NEON.plus("neon_dotprod", "dotprod", "-march=armv8.2-a+dotprod"
 ISAS = {
     isa.name: isa
     for isa in (
-        _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _BF16,
+        _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _BF16, _AMX,
         _NEON, _NEON_DOTPROD,
     )
 }  # fmt: skip

@@ -11,7 +11,7 @@ _MOST_NAMED = 3
 _LONGEST_MS = 60000
 # How far past the roof a true rate can be: by a probe's error; by what Winograd saves; and by data
 # that partly stay in a faster cache.
-_PROBE_ERROR, _WINOGRAD_GAIN, _CACHE_GAIN = 1.1, 4, 4
+_PROBE_ERROR, _WINOGRAD_GAIN, _CACHE_GAIN = 1.1, 6.25, 4
 
 
 def _is_unreachable(result: Result) -> bool:

@@ -10,7 +10,7 @@ from dnnbench.primitives.base import Problem
 # A backend's tables have a few entries for each pixel, and planning them takes a few more.
 _PER_PIXEL = 128
 # Packed weights may be wider than the given ones, and are made through copies.
-_PER_PACKED, _WINOGRAD_GROWTH = 8, 3
+_PER_PACKED, _WINOGRAD_GROWTH = 8, 4
 # Packing holds an input once more, with integers at twice their width.
 _PER_COPIED = 2
 # A value, its two bounds, whether it is free and whether it is wrong.

@@ -100,7 +100,10 @@ class LocalExecutor:
     def _choices(self, entry: Entry) -> tuple[Choices, ...]:
         stored, choices = self._request.tuned.by_key, entry.choices
         if stored and not choices:
-            choices = stored.get(self.key_of(entry.problem), ())
+            key, shared = self.key_of(entry.problem), self.target.isa.vector_isa
+            if key not in stored and shared and entry.problem.factor_type not in ("int8", "bf16"):
+                key = key._replace(isa=shared)  # It has the very same kernels.
+            choices = stored.get(key, ())
         return tuple(choices if spec.takes_tuning else () for spec in self._request.backends)
 
     def _ticket(self, index: int, entry: Entry) -> Ticket:

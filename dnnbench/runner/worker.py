@@ -75,6 +75,8 @@ def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
 
 def _configure(request: Configure, worker_status: WorkerStatus) -> "ProblemRunner":
     _set_environment(request)
+    if request.target.isa.vector_isa:
+        detect_machine()  # Each process must ask the OS for the matrix unit's registers.
     backends, open_probes = _open(request)
     from dnnbench.runner.problem_runner import ProblemRunner
     from dnnbench.runner.roofline import Roofline

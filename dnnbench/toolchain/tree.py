@@ -74,7 +74,8 @@ class KernelTree:
         roots = [unit.source, *([f"simd/{unit.isa.header}"] if unit.isa else [])]
         sources = (self._texts[name] for name in self._closure(roots, set()))
         identity = (os.uname().machine, *compiler.command, compiler.version, *compiler.extra_flags)
-        name = Path(unit.source).stem + (f"-{unit.isa.name}" if unit.isa else "")
+        isa = f"-{unit.isa.vector_isa or unit.isa.name}" if unit.isa else ""
+        name = Path(unit.source).stem + isa
         return entry_path(name, ".so", (*identity, *BASE_FLAGS, *unit.all_flags, *sources))
 
     def _build(self, unit: Unit, entry: Path) -> None:

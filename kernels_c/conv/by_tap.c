@@ -61,7 +61,7 @@ void conv_by_tap(const void *raw, int64_t task_index, int64_t thread) {
     const conv_args *conv = &args->conv;
     const conv_task *task = &conv->tasks[task_index];
     if (conv->microkernel.setup)
-        conv->microkernel.setup();
+        conv->microkernel.setup(conv->microkernel.a_bytes);
     for (int64_t index = task->first_panel; index < task->end_panel; index++) {
         const conv_panel *panel = &conv->panels[index];
         multiply_taps(args, panel, thread);

@@ -50,7 +50,7 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
         call.ahead_end = src + args->next_sources[task_index].end;
     }
     if (args->microkernel.setup)
-        args->microkernel.setup();
+        args->microkernel.setup(args->microkernel.a_bytes);
     for (int64_t k_block = 0; k_block < args->k_blocks; k_block++)
         for (int64_t i = task->first_panel; i < task->end_panel; i++) {
             const conv_panel *panel = &args->panels[i];

@@ -163,7 +163,7 @@ void winograd_multiply(const void *raw, int64_t task_index, int64_t thread) {
     const winograd_args *args = raw;
     const winograd_task *task = &args->tasks[task_index];
     if (args->microkernel.setup)
-        args->microkernel.setup();
+        args->microkernel.setup(args->microkernel.a_bytes);
     for (int64_t panel = task->first; panel < task->end; panel++) {
         multiply_panel(args, task, &args->panels[panel], thread);
         emit_panel(args, task, &args->panels[panel], thread);

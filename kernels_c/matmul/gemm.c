@@ -82,12 +82,12 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
     brgemm_call *call = &both.call;
     matmul_block *block = &both.block;
     if (args->microkernel.setup)
-        args->microkernel.setup();
+        args->microkernel.setup(args->microkernel.a_bytes);
     for (int64_t k = 0; k < args->k; k += args->kc) {
         const bool is_last = k + args->kc >= args->k;
         block->first = k;
         block->end = is_last ? args->k : k + args->kc;
-        run.offset = steps_of(args, k) * args->a_step_bytes;
+        run.offset = steps_of(args, k) * args->microkernel.a_bytes;
         run.steps = steps_of(args, block->end - k);
         block->padded_end = k + run.steps * args->kr;
         call->initial_stride = k ? call->sum_stride : 0;

@@ -49,7 +49,7 @@ typedef struct {
  * 4-bit integers, the zeros of each pair of vectors lie as the even columns and then the odd. */
 void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles);
 
-/* K is cut into blocks of `kc`, which is whole steps of `kr` elements and `a_step_bytes`. With
+/* K is cut into blocks of `kc`, which is whole steps of `kr` elements. With
  * `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be adjacent.
  *
  * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
@@ -62,7 +62,7 @@ typedef struct {
     dnnb_buffer sums, packed;
     void (*pack)(const matmul_block *block);
     brgemm_microkernel microkernel;
-    int64_t k, kc, kr, a_step_bytes, b_item_bits, lanes, panel_width, a_offset;
+    int64_t k, kc, kr, b_item_bits, lanes, panel_width, a_offset;
     int32_t is_packed, fetches_results, fetches_weights;
     const matmul_panel *panels;
     const matmul_task *tasks;

@@ -1,4 +1,5 @@
 /* What this process's CPU can run. Built without OpenMP, so loading it pins no thread. */
+#define _DEFAULT_SOURCE
 #include <stdint.h>
 #include <string.h>
 
@@ -6,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 typedef struct {
     uint32_t eax, ebx, ecx, edx;
@@ -26,6 +29,12 @@ static uint32_t state_saved_by_os(void) {
     return low;
 }
 
+/* Linux saves the tile registers only for processes that ask, since signals then need more stack. */
+static int32_t is_granted_tiles(void) {
+    enum { ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
+    return syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA) == 0;
+}
+
 static int32_t is_qemu_translating(void) {
     registers r;
     __cpuid(0x40000000, r.eax, r.ebx, r.ecx, r.edx);
@@ -33,7 +42,7 @@ static int32_t is_qemu_translating(void) {
 }
 
 void dnnb_detect_cpu(dnnb_cpu *cpu) {
-    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, ZEN_3_AND_4 = 0x19 };
+    enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, TILE_STATE = 0x60000, ZEN_3_AND_4 = 0x19 };
     const registers basic = cpuid(1, 0), extended = cpuid(7, 0);
     const registers further = extended.eax >= 1 ? cpuid(7, 1) : (registers){0};
     const uint32_t saved = state_saved_by_os();
@@ -53,6 +62,9 @@ void dnnb_detect_cpu(dnnb_cpu *cpu) {
         .avx512_vnni = bit(extended.ecx, 11),
         .avx512_vpopcntdq = bit(extended.ecx, 14),
         .avx512_bf16 = bit(further.eax, 5),
+        .amx_int8 = bit(extended.edx, 25),
+        .amx_bf16 = bit(extended.edx, 22),
+        .os_tile = (saved & TILE_STATE) == TILE_STATE && is_granted_tiles(),
     };
     const uint32_t family = (basic.eax >> 8 & 0xf) + (basic.eax >> 20 & 0xff);
     const int32_t is_amd = cpuid(0, 0).ebx == signature_AMD_ebx;

@@ -5,6 +5,25 @@
 #include "ukernel/arithmetic.h"
 #include "ukernel/quad.h"
 
+#ifdef DNNB_AMX
+#include "simd/amx.h"
+
+NOINLINE void burst(const char *from, char *to, int64_t iterations) {
+    enum { STEP_OPERATIONS = AMX_SLABS * AMX_VECTORS * AMX_ROWS * AMX_ROW_BYTES / WORD_BYTES };
+    amx_configure((amx_shapes){{AMX_ROWS, AMX_ROWS}, AMX_ROW_BYTES});
+    for (int i = 0; i < AMX_SLABS; i++) {
+        amx_load_a(i, from, AMX_ROW_BYTES);
+        amx_load_b(i, from, AMX_ROW_BYTES);
+    }
+    for (int64_t left = iterations * PROBE_OPERATIONS * PROBE_MATRIX_FACTOR; left > 0;
+         left -= STEP_OPERATIONS) {
+        UNROLL
+        for (int i = 0; i < AMX_SLABS * AMX_VECTORS; i++)
+            amx_multiply(i / AMX_VECTORS, i % AMX_VECTORS);
+    }
+    amx_store(1, 1, to, AMX_ROW_BYTES);
+}
+#else
 NOINLINE void burst(const char *from, char *to, int64_t iterations) {
     const word_vector weights[2] = {load_words(from), load_words(from + VEC_BYTES)};
     accumulator sums[PROBE_OPERATIONS];
@@ -26,6 +45,7 @@ NOINLINE void burst(const char *from, char *to, int64_t iterations) {
         all |= (vi)sums[i];
     vi_store(to, all);
 }
+#endif
 
 void probe_compute(const void *raw, int64_t task, int64_t thread) {
     (void)thread;

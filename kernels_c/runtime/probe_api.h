@@ -7,6 +7,9 @@
  * microseconds, so most bursts escape the scheduler however busy the machine is. */
 enum { PROBE_BURST_STEPS = 8000, PROBE_OPERATIONS = 12 };
 
+/* In that time, a matrix unit does so many times the work. */
+enum { PROBE_MATRIX_FACTOR = 8 };
+
 /* probe_read and probe_copy pass `iterations` times over `bytes` for each task. probe_compute runs
  * that many bursts, and leaves the shortest one's nanoseconds at the start of its part of `to`. */
 typedef struct {

@@ -35,17 +35,17 @@ typedef struct {
 /* Computes `tiles` tiles of `rows` rows each, one after the other. `rows` is from 1 to MR. */
 typedef void (*brgemm_kernel)(brgemm_call *call, int64_t rows, int64_t tiles);
 
-/* by_vectors[v - 1] has tiles of v vectors. A step of B takes `step_bytes` for each vector.
- * A task calls `setup`, if there is one, before any of them. */
+/* by_vectors[v - 1] has tiles of v vectors. A step takes `a_bytes` from a row of A, and
+ * `step_bytes` of B for each vector. A task calls `setup`, if there is one, before any of them. */
 enum { BRGEMM_MOST_VECTORS = 4 };
 typedef struct {
     brgemm_kernel by_vectors[BRGEMM_MOST_VECTORS];
-    void (*setup)(void);
-    int64_t mr, step_bytes;
+    void (*setup)(int64_t a_bytes);
+    int64_t mr, a_bytes, step_bytes;
 } brgemm_microkernel;
 
 /* Each microkernel's library defines these names, the second only if it needs it. */
 void brgemm(brgemm_call *call, int64_t rows, int64_t tiles);
-void brgemm_setup(void);
+void brgemm_setup(int64_t a_bytes);
 
 #endif

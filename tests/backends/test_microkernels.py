@@ -58,7 +58,10 @@ def test_convolution_and_matmul_run_on_a_microkernel_of_another_shape(write, mon
 
 @pytest.mark.parametrize("isa", ISAS.values(), ids=ISAS)
 def test_every_isa_has_a_microkernel_for_every_kind_of_factor(isa):
-    found = {kind: microkernels.find(isa, kind) for kind in ("f32", "bf16", "int8", "binary")}
+    found = {
+        kind: microkernels.find(isa, kind, in_vectors=True) for kind in ("f32", "bf16", "int8")
+    }
+    found["binary"] = microkernels.find(isa, "binary")
     assert found["int8"].a_type == (
         "s8" if "dotprod" in isa.needs else "u8" if "vnni" in str(isa.needs) else "s16"
     )

@@ -22,7 +22,7 @@ enum { KR = K_BYTES / sizeof(a_value) };
 
 static _Thread_local int is_set_up;
 
-void brgemm_setup(void) { is_set_up = 1; }
+void brgemm_setup(int64_t a_bytes) { is_set_up = a_bytes == K_BYTES; }
 
 void brgemm(brgemm_call *call, int64_t rows, int64_t tiles) {
     if (!is_set_up || rows > MR || call->folded)

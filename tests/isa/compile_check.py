@@ -44,7 +44,7 @@ def matmul_units(isa):
 def all_units(isa):
     """Where types change only a kernel's loads and stores, a sample of them."""
     rows = microkernels.all_of(isa)
-    whole = [row for row in rows if not row.header]
+    whole = [row for row in rows if not row.header and not row.is_matrix_unit]
     sources = {
         "dwconv": ("f32", "bf16", "f16", "u8", "s8", "s16"),
         **dict.fromkeys(("dwconv_wide", "dwconv_3x3"), ("f32", "u8")),
@@ -52,7 +52,7 @@ def all_units(isa):
             ("nchw", "dwconv_nchw", "bwd_weights_dwconv", "bwd_weights_dwconv_3x3"), ("f32",)
         ),
     }
-    f32, bytes_, pairs = (microkernels.find(isa, kind) for kind in ("f32", "int7", "bf16"))
+    f32, bytes_, pairs = (microkernels.find(isa, kind, True) for kind in ("f32", "int7", "bf16"))
     winograd = {"winograd": "f32", "winograd_bwd_weights": "f32", "winograd_integer": "s8"}
     return [
         units.CONV_GEMM,
@@ -65,7 +65,7 @@ def all_units(isa):
             for v in range(row.full_vectors)
         ),
         *(units.dot(isa, row) for row in whole if row.factors != "binary"),
-        *(units.probe(isa, row.arithmetic) for row in whole),
+        *(units.probe(isa, row) for row in rows if not row.header),
         *(units.tiled(name, isa, dtype) for name, dtypes in sources.items() for dtype in dtypes),
         *(make(isa) for make in (units.bits, units.reorder, units.epilogue, units.gradient_sums)),
         *(units.winograd(name, isa, dtype, USUAL_TILE) for name, dtype in winograd.items()),
@@ -73,6 +73,7 @@ def all_units(isa):
         units.bwd_weights_groups(isa, "f32", 2, 3),
         units.dwconv_bytes(isa, bytes_, flips=True),
         units.by_tap(isa, "f32"),
+        *[units.bwd_weights_by_tap(isa)] * bool(isa.vector_isa),
         units.bnorm(isa, "f32", backward=False),
         units.bnorm(isa, "bf16", backward=True),
         units.prelu(isa, "f32", "f16"),
@@ -133,7 +134,7 @@ def check(isas, launcher=(), reads_clang=True):
                 is_read = is_wanted and key not in seen
                 # An ISA's own macros can bring warnings, so each file is at least parsed under
                 # them.
-                parsed = (command, unit.source, unit.isa)
+                parsed = (command, unit.source, unit.isa and isa.flags)
                 if is_read or parsed not in seen:
                     jobs.append((launcher, command, unit, is_read))
                 seen |= {key, parsed}

@@ -42,9 +42,9 @@ def _uses_extras(name):
     return name not in ("avx512_core", "avx2_vnni")
 
 
-def choose_way(isa, folder, is_quick):
+def choose_way(isa, folder, is_quick, emulates):
     architecture = compile_check.architecture_of(isa)
-    runs_here = not isa.missing(detect_machine().features)
+    runs_here = not (emulates or isa.missing(detect_machine().features))
     if isa.name in _QEMU_CPUS and not (runs_here and (is_quick or architecture == "aarch64")):
         emulator = tools.qemu_for(architecture, _QEMU_CPUS[isa.name])
         python = sys.executable if architecture == tools.HOST else tools.foreign_python(folder)
@@ -59,7 +59,8 @@ def choose_way(isa, folder, is_quick):
             "PYTHONDONTWRITEBYTECODE": "",
         }
         return Way(f"emulated (qemu, {_QEMU_CPUS[isa.name]})", compiler, emulator, environment)
-    if isa.name == detect_machine().isas()[-1].name:
+    best = detect_machine().isas()[-1]
+    if isa.name in (best.name, best.vector_isa) and not emulates:
         return Way("native")  # With the default compiler, so that `make test` finds these builds.
     if runs_here:
         return Way("native", environment={"CC": shlex.join([KEEP_ASSEMBLY, "gcc"])})
@@ -119,19 +120,23 @@ def verify(isa, way, problems):
     return found
 
 
+def _workload(isa, chosen):
+    if isa.vector_isa in chosen:
+        return workload.for_matrix_unit
+    return workload.only_int8 if _BASES.get(isa.name) in chosen else workload.everything
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, required=True, help="where to install")
     parser.add_argument("--quick", action="store_true", help="see docs/isas.md")
+    parser.add_argument("--emulate", action="store_true", help="also what the CPU has")
     parser.add_argument("isas", nargs="*", default=list(ISAS))
     options = parser.parse_args()
     tools.install_system_packages()
     isas = [ISAS[name] for name in options.isas]
-    ways = [choose_way(isa, options.tools, options.quick) for isa in isas]
-    loads = [
-        workload.only_int8 if _BASES.get(name) in options.isas else workload.everything
-        for name in options.isas
-    ]
+    ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
+    loads = [_workload(isa, options.isas) for isa in isas]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
         os.environ["KEPT_ASSEMBLY"] = kept
         whole = map(compile_check.with_extras, isas)

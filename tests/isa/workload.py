@@ -47,6 +47,26 @@ _WINOGRAD = (
     "--dir=BWD_D --wino-tile=4x4:5x5 mb1ic5ih7oc19kh5ph2 "
     "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
 )
+# By implementation: short and ragged steps, slabs with gaps, lone pixels, and several blocks of k.
+MATRIX_CONVOLUTIONS = {
+    "conv_padded": (
+        "--dt=bf16,u8:s8:u8,s8:s8:f32 mb1ic3ih19oc33kh7sh2ph3 mb2ic24iw37oc16kw3 "
+        "--dt=u8:s8:u8 --attr-zero-points=src:common:3 ic5ih6oc20kh3ph1 "
+        "--reset --dt=bf16 --dir=FWD_B,BWD_D mb1ic128ih7oc128kh3ph1"
+    ),
+    "conv_brgemm": (
+        "--skip-impl=conv_padded,conv_by_tap --dt=bf16,s8:s8:u8 --attr-post-ops=sum+relu "
+        "mb1ic144ih7oc35kh1 mb1ic64ih13oc32kh3sh2ph1 g2mb1ic80ih9oc64kh3ph1"
+    ),
+    "bwd_weights_by_tap": (
+        "--dir=BWD_WB --dt=bf16,bf16:f32:bf16 mb3ic45ih15oc67kh1 g2mb1ic64ih5oc66kh2ph1 "
+        "mb1ic32id3ih3oc32kd3kh3sd2sh2pd1ph1 mb1ic32iw1oc32kw3pw1"
+    ),
+}
+MATRIX_PRODUCTS = (
+    "--dt=bf16,s8:s8:f32,u8:s8:u8 --wtag=any,abx 5x70:70x40 37x64:64x33 "
+    "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
+)
 _NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
 _RANDOM_PROBLEMS = {
     "conv": 160,
@@ -79,6 +99,14 @@ def only_int8(share):
         *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types),
         *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt=types),
     ]
+
+
+def for_matrix_unit(share):
+    found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]
+    found += [*parse("matmul", MATRIX_PRODUCTS), *entries(YamlSource(["smoke"]))]
+    for driver in ("conv", "deconv", "matmul", "ip"):
+        found += _random(driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16")
+    return found
 
 
 def run(isa, environment, found):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from dnnbench.backends.base import Facts
-from dnnbench.backends.native.probes import arithmetics
+from dnnbench.backends.native.probes import multiply_adds
 from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
@@ -110,7 +110,7 @@ def test_onednns_isa_variable_caps_both_sides_unless_isa_is_given(name):
 @needs_onednn
 @needs_avx2
 def test_without_isa_a_peer_is_not_capped_at_our_best(tmp_path):
-    """As on a CPU with AMX, our table here lacks the best ISAs."""
+    """As on a CPU newer than dnnbench, our table here lacks the best ISAs."""
     environment = {"PYTHONPATH": str(tmp_path)}
     (tmp_path / "sitecustomize.py").write_text(
         "from dnnbench.core.isa import ISAS\n"
@@ -204,7 +204,8 @@ def test_the_roof_is_probed_in_turns_and_never_lowered(tmp_path, monkeypatch):
     ],
 )
 def test_the_roof_is_the_cpus_best_for_the_types(text, isa, wanted):
-    assert set(arithmetics(problem(f"{text} {SMALL}").factor_type, ISAS[isa])) == wanted
+    rows = multiply_adds(problem(f"{text} {SMALL}").factor_type, ISAS[isa])
+    assert {row.arithmetic for row in rows} == wanted
 
 
 def test_all_sides_average_as_many_calls_as_the_coarsest_clock_needs():

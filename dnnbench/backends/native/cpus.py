@@ -34,6 +34,14 @@ LOW_TILE_ROWS = 2.5, 4  # A lower tile takes as long as so many, with weights in
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
+# Matrix units
+FEWEST_MATRIX_ROWS, FEWEST_MATRIX_INPUTS = 4, 2  # With fewer, vectors are as fast.
+MOST_STEPS_TO_SPARE_A_COPY = 2  # Against the fewest. A short step takes as long as a full one.
+SLABS_LOST_PER_CLASS = 1.5  # A lone slab waits for its weights.
+TRANSPOSING_STEP_COST, PAIRING_STEP_COST = 360, 130  # 32 channels by 32 pixels, for the gradient.
+MOST_PACKED_PIXELS = 512  # A panel of them then stays in L1.
+PADDING_COST = 12  # For each vector of the source that is copied.
+
 # Matrix multiplication
 KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for transposing.
 FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.

@@ -6,6 +6,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from dnnbench.backends.base import FILTERED_OUT
 from dnnbench.backends.native.program import Prepared, Program
+from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
@@ -26,6 +27,10 @@ class Implementation(ABC, Generic[P]):
         """Why it cannot run the problem, or why a later one should be faster."""
         return None
 
+    def why_not_with(self, inputs: Tensors) -> str | None:
+        """Why it cannot run with these constants, such as the weights."""
+        return None
+
     def knobs(self) -> Knobs:
         """What tuning may choose, the weightiest first. Stored plans use these names and values."""
         return {}
@@ -42,6 +47,7 @@ def choose(candidates: Iterable[Candidate], program: Program) -> Candidate:
     """The first with no reason against it. The program keeps the others' reasons."""
     for each in candidates:
         reason = "--impl or --skip-impl" if each.name in program.excluded else each.why_not()
+        reason = reason or each.why_not_with(program.inputs)
         if reason is None:
             program.chosen = each.name
             return each

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from dnnbench.backends.native import cpus
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.isa import Isa
+from dnnbench.core.values import ceil_div, round_up
 
 WORD_BYTES = 4
 _WIDER = {"bf16": "f32", "int7": "int8", "int8": "int16"}
@@ -21,7 +23,8 @@ class Microkernel:
 
     `epilogue` is what it does with a short one: nothing, only convert to f32, or all of it for
     whole vectors or for any. `needs` is an optional feature of the ISA, and `header` replaces the
-    ISA's own.
+    ISA's own. A matrix unit loads `slab_rows` rows of A at once, and is fast where those are evenly
+    spaced. It can take shorter steps, of any whole words.
     """
 
     arithmetic: str
@@ -38,8 +41,17 @@ class Microkernel:
     source: str = "ukernel/brgemm.c"
     has_setup: bool = False
     takes_k_whole: bool = False
+    slab_rows: int = 1
     needs: str | None = None
     header: str | None = None
+
+    @property
+    def is_matrix_unit(self) -> bool:
+        return self.slab_rows > 1
+
+    def step_cost(self, isa: Isa) -> float:
+        """For cutting work into tasks: of one row and vector, in vector multiply-adds."""
+        return self.slots if self.is_matrix_unit else self.step_bytes / isa.vector_bytes
 
     @property
     def kr(self) -> int:
@@ -70,6 +82,12 @@ _NIBBLES = Microkernel(
     "nibbles", "binary", "u8", "u8", heights=(6, 6), a_bytes=16, b_bytes=1, b_group_bytes=1,
     epilogue="converts", source="ukernel/brgemm_nibbles.c", takes_k_whole=True,
 )  # fmt: skip
+_AMX_U8 = Microkernel(
+    "dot8", "int8", "u8", "s8", lanes=16, heights=(32, 32), a_bytes=64, b_bytes=64, slots=2,
+    epilogue="any", source="ukernel/brgemm_amx.c", has_setup=True, slab_rows=16,
+)  # fmt: skip
+_AMX_S8 = replace(_AMX_U8, a_type="s8")
+_AMX_BF16 = replace(_AMX_U8, arithmetic="bf16", factors="bf16", a_type="bf16", b_type="bf16")
 
 
 def _sized(lanes: int, heights: tuple[int, ...], *rows: Microkernel) -> list[Microkernel]:
@@ -100,6 +118,7 @@ _TABLE = {
     "avx512_core": _avx512(_U8_PAIRS),
     "avx512_core_vnni": _avx512(_U8_DOT),
     "avx512_core_bf16": _avx512(_U8_DOT, _BF16),
+    "avx512_core_amx": [_AMX_U8, _AMX_S8, _AMX_BF16, *_avx512(_U8_DOT, _BF16)],
     "neon": _NEON,
     "neon_dotprod": [*_sized(4, (6, 6, 6, 6), _S8_DOT), *_NEON],
 }
@@ -121,6 +140,29 @@ def find(isa: Isa, factors: str, in_vectors: bool = False) -> Microkernel:
         if row.factors == factors and (row.source == _F32.source or not in_vectors):
             return row
     return find(isa, _WIDER[factors], in_vectors)
+
+
+def _with_step_for(row: Microkernel, inputs: int) -> Microkernel:
+    """Steps that divide the inputs spare a copy, which is worth some more of them."""
+    size = inputs * item_bytes(row.a_type)
+    fewest = ceil_div(size, row.a_bytes)
+    exact = [n for n in range(WORD_BYTES, row.a_bytes + 1, WORD_BYTES) if size % n == 0]
+    if exact and size // exact[-1] <= fewest * cpus.MOST_STEPS_TO_SPARE_A_COPY:
+        step = exact[-1]
+    else:
+        step = row.a_bytes if fewest > 1 else round_up(size, WORD_BYTES)
+    return replace(row, a_bytes=step, b_bytes=step)
+
+
+def fastest(isa: Isa, factors: str, source: str, rows: int, inputs: int) -> Microkernel:
+    """For so many rows of this type, each with runs of `inputs` elements."""
+    first = find(isa, factors)
+    if not first.is_matrix_unit:
+        return first
+    if rows < cpus.FEWEST_MATRIX_ROWS or inputs < cpus.FEWEST_MATRIX_INPUTS:
+        return find(isa, factors, in_vectors=True)
+    same_sign = replace(first, a_type=source)
+    return _with_step_for(same_sign if same_sign in all_of(isa) else first, inputs)
 
 
 def half_of(isa: Isa, row: Microkernel) -> Microkernel | None:

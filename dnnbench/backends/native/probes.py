@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from dnnbench.backends.native import microkernels, units
+from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Program
 from dnnbench.core.host import Target, available_memory, physical_cores
 from dnnbench.core.isa import Isa
@@ -22,29 +23,29 @@ _LEAST_BYTES_PER_SAMPLE = 4 << 20
 _PAGE = 4096
 
 
-def arithmetics(factor_type: str, isa: Isa) -> list[str]:
-    """Every multiply-add that any backend may use for factors of this type."""
+def multiply_adds(factor_type: str, isa: Isa) -> list[Microkernel]:
+    """A row for every instruction that any backend may use for factors of this type."""
     # oneDNN takes the instruction for 7-bit weights whatever they are, and lets it saturate.
     kinds = {"bf16": ("bf16", "f32"), "int8": ("int8", "int7")}.get(factor_type, (factor_type,))
-    return sorted({microkernels.find(isa, kind).arithmetic for kind in kinds})
+    return list(dict.fromkeys(microkernels.find(isa, kind) for kind in kinds))
 
 
 def _probe(
-    target: Target, arithmetic: str, kernel: str, size: int, **fields: int
+    target: Target, row: Microkernel, kernel: str, size: int, **fields: int
 ) -> tuple[Subject, Buffer]:
     """With `size` bytes to read and as many to write per thread. The latter are returned."""
     program = Program(kernel_tree(KERNELS), target, {})
     source, result = (program.memory.allocate(name, size * target.threads) for name in "ab")
     source.bytes[:] = 0x3C  # A small, normal number in every float type.
     arguments = {"from": source.address, "to": result.address, "bytes": size, **fields}
-    unit = units.probe(target.isa, arithmetic)
+    unit = units.probe(target.isa, row)
     program.step_in_each_thread([program.call(unit, f"probe_{kernel}", "probe_args", arguments)])
     return program.subject(), result
 
 
 @cache
-def _compute_probe(target: Target, arithmetic: str) -> tuple[Subject, Buffer]:
-    return _probe(target, arithmetic, "compute", _PAGE, iterations=_BURSTS)
+def _compute_probe(target: Target, row: Microkernel) -> tuple[Subject, Buffer]:
+    return _probe(target, row, "compute", _PAGE, iterations=_BURSTS)
 
 
 def capacities(target: Target) -> dict[str, int]:
@@ -65,11 +66,12 @@ class Probes:
         takes a core, or half of one, then leaves the figure as it is."""
         target, constant, best = self._target, kernel_tree(KERNELS).ffi.integer_const, 0.0
         lanes = constant("PROBE_BURST_STEPS") * constant("PROBE_OPERATIONS") * target.isa.lanes
-        for arithmetic in arithmetics(factor_type, target.isa) * repeats:
-            subject, result = _compute_probe(target, arithmetic)
+        for row in multiply_adds(factor_type, target.isa) * repeats:
+            subject, result = _compute_probe(target, row)
             subject.call()
             seconds = int(result.bytes.view(np.int64)[:: _PAGE // 8].min()) * 1e-9
-            best = max(best, 2 * lanes * _PRODUCTS_PER_LANE[arithmetic] / seconds)
+            factor = constant("PROBE_MATRIX_FACTOR") if row.is_matrix_unit else 1
+            best = max(best, 2 * lanes * factor * _PRODUCTS_PER_LANE[row.arithmetic] / seconds)
         return best * min(target.threads, physical_cores())
 
     def bandwidth(self, level: str, seconds: float) -> tuple[float, float]:
@@ -79,11 +81,13 @@ class Probes:
         footprint = {**{name: size // 2 for name, size in room.items()}, "memory": beyond}[level]
         if level == "L3":
             footprint = min(footprint, 4 * room["L2"])
-        rates = []
+        rates, floats = [], microkernels.find(target.isa, "f32")
         for kernel, buffers, streams in (("read", 1, 0), ("copy", 2, 0), ("copy", 2, 1)):
             size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
             iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
-            subject, _ = _probe(target, "f32", kernel, size, iterations=iterations, streams=streams)
+            subject, _ = _probe(
+                target, floats, kernel, size, iterations=iterations, streams=streams
+            )
             subject.call()
             best = min(float(subject.sample(1, seconds / 3, 1000).min()) for _ in range(3))
             rates.append(buffers * size * iterations * target.threads / best)

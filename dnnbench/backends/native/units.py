@@ -12,6 +12,7 @@ from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
+bwd_weights_by_tap = partial(Unit, "conv/bwd_weights_by_tap.c")
 gradient_sums = partial(Unit, "conv/gradient_sums.c")
 bits, dequantize = partial(Unit, "binconv/bits.c"), partial(Unit, "matmul/dequantize.c")
 
@@ -33,6 +34,8 @@ def brgemm(
     isa: Isa, row: Microkernel, vectors: int, bare: bool = False, gives_f32: bool = False
 ) -> Unit:
     flags = (*_sizes(row), f"-DDNNB_VECTORS={vectors}", f"-DDNNB_BARE={int(bare)}")
+    if row.is_matrix_unit:
+        flags += (*isa.matrix_flags, *["-DDNNB_SIGNED_SOURCE"] * (row.a_type == "s8"))
     isa = replace(isa, header=row.header or isa.header)
     return Unit(row.source, isa, (*flags, *["-DDNNB_GIVES_F32"] * gives_f32))
 
@@ -118,8 +121,9 @@ def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parame
     )
 
 
-def probe(isa: Isa, arithmetic: str) -> Unit:
-    return Unit("runtime/probe.c", isa, (_arithmetic(arithmetic),))
+def probe(isa: Isa, row: Microkernel) -> Unit:
+    flags = (_arithmetic(row.arithmetic), *("-DDNNB_AMX", *isa.matrix_flags) * row.is_matrix_unit)
+    return Unit("runtime/probe.c", isa, flags)
 
 
 def _streaming(prefetches: bool) -> tuple[str, ...]:

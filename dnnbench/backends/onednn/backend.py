@@ -30,7 +30,7 @@ class OneDnnBackend(Backend):
         return run
 
     def _is_under_our_roof(self, problem: Problem) -> bool:
-        """An ISA that we lack, such as AMX, adds only narrow types, unless its vectors are
+        """An ISA that we lack, such as AMX for f16, adds only narrow types, unless its vectors are
         wider."""
         ours = self._target.isa
         theirs = self._library.isa or os.environ.get(ISA_CAP[0], "")

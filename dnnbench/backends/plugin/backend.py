@@ -22,7 +22,7 @@ from dnnbench.toolchain.tree import INTERFACE_VERSION, Unit, kernel_tree
 class PluginBackend(Backend):
     def __init__(self, path: Path, target: Target) -> None:
         self._path, self._target, self._tree = path, target, kernel_tree(KERNELS)
-        unit = Unit(str(path), target.isa)
+        unit = Unit(str(path), target.isa, target.isa.matrix_flags)
         # The user's headers may lie anywhere, so the compiler says what goes into the build.
         text = find_compiler().preprocessed(path, (*unit.all_flags, *self._tree.include_flags()))
         self._unit = replace(unit, flags=(f"-DDNNB_SOURCE_DIGEST={sha256(text).hexdigest()}",))

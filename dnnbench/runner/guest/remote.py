@@ -49,14 +49,24 @@ class Guest:
         self._child, self._name = Child(code, checkout or HOME), spec.typed
         self._takes_turns = is_timed
         argument = "" if checkout else spec.argument
-        opening = (spec.kind, argument, target.isa.name, target.threads, astuple(target.caches))
-        self._child.send(("open", opening))
+        # An older checkout may not know the matrix unit, and then runs the vector kernels.
+        isas = filter(None, (target.isa.name, checkout and target.isa.vector_isa))
+        self._openings = [
+            ("open", (spec.kind, argument, isa, target.threads, astuple(target.caches)))
+            for isa in isas
+        ]
+        self._child.send(self._openings.pop(0))
 
     def await_opening(self) -> "Guest":
         try:
             self._answer()
         except (Crashed, RuntimeError) as error:
             raise SetupError(f"the process of {self._name} {error} while starting") from None
+        except SetupError:
+            if not self._openings:
+                raise
+            self._child.send(self._openings.pop(0))
+            return self.await_opening()
         self._awake.append(self)
         return self
 

@@ -14,6 +14,10 @@
 #include <simde/x86/avx512.h>
 #endif
 
+#ifdef DNNB_EMULATES_AMX
+#include "amx_shim.h"
+#endif
+
 #include <stdint.h>
 #include <string.h>
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from dnnbench.backends.native import microkernels, units
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.backends.native.conv.bwd_weights import BWD_WEIGHTS, gradient_kernel
+from dnnbench.backends.native.conv.bwd_weights_by_tap import BwdWeightsByTap
 from dnnbench.backends.native.conv.bwd_weights_nchw import BwdWeightsNchw
 from dnnbench.backends.native.conv.by_tap import ConvByTap
 from dnnbench.backends.native.conv.dot import ConvDot
@@ -14,6 +15,7 @@ from dnnbench.backends.native.conv.dwconv_nchw import DwconvNchw
 from dnnbench.backends.native.conv.fused import prepare_fused
 from dnnbench.backends.native.conv.nchw import ConvNchw
 from dnnbench.backends.native.conv.operands import exact_factors
+from dnnbench.backends.native.conv.padded import ConvPadded
 from dnnbench.backends.native.conv.padding import needs_padding, with_padded_source
 from dnnbench.backends.native.conv.phases import ConvPhases
 from dnnbench.backends.native.conv.whole_vectors import with_padded_channels
@@ -27,7 +29,8 @@ from dnnbench.core.host import Target
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.toolchain.tree import Unit
 
-_DIRECT = (*DWCONVS, ConvDot, ConvByTap, ConvBrgemm)
+_GENERAL = (ConvByTap, ConvBrgemm)
+_DIRECT = (*DWCONVS, ConvDot, *_GENERAL)
 
 
 class ConvDriver(NativeDriver[ConvProblem]):
@@ -35,17 +38,22 @@ class ConvDriver(NativeDriver[ConvProblem]):
         if problem.result == "diff_wei":
             return (
                 WinogradBwdWeights,
-                *(BwdWeightsNchw, *BWD_WEIGHTS) * (problem.algorithm != "wino"),
+                *(BwdWeightsNchw, BwdWeightsByTap, *BWD_WEIGHTS) * (problem.algorithm != "wino"),
             )
         if problem.algorithm == "wino":
             return (Winograd,)
-        return _DIRECT if problem.fusion else (Winograd, ConvNchw, ConvPhases, DwconvNchw, *_DIRECT)
+        if problem.fusion:
+            return _DIRECT
+        return Winograd, ConvNchw, ConvPhases, DwconvNchw, *DWCONVS, ConvDot, ConvPadded, *_GENERAL
 
     def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
         return with_minifloats_widened(problem, program, self._prepare)
 
     def _prepare(self, problem: ConvProblem, program: Program) -> Prepared:
-        conv = with_padded_source(problem, program) if needs_padding(problem, program) else problem
+        conv = problem
+        if needs_padding(problem, program):
+            program.notes.append("The filter is so large that the source is padded in memory.")
+            conv = with_padded_source(problem, program)
         if conv.fusion and conv.algorithm != "wino":
             prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
         else:

@@ -58,7 +58,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     panels, steps = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
     steps_per_tap = ceil_div(source.layout.dims[1] // groups, kernel.kr)
     used_steps = steps_per_tap * geometry.uses.sum(axis=1)[geometry.classes].mean()
-    per_vector = used_steps * kernel.step_bytes / target.isa.vector_bytes + 2
+    per_vector = used_steps * kernel.step_cost(target.isa) + 2
     work = pixels * int(panels.vectors.sum()) * per_vector
 
     pixel_bytes = steps_per_tap * kernel.a_bytes * _pixels_read_per_output(geometry)
@@ -118,7 +118,10 @@ class ConvBrgemm(DirectConv):
 
     @cached_property
     def _kernels(self) -> tuple[Microkernel, Microkernel | None]:
-        whole = microkernels.find(self.target.isa, exact_factors(self.problem))
+        conv = self.stage.conv
+        geometry, source = geometry_of(conv.shape, conv.is_forward), conv.tensors[conv.factors[0]]
+        sizes = geometry.pixels, geometry.inputs
+        whole = microkernels.fastest(self.target.isa, exact_factors(conv), source.dtype, *sizes)
         return whole, microkernels.half_of(self.target.isa, whole)
 
     @cached_property

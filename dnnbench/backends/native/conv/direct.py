@@ -79,13 +79,17 @@ class DirectConv(Implementation[ConvProblem]):
         return PlanInput(geometry, source, self.kernel, self.target, self.stage.bands)
 
     @property
-    def prepared(self) -> Prepared:
-        shape, given = self.problem.shape, self.given
-        name = "first" if given.geometry.input_dims[1] <= cpus.FEW_CHANNELS else "conv"
+    def kind(self) -> str:
+        """The first word of `impl`."""
+        shape = self.problem.shape
+        name = "first" if self.given.geometry.input_dims[1] <= cpus.FEW_CHANNELS else "conv"
         name = "depthwise" if shape.is_depthwise else "conv1x1" if shape.taps == 1 else name
-        name += "" if self.problem.is_forward else "_bwd_d"
-        detail = f"{given.source.dtype}:{self.route.plan.tile}{self.suffix}"
-        return Prepared(self.problem, name, detail)
+        return name if self.problem.is_forward else f"{name}_bwd_d"
+
+    @property
+    def prepared(self) -> Prepared:
+        detail = f"{self.given.source.dtype}:{self.route.plan.tile}{self.suffix}"
+        return Prepared(self.problem, self.kind, detail)
 
     def knobs(self) -> Knobs:
         problem, knobs = self.problem, layout_knobs(self.problem, self.target)

@@ -6,12 +6,13 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
 from dnnbench.backends.native.conv.nchw import float_ending, has_planes
+from dnnbench.backends.native.conv.padding import why_not_padded
 from dnnbench.backends.native.epilogue import per_channel
 from dnnbench.backends.native.implementation import Implementation
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Prepared, Program
-from dnnbench.core.arrays import outer_sum, table
+from dnnbench.core.arrays import Tensors, outer_sum, table
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.primitives.conv.problem import ConvProblem
@@ -39,6 +40,9 @@ class DwconvNchw(Implementation[ConvProblem]):
         return (
             None if own < other else "with such short lines or so many taps, transposing is faster"
         )
+
+    def why_not_with(self, inputs: Tensors) -> str | None:
+        return why_not_padded(self.problem, inputs)
 
     def prepare(self, program: Program) -> Prepared:
         problem, shape, lanes = self.problem, self.problem.shape, program.isa.lanes

@@ -61,9 +61,10 @@ def gradient_sums(
     slices: int,
     lanes: Lanes = "outputs",
     tasks: int = 0,
+    dtype: str = "f32",
 ) -> Iterator[Fields]:
     """The fields `weights` and `bias`, for the step that is added inside. With inputs along the
-    lanes, the bias has a copy for each of its `tasks`."""
+    lanes, the bias has a copy for each of its `tasks`. A single slice may have another `dtype`."""
     shape, specs = problem.shape, problem.tensors
     tag = _result_tag(shape, width, lanes)
     own_layout = Layout.from_tag(shape.wei_dims, tag)
@@ -77,7 +78,7 @@ def gradient_sums(
         else:
             sums = program.scratch("the sums of diff_bias", floats * WORD_BYTES)
         bias = _copies(program, "diff_bias", sums, floats, tasks if lanes == "inputs" else slices)
-    output = specs["diff_wei"], tag, own_layout.coincides_with, "f32", own_layout.blocks[-1][0]
+    output = specs["diff_wei"], tag, own_layout.coincides_with, dtype, own_layout.blocks[-1][0]
     with reorders.writable(program, *output, clears_padding=True) as result:
         weights = _copies(program, "diff_wei", result.address, own_layout.size, slices)
         yield {"weights": weights, "bias": bias}

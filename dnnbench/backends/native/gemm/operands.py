@@ -56,5 +56,6 @@ def microkernel_fields(
         "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],
         "setup": kernel.has_setup and program.function(libraries[widths[-1]], "brgemm_setup"),
         "mr": kernel.heights[widths[-1] - 1],
+        "a_bytes": kernel.a_bytes,
         "step_bytes": kernel.step_bytes,
     }

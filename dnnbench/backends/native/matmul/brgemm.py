@@ -63,7 +63,8 @@ class MatmulBrgemm(Product):
 
     @cached_property
     def kernel(self) -> Microkernel:
-        return microkernels.find(self.target.isa, factors_of(self.problem))
+        problem, sizes = self.problem, (self.rows.per_matrix, self.problem.terms)
+        return microkernels.fastest(self.target.isa, factors_of(problem), problem.types[0], *sizes)
 
     @property
     def _has_scaled_weights(self) -> bool:
@@ -116,7 +117,7 @@ class MatmulBrgemm(Product):
     def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
         count, terms, kernel = self.rows.per_matrix, self.problem.terms, self.kernel
         threads, l2 = self.target.threads, self.target.caches.l2
-        slots = kernel.step_bytes / self.target.isa.vector_bytes
+        slots = kernel.step_cost(self.target.isa)
         work = self.work(int(panels.vectors.sum()) * (ceil_div(terms, kernel.kr) * slots + 2))
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
         is_large = self.problem.tensors["dst"].bytes > l2
@@ -173,7 +174,6 @@ class MatmulBrgemm(Product):
         is_adjacent = problem.has_constant_weights or not packs or is_whole
         fields = {
             "microkernel": {**microkernel, "mr": tile.rows},
-            "a_step_bytes": kernel.a_bytes,
             "is_packed": not packs,
             "fetches_weights": is_adjacent and problem.tensors["wei"].bytes > target.caches.l1,
             "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,
