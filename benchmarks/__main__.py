@@ -3,16 +3,18 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import costs, fairness, gate, networks, peers, sequences, transformers
+from benchmarks import costs, fairness, gate, networks, peers, sequences, sweeps, transformers
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 SECTIONS = {
     "setup": peers.setup,
-    "networks": networks.against_onednn,
+    "networks": networks.all_sets,
     "tuned": networks.tuned_and_scaled,
     "peers": peers.against_peers,
     "matmul": transformers.whole_sets,
     "decoding": transformers.decoding,
+    "sweeps": sweeps.random_problems,
+    "awkward": sweeps.awkward_shapes,
     "sequences": sequences.measure,
     "opencl": peers.opencl,
     "bandwidth": peers.out_of_cache,
@@ -29,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--onednn", required=True, help="the path of libdnnl")
     parser.add_argument("--inputs", type=Path, help="oneDNN's tests/benchdnn/inputs, for batches")
+    parser.add_argument("--seed", type=int, default=sweeps.SEED, help="of the random problems")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     options = parser.parse_args()
     options.page = PAGE

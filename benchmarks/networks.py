@@ -7,7 +7,17 @@ import tempfile
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.common import COMMAND, compared, heading, mean_speedup, records, row, total_speedup
+from benchmarks.common import (
+    COMMAND,
+    SLOW,
+    against_onednn,
+    heading,
+    mean_speedup,
+    records,
+    retimed,
+    row,
+    total_speedup,
+)
 
 SETS = (
     "resnet50 mobilenet_v2 vgg16 inception_v3 resnext50 efficientnet_b0 yolov3 unet3d conv_tasnet"
@@ -18,21 +28,7 @@ CASES = {
     "`--dt u8:s8:u8 --alg auto`": "--dt u8:s8:u8 --alg auto",
     "`--stag abx --dtag abx`": "--stag abx --dtag abx",
 }  # fmt: skip
-BRIEF_MS, LONG_MS, RETIMED, SLOW = 40, 300, 8, 0.8
-
-
-def _against(options, arguments, milliseconds, *more):
-    sides = f"--backend=native,onednn:{options.onednn}"
-    return compared(
-        records(arguments, sides, "--mode=P", f"--max-ms-per-prb={milliseconds}", *more)
-    )
-
-
-def _retimed(options, ours, *more):
-    """The lowest of many short timings is low by luck too, so the lowest ones are taken again."""
-    lowest = sorted(ours, key=lambda record: record["speedup"])[:RETIMED]
-    again = (_against(options, f"conv {each['problem']}", LONG_MS, *more)[0] for each in lowest)
-    return [each for each in ours if each not in lowest] + list(again)
+BRIEF_MS = 40
 
 
 def _plot(curves, path):
@@ -51,12 +47,12 @@ def _plot(curves, path):
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date")))
 
 
-def against_onednn(options):
+def all_sets(options):
     yield heading("Case", "Mean", "Median", "By shortest", "Total", "Lowest", f"Rows under {SLOW}")
     curves = {}
     for name, arguments in CASES.items():
-        ours = _against(options, f"run {SETS} {arguments}", BRIEF_MS)
-        curves[name] = speedups = [each["speedup"] for each in _retimed(options, ours)]
+        ours = against_onednn(options, f"run {SETS} {arguments}", BRIEF_MS)
+        curves[name] = speedups = [each["speedup"] for each in retimed(options, ours)]
         middle = statistics.median(each["speedup"] for each in ours)
         shortest = statistics.median(each["by_shortest"] for each in ours)
         slow = f"{sum(speedup < SLOW for speedup in speedups)} of {len(ours)}"
@@ -81,9 +77,9 @@ def tuned_and_scaled(options):
     with tempfile.TemporaryDirectory() as folder:
         file = f"--tuned={folder}/plans.json"
         subprocess.run([*COMMAND, "tune", "resnet50", "--budget=2m", file], check=True)
-        ours = _against(options, "run resnet50", 200, file)
+        ours = against_onednn(options, "run resnet50", 200, file)
         tuned = sum(each["impl"].endswith("+tuned") for each in ours)
-        lowest = min(each["speedup"] for each in _retimed(options, ours, file))
+        lowest = min(each["speedup"] for each in retimed(options, ours, file))
         name = f"Against oneDNN after `tune --budget 2m`, which stored {tuned} plans"
         yield row(name, mean_speedup(ours), lowest)
     ratios = _scaling()

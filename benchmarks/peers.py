@@ -9,6 +9,7 @@ from dnnbench.toolchain.machine import detect_machine
 MILLISECONDS = 150
 BLOCKED = "aBx16b" if detect_machine().isas()[-1].lanes == 16 else "aBx8b"
 OLDER_ISAS = [isa for isa in detect_machine().isas()[-2::-1] if isa.name in ("sse41", "avx2")]
+WITHOUT_VNNI = ("resnet50", "mobilenet_v2") * any(isa.name == "avx2" for isa in OLDER_ISAS)
 INT8 = "--dt u8:s8:u8 --fill exact"
 QUANTIZED = "--attr-scales src:common:0.25+wei:per_oc+dst:common:2 --attr-zero-points src:common:3"
 
@@ -21,11 +22,15 @@ COMPARISONS = [
     "resnet50 --mb 8 --dir BWD_WB",
     "resnet50 --alg auto",
     "resnet50 --alg auto --match kh3ph1",
+    "resnet50 --alg auto --mb 8 --dir BWD_WB",
+    *(f"resnet50 --dt bf16 --mb 8 --dir {each}" for each in ("FWD_B", "BWD_D", "BWD_WB")),
     "mobilenet_v2",
     "mobilenet_v2 --match _dw",
     f"resnet50 {INT8}",
     f"resnet50 {INT8} {QUANTIZED}",
     f"mobilenet_v2 {INT8}",
+    *(f"{each} {INT8} --isa avx2 --reduce-range" for each in WITHOUT_VNNI),
+    *(f"{each} {INT8} --isa avx2 --alg auto" for each in WITHOUT_VNNI[:1]),
     "bireal18",
     *(
         f"resnet50_bnorm --dir {direction} --tag {tag}"

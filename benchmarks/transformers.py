@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks.common import compared, heading, mean_speedup, records, row
+from benchmarks.common import SLOW, against_onednn, heading, mean_speedup, row
 
 ENCODERS = "run bert_base vit_b16 llm_prefill"
 WEIGHTS = {
@@ -11,12 +11,7 @@ WEIGHTS = {
     "u4 in groups of 128": "--dt=f32:u4:f32 --attr-fpmath=strict:true "
     "--attr-scales=wei:per_ocic:f32:128x1 --attr-zero-points=wei:per_ocic:u4:128x1",
 }
-MILLISECONDS, SLOW = 150, 0.8
-
-
-def _against(options, arguments, milliseconds=MILLISECONDS):
-    sides = f"--backend=native,onednn:{options.onednn}"
-    return compared(records(arguments, sides, "--mode=P", f"--max-ms-per-prb={milliseconds}"))
+MILLISECONDS = 150
 
 
 def _figures(ours):
@@ -30,10 +25,8 @@ def _figures(ours):
 def whole_sets(options):
     yield heading("`dnnbench` ...", "Mean", "Median", "Lowest", "Roof", f"Rows under {SLOW}")
     types = ("", " --dt bf16", " --dt u8:s8:u8", " --dt s8:s8:f32")
-    counts = {"matmul": 300, "ip": 100, "deconv": 100}
-    sweeps = [f"random {name} --sizes model --count {n} --seed 77" for name, n in counts.items()]
-    for arguments in (*(ENCODERS + each for each in types), "run deconv", *sweeps):
-        ours = _against(options, arguments, MILLISECONDS // (3 if arguments in sweeps else 1))
+    for arguments in (*(ENCODERS + each for each in types), "run deconv"):
+        ours = against_onednn(options, arguments, MILLISECONDS)
         slow = sum(each["speedup"] < SLOW for each in ours)
         yield row(f"`{arguments}`", *_figures(ours), f"{slow} of {len(ours)}")
 
@@ -42,7 +35,9 @@ def decoding(options):
     yield heading("Weights", "M", "Mean", "Median", "Lowest", "Roof", "Mean, cold")
     for name, arguments in WEIGHTS.items():
         warm, cold = (
-            _against(options, f"run llm_decode {arguments} --cold-cache={cache}")
+            against_onednn(
+                options, f"run llm_decode {arguments} --cold-cache={cache}", MILLISECONDS
+            )
             for cache in ("none", "wei")
         )
         for tokens in (1, 4, 16):

@@ -29,7 +29,8 @@ static uint32_t state_saved_by_os(void) {
     return low;
 }
 
-/* Linux saves the tile registers only for processes that ask, since signals then need more stack. */
+/* Linux saves the tile registers only for processes that ask, since signals then need more stack.
+ */
 static int32_t is_granted_tiles(void) {
     enum { ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
     return syscall(SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA) == 0;

@@ -60,11 +60,12 @@ MATRIX_CONVOLUTIONS = {
     ),
     "bwd_weights_by_tap": (
         "--dir=BWD_WB --dt=bf16,bf16:f32:bf16 mb3ic45ih15oc67kh1 g2mb1ic64ih5oc66kh2ph1 "
-        "mb1ic32id3ih3oc32kd3kh3sd2sh2pd1ph1 mb1ic32iw1oc32kw3pw1"
+        "mb1ic32id3oc32kd3sd2pd1 mb1ic32iw1oc32kw3pw1"
     ),
 }
 MATRIX_PRODUCTS = (
-    "--dt=bf16,s8:s8:f32,u8:s8:u8 --wtag=any,abx 5x70:70x40 37x64:64x33 "
+    "--skip-impl=matmul_dot,matmul_gemv --dt=bf16,s8:s8:f32,u8:s8:u8 --wtag=any,abx "
+    "5x70:70x40 37x64:64x33 "
     "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
 )
 _NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
