@@ -178,8 +178,10 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
             t->at[r][v] = (vi)vf_clamp((vf)t->at[r][v], vf_splat(INT8_MIN), vf_splat(UINT8_MAX));
     }
     FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors)
+        FOR_VECTORS(v, vectors) {
             t->at[r][v] = vi_round((vf)t->at[r][v]);
+            PIN(t->at[r][v]);
+        }
     }
     store_bytes(t, rows, vectors, (byte_range){folded->lowest_byte, folded->highest_byte}, to);
 }

@@ -69,6 +69,8 @@ MATRIX_PRODUCTS = (
     "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
 )
 _NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
+# Where other types are imposed on random problems, whose Winograd tiles were drawn for floats.
+_DIRECT = {"alg": "direct", "wino-tile": "any"}
 _RANDOM_PROBLEMS = {
     "conv": 160,
     "deconv": 20,
@@ -96,8 +98,8 @@ def everything(share=1.0):
 def only_int8(share):
     types = "u8:s8:u8,s8:s8:f32"
     return [
-        *parse("conv", f"--dt={types} {_WHOLE_VECTORS} {_BYTES}"),
-        *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types),
+        *parse("conv", f"--dt={types} {_WHOLE_VECTORS} {_BYTES} --reset {_WINOGRAD}"),
+        *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types, **_DIRECT),
         *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt=types),
     ]
 
@@ -106,7 +108,7 @@ def for_matrix_unit(share):
     found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]
     found += [*parse("matmul", MATRIX_PRODUCTS), *entries(YamlSource(["smoke"]))]
     for driver in ("conv", "deconv", "matmul", "ip"):
-        found += _random(driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16")
+        found += _random(driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16", **_DIRECT)
     return found
 
 
