@@ -67,7 +67,7 @@ class MemoryRun(Run):
         facts.layouts = {
             name: each.layout.tag
             for name, each in memory.tensors.items()
-            if name[-3:] in ("src", "wei", "dst")
+            if name.endswith(("src", "src0", "src1", "wei", "dst"))
         }
         self._outputs = {
             name: memory.tensors[name]

@@ -17,8 +17,7 @@ from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 
 _OTHER_DRIVERS = (
-    "binary", "brgemm", "concat", "eltwise", "gnorm", "graph", "lnorm", "lrn", "pool", "reduction",
-    "reorder", "resampling", "rnn", "sdpa", "self", "shuffle", "softmax", "sum", "zeropad",
+    "brgemm", "concat", "graph", "lrn", "rnn", "sdpa", "self", "shuffle", "sum", "zeropad",
 )  # fmt: skip
 
 

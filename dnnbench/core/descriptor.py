@@ -58,8 +58,20 @@ def split_pair(text: str, expected: str) -> tuple[tuple[Dims, Dims], str]:
     return (first, second + (1,) * (len(first) - len(second))), match[3] or ""
 
 
+def split_dims(text: str, expected: str) -> tuple[Dims, str]:
+    """One tensor's dimensions, and the name."""
+    match = re.fullmatch(r"([0-9]+(?:x[0-9]+)*)(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
+    if not match:
+        raise InputError(f"expected {expected}")
+    return tuple(map(parse_integer, match[1].lower().split("x"))), match[2] or ""
+
+
+def show_dims(dims: Dims, name: str = "") -> str:
+    return "x".join(map(str, dims)) + (name and f"_n{name}")
+
+
 def show_pair(pair: tuple[Dims, Dims], name: str) -> str:
-    return ":".join("x".join(map(str, dims)) for dims in pair) + (name and f"_n{name}")
+    return f"{show_dims(pair[0])}:{show_dims(pair[1], name)}"
 
 
 def spatial_sizes(sizes: Mapping[str, int]) -> Dims:

@@ -73,6 +73,12 @@ class Interval:
             return np.abs(self.value)
         return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
 
+    def moved(self, move: Callable[[Array], Array]) -> "Interval":
+        """In another shape."""
+        value, free = move(self.value), None if self.free is None else move(self.free)
+        low, high = (value, value) if self.is_point else (move(self.low), move(self.high))
+        return Interval(value, low, high, self.strict, free)
+
     def freed(self, where: Array) -> "Interval":
         if not where.any():
             return self

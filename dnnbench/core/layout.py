@@ -47,6 +47,15 @@ class Layout:
     def outer(self, dim: int) -> int:
         return ceil_div(self.dims[dim], self.block(dim))
 
+    def spacing(self, dim: int) -> float:
+        """How far apart the first two elements along a dimension are."""
+        if self.dims[dim] < 2:
+            return math.inf
+        levels = [level for level, (blocked, _) in enumerate(self.blocks) if blocked == dim]
+        return (
+            math.prod(n for _, n in self.blocks[levels[-1] + 1 :]) if levels else self.strides[dim]
+        )
+
     @property
     def padded_dims(self) -> Dims:
         return tuple(self.outer(d) * self.block(d) for d in range(len(self.dims)))

@@ -16,7 +16,7 @@ class Option:
     if that is not empty, and not at all if it is None. `alias` is an older name. With
     `takes_empty`, an empty item of a list is the default. While the option `only_with` has its
     default, this one means nothing, and its list gives one problem. A flag is true or false, and
-    is written without a value.
+    is written without a value. One that `is_always_shown` prints its default in any repro line.
     """
 
     name: str
@@ -31,6 +31,7 @@ class Option:
     takes_empty: bool = False
     only_with: "Option | None" = None
     is_flag: bool = False
+    is_always_shown: bool = False
 
     @cached_property
     def default_values(self) -> tuple[Any, ...]:
@@ -58,7 +59,7 @@ def option_words(
     for option in sorted(options, key=lambda option: option.rank):
         default = option.default_values[0]
         value = values.get(option.name, default)
-        if value != default:
+        if value != default or option.is_always_shown:
             words.append(f"--{option.name}" + f"={option.show(value)}" * (not option.is_flag))
         elif canonical and option.canonical is not None:
             words.append(f"--{option.name}={option.canonical or option.show(value)}")

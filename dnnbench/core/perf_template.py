@@ -17,7 +17,19 @@ _DRIVER_TEXTS = {
     "matmul": ("sdt", "stag", "wtag", "dtag"),
     "bnorm": ("dt", "tag", "flags"),
     "prelu": ("sdt", "stag"),
+    "pool": ("sdt", "tag", "alg"),
+    "softmax": ("sdt", "ddt", "stag", "dtag", "alg", "axis"),
+    "lnorm": ("dt", "tag", "stat_tag", "flags"),
+    "gnorm": ("dt", "tag", "flags"),
+    "eltwise": ("dt", "tag", "alg"),
+    "binary": ("sdt", "ddt", "stag", "dtag", "alg"),
+    "reorder": ("sdt", "ddt", "stag", "dtag", "flags"),
+    "reduction": ("sdt", "ddt", "stag", "dtag", "alg"),
+    "resampling": ("sdt", "ddt", "tag", "alg"),
 }
+# These are not columns of `csv`.
+_OTHER_TEXTS = {"lnorm": ("sdt", "stag"), "gnorm": ("sdt", "stag")}
+_WITHOUT_DIRECTION = ("matmul", "binary", "reorder", "reduction")
 _DEFAULT = "perf,%engine%,%impl%,%name%,%prb%,%Gops%,%+ctime%,%-time%,%-Gflops%,%0time%,%0Gflops%"
 _STATISTICS = {"": "", "-": "min_", "0": "avg_", "+": "max_"}
 
@@ -43,10 +55,11 @@ class Template:
 
 def parse_template(typed: str, driver: str) -> Template:
     own = _DRIVER_TEXTS.get(driver, ())
-    direction = () if driver == "matmul" else ("dir",)
+    direction = () if driver in _WITHOUT_DIRECTION else ("dir",)
     columns = "".join(f"%{name}%," for name in (*direction, *own, "attr"))
     named = {"": _DEFAULT, "def": _DEFAULT, "csv": _DEFAULT.replace("%prb%", f"{columns}%desc%")}
     text = named.get(typed, typed)
+    own += _OTHER_TEXTS.get(driver, ())
     pieces = text.split("%")
     if len(pieces) % 2 == 0:
         raise InputError("a % is left open")

@@ -1,7 +1,7 @@
 """Cuts tensors into pieces, so that their float64 copies take little memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from dnnbench.core.layout import Dims
 
@@ -21,7 +21,18 @@ def _steps(dims: Dims, elements: int) -> list[int]:
 def pieces(dims: Dims, elements: int = 0) -> Iterator[Piece]:
     """Whole images, or bands along a large image's longest axis. `elements` is how many take part
     in all, if that is more than the tensor has."""
-    steps = _steps(dims, elements or math.prod(dims))
+    return _cut(dims, _steps(dims, elements or math.prod(dims)))
+
+
+def pieces_across(dims: Dims, whole: Collection[int] = ()) -> Iterator[Piece]:
+    """Each has all of the dimensions in `whole`."""
+    steps = [max(1, size) for size in dims]
+    for dim in (dim for dim in range(len(dims)) if dim not in whole):
+        steps[dim] = max(1, min(steps[dim], _ELEMENTS_AT_ONCE * steps[dim] // math.prod(steps)))
+    return _cut(dims, steps)
+
+
+def _cut(dims: Dims, steps: list[int]) -> Iterator[Piece]:
     counts = [-(-size // step) for size, step in zip(dims, steps, strict=True)]
     for number in range(math.prod(counts)):
         starts = (number // math.prod(counts[d + 1 :]) % n * steps[d] for d, n in enumerate(counts))

@@ -17,11 +17,11 @@ ELTWISE = (
     "swish", "tanh",
 )  # fmt: skip
 BINARY = ("add", "sub", "mul", "div", "min", "max", "eq", "ne", "lt", "le", "gt", "ge")
-_ELTWISE_DST = tuple(
+ELTWISE_DST = tuple(
     f"{name}_dst" for name in ("relu", "elu", "tanh", "sqrt", "exp", "logistic", "clip_v2")
 )
 _PER_CHANNEL = ("scale_shift", "binarize")
-_KINDS = (*ELTWISE, *_ELTWISE_DST, *BINARY, *_PER_CHANNEL, "select", "sum", "prelu", "dw")
+_KINDS = (*ELTWISE, *ELTWISE_DST, *BINARY, *_PER_CHANNEL, "select", "sum", "prelu", "dw")
 
 _POINTLESS_AT_ZERO = {
     "soft_relu": "1", "swish": "1", "elu": "1", "clip": "0:6",
@@ -112,7 +112,7 @@ class PostOp:
 Chain = tuple[PostOp, ...]
 
 
-def _parse_kind(text: str) -> str:
+def parse_kind(text: str) -> str:
     name = re.sub(r"^(eltwise|binary)_", "", text.lower()).replace("_use_dst_for_bwd", "_dst")
     name = {"srelu": "soft_relu", "soft_relu_v2": "soft_relu"}.get(name, name)
     if name not in _KINDS:
@@ -126,7 +126,7 @@ def _parse_operand_mask(text: str) -> str:
 
 
 def _parse_post_op(term: str) -> PostOp:
-    name = _parse_kind(term.split(":")[0])
+    name = parse_kind(term.split(":")[0])
     if name == "sum":
         scale, zero, dtype = split_fields(term, 3, "sum[:SCALE[:ZERO_POINT[:TYPE]]]")
         zero_point = parse_integer(zero or "0", -LARGEST_INTEGER)
@@ -170,7 +170,7 @@ def _modernised(term: str, scales: bool) -> list[str]:
         return _modernised(":".join(["clip", "0", *(fields[:1] or ["0"]), *fields[2:]]), scales)
     if name == "logsigmoid":
         return _modernised(":".join(["soft_relu", "-1", "0", *fields[2:]]), scales)
-    if len(fields) == 3 and _parse_kind(name) in (*ELTWISE, *_ELTWISE_DST):
+    if len(fields) == 3 and parse_kind(name) in (*ELTWISE, *ELTWISE_DST):
         scaling = [f"linear:{fields[2]}"] * (parse_f32(fields[2]) != 1)
         if scaling and not scales:
             warn(

@@ -12,7 +12,7 @@ from dnnbench.core.postops import mask_bits, masked_dims, parse_mask, split_fiel
 from dnnbench.core.values import LARGEST_INTEGER, format_f32, parse_f32, parse_integer, parse_word
 
 DW_PREFIX = "attr_post_op_dw_"
-_ARGUMENTS = ("src", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
+_ARGUMENTS = ("src", "src1", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ from dnnbench.core.values import parse_word
 if TYPE_CHECKING:
     from dnnbench.primitives.base import Driver
 
-DRIVERS = ("conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip")
+DRIVERS = (
+    "conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip", "pool", "softmax", "lnorm",
+    "gnorm", "eltwise", "binary", "reorder", "reduction", "resampling",
+)  # fmt: skip
 
 
 @cache

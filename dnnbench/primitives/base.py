@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dnnbench.core.interval import Expected
 
 DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
-_ACTIVATIONS = ("src", "src_add", "diff_dst", "dst")
+_ACTIVATIONS = ("src", "src0", "src1", "src2", "src_add", "diff_dst", "dst")
 
 
 class Problem(ABC):
@@ -28,6 +28,7 @@ class Problem(ABC):
     options: ClassVar[tuple[Option, ...]]
     # The tensors that may have a 4-bit or 8-bit float type, or a 4-bit integer one.
     narrow_tensors: ClassVar[tuple[str, ...]] = ()
+    gives_4_bit_integers: ClassVar[bool] = False
     # Whether its speed is quoted in GB/s on a machine where memory is its bound.
     unit_follows_bound: ClassVar[bool] = False
     direction: str
@@ -129,7 +130,8 @@ class Problem(ABC):
         if is_exponent or (spec.dtype in (*NARROW, "e8m0") and not may_be_narrow):
             raise Unsupported(f"data type {spec.dtype} is not implemented for {spec.name}")
         is_spaced = spec.dtype in NARROW and not spec.layout().is_dense
-        if spec.role != "input" and (spec.dtype in ("s4", "u4") or is_spaced):
+        is_quantized = spec.dtype in ("s4", "u4") and not self.gives_4_bit_integers
+        if spec.role != "input" and (is_quantized or is_spaced):
             raise Unsupported(f"an output in {spec.dtype} is implemented for floats without gaps")
 
     def validate_post_ops(self, dtype: str) -> None:

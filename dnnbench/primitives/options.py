@@ -1,7 +1,7 @@
 """Options that several drivers have."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from dnnbench.core.dtypes import parse_dtype
@@ -9,7 +9,7 @@ from dnnbench.core.errors import InputError
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY, parse_tag
-from dnnbench.core.values import parse_integer, parse_word
+from dnnbench.core.values import parse_boolean, parse_integer, parse_word
 from dnnbench.primitives.base import DIRECTIONS
 
 NO_BIAS = "undef"
@@ -32,6 +32,36 @@ def _parse_types(text: str) -> tuple[str, ...]:
 
 def parse_bias_type(text: str) -> str:
     return NO_BIAS if text.lower() == NO_BIAS else parse_dtype(text)
+
+
+def parse_pair(parse: Callable[[str], str], second: str | None, text: str) -> tuple[str, str]:
+    """Without its second half, a pair has the given one, or else its first again."""
+    halves = [parse(half) for half in text.split(":")]
+    if len(halves) > 2:
+        raise InputError("give one value, or two joined by a colon")
+    return halves[0], halves[1] if len(halves) == 2 else second or halves[0]
+
+
+def show_boolean(value: bool) -> str:
+    return str(value).lower()
+
+
+def flags(letters: str, meanings: str) -> Option:
+    def parse(text: str) -> str:
+        given = text.upper().replace("S", "CH")  # S is their old name.
+        if not set(given) <= set(letters):
+            raise InputError(f"flags are any mix of {', '.join(letters)}")
+        return "".join(flag for flag in letters if flag in given)
+
+    return Option("flags", "", parse, meanings)
+
+
+def data_type(name: str, whose: str) -> Option:
+    return Option(name, "f32", parse_dtype, f"Data type of {whose}.")
+
+
+def algorithm(default: str, parse: Callable[[str], str], names: Iterable[str]) -> Option:
+    return Option("alg", default, parse, f"{', '.join(names)}.")
 
 
 def direction(default: str, choices: str) -> Option:
@@ -83,3 +113,9 @@ OF_A_LAYER = (
     Option("bia-dt", NO_BIAS, parse_bias_type, "Gives FWD_D, FWD_I or BWD_W a bias."),
     *THREE_TAGS,
 )
+TWO_TYPES = Option(
+    "dt", "f32", partial(parse_pair, parse_dtype, None), "One data type, or SRC:DST.", ":".join
+)
+FORWARD_OR_DATA = direction("FWD_D", "FWD_D (training), FWD_I or BWD_D.")
+OF_A_NORMALIZATION = direction("FWD_D", "FWD_D (training), FWD_I, BWD_D or BWD_DW.")
+IN_PLACE = Option("inplace", "false", parse_boolean, "Overwrite the input.", show_boolean)

@@ -23,26 +23,26 @@ UNDEFINED_FOR_NAN = ("clip", "hardsigmoid", "min", "max")
 _Function = Callable[[Array, float, float], Array]
 
 
-def _logistic(x: Array) -> Array:
+def logistic(x: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0, -x)))
 
 
-def _erfc(x: Array) -> Array:
+def erfc(x: Array) -> Array:
     return np.fromiter(map(math.erfc, x.ravel().tolist()), float, x.size).reshape(x.shape)
 
 
 _APPROXIMATED: dict[str, _Function] = {
     "elu": lambda x, a, b: np.where(x > 0, x, a * np.expm1(x)),
     "exp": lambda x, a, b: np.exp(x),
-    "gelu_erf": lambda x, a, b: x / 2 * _erfc(-x / math.sqrt(2)),
-    "gelu_tanh": lambda x, a, b: x * _logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    "gelu_erf": lambda x, a, b: x / 2 * erfc(-x / math.sqrt(2)),
+    "gelu_tanh": lambda x, a, b: x * logistic(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
     "hardswish": lambda x, a, b: x * np.clip(a * x + b, 0, 1),
     "log": lambda x, a, b: np.log(x),
-    "logistic": lambda x, a, b: _logistic(x),
+    "logistic": lambda x, a, b: logistic(x),
     "mish": lambda x, a, b: x * np.tanh(np.logaddexp(0, x)),
     "pow": lambda x, a, b: a * np.power(x, np.full((), b)[None]),
     "soft_relu": lambda x, a, b: np.logaddexp(0, a * x) / np.float64(a),
-    "swish": lambda x, a, b: x * _logistic(a * x),
+    "swish": lambda x, a, b: x * logistic(a * x),
     "tanh": lambda x, a, b: np.tanh(x),
 }
 _COMPARISONS = {
@@ -109,7 +109,7 @@ def eltwise(op: PostOp, x: Interval) -> Interval:
     return _approximated(op, x)
 
 
-def _with_operands(name: str, x: Interval, first: Array, second: Array) -> Interval:
+def with_operands(name: str, x: Interval, first: Array, second: Array) -> Interval:
     if name in ("add", "sub"):
         return x.affine(1.0, first if name == "add" else -first)
     if name in ("mul", "scale_shift"):
@@ -143,7 +143,7 @@ def apply_chain(chain: Chain, x: Interval, inputs: Tensors, piece: Piece) -> Int
             if op.beta and not np.array_equal(old.astype(np.float32), old):
                 x = replace(x, strict=False).rounded(op.alpha * old, op.alpha * op.beta)
         elif first in inputs:
-            x = _with_operands(op.name, x, operand(first), operand(second))
+            x = with_operands(op.name, x, operand(first), operand(second))
         else:
             x = eltwise(op, x)
     return x

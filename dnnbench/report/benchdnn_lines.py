@@ -89,7 +89,8 @@ def _texts(entry: Entry, result: Result, repro: str) -> dict[str, str]:
         if option in fields:
             fields[option] = tag(tensor, fields[option])
     if "stag" in fields:
-        fields["stag"] = ":".join(map(tag, ("src", "wei"), fields["stag"].split(":")))
+        sources = ("src0", "src1") if "src0" in problem.tensors else ("src", "wei")
+        fields["stag"] = ":".join(map(tag, sources, fields["stag"].split(":")))
     return fields | {
         "prb": repro,
         "desc": problem.descriptor(entry.typed_name),

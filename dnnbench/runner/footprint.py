@@ -37,7 +37,7 @@ def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> in
 def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:
     specs = problem.tensors.values()
     inputs = [spec for spec in specs if spec.role != "output"]
-    data = [spec for spec in specs if spec.name.endswith(("src", "dst", "src_add"))]
+    data = [spec for spec in specs if spec.name.endswith(("dst", "src", "src_add", "src0", "src1"))]
     weights = sum(spec.elements for spec in specs if spec.name.endswith("wei"))
     given = sum(max(spec.bytes, spec.elements) for spec in inputs)
     needed = given + backends * _backend_bytes(problem, data, weights)

@@ -77,7 +77,7 @@ class Tensor:
         values = self._padded()[self._logical].view(self._type)
         if self.spec.dtype == "bin":
             return _unpack_bits(values)[:, : self.spec.dims[1]].astype(np.int8) * 2 - 1
-        return values
+        return (values ^ 8) - 8 if self.spec.dtype == "s4" else values
 
     def fault(self) -> str | None:
         """For an output: what is wrong outside its logical elements."""

@@ -10,8 +10,7 @@ INLINE void convert(const narrow_args *args, int64_t first, int64_t lanes) {
                        lanes);
     } else if (is_minifloat(DNNB_NARROW)) {
         const vf values = vf_load_as(DNNB_F32, args->wide + first * type_bytes(DNNB_F32), lanes);
-        store_minifloats(DNNB_NARROW, args->narrow + byte_offset(DNNB_NARROW, first), values,
-                         lanes);
+        vf_store_any(DNNB_NARROW, args->narrow + byte_offset(DNNB_NARROW, first), values, lanes);
     }
 }
 

@@ -82,7 +82,8 @@ INLINE vi load_widened(dnnb_type type, const void *from, int64_t lanes) {
     }
 }
 
-/* The inverse of load_widened. Floats round to nearest even; integers keep their low bits. */
+/* The inverse of load_widened. Floats round to nearest even; integers keep their low bits. A build
+ * with DNNB_MAY_FLUSH_BF16 lets a subnormal bf16 become zero, as the instruction for it does. */
 INLINE void store_narrowed(dnnb_type type, void *to, vi v, int64_t lanes) {
     if (type_bytes(type) == 4) {
         if (lanes == LANES)
@@ -95,6 +96,10 @@ INLINE void store_narrowed(dnnb_type type, void *to, vi v, int64_t lanes) {
     void *whole = lanes < LANES ? tail : to;
     if (type == DNNB_F16)
         vf_store_f16(whole, (vf)v);
+#if defined(SIMD_HAS_DOT_BF16) && defined(DNNB_MAY_FLUSH_BF16)
+    else if (type == DNNB_BF16)
+        vf_store_bf16(whole, (vf)v);
+#endif
     else if (type_bytes(type) == 2)
         vi_store_16(whole, type == DNNB_BF16 ? bf16_bits((vf)v) : v);
     else

@@ -39,7 +39,7 @@ INLINE int64_t byte_offset(dnnb_type type, int64_t element) {
                                 : element * type_bytes(type);
 }
 
-INLINE vf power_of_two(int exponent) {
+INLINE vf two_to_the(int exponent) {
     return (vf)vi_splat((exponent + F32_BIAS) << F32_MANTISSA_BITS);
 }
 
@@ -50,7 +50,7 @@ INLINE vf decode_minifloat(dnnb_type type, vi codes) {
               ((F32_BIAS - f.bias) << F32_MANTISSA_BITS);
     if (type != DNNB_F4_E2M1)
         bits |= (size >= f.overflow) & F32_INFINITY;
-    const vf subnormal = vf_from_int(size) * power_of_two(1 - f.bias - f.mantissa_bits);
+    const vf subnormal = vf_from_int(size) * two_to_the(1 - f.bias - f.mantissa_bits);
     return vf_with_sign_of(vf_select(size < 1 << f.mantissa_bits, subnormal, (vf)bits),
                            (vf)((vu)codes << (31 - f.sign_bit)));
 }
@@ -65,8 +65,8 @@ INLINE vi encode_minifloat(dnnb_type type, vf v) {
         (vi)((bits + ((1U << (dropped - 1)) - 1) + ((bits >> dropped) & 1)) >> dropped);
     /* The last place of this number is the smallest subnormal, so the addition does the rounding.
      */
-    const vf push = power_of_two(dropped + 1 - f.bias);
-    vi code = vi_select(size < power_of_two(1 - f.bias), (vi)(size + push) - (vi)push, normal);
+    const vf push = two_to_the(dropped + 1 - f.bias);
+    vi code = vi_select(size < two_to_the(1 - f.bias), (vi)(size + push) - (vi)push, normal);
     code = vi_select(code > f.overflow, vi_splat(f.overflow), code);
     code = vi_select(v != v, vi_splat((1 << f.sign_bit) - 1), code);
     return code | (vi)((vu)v >> 31 << f.sign_bit);
@@ -102,15 +102,32 @@ INLINE vf vf_load_any(dnnb_type type, const char *from, int64_t lanes) {
     return is_integer_type(type) ? vf_from_int(wide) : (vf)wide;
 }
 
+INLINE vi narrow_codes(dnnb_type type, vf v) {
+    if (is_minifloat(type))
+        return encode_minifloat(type, v);
+    const float lowest = type == DNNB_S4 ? -8 : 0;
+    return vi_round(vf_clamp(v, vf_splat(lowest), vf_splat(lowest + NIBBLE))) & NIBBLE;
+}
+
 /* After an odd number of nibbles, the rest of the last byte is zero. */
-INLINE void store_minifloats(dnnb_type type, char *to, vf v, int64_t lanes) {
-    const vi codes = encode_minifloat(type, v) & (vi_lane_numbers() < (int32_t)lanes);
+INLINE void vf_store_any(dnnb_type type, char *to, vf v, int64_t lanes) {
+    if (!has_nibbles(type) && !is_minifloat(type)) {
+        vf_store_as(type, to, v, lanes);
+        return;
+    }
+    const vi codes = narrow_codes(type, v) & (vi_lane_numbers() < (int32_t)lanes);
     if (!has_nibbles(type)) {
         store_narrowed(DNNB_U8, to, codes, lanes);
         return;
     }
-    for (int64_t i = 0; i < lanes; i += 2)
-        to[i / 2] = (char)(codes[i] | codes[i + 1] << 4);
+    /* Each round joins neighbours, until the first lane of eight holds all their nibbles. */
+    vu packed = (vu)codes;
+    UNROLL
+    for (int distance = 1; distance < 8; distance *= 2)
+        if (distance < LANES)
+            packed |= (vu)vi_exchange((vi)packed, distance) << 4 * distance;
+    const uint32_t words[2] = {packed[0], packed[8 % LANES]};
+    memcpy(to, words, (size_t)(lanes + 1) / 2);
 }
 
 #endif

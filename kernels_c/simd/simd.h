@@ -98,6 +98,22 @@ INLINE vi vi_exchange(vi v, int distance) {
 #endif
 }
 
+/* Lane l gets lane indices[l] of the two vectors in a row. Only an index's low bits count. */
+INLINE vi vi_pick(vi first, vi second, vi indices) {
+#ifdef __clang__
+    const vi lanes = indices & (LANES - 1);
+    vi low, high;
+    UNROLL
+    for (int i = 0; i < LANES; i++) {
+        low[i] = first[lanes[i]];
+        high[i] = second[lanes[i]];
+    }
+    return vi_select((indices & LANES) == 0, low, high);
+#else
+    return __builtin_shuffle(first, second, indices);
+#endif
+}
+
 /* The inverse of vi_mask_bits. */
 INLINE vi vi_mask_from_bits(uint32_t bits) {
     const vi lane_bit = vi_splat(1) << vi_lane_numbers();

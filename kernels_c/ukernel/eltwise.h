@@ -1,5 +1,5 @@
 /* Elementary functions on vectors. Each is accurate to a few units in the last place, except that
- * gelu_erf's error is 2e-7 of its argument. NaN passes through all of them. */
+ * gelu's error is 2e-7 of its argument. NaN passes through all of them. */
 #ifndef DNNB_ELTWISE_H
 #define DNNB_ELTWISE_H
 
@@ -35,12 +35,39 @@ INLINE vf reduced_expm1(vf x, vi *exponent) {
     return vf_fma(polynomial(r, taylor, 6), r * r, r);
 }
 
+/* Adding this rounds to a whole number, and leaves that in the low bits, with an exponent's bias.
+ */
+static const float EXPONENT_ROUNDER = 0x1.8p23F + EXPONENT_BIAS;
+
+/* A minimax fit of e^r, within 1e-7 for r up to ln 2 / 2 in size. */
+INLINE vf exp_near_zero(vf r) {
+    static const float fit[] = {0.00829029085F, 0.0418981148F, 0.166676376F,
+                                0.499991482F,   0.999999707F,  1};
+    return polynomial(r, fit, 6);
+}
+
+/* Splits e^x into scale * result, for x from -88, where the scale is zero, to 89, where it is
+ * infinite. */
+INLINE vf split_exp(vf x, vf *scale) {
+    const vf rounded = vf_fma(x, vf_splat(LOG2_E), vf_splat(EXPONENT_ROUNDER));
+    *scale = (vf)((vu)rounded << MANTISSA_BITS);
+    return exp_near_zero(vf_fma(rounded - EXPONENT_ROUNDER, vf_splat(-(LN2_HIGH + LN2_LOW)), x));
+}
+
+/* For x up to 88. Most subnormal results are zero. */
+INLINE vf vf_exp_normal(vf x) {
+    vf scale;
+    const vf fraction = split_exp(vf_max(vf_splat(-88), x), &scale);
+    return fraction * scale;
+}
+
 INLINE vf vf_exp(vf x) {
-    vi exponent;
-    const vf fraction = reduced_expm1(vf_clamp(x, vf_splat(-104), vf_splat(89)), &exponent) + 1;
+    x = vf_clamp(x, vf_splat(-104), vf_splat(89));
+    const vi exponent = vi_round(x * LOG2_E), half = exponent >> 1;
+    const vf n = vf_from_int(exponent);
+    const vf r = vf_fma(n, vf_splat(-LN2_LOW), vf_fma(n, vf_splat(-LN2_HIGH), x));
     /* Two factors, so that the result can overflow or be subnormal while neither is. */
-    const vi half = exponent >> 1;
-    return fraction * power_of_two(half) * power_of_two(exponent - half);
+    return exp_near_zero(r) * power_of_two(half) * power_of_two(exponent - half);
 }
 
 /* For x up to 88. */
@@ -70,42 +97,48 @@ INLINE vf vf_log(vf x) {
     return vf_select((x > 0) & (x < INFINITY), finite, special);
 }
 
+/* A minimax fit of tanh(x) / x by a ratio of polynomials in x^2. Beyond 9 the result is 1. */
 INLINE vf vf_tanh(vf x) {
-    const vf grown = vf_expm1(vf_min(vf_splat(20), 2 * vf_abs(x)));
-    return vf_with_sign_of(grown / (grown + 2), x);
+    static const float above[] = {1.34194799e-8F, 2.06610196e-5F, 0.00349898145F, 0.13383968F, 1};
+    static const float below[] = {7.8045906e-7F, 0.000329101436F, 0.0258901508F, 0.467172895F, 1};
+    x = vf_clamp(x, vf_splat(-9), vf_splat(9));
+    const vf ratio = x * polynomial(x * x, above, 5) / polynomial(x * x, below, 5);
+    return vf_clamp(ratio, vf_splat(-1), vf_splat(1));
 }
 
-INLINE vf vf_logistic(vf x) {
-    const vf small = vf_exp(-vf_abs(x));
-    return vf_select(x < 0, small, vf_splat(1)) / (small + 1);
+/* x / (1 + e^t) */
+INLINE vf vf_gated(vf x, vf t) {
+    vf scale;
+    const vf fraction = split_exp(vf_clamp(t, vf_splat(-88), vf_splat(89)), &scale);
+    return x / vf_fma(fraction, scale, vf_splat(1));
 }
+
+INLINE vf vf_logistic(vf x) { return vf_gated(vf_splat(1), -x); }
 
 /* log(1 + e^(alpha x)) / alpha. The large part is x itself, since alpha x may overflow. */
 INLINE vf vf_soft_relu(vf x, float alpha) {
     const vf scaled = alpha * x;
-    return vf_select(scaled > 0, x, vf_splat(0)) + vf_log1p(vf_exp(-vf_abs(scaled))) / alpha;
+    return vf_select(scaled > 0, x, vf_splat(0)) + vf_log1p(vf_exp_normal(-vf_abs(scaled))) / alpha;
 }
 
 /* tanh(log(1 + e)) is n / (n + 2), with n = e (e + 2). */
 INLINE vf vf_mish(vf x) {
-    const vf e = vf_exp(vf_min(vf_splat(20), x)), n = e * (e + 2);
+    const vf e = vf_exp_normal(vf_min(vf_splat(20), x)), n = e * (e + 2);
     return x * (n / (n + 2));
 }
 
-/* (1 + tanh(u)) / 2 is the logistic function of 2u. */
-INLINE vf vf_gelu_tanh(vf x) {
-    const float twice_root_2_over_pi = 1.59576912F;
-    return x *
-           vf_logistic(twice_root_2_over_pi * x * vf_fma(x * x, vf_splat(0.044715F), vf_splat(1)));
+/* Both forms of gelu are x / (1 + e^t). (1 + tanh(u)) / 2 has t = -2u. */
+static const float GELU_LINEAR = 1.59576912F, GELU_CUBIC = 1.59576912F * 0.044715F;
+
+INLINE vf gelu_tanh_exponent(vf x) {
+    return x * vf_fma(x * x, vf_splat(-GELU_CUBIC), vf_splat(-GELU_LINEAR));
 }
 
-/* With erfc from Abramowitz and Stegun, formula 7.1.26. */
-INLINE vf vf_gelu_erf(vf x) {
-    static const float fit[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F,
-                                0.254829592F};
-    const vf z = vf_abs(x) * SQRT_HALF, t = 1 / vf_fma(z, vf_splat(0.3275911F), vf_splat(1));
-    const vf lower_tail = 0.5F * t * polynomial(t, fit, 5) * vf_exp(-z * z);
-    return x * vf_select(x < 0, lower_tail, 1 - lower_tail);
+/* A minimax fit, which gives the normal distribution within 3e-8. */
+INLINE vf gelu_erf_exponent(vf x) {
+    static const float fit[] = {-3.51234123e-9F, 2.64526671e-7F, -7.92948875e-6F, 0.000110612387F,
+                                6.51899518e-5F,  -0.0726661691F, -1.59576988F};
+    return x * polynomial(x * x, fit, 7);
 }
 
 INLINE vf vf_round(vf x) { return vf_select(vf_abs(x) < 0x1p23F, vf_from_int(vi_round(x)), x); }

@@ -44,7 +44,18 @@ typedef enum {
     /* Of the value and two operands */
     OP_SCALE_SHIFT,
     OP_BINARIZE,
-    OP_SELECT
+    OP_SELECT,
+    /* Only a map has the rest. With the value x and the operands y, z and w: */
+    OP_ADD_PRODUCT, /* x + y z */
+    OP_NORMALIZE,   /* (x - y) z + w */
+    OP_LOAD,        /* y */
+    /* Functions whose derivative is taken from their result */
+    OP_ELU_DST,
+    OP_EXP_DST,
+    OP_LOGISTIC_DST,
+    OP_SQRT_DST,
+    OP_TANH_DST,
+    OP_CLIP_V2
 } post_op_kind;
 
 /* A tensor as the epilogue walks it. All offsets are bytes. Channel c of pixel p is at

@@ -59,7 +59,8 @@ def test_verbose_gives_the_reasons_of_those_before():
         "not run winograd: Winograd should be faster here; --alg auto allows it. "
         "conv_nchw: dst is not abx. conv_phases: it takes strided backward data, without groups. "
         "dwconv_nchw, dwconv_3x3_bytes, dwconv_3x3, dwconv_wide, dwconv: it is not depthwise. "
-        "conv_dot: the outputs fill more than a vector. conv_by_tap: its pixels share their taps."
+        "conv_dot: the outputs fill more than a vector. conv_padded: it serves a matrix unit. "
+        "conv_by_tap: its pixels share their taps."
     ) in shown
 
 

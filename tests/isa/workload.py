@@ -108,7 +108,9 @@ def for_matrix_unit(share):
     found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]
     found += [*parse("matmul", MATRIX_PRODUCTS), *entries(YamlSource(["smoke"]))]
     for driver in ("conv", "deconv", "matmul", "ip"):
-        found += _random(driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16", **_DIRECT)
+        found += _random(
+            driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16", **_DIRECT
+        )
     return found
 
 

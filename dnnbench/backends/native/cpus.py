@@ -115,6 +115,13 @@ CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of 
 SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
 LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
 FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
+BAND_ELEMENTS = 4096  # Several passes over so many stay in L1,
+LONGEST_BAND = 1 << 15  # and over this many in L2.
+BATCH_ELEMENTS = 1024  # Short rows go through a kernel's passes together, up to so many.
+MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
+FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
+FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
+WINDOW_PASS_COST = 2  # In loads, of storing a vector of the first pass.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, units
 from dnnbench.backends.native.implementation import Implementation, Knobs, NativeDriver
-from dnnbench.backends.native.loops.broadcast import BroadcastPlan, plan_broadcast, slope_layout
+from dnnbench.backends.native.loops.axes import operand_layout
+from dnnbench.backends.native.loops.broadcast import BroadcastPlan, plan_broadcast
 from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, span_starts
 from dnnbench.backends.native.loops.streaming import KNOBS, prefetches
 from dnnbench.backends.native.program import Place, Prepared, Program
@@ -65,7 +66,7 @@ class Prelu(Implementation[PreluProblem]):
         unit = units.prelu(program.isa, *problem.types, prefetches(self.target))
         src = program.place(specs["src"])
         out = program.place(specs["dst" if problem.is_forward else "diff_src"])
-        layout = slope_layout(src.layout, problem.dims[1])
+        layout = operand_layout(src.layout, problem.dims[1])
         items = (item_bytes(problem.types[0]), item_bytes(problem.types[1]))
         plan = plan_broadcast(
             src.layout, problem.dims[1], items, problem.is_forward, program.target

@@ -153,6 +153,16 @@ class Program:
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
         self._steps.append((calls, tasks, grain))
 
+    @property
+    def step_count(self) -> int:
+        return len(self._steps)
+
+    def join_steps(self, first: int) -> None:
+        """Makes one of two steps from this one on, if they have the same tasks. They must be
+        independent, or each task must need only the same task of the other."""
+        if len(steps := self._steps[first:]) == 2 and steps[0][1:] == steps[1][1:]:
+            self._steps[first:] = [([*steps[0][0], *steps[1][0]], *steps[0][1:])]
+
     def step_in_each_thread(self, calls: Sequence[Call]) -> None:
         """One task for each thread. With this grain none is stolen, so no thread goes without."""
         self.step(calls, self.target.threads, grain=self.target.threads)

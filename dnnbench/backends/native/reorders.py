@@ -23,11 +23,13 @@ def has_adjacent_channels(layout: Layout) -> bool:
 def reorder_call(
     program: Program, plan: ReorderPlan, source: Fields, result: Fields, shift: int = 0
 ) -> Call:
+    # An 8-bit float only ever moves as it is.
+    types = ["u8" if dtype in NARROW else dtype for dtype in plan.types]
     fields = {
         "from": source,
         "to": result,
-        "from_type": units.c_type(plan.types[0]),
-        "to_type": units.c_type(plan.types[1]),
+        "from_type": units.c_type(types[0]),
+        "to_type": units.c_type(types[1]),
         "shift": shift,
         "follows_result": plan.follows_result,
         **plan.tables,
@@ -41,6 +43,20 @@ def reorder(program: Program, name: str, source: Place, result: Place, column_di
     program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
     if source.layout != result.layout:
         program.note_reorder(name, source.layout, result.layout)
+
+
+def add_move(program: Program, source: Place, result: Place, streams: bool = False) -> None:
+    """A reorder that is the problem itself. Its columns are the dimension that suits it best."""
+    dims = range(len(source.layout.dims))
+    innermost = {min(dims, key=lambda dim: each.layout.spacing(dim)) for each in (source, result)}
+    found = (
+        plans.plan_reorder(
+            *(Matrix.of(p.layout, p.dtype, dim) for p in (source, result)), program.target
+        )
+        for dim in sorted(innermost)
+    )
+    plan = min(found, key=lambda plan: plan.moves)
+    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
 
 
 def clear_padding(program: Program, place: Place) -> None:

@@ -11,6 +11,7 @@ from dnnbench.primitives.conv.winograd import WinogradTile
 from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
+GNORM = Unit("norm/gnorm.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
 bwd_weights_by_tap = partial(Unit, "conv/bwd_weights_by_tap.c")
 gradient_sums = partial(Unit, "conv/gradient_sums.c")
@@ -138,3 +139,22 @@ def bnorm(isa: Isa, dtype: str, backward: bool, prefetches: bool = True) -> Unit
 def prelu(isa: Isa, data: str, slopes: str, prefetches: bool = True) -> Unit:
     flags = (f"-DDNNB_DATA={c_type(data)}", f"-DDNNB_SLOPES={c_type(slopes)}")
     return Unit("prelu/prelu.c", isa, (*flags, *_streaming(prefetches)))
+
+
+def map_pass(isa: Isa, group: str, dtype: str, prefetches: bool = True) -> Unit:
+    flags = (f"-DDNNB_GROUP={group}", f"-DDNNB_DATA={c_type(dtype)}")
+    return Unit("loops/map.c", isa, (*flags, *_streaming(prefetches)))
+
+
+def memory_bound(name: str, isa: Isa, source: str, result: str, **flags: str | bool) -> Unit:
+    """A kernel on lines or windows, from data of one type to the same or to f32."""
+    values = {"source": c_type(source), "result": c_type(result), **flags}
+    defined = (
+        f"-DDNNB_{key.upper()}={int(v) if isinstance(v, bool) else v}" for key, v in values.items()
+    )
+    return Unit(f"{name}.c", isa, tuple(defined))
+
+
+def window(isa: Isa, kind: str, source: str, result: str, picks: bool, chosen: str = "u8") -> Unit:
+    flags = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
+    return memory_bound("loops/window", isa, source, result, picks=picks, **flags)

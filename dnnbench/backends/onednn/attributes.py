@@ -68,7 +68,7 @@ class AttributeBuilder:
                 described = map(self._setup.describe, (first, second))
                 base = self.append("binary_v2", api.BINARY["select"], *described)
                 self.bindings[base | api.ARGUMENTS["src_add"]] = first
-                self.bindings[base | api.ARGUMENTS["src_2"]] = second
+                self.bindings[base | api.ARGUMENTS["src2"]] = second
             else:
                 steps = [("mul", first), ("add", second)] if second else [(op.name, first)]
                 for name, spec in steps:

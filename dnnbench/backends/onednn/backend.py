@@ -10,6 +10,7 @@ from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
+from dnnbench.primitives.memory_bound.problem import MemoryBoundProblem
 from dnnbench.sets.entry import ImplFilter
 
 _WITHOUT_VNNI = ("sse41", "avx", "avx2", "avx512_core")
@@ -25,6 +26,7 @@ class OneDnnBackend(Backend):
             raise Unsupported("oneDNN has no binary convolution; its peer is --backend openvino")
         setup = Setup(self._library, self._stream, inputs, wanted)
         module = "conv" if problem.driver == "deconv" else problem.driver
+        module = "memory_bound" if isinstance(problem, MemoryBoundProblem) else module
         run: Run = import_module(f"{__package__}.{module}").prepare(problem, setup)
         run.facts.has_roof = self._is_under_our_roof(problem)
         return run
@@ -48,6 +50,12 @@ class OneDnnBackend(Backend):
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         if problem.factor_type == "int8" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:
             return "without VNNI, oneDNN's int8 sums saturate in 16 bits; try --fill exact"
+        if (
+            problem.driver == "lnorm"
+            and not problem.is_forward
+            and "M" in problem.values()["flags"]
+        ):
+            return "with flag M, oneDNN subtracts a mean that is no part of the true gradient"
         return None
 
 

@@ -80,6 +80,36 @@ int dnnl_batch_normalization_backward_primitive_desc_create(
 int dnnl_prelu_forward_primitive_desc_create(void **, void *, int, void *, void *, void *, void *);
 int dnnl_prelu_backward_primitive_desc_create(
     void **, void *, void *, void *, void *, void *, void *, void *, void *);
+int dnnl_pooling_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, dims, dims, dims, dims, dims, void *);
+int dnnl_pooling_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, dims, dims, dims, dims, dims, void *, void *);
+int dnnl_softmax_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, int, void *);
+int dnnl_softmax_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, int, void *, void *);
+int dnnl_layer_normalization_forward_primitive_desc_create_v2(
+    void **, void *, int, void *, void *, void *, int, float, unsigned, void *);
+int dnnl_layer_normalization_backward_primitive_desc_create_v2(
+    void **, void *, int, void *, void *, void *, void *, int, int, float, unsigned, void *,
+    void *);
+int dnnl_group_normalization_forward_primitive_desc_create(
+    void **, void *, int, void *, void *, int64_t, float, unsigned, void *);
+int dnnl_group_normalization_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, int64_t, float, unsigned, void *, void *);
+int dnnl_eltwise_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, float, float, void *);
+int dnnl_eltwise_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, float, float, void *, void *);
+int dnnl_binary_primitive_desc_create(void **, void *, int, void *, void *, void *, void *);
+int dnnl_binary_primitive_desc_create_v2(
+    void **, void *, int, void *, void *, void *, void *, void *);
+int dnnl_reduction_primitive_desc_create(
+    void **, void *, int, void *, void *, float, float, void *);
+int dnnl_resampling_forward_primitive_desc_create(
+    void **, void *, int, int, void *, void *, void *, void *);
+int dnnl_resampling_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, void *, void *);
 """
 
 SUCCESS, OUT_OF_MEMORY, RUNTIME_ERROR = 0, 1, 5
@@ -96,6 +126,9 @@ ACCUMULATION = {"strict": 0, "relaxed": 1, "any": 2, "s32": 3, "f32": 4, "f16": 
 TRAINING, INFERENCE, BACKWARD, BACKWARD_DATA = 64, 96, 128, 160
 ALGORITHMS = {
     "conv": {"direct": 1, "wino": 2, "auto": 3}, "deconv": {"direct": 10, "wino": 11},
+    "pool": {"max": 0x1FF, "avg_p": 0x2FF, "avg_np": 0x3FF},
+    "softmax": {"SOFTMAX": 0x30000, "LOGSOFTMAX": 0x30001, "SOFTMAX_INF_AS_ZERO": 0x1002},
+    "resampling": {"nearest": 0x2FFF0, "linear": 0x2FFF1},
 }  # fmt: skip
 
 _ELTWISE = (
@@ -106,15 +139,26 @@ _ELTWISE = (
 _BINARY = ("add", "mul", "max", "min", "div", "sub", "ge", "gt", "le", "lt", "eq", "ne", "select")
 ELTWISE = {name: code for code, name in enumerate(_ELTWISE, start=0x20)}
 BINARY = {name: code for code, name in enumerate(_BINARY, start=0x1FFF0)}
+_FROM_DST = ("relu", "tanh", "elu", "sqrt", "logistic", "exp", "clip_v2")
+_REDUCTIONS = (
+    "max", "min", "sum", "mul", "mean", "norm_lp_max", "norm_lp_sum", "norm_lp_power_p_max",
+    "norm_lp_power_p_sum",
+)  # fmt: skip
+ALGORITHMS |= {
+    "eltwise": ELTWISE | {f"{name}_dst": code for code, name in enumerate(_FROM_DST, start=0x100)},
+    "binary": BINARY,
+    "reduction": {name: code for code, name in enumerate(_REDUCTIONS, start=0x2FFF2)},
+}
+NORMALIZATION_FLAGS = {"G": 1, "C": 2, "H": 4, "M": 32}
 
 QUERIES = {
     "impl": 8, "strides": 14, "algorithm": 20, "argument": 255,
     "block_count": 263, "block_sizes": 264, "block_dims": 265,
 }  # fmt: skip
 ARGUMENTS = {
-    "src": 1, "src_add": 2, "src_2": 3, "dst": 17, "wei": 33, "bias": 41, "mean": 49,
+    "src": 1, "src_add": 2, "dst": 17, "wei": 33, "bias": 41, "mean": 49,
     "variance": 50, "scale": 51, "shift": 52, "workspace": 64, "scratchpad": 80, "diff_src": 129,
     "diff_src_add": 130, "diff_dst": 145, "diff_wei": 161, "diff_bias": 169, "diff_scale": 255,
-    "diff_shift": 256,
+    "diff_shift": 256, "src0": 1, "src1": 2, "src2": 3,
 }  # fmt: skip
 SCALES, ZERO_POINTS, FUSED_DEPTHWISE, POST_OP = 4096, 8192, 16384, 32768

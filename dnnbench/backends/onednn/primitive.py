@@ -76,9 +76,9 @@ class Setup:
             "memory_desc_create_with_tag", *head, library.tags[tag], kind="memory_desc"
         )
 
-    def descriptor(self, name: str, *arguments: Any) -> Any:
+    def descriptor(self, name: str, *arguments: Any, version: str = "") -> Any:
         """The first implementation's, whatever the user's filter says."""
-        name = f"{name}_primitive_desc_create"
+        name = f"{name}_primitive_desc_create{version}"
         self._described.append(arguments)
         return self.library.create(name, self.library.engine, *arguments, kind="primitive_desc")
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, Attributes
-from dnnbench.core.descriptor import show_spatial
 from dnnbench.core.dtypes import FLOATS, parse_dtype
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
@@ -17,59 +16,33 @@ from dnnbench.core.tensor import Role, TensorSpec
 from dnnbench.core.values import format_f32, parse_boolean, parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.base import Problem
+from dnnbench.primitives.bnorm.shape import NormShape
 from dnnbench.primitives.options import refuse_tags_with_strides
 
 if TYPE_CHECKING:
     from dnnbench.core.arrays import Tensors
 
 FLAGS = "GCHRA"
-DEFAULT_EPSILON, DEFAULT_MINIBATCH = 1 / 16, 2
-
-
-def _parse_flags(text: str) -> str:
-    letters = text.upper().replace("S", "CH")  # S is their old name.
-    if not set(letters) <= set(FLAGS):
-        raise InputError(f"flags are any mix of {', '.join(FLAGS)}")
-    return "".join(flag for flag in FLAGS if flag in letters)
 
 
 def _parse_check_algorithm(text: str) -> str:
     return parse_word("check algorithm", text, ("alg_0", "alg_1", "alg_2", "alg_auto"))
 
 
-def _show_boolean(value: bool) -> str:
-    return str(value).lower()
-
-
 # Switches for benchdnn's own checker. They change nothing here, but repro lines repeat them.
 DEBUGGING = ("check-alg", "debug-check-ws")
 OPTIONS = (
-    common.direction("FWD_D", "FWD_D (training), FWD_I, BWD_D or BWD_DW."),
+    common.OF_A_NORMALIZATION,
     Option("dt", "f32", parse_dtype, "f32, bf16, f16, or s8 for inference."),
     common.tag("tag", "abx", "the data"),
     common.strides("SRC:DST"),
-    Option(
-        "flags", "", _parse_flags, "G given statistics, C scale, H shift, R relu, A add and relu."
-    ),
+    common.flags(FLAGS, "G given statistics, C scale, H shift, R relu, A add and relu."),
     Option("check-alg", "alg_auto", _parse_check_algorithm, "", hidden=True),
     common.MINIBATCH,
     *ATTRIBUTE_OPTIONS,
-    Option("inplace", "false", parse_boolean, "Overwrite the input.", _show_boolean),
-    Option("debug-check-ws", "false", parse_boolean, "", _show_boolean, hidden=True),
+    common.IN_PLACE,
+    Option("debug-check-ws", "false", parse_boolean, "", common.show_boolean, hidden=True),
 )
-
-
-@dataclass(frozen=True)
-class BnormShape:
-    dims: Dims
-    epsilon: float = DEFAULT_EPSILON
-
-    def descriptor(self, canonical: bool) -> str:
-        mb, channels, *spatial = self.dims
-        text = f"mb{mb}" if mb != DEFAULT_MINIBATCH or canonical else ""
-        text += f"ic{channels}" + show_spatial(spatial, canonical)
-        has_epsilon = self.epsilon != DEFAULT_EPSILON or canonical
-        return text + (f"eps{format_f32(self.epsilon)}" if has_epsilon else "")
 
 
 @dataclass(frozen=True)
@@ -80,7 +53,7 @@ class BnormProblem(Problem):
     driver: ClassVar[str] = "bnorm"
     options: ClassVar[tuple[Option, ...]] = OPTIONS
 
-    shape: BnormShape
+    shape: NormShape
     direction: str = "FWD_D"
     dtype: str = "f32"
     tag: str = "abx"

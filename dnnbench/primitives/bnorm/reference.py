@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,24 +12,7 @@ from dnnbench.core.postops import PostOp
 from dnnbench.primitives.bnorm.problem import BnormProblem
 from dnnbench.primitives.bounds import joined, sum_radius
 from dnnbench.primitives.postops import eltwise
-
-# A sum may drift by as much as that of data whose mean is this many deviations, and no more. So a
-# large mean does not excuse a kernel from keeping its statistics accurate.
-_EXCUSED_MEAN = 4
-# Sums around a pivot near the mean cancel a little.
-_PIVOT_ALLOWANCE = 4
-# For a square root, a reciprocal and the products around them.
-_ROUNDINGS = 8
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """Shaped to broadcast over the data, each with how far a kernel's own may be from it."""
-
-    mean: Array
-    variance: Array
-    mean_radius: Array | float = 0.0
-    variance_radius: Array | float = 0.0
+from dnnbench.primitives.statistics import ROUNDINGS, Statistics
 
 
 class Normalization:
@@ -68,21 +50,13 @@ class Normalization:
             values = self.data("src", piece)
             size += self.total(np.abs(values)) / count
             variance += self.total((values - mean) ** 2) / count
-        drifting = np.minimum(np.abs(mean), _EXCUSED_MEAN * np.sqrt(variance))
-        mean_radius = sum_radius(drifting, size, count + _ROUNDINGS)
-        variance_radius = _PIVOT_ALLOWANCE * sum_radius(variance, variance, count + _ROUNDINGS)
-        return Statistics(mean, variance, mean_radius, variance_radius + mean_radius**2)
+        return Statistics.measured(mean, variance, size, count)
 
     def before_relu(self, piece: Piece) -> Interval:
-        statistics = self.statistics
-        centred = Interval.point(self.data("src", piece)).affine(1.0, -statistics.mean)
-        result = centred.affine(self.gain, self.given("shift", 0))
-        doubt = statistics.variance_radius / self.deviation**2 / 2
-        radius = np.abs(self.gain) * (statistics.mean_radius + np.abs(centred.value) * doubt)
-        if self.problem.dtype == "s8":
-            # An integer kernel may fold the mean into the shift.
-            radius = radius + _ROUNDINGS * ROUNDOFF * np.abs(self.gain * statistics.mean)
-        result = result.widened(radius)
+        result = self.statistics.normalized(
+            self.data("src", piece), self.problem.shape.epsilon, self.given("scale", 1),
+            self.given("shift", 0), may_fold=self.problem.dtype == "s8",
+        )  # fmt: skip
         if "src_add" in self.inputs:
             result = result.affine(1.0, self.data("src_add", piece))
         return result
@@ -119,8 +93,8 @@ def _backward(n: Normalization) -> dict[str, Expected]:
         terms = (gradient, gradient * normalized)
         sums += [n.total(each) for each in (*terms, *map(np.abs, terms))]
     diff_shift, diff_scale = sums[:2]
-    shift_radius, scale_radius = sum_radius(sums[:2], sums[2:], count + _ROUNDINGS)
-    scale_radius += _ROUNDINGS * ROUNDOFF * sums[3]
+    shift_radius, scale_radius = sum_radius(sums[:2], sums[2:], count + ROUNDINGS)
+    scale_radius += ROUNDINGS * ROUNDOFF * sums[3]
 
     def diff_src(gradient: Array, normalized: Array) -> Expected:
         if "G" in problem.flags:
@@ -128,7 +102,7 @@ def _backward(n: Normalization) -> dict[str, Expected]:
         tilt = normalized * diff_scale / count
         size = np.abs(gradient) + np.abs(diff_shift) / count + np.abs(tilt)
         inherited = (shift_radius + np.abs(normalized) * scale_radius) / count
-        radius = np.abs(n.gain) * (inherited + 2 * _ROUNDINGS * ROUNDOFF * size)
+        radius = np.abs(n.gain) * (inherited + 2 * ROUNDINGS * ROUNDOFF * size)
         value = n.gain * (gradient - diff_shift / count - tilt)
         return Interval.point(value).widened(radius).stored_as(problem.dtype)
 

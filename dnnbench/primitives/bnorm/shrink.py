@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dnnbench.primitives.bnorm.problem import DEFAULT_EPSILON, BnormProblem
+from dnnbench.primitives.bnorm.problem import BnormProblem
+from dnnbench.primitives.bnorm.shape import DEFAULT_EPSILON
 from dnnbench.primitives.shrinking import smaller_dims
 
 

@@ -11,6 +11,7 @@ from dnnbench.core.pieces import Piece
 from dnnbench.core.values import LARGEST_INTEGER, ceil_div, parse_integer
 
 KEYS = ("g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"))
+POOL_KEYS = tuple(key for key in KEYS if key not in ("g", "oc"))
 DEFAULT_MINIBATCH = 2
 _DEFAULTS = {"i": 0, "o": 0, "k": 0, "s": 1, "p": 0, "d": 0}
 # Counting the taps inside the input takes time for each tap of an axis.
@@ -218,9 +219,11 @@ def _warn_of_surprises(text: str, numbers: dict[str, int], sources: str) -> None
 
 
 @lru_cache(maxsize=4096)
-def parse_shape(text: str, transposed: bool = False) -> tuple[ConvShape, str]:
-    """`transposed` derives what is missing as a deconvolution does."""
-    fields, name = split_descriptor(text, KEYS)
+def parse_shape(text: str, transposed: bool = False, pools: bool = False) -> tuple[ConvShape, str]:
+    """`transposed` derives what is missing as a deconvolution does. One that `pools` has no g or
+    oc."""
+    fields, name = split_descriptor(text, POOL_KEYS if pools else KEYS)
+    example = "ic64ih56kh3sh2" if pools else "ic64ih56oc256kh1"
     numbers = {}
     for key, value in fields.items():
         with at(key):
@@ -228,23 +231,24 @@ def parse_shape(text: str, transposed: bool = False) -> tuple[ConvShape, str]:
             # A derived padding may be negative, and its repro line must parse.
             is_derived = key[0] == "p" and "o" + key[1] in fields
             numbers[key] = parse_integer(value, -LARGEST_INTEGER if is_derived else int(positive))
-    for key in ("ic", "oc"):
+    for key in ("ic",) if pools else ("ic", "oc"):
         if key not in numbers:
-            raise InputError(f"{key} is missing, as in ic64ih56oc256kh1")
+            raise InputError(f"{key} is missing, as in {example}")
+    naming = {size: unset for size, unset in _DEFAULTS.items() if not (pools and size == "d")}
     present = "".join(
         letter
         for letter in "dhw"
-        if any(numbers.get(size + letter, unset) != unset for size, unset in _DEFAULTS.items())
+        if any(numbers.get(size + letter, unset) != unset for size, unset in naming.items())
     )
     if not present:
-        raise InputError("the image and kernel sizes are missing, as in ic64ih56oc256kh1")
+        raise InputError(f"the image and kernel sizes are missing, as in {example}")
     axes = {letter: _resolve_axis(text, letter, numbers, transposed) for letter in present}
     sources = present_axes(present)
     _warn_of_surprises(text, numbers, sources)
     shape = ConvShape(
         mb=numbers.get("mb", DEFAULT_MINIBATCH),
         ic=numbers["ic"],
-        oc=numbers["oc"],
+        oc=numbers.get("oc", numbers["ic"]),
         axes=tuple(axes[letter] for letter in sources),
         groups=numbers.get("g", 1),
         has_groups="g" in numbers,

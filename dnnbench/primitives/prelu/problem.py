@@ -1,7 +1,7 @@
 """A PReLU: its options and tensors."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -20,21 +20,21 @@ from dnnbench.primitives.base import Problem
 _HIGHEST_RANK = 5
 
 
-def _parse_pair(parse: Callable[[str], str], second: str | None, text: str) -> tuple[str, str]:
-    """Without its second half, a pair has the given one, or else its first again."""
-    halves = [parse(half) for half in text.split(":")]
-    if len(halves) > 2:
-        raise InputError("give one value, or two as SRC:WEI")
-    return halves[0], halves[1] if len(halves) == 2 else second or halves[0]
-
-
 OPTIONS = (
     common.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."),
     Option(
-        "sdt", "f32", partial(_parse_pair, parse_dtype, None), "One type, or SRC:WEI.", ":".join
+        "sdt",
+        "f32",
+        partial(common.parse_pair, parse_dtype, None),
+        "One type, or SRC:WEI.",
+        ":".join,
     ),
     Option(
-        "stag", "abx:any", partial(_parse_pair, parse_tag, ANY), "Layouts, as SRC:WEI.", ":".join
+        "stag",
+        "abx:any",
+        partial(common.parse_pair, parse_tag, ANY),
+        "Layouts, as SRC:WEI.",
+        ":".join,
     ),
     *ATTRIBUTE_OPTIONS,
 )

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
 import numpy as np
 
 from dnnbench.backends.native import cpus
+from dnnbench.backends.native.loops.axes import Axis, axes_of
 from dnnbench.backends.native.loops.streaming import outgrows_cache, quad_of, task_count
 from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
 from dnnbench.core.host import Target
@@ -15,50 +15,14 @@ from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.values import ceil_div
 
 
-@dataclass(frozen=True)
-class _Axis:
-    """Of memory, with its strides in the data and in the slopes."""
-
-    size: int
-    stride: int
-    slope_stride: int
-
-    def offsets(self, stride: int) -> Array:
-        return np.arange(self.size) * stride
-
-
-def slope_layout(data: Layout, dims: Dims) -> Layout:
-    """The slopes in the data's own order, which is how the kernels read them."""
-    blocks = tuple(block for block in data.blocks if dims[block[0]] == data.dims[block[0]])
-    shape, strides = Layout(dims, (), blocks), [0] * len(dims)
-    stride = math.prod(size for _, size in blocks)
-    for dim in sorted(range(len(dims)), key=lambda dim: (data.strides[dim], -dim)):
-        strides[dim] = stride
-        stride *= shape.outer(dim)
-    return Layout(dims, tuple(strides), blocks)
-
-
-def _axes(data: Layout, dims: Dims) -> list[_Axis]:
-    """From the innermost out, with neighbours merged, so the slopes vary along every other one."""
-    outer = sorted(range(len(dims)), key=data.strides.__getitem__)
-    levels = [*reversed(data.blocks), *((dim, data.outer(dim)) for dim in outer)]
-    kinds = [(dims[dim] == data.dims[dim], size) for dim, size in levels if size > 1]
-    axes, stride, slope_stride = [], 1, 1
-    for varies, same in groupby(kinds or [(True, 1)], key=lambda kind: kind[0]):
-        size = math.prod(size for _, size in same)
-        axes.append(_Axis(size, stride, slope_stride * varies))
-        stride, slope_stride = stride * size, slope_stride * (size if varies else 1)
-    return axes
-
-
-def _split(axes: list[_Axis], quad: int) -> tuple[list[_Axis], int, int]:
+def _split(axes: list[Axis], quad: int) -> tuple[list[Axis], int, int]:
     """The axes of the slopes' pattern, the length of a run, and the period."""
     # Writing out a pattern pays even for longer runs, if it is then used many times over.
     is_reused = len(axes) > 2 and axes[2].size >= cpus.FEWEST_REUSES
     shortest = 2 * cpus.SHORTEST_VARYING_RUN if is_reused else cpus.SHORTEST_CONSTANT_RUN
-    if not axes[0].slope_stride and (axes[0].size >= shortest or len(axes) == 1):
+    if not axes[0].operand_stride and (axes[0].size >= shortest or len(axes) == 1):
         return [], axes[0].size, 0
-    count = 1 if axes[0].slope_stride else 2
+    count = 1 if axes[0].operand_stride else 2
     while (
         count + 1 < len(axes) and axes[count].stride * axes[count].size < cpus.SHORTEST_VARYING_RUN
     ):
@@ -127,17 +91,19 @@ def _tasks(
 def plan_broadcast(
     data: Layout, dims: Dims, items: tuple[int, int], forward: bool, target: Target
 ) -> BroadcastPlan:
-    axes, quad = _axes(data, dims), quad_of(target)
+    axes, quad = axes_of(data, dims), quad_of(target)
     inner, length, period = _split(axes, quad)
     outer = [axis for axis in reversed(axes) if axis.stride >= length and axis not in inner]
-    units = outer_sum([axis.offsets(axis.stride) for axis in outer if axis.slope_stride])
-    repeats = outer_sum([axis.offsets(axis.stride) for axis in outer if not axis.slope_stride])
+    units = outer_sum([axis.offsets(axis.stride) for axis in outer if axis.operand_stride])
+    repeats = outer_sum([axis.offsets(axis.stride) for axis in outer if not axis.operand_stride])
     inner.reverse()
     size = math.prod(axis.size for axis in inner)
-    unit_slopes = math.prod(axis.size for axis in inner if axis.slope_stride)
+    unit_slopes = math.prod(axis.size for axis in inner if axis.operand_stride)
     pattern = None
     if period and period != unit_slopes:
-        pattern = np.resize(outer_sum([axis.offsets(axis.slope_stride) for axis in inner]), period)
+        pattern = np.resize(
+            outer_sum([axis.offsets(axis.operand_stride) for axis in inner]), period
+        )
 
     granule = math.lcm(quad, cpus.CACHE_LINE, period if 0 < period < length else 1)
     wanted = task_count(data.size, target)
@@ -146,8 +112,8 @@ def plan_broadcast(
     slope_count = len(units) * unit_slopes
     places, copies = np.zeros(1, int), None
     if not forward and slope_count < data.size:
-        places = outer_sum([axis.offsets(axis.stride) for axis in inner if axis.slope_stride])
-        shared = [axis.offsets(axis.stride) for axis in inner if not axis.slope_stride]
+        places = outer_sum([axis.offsets(axis.stride) for axis in inner if axis.operand_stride])
+        shared = [axis.offsets(axis.stride) for axis in inner if not axis.operand_stride]
         by_task = np.arange(copy_count) * len(units) * stride
         copies = outer_sum([by_task, np.arange(0, stride, size), *shared])
     footprint = data.size * items[0] * (3 - forward) + slope_count * items[1] * (2 - forward)

@@ -1,6 +1,6 @@
 """Plans for moving a tensor between layouts; kernels_c/reorder/reorder_api.h has the method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -39,12 +39,13 @@ class Matrix:
 
 @dataclass(frozen=True)
 class ReorderPlan:
-    """`tables` are the array fields of reorder_args."""
+    """`tables` are the array fields of reorder_args. `moves` counts vectors, where plans compete."""
 
     kernel: str
     types: tuple[str, str]
     tables: dict[str, Array]
     follows_result: bool = False
+    moves: int = 0
 
     @property
     def tasks(self) -> int:
@@ -153,8 +154,9 @@ def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
         copies = len(a.rows) * len(span_starts(lanes, a.columns, b.columns))
         squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
         ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
-    _, transposes, source, result = min(ways, key=lambda way: way[0])
-    return plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)
+    moves, transposes, source, result = min(ways, key=lambda way: way[0])
+    plan = plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)
+    return replace(plan, moves=moves)
 
 
 def plan_zeroing(matrix: Matrix) -> ReorderPlan:

@@ -1,0 +1,217 @@
+"""Plans for the reductions of loops/lines_api.h."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, units
+from dnnbench.backends.native.loops.axes import axes_of, data_offsets, operand_layout
+from dnnbench.backends.native.loops.map import Op
+from dnnbench.backends.native.loops.results import add_kernel
+from dnnbench.backends.native.loops.streaming import quad_of, task_count
+from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div
+
+_MOST_SPANS = 8
+
+
+def reducible(spec: TensorSpec, reduced: Collection[int]) -> Layout:
+    """The tensor's own layout, unless its padding would be summed."""
+    layout = spec.layout()
+    is_whole = all(layout.padded_dims[dim] == layout.dims[dim] for dim in reduced)
+    return layout if is_whole else spec.laid_out("axb")
+
+
+def without(dims: Dims, reduced: Collection[int]) -> Dims:
+    return tuple(1 if dim in reduced else size for dim, size in enumerate(dims))
+
+
+@dataclass(frozen=True)
+class Lines:
+    """`kept` is the layout of the results."""
+
+    starts: Array
+    segments: Array
+    length: int
+    is_row: bool
+    kept: Layout
+    tasks: Array
+    parts: int
+    quad: int
+
+    @property
+    def form(self) -> str:
+        return "rows" if self.is_row else "columns"
+
+    @property
+    def span(self) -> int:
+        """The elements that are reduced at once."""
+        return len(self.segments) * (self.length if self.is_row else min(self.length, self.quad))
+
+    @property
+    def batch(self) -> int:
+        return max(1, min(_MOST_SPANS, cpus.BATCH_ELEMENTS // self.span))
+
+    @property
+    def fields(self) -> Fields:
+        """A row fetches the next batch, unless that would leave L1 again. Columns fetch their
+        neighbours."""
+        ahead = self.batch * (min(self.length, cpus.BAND_ELEMENTS) if self.is_row else self.quad)
+        if len(self.starts) > 1 and (
+            len(self.segments) > 1 if self.is_row else self.length <= self.quad
+        ):
+            ahead = self.batch * int(self.starts[1])
+        return {
+            "starts": self.starts, "segments": self.segments, "tasks": self.tasks,
+            "length": self.length, "results": self.kept.size, "parts": self.parts,
+            "batch": self.batch, "ahead": ahead,
+        }  # fmt: skip
+
+    @property
+    def terms(self) -> Array:
+        """Of one result, in each part."""
+        own = self.tasks[np.unique(self.tasks["part"], return_index=True)[1]]
+        segments = own["end_segment"] - own["first_segment"]
+        return np.asarray(segments * (own["end"] - own["first"] if self.is_row else 1))
+
+    @property
+    def result_cuts(self) -> Array:
+        """Between the results of the tasks, if there is one part."""
+        first = self.tasks["first_line"]
+        starts = first if self.is_row else first * self.length + self.tasks["first"]
+        return np.append(starts, self.kept.size)
+
+    @property
+    def data_cuts(self) -> Array | int:
+        """Between the elements of the tasks if each has one stretch, and otherwise their number."""
+        size = len(self.segments) * self.length
+        if not np.array_equal(self.starts, np.arange(len(self.starts)) * size):
+            return len(self.tasks)
+        if len(self.segments) > 1 and (self.parts > 1 or self.tasks["first"].any()):
+            return len(self.tasks)
+        return np.append(
+            self.tasks["first_line"] * size + self.tasks["first"], len(self.starts) * size
+        )
+
+
+def _is_enough(count: int, wanted: int, threads: int) -> bool:
+    """Whether so many equal tasks keep the threads evenly busy."""
+    return count >= min(wanted, 4 * threads) or count % threads == 0
+
+
+def plan_lines(
+    layout: Layout,
+    reduced: Collection[int],
+    target: Target,
+    may_split: str = "",
+    longest: int = 0,
+    lines_at_once: int = 1,
+) -> Lines:
+    """`may_split` names what may be cut into parts: "rows" of one segment, or "any" line. A task is
+    to have at most the `longest` number of elements, and a multiple of `lines_at_once`."""
+    kept, quad = without(layout.dims, reduced), quad_of(target)
+    inner, *outer = axes_of(layout, kept)
+    starts = data_offsets(axis for axis in outer if axis.operand_stride)
+    segments = data_offsets(axis for axis in outer if not axis.operand_stride)
+    length, is_row, threads = inner.size, not inner.operand_stride, target.threads
+    wanted = max(task_count(layout.size, target), ceil_div(layout.size, longest or layout.size))
+    groups = len(starts) // lines_at_once
+    line_parts, pieces, segment_parts = min(groups, wanted), 1, 1
+    if line_parts > threads:
+        line_parts -= line_parts % threads
+    more = 1 if _is_enough(groups, wanted, threads) else ceil_div(min(wanted, 2 * threads), groups)
+    if not is_row and groups < wanted and lines_at_once == 1:
+        shortest = (
+            cpus.FEWEST_COLUMNS
+            if may_split == "any" and len(segments) >= more * cpus.FEWEST_SEGMENTS
+            else quad
+        )
+        pieces = max(1, min(ceil_div(wanted, groups), length // shortest))
+        pieces -= pieces % threads * (pieces > threads)
+        line_parts, more = (groups if pieces > 1 else line_parts), ceil_div(more, pieces)
+    if may_split == "any":
+        segment_parts = max(
+            min(more, len(segments) // (1 if is_row else cpus.FEWEST_SEGMENTS)),
+            ceil_div(len(segments), cpus.MOST_SEGMENTS),
+        )
+    if is_row and (may_split == "any" or (may_split and len(segments) == 1)):
+        pieces = max(
+            min(ceil_div(more, segment_parts), ceil_div(length, quad)),
+            ceil_div(length, cpus.MOST_ROW_TERMS),
+        )
+        line_parts = groups if pieces > 1 else line_parts
+    line, segment, piece = np.indices((line_parts, segment_parts, pieces)).reshape(3, -1)
+    by_line, by_segment = (
+        even_cuts(groups, line_parts) * lines_at_once,
+        even_cuts(len(segments), segment_parts),
+    )
+    cuts = np.minimum(even_cuts(ceil_div(length, quad), pieces) * quad, length)
+    part = segment * pieces + piece if is_row else segment
+    tasks = table(
+        first_line=by_line[line], end_line=by_line[line + 1], first_segment=by_segment[segment],
+        end_segment=by_segment[segment + 1], first=cuts[piece], end=cuts[piece + 1], part=part,
+    )  # fmt: skip
+    results = operand_layout(layout, kept)
+    return Lines(starts, segments, length, is_row, results, tasks, int(part.max()) + 1, quad)
+
+
+def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: bool) -> Lines:
+    """Whole rows of a matrix, even of one column. Tasks that each have sums take many rows."""
+    size = count * length
+    wanted = max(task_count(size, target), ceil_div(size, longest or size))
+    if has_sums:
+        wanted = max(
+            min(wanted, target.threads * ceil_div(count, target.threads * cpus.FEWEST_REUSES * 4)),
+            ceil_div(count, cpus.MOST_SEGMENTS),
+        )
+    cuts = even_cuts(count, min(count, wanted))
+    tasks = table(
+        first_line=cuts[:-1], end_line=cuts[1:], first_segment=0, end_segment=1, first=0, end=length, part=0
+    )  # fmt: skip
+    starts, kept = np.arange(count) * length, Layout.from_tag((count,), "a")
+    return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, quad_of(target))
+
+
+def reduce_call(
+    program: Program, lines: Lines, kind: str, src: Place, to: Fields, **more: float
+) -> Call:
+    normalizes = kind in ("moments", "gradients")
+    unit = units.memory_bound(
+        "loops/reduce", program.isa, src.dtype, "f32", rows=lines.is_row, normalizes=normalizes
+    )
+    fields = {"lines": lines.fields, "src": src.address, "to": to, "kind": f"REDUCE_{kind.upper()}"}
+    return program.call(unit, "reduce_lines", "reduce_args", fields | more)
+
+
+def add_reduction(
+    program: Program,
+    kind: str,
+    src: Place,
+    reduced: Collection[int],
+    ops: Sequence[Op],
+    result: Place,
+    power: float = 1,
+) -> Lines:
+    """`result` lies as `operand_layout` has it. Parts are merged by a second reduction."""
+    lines = plan_lines(src.layout, reduced, program.target, "any")
+    if lines.parts > 1:
+        parts = program.temporary(
+            "the parts", Layout.from_tag((lines.parts, lines.kept.size), "ab"), "f32"
+        )
+        call = reduce_call(program, lines, kind, src, {"data": parts.buffer}, power=power)
+        program.step([call], len(lines.tasks))
+        kind = kind if kind in ("max", "min", "mul") else "sum"
+        last, src = plan_lines(parts.layout, [0], program.target), parts
+    else:
+        last = lines
+
+    def kernel(_: str, to: Fields) -> Call:
+        return reduce_call(program, last, kind, src, to, power=power)
+
+    add_kernel(program, kernel, "f32", ops, result, last.result_cuts)
+    return lines

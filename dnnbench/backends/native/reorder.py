@@ -1,0 +1,66 @@
+"""A reorder, as a move of bits between layouts and a map between types."""
+
+from dataclasses import replace
+
+from dnnbench.backends.native.implementation import NativeDriver
+from dnnbench.backends.native.loops.axes import operand_layout
+from dnnbench.backends.native.loops.map import add_map
+from dnnbench.backends.native.loops.results import MemoryBound, as_f32, quantizer_ops, written_as
+from dnnbench.backends.native.program import Place, Prepared, Program
+from dnnbench.backends.native.reorders import add_move, clear_padding
+from dnnbench.core.dtypes import FLOATS, TYPES
+from dnnbench.core.layout import Layout
+from dnnbench.primitives.reorder.driver import ReorderProblem
+
+
+def _has_nibbles(place: Place) -> bool:
+    return TYPES[place.dtype].bits == 4
+
+
+class Reorder(MemoryBound[ReorderProblem]):
+    name = "reorder"
+
+    def _moved(self, program: Program, src: Place, layout: Layout) -> Place:
+        if src.layout.coincides_with(layout):
+            return replace(src, layout=layout)
+        if _has_nibbles(src):
+            flat = replace(src, layout=Layout.from_tag((src.layout.size,), "a"))
+            src = replace(as_f32(program, "src", flat), layout=src.layout)
+        copy = program.temporary("src in the layout of dst", layout, src.dtype)
+        add_move(program, src, copy)
+        return copy
+
+    def _convert(self, program: Program, src: Place, result: Place) -> None:
+        layout = result.layout
+        ops = [*quantizer_ops(program, "src", layout), *self.finishing(program, result)]
+        value = self._moved(program, src, layout)
+        if _has_nibbles(result) and layout.padded_dims != layout.dims:
+            # Half a byte cannot be cleared, so the padding is cleared before it is narrowed.
+            wide = program.temporary("dst as f32", layout, "f32")
+            add_map(program, value, ops, wide)
+            clear_padding(program, wide)
+            value, ops = wide, []
+        add_map(program, value, ops, result, self.streams)
+
+    def prepare(self, program: Program) -> Prepared:
+        specs = self.problem.tensors
+        src, dst = program.place(specs["src"]), program.place(specs["dst"])
+        is_plain = len(specs) == 2 and specs["dst"].role == "output" and not _has_nibbles(dst)
+        moves = not (dst.layout.is_dense and src.layout.coincides_with(dst.layout))
+        if is_plain and moves and (src.dtype == dst.dtype or {src.dtype, dst.dtype} <= {*FLOATS}):
+            add_move(program, src, dst, self.streams)
+            clear_padding(program, dst)
+        elif is_plain and src.dtype == dst.dtype == "s32":
+            bits = (replace(each, layout=dst.layout, dtype="f32") for each in (src, dst))
+            add_map(program, next(bits), (), next(bits), self.streams)
+        elif _has_nibbles(dst):
+            self._convert(program, src, dst)
+        else:
+            with written_as(
+                program, specs["dst"], operand_layout(dst.layout, dst.layout.dims)
+            ) as result:
+                self._convert(program, src, result)
+        return self.prepared(dst.dtype)
+
+
+DRIVER = NativeDriver(Reorder)

@@ -1,0 +1,38 @@
+"""Resampling, as weighted sums over windows."""
+
+import numpy as np
+
+from dnnbench.backends.native.implementation import NativeDriver
+from dnnbench.backends.native.loops.results import MemoryBound, of_one_type, written_as
+from dnnbench.backends.native.loops.taps import Taps, add_window, windowed_tag
+from dnnbench.backends.native.program import Prepared, Program
+from dnnbench.primitives.resampling.driver import ResamplingProblem
+
+
+def _taps(inputs: int, outputs: int, is_linear: bool) -> Taps:
+    centres = np.arange(outputs, dtype=np.float32) + np.float32(0.5)
+    places = (centres * np.float32(inputs) / np.float32(outputs) - np.float32(0.5)).astype(float)
+    places = places.clip(0, inputs - 1)
+    low = np.floor(places if is_linear else places + 0.5)
+    share = (places - low) * is_linear
+    results, taps = np.nonzero(weights := np.stack([1 - share, share], 1))
+    return Taps(
+        results, low.astype(int)[results] + taps, weights[results, taps], 0 * taps, outputs, inputs
+    )
+
+
+class Resampling(MemoryBound[ResamplingProblem]):
+    name = "resampling"
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, tag = self.problem, windowed_tag(self.spec(0))
+        axes = [_taps(*sizes, problem["alg"] == "linear") for sizes in problem.sizes]
+        axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
+        (src,) = of_one_type(program, [self.spec(0)], self.spec(0).laid_out(tag))
+        with written_as(program, self.spec(1), self.spec(1).laid_out(tag)) as result:
+            ops = self.finishing(program, result)
+            form = add_window(program, "sum", axes, src, ops, result, self.streams)
+        return self.prepared(f"{problem['alg']}:{form}")
+
+
+DRIVER = NativeDriver(Resampling)

@@ -1,0 +1,87 @@
+"""Softmax programs; see softmax/softmax_api.h."""
+
+from functools import partial
+from typing import Any
+
+from dnnbench.backends.native import cpus, units
+from dnnbench.backends.native.implementation import NativeDriver
+from dnnbench.backends.native.loops.lines import Lines, plan_lines, reducible
+from dnnbench.backends.native.loops.results import (
+    MemoryBound,
+    add_kernel,
+    is_direct,
+    of_one_type,
+    written_as,
+)
+from dnnbench.backends.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.core.values import round_up
+from dnnbench.primitives.softmax.driver import SoftmaxProblem
+
+_FLOAT_BYTES = 4
+
+
+class Softmax(MemoryBound[SoftmaxProblem]):
+    name = "softmax"
+
+    def _work(self, program: Program, lines: Lines, result: Place, is_final: bool) -> Fields:
+        """Whole rows work in dst, if that is where they end up."""
+        is_row = lines.is_row and len(lines.segments) == 1
+        if is_row and is_final and (lines.parts > 1 or not self.streams):
+            return {"work": result.buffer}
+        if lines.parts > 1:
+            return {"work": program.temporary("the exponentials", result.layout, "f32").buffer}
+        segments = len(lines.segments)
+        each = segments * round_up(lines.span // segments, program.isa.lanes)
+        work = program.per_thread("the exponentials", lines.batch * each * _FLOAT_BYTES)
+        return {"work": work, "span_work": each}
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, axis, is_forward = self.problem, [self.problem["axis"]], self.problem.is_forward
+        layout = reducible(self.spec(0), axis)
+        names = ("src",) if is_forward else ("dst", "diff_dst")
+        src, *gradient = of_one_type(program, [problem.tensors[name] for name in names], layout)
+        with written_as(program, self.spec(1), layout) as result:
+            ops = self.finishing(program, result, scales_result=True)
+            direct = is_direct(src.dtype, ops, result)
+            lines = plan_lines(
+                layout, axis, self.target, "rows" * is_forward, 0 if direct else cpus.BAND_ELEMENTS
+            )
+            fields: dict[str, Any] = {
+                "lines": lines.fields,
+                "src": src.address,
+                "diff_dst": gradient[0].address if gradient else 0,
+                "zeroes_empty_rows": problem["alg"] == "SOFTMAX_INF_AS_ZERO",
+            }
+            if is_forward:
+                fields |= self._work(
+                    program, lines, result, direct and result.dtype == "f32"
+                )
+            direction = "forward" if is_forward else "backward"
+
+            def call(stage: str, dtype: str, to: Fields) -> Call:
+                unit = units.memory_bound(
+                    f"softmax/{direction}",
+                    program.isa,
+                    src.dtype,
+                    dtype,
+                    rows=lines.is_row,
+                    log=problem.is_log,
+                )
+                return program.call(unit, f"softmax_{stage}", "softmax_args", fields | {"to": to})
+
+            if lines.parts > 1:
+                fields["statistics"] = program.scratch(
+                    "the parts' sums", 2 * lines.parts * lines.kept.size * _FLOAT_BYTES
+                )
+                program.step(
+                    [call(direction, result.dtype if direct else "f32", {})], len(lines.tasks)
+                )
+            kernel = partial(call, "merge" if lines.parts > 1 else direction)
+            is_aligned = lines.length % program.isa.lanes == 0
+            add_kernel(
+                program, kernel, src.dtype, ops, result, lines.data_cuts, self.streams, is_aligned
+            )
+        return self.prepared(lines.form)
+
+
+DRIVER = NativeDriver(Softmax)

@@ -1,0 +1,1 @@
+"""An operation between two tensors, either of which may be broadcast."""

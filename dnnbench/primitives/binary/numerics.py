@@ -1,0 +1,49 @@
+"""Its inputs, and what it must give. docs/checking.md says what each fill is for."""
+
+import numpy as np
+
+from dnnbench.core.arrays import Tensors
+from dnnbench.core.dtypes import FLOATS
+from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.pieces import Piece
+from dnnbench.primitives import postops
+from dnnbench.primitives.binary.driver import BinaryProblem
+from dnnbench.primitives.bounds import are_powers_of_two
+from dnnbench.primitives.memory_bound.numerics import Filling, expected_result, part
+
+
+def reference(problem: BinaryProblem, inputs: Tensors) -> dict[str, Expected]:
+    algorithm, dims = problem["alg"], problem.tensors["dst"].dims
+    scales = [float(inputs.get(name, np.ones(1)).item()) for name in ("src_scale", "src1_scale")]
+
+    def compute(piece: Piece) -> Interval:
+        exact = [part(inputs, f"src{i}", piece) for i in (0, 1)]
+        x, y = (
+            (v.astype(np.float32) * np.float32(s)).astype(float)
+            for v, s in zip(exact, scales, strict=True)
+        )
+        x = np.broadcast_to(x, [len(range(n)[each]) for n, each in zip(dims, piece, strict=True)])
+        condition = part(inputs, "src2", piece) if algorithm == "select" else y
+        # A scale may be fused into the operation, and an s32 need not pass through f32.
+        is_strict = are_powers_of_two(np.array(scales)) and "s32" not in problem["sdt"]
+        result = postops.with_operands(algorithm, Interval.point(x, is_strict), y, condition)
+        if algorithm in ("add", "sub", "mul", "div", "select"):
+            return result
+        # Libraries differ on what a comparison with NaN gives.
+        return result.freed(np.isnan(x) | np.isnan(y))
+
+    return expected_result(problem, inputs, compute)
+
+
+def fill(problem: BinaryProblem, filling: Filling) -> None:
+    values, sources = filling.values, filling.sources
+    for name in ("src0", "src1"):
+        # Over their whole range integers would mostly saturate, and never be equal.
+        if not filling.is_hard and sources[name].spec.dtype not in FLOATS:
+            values[name] = sources[name].small_integers(8 if filling.is_exact else 16)
+        filling.add_subnormals(name)
+        filling.add_specials(name, values[name].size // 16)
+    if problem["alg"] == "div" and not filling.is_hard:
+        values["src1"][values["src1"] == 0] = 2
+    if "src2" in values:
+        values["src2"] = sources["src2"].choices(0, 0, 1, -3)

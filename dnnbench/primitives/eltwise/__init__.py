@@ -1,0 +1,1 @@
+"""An elementary function of every element."""

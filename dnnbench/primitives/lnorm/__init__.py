@@ -1,0 +1,1 @@
+"""Layer normalization, and with flag M its root-mean-square form."""

@@ -1,0 +1,1 @@
+"""What the drivers without weights share: pooling, softmax, normalizations and their like."""

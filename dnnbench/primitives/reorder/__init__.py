@@ -1,0 +1,1 @@
+"""A copy into another layout or type, with quantization."""

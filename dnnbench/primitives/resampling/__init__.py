@@ -1,0 +1,1 @@
+"""Nearest and linear changes of an image's size."""

@@ -1,0 +1,209 @@
+/* DNNB_CHOSEN is the type of the recorded taps. Their numbers begin at 1, and 0 stands for none. */
+#include "loops/tensor.h"
+#include "loops/window_api.h"
+
+enum {
+    CHOOSES = DNNB_WINDOW == WINDOW_ARGMAX,
+    ADDS = DNNB_WINDOW == WINDOW_SUM || DNNB_WINDOW == WINDOW_ROUTE
+};
+
+typedef struct {
+    const window_tap *first, *end;
+} taps;
+
+typedef struct {
+    vf value;
+    vi tap;
+} outcome;
+
+/* One side of a pass. Its recorded taps lie as its values do. */
+typedef struct {
+    dnnb_type type, tap_type;
+    origin values, chosen;
+} side;
+
+static const window_tap ONLY_TAP[] = {{.offset = 0, .weight = 1, .number = 0}};
+
+INLINE taps taps_of(const window_axis *axis, int64_t i) {
+    const window_tap *all = axis->taps;
+    return (taps){all + axis->bounds[i], all + axis->bounds[i + 1]};
+}
+
+INLINE outcome start(float lowest) {
+    const int32_t lowest_bytes = DNNB_WINDOW == WINDOW_MAX_S8 ? (int32_t)0x80808080 : 0;
+    const bool has_lowest = DNNB_WINDOW == WINDOW_MAX || CHOOSES;
+    return (outcome){has_lowest ? vf_splat(lowest) : (vf)vi_splat(lowest_bytes), vi_splat(0)};
+}
+
+INLINE vf larger_bytes(vf a, vf b) {
+    typedef int8_t signed_bytes __attribute__((vector_size(VEC_BYTES)));
+    const vi is_larger = DNNB_WINDOW == WINDOW_MAX_S8 ? (vi)((signed_bytes)a > (signed_bytes)b)
+                                                      : (vi)((vb)a > (vb)b);
+    return vf_select(is_larger, a, b);
+}
+
+/* `recorded` is the tap that ROUTE compares with. Only taps that come out of order `may_tie`. */
+INLINE outcome take(outcome so_far, vf x, vf weight, vi number, vi recorded, bool may_tie) {
+    vi wins = x > so_far.value;
+    switch ((window_kind)DNNB_WINDOW) {
+    case WINDOW_SUM:
+        return (outcome){vf_fma(x, weight, so_far.value), so_far.tap};
+    case WINDOW_MAX:
+        return (outcome){vf_max(x, so_far.value), so_far.tap};
+    case WINDOW_ARGMAX:
+        if (may_tie)
+            wins |= (x == so_far.value) & (number < so_far.tap);
+        return (outcome){vf_max(x, so_far.value), vi_select(wins, number, so_far.tap)};
+    case WINDOW_ROUTE:
+        return (outcome){so_far.value + (vf)((vi)x & (recorded == number)), so_far.tap};
+    case WINDOW_COPY:
+        return (outcome){x, so_far.tap};
+    default:
+        return (outcome){larger_bytes(x, so_far.value), so_far.tap};
+    }
+}
+
+INLINE void put(side to, int64_t at, outcome result, int64_t lanes, bool streams) {
+    store_result(to.type, to.values, at, result.value, lanes, streams);
+    if (CHOOSES)
+        store_narrowed(to.tap_type, element(to.tap_type, to.chosen, at), result.tap, lanes);
+}
+
+/* The taps of one pixel, and where it lies on each side. */
+typedef struct {
+    taps rows, columns;
+    int64_t from, to;
+    float lowest;
+    bool streams;
+} pixel;
+
+/* The last of the vectors has so many lanes. */
+INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vectors, int64_t lanes) {
+    outcome results[QUAD_VECTORS];
+    FOR_QUAD(v, vectors * LANES)
+        results[v] = start(p.lowest);
+    for (const window_tap *row = p.rows.first; row < p.rows.end; row++)
+        for (const window_tap *column = p.columns.first; column < p.columns.end; column++) {
+            const int64_t at = p.from + channel + row->offset + column->offset;
+            const vf weight = vf_splat(row->weight * column->weight);
+            const vi number = vi_splat(row->number + column->number);
+            FOR_QUAD(v, vectors * LANES) {
+                const int64_t own = v == vectors - 1 ? lanes : LANES;
+                const vi recorded =
+                    DNNB_WINDOW != WINDOW_ROUTE
+                        ? number
+                        : load_widened(from.tap_type,
+                                       element(from.tap_type, from.chosen, at + v * LANES), own);
+                results[v] = take(results[v], load(from.type, from.values, at + v * LANES, own),
+                                  weight, number, recorded, false);
+            }
+        }
+    FOR_QUAD(v, vectors * LANES)
+        put(to, p.to + channel + v * LANES, results[v], v == vectors - 1 ? lanes : LANES,
+            p.streams);
+}
+
+INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
+    int64_t c = 0;
+    for (; c + QUAD <= channels; c += QUAD)
+        join_vectors(from, to, p, c, QUAD_VECTORS, LANES);
+    for (; c + LANES < channels; c += 2 * LANES)
+        join_vectors(from, to, p, c, 2, min_i64(LANES, channels - c - LANES));
+    if (c < channels)
+        join_vectors(from, to, p, c, 1, channels - c);
+}
+
+INLINE void join_columns(const window_args *args, side from, side to, pixel p) {
+    for (int64_t i = 0; i < args->columns.count; i++, p.to += args->channels) {
+        p.columns = taps_of(&args->columns, i);
+        join_pixel(from, to, p, args->channels);
+    }
+}
+
+INLINE vi picked(origin work, int64_t at, vi lanes) {
+    const char *from = element(DNNB_F32, work, at);
+    return vi_pick(vi_load(from), vi_load(from + VEC_BYTES), lanes);
+}
+
+/* The second pass for few channels, on some rows at once, which share the loads of the tables. */
+INLINE void pick_columns(const window_args *args, side work, int64_t from, side to, int64_t at,
+                         int rows) {
+    const int64_t length = args->columns.count * args->channels;
+    const int32_t *table = args->tables;
+    const outcome nothing = start(args->lowest);
+    for (int64_t first = 0; first < length; first += args->vector_step) {
+        outcome results[WINDOW_ROWS_AT_ONCE];
+        FOR_QUAD(r, rows * LANES)
+            results[r] = nothing;
+        for (int64_t i = 0; i < args->picks; i++, table += WINDOW_TABLE_VECTORS * LANES) {
+            const vi lanes = vi_load(table + LANES);
+            FOR_QUAD(r, rows * LANES) {
+                const int64_t own = from + r * args->work_row + table[0];
+                const vf x =
+                    vf_select(lanes < 0, nothing.value, (vf)picked(work.values, own, lanes));
+                vi number = vi_load(table + 3 * LANES);
+                if (CHOOSES)
+                    number = vi_add(number, picked(work.chosen, own, lanes));
+                results[r] = take(results[r], x, vf_load(table + 2 * LANES), number, number, true);
+            }
+        }
+        FOR_QUAD(r, rows * LANES)
+            put(to, at + r * length + first, results[r], min_i64(args->vector_step, length - first),
+                args->to.streams);
+    }
+}
+
+void window_rows(const void *raw, int64_t task, int64_t thread) {
+    const window_args args = *(const window_args *)raw;
+    const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
+    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen};
+    const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
+                     chosen};
+    const side work = {DNNB_F32, DNNB_S32, own,
+                       (origin)element(DNNB_F32, own, WINDOW_ROWS_AT_ONCE * args.work_row)};
+    const taps only = {ONLY_TAP, ONLY_TAP + 1};
+    const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
+    int64_t plane = args.cuts[task] / args.rows.count, row = args.cuts[task] % args.rows.count;
+    for (int64_t index = args.cuts[task], waiting = 0; index < end; index++) {
+        const pixel whole = {taps_of(&args.rows, row), only,        plane * args.from_plane,
+                             index * length,           args.lowest, args.to.streams};
+        if (++row == args.rows.count) {
+            row = 0;
+            plane++;
+        }
+        if (!DNNB_PICKS && (args.is_direct || CHOOSES || DNNB_WINDOW >= WINDOW_ROUTE)) {
+            join_columns(&args, from, to, whole);
+            continue;
+        }
+        const pixel down = {whole.rows,  only, whole.from, waiting * args.work_row,
+                            args.lowest, false};
+        join_pixel(from, work, down, args.from_row);
+        if (!DNNB_PICKS) {
+            join_columns(&args, work, to,
+                         (pixel){only, only, 0, whole.to, args.lowest, whole.streams});
+        } else if (++waiting == WINDOW_ROWS_AT_ONCE) {
+            pick_columns(&args, work, 0, to, (index + 1 - waiting) * length, WINDOW_ROWS_AT_ONCE);
+            waiting = 0;
+        } else if (index + 1 == end) {
+            for (int64_t i = 0; i < waiting; i++)
+                pick_columns(&args, work, i * args.work_row, to, (end - waiting + i) * length, 1);
+        }
+    }
+    if (args.to.streams)
+        stream_fence();
+}
+
+void window_scatter(const void *raw, int64_t task, int64_t thread) {
+    const scatter_args args = *(const scatter_args *)raw;
+    const origin all = origin_of(&args.to, DNNB_F32, task, thread);
+    for (int64_t plane = args.cuts[task]; plane < args.cuts[task + 1]; plane++) {
+        float *to = memset(element(DNNB_F32, all, plane * args.to_plane), 0,
+                           (size_t)args.to_plane * sizeof(float));
+        for (int64_t i = 0, at = plane * args.from_plane; i < args.from_plane; i++, at++) {
+            const int32_t tap =
+                DNNB_CHOSEN == DNNB_U8 ? (uint8_t)args.chosen[at] : load_word(args.chosen + at * 4);
+            if (tap)
+                to[args.corners[i] + args.offsets[tap - 1]] += args.from[at];
+        }
+    }
+}

@@ -1,0 +1,74 @@
+/* Windows over an image: pooling and resampling, in both directions.
+ *
+ * A tensor is planes of rows of pixels, each of `channels` adjacent elements. A result is a
+ * weighted sum, or the maximum, of the pixels where its row's taps cross its column's. Going
+ * backward the taps are those that read a pixel, so that every result is still written once.
+ *
+ * Unless the window `is_direct`, a row takes two passes. The first joins the rows of its taps,
+ * along their whole length, into `work`. The second joins the columns of that. */
+#ifndef DNNB_WINDOW_API_H
+#define DNNB_WINDOW_API_H
+
+#include "loops/map_api.h"
+
+/* DNNB_WINDOW is one of these. ARGMAX also records the number of the first tap with the maximum,
+ * and ROUTE adds up the gradients of the results that recorded this one. The last three take any
+ * four bytes for an element. */
+typedef enum {
+    WINDOW_SUM,
+    WINDOW_MAX,
+    WINDOW_ARGMAX,
+    WINDOW_ROUTE,
+    WINDOW_COPY,
+    WINDOW_MAX_S8,
+    WINDOW_MAX_U8
+} window_kind;
+
+/* `offset` counts elements. A pixel's tap has the sum of its row's and its column's numbers. */
+typedef struct {
+    int64_t offset;
+    float weight;
+    int32_t number;
+} window_tap;
+
+/* Result i has the taps from bounds[i] to bounds[i + 1]. */
+typedef struct {
+    const int64_t *bounds;
+    const void *taps;
+    int64_t count;
+} window_axis;
+
+/* With few channels, the second pass fills its vectors from several pixels. That is a build with
+ * DNNB_PICKS. A row is then vectors of `vector_step` results, each with `picks` taps. For each of
+ * these `tables` has four vectors: where in `work` two vectors begin, in its first lane; the lanes
+ * of those that it takes, or -1 for none; their weights; and their numbers. */
+enum { WINDOW_ROWS_AT_ONCE = 4, WINDOW_TABLE_VECTORS = 4 };
+typedef struct {
+    const char *from;
+    task_tensor to;
+    char *chosen;
+    dnnb_buffer work;
+    window_axis rows, columns;
+    const int64_t *cuts;
+    const int32_t *tables;
+    int64_t channels, from_row, from_plane, work_row, vector_step, picks;
+    float lowest;
+    int32_t is_direct;
+} window_args;
+
+/* Task t takes the rows from cuts[t] to cuts[t + 1], counted through all planes. */
+void window_rows(const void *args, int64_t task, int64_t thread);
+
+/* The gradient of a maximum in planes of one channel, for which few taps would match. Result i of a
+ * plane adds its gradient at corners[i] + offsets[its recorded tap]. Tasks take whole planes. */
+typedef struct {
+    const float *from;
+    task_tensor to;
+    const char *chosen;
+    const int64_t *cuts, *corners, *offsets;
+    int64_t from_plane, to_plane;
+} scatter_args;
+
+void window_scatter(const void *args, int64_t task, int64_t thread);
+
+#endif

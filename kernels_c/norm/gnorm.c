@@ -1,0 +1,79 @@
+/* The few values for each channel that lie between a group normalization's two passes. */
+#include <math.h>
+
+#include "norm/norm_api.h"
+#include "ukernel/base.h"
+
+/* Where a group's first channel is: among the channels, the sums and the factors. */
+typedef struct {
+    int64_t channel, sums, factors;
+} group_place;
+
+INLINE group_place place_of(const gnorm_args *args, int64_t index) {
+    const int64_t image = index / args->groups, group = index % args->groups;
+    const int64_t channel = group * args->group_channels;
+    return (group_place){channel, image * args->image_sums + group * args->members,
+                         image * args->image_factors + channel};
+}
+
+/* Moves all sums to one pivot. In double, any of their own pivots is near enough. */
+static void merge_moments(const gnorm_args *args, int64_t first, float *mean, float *variance) {
+    const int64_t plane = args->parts * args->results;
+    const double pivot = args->sums[first];
+    double sum = 0, squares = 0;
+    for (int64_t part = 0; part < args->parts; part++) {
+        const float *own = args->sums + part * args->results + first;
+        const double count = (double)args->counts[part];
+        for (int64_t i = 0; i < args->members; i++) {
+            const double shift = own[i] - pivot, moved = own[plane + i] + count * shift;
+            sum += moved;
+            squares += own[2 * plane + i] + shift * (own[plane + i] + moved);
+        }
+    }
+    const double offset = sum / (double)args->group_size;
+    const double spread = squares / (double)args->group_size - offset * offset;
+    *mean = (float)(pivot + offset);
+    *variance = spread < 0 ? 0 : (float)spread;
+}
+
+void gnorm_forward_factors(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const gnorm_args args = *(const gnorm_args *)raw;
+    for (int64_t index = args.cuts[task]; index < args.cuts[task + 1]; index++) {
+        const group_place at = place_of(&args, index);
+        if (args.sums)
+            merge_moments(&args, at.sums, &args.mean[index], &args.variance[index]);
+        const float mean = args.mean[index], gain = 1 / sqrtf(args.variance[index] + args.epsilon);
+        for (int64_t c = 0; c < args.group_channels; c++) {
+            args.centres[at.factors + c] = mean;
+            args.gains[at.factors + c] = gain * args.scale[at.channel + c];
+            args.shifts[at.factors + c] = args.shift[at.channel + c];
+        }
+    }
+}
+
+void gnorm_backward_factors(const void *raw, int64_t task, int64_t thread) {
+    (void)thread;
+    const gnorm_args args = *(const gnorm_args *)raw;
+    for (int64_t index = args.cuts[task]; index < args.cuts[task + 1]; index++) {
+        const group_place at = place_of(&args, index);
+        const float gain = 1 / sqrtf(args.variance[index] + args.epsilon);
+        float offset = 0, slope = 0;
+        for (int64_t c = 0; c < args.group_channels; c++) {
+            float gradients = 0, products = 0;
+            for (int64_t part = 0; part < args.parts; part++) {
+                gradients += args.sums[part * args.results + at.sums + c];
+                products += args.sums[(args.parts + part) * args.results + at.sums + c];
+            }
+            args.diff_shift[index * args.group_channels + c] = gradients;
+            args.diff_scale[index * args.group_channels + c] = products * gain;
+            offset += args.scale[at.channel + c] * gradients;
+            slope += args.scale[at.channel + c] * (products * gain);
+        }
+        const float share = -gain / (float)args.group_size;
+        for (int64_t c = 0; c < args.group_channels; c++) {
+            args.shifts[at.factors + c] = offset * share;
+            args.slopes[at.factors + c] = slope * share * gain;
+        }
+    }
+}
