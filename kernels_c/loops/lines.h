@@ -1,4 +1,5 @@
-/* The walk along the lines of lines_api.h. DNNB_SOURCE is the type of the data. */
+/* The walk along the lines of lines_api.h. DNNB_SOURCE is the type of the data. Without
+ * DNNB_SEGMENTS a line has only one. */
 #ifndef DNNB_LINES_H
 #define DNNB_LINES_H
 
@@ -19,36 +20,39 @@ typedef struct {
     int64_t at, packed, lanes;
 } spot;
 
+/* The spans of `count` lines, from `line` on, at one column. */
 typedef struct {
-    const lines *lines;
-    const lines_task *task;
-    int64_t line, column;
-} span_walk;
+    lines_task task;
+    const int64_t *starts, *segments;
+    int64_t length, most, line, column, count;
+} batch;
 
-INLINE span_walk spans_of(const lines *all, int64_t task) {
-    return (span_walk){all, &all->tasks[task], all->tasks[task].first_line, all->tasks[task].first};
+/* next_batch gives the first one. */
+INLINE batch batches_of(const lines *all, int64_t index) {
+    const lines_task task = all->tasks[index];
+    return (batch){task,       all->starts,     all->segments, all->length,
+                   all->batch, task.first_line, task.end,      0};
 }
 
-/* Returns how many there are, and 0 at the end of the task. */
-INLINE int next_spans(span_walk *walk, span spans[MOST_SPANS]) {
-    const lines_task *task = walk->task;
-    int count = 0;
-    for (; count < walk->lines->batch && walk->line < task->end_line; count++) {
-        const int64_t left = task->end - walk->column;
-        spans[count] = (span){
-            .segments = walk->lines->segments + task->first_segment,
-            .segment_count = task->end_segment - task->first_segment,
-            .start = walk->lines->starts[walk->line] + walk->column,
-            .width = DNNB_ROWS ? left : min_i64(QUAD, left),
-            .result = DNNB_ROWS ? walk->line : walk->line * walk->lines->length + walk->column,
-        };
-        walk->column += QUAD;
-        if (DNNB_ROWS || left <= QUAD) {
-            walk->column = task->first;
-            walk->line++;
-        }
+INLINE bool next_batch(batch *b) {
+    b->column += QUAD;
+    if (DNNB_ROWS || b->column >= b->task.end) {
+        b->column = b->task.first;
+        b->line += b->count;
+        b->count = min_i64(b->most, b->task.end_line - b->line);
     }
-    return count;
+    return b->count > 0;
+}
+
+INLINE span span_of(const batch *b, int64_t i) {
+    const int64_t left = b->task.end - (DNNB_ROWS ? b->task.first : b->column), line = b->line + i;
+    return (span){
+        .segments = b->segments + b->task.first_segment,
+        .segment_count = DNNB_SEGMENTS ? b->task.end_segment - b->task.first_segment : 1,
+        .start = b->starts[line] + b->column,
+        .width = DNNB_ROWS ? left : min_i64(QUAD, left),
+        .result = DNNB_ROWS ? line : line * b->length + b->column,
+    };
 }
 
 INLINE int64_t packed_width(span s) { return (s.width + LANES - 1) & -LANES; }
@@ -57,7 +61,8 @@ INLINE int64_t packed_width(span s) { return (s.width + LANES - 1) & -LANES; }
  * last of a segment constant `lanes`. */
 #define WALK(s, step, ...)                                                                         \
     for (int64_t segment = 0; segment < (s).segment_count; segment++) {                            \
-        int64_t at = (s).start + (s).segments[segment], packed = segment * packed_width(s);        \
+        int64_t at = (s).start + (DNNB_SEGMENTS ? (s).segments[segment] : 0),                      \
+                packed = segment * packed_width(s);                                                \
         int64_t left = (s).width;                                                                  \
         for (; left >= QUAD; left -= QUAD, at += QUAD, packed += QUAD) {                           \
             FOR_QUAD(v, QUAD)                                                                      \

@@ -14,8 +14,9 @@ typedef struct {
     int64_t first_line, end_line, first_segment, end_segment, first, end, part;
 } lines_task;
 
-/* A kernel takes `batch` spans through each of its passes at once, so that their chains of
- * dependent instructions overlap. Meanwhile it fetches the elements that lie so far `ahead`. */
+/* A kernel takes `batch` spans, and no more than a vector has lanes, through each of its passes at
+ * once, so that their chains of dependent instructions overlap. Meanwhile it fetches the elements
+ * that lie so far `ahead`. */
 enum { MOST_SPANS = 8 };
 typedef struct {
     const int64_t *starts, *segments;

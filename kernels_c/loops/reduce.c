@@ -15,7 +15,6 @@ INLINE float neutral_of(reduce_kind kind) {
 
 INLINE void add_term(reduce_kind kind, quad *sums, const reduce_args *args, spot p) {
     vf x = source_at(args->src, p);
-    fetch_ahead(args->src, p, args->lines.ahead);
     if (neutral_of(kind) != 0)
         x = or_neutral(x, p, neutral_of(kind));
     x = kind == REDUCE_ABS ? vf_abs(x) : kind == REDUCE_POWERS ? raised(x, args->power) : x;
@@ -26,45 +25,73 @@ INLINE void add_term(reduce_kind kind, quad *sums, const reduce_args *args, spot
 INLINE void add_gradients(quad sums[2], const quad *mean, const reduce_args *args, spot p) {
     const vf dy = source_at(args->diff_dst, p);
     const vf centred = or_neutral(source_at(args->src, p) - result_for(mean, p), p, 0);
-    fetch_ahead(args->src, p, args->lines.ahead);
-    fetch_ahead(args->diff_dst, p, args->lines.ahead);
     sums[0].at[p.v] += dy;
     sums[1].at[p.v] = vf_fma(dy, centred, sums[1].at[p.v]);
 }
 
-INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, origin to, int64_t first,
-                        float inverse_count) {
-    const int64_t plane = args->lines.parts * args->lines.results;
+/* Where a task's statistics go. `resumes` says that they hold the sums of earlier segments. */
+typedef struct {
+    origin to;
+    int64_t first, plane;
+    bool resumes;
+} sums_place;
+
+INLINE quad begun(sums_place place, int statistic, span s, float neutral) {
+    if (DNNB_ROWS || !place.resumes)
+        return quad_of(neutral);
+    const char *from =
+        element(DNNB_F32, place.to, place.first + statistic * place.plane + s.result);
+    return quad_load(DNNB_F32, from, s.width);
+}
+
+INLINE void keep(sums_place place, int statistic, span s, quad sums) {
+    store_results(place.to, place.first + statistic * place.plane, s, sums);
+}
+
+/* `whole` has all the task's segments, if `s` has the last of them, and otherwise none. */
+INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span whole,
+                        sums_place place) {
     if (kind == REDUCE_MOMENTS) {
-        const moments m = moments_of(args->src, s, inverse_count, args->lines.ahead);
-        store_results(to, first, s, m.pivot);
-        store_results(to, first + plane, s, m.sum);
-        store_results(to, first + 2 * plane, s, m.squares);
+        moments m = {quad_of(0), begun(place, 1, s, 0), begun(place, 2, s, 0)};
+        m = with_moments(m, false, args->src, s);
+        m = whole.segment_count ? without_cancellation(m, args->src, whole) : m;
+        keep(place, 0, s, m.pivot);
+        keep(place, 1, s, m.sum);
+        keep(place, 2, s, m.squares);
     } else if (kind == REDUCE_GRADIENTS) {
         const quad mean = load_results(args->means, s);
-        quad sums[2] = {quad_of(0), quad_of(0)};
+        quad sums[2] = {begun(place, 0, s, 0), begun(place, 1, s, 0)};
         WALK(s, add_gradients, sums, &mean, args)
-        store_results(to, first, s, across(OP_ADD, sums[0]));
-        store_results(to, first + plane, s, across(OP_ADD, sums[1]));
+        keep(place, 0, s, across(OP_ADD, sums[0]));
+        keep(place, 1, s, across(OP_ADD, sums[1]));
     } else {
-        quad sums = quad_of(neutral_of(kind));
+        quad sums = begun(place, 0, s, neutral_of(kind));
         WALK(s, add_term, kind, &sums, args)
-        store_results(to, first, s, across(join_of(kind), sums));
+        keep(place, 0, s, across(join_of(kind), sums));
     }
 }
 
+/* Wide columns take a few segments at a time, all along their length, so that memory is read in
+ * order. */
 INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t task, int64_t thread) {
+    enum { SEGMENTS_AT_ONCE = 8 };
     const reduce_args args = *shared;
     const lines_task *own = &args.lines.tasks[task];
-    const origin to = origin_of(&args.to, DNNB_F32, task, thread);
-    const int64_t terms =
-        (own->end_segment - own->first_segment) * (DNNB_ROWS ? own->end - own->first : 1);
-    const int64_t first = own->part * args.lines.results;
-    span spans[MOST_SPANS];
-    span_walk walk = spans_of(&args.lines, task);
-    for (int count; (count = next_spans(&walk, spans));)
-        for (int i = 0; i < count; i++)
-            reduce_span(kind, &args, spans[i], to, first, 1 / (float)terms);
+    const int64_t count = own->end_segment - own->first_segment;
+    const int64_t step = DNNB_ROWS || own->end - own->first <= QUAD ? count : SEGMENTS_AT_ONCE;
+    sums_place place = {origin_of(&args.to, DNNB_F32, task, thread), own->part * args.lines.results,
+                        args.lines.parts * args.lines.results, false};
+    for (int64_t done = 0; done < count; done += step, place.resumes = true)
+        for (batch b = batches_of(&args.lines, task); next_batch(&b);)
+            for (int i = 0; i < b.count; i++) {
+                span whole = span_of(&b, i), s = whole;
+                if (!DNNB_ROWS) {
+                    s.segments += done;
+                    s.segment_count = min_i64(step, count - done);
+                    whole.segment_count *= done + step >= count;
+                }
+                reduce_span(kind, &args, s, whole, place);
+            }
 }
 
 #define CASE(kind)                                                                                 \

@@ -20,7 +20,16 @@ typedef struct {
 typedef struct {
     dnnb_type type, tap_type;
     origin values, chosen;
+    bool fetches;
 } side;
+
+/* Each tap's offset and weight serve so many vectors. */
+enum { MOST_VECTORS = CHOOSES ? 4 : 8, WRITING_AHEAD = 4096 };
+
+#define FOR_FIRST(i, count)                                                                        \
+    UNROLL                                                                                         \
+    for (int i = 0; i < MOST_VECTORS; i++)                                                         \
+        if (i < (count))
 
 static const window_tap ONLY_TAP[] = {{.offset = 0, .weight = 1, .number = 0}};
 
@@ -64,6 +73,8 @@ INLINE outcome take(outcome so_far, vf x, vf weight, vi number, vi recorded, boo
 }
 
 INLINE void put(side to, int64_t at, outcome result, int64_t lanes, bool streams) {
+    if (to.fetches)
+        __builtin_prefetch(element(to.type, to.values, at) + WRITING_AHEAD, 1);
     store_result(to.type, to.values, at, result.value, lanes, streams);
     if (CHOOSES)
         store_narrowed(to.tap_type, element(to.tap_type, to.chosen, at), result.tap, lanes);
@@ -79,15 +90,15 @@ typedef struct {
 
 /* The last of the vectors has so many lanes. */
 INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vectors, int64_t lanes) {
-    outcome results[QUAD_VECTORS];
-    FOR_QUAD(v, vectors * LANES)
+    outcome results[MOST_VECTORS];
+    FOR_FIRST(v, vectors)
         results[v] = start(p.lowest);
     for (const window_tap *row = p.rows.first; row < p.rows.end; row++)
         for (const window_tap *column = p.columns.first; column < p.columns.end; column++) {
             const int64_t at = p.from + channel + row->offset + column->offset;
             const vf weight = vf_splat(row->weight * column->weight);
             const vi number = vi_splat(row->number + column->number);
-            FOR_QUAD(v, vectors * LANES) {
+            FOR_FIRST(v, vectors) {
                 const int64_t own = v == vectors - 1 ? lanes : LANES;
                 const vi recorded =
                     DNNB_WINDOW != WINDOW_ROUTE
@@ -98,95 +109,115 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vecto
                                   weight, number, recorded, false);
             }
         }
-    FOR_QUAD(v, vectors * LANES)
+    FOR_FIRST(v, vectors)
         put(to, p.to + channel + v * LANES, results[v], v == vectors - 1 ? lanes : LANES,
             p.streams);
 }
 
 INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
     int64_t c = 0;
-    for (; c + QUAD <= channels; c += QUAD)
+    for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
+        join_vectors(from, to, p, c, MOST_VECTORS, LANES);
+    if (MOST_VECTORS > QUAD_VECTORS && c + QUAD <= channels) {
         join_vectors(from, to, p, c, QUAD_VECTORS, LANES);
+        c += QUAD;
+    }
     for (; c + LANES < channels; c += 2 * LANES)
         join_vectors(from, to, p, c, 2, min_i64(LANES, channels - c - LANES));
     if (c < channels)
         join_vectors(from, to, p, c, 1, channels - c);
 }
 
-INLINE void join_columns(const window_args *args, side from, side to, pixel p) {
-    for (int64_t i = 0; i < args->columns.count; i++, p.to += args->channels) {
+/* With `may_overrun`, a pixel's last vector is whole, since the next pixel overwrites its excess.
+ */
+INLINE void join_columns(const window_args *args, side from, side to, pixel p, bool may_overrun) {
+    const int64_t channels = args->channels, count = args->columns.count;
+    const int64_t whole = may_overrun ? (channels + LANES - 1) & -LANES : channels;
+    for (int64_t i = 0; i < count; i++, p.to += channels) {
         p.columns = taps_of(&args->columns, i);
-        join_pixel(from, to, p, args->channels);
+        join_pixel(from, to, p, i + 1 < count ? whole : channels);
     }
 }
 
-INLINE vi picked(origin work, int64_t at, vi lanes) {
-    const char *from = element(DNNB_F32, work, at);
-    return vi_pick(vi_load(from), vi_load(from + VEC_BYTES), lanes);
+INLINE vi picked(origin work, int64_t at, const int32_t *firsts, vi lanes) {
+    return vi_pick(vi_load(element(DNNB_F32, work, at + firsts[0])),
+                   vi_load(element(DNNB_F32, work, at + firsts[1])), lanes);
 }
 
-/* The second pass for few channels, on some rows at once, which share the loads of the tables. */
+/* The second pass for few channels, on some groups of rows at once, which share the loads of the
+ * tables. Each group has `length` results. */
 INLINE void pick_columns(const window_args *args, side work, int64_t from, side to, int64_t at,
-                         int rows) {
-    const int64_t length = args->columns.count * args->channels;
+                         int groups, int64_t length) {
+    const int64_t group_work = args->group_rows * args->from_row;
     const int32_t *table = args->tables;
     const outcome nothing = start(args->lowest);
     for (int64_t first = 0; first < length; first += args->vector_step) {
-        outcome results[WINDOW_ROWS_AT_ONCE];
-        FOR_QUAD(r, rows * LANES)
-            results[r] = nothing;
+        outcome results[WINDOW_GROUPS];
+        FOR_FIRST(g, groups)
+            results[g] = nothing;
         for (int64_t i = 0; i < args->picks; i++, table += WINDOW_TABLE_VECTORS * LANES) {
             const vi lanes = vi_load(table + LANES);
-            FOR_QUAD(r, rows * LANES) {
-                const int64_t own = from + r * args->work_row + table[0];
+            FOR_FIRST(g, groups) {
+                const int64_t own = from + g * group_work;
                 const vf x =
-                    vf_select(lanes < 0, nothing.value, (vf)picked(work.values, own, lanes));
+                    vf_select(lanes < 0, nothing.value, (vf)picked(work.values, own, table, lanes));
                 vi number = vi_load(table + 3 * LANES);
                 if (CHOOSES)
-                    number = vi_add(number, picked(work.chosen, own, lanes));
-                results[r] = take(results[r], x, vf_load(table + 2 * LANES), number, number, true);
+                    number = vi_add(number, picked(work.chosen, own, table, lanes));
+                results[g] = take(results[g], x, vf_load(table + 2 * LANES), number, number, true);
             }
         }
-        FOR_QUAD(r, rows * LANES)
-            put(to, at + r * length + first, results[r], min_i64(args->vector_step, length - first),
+        FOR_FIRST(g, groups)
+            put(to, at + g * length + first, results[g], min_i64(args->vector_step, length - first),
                 args->to.streams);
     }
+}
+
+INLINE void pick_rows(const window_args *args, side work, side to, int64_t first, int64_t rows) {
+    const int64_t length = args->columns.count * args->channels, group = args->group_rows;
+    if (rows == WINDOW_GROUPS * group) {
+        pick_columns(args, work, 0, to, first * length, WINDOW_GROUPS, group * length);
+        return;
+    }
+    for (int64_t i = 0; i < rows; i += group)
+        pick_columns(args, work, i * args->from_row, to, (first + i) * length, 1,
+                     min_i64(group, rows - i) * length);
 }
 
 void window_rows(const void *raw, int64_t task, int64_t thread) {
     const window_args args = *(const window_args *)raw;
     const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
-    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen};
+    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, false};
     const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
-                     chosen};
-    const side work = {DNNB_F32, DNNB_S32, own,
-                       (origin)element(DNNB_F32, own, WINDOW_ROWS_AT_ONCE * args.work_row)};
+                     chosen, args.fetches_results};
+    const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
+                       false};
     const taps only = {ONLY_TAP, ONLY_TAP + 1};
     const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
+    const int64_t capacity = WINDOW_GROUPS * args.group_rows;
     int64_t plane = args.cuts[task] / args.rows.count, row = args.cuts[task] % args.rows.count;
-    for (int64_t index = args.cuts[task], waiting = 0; index < end; index++) {
+    for (int64_t index = args.cuts[task], waiting = 0, rows = 1; index < end; index += rows) {
         const pixel whole = {taps_of(&args.rows, row), only,        plane * args.from_plane,
                              index * length,           args.lowest, args.to.streams};
-        if (++row == args.rows.count) {
+        if (DNNB_PICKS)
+            rows = min_i64(args.alike[row], min_i64(capacity - waiting, end - index));
+        if ((row += rows) == args.rows.count) {
             row = 0;
             plane++;
         }
         if (!DNNB_PICKS && (args.is_direct || CHOOSES || DNNB_WINDOW >= WINDOW_ROUTE)) {
-            join_columns(&args, from, to, whole);
+            join_columns(&args, from, to, whole, false);
             continue;
         }
-        const pixel down = {whole.rows,  only, whole.from, waiting * args.work_row,
+        const pixel down = {whole.rows,  only, whole.from, waiting * args.from_row,
                             args.lowest, false};
-        join_pixel(from, work, down, args.from_row);
+        join_pixel(from, work, down, rows * args.from_row);
         if (!DNNB_PICKS) {
             join_columns(&args, work, to,
-                         (pixel){only, only, 0, whole.to, args.lowest, whole.streams});
-        } else if (++waiting == WINDOW_ROWS_AT_ONCE) {
-            pick_columns(&args, work, 0, to, (index + 1 - waiting) * length, WINDOW_ROWS_AT_ONCE);
+                         (pixel){only, only, 0, whole.to, args.lowest, whole.streams}, true);
+        } else if ((waiting += rows) == capacity || index + rows == end) {
+            pick_rows(&args, work, to, index + rows - waiting, waiting);
             waiting = 0;
-        } else if (index + 1 == end) {
-            for (int64_t i = 0; i < waiting; i++)
-                pick_columns(&args, work, i * args.work_row, to, (end - waiting + i) * length, 1);
         }
     }
     if (args.to.streams)

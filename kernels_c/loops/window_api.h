@@ -38,22 +38,23 @@ typedef struct {
     int64_t count;
 } window_axis;
 
-/* With few channels, the second pass fills its vectors from several pixels. That is a build with
- * DNNB_PICKS. A row is then vectors of `vector_step` results, each with `picks` taps. For each of
- * these `tables` has four vectors: where in `work` two vectors begin, in its first lane; the lanes
+/* With few channels, a build with DNNB_PICKS fills its vectors from several pixels. The first pass
+ * then takes together the alike[row] rows whose taps are each one row further on. The second takes
+ * groups of `group_rows`, in vectors of `vector_step` results with `picks` taps. For each of these
+ * `tables` has four vectors: where in `work` two vectors begin, in its first two lanes; the lanes
  * of those that it takes, or -1 for none; their weights; and their numbers. */
-enum { WINDOW_ROWS_AT_ONCE = 4, WINDOW_TABLE_VECTORS = 4 };
+enum { WINDOW_GROUPS = 4, WINDOW_TABLE_VECTORS = 4 };
 typedef struct {
     const char *from;
     task_tensor to;
     char *chosen;
     dnnb_buffer work;
     window_axis rows, columns;
-    const int64_t *cuts;
+    const int64_t *cuts, *alike;
     const int32_t *tables;
-    int64_t channels, from_row, from_plane, work_row, vector_step, picks;
+    int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks;
     float lowest;
-    int32_t is_direct;
+    int32_t is_direct, fetches_results;
 } window_args;
 
 /* Task t takes the rows from cuts[t] to cuts[t + 1], counted through all planes. */

@@ -58,14 +58,12 @@ void lnorm_backward(const void *raw, int64_t task, int64_t thread) {
         diff_shift =
             memset(diff_scale + args.task_count * channels, 0, (size_t)channels * sizeof(float));
     }
-    span spans[MOST_SPANS];
     row_factors rows[MOST_SPANS];
-    span_walk walk = spans_of(&args.lines, task);
-    for (int count; (count = next_spans(&walk, spans));) {
-        for (int i = 0; i < count; i++)
-            rows[i] = factors_of(&args, spans[i]);
-        for (int i = 0; i < count; i++) {
-            const span s = spans[i];
+    for (batch b = batches_of(&args.lines, task); next_batch(&b);) {
+        for (int i = 0; i < b.count; i++)
+            rows[i] = factors_of(&args, span_of(&b, i));
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
             const row_factors row = rows[i];
             WALK(s, differentiate, &args, row, diff_scale, diff_shift, to)
         }

@@ -36,6 +36,27 @@ void reorder_transpose(const void *args, int64_t task, int64_t thread);
 /* Writes zeros to the column spans of the result. */
 void reorder_clear(const void *args, int64_t task, int64_t thread);
 
+/* Between planes of a few channels and pixels that hold them side by side, in either direction. A
+ * step takes a vector of pixels: from each plane, or as so many vectors in a row. `picks` has a
+ * vector for each that it stores, which numbers its lanes among all that it loads. Offsets count
+ * elements. */
+enum { INTERLEAVED_CHANNELS = 4 };
+typedef struct {
+    int64_t image, first, end;
+} interleave_task;
+
+typedef struct {
+    const char *from;
+    char *to;
+    const interleave_task *tasks;
+    const int32_t *picks;
+    int64_t channels, pixels;
+    dnnb_type from_type, to_type;
+    int32_t from_planes;
+} interleave_args;
+
+void reorder_interleave(const void *args, int64_t task, int64_t thread);
+
 /* Widens fp8 and fp4 to a float type, or 4-bit integers to s8; or narrows f32 to fp8 or fp4. */
 enum { NARROW_TASK_ELEMENTS = 4096 };
 typedef struct {

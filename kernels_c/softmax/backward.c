@@ -18,20 +18,18 @@ INLINE void differentiate(const quad *sum, const softmax_args *args, origin to, 
 void softmax_backward(const void *raw, int64_t task, int64_t thread) {
     const softmax_args args = *(const softmax_args *)raw;
     const origin to = origin_of(&args.to, DNNB_RESULT, task, thread);
-    span spans[MOST_SPANS];
     quad sums[MOST_SPANS];
-    span_walk walk = spans_of(&args.lines, task);
-    for (int count; (count = next_spans(&walk, spans));) {
-        for (int i = 0; i < count; i++) {
-            const span s = spans[i];
+    for (batch b = batches_of(&args.lines, task); next_batch(&b);) {
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
             quad sum = quad_of(0);
             WALK(s, add_up, &sum, &args)
             sum = across(OP_ADD, sum);
             FOR_RESULTS(v)
-            sums[i].at[v] = sum.at[v];
+                sums[i].at[v] = sum.at[v];
         }
-        for (int i = 0; i < count; i++) {
-            const span s = spans[i];
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
             const quad sum = sums[i];
             WALK(s, differentiate, &sum, &args, to)
         }

@@ -48,37 +48,36 @@ INLINE void finish(const softmax_args *args, span s, quad factor, origin work, o
 void softmax_forward(const void *raw, int64_t task, int64_t thread) {
     const softmax_args args = *(const softmax_args *)raw;
     const origin to = origin_of(&args.to, DNNB_RESULT, task, thread);
-    span spans[MOST_SPANS];
     quad results[MOST_SPANS];
-    span_walk walk = spans_of(&args.lines, task);
-    for (int count; (count = next_spans(&walk, spans));) {
-        for (int i = 0; i < count; i++) {
-            const span s = spans[i];
+    for (batch b = batches_of(&args.lines, task); next_batch(&b);) {
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
             const origin work = work_of(&args, s, i, thread);
             /* A finite start makes zeros, and not NaN, of a part that is all masked. */
             quad largest = quad_of(-FLT_MAX);
             WALK(s, find_largest, &largest, &args, work)
             largest = across(OP_MAX, largest);
             FOR_RESULTS(v)
-            results[i].at[v] = largest.at[v];
+                results[i].at[v] = largest.at[v];
         }
-        for (int i = 0; i < count; i++) {
-            const span s = spans[i];
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
             const origin work = work_of(&args, s, i, thread);
             const quad largest = results[i];
             quad sum = quad_of(0);
             WALK(s, exponentiate, &sum, &largest, &args, work)
             sum = across(OP_ADD, sum);
             if (DNNB_ROWS && args.statistics) {
-                float *own = args.statistics + 2 * (s.result * args.lines.parts + walk.task->part);
+                float *own = args.statistics + 2 * (s.result * args.lines.parts + b.task.part);
                 own[0] = largest.at[0][0];
                 own[1] = sum.at[0][0];
             }
             FOR_RESULTS(v)
-            results[i].at[v] = factor_of(&args, sum.at[v], vf_splat(0), false);
+                results[i].at[v] = factor_of(&args, sum.at[v], vf_splat(0), false);
         }
-        for (int i = 0; i < count && !args.statistics; i++)
-            finish(&args, spans[i], results[i], work_of(&args, spans[i], i, thread), to);
+        for (int i = 0; i < b.count && !args.statistics; i++)
+            finish(&args, span_of(&b, i), results[i], work_of(&args, span_of(&b, i), i, thread),
+                   to);
     }
     if (args.to.streams)
         stream_fence();
@@ -88,18 +87,17 @@ void softmax_forward(const void *raw, int64_t task, int64_t thread) {
 void softmax_merge(const void *raw, int64_t task, int64_t thread) {
     const softmax_args *args = raw;
     const int64_t parts = args->lines.parts;
-    span spans[MOST_SPANS];
-    span_walk walk = spans_of(&args->lines, task);
-    for (int count; (count = next_spans(&walk, spans));)
-        for (int i = 0; i < count; i++) {
-            const float *all = args->statistics + 2 * spans[i].result * parts;
+    for (batch b = batches_of(&args->lines, task); next_batch(&b);)
+        for (int i = 0; i < b.count; i++) {
+            const float *all = args->statistics + 2 * span_of(&b, i).result * parts;
             vf largest = vf_splat(-FLT_MAX), sum = vf_splat(0);
             for (int64_t part = 0; part < parts; part++)
                 largest = vf_max(vf_splat(all[2 * part]), largest);
             for (int64_t part = 0; part < parts; part++)
                 sum += all[2 * part + 1] * vf_exp_normal(all[2 * part] - largest);
-            const vf factor = factor_of(args, sum, all[2 * walk.task->part] - largest, true);
-            finish(args, spans[i], quad_of(factor[0]), work_of(args, spans[i], i, thread),
+            const vf factor = factor_of(args, sum, all[2 * b.task.part] - largest, true);
+            finish(args, span_of(&b, i), quad_of(factor[0]),
+                   work_of(args, span_of(&b, i), i, thread),
                    origin_of(&args->to, DNNB_RESULT, task, thread));
         }
     if (args->to.streams)

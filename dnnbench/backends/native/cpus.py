@@ -117,11 +117,13 @@ LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being wri
 FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
 BAND_ELEMENTS = 4096  # Several passes over so many stay in L1,
 LONGEST_BAND = 1 << 15  # and over this many in L2.
-BATCH_ELEMENTS = 1024  # Short rows go through a kernel's passes together, up to so many.
+BATCH_ELEMENTS = 2048  # Short rows go through a kernel's passes together, up to so many.
 MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
 FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
-WINDOW_PASS_COST = 2  # In loads, of storing a vector of the first pass.
+WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
+LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
+WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
 

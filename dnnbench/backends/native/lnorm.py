@@ -55,7 +55,14 @@ class Lnorm(MemoryBound[LnormProblem]):
 
             def kernel(dtype: str, to: Fields) -> Call:
                 name = "lnorm_forward" if problem.is_forward else "lnorm_backward"
-                unit = units.memory_bound(f"norm/{name}", program.isa, src.dtype, dtype, rows=True)
+                unit = units.memory_bound(
+                    f"norm/{name}",
+                    program.isa,
+                    src.dtype,
+                    dtype,
+                    **lines.flags,
+                    shifts="shift" in specs,
+                )
                 return program.call(unit, name, "lnorm_args", fields | {"to": to})
 
             is_aligned = channels % program.isa.lanes == 0

@@ -5,9 +5,10 @@ from dataclasses import replace
 from dnnbench.backends.native.implementation import NativeDriver
 from dnnbench.backends.native.loops.axes import operand_layout
 from dnnbench.backends.native.loops.map import add_map
+from dnnbench.backends.native.loops.moves import add_move
 from dnnbench.backends.native.loops.results import MemoryBound, as_f32, quantizer_ops, written_as
 from dnnbench.backends.native.program import Place, Prepared, Program
-from dnnbench.backends.native.reorders import add_move, clear_padding
+from dnnbench.backends.native.reorders import clear_padding
 from dnnbench.core.dtypes import FLOATS, TYPES
 from dnnbench.core.layout import Layout
 from dnnbench.primitives.reorder.driver import ReorderProblem
@@ -48,7 +49,7 @@ class Reorder(MemoryBound[ReorderProblem]):
         is_plain = len(specs) == 2 and specs["dst"].role == "output" and not _has_nibbles(dst)
         moves = not (dst.layout.is_dense and src.layout.coincides_with(dst.layout))
         if is_plain and moves and (src.dtype == dst.dtype or {src.dtype, dst.dtype} <= {*FLOATS}):
-            add_move(program, src, dst, self.streams)
+            add_move(program, src, dst)
             clear_padding(program, dst)
         elif is_plain and src.dtype == dst.dtype == "s32":
             bits = (replace(each, layout=dst.layout, dtype="f32") for each in (src, dst))

@@ -45,20 +45,6 @@ def reorder(program: Program, name: str, source: Place, result: Place, column_di
         program.note_reorder(name, source.layout, result.layout)
 
 
-def add_move(program: Program, source: Place, result: Place, streams: bool = False) -> None:
-    """A reorder that is the problem itself. Its columns are the dimension that suits it best."""
-    dims = range(len(source.layout.dims))
-    innermost = {min(dims, key=lambda dim: each.layout.spacing(dim)) for each in (source, result)}
-    found = (
-        plans.plan_reorder(
-            *(Matrix.of(p.layout, p.dtype, dim) for p in (source, result)), program.target
-        )
-        for dim in sorted(innermost)
-    )
-    plan = min(found, key=lambda plan: plan.moves)
-    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
-
-
 def clear_padding(program: Program, place: Place) -> None:
     for plan in plans.plan_clearing(place.layout, place.dtype):
         program.notes.append("The time includes zeroing the output's padding.")

@@ -53,9 +53,7 @@ class Softmax(MemoryBound[SoftmaxProblem]):
                 "zeroes_empty_rows": problem["alg"] == "SOFTMAX_INF_AS_ZERO",
             }
             if is_forward:
-                fields |= self._work(
-                    program, lines, result, direct and result.dtype == "f32"
-                )
+                fields |= self._work(program, lines, result, direct and result.dtype == "f32")
             direction = "forward" if is_forward else "backward"
 
             def call(stage: str, dtype: str, to: Fields) -> Call:
@@ -64,7 +62,7 @@ class Softmax(MemoryBound[SoftmaxProblem]):
                     program.isa,
                     src.dtype,
                     dtype,
-                    rows=lines.is_row,
+                    **lines.flags,
                     log=problem.is_log,
                 )
                 return program.call(unit, f"softmax_{stage}", "softmax_args", fields | {"to": to})

@@ -11,7 +11,7 @@ from dnnbench.primitives.conv.winograd import WinogradTile
 from dnnbench.toolchain.tree import Unit
 
 CONV_GEMM, MATMUL_GEMM = Unit("conv/gemm.c"), Unit("matmul/gemm.c")
-GNORM = Unit("norm/gnorm.c")
+GNORM, interleave = Unit("norm/gnorm.c"), partial(Unit, "reorder/interleave.c")
 reorder, epilogue = partial(Unit, "reorder/reorder.c"), partial(Unit, "ukernel/epilogue.c")
 bwd_weights_by_tap = partial(Unit, "conv/bwd_weights_by_tap.c")
 gradient_sums = partial(Unit, "conv/gradient_sums.c")

@@ -49,13 +49,19 @@ class Lines:
         return "rows" if self.is_row else "columns"
 
     @property
+    def flags(self) -> dict[str, bool]:
+        return {"rows": self.is_row, "segments": not self.is_row or len(self.segments) > 1}
+
+    @property
     def span(self) -> int:
         """The elements that are reduced at once."""
         return len(self.segments) * (self.length if self.is_row else min(self.length, self.quad))
 
     @property
     def batch(self) -> int:
-        return max(1, min(_MOST_SPANS, cpus.BATCH_ELEMENTS // self.span))
+        if not self.is_row and self.length > self.quad:
+            return 1
+        return max(1, min(_MOST_SPANS, self.quad // 4, cpus.BATCH_ELEMENTS // self.span))
 
     @property
     def fields(self) -> Fields:
@@ -182,7 +188,7 @@ def reduce_call(
 ) -> Call:
     normalizes = kind in ("moments", "gradients")
     unit = units.memory_bound(
-        "loops/reduce", program.isa, src.dtype, "f32", rows=lines.is_row, normalizes=normalizes
+        "loops/reduce", program.isa, src.dtype, "f32", **lines.flags, normalizes=normalizes
     )
     fields = {"lines": lines.fields, "src": src.address, "to": to, "kind": f"REDUCE_{kind.upper()}"}
     return program.call(unit, "reduce_lines", "reduce_args", fields | more)

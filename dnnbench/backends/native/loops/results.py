@@ -1,5 +1,6 @@
 """How a memory-bound kernel gets its data, and what becomes of its results."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -119,9 +120,11 @@ class MemoryBound(Implementation[P]):
         return Prepared(self.problem, name, f"{self.spec(0).dtype}:{form}")
 
 
-def is_direct(source_type: str, ops: Sequence[Op], result: Place) -> bool:
-    """Whether a kernel stores its results itself."""
-    return not ops and result.dtype in ("f32", source_type)
+def is_direct(
+    source_type: str, ops: Sequence[Op], result: Place, must_stream: bool = False
+) -> bool:
+    """Whether a kernel stores its results itself. With `must_stream`, it cannot do so as needed."""
+    return not (ops or must_stream) and result.dtype in ("f32", source_type)
 
 
 def add_kernel(
@@ -138,10 +141,12 @@ def add_kernel(
     between the results of each, which lets those stay in cache. A kernel itself can bypass the
     caches with f32 vectors that `is_aligned` promises to be so."""
     count = tasks if isinstance(tasks, int) else len(tasks) - 1
-    if is_direct(source_type, ops, result):
+    longest = math.inf if isinstance(tasks, int) else np.diff(tasks).max()
+    must_stream = streams and not is_aligned and longest <= cpus.LONGEST_BAND
+    if is_direct(source_type, ops, result, must_stream):
         to = {"data": result.buffer, "streams": streams and is_aligned and result.dtype == "f32"}
         program.step([kernel(result.dtype, to)], count)
-    elif isinstance(tasks, int) or np.diff(tasks).max() > cpus.LONGEST_BAND * 4:
+    elif isinstance(tasks, int) or longest > cpus.LONGEST_BAND * 4:
         whole = program.temporary("the results as f32", result.layout, "f32")
         program.step([kernel("f32", {"data": whole.buffer})], count)
         add_map(program, whole, ops, result, streams)

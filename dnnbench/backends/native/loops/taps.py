@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 
 _TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
-_WORD_BYTES, _ROWS_AT_ONCE = 4, 4
+_WORD_BYTES, _GROUPS = 4, 4
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,23 @@ def _axis_fields(program: Program, name: str, taps: Taps, stride: int, numbers: 
     return {"bounds": bounds, "taps": program.constant(name, packed), "count": taps.result_count}
 
 
+def _alike(rows: Taps) -> Array:
+    """How many rows, from each one on, have the taps of the one before, but a row further on."""
+    count, counts = rows.result_count, rows.counts
+    taps = np.full((count, int(counts.max(initial=0)), 3), np.inf)
+    own = np.stack([rows.sources - rows.results, rows.weights, rows.numbers], 1)
+    taps[rows.results, ranges(np.zeros_like(counts), counts)] = own
+    ends = np.append(np.flatnonzero((taps[1:] != taps[:-1]).any((1, 2))) + 1, count)
+    return np.asarray(
+        ends[np.searchsorted(ends, np.arange(count), side="right")] - np.arange(count)
+    )
+
+
+def _repeated(columns: Taps, rows: int) -> Taps:
+    each = np.arange(rows)
+    return Taps(each, each, np.ones(rows), 0 * each, rows, rows).crossed(columns)
+
+
 def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
     """A vector has as many results as can find each of their taps within two vectors."""
     lanes, counts = program.isa.lanes, columns.counts
@@ -104,10 +122,13 @@ def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
         sources = tables[0].astype(np.int32)
         highest = sources.max(-1, keepdims=True, initial=0)
         first = np.where(sources < 0, highest, sources).min(-1, keepdims=True)
-        if (highest - first < 2 * lanes).all():
+        is_beyond = sources >= first + lanes
+        second = np.where(is_beyond, sources, highest).min(-1, keepdims=True)
+        if (highest - second < lanes).all():
             break
     vectors = (
-        np.broadcast_to(first, sources.shape), np.where(sources < 0, -1, sources - first),
+        np.where(np.arange(lanes) == 0, first, second).astype(np.int32),
+        np.where(is_beyond, sources - second + lanes, np.where(sources < 0, -1, sources - first)),
         tables[1].astype(np.float32).view(np.int32), tables[2].clip(0).astype(np.int32),
     )  # fmt: skip
     packed = np.stack(vectors).transpose(2, 1, 0, 3)
@@ -122,6 +143,36 @@ def window_cuts(program: Program, count: int, each: int, work: int, is_short: bo
     return even_cuts(count, min(count, wanted))
 
 
+def _picking(program: Program, rows: Taps, columns: Taps, channels: int) -> Fields:
+    """A group has as many rows as fill their vectors best, while they are few enough for L1."""
+    lanes, length = program.isa.lanes, columns.result_count * channels
+    longest = max(length, columns.source_count * channels)
+    most = min(lanes, max(1, cpus.WINDOW_GROUP_ELEMENTS // longest))
+    group = min(range(1, most + 1), key=lambda count: ceil_div(count * length, lanes) / count)
+    tables = _pick_tables(program, _repeated(columns, group), channels)
+    return {"group_rows": group, "alike": _alike(rows), **tables}
+
+
+def _is_direct(program: Program, rows: Taps, columns: Taps, channels: int) -> bool:
+    """Whether one pass over all taps loads less than two. A joined row beyond L1 costs more."""
+    lanes, from_row = program.isa.lanes, columns.source_count * channels
+    row_taps, column_taps = (len(each.results) / each.result_count for each in (rows, columns))
+    vectors = ceil_div(channels, lanes) * columns.result_count
+    is_far = from_row * _WORD_BYTES > program.target.caches.l1 // 3
+    first = ceil_div(from_row, lanes) * (row_taps + cpus.WINDOW_PASS_COSTS[is_far])
+    # A pixel of less than a quad spends more on its loops than on its loads.
+    together = max(vectors, 2 * columns.result_count) * row_taps * column_taps
+    return together <= first + vectors * column_taps * (1 + is_far * (column_taps > 2))
+
+
+def _on_words(kind: str, axes: Sequence[Taps], dtype: str) -> str | None:
+    """The kind that needs no conversion of the elements, if there is one."""
+    if kind == "max" and dtype in BYTES:
+        return f"max_{dtype}"
+    is_copy = kind == "sum" and all((a.counts == 1).all() and (a.weights == 1).all() for a in axes)
+    return "copy" if is_copy else None
+
+
 def add_window(
     program: Program,
     kind: str,
@@ -134,38 +185,32 @@ def add_window(
     chosen: Place | None = None,
 ) -> str:
     """`kind` is sum, max, argmax or route. Returns what the lanes of its vectors hold."""
-    channels, lanes = pixel_channels(src.layout), program.isa.lanes
-    picks = 2 * channels <= lanes and kind != "route"
+    channels, lanes, dtype = pixel_channels(src.layout), program.isa.lanes, src.dtype
+    is_sparse = channels < cpus.LEAST_FILLED_PIXEL * round_up(channels, lanes)
+    picks = (
+        is_sparse
+        and kind != "route"
+        and axes[-1].result_count * channels <= max(cpus.LONGEST_BAND, axes[-1].result_count)
+    )
     *outer, columns = axes if len(axes) > 1 or picks else (*axes, _ONE_TAP)
-    rows = _ONE_TAP
-    for axis in outer:
-        rows = rows.crossed(axis)
-    is_copy = kind == "sum" and all((a.counts == 1).all() and (a.weights == 1).all() for a in axes)
-    item, source_type = item_bytes(src.dtype), src.dtype
-    is_plain = (
-        not ops and result.dtype == src.dtype and not picks and channels * item % _WORD_BYTES == 0
-    )
-    words = 1
-    if is_plain and (is_copy or (kind == "max" and src.dtype in BYTES)):
-        kind, words = "copy" if is_copy else f"max_{src.dtype}", _WORD_BYTES // item
-        channels, source_type, result = channels // words, "f32", replace(result, dtype="f32")
-
+    rows = reduce(Taps.crossed, outer, _ONE_TAP)
+    all_rows = result.layout.size // (columns.result_count * channels)
+    words, rest = divmod(channels * item_bytes(dtype), _WORD_BYTES)
+    is_plain = not (ops or picks or rest) and result.dtype == dtype
+    if is_plain and (plain := _on_words(kind, axes, dtype)):
+        kind, channels, dtype, result = plain, words, "f32", replace(result, dtype="f32")
     from_row, to_row = columns.source_count * channels, columns.result_count * channels
-    row_taps, column_taps = (len(each.results) / each.result_count for each in (rows, columns))
-    per_pixel = ceil_div(channels, lanes) * columns.result_count
-    separate = (
-        ceil_div(from_row, lanes) * (row_taps + cpus.WINDOW_PASS_COST) + per_pixel * column_taps
-    )
-    # A pixel of less than a quad spends more on its loops than on its loads.
-    together = max(per_pixel, columns.result_count * 2) * row_taps * column_taps
-    work_row = round_up(from_row, lanes) + 2 * lanes
-    all_rows = result.layout.size // words // to_row
-    is_short = not is_direct(source_type, ops, result)
+    picking = _picking(program, rows, columns, channels) if picks else {}
+    is_aligned = to_row % lanes == 0 and picking.get("vector_step", channels) % lanes == 0
+    streams = streams and (is_aligned or result.layout.size == all_rows * to_row)
+    is_short = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(program, all_rows, to_row, src.layout.size + result.layout.size, is_short)
+    work = round_up(from_row * (_GROUPS * picking["group_rows"] if picks else 1), lanes) + 2 * lanes
+    far = program.target.threads * program.target.caches.l2 // _WORD_BYTES
     fields = {
         "from": src.address,
         "chosen": chosen.address if chosen else 0,
-        "work": program.per_thread("the joined rows", 2 * _ROWS_AT_ONCE * work_row * _WORD_BYTES),
+        "work": program.per_thread("the joined rows", 2 * work * _WORD_BYTES),
         "rows": _axis_fields(
             program, "the rows' taps", rows, from_row, rows.numbers * columns.span
         ),
@@ -176,18 +221,20 @@ def add_window(
         "channels": channels,
         "from_row": from_row,
         "from_plane": from_row * rows.source_count,
-        "work_row": work_row,
+        "work_size": work,
         "lowest": lowest,
-        "is_direct": together <= separate,
-        **(_pick_tables(program, columns, channels) if picks else {}),
+        "is_direct": _is_direct(program, rows, columns, channels),
+        # Results that outnumber their sources are written faster than the CPU fetches their lines.
+        "fetches_results": not (streams or is_short)
+        and result.layout.size > max(2 * src.layout.size, far),
+        **picking,
     }
 
-    def kernel(dtype: str, to: Fields) -> Call:
+    def kernel(to_type: str, to: Fields) -> Call:
         unit = units.window(
-            program.isa, kind, source_type, dtype, picks, chosen.dtype if chosen else "u8"
+            program.isa, kind, dtype, to_type, picks, chosen.dtype if chosen else "u8"
         )
         return program.call(unit, "window_rows", "window_args", fields | {"to": to})
 
-    is_aligned = to_row % lanes == 0 and fields.get("vector_step", channels) % lanes == 0
-    add_kernel(program, kernel, source_type, ops, result, cuts * to_row, streams, is_aligned)
+    add_kernel(program, kernel, dtype, ops, result, cuts * to_row, streams, is_aligned)
     return "pixels" if picks else "channels"
