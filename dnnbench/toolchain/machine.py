@@ -77,5 +77,5 @@ def detect_machine() -> Machine:
         features=frozenset(features | (emulated or set())),
         caches=detect_caches(),
         emulated=bool(cpu.emulated) or emulated is not None,
-        family="zen4" if cpu.is_zen4 else "",
+        family="zen4" if cpu.is_zen4 else "zen5" if cpu.is_zen5 else "",
     )

@@ -57,24 +57,55 @@ INLINE span span_of(const batch *b, int64_t i) {
 
 INLINE int64_t packed_width(span s) { return (s.width + LANES - 1) & -LANES; }
 
+INLINE int64_t segment_start(span s, int64_t segment) {
+    return s.start + (DNNB_SEGMENTS ? s.segments[segment] : 0);
+}
+
+#define FOR_SEGMENTS(s, at, packed)                                                                \
+    for (int64_t segment = 0, at, packed = 0;                                                      \
+         segment < (s).segment_count && (at = segment_start(s, segment), true);                    \
+         segment++, packed += packed_width(s))
+
+/* Vector v of a quad. */
+INLINE spot spot_of(int v, int64_t at, int64_t packed, int64_t lanes) {
+    return (spot){v, at + v * LANES, packed + v * LANES, lanes};
+}
+
 /* Calls step(..., spot) for each vector of a span. Every spot has a constant `v`, and all but the
  * last of a segment constant `lanes`. */
+#if DNNB_ROWS
 #define WALK(s, step, ...)                                                                         \
-    for (int64_t segment = 0; segment < (s).segment_count; segment++) {                            \
-        int64_t at = (s).start + (DNNB_SEGMENTS ? (s).segments[segment] : 0),                      \
-                packed = segment * packed_width(s);                                                \
-        int64_t left = (s).width;                                                                  \
-        for (; left >= QUAD; left -= QUAD, at += QUAD, packed += QUAD) {                           \
+    FOR_SEGMENTS(s, at, packed) {                                                                  \
+        int64_t done = 0;                                                                          \
+        for (; done + QUAD <= (s).width; done += QUAD) {                                           \
             FOR_QUAD(v, QUAD)                                                                      \
-                step(__VA_ARGS__, (spot){v, at + v * LANES, packed + v * LANES, LANES});           \
+                step(__VA_ARGS__, spot_of(v, at + done, packed + done, LANES));                    \
         }                                                                                          \
-        FOR_QUAD(v, DNNB_ROWS ? left & (QUAD - LANES) : left)                                      \
-            step(__VA_ARGS__, (spot){v, at + v * LANES, packed + v * LANES,                        \
-                                     DNNB_ROWS ? LANES : lanes_of(v, left)});                      \
-        if (DNNB_ROWS && left % LANES)                                                             \
-            step(__VA_ARGS__, (spot){QUAD_VECTORS - 1, at + (left & -LANES),                       \
-                                     packed + (left & -LANES), left & (LANES - 1)});               \
+        FOR_QUAD(v, (s).width & (QUAD - LANES))                                                    \
+            step(__VA_ARGS__, spot_of(v, at + done, packed + done, LANES));                        \
+        done = (s).width & -LANES;                                                                 \
+        if (done < (s).width)                                                                      \
+            step(__VA_ARGS__,                                                                      \
+                 (spot){QUAD_VECTORS - 1, at + done, packed + done, (s).width & (LANES - 1)});     \
     }
+#else
+#define WALK(s, step, ...)                                                                         \
+    if ((s).width == QUAD) {                                                                       \
+        FOR_SEGMENTS(s, at, packed) {                                                              \
+            FOR_QUAD(v, QUAD)                                                                      \
+                step(__VA_ARGS__, spot_of(v, at, packed, LANES));                                  \
+        }                                                                                          \
+    } else {                                                                                       \
+        FOR_SEGMENTS(s, at, packed) {                                                              \
+            FOR_QUAD(v, (s).width & -LANES)                                                        \
+                step(__VA_ARGS__, spot_of(v, at, packed, LANES));                                  \
+            UNROLL                                                                                 \
+            for (int v = 0; v < QUAD_VECTORS; v++)                                                 \
+                if ((s).width & (LANES - 1) && v == (s).width / LANES)                             \
+                    step(__VA_ARGS__, spot_of(v, at, packed, (s).width & (LANES - 1)));            \
+        }                                                                                          \
+    }
+#endif
 
 INLINE vf source_at(const char *tensor, spot p) {
     return load(DNNB_SOURCE, (origin)tensor, p.at, p.lanes);

@@ -15,6 +15,7 @@ INLINE float neutral_of(reduce_kind kind) {
 
 INLINE void add_term(reduce_kind kind, quad *sums, const reduce_args *args, spot p) {
     vf x = source_at(args->src, p);
+    fetch_columns(args->src, p, args->lines.ahead);
     if (neutral_of(kind) != 0)
         x = or_neutral(x, p, neutral_of(kind));
     x = kind == REDUCE_ABS ? vf_abs(x) : kind == REDUCE_POWERS ? raised(x, args->power) : x;
@@ -25,6 +26,8 @@ INLINE void add_term(reduce_kind kind, quad *sums, const reduce_args *args, spot
 INLINE void add_gradients(quad sums[2], const quad *mean, const reduce_args *args, spot p) {
     const vf dy = source_at(args->diff_dst, p);
     const vf centred = or_neutral(source_at(args->src, p) - result_for(mean, p), p, 0);
+    fetch_columns(args->src, p, args->lines.ahead);
+    fetch_columns(args->diff_dst, p, args->lines.ahead);
     sums[0].at[p.v] += dy;
     sums[1].at[p.v] = vf_fma(dy, centred, sums[1].at[p.v]);
 }
@@ -53,7 +56,7 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
                         sums_place place) {
     if (kind == REDUCE_MOMENTS) {
         moments m = {quad_of(0), begun(place, 1, s, 0), begun(place, 2, s, 0)};
-        m = with_moments(m, false, args->src, s);
+        m = with_moments(m, false, args->src, s, args->lines.ahead);
         m = whole.segment_count ? without_cancellation(m, args->src, whole) : m;
         keep(place, 0, s, m.pivot);
         keep(place, 1, s, m.sum);
@@ -90,7 +93,12 @@ INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t tas
                     s.segment_count = min_i64(step, count - done);
                     whole.segment_count *= done + step >= count;
                 }
-                reduce_span(kind, &args, s, whole, place);
+                if (!DNNB_ROWS && s.width == QUAD) {
+                    s.width = QUAD; /* As the compiler now knows in all of this branch. */
+                    reduce_span(kind, &args, s, whole, place);
+                } else {
+                    reduce_span(kind, &args, s, whole, place);
+                }
             }
 }
 

@@ -16,10 +16,12 @@ typedef struct {
     vi tap;
 } outcome;
 
-/* One side of a pass. Its recorded taps lie as its values do. */
+/* One side of a pass. Its recorded taps lie as its values do. Vectors that are joined together lie
+ * `spacing` apart. */
 typedef struct {
     dnnb_type type, tap_type;
     origin values, chosen;
+    int64_t spacing;
     bool fetches;
 } side;
 
@@ -104,13 +106,15 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vecto
                     DNNB_WINDOW != WINDOW_ROUTE
                         ? number
                         : load_widened(from.tap_type,
-                                       element(from.tap_type, from.chosen, at + v * LANES), own);
-                results[v] = take(results[v], load(from.type, from.values, at + v * LANES, own),
-                                  weight, number, recorded, false);
+                                       element(from.tap_type, from.chosen, at + v * from.spacing),
+                                       own);
+                results[v] =
+                    take(results[v], load(from.type, from.values, at + v * from.spacing, own),
+                         weight, number, recorded, false);
             }
         }
     FOR_FIRST(v, vectors)
-        put(to, p.to + channel + v * LANES, results[v], v == vectors - 1 ? lanes : LANES,
+        put(to, p.to + channel + v * to.spacing, results[v], v == vectors - 1 ? lanes : LANES,
             p.streams);
 }
 
@@ -128,14 +132,47 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
         join_vectors(from, to, p, c, 1, channels - c);
 }
 
-/* With `may_overrun`, a pixel's last vector is whole, since the next pixel overwrites its excess.
- */
-INLINE void join_columns(const window_args *args, side from, side to, pixel p, bool may_overrun) {
+/* With so many `vectors` a pixel needs no loop over its channels, and 0 stands for more. With
+ * `may_overrun` its last vector is whole, since the next pixel overwrites the excess. */
+INLINE void join_columns(const window_args *args, side from, side to, pixel p, int vectors,
+                         bool may_overrun) {
     const int64_t channels = args->channels, count = args->columns.count;
     const int64_t whole = may_overrun ? (channels + LANES - 1) & -LANES : channels;
+    const window_tap *all = args->columns.taps;
     for (int64_t i = 0; i < count; i++, p.to += channels) {
-        p.columns = taps_of(&args->columns, i);
-        join_pixel(from, to, p, i + 1 < count ? whole : channels);
+        const int64_t own = i + 1 < count ? whole : channels;
+        p.columns =
+            DNNB_WINDOW == WINDOW_COPY ? (taps){all + i, all + i + 1} : taps_of(&args->columns, i);
+        if (vectors)
+            join_vectors(from, to, p, 0, vectors, own - (vectors - 1) * LANES);
+        else
+            join_pixel(from, to, p, own);
+    }
+}
+
+INLINE void join_row(const window_args *args, side from, side to, pixel p, bool may_overrun) {
+    const int64_t vectors = (args->channels + LANES - 1) / LANES;
+    FOR_FIRST(v, MOST_VECTORS - 2)
+        if (vectors == v + 1) {
+            join_columns(args, from, to, p, v + 1, may_overrun);
+            return;
+        }
+    join_columns(args, from, to, p, 0, may_overrun);
+}
+
+/* A pixel of one vector would spend more on its loops than on its loads, so four planes share them.
+ */
+INLINE void join_planes(const window_args *args, side from, side to, int64_t plane) {
+    const int64_t length = args->columns.count * LANES;
+    from.spacing = args->from_plane;
+    to.spacing = args->rows.count * length;
+    for (int64_t row = 0; row < args->rows.count; row++) {
+        pixel p = {taps_of(&args->rows, row),         {NULL, NULL}, plane * from.spacing,
+                   plane * to.spacing + row * length, args->lowest, args->to.streams};
+        for (int64_t i = 0; i < args->columns.count; i++, p.to += LANES) {
+            p.columns = taps_of(&args->columns, i);
+            join_vectors(from, to, p, 0, QUAD_VECTORS, LANES);
+        }
     }
 }
 
@@ -187,18 +224,21 @@ INLINE void pick_rows(const window_args *args, side work, side to, int64_t first
 void window_rows(const void *raw, int64_t task, int64_t thread) {
     const window_args args = *(const window_args *)raw;
     const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
-    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, false};
+    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, LANES, false};
     const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
-                     chosen, args.fetches_results};
+                     chosen,      LANES,       args.fetches_results};
     const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
                        false};
     const taps only = {ONLY_TAP, ONLY_TAP + 1};
     const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
     const int64_t capacity = WINDOW_GROUPS * args.group_rows;
-    int64_t plane = args.cuts[task] / args.rows.count, row = args.cuts[task] % args.rows.count;
-    for (int64_t index = args.cuts[task], waiting = 0, rows = 1; index < end; index += rows) {
-        const pixel whole = {taps_of(&args.rows, row), only,        plane * args.from_plane,
-                             index * length,           args.lowest, args.to.streams};
+    int64_t index = args.cuts[task], plane = index / args.rows.count, row = index % args.rows.count;
+    for (; !DNNB_PICKS && args.joins_planes && index + QUAD_VECTORS * args.rows.count <= end;
+         index += QUAD_VECTORS * args.rows.count, plane += QUAD_VECTORS)
+        join_planes(&args, from, to, plane);
+    for (int64_t waiting = 0, rows = 1; index < end; index += rows) {
+        pixel whole = {taps_of(&args.rows, row), only,        plane * args.from_plane,
+                       index * length,           args.lowest, args.to.streams};
         if (DNNB_PICKS)
             rows = min_i64(args.alike[row], min_i64(capacity - waiting, end - index));
         if ((row += rows) == args.rows.count) {
@@ -206,15 +246,17 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             plane++;
         }
         if (!DNNB_PICKS && (args.is_direct || CHOOSES || DNNB_WINDOW >= WINDOW_ROUTE)) {
-            join_columns(&args, from, to, whole, false);
+            if (DNNB_WINDOW == WINDOW_COPY)
+                whole.rows.end = whole.rows.first + 1;
+            join_row(&args, from, to, whole, false);
             continue;
         }
         const pixel down = {whole.rows,  only, whole.from, waiting * args.from_row,
                             args.lowest, false};
         join_pixel(from, work, down, rows * args.from_row);
         if (!DNNB_PICKS) {
-            join_columns(&args, work, to,
-                         (pixel){only, only, 0, whole.to, args.lowest, whole.streams}, true);
+            join_row(&args, work, to, (pixel){only, only, 0, whole.to, args.lowest, whole.streams},
+                     true);
         } else if ((waiting += rows) == capacity || index + rows == end) {
             pick_rows(&args, work, to, index + rows - waiting, waiting);
             waiting = 0;

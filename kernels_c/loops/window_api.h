@@ -54,10 +54,11 @@ typedef struct {
     const int32_t *tables;
     int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks;
     float lowest;
-    int32_t is_direct, fetches_results;
+    int32_t is_direct, joins_planes, fetches_results;
 } window_args;
 
-/* Task t takes the rows from cuts[t] to cuts[t + 1], counted through all planes. */
+/* Task t takes the rows from cuts[t] to cuts[t + 1], counted through all planes. For
+ * `joins_planes` it begins with a plane, and a pixel is one vector. */
 void window_rows(const void *args, int64_t task, int64_t thread);
 
 /* The gradient of a maximum in planes of one channel, for which few taps would match. Result i of a

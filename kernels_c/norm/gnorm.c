@@ -4,20 +4,34 @@
 #include "norm/norm_api.h"
 #include "ukernel/base.h"
 
-/* Where a group's first channel is: among the channels, the sums and the factors. */
+/* A group's number in all and in its image, and where its first channel is: among the channels, the
+ * sums and the factors. */
 typedef struct {
-    int64_t channel, sums, factors;
+    int64_t index, image, group, channel, sums, factors;
 } group_place;
 
-INLINE group_place place_of(const gnorm_args *args, int64_t index) {
-    const int64_t image = index / args->groups, group = index % args->groups;
+INLINE group_place place_of(const gnorm_args *args, int64_t image, int64_t group) {
     const int64_t channel = group * args->group_channels;
-    return (group_place){channel, image * args->image_sums + group * args->members,
+    return (group_place){image * args->groups + group,
+                         image,
+                         group,
+                         channel,
+                         image * args->image_sums + group * args->members,
                          image * args->image_factors + channel};
 }
 
+INLINE group_place first_place(const gnorm_args *args, int64_t task) {
+    return place_of(args, args->cuts[task] / args->groups, args->cuts[task] % args->groups);
+}
+
+INLINE group_place next_place(const gnorm_args *args, group_place at) {
+    return at.group + 1 < args->groups ? place_of(args, at.image, at.group + 1)
+                                       : place_of(args, at.image + 1, 0);
+}
+
 /* Moves all sums to one pivot. In double, any of their own pivots is near enough. */
-static void merge_moments(const gnorm_args *args, int64_t first, float *mean, float *variance) {
+INLINE void merge_moments(const gnorm_args *args, int64_t first, double inverse_size, float *mean,
+                          float *variance) {
     const int64_t plane = args->parts * args->results;
     const double pivot = args->sums[first];
     double sum = 0, squares = 0;
@@ -30,8 +44,8 @@ static void merge_moments(const gnorm_args *args, int64_t first, float *mean, fl
             squares += own[2 * plane + i] + shift * (own[plane + i] + moved);
         }
     }
-    const double offset = sum / (double)args->group_size;
-    const double spread = squares / (double)args->group_size - offset * offset;
+    const double offset = sum * inverse_size;
+    const double spread = squares * inverse_size - offset * offset;
     *mean = (float)(pivot + offset);
     *variance = spread < 0 ? 0 : (float)spread;
 }
@@ -39,10 +53,12 @@ static void merge_moments(const gnorm_args *args, int64_t first, float *mean, fl
 void gnorm_forward_factors(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const gnorm_args args = *(const gnorm_args *)raw;
-    for (int64_t index = args.cuts[task]; index < args.cuts[task + 1]; index++) {
-        const group_place at = place_of(&args, index);
+    const double inverse_size = 1 / (double)args.group_size;
+    for (group_place at = first_place(&args, task); at.index < args.cuts[task + 1];
+         at = next_place(&args, at)) {
+        const int64_t index = at.index;
         if (args.sums)
-            merge_moments(&args, at.sums, &args.mean[index], &args.variance[index]);
+            merge_moments(&args, at.sums, inverse_size, &args.mean[index], &args.variance[index]);
         const float mean = args.mean[index], gain = 1 / sqrtf(args.variance[index] + args.epsilon);
         for (int64_t c = 0; c < args.group_channels; c++) {
             args.centres[at.factors + c] = mean;
@@ -55,8 +71,9 @@ void gnorm_forward_factors(const void *raw, int64_t task, int64_t thread) {
 void gnorm_backward_factors(const void *raw, int64_t task, int64_t thread) {
     (void)thread;
     const gnorm_args args = *(const gnorm_args *)raw;
-    for (int64_t index = args.cuts[task]; index < args.cuts[task + 1]; index++) {
-        const group_place at = place_of(&args, index);
+    for (group_place at = first_place(&args, task); at.index < args.cuts[task + 1];
+         at = next_place(&args, at)) {
+        const int64_t index = at.index;
         const float gain = 1 / sqrtf(args.variance[index] + args.epsilon);
         float offset = 0, slope = 0;
         for (int64_t c = 0; c < args.group_channels; c++) {

@@ -30,7 +30,7 @@ INLINE statistics measured(const lnorm_args *args, const batch *b, vf pivots, bo
     for (int i = 0; i < b->count; i++) {
         const span s = span_of(b, i);
         moments m = {quad_of(has_pivots ? pivots[i] : 0), quad_of(0), quad_of(0)};
-        WALK(s, add_moments, &m, args->src, has_pivots)
+        WALK(s, add_moments, &m, args->src, has_pivots, 0)
         sums[i] = (m.sum.at[0] + m.sum.at[1]) + (m.sum.at[2] + m.sum.at[3]);
         squares[i] = (m.squares.at[0] + m.squares.at[1]) + (m.squares.at[2] + m.squares.at[3]);
     }

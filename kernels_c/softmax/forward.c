@@ -4,8 +4,12 @@
 #include "softmax/softmax_api.h"
 
 INLINE origin work_of(const softmax_args *args, span s, int index, int64_t thread) {
-    const int64_t first = args->work.thread_stride ? index * args->span_work : s.start;
+    const int64_t first = args->span_work ? index * args->span_work : s.start;
     return (origin)element(DNNB_F32, (origin)buffer_of(args->work, thread), first);
+}
+
+INLINE int64_t work_lanes(const softmax_args *args, spot p) {
+    return DNNB_ROWS && !args->span_work ? p.lanes : LANES;
 }
 
 /* Columns are copied as they are read, since their lines may compete for a few sets of the cache.
@@ -22,14 +26,15 @@ INLINE void exponentiate(quad *sum, const quad *largest, const softmax_args *arg
     const vf x = DNNB_ROWS ? source_at(args->src, p) : load(DNNB_F32, work, p.packed, LANES);
     const vf shifted = x - result_for(largest, p), e = vf_exp_normal(shifted);
     fetch_ahead(args->src, p, args->lines.ahead);
-    store(DNNB_F32, work, p.packed, DNNB_LOG ? shifted : e, DNNB_ROWS ? p.lanes : LANES);
+    store(DNNB_F32, work, p.packed, DNNB_LOG ? shifted : e, work_lanes(args, p));
     sum->at[p.v] += or_neutral(e, p, 0);
 }
 
-INLINE void normalize(const quad *factor, origin work, origin to, bool streams, spot p) {
-    const vf x = load(DNNB_F32, work, p.packed, DNNB_ROWS ? p.lanes : LANES);
+INLINE void normalize(const softmax_args *args, const quad *factor, origin work, origin to,
+                      spot p) {
+    const vf x = load(DNNB_F32, work, p.packed, work_lanes(args, p));
     const vf y = DNNB_LOG ? x + result_for(factor, p) : x * result_for(factor, p);
-    store_result(DNNB_RESULT, to, p.at, y, p.lanes, streams);
+    store_result(DNNB_RESULT, to, p.at, y, p.lanes, args->to.streams);
 }
 
 /* `lag` is how far the maximum behind the work lies under that of the whole row. */
@@ -41,8 +46,7 @@ INLINE vf factor_of(const softmax_args *args, vf sum, vf lag, bool lags) {
 }
 
 INLINE void finish(const softmax_args *args, span s, quad factor, origin work, origin to) {
-    const bool streams = args->to.streams;
-    WALK(s, normalize, &factor, work, to, streams)
+    WALK(s, normalize, args, &factor, work, to)
 }
 
 void softmax_forward(const void *raw, int64_t task, int64_t thread) {

@@ -23,8 +23,7 @@ INLINE vf gelu_tanh_slope(vf x) {
 
 INLINE vf gelu_erf_slope(vf x) {
     const float density_at_zero = 0.39894228F;
-    return vf_fma(x * density_at_zero, vf_exp_normal(-0.5F * x * x),
-                  vf_gated(vf_splat(1), gelu_erf_exponent(x)));
+    return vf_fma(x * density_at_zero, vf_exp_normal(-0.5F * x * x), vf_normal(x));
 }
 
 /* With n as in vf_mish, whose derivative is 2 e (e + 1). */

@@ -127,18 +127,23 @@ INLINE vf vf_mish(vf x) {
     return x * (n / (n + 2));
 }
 
-/* Both forms of gelu are x / (1 + e^t). (1 + tanh(u)) / 2 has t = -2u. */
+/* (1 + tanh(u)) / 2 is 1 / (1 + e^t), with t = -2u. */
 static const float GELU_LINEAR = 1.59576912F, GELU_CUBIC = 1.59576912F * 0.044715F;
 
 INLINE vf gelu_tanh_exponent(vf x) {
     return x * vf_fma(x * x, vf_splat(-GELU_CUBIC), vf_splat(-GELU_LINEAR));
 }
 
-/* A minimax fit, which gives the normal distribution within 3e-8. */
-INLINE vf gelu_erf_exponent(vf x) {
-    static const float fit[] = {-3.51234123e-9F, 2.64526671e-7F, -7.92948875e-6F, 0.000110612387F,
-                                6.51899518e-5F,  -0.0726661691F, -1.59576988F};
-    return x * polynomial(x * x, fit, 7);
+/* The normal distribution, within 2e-7: a minimax fit by a ratio of polynomials in x^2. */
+INLINE vf vf_normal(vf x) {
+    static const float above[] = {6.76292429e-6F, 0.000373116684F, 0.00590641803F, 0.0549012076F,
+                                  0.398941715F};
+    static const float below[] = {5.63403389e-7F, 0.000133886204F, 0.00304672956F,
+                                  0.0405340402F,  0.30427453F,     1};
+    const float reach = 5.4F;
+    const vf y = vf_min(vf_splat(reach), x);
+    const vf share = 0.5F + y * polynomial(y * y, above, 5) / polynomial(y * y, below, 6);
+    return (vf)((x > -reach) & (vi)vf_max(vf_splat(0), share));
 }
 
 INLINE vf vf_round(vf x) { return vf_select(vf_abs(x) < 0x1p23F, vf_from_int(vi_round(x)), x); }

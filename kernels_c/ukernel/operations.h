@@ -20,7 +20,7 @@ INLINE vf unary(post_op_kind kind, vf x, float alpha, float beta) {
     case OP_EXP:
         return vf_exp(x);
     case OP_GELU_ERF:
-        return vf_gated(x, gelu_erf_exponent(x));
+        return x * vf_normal(x);
     case OP_GELU_TANH:
         return vf_gated(x, gelu_tanh_exponent(x));
     case OP_HARDSIGMOID:

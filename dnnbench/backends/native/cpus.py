@@ -120,6 +120,8 @@ LONGEST_BAND = 1 << 15  # and over this many in L2.
 BATCH_ELEMENTS = 2048  # Short rows go through a kernel's passes together, up to so many.
 MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
 FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
+SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together next.
+SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would often have to wait.
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
 WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
 LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
@@ -128,13 +130,13 @@ REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microse
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
 
 # By CPU family, with "" for any other. Zen 4 follows a stream better alone than with prefetches,
-# and shares its last-level cache with few cores.
-PREFETCHES_STREAMS = {"": True, "zen4": False}
+# and both Zens share their last-level cache with few cores.
+PREFETCHES_STREAMS = {"": True, "zen4": False, "zen5": True}
 # Stores bypass it if the tensors take more than this share, in one pass over them or in two.
-L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5)}
+L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.75)}
 
 # A multiply-add of half a vector, against a whole one. Zen 4 does a whole one in two halves.
-HALF_VECTOR_COST = {"": 1, "zen4": 0.58}
+HALF_VECTOR_COST = {"": 1, "zen4": 0.58, "zen5": 1}
 
 # By the number of vector registers. Backward weights reads its source in place for up to this many
 # panels, or the second number if its pixels compete for cache sets. The narrow tiles of 16

@@ -151,7 +151,14 @@ class _Steps:
         if self._is_fused:
             self.group_cuts = images * groups + np.minimum(within // members, groups)
         else:
-            tasks = max(1, min(count, lines.kept.size * lines.parts // cpus.CHANNELS_PER_TASK))
+            tasks = max(
+                1,
+                min(
+                    count,
+                    lines.kept.size * lines.parts // cpus.CHANNELS_PER_TASK,
+                    program.target.threads,
+                ),
+            )
             self.group_cuts = even_cuts(count, tasks)
 
     def _add(self, call: Call, tasks: int) -> None:

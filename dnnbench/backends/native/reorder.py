@@ -34,6 +34,13 @@ class Reorder(MemoryBound[ReorderProblem]):
     def _convert(self, program: Program, src: Place, result: Place) -> None:
         layout = result.layout
         ops = [*quantizer_ops(program, "src", layout), *self.finishing(program, result)]
+        is_narrower = TYPES[result.dtype].bits < TYPES[src.dtype].bits and not _has_nibbles(result)
+        is_uniform = src.layout.is_dense and not any(op.operands for op in ops)
+        if is_narrower and is_uniform and not src.layout.coincides_with(layout):
+            narrow = program.temporary("dst in the layout of src", src.layout, result.dtype)
+            add_map(program, src, ops, narrow)
+            add_move(program, narrow, result)
+            return
         value = self._moved(program, src, layout)
         if _has_nibbles(result) and layout.padded_dims != layout.dims:
             # Half a byte cannot be cleared, so the padding is cleared before it is narrowed.

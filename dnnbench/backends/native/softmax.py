@@ -24,9 +24,10 @@ class Softmax(MemoryBound[SoftmaxProblem]):
     name = "softmax"
 
     def _work(self, program: Program, lines: Lines, result: Place, is_final: bool) -> Fields:
-        """Whole rows work in dst, if that is where they end up."""
+        """Long rows work in dst, if that is where they end up."""
         is_row = lines.is_row and len(lines.segments) == 1
-        if is_row and is_final and (lines.parts > 1 or not self.streams):
+        is_long = lines.length >= cpus.SHORTEST_ROW_IN_DST and not self.streams
+        if is_row and is_final and (lines.parts > 1 or is_long):
             return {"work": result.buffer}
         if lines.parts > 1:
             return {"work": program.temporary("the exponentials", result.layout, "f32").buffer}

@@ -131,7 +131,7 @@ def plan_lines(
     if line_parts > threads:
         line_parts -= line_parts % threads
     more = 1 if _is_enough(groups, wanted, threads) else ceil_div(min(wanted, 2 * threads), groups)
-    if not is_row and groups < wanted and lines_at_once == 1:
+    if not is_row and more > 1 and lines_at_once == 1:
         shortest = (
             cpus.FEWEST_COLUMNS
             if may_split == "any" and len(segments) >= more * cpus.FEWEST_SEGMENTS
@@ -186,11 +186,16 @@ def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: b
 def reduce_call(
     program: Program, lines: Lines, kind: str, src: Place, to: Fields, **more: float
 ) -> Call:
-    normalizes = kind in ("moments", "gradients")
-    unit = units.memory_bound(
-        "loops/reduce", program.isa, src.dtype, "f32", **lines.flags, normalizes=normalizes
-    )
-    fields = {"lines": lines.fields, "src": src.address, "to": to, "kind": f"REDUCE_{kind.upper()}"}
+    is_short = not lines.is_row and lines.quad < lines.length < cpus.FEWEST_COLUMNS
+    flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": is_short}
+    unit = units.memory_bound("loops/reduce", program.isa, src.dtype, "f32", **lines.flags, **flags)
+    ahead = max(cpus.SEGMENTS_AHEAD * lines.length, cpus.FEWEST_COLUMNS)
+    fields = {
+        "lines": {**lines.fields, "ahead": ahead},
+        "src": src.address,
+        "to": to,
+        "kind": f"REDUCE_{kind.upper()}",
+    }
     return program.call(unit, "reduce_lines", "reduce_args", fields | more)
 
 

@@ -25,4 +25,5 @@ def prefetches(target: Target) -> bool:
 
 def task_count(elements: int, target: Target) -> int:
     wanted = target.threads * target.chosen("tasks", cpus.STREAMING_TASKS_PER_THREAD)
-    return max(1, min(wanted, elements // cpus.LEAST_TASK)) if target.threads > 1 else 1
+    count = max(1, min(wanted, elements // cpus.LEAST_TASK)) if target.threads > 1 else 1
+    return count - count % target.threads if count > target.threads else count

@@ -161,7 +161,7 @@ def _is_direct(program: Program, rows: Taps, columns: Taps, channels: int) -> bo
     is_far = from_row * _WORD_BYTES > program.target.caches.l1 // 3
     first = ceil_div(from_row, lanes) * (row_taps + cpus.WINDOW_PASS_COSTS[is_far])
     # A pixel of less than a quad spends more on its loops than on its loads.
-    together = max(vectors, 2 * columns.result_count) * row_taps * column_taps
+    together = max(vectors, 2 * columns.result_count * (channels != lanes)) * row_taps * column_taps
     return together <= first + vectors * column_taps * (1 + is_far * (column_taps > 2))
 
 
@@ -205,6 +205,18 @@ def add_window(
     streams = streams and (is_aligned or result.layout.size == all_rows * to_row)
     is_short = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(program, all_rows, to_row, src.layout.size + result.layout.size, is_short)
+    planes, threads = all_rows // rows.result_count, program.target.threads
+    is_direct_pass = _is_direct(program, rows, columns, channels)
+    joins_planes = channels == lanes and not is_short and planes >= _GROUPS * threads
+    joins_planes &= (is_direct_pass or kind not in ("sum", "max")) and (
+        planes % (_GROUPS * threads) == 0 or planes >= 4 * _GROUPS * threads
+    )
+    if joins_planes:
+        fours = ceil_div(planes, _GROUPS)
+        cuts = (
+            np.minimum(even_cuts(fours, min(fours, len(cuts) - 1)) * _GROUPS, planes)
+            * rows.result_count
+        )
     work = round_up(from_row * (_GROUPS * picking["group_rows"] if picks else 1), lanes) + 2 * lanes
     far = program.target.threads * program.target.caches.l2 // _WORD_BYTES
     fields = {
@@ -223,7 +235,8 @@ def add_window(
         "from_plane": from_row * rows.source_count,
         "work_size": work,
         "lowest": lowest,
-        "is_direct": _is_direct(program, rows, columns, channels),
+        "is_direct": is_direct_pass,
+        "joins_planes": joins_planes,
         # Results that outnumber their sources are written faster than the CPU fetches their lines.
         "fetches_results": not (streams or is_short)
         and result.layout.size > max(2 * src.layout.size, far),
