@@ -1,5 +1,7 @@
 #include "loops/moments.h"
 
+enum { MOST_AT_ONCE = 12 };
+
 NOINLINE vf raised(vf x, float power) { return vf_pow(vf_abs(x), power); }
 
 INLINE post_op_kind join_of(reduce_kind kind) {
@@ -74,32 +76,35 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
     }
 }
 
-/* Wide columns take a few segments at a time, all along their length, so that memory is read in
- * order. */
+/* Wide columns take a few segments at a time, all along their length, so that memory is read in order.
+ * Returns how many it took. */
+INLINE int64_t sweep(reduce_kind kind, const reduce_args *args, span whole, int64_t columns, sums_place place) {
+    const int64_t blocks = (whole.segment_count + MOST_AT_ONCE - 1) / MOST_AT_ONCE, end = columns & -QUAD;
+    for (int64_t block = 0, done = 0; block < blocks; block++, place.resumes = true) {
+        const int64_t count = (whole.segment_count - done) / (blocks - block);
+        span s = {whole.segments + done, count, whole.start, QUAD, whole.result};
+        done += count;
+        for (; s.start < whole.start + end; s.start += QUAD, s.result += QUAD) {
+            const int64_t all = done == whole.segment_count ? done : 0;
+            reduce_span(kind, args, s, (span){whole.segments, all, s.start, QUAD, s.result}, place);
+        }
+    }
+    return end;
+}
+
 INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t task, int64_t thread) {
-    enum { SEGMENTS_AT_ONCE = 8 };
     const reduce_args args = *shared;
     const lines_task *own = &args.lines.tasks[task];
-    const int64_t count = own->end_segment - own->first_segment;
-    const int64_t step = DNNB_ROWS || own->end - own->first <= QUAD ? count : SEGMENTS_AT_ONCE;
-    sums_place place = {origin_of(&args.to, DNNB_F32, task, thread), own->part * args.lines.results,
+    const sums_place place = {origin_of(&args.to, DNNB_F32, task, thread), own->part * args.lines.results,
                         args.lines.parts * args.lines.results, false};
-    for (int64_t done = 0; done < count; done += step, place.resumes = true)
-        for (batch b = batches_of(&args.lines, task); next_batch(&b);)
-            for (int i = 0; i < b.count; i++) {
-                span whole = span_of(&b, i), s = whole;
-                if (!DNNB_ROWS) {
-                    s.segments += done;
-                    s.segment_count = min_i64(step, count - done);
-                    whole.segment_count *= done + step >= count;
-                }
-                if (!DNNB_ROWS && s.width == QUAD) {
-                    s.width = QUAD; /* As the compiler now knows in all of this branch. */
-                    reduce_span(kind, &args, s, whole, place);
-                } else {
-                    reduce_span(kind, &args, s, whole, place);
-                }
-            }
+    for (batch b = batches_of(&args.lines, task); next_batch(&b);)
+        for (int i = 0; i < b.count; i++) {
+            const span s = span_of(&b, i);
+            if (!DNNB_ROWS && b.task.end - b.column >= 2 * QUAD)
+                b.column += sweep(kind, &args, s, b.task.end - b.column, place) - QUAD;
+            else
+                reduce_span(kind, &args, s, s, place);
+        }
 }
 
 #define CASE(kind)                                                                                 \
