@@ -63,8 +63,9 @@ typedef struct {
 } dnnb_post_op;
 
 /* `tensors` lists all that are present, also scales, zero points and the operands of post-ops,
- * under the names that --dump gives them. A convolution always has the axes d, h and w; those that
- * it lacks have sizes of 1. `flags` and `epsilon` are bnorm's, and `pad_value` is binconv's. */
+ * under the names that --dump gives them. A convolution or a pooling always has the axes d, h and
+ * w; those that it lacks have sizes of 1. `flags` and `epsilon` are a normalization's, `groups`
+ * also a group normalization's, and `pad_value` is binconv's. */
 typedef struct {
     const char *driver, *direction, *flags;
     dnnb_tensor src, wei, bias, dst, diff_src, diff_wei, diff_bias, diff_dst;
@@ -77,6 +78,12 @@ typedef struct {
     /* Set for a matmul or ip whose weights have a tag. They then change from call to call, and
      * dnnb_plugin_pack must not read them. */
     int64_t weights_change;
+    /* The options of these names, where a driver has them. `algorithm` is --alg as a repro line
+     * spells it. A binary's first tensor is `src`, and a reduction's --eps is `epsilon`. */
+    const char *algorithm;
+    dnnb_tensor src1;
+    int64_t axis;
+    float alpha, beta, p;
 } dnnb_problem;
 
 /* It starts as one task on "abx" data. `layout` is the format tag of src, dst and their gradients.

@@ -228,7 +228,7 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
     const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
                      chosen,      LANES,       args.fetches_results};
     const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
-                       false};
+                       LANES,    false};
     const taps only = {ONLY_TAP, ONLY_TAP + 1};
     const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
     const int64_t capacity = WINDOW_GROUPS * args.group_rows;

@@ -79,19 +79,21 @@ class Gnorm(MemoryBound[GnormProblem]):
         parameters = program.temporary(
             "the images' sums", Layout.from_tag((2, mb, channels), "abc"), "f32"
         )
+        statistics_bytes = mb * problem.groups * item_bytes("f32")
         steps = _Steps(program, lines, layout, problem.groups, members)
         with ExitStack() as outputs:
             result = outputs.enter_context(written_as(program, self.spec(1), layout))
             ops = self.finishing(program, result, scales_result=True)
             fields = {
                 **{name: place.address for name, place in factors.items()},
-                **{name: program.scratch(name, mb * problem.groups * item_bytes("f32")) for name in ("mean", "variance")},
+                **{name: program.scratch(name, statistics_bytes) for name in ("mean", "variance")},
                 **statistics(program, problem, outputs),
                 **channel_values(program, problem),
                 "cuts": steps.group_cuts, "counts": lines.terms, "groups": problem.groups,
                 "group_channels": channels // problem.groups, "members": members,
                 "group_size": specs["src"].elements // (mb * problem.groups),
-                "image_sums": lines.kept.size // mb, "results": lines.kept.size, "parts": lines.parts,
+                "image_sums": lines.kept.size // mb, "results": lines.kept.size,
+                "parts": lines.parts,
                 "image_factors": by_channel.size // mb, "epsilon": problem.epsilon,
                 "diff_scale": parameters.address,
                 "diff_shift": parameters.address + mb * channels * item_bytes("f32"),

@@ -99,10 +99,14 @@ class Pool(MemoryBound[PoolProblem]):
         fields = {
             "from": as_f32(program, "diff_dst", dy).address,
             "chosen": chosen.address,
-            "corners": outer_sum([(np.arange(a.output) * a.stride - a.padding) * s for a, s in along]),
+            "corners": outer_sum(
+                [(np.arange(a.output) * a.stride - a.padding) * s for a, s in along]
+            ),
             "offsets": outer_sum([np.arange(a.kernel) * (a.dilation + 1) * s for a, s in along]),
-            "cuts": cuts, "from_plane": outputs, "to_plane": size,
-        }  # fmt: skip
+            "cuts": cuts,
+            "from_plane": outputs,
+            "to_plane": size,
+        }
 
         def kernel(_: str, to: Fields) -> Call:
             unit = units.window(program.isa, "route", "f32", "f32", False, chosen.dtype)

@@ -13,9 +13,11 @@ from dnnbench.primitives.base import Problem
 from dnnbench.primitives.bnorm.problem import BnormProblem
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import Axis
+from dnnbench.primitives.memory_bound.normalization import NormProblem
+from dnnbench.primitives.pool.driver import PoolProblem
 from dnnbench.toolchain.structs import fill_struct, new_structs
 
-_NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "diff_dst")
+_NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "diff_dst", "src1")
 
 
 class Description:
@@ -35,12 +37,17 @@ class Description:
             "threads": program.target.threads,
             "weights_change": "wei" in problem.activations,
         }
-        if isinstance(problem, ConvProblem):
+        fields |= {name: values[name] for name in ("axis", "alpha", "beta", "p") if name in values}
+        fields |= {"algorithm": values.get("alg", "").encode(), "epsilon": values.get("eps", 0)}
+        if isinstance(problem, ConvProblem | PoolProblem):
             axes = (*[Axis(1, 1, 1)] * 2, *problem.shape.axes)[-3:]
             fields |= dict(zip("dhw", map(asdict, axes), strict=True))
+        if isinstance(problem, ConvProblem):
             fields |= {"groups": problem.shape.groups, "pad_value": problem.padding}
         elif isinstance(problem, BnormProblem):
             fields["epsilon"] = problem.shape.epsilon
+        elif isinstance(problem, NormProblem):
+            fields |= {"epsilon": problem.epsilon, "groups": problem.groups}
         self.struct = new_structs(self._ffi, "dnnb_problem", [fields], program.owned)
         self.bind({})
 
@@ -66,4 +73,5 @@ class Description:
         tensors = {name: self._tensor(spec, places.get(name)) for name, spec in specs}
         listed = list(tensors.values())
         named = {name: tensors[name] for name in _NAMED if name in tensors}
+        named |= {"src": tensors["src0"]} if "src0" in tensors else {}
         self.set({"tensors": listed, "tensor_count": len(tensors), **named})

@@ -13,7 +13,7 @@ from dnnbench.core.tags import parse_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
 
-_DATA = ("src", "dst", "diff_src", "diff_dst", "src_add", "diff_src_add")
+_DATA = ("src", "dst", "diff_src", "diff_dst", "src_add", "diff_src_add", "src0", "src1", "src2")
 
 
 def _in_fixed_layout(program: Program, spec: TensorSpec) -> Place:

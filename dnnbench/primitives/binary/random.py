@@ -21,7 +21,8 @@ def line(sampler: Sampler) -> str:
         f"--sdt={first}:{second} --ddt={result} --dtag={tag} "
         f"--stag={sampler.choice(common.SMALL_TAGS)}:{sampler.choice(TAGS)} "
         f"--alg={sampler.pick('add', 'mul', 'select', *BINARY)} "
-        f"{common.attributes(sampler, 'FWD_I', 'src', 'src1', may_share=may_share)} {show_pair(pair, '')}"
+        f"{common.attributes(sampler, 'FWD_I', 'src', 'src1', may_share=may_share)} "
+        f"{show_pair(pair, '')}"
     )
 
 

@@ -86,7 +86,14 @@ _DERIVATIVES: dict[str, Callable[[Array, float, float], Array]] = {
 }
 _EXACT = ("abs", "clip", "clip_v2", "linear", "relu", "square", "exp_dst")
 # These are differences of terms near 1, or may be taken as such. The number is their size.
-_NEAR_ONE = {"gelu_erf": 4, "gelu_tanh": 4, "mish": 4, "swish": 4, "tanh": 2, "logistic": 1}
+_NEAR_ONE: dict[str, float] = {
+    "gelu_erf": 4,
+    "gelu_tanh": 4,
+    "mish": 4,
+    "swish": 4,
+    "tanh": 2,
+    "logistic": 1,
+}
 _NEAR_ONE |= {"soft_relu": 1, "tanh_dst": 0.25}
 
 
@@ -148,7 +155,7 @@ def fill(problem: EltwiseProblem, filling: Filling) -> None:
     source, values = filling.sources[name], filling.values
     if source.spec.dtype in INTEGER_RANGES:
         return
-    x = (values[name] if filling.is_exact else source.gaussian(2)).astype(np.float32)
+    x: Array = (values[name] if filling.is_exact else source.gaussian(2)).astype(np.float32)
     if filling.is_hard:
         edges = source.choices(*_EDGES, op.alpha, op.beta).astype(np.float32)
         x = np.where(source.random.random(x.shape, np.float32) < 0.3, edges, 3 * x)

@@ -27,8 +27,10 @@ def line(sampler: Sampler) -> str:
     terms = [*ELTWISE, *(f"{name}:0.5:2" for name in ELTWISE_DST)]
     term = sampler.choice([each for each in terms if (each, direction) != ("round", "BWD_D")])
     return (
-        f"--dir={direction} --dt={dtype} --tag={sampler.choice(common.SMALL_TAGS)} {_function(term)} "
-        f"{common.attributes(sampler, direction, may_share=True)} {show_dims(common.small_dims(sampler))}"
+        f"--dir={direction} --dt={dtype} --tag={sampler.choice(common.SMALL_TAGS)} "
+        f"{_function(term)} "
+        f"{common.attributes(sampler, direction, may_share=True)} "
+        f"{show_dims(common.small_dims(sampler))}"
     )
 
 

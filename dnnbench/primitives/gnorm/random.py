@@ -18,7 +18,8 @@ def line(sampler: Sampler) -> str:
     may_share = (source, tag) == (result, "any")
     return (
         f"--dir={direction} --dt={source}:{result} --tag={sampler.choice(common.SMALL_TAGS)}:{tag} "
-        f"--flags={flags} {common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} "
+        f"--flags={flags} "
+        f"{common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} "
         f"g{groups}mb{min(mb, 20)}ic{channels}{sizes}{sampler.pick('', 'eps1e-5')}"
     )
 

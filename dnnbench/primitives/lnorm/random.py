@@ -15,9 +15,13 @@ def line(sampler: Sampler) -> str:
     )
     may_share = (source, tag) == (result, "any")
     return (
-        f"--dir={direction} --dt={source}:{result} --tag={sampler.pick('abx', sampler.choice(common.SMALL_TAGS))}:{tag} "
-        f"--stat_tag={sampler.pick('any', 'undef', 'abx', 'axb')} --ss_dt={sampler.choice(common.FLOAT_TYPES)} "
-        f"--flags={flags} {common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} {show_dims(dims)}"
+        f"--dir={direction} --dt={source}:{result} "
+        f"--tag={sampler.pick('abx', sampler.choice(common.SMALL_TAGS))}:{tag} "
+        f"--stat_tag={sampler.pick('any', 'undef', 'abx', 'axb')} "
+        f"--ss_dt={sampler.choice(common.FLOAT_TYPES)} "
+        f"--flags={flags} "
+        f"{common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} "
+        f"{show_dims(dims)}"
     )
 
 

@@ -32,7 +32,7 @@ class _Groups:
         self.count, self.is_rms = self.shape[1] * self.shape[2], "M" in problem["flags"]
 
     def data(self, name: str, piece: Piece) -> Array:
-        return self.inputs[name][piece].astype(float).reshape(-1, *self.shape)
+        return self.inputs[name][piece].astype(np.float32).astype(float).reshape(-1, *self.shape)
 
     def per_channel(self, name: str, otherwise: float) -> Operand:
         if name not in self.inputs:
@@ -78,10 +78,6 @@ def _forward(problem: NormProblem[Any], inputs: Tensors) -> dict[str, Expected]:
             own[...] = np.reshape(values, own.shape) if np.ndim(values) else values
         is_integer = problem["dt"][0] not in FLOATS
         result = statistics.normalized(x, problem.epsilon, scale, shift, may_fold=is_integer)
-        if is_integer:
-            result = result.widened(
-                ROUNDOFF * np.abs(x * scale) / np.sqrt(statistics.variance + problem.epsilon)
-            )
         return numerics.scaled_as_src(groups.logical(result, piece), inputs)
 
     expected = numerics.expected_result(problem, inputs, compute, groups.whole)
@@ -131,7 +127,7 @@ def reference(problem: NormProblem[Any], inputs: Tensors) -> dict[str, Expected]
 
 
 def _source_values(problem: NormProblem[Any], filling: numerics.Filling, lines: int) -> Array:
-    """Of the hard lines, most have a large mean. The others begin with an outlier, or are constant."""
+    """Most hard lines have a large mean, and some are constant. The rest begin with an outlier."""
     source = filling.sources["src"]
     values = source.random.standard_normal(source.spec.dims, np.float32).reshape(lines, -1)
     if filling.is_hard:
@@ -158,7 +154,7 @@ def fill(problem: NormProblem[Any], filling: numerics.Filling) -> None:
         for piece in pieces_across(groups.dims, groups.whole):
             statistics = groups.measure(groups.data("src", piece))
             for whole, own in zip(found, (statistics.mean, statistics.variance), strict=True):
-                groups.per_group(whole, piece).flat = own
+                np.copyto(view := groups.per_group(whole, piece), own.reshape(view.shape))
         found[1] += sources["variance"].random.uniform(0.01, 0.1, found[1].shape)
         for name, whole in zip(("mean", "variance"), found, strict=True):
             if name in values:

@@ -38,14 +38,16 @@ def _along(x: Array, dim: int, terms: Terms, size: int) -> tuple[Array, int]:
     return np.moveaxis(sums, -1, dim), most
 
 
-def window_sums(x: Array, axes: Sequence[Terms], sizes: Dims, is_forward: bool) -> Interval:
+def window_sums(
+    x: Array, axes: Sequence[Terms], sizes: Dims, is_forward: bool, is_weighted: bool = True
+) -> Interval:
     """`axes` are those of the forward pass, and `sizes` the result's."""
     both, count = np.stack([x, np.abs(x)]), 1
     for dim, (terms, size) in enumerate(zip(axes, sizes, strict=True), start=3):
         both, most = _along(both, dim, terms if is_forward else terms.transposed(), size)
         count *= most
     value, magnitude = both
-    if count == 1 and all((terms.weights == 1).all() for terms in axes):
+    if count == 1 and not is_weighted:
         return Interval.point(value)
     roundings = _ROUNDINGS * len(axes)
     radius = sum_radius(value, magnitude, count + roundings) + roundings * ROUNDOFF * magnitude

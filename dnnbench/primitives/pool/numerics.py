@@ -34,7 +34,7 @@ def _averaging(axis: Axis, counts_padding: bool) -> Terms:
 
 
 def _taps(problem: PoolProblem) -> Iterator[tuple[Piece, Piece]]:
-    """In the order of the scan: the outputs that have the tap inside, and the inputs that it reads."""
+    """In the order of the scan: the outputs that have the tap inside, and what it reads."""
     by_axis = ([axis.tap_slices(tap) for tap in range(axis.kernel)] for axis in problem.shape.axes)
     for pairs in product(*by_axis):
         outputs, inputs = zip(*pairs, strict=True)

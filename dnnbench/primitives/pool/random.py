@@ -30,8 +30,10 @@ def line(sampler: Sampler) -> str:
     if sampler.random() < 0.1:
         sizes = "ih{0}kh{0}".format(sampler.size(30))
     return (
-        f"--dir={direction} --dt={source}:{result} --tag={sampler.choice(common.SMALL_TAGS)} --alg={algorithm} "
-        f"{common.attributes(sampler, direction)} mb{sampler.randint(1, 3)}ic{sampler.choice(CHANNELS)}{sizes}"
+        f"--dir={direction} --dt={source}:{result} --tag={sampler.choice(common.SMALL_TAGS)} "
+        f"--alg={algorithm} "
+        f"{common.attributes(sampler, direction)} "
+        f"mb{sampler.randint(1, 3)}ic{sampler.choice(CHANNELS)}{sizes}"
     )
 
 
@@ -40,6 +42,7 @@ def model_sized(sampler: Sampler) -> str:
     side = max(side, 2)
     window = sampler.pick("kh3sh2ph1", "kh2sh2", "kh3ph1", "kh5ph2", f"kh{side}")
     return (
-        f"--dir={sampler.pick('FWD_I', 'FWD_I', 'FWD_D', 'BWD_D')} --tag={sampler.choice(common.MODEL_TAGS)} "
+        f"--dir={sampler.pick('FWD_I', 'FWD_I', 'FWD_D', 'BWD_D')} "
+        f"--tag={sampler.choice(common.MODEL_TAGS)} "
         f"--alg={sampler.pick('max', 'avg_np')} mb{mb}ic{channels}ih{side}{window}"
     )

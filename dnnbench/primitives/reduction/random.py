@@ -19,7 +19,8 @@ def line(sampler: Sampler) -> str:
         algorithm += f" --p={sampler.pick(1, 2, 3, 2.5)} --eps={sampler.pick(0, 0.5)}"
     return (
         f"--sdt={source} --ddt={sampler.pick(source, 'f32', sampler.choice(common.ALL_TYPES))} "
-        f"--stag={sampler.choice(common.SMALL_TAGS)} --dtag={sampler.pick('any', sampler.choice(TAGS))} "
+        f"--stag={sampler.choice(common.SMALL_TAGS)} "
+        f"--dtag={sampler.pick('any', sampler.choice(TAGS))} "
         f"--alg={algorithm} {common.attributes(sampler, 'FWD_I')} {show_pair((dims, result), '')}"
     )
 

@@ -32,11 +32,12 @@ def _terms(inputs: int, outputs: int, is_linear: bool) -> Terms:
 
 def reference(problem: ResamplingProblem, inputs: Tensors) -> dict[str, Expected]:
     dims = problem.tensors[problem.ends[1]].dims
-    axes = [_terms(*sizes, problem["alg"] == "linear") for sizes in problem.sizes]
+    is_linear = problem["alg"] == "linear"
+    axes = [_terms(*sizes, is_linear) for sizes in problem.sizes]
 
     def compute(piece: Piece) -> Interval:
         x = window_sums(
-            part(inputs, problem.ends[0], piece[:2]), axes, dims[2:], problem.is_forward
+            part(inputs, problem.ends[0], piece[:2]), axes, dims[2:], problem.is_forward, is_linear
         )
         return x.rounded() if problem["sdt"] == "s32" else x
 

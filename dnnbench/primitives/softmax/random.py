@@ -11,10 +11,12 @@ def line(sampler: Sampler) -> str:
     dims, tag = common.small_dims(sampler), sampler.pick("any", "any", sampler.choice(TAGS))
     may_share = (source, tag) == (result, "any")
     return (
-        f"--dir={direction} --sdt={source} --ddt={result} --stag={sampler.choice(common.SMALL_TAGS)} "
+        f"--dir={direction} --sdt={source} --ddt={result} "
+        f"--stag={sampler.choice(common.SMALL_TAGS)} "
         f"--dtag={tag} --alg={sampler.pick('SOFTMAX', 'LOGSOFTMAX', 'SOFTMAX_INF_AS_ZERO')} "
         f"--axis={sampler.pick(len(dims) - 1, sampler.randrange(len(dims)))} "
-        f"{common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} {show_dims(dims)}"
+        f"{common.attributes(sampler, direction, 'src', 'dst', may_share=may_share)} "
+        f"{show_dims(dims)}"
     )
 
 
@@ -26,4 +28,7 @@ def model_sized(sampler: Sampler) -> str:
     classes = f"--axis=1 {sampler.size(32)}x{sampler.pick(1000, 30522, 50257, 128256)}"
     side = sampler.pick(64, 128, 256)
     pixels = f"--axis=1 --stag={sampler.pick('abx', 'axb')} 1x{1 + sampler.size(100)}x{side}x{side}"
-    return f"--dir={sampler.pick('FWD_I', 'FWD_I', 'BWD_D')} {sampler.pick(attention, attention, classes, pixels)}"
+    return (
+        f"--dir={sampler.pick('FWD_I', 'FWD_I', 'BWD_D')} "
+        f"{sampler.pick(attention, attention, classes, pixels)}"
+    )

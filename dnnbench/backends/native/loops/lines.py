@@ -177,7 +177,8 @@ def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: b
         )
     cuts = even_cuts(count, min(count, wanted))
     tasks = table(
-        first_line=cuts[:-1], end_line=cuts[1:], first_segment=0, end_segment=1, first=0, end=length, part=0
+        first_line=cuts[:-1], end_line=cuts[1:], first_segment=0, end_segment=1, first=0,
+        end=length, part=0,
     )  # fmt: skip
     starts, kept = np.arange(count) * length, Layout.from_tag((count,), "a")
     return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, quad_of(target))

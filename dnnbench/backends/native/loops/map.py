@@ -48,7 +48,7 @@ def map_cuts(elements: int, passes: int, program: Program) -> Array:
     if passes > 1:
         count = max(count, ceil_div(elements, cpus.BAND_ELEMENTS))
     granules = ceil_div(elements, _GRANULE)
-    return np.minimum(even_cuts(granules, min(count, granules)) * _GRANULE, elements)
+    return (even_cuts(granules, min(count, granules)) * _GRANULE).clip(max=elements)
 
 
 class Chain:
@@ -125,9 +125,9 @@ class Chain:
     def add(self, value: Place, ops: Sequence[Op], to: Place | None = None) -> None:
         """Takes `value` through the operations, into the result unless `to` is given."""
         to = to or self._result
-        between = self.band if to is self._result else lambda: to
         for number, op in enumerate(ops, start=1):
-            value = self._apply(op, value, to if number == len(ops) else between())
+            is_between = number < len(ops) and to is self._result
+            value = self._apply(op, value, self.band() if is_between else to)
         if value is not to:
             if "f32" not in (value.dtype, to.dtype) and value.dtype != to.dtype:
                 value = self._loaded(value, 0)

@@ -30,11 +30,18 @@ def _interleave(program: Program, source: Place, result: Place, from_planes: boo
         for each in (source, result)
     ]
     fields = {
-        "from": source.address, "to": result.address, "channels": channels, "pixels": pixels,
+        "from": source.address,
+        "to": result.address,
+        "channels": channels,
+        "pixels": pixels,
         "tasks": table(image=np.arange(images)[:, None], first=cuts[:-1], end=cuts[1:]),
-        "picks": program.constant("the picks", (order if from_planes else order.argsort()).astype(np.int32)),
-        "from_type": units.c_type(types[0]), "to_type": units.c_type(types[1]), "from_planes": from_planes,
-    }  # fmt: skip
+        "picks": program.constant(
+            "the picks", (order if from_planes else order.argsort()).astype(np.int32)
+        ),
+        "from_type": units.c_type(types[0]),
+        "to_type": units.c_type(types[1]),
+        "from_planes": from_planes,
+    }
     call = program.call(
         units.interleave(program.isa), "reorder_interleave", "interleave_args", fields
     )

@@ -39,7 +39,7 @@ class Matrix:
 
 @dataclass(frozen=True)
 class ReorderPlan:
-    """`tables` are the array fields of reorder_args. `moves` counts vectors, where plans compete."""
+    """`tables` are the array fields of reorder_args. `moves` counts vectors."""
 
     kernel: str
     types: tuple[str, str]

@@ -137,9 +137,9 @@ def add_kernel(
     streams: bool = False,
     is_aligned: bool = False,
 ) -> None:
-    """A kernel's step, and the operations on its results. `tasks` is their number, or better the cuts
-    between the results of each, which lets those stay in cache. A kernel itself can bypass the
-    caches with f32 vectors that `is_aligned` promises to be so."""
+    """A kernel's step, and the operations on its results. `tasks` is their number, or better the
+    cuts between the results of each, which lets those stay in cache. A kernel itself can bypass
+    the caches only with f32 vectors that `is_aligned` promises to be so."""
     count = tasks if isinstance(tasks, int) else len(tasks) - 1
     longest = math.inf if isinstance(tasks, int) else np.diff(tasks).max()
     must_stream = streams and not is_aligned and longest <= cpus.LONGEST_BAND

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -36,8 +37,10 @@ class Taps:
 
     def transposed(self) -> "Taps":
         order = np.argsort(self.sources, kind="stable")
-        columns = (each[order] for each in (self.sources, self.results, self.weights, self.numbers))
-        return Taps(*columns, self.source_count, self.result_count, self.span)
+        return Taps(
+            self.sources[order], self.results[order], self.weights[order], self.numbers[order],
+            self.source_count, self.result_count, self.span,
+        )  # fmt: skip
 
     @property
     def counts(self) -> Array:
@@ -58,14 +61,16 @@ class Taps:
         )  # fmt: skip
 
 
-_ONE_TAP = Taps(*np.zeros((2, 1), int), np.ones(1), np.zeros(1, int), 1, 1)
+def _identity(count: int) -> Taps:
+    each = np.arange(count)
+    return Taps(each, each, np.ones(count), 0 * each, count, count)
 
 
 def pixel_channels(layout: Layout) -> int:
     """The elements of a pixel that lie side by side, or 0 if the layout has no planes of pixels."""
     sizes = [(layout.strides[dim], layout.dims[dim]) for dim in range(2, len(layout.dims))]
     channels = layout.strides[-1]
-    for (outer, _), (stride, size) in zip(sizes, sizes[1:], strict=False):
+    for (outer, _), (stride, size) in pairwise(sizes):
         channels *= outer == stride * size
     return channels * all(dim < 2 for dim, _ in layout.blocks)
 
@@ -95,11 +100,6 @@ def _alike(rows: Taps) -> Array:
     return np.asarray(
         ends[np.searchsorted(ends, np.arange(count), side="right")] - np.arange(count)
     )
-
-
-def _repeated(columns: Taps, rows: int) -> Taps:
-    each = np.arange(rows)
-    return Taps(each, each, np.ones(rows), 0 * each, rows, rows).crossed(columns)
 
 
 def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
@@ -149,7 +149,7 @@ def _picking(program: Program, rows: Taps, columns: Taps, channels: int) -> Fiel
     longest = max(length, columns.source_count * channels)
     most = min(lanes, max(1, cpus.WINDOW_GROUP_ELEMENTS // longest))
     group = min(range(1, most + 1), key=lambda count: ceil_div(count * length, lanes) / count)
-    tables = _pick_tables(program, _repeated(columns, group), channels)
+    tables = _pick_tables(program, _identity(group).crossed(columns), channels)
     return {"group_rows": group, "alike": _alike(rows), **tables}
 
 
@@ -192,8 +192,8 @@ def add_window(
         and kind != "route"
         and axes[-1].result_count * channels <= max(cpus.LONGEST_BAND, axes[-1].result_count)
     )
-    *outer, columns = axes if len(axes) > 1 or picks else (*axes, _ONE_TAP)
-    rows = reduce(Taps.crossed, outer, _ONE_TAP)
+    *outer, columns = axes if len(axes) > 1 or picks else (*axes, _identity(1))
+    rows = reduce(Taps.crossed, outer, _identity(1))
     all_rows = result.layout.size // (columns.result_count * channels)
     words, rest = divmod(channels * item_bytes(dtype), _WORD_BYTES)
     is_plain = not (ops or picks or rest) and result.dtype == dtype
