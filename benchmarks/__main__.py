@@ -3,7 +3,17 @@
 import argparse
 from pathlib import Path
 
-from benchmarks import costs, fairness, gate, networks, peers, sequences, sweeps, transformers
+from benchmarks import (
+    costs,
+    fairness,
+    gate,
+    model_ops,
+    networks,
+    peers,
+    sequences,
+    sweeps,
+    transformers,
+)
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
 SECTIONS = {
@@ -13,6 +23,7 @@ SECTIONS = {
     "peers": peers.against_peers,
     "matmul": transformers.whole_sets,
     "decoding": transformers.decoding,
+    "model-ops": model_ops.by_driver,
     "sweeps": sweeps.random_problems,
     "awkward": sweeps.awkward_shapes,
     "sequences": sequences.measure,
@@ -20,6 +31,7 @@ SECTIONS = {
     "bandwidth": peers.out_of_cache,
     "costs": costs.own_costs,
     "batches": costs.batches,
+    "layer-batches": costs.layer_batches,
     "runtimes": fairness.beside_other_runtimes,
     "roof": fairness.share_of_the_roof,
     "gate": gate.quiet,

@@ -9,6 +9,7 @@ import tempfile
 import time
 
 from benchmarks.common import COMMAND, heading, row
+from dnnbench.primitives import DRIVERS
 
 
 def seconds(arguments, repeats=5, **environment):
@@ -57,16 +58,25 @@ def own_costs(options):
     yield row("Peak memory to list 50,000 problems", f"{peak} MB")
 
 
-def batches(options):
+def _batches(options, drivers):
     if not options.inputs:
         return
     yield heading("Batch", "Problems", "Checked", "Failed", "Time")
-    for driver in ("conv", "deconv", "matmul", "ip", "bnorm", "prelu"):
+    for driver in drivers:
         name, started = f"test_{driver}_ci", time.monotonic()
         command = [*COMMAND, f"--{driver}", f"--batch={options.inputs / driver / name}"]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         counts = {key: int(n) for key, n in (word.split(":") for word in lines[-2].split())}
-        share, taken = counts["passed"] / counts["tests"], time.monotonic() - started
+        valid = counts["tests"] - sum("Invalid case" in line for line in lines)
+        share, taken = counts["passed"] / valid, time.monotonic() - started
         yield row(
             f"`{name}`", f"{counts['tests']:,}", f"{share:.1%}", counts["failed"], f"{taken:.0f} s"
         )
+
+
+def batches(options):
+    return _batches(options, ("conv", "deconv", "matmul", "ip", "bnorm", "prelu"))
+
+
+def layer_batches(options):
+    return _batches(options, DRIVERS[DRIVERS.index("pool") :])

@@ -45,6 +45,12 @@ OUT_OF_CACHE = [
         for tag in ("abx", "axb", BLOCKED)
     ),
     *(f"prelu --stag {tag}:any 48x256x56x56:1x256x1x1" for tag in ("abx", "axb")),
+    "eltwise --dir FWD_I --alg relu 48x256x56x56",
+    "binary --alg add 32x256x56x56:32x256x56x56",
+    "lnorm --dir FWD_I --flags CH 48x1024x768",
+    "softmax --dir FWD_I --axis 3 12x12x512x512",
+    *(f"pool --dir FWD_I --tag {tag} mb32ic128ih112kh2sh2" for tag in ("abx", "axb")),
+    "reorder --ddt bf16 48x256x56x56",
 ]
 
 

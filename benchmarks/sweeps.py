@@ -7,11 +7,11 @@ from dnnbench.primitives import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
 SEED, MILLISECONDS, VERY_SLOW = 4021, 40, 0.6
-COUNTS = {"conv": 400, "matmul": 300}
+COUNTS = {"conv": 400, "matmul": 300, "ip": 100, "deconv": 100}
 SWEEPS = [
-    *(f"{name} --count {COUNTS.get(name, 100)}" for name in DRIVERS if name != "binconv"),
-    "conv --count 200 --dt bf16",
-    "conv --count 200 --dt u8:s8:u8 --dir FWD_I",
+    *(f"{name} --count {COUNTS.get(name, 50)}" for name in DRIVERS if name != "binconv"),
+    "conv --count 100 --dt bf16",
+    "conv --count 100 --dt u8:s8:u8 --dir FWD_I",
 ]
 PLAIN = "--stag=abx --dtag=abx"
 AWKWARD = [

@@ -48,3 +48,39 @@ driver: prelu
 problems:
   - {name: prelu, desc: "2x24x14x14:1x24x1x1"}
   - {name: prelu_bwd, desc: "2x24x14x14:1x24x1x1", options: {dir: BWD_DW, stag: "axb:any"}}
+---
+driver: pool
+problems:
+  - {name: pool, desc: ic24ih14kh3sh2ph1, options: {dir: FWD_I}}
+---
+driver: softmax
+problems:
+  - {name: softmax, desc: 12x197}
+---
+driver: lnorm
+problems:
+  - {name: lnorm, desc: 12x96, options: {flags: CH}}
+---
+driver: gnorm
+problems:
+  - {name: gnorm, desc: g4ic24ih7, options: {flags: CH}}
+---
+driver: eltwise
+problems:
+  - {name: eltwise, desc: 12x197, options: {alg: gelu_erf}}
+---
+driver: binary
+problems:
+  - {name: binary, desc: "2x24x7x7:1x24x1x1"}
+---
+driver: reorder
+problems:
+  - {name: reorder, desc: 2x24x7x7, options: {dtag: axb}}
+---
+driver: reduction
+problems:
+  - {name: reduction, desc: "12x197:12x1"}
+---
+driver: resampling
+problems:
+  - {name: resampling, desc: ic24ih7oh14, options: {alg: linear}}

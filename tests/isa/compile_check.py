@@ -41,6 +41,22 @@ def matmul_units(isa):
     ]
 
 
+def memory_bound_units(isa):
+    def on_lines(name, rows, **flags):
+        return units.memory_bound(name, isa, "f32", "f32", rows=rows, segments=not rows, **flags)
+
+    return [
+        units.GNORM,
+        units.interleave(isa),
+        units.map_pass(isa, "LOADING", "s4"),
+        units.window(isa, "argmax", "f32", "f32", picks=True),
+        on_lines("loops/reduce", False, normalizes=True, fetches_columns=True),
+        on_lines("softmax/forward", True, log=False),
+        on_lines("softmax/backward", False, log=True),
+        *(on_lines(f"norm/lnorm_{each}", True, shifts=True) for each in ("forward", "backward")),
+    ]
+
+
 def all_units(isa):
     """Where types change only a kernel's loads and stores, a sample of them."""
     rows = microkernels.all_of(isa)
@@ -57,6 +73,7 @@ def all_units(isa):
     return [
         units.CONV_GEMM,
         *matmul_units(isa),
+        *memory_bound_units(isa),
         *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
         *(
             units.brgemm(isa, row, v + 1, bare=True)

@@ -24,7 +24,7 @@ KEEP_ASSEMBLY = str(HERE / "keep-assembly")
 # The oldest CPU with each ISA, which also proves that the kernels use nothing newer.
 _QEMU_CPUS = {"sse41": "Nehalem", "neon": "cortex-a53", "neon_dotprod": "neoverse-n1"}
 # These add only the dot product of bytes to an ISA. Where that one runs too, it covers the rest.
-_BASES = {"neon_dotprod": "neon", "avx512_core_vnni": "avx512_core"}
+_BASES = {"neon_dotprod": "neon", "avx2_vnni": "avx2", "avx512_core_vnni": "avx512_core"}
 
 
 @dataclass

@@ -5,7 +5,7 @@ import os
 import subprocess
 import tempfile
 
-from dnnbench.primitives import find_driver
+from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
@@ -69,6 +69,7 @@ MATRIX_PRODUCTS = (
     "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
 )
 _NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
+ONLY_F32 = dict.fromkeys(("dt", "sdt", "ddt", "ss_dt"), "f32")
 # Where other types are imposed on random problems, whose Winograd tiles were drawn for floats.
 _DIRECT = {"alg": "direct", "wino-tile": "any"}
 _RANDOM_PROBLEMS = {
@@ -82,6 +83,16 @@ _RANDOM_PROBLEMS = {
 }
 
 
+MEMORY_BOUND = DRIVERS[DRIVERS.index("pool") :]
+# Each type of these drivers is a build of its own, so the random ones are f32, and these are not.
+_NARROW_DATA = {
+    "eltwise": "--dt=bf16 --alg=relu,tanh 3x70 --dt=f8_e4m3 --alg=relu 3x70",
+    "reorder": "--ddt=u8,s4 --attr-scales=dst:common:3 --dtag=abx,axb 2x3x37 2x20x37",
+    "softmax": "--sdt=f16 --ddt=f16 5x150",
+    "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
+}
+
+
 def _random(driver, count, **options):
     return entries(RandomSource(find_driver(driver), int(count), 0, False, Overrides(options)))
 
@@ -92,6 +103,8 @@ def everything(share=1.0):
         *entries(YamlSource(["smoke", "regressions"])),
         *parse("conv", " --reset ".join(_NAMED)),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
+        *(each for name, text in _NARROW_DATA.items() for each in parse(name, text)),
+        *(each for name in MEMORY_BOUND for each in _random(name, share * 12, **ONLY_F32)),
     ]
 
 

@@ -81,14 +81,14 @@ def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
         tmp_path,
         "onednn_verbose,v1,info,oneDNN v3.13.1", "epoch 1, loss 0.3", created, ran,
         f" 45%|###| {ran}\r", f"{ran}{ran}Done", ran[:-20],
-        "onednn_verbose,v1,primitive,exec,cpu,reorder,jit:uni,undef,src:f32::blocked:ab::f0,,,2x3,0.1",
+        "onednn_verbose,v1,primitive,exec,cpu,shuffle,jit:uni,undef,src:f32::blocked:ab::f0,,,2x3,0.1",
         ran.replace("f32", "f64"), LINES[0].replace("exec", "create_nested:cache_miss"),
         "onednn_verbose,v1,primitive,create:dispatch,convolution,cpu,convolution,jit:avx512_core",
     )  # fmt: skip
     assert found == [(PROBLEMS[5], 4)]
     assert omissions == [
         "left out 1 convolution: the line is cut short or garbled",
-        "left out 1 reorder: dnnbench has no such driver",
+        "left out 1 shuffle: dnnbench has no such driver",
         "left out 1 conv: data type f64 is not implemented",
     ]
 

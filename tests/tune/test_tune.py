@@ -17,8 +17,10 @@ from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_results
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.tune.search import Tuner
+from tests.backends.test_memory_bound import LARGE
 from tests.generate import batch
 from tests.helpers import dnnbench, jsonl, parse
+from tests.isa.workload import MEMORY_BOUND
 
 DATA = Path(__file__).parents[1] / "data"
 RESULT = replace(read_results(DATA / "results_v1.jsonl")[0], status="PASSED", speedup=None)
@@ -81,7 +83,10 @@ def test_any_choices_give_right_results(checker, driver):
         knobs = knobs_of(problem, target).items()
         return tuple((name, chance.choice(values)) for name, values in knobs)
 
-    text = batch(driver, 120 if driver == "conv" else 15, seed=5)
+    if driver in MEMORY_BOUND:
+        text = LARGE[driver]
+    else:
+        text = batch(driver, 120 if driver == "conv" else 15, seed=5)
     impls = checker.passes(driver, text, fills=("real",), choose=choose)
     assert sum(impl.endswith("+tuned") for impl in impls) > len(impls) / 2
 

@@ -88,6 +88,10 @@ int dnnl_softmax_forward_primitive_desc_create(
     void **, void *, int, int, void *, void *, int, void *);
 int dnnl_softmax_backward_primitive_desc_create(
     void **, void *, int, void *, void *, void *, int, void *, void *);
+int dnnl_layer_normalization_forward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, float, unsigned, void *);
+int dnnl_layer_normalization_backward_primitive_desc_create(
+    void **, void *, int, void *, void *, void *, void *, float, unsigned, void *, void *);
 int dnnl_layer_normalization_forward_primitive_desc_create_v2(
     void **, void *, int, void *, void *, void *, int, float, unsigned, void *);
 int dnnl_layer_normalization_backward_primitive_desc_create_v2(

@@ -75,6 +75,8 @@ def _pool(new: _Creation) -> Any:
 def _lnorm(new: _Creation) -> Any:
     problem = new.problem
     (statistics,) = [None] if problem["stat_tag"] == "undef" else new.described("variance")
+    if problem["ss_dt"] == "f32":  # Older releases lack the call that takes other types.
+        return new.normalization("layer_normalization", statistics)
     types = [type_code(problem["ss_dt"])] * (1 if problem.is_forward else 2)
     return new.normalization("layer_normalization", statistics, *types, version="_v2")
 

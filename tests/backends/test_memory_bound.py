@@ -1,0 +1,189 @@
+"""Pooling, softmax, the normalizations and the elementwise layers."""
+
+from itertools import product
+
+import pytest
+
+from dnnbench.primitives import find_driver
+from dnnbench.sets.overrides import Overrides
+from dnnbench.sets.random import RandomSource
+from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn
+from tests.isa.workload import MEMORY_BOUND, ONLY_F32
+
+TAGS = "abx,axb,aBx8b,aBx16b"
+DIMS = (3, 19, 5, 18)
+THINNED = ["x".join(map(str, kept)) for kept in product(*((1, size) for size in DIMS))]
+# Large enough for several tasks, and under small caches for streaming stores.
+LARGE = {
+    "pool": f"--dir=FWD_I,BWD_D --alg=max,avg_np --tag=abx,axb,aBx{LANES}b mb3ic128ih16kh3ph1",
+    "softmax": "--dir=FWD_I,BWD_D --axis=0,1 2x40000 300x160 90x197",
+    "lnorm": "--dir=FWD_D,BWD_DW --flags=CH 300x160 90x197 1x20000",
+    "gnorm": "--dir=FWD_D,BWD_DW --flags=CH --tag=abx,axb g2mb1ic160ih20 g8mb6ic32ih16",
+    "eltwise": "--inplace=false,true 300x197",
+    "binary": "--stag=abx,axb 3x48x20x20:1x48 3x48x20x20:3x48x20x20",
+    "reorder": "--stag=abx,axb --dtag=abx,axb 2x3x9001 2x70x300",
+    "reduction": "--alg=sum,max 2x300000:2x1 5000x80:1x80 30x2000:1x2000",
+    "resampling": "--dir=FWD_I,BWD_D --alg=linear --tag=abx,axb ic21ih13oh48 ic32ih13oh48",
+}
+
+
+@pytest.mark.parametrize("driver", MEMORY_BOUND)
+def test_random_problems(checker, driver):
+    source = RandomSource(find_driver(driver), 25, 5, False, Overrides(ONLY_F32))
+    checker.passes(driver, " --reset ".join(str(each.problem) for each in entries(source)))
+
+
+@pytest.mark.parametrize("driver", MEMORY_BOUND)
+def test_several_tasks_and_streaming_stores(checker, small_caches, driver):
+    checker.passes(driver, LARGE[driver], fills=("hard",))
+    small_caches.passes(driver, LARGE[driver], threads=3, fills=("real",))
+
+
+def test_every_broadcast(checker):
+    pairs = " ".join(f"3x19x5x18:{each} {each}:3x1x5x18" for each in THINNED)
+    checker.passes("binary", f"--alg=sub --stag={TAGS} {pairs}", fills=("exact",))
+
+
+def test_every_reduction(checker):
+    pairs = " ".join(f"3x19x5x18:{each}" for each in THINNED[:-1])
+    checker.passes("reduction", f"--stag={TAGS} {pairs}", fills=("exact",))
+
+
+def test_every_tail(checker):
+    rows = " ".join(f"9x{n}" for n in range(1, 5 * LANES + 2))
+    checker.passes("softmax", rows, fills=("hard",))
+    checker.passes("lnorm", f"--flags=CH {rows}", fills=("hard",))
+    pixels = " ".join(f"mb1ic{n}ih3kh2ph1" for n in range(1, 9 * LANES + 2, 3))
+    checker.passes("pool", f"--dir=FWD_I --tag=axb {pixels}", fills=("hard",))
+
+
+def test_windows_wholly_in_the_padding(checker):
+    text = (
+        "--dir=FWD_D,BWD_D --alg=max,avg_p --tag=abx,axb ic16ih3iw107oh9ow23kh2kw1sw5ph3pw2dh2dw0"
+    )
+    checker.passes("pool", text)
+
+
+def test_more_taps_than_a_byte_can_number(checker):
+    checker.passes("pool", "--dir=BWD_D ic3ih20kh17ph1", fills=("exact",))
+
+
+def test_conversions(checker):
+    types = "--sdt=f32,u4 --ddt=bf16,s32,s4,f4_e2m1 --dtag=abx,aBx16b"
+    checker.passes("reorder", f"{types} 3x19x5 --attr-scales=src:per_dim_1+dst:common:3 3x19x5")
+    checker.passes("reorder", "--sdt=s32 --ddt=s32 --dtag=abx,axb 3x19x5")
+    checker.passes("reorder", "--ddt=s4 --attr-scales=dst:per_dim_01:f32:32x1 --dtag=ab,ba 64x20")
+
+
+@pytest.mark.parametrize(
+    ("driver", "text"),
+    [
+        ("pool", "mb0ic3ih4kh2"), ("softmax", "0x5"), ("lnorm", "--dir=BWD_DW --flags=CH 0x5"),
+        ("gnorm", "g1mb0ic2ih3"), ("binary", "0x5:1x5"), ("reduction", "0x5:1x5"),
+    ],
+)  # fmt: skip
+def test_an_empty_tensor(checker, driver, text):
+    checker.passes(driver, text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fault"),
+    [
+        # No shift by the maximum, and a start that makes NaN of a masked part.
+        ("softmax 64x40", ("softmax/forward.c", "x - result_for(largest, p)", "x")),
+        (
+            "softmax 8x20000",
+            (
+                "softmax/forward.c",
+                "largest = vf_splat(-FLT_MAX), sum",
+                "largest = vf_splat(0), sum",
+            ),
+        ),
+        # E[x^2] - E[x]^2
+        (
+            "lnorm 16x96",
+            ("norm/lnorm_forward.c", "found = measured(args, b, found.mean, true)", ""),
+        ),
+        ("gnorm g8ic8ih9", ("loops/moments.h", "!vi_mask_bits(is_doubtful)", "true")),
+    ],
+)
+def test_only_the_hard_fill_catches(planted, quick_builds, arguments, fault):
+    words = *arguments.split(), "--mode=C", "--threads=7", f"--backend={planted(*fault)}"
+    assert jsonl(*words, "--fill=exact,real").statuses == ["PASSED"]
+    assert jsonl(*words, "--fill=hard").statuses == ["FAILED"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "old", "new"),
+    [
+        ("--dir=FWD_I --tag=axb ic16ih20kh7", "vf_splat(lowest)", "vf_splat(0)"),
+        ("--dir=BWD_D --tag=axb ic16ih8kh3", "x > so_far.value", "x >= so_far.value"),
+    ],
+)
+def test_negative_windows_and_ties_are_reached(planted, quick_builds, arguments, old, new):
+    backend = f"--backend={planted('loops/window.c', old, new)}"
+    assert jsonl("pool", *arguments.split(), "--mode=C", "--fill=hard", backend).statuses == [
+        "FAILED"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "reason"),
+    [
+        ("softmax --axis=2 4x5", "INVALID_ARGUMENTS", "use 0 to 1"),
+        ("softmax --ddt=bf16 --inplace=true 4x5", "SKIPPED", "Invalid case: in place"),
+        ("pool --alg=avg_np ic1iw4ow6kw2pw2", "SKIPPED", "wholly in the padding"),
+        ("gnorm g3ic4ih2", "INVALID_ARGUMENTS", "g3 does not divide ic4"),
+        ("lnorm 7", "INVALID_ARGUMENTS", "2 to 5 dimensions"),
+        ("binary 2x3:3x3", "INVALID_ARGUMENTS", "one of them 1"),
+        ("reduction 2x3:2x3", "INVALID_ARGUMENTS", "at least one"),
+        ("reorder --attr-zero-points=src:common:1 4", "SKIPPED", "holds floats"),
+        ("eltwise --tag=any 4", "INVALID_ARGUMENTS", "needs a layout"),
+    ],
+)
+def test_what_has_no_meaning_says_why(arguments, status, reason):
+    (record,) = jsonl(*arguments.split()).records
+    assert record["status"] == status and reason in record["reason"]
+
+
+@needs_onednn
+@pytest.mark.parametrize("driver", MEMORY_BOUND)
+def test_onednn_passes(checker, driver):
+    text = LARGE[driver].replace("2x300000:2x1", "")
+    for _, each in checker.outcomes(driver, text, backend=ONEDNN, fills=("real",)):
+        # The release of the `onednn` extra has no group normalization.
+        assert each.status == "PASSED" or "lacks dnnl_group_normalization" in each.reason
+
+
+@needs_onednn
+def test_a_log_of_onednn_gives_its_problems_back(write):
+    environment = {"ONEDNN_VERBOSE": "1"}
+    done = jsonl("run", "model_ops", "--mode=R", f"--backend={ONEDNN}", "--jobs=1", env=environment)
+    assert dnnbench("import", "-", "-o", "set.yaml", stdin=done.err).code == 0
+    found = jsonl("run", "set.yaml", "--mode=L").records
+
+    def described(records):
+        return {(each["driver"], each["bytes"], each["ops"]) for each in records}
+
+    assert described(found) == described(r for r in done.records if r["status"] == "EXECUTED")
+
+
+def test_a_plug_in_is_told_the_options(checker, write):
+    write({"mine.c": """
+        #include <string.h>
+        #include "dnnbench.h"
+        const int dnnb_plugin_version = DNNB_INTERFACE_VERSION;
+        const char *dnnb_plugin_plan(const dnnb_problem *p, dnnb_plan *plan) { return 0; }
+        void dnnb_plugin_run(const void *args, int64_t task, int64_t thread) {
+            const dnnb_problem *p = args;
+            const float *x = p->src.data, *y = p->src1.data;
+            for (int64_t i = 0; i < p->dst.dims[0] * p->dst.dims[1]; i++)
+                ((float *)p->dst.data)[i] =
+                    strcmp(p->algorithm, "sub") ? p->alpha * x[i] + p->beta : x[i] - y[i];
+        }
+    """})  # fmt: skip
+    for words in (
+        "binary --alg=sub --stag=ba:ab 3x5:3x5",
+        "eltwise --alg=linear --alpha=2 --beta=3 3x5",
+    ):
+        assert jsonl(*words.split(), "--mode=C", "--backend=plugin:mine.c").statuses == ["PASSED"]
