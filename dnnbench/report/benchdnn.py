@@ -18,7 +18,7 @@ from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
 
 _MOST_FAILURES_LISTED = 10
-_SKIP_REASONS = ("Skip-impl option hit", "Skip-start option hit", "Not enough RAM")
+_SKIP_REASONS = ("Invalid case", "Skip-impl option hit", "Skip-start option hit", "Not enough RAM")
 _cached_template = cache(parse_template)
 
 
