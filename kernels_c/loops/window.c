@@ -1,4 +1,5 @@
-/* DNNB_CHOSEN is the type of the recorded taps. Their numbers begin at 1, and 0 stands for none. */
+/* DNNB_CHOSEN is the type of the recorded taps. Their numbers begin at 1, and 0 stands for none.
+ * With DNNB_WHOLE a pixel is whole vectors. With DNNB_FETCHES the source comes from memory. */
 #include "loops/tensor.h"
 #include "loops/window_api.h"
 
@@ -26,7 +27,7 @@ typedef struct {
 } side;
 
 /* Each tap's offset and weight serve so many vectors. */
-enum { MOST_VECTORS = CHOOSES ? 4 : 8, WRITING_AHEAD = 4096 };
+enum { MOST_VECTORS = CHOOSES ? 4 : 8, WRITING_AHEAD = 4096, READING_AHEAD = 4096 };
 
 #define FOR_FIRST(i, count)                                                                        \
     UNROLL                                                                                         \
@@ -92,6 +93,7 @@ typedef struct {
 
 /* The last of the vectors has so many lanes. */
 INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vectors, int64_t lanes) {
+    lanes = DNNB_WHOLE ? LANES : lanes;
     outcome results[MOST_VECTORS];
     FOR_FIRST(v, vectors)
         results[v] = start(p.lowest);
@@ -102,6 +104,10 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vecto
             const vi number = vi_splat(row->number + column->number);
             FOR_FIRST(v, vectors) {
                 const int64_t own = v == vectors - 1 ? lanes : LANES;
+                if (!DNNB_PICKS && from.fetches &&
+                    v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
+                    __builtin_prefetch(element(from.type, from.values, at + v * from.spacing) +
+                                       READING_AHEAD);
                 const vi recorded =
                     DNNB_WINDOW != WINDOW_ROUTE
                         ? number
@@ -182,9 +188,10 @@ INLINE vi picked(origin work, int64_t at, const int32_t *firsts, vi lanes) {
 }
 
 /* The second pass for few channels, on some groups of rows at once, which share the loads of the
- * tables. Each group has `length` results. */
+ * tables. Each group has `length` results. It would leave memory idle, so it fetches what lies
+ * `ahead`. */
 INLINE void pick_columns(const window_args *args, side work, int64_t from, side to, int64_t at,
-                         int groups, int64_t length) {
+                         int groups, int64_t length, const char *ahead) {
     const int64_t group_work = args->group_rows * args->from_row;
     const int32_t *table = args->tables;
     const outcome nothing = start(args->lowest);
@@ -194,6 +201,9 @@ INLINE void pick_columns(const window_args *args, side work, int64_t from, side 
             results[g] = nothing;
         for (int64_t i = 0; i < args->picks; i++, table += WINDOW_TABLE_VECTORS * LANES) {
             const vi lanes = vi_load(table + LANES);
+            for (int64_t line = 0; DNNB_FETCHES && line < groups * args->lines_per_pick;
+                 line++, ahead += CACHE_LINE)
+                __builtin_prefetch(ahead);
             FOR_FIRST(g, groups) {
                 const int64_t own = from + g * group_work;
                 const vf x =
@@ -210,21 +220,22 @@ INLINE void pick_columns(const window_args *args, side work, int64_t from, side 
     }
 }
 
-INLINE void pick_rows(const window_args *args, side work, side to, int64_t first, int64_t rows) {
+INLINE void pick_rows(const window_args *args, side work, side to, int64_t first, int64_t rows,
+                      const char *ahead) {
     const int64_t length = args->columns.count * args->channels, group = args->group_rows;
     if (rows == WINDOW_GROUPS * group) {
-        pick_columns(args, work, 0, to, first * length, WINDOW_GROUPS, group * length);
+        pick_columns(args, work, 0, to, first * length, WINDOW_GROUPS, group * length, ahead);
         return;
     }
     for (int64_t i = 0; i < rows; i += group)
         pick_columns(args, work, i * args->from_row, to, (first + i) * length, 1,
-                     min_i64(group, rows - i) * length);
+                     min_i64(group, rows - i) * length, ahead);
 }
 
 void window_rows(const void *raw, int64_t task, int64_t thread) {
     const window_args args = *(const window_args *)raw;
     const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
-    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, LANES, false};
+    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, LANES, DNNB_FETCHES};
     const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
                      chosen,      LANES,       args.fetches_results};
     const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
@@ -258,7 +269,10 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             join_row(&args, work, to, (pixel){only, only, 0, whole.to, args.lowest, whole.streams},
                      true);
         } else if ((waiting += rows) == capacity || index + rows == end) {
-            pick_rows(&args, work, to, index + rows - waiting, waiting);
+            const int64_t last = whole.rows.first < whole.rows.end ? whole.rows.first->offset : 0;
+            const char *ahead =
+                element(DNNB_SOURCE, from.values, whole.from + last) + READING_AHEAD;
+            pick_rows(&args, work, to, index + rows - waiting, waiting, ahead);
             waiting = 0;
         }
     }

@@ -52,7 +52,8 @@ typedef struct {
     window_axis rows, columns;
     const int64_t *cuts, *alike;
     const int32_t *tables;
-    int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks;
+    int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks,
+        lines_per_pick;
     float lowest;
     int32_t is_direct, joins_planes, fetches_results;
 } window_args;

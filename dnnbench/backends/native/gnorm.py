@@ -59,7 +59,7 @@ class Gnorm(MemoryBound[GnormProblem]):
         reduced = range(2, len(layout.dims))
         lines = plan_lines(layout, reduced, self.target, "any", cpus.LONGEST_BAND)
         if lines.parts == 1 and at_once > 1 and len(lines.starts) % at_once == 0:
-            whole = plan_lines(layout, reduced, self.target, "", cpus.LONGEST_BAND, at_once)
+            whole = plan_lines(layout, reduced, self.target, "nothing", cpus.LONGEST_BAND, at_once)
             lines = (
                 whole if len(whole.tasks) >= min(len(lines.tasks), self.target.threads) else lines
             )

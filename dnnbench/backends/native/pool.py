@@ -21,8 +21,8 @@ from dnnbench.backends.native.loops.results import (
     of_one_type,
     written_as,
 )
-from dnnbench.backends.native.loops.taps import (
-    Taps,
+from dnnbench.backends.native.loops.taps import Taps
+from dnnbench.backends.native.loops.windows import (
     add_window,
     pixel_channels,
     window_cuts,
@@ -109,7 +109,7 @@ class Pool(MemoryBound[PoolProblem]):
         }
 
         def kernel(_: str, to: Fields) -> Call:
-            unit = units.window(program.isa, "route", "f32", "f32", False, chosen.dtype)
+            unit = units.window(program.isa, "route", "f32", "f32", chosen.dtype)
             return program.call(unit, "window_scatter", "scatter_args", fields | {"to": to})
 
         add_kernel(program, kernel, "f32", (), result, cuts * size)

@@ -4,7 +4,11 @@ import numpy as np
 
 from dnnbench.backends.native.implementation import NativeDriver
 from dnnbench.backends.native.loops.results import MemoryBound, of_one_type, written_as
-from dnnbench.backends.native.loops.taps import Taps, add_window, windowed_tag
+from dnnbench.backends.native.loops.taps import Taps
+from dnnbench.backends.native.loops.windows import (
+    add_window,
+    windowed_tag,
+)
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.primitives.resampling.driver import ResamplingProblem
 

@@ -45,7 +45,11 @@ class Softmax(MemoryBound[SoftmaxProblem]):
             ops = self.finishing(program, result, scales_result=True)
             direct = is_direct(src.dtype, ops, result)
             lines = plan_lines(
-                layout, axis, self.target, "rows" * is_forward, 0 if direct else cpus.BAND_ELEMENTS
+                layout,
+                axis,
+                self.target,
+                "rows" if is_forward else "columns",
+                0 if direct else cpus.BAND_ELEMENTS,
             )
             fields: dict[str, Any] = {
                 "lines": lines.fields,

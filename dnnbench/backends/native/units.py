@@ -155,6 +155,9 @@ def memory_bound(name: str, isa: Isa, source: str, result: str, **flags: str | b
     return Unit(f"{name}.c", isa, tuple(defined))
 
 
-def window(isa: Isa, kind: str, source: str, result: str, picks: bool, chosen: str = "u8") -> Unit:
-    flags = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
-    return memory_bound("loops/window", isa, source, result, picks=picks, **flags)
+def window(
+    isa: Isa, kind: str, source: str, result: str, chosen: str = "u8", **forms: bool
+) -> Unit:
+    flags = dict.fromkeys(("picks", "whole", "fetches"), False) | forms
+    named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
+    return memory_bound("loops/window", isa, source, result, **named, **flags)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnnbench.backends.native import cpus, units
-from dnnbench.backends.native.loops.axes import axes_of, data_offsets, operand_layout
+from dnnbench.backends.native.loops.axes import Axis, axes_of, data_offsets, operand_layout
 from dnnbench.backends.native.loops.map import Op
 from dnnbench.backends.native.loops.results import add_kernel
-from dnnbench.backends.native.loops.streaming import quad_of, task_count
+from dnnbench.backends.native.loops.streaming import evened, quad_of, task_count
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.host import Target
@@ -110,52 +110,55 @@ def _is_enough(count: int, wanted: int, threads: int) -> bool:
     return count >= min(wanted, 4 * threads) or count % threads == 0
 
 
+def _parts(
+    lines: int, segments: int, inner: Axis, wanted: int, may_split: str, target: Target
+) -> tuple[int, int, int]:
+    """Into how many parts the lines, the segments and their length are cut."""
+    length, is_row, threads, quad = (
+        inner.size,
+        not inner.operand_stride,
+        target.threads,
+        quad_of(target),
+    )
+    more = 1 if _is_enough(lines, wanted, threads) else ceil_div(min(wanted, 2 * threads), lines)
+    pieces = segment_parts = 1
+    if not is_row and more > 1 and may_split != "nothing":
+        has_choice = may_split == "any" and segments >= more * cpus.FEWEST_SEGMENTS
+        shortest = cpus.FEWEST_COLUMNS if has_choice else quad
+        pieces = evened(min(ceil_div(wanted, lines), length // shortest), threads)
+        more = ceil_div(more, pieces)
+    if may_split == "any":
+        most = segments if is_row else segments // cpus.FEWEST_SEGMENTS
+        segment_parts = max(min(more, most), ceil_div(segments, cpus.MOST_SEGMENTS))
+    if is_row and (may_split == "any" or (may_split == "rows" and segments == 1)):
+        needed = min(ceil_div(more, segment_parts), ceil_div(length, quad))
+        pieces = max(needed, ceil_div(length, cpus.MOST_ROW_TERMS))
+    return lines if pieces > 1 else evened(min(lines, wanted), threads), segment_parts, pieces
+
+
 def plan_lines(
     layout: Layout,
     reduced: Collection[int],
     target: Target,
-    may_split: str = "",
+    may_split: str = "columns",
     longest: int = 0,
     lines_at_once: int = 1,
 ) -> Lines:
-    """`may_split` names what may be cut into parts: "rows" of one segment, or "any" line. A task is
-    to have at most the `longest` number of elements, and a multiple of `lines_at_once`."""
+    """A task has a multiple of `lines_at_once`, and where lines are short enough, the `longest`
+    number of elements at most. Within a line tasks `may_split` "nothing"; its "columns"; also
+    "rows" of one segment, into parts; or "any" reduction."""
     kept, quad = without(layout.dims, reduced), quad_of(target)
     inner, *outer = axes_of(layout, kept)
     starts = data_offsets(axis for axis in outer if axis.operand_stride)
     segments = data_offsets(axis for axis in outer if not axis.operand_stride)
-    length, is_row, threads = inner.size, not inner.operand_stride, target.threads
+    length, is_row, groups = inner.size, not inner.operand_stride, len(starts) // lines_at_once
     wanted = max(task_count(layout.size, target), ceil_div(layout.size, longest or layout.size))
-    groups = len(starts) // lines_at_once
-    line_parts, pieces, segment_parts = min(groups, wanted), 1, 1
-    if line_parts > threads:
-        line_parts -= line_parts % threads
-    more = 1 if _is_enough(groups, wanted, threads) else ceil_div(min(wanted, 2 * threads), groups)
-    if not is_row and more > 1 and lines_at_once == 1:
-        shortest = (
-            cpus.FEWEST_COLUMNS
-            if may_split == "any" and len(segments) >= more * cpus.FEWEST_SEGMENTS
-            else quad
-        )
-        pieces = max(1, min(ceil_div(wanted, groups), length // shortest))
-        pieces -= pieces % threads * (pieces > threads)
-        line_parts, more = (groups if pieces > 1 else line_parts), ceil_div(more, pieces)
-    if may_split == "any":
-        segment_parts = max(
-            min(more, len(segments) // (1 if is_row else cpus.FEWEST_SEGMENTS)),
-            ceil_div(len(segments), cpus.MOST_SEGMENTS),
-        )
-    if is_row and (may_split == "any" or (may_split and len(segments) == 1)):
-        pieces = max(
-            min(ceil_div(more, segment_parts), ceil_div(length, quad)),
-            ceil_div(length, cpus.MOST_ROW_TERMS),
-        )
-        line_parts = groups if pieces > 1 else line_parts
-    line, segment, piece = np.indices((line_parts, segment_parts, pieces)).reshape(3, -1)
-    by_line, by_segment = (
-        even_cuts(groups, line_parts) * lines_at_once,
-        even_cuts(len(segments), segment_parts),
+    line_parts, segment_parts, pieces = _parts(
+        groups, len(segments), inner, wanted, may_split, target
     )
+    line, segment, piece = np.indices((line_parts, segment_parts, pieces)).reshape(3, -1)
+    by_line = even_cuts(groups, line_parts) * lines_at_once
+    by_segment = even_cuts(len(segments), segment_parts)
     cuts = np.minimum(even_cuts(ceil_div(length, quad), pieces) * quad, length)
     part = segment * pieces + piece if is_row else segment
     tasks = table(

@@ -64,6 +64,7 @@ def add_move(program: Program, source: Place, result: Place) -> None:
         [Matrix.of(each.layout, each.dtype, dim) for each in ends] for dim in sorted(innermost)
     )
     plan = min(
-        (plan_reorder(a, b, program.target) for a, b in matrices), key=lambda plan: plan.moves
+        (plan_reorder(a, b, program.target, is_far=True) for a, b in matrices),
+        key=lambda plan: plan.moves,
     )
     program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)

@@ -118,12 +118,15 @@ def plan_transpose(
     lanes: int,
     row_cuts: Array | None = None,
     column_cuts: Array | None = None,
+    is_far: bool = False,
 ) -> ReorderPlan:
-    """With cuts along one side, task i moves all that lies between cuts i and i + 1."""
+    """With cuts along one side, task i moves all that lies between cuts i and i + 1. A result that
+    `is_far`, and not soon read again, is written in order if its lines are long."""
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
     rows, row_bounds = _cut_spans(source.rows, lanes, row_cuts)
     columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
     follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
+    follows_result |= is_far and len(from_columns) > cpus.TRANSPOSED_ACROSS
     if row_bounds is not None:
         tasks = _grid(row_bounds, np.array([0, len(columns)]))
     elif column_bounds is not None:
@@ -143,7 +146,9 @@ def plan_transpose(
     return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
 
 
-def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
+def plan_reorder(
+    source: Matrix, result: Matrix, target: Target, is_far: bool = False
+) -> ReorderPlan:
     """Takes the way that needs the fewest vector moves."""
     lanes = target.isa.lanes
     rows_follow_source = len(source.columns) < 2 or result.columns[1] - result.columns[0] == 1
@@ -155,7 +160,11 @@ def plan_reorder(source: Matrix, result: Matrix, target: Target) -> ReorderPlan:
         squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
         ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
     moves, transposes, source, result = min(ways, key=lambda way: way[0])
-    plan = plan_transpose(source, result, lanes) if transposes else plan_copy(source, result)
+    plan = (
+        plan_transpose(source, result, lanes, is_far=is_far)
+        if transposes
+        else plan_copy(source, result)
+    )
     return replace(plan, moves=moves)
 
 

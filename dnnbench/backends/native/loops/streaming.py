@@ -23,7 +23,12 @@ def prefetches(target: Target) -> bool:
     return bool(target.chosen("fetch_source", cpus.PREFETCHES_STREAMS[target.family]))
 
 
+def evened(tasks: int, threads: int) -> int:
+    """Rounded down, so that each thread has as many."""
+    return tasks - tasks % threads if tasks > threads else max(1, tasks)
+
+
 def task_count(elements: int, target: Target) -> int:
     wanted = target.threads * target.chosen("tasks", cpus.STREAMING_TASKS_PER_THREAD)
-    count = max(1, min(wanted, elements // cpus.LEAST_TASK)) if target.threads > 1 else 1
-    return count - count % target.threads if count > target.threads else count
+    count = min(wanted, elements // cpus.LEAST_TASK) if target.threads > 1 else 1
+    return evened(count, target.threads)

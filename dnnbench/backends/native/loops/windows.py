@@ -1,0 +1,195 @@
+"""Plans for the windows of loops/window_api.h."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+
+from dnnbench.backends.native import cpus, units
+from dnnbench.backends.native.loops.map import Op
+from dnnbench.backends.native.loops.picks import pick_fields
+from dnnbench.backends.native.loops.results import add_kernel, is_direct
+from dnnbench.backends.native.loops.streaming import task_count
+from dnnbench.backends.native.loops.taps import Taps, identity
+from dnnbench.backends.native.program import Call, Fields, Place, Program
+from dnnbench.core.arrays import Array, even_cuts
+from dnnbench.core.dtypes import BYTES, item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div, round_up
+
+_TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
+_WORD_BYTES, _GROUPS = 4, 4
+
+
+def pixel_channels(layout: Layout) -> int:
+    """The elements of a pixel that lie side by side, or 0 if the layout has no planes of pixels."""
+    sizes = [(layout.strides[dim], layout.dims[dim]) for dim in range(2, len(layout.dims))]
+    channels = layout.strides[-1]
+    for (outer, _), (stride, size) in pairwise(sizes):
+        channels *= outer == stride * size
+    return channels * all(dim < 2 for dim, _ in layout.blocks)
+
+
+def windowed_tag(spec: TensorSpec) -> str:
+    return spec.tag if pixel_channels(spec.layout()) else "axb"
+
+
+def _axis_fields(program: Program, name: str, taps: Taps, stride: int, numbers: Array) -> Fields:
+    packed = np.zeros(len(taps.results), _TAP)
+    packed["offset"], packed["weight"], packed["number"] = (
+        taps.sources * stride,
+        taps.weights,
+        numbers,
+    )
+    bounds = np.append(0, np.cumsum(taps.counts))
+    return {"bounds": bounds, "taps": program.constant(name, packed), "count": taps.result_count}
+
+
+def window_cuts(program: Program, count: int, each: int, work: int, is_short: bool) -> Array:
+    """Of `count` rows or planes with so many results each. `work` counts elements in all."""
+    wanted = max(
+        task_count(work, program.target), ceil_div(count * each, cpus.BAND_ELEMENTS) * is_short
+    )
+    return even_cuts(count, min(count, wanted))
+
+
+def _on_words(kind: str, axes: Sequence[Taps], dtype: str) -> str | None:
+    """The kind that needs no conversion of the elements, if there is one."""
+    if kind == "max" and dtype in BYTES:
+        return f"max_{dtype}"
+    is_copy = kind == "sum" and all((a.counts == 1).all() and (a.weights == 1).all() for a in axes)
+    return "copy" if is_copy else None
+
+
+@dataclass(frozen=True)
+class _Image:
+    """Planes of rows of pixels. The outer axes are one, and so is a lone one, whose pixels then
+    count as rows. With `picks`, a vector takes several pixels."""
+
+    planes: int
+    rows: Taps
+    columns: Taps
+    channels: int
+    picks: bool
+    target: Target
+
+    @staticmethod
+    def of(axes: Sequence[Taps], layout: Layout, may_pick: bool, target: Target) -> "_Image":
+        channels = pixel_channels(layout)
+        is_sparse = channels < cpus.LEAST_FILLED_PIXEL * round_up(channels, target.isa.lanes)
+        has_small_tables = channels == 1 or axes[-1].result_count * channels <= cpus.LONGEST_BAND
+        picks = may_pick and is_sparse and has_small_tables
+        *outer, columns = axes if len(axes) > 1 or picks else (*axes, identity(1))
+        planes = layout.size // (channels * math.prod(layout.dims[2:]))
+        return _Image(
+            planes, reduce(Taps.crossed, outer, identity(1)), columns, channels, picks, target
+        )
+
+    @property
+    def from_row(self) -> int:
+        return self.columns.source_count * self.channels
+
+    @property
+    def to_row(self) -> int:
+        return self.columns.result_count * self.channels
+
+    @property
+    def takes_one_pass(self) -> bool:
+        """Whether that loads less than two. A joined row beyond L1 costs more."""
+        lanes, pixels = self.target.isa.lanes, self.columns.result_count
+        down, across = (len(each.results) / each.result_count for each in (self.rows, self.columns))
+        vectors = ceil_div(self.channels, lanes) * pixels
+        is_far = self.from_row * _WORD_BYTES > self.target.caches.l1 // 3
+        first = ceil_div(self.from_row, lanes) * (down + cpus.WINDOW_PASS_COSTS[is_far])
+        # A lone vector spends more on its loops than on its loads, unless planes share them.
+        together = max(vectors, 2 * pixels * (self.channels != lanes)) * down * across
+        return together <= first + vectors * across * (1 + is_far * (across > 2))
+
+    def cuts_between_planes(self, kind: str, tasks: int) -> Array | None:
+        """If a pixel is one vector, and groups of planes are enough to keep the threads even."""
+        each = _GROUPS * self.target.threads
+        is_enough = self.planes % each == 0 or self.planes >= 4 * each
+        has_one_pass = self.takes_one_pass or kind not in ("sum", "max")
+        if not (self.channels == self.target.isa.lanes and is_enough and has_one_pass):
+            return None
+        groups = ceil_div(self.planes, _GROUPS)
+        planes = (even_cuts(groups, min(groups, tasks)) * _GROUPS).clip(max=self.planes)
+        return planes * self.rows.result_count
+
+    def fields(self, program: Program, dtype: str) -> Fields:
+        rows, columns, lanes = self.rows, self.columns, program.isa.lanes
+        picking = (
+            pick_fields(program, rows, columns, self.channels, item_bytes(dtype))
+            if self.picks
+            else {}
+        )
+        joined = _GROUPS * picking["group_rows"] if self.picks else 1
+        work = round_up(self.from_row * joined, lanes) + 2 * lanes
+        down, across = rows.numbers * columns.span, columns.numbers + 1
+        return {
+            "rows": _axis_fields(program, "the rows' taps", rows, self.from_row, down),
+            "columns": _axis_fields(program, "the columns' taps", columns, self.channels, across),
+            "channels": self.channels,
+            "from_row": self.from_row,
+            "from_plane": self.from_row * rows.source_count,
+            "work": program.per_thread("the joined rows", 2 * work * _WORD_BYTES),
+            "work_size": work,
+            "is_direct": self.takes_one_pass,
+            **picking,
+        }
+
+
+def add_window(
+    program: Program,
+    kind: str,
+    axes: Sequence[Taps],
+    src: Place,
+    ops: Sequence[Op],
+    result: Place,
+    streams: bool = False,
+    lowest: float = 0,
+    chosen: Place | None = None,
+) -> str:
+    """`kind` is sum, max, argmax or route. Returns what the lanes of its vectors hold."""
+    target, dtype, sizes = program.target, src.dtype, (src.layout.size, result.layout.size)
+    image = _Image.of(axes, src.layout, kind != "route", target)
+    words, rest = divmod(image.channels * item_bytes(dtype), _WORD_BYTES)
+    is_plain = not (ops or image.picks or rest) and result.dtype == dtype
+    if is_plain and (plain := _on_words(kind, axes, dtype)):
+        # A map could not stream these, since its tensors would have another size.
+        streams &= words == image.channels or words % target.isa.lanes == 0
+        image, result = replace(image, channels=words), replace(result, dtype="f32")
+        kind, dtype = plain, "f32"
+    fields, lanes = image.fields(program, dtype), target.isa.lanes
+    is_aligned = image.to_row % lanes == fields.get("vector_step", image.channels) % lanes == 0
+    has_bands = not is_direct(dtype, ops, result, streams and not is_aligned)
+    cuts = window_cuts(
+        program, image.planes * image.rows.result_count, image.to_row, sum(sizes), has_bands
+    )
+    by_planes = None if has_bands else image.cuts_between_planes(kind, len(cuts) - 1)
+    cuts = cuts if by_planes is None else by_planes
+    # Results that outnumber their sources are written faster than the CPU fetches their lines.
+    is_growing = sizes[1] > max(2 * sizes[0], target.threads * target.caches.l2 // _WORD_BYTES)
+    own = {
+        "from": src.address,
+        "chosen": chosen.address if chosen else 0,
+        "cuts": cuts,
+        "lowest": lowest,
+        "joins_planes": by_planes is not None,
+        "fetches_results": is_growing and not (streams or has_bands),
+    }
+
+    def kernel(to_type: str, to: Fields) -> Call:
+        unit = units.window(
+            program.isa, kind, dtype, to_type, chosen.dtype if chosen else "u8", picks=image.picks,
+            whole=image.channels % lanes == 0, fetches=streams and sizes[0] >= sizes[1],
+        )  # fmt: skip
+        return program.call(unit, "window_rows", "window_args", {**fields, **own, "to": to})
+
+    add_kernel(program, kernel, dtype, ops, result, cuts * image.to_row, streams, is_aligned)
+    return "pixels" if image.picks else "channels"
