@@ -1,7 +1,7 @@
 """Options that several drivers have."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 
 from dnnbench.core.dtypes import parse_dtype
@@ -60,7 +60,13 @@ def data_type(name: str, whose: str) -> Option:
     return Option(name, "f32", parse_dtype, f"Data type of {whose}.")
 
 
-def algorithm(default: str, parse: Callable[[str], str], names: Iterable[str]) -> Option:
+def algorithm(default: str, names: Collection[str] | Mapping[str, str], prefix: str = "") -> Option:
+    """oneDNN's own name for each is the one with the prefix, or what the mapping gives."""
+    short = {long: name for name, long in names.items()} if isinstance(names, Mapping) else {}
+
+    def parse(text: str) -> str:
+        return parse_word("algorithm", short.get(text.lower(), text), names, prefix)
+
     return Option("alg", default, parse, f"{', '.join(names)}.")
 
 

@@ -12,7 +12,6 @@ from dnnbench.core.options import Option
 from dnnbench.core.postops import BINARY
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.binary.random import line, model_sized
 from dnnbench.primitives.memory_bound.problem import (
@@ -38,11 +37,7 @@ class BinaryProblem(PairProblem):
         ),
         common.tag("dtag", ANY, "dst"),
         common.strides("SRC0:SRC1:DST"),
-        common.algorithm(
-            "add",
-            partial(parse_word, "algorithm", words=_ALGORITHMS, prefix="binary_"),
-            _ALGORITHMS,
-        ),
+        common.algorithm("add", _ALGORITHMS, "binary_"),
         *ATTRIBUTE_OPTIONS,
         common.IN_PLACE,
     )

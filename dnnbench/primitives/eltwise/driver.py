@@ -40,7 +40,7 @@ class EltwiseProblem(DimsProblem):
         common.FORWARD_OR_DATA,
         common.data_type("dt", "all tensors"),
         common.tag("tag", "abx", "all tensors"),
-        replace(common.algorithm("relu", _parse_algorithm, ELTWISE), is_always_shown=True),
+        replace(common.algorithm("relu", ELTWISE), parse=_parse_algorithm, is_always_shown=True),
         _number("alpha"),
         _number("beta"),
         common.MINIBATCH,

@@ -12,7 +12,6 @@ from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import parse_word
 from dnnbench.primitives import options as common
 from dnnbench.primitives.conv.shape import POOL_KEYS, Axis, ConvShape, parse_shape
 from dnnbench.primitives.conv.shrink import smaller_shapes
@@ -27,11 +26,6 @@ _ALGORITHMS = {
     "avg_np": "pooling_avg_exclude_padding",
     "avg_p": "pooling_avg_include_padding",
 }
-
-
-def _parse_algorithm(text: str) -> str:
-    short = {long: name for name, long in _ALGORITHMS.items()}.get(text.lower(), text)
-    return parse_word("algorithm", short, _ALGORITHMS)
 
 
 def _has_empty_window(axis: Axis) -> bool:
@@ -51,7 +45,7 @@ class PoolProblem(MemoryBoundProblem[ConvShape]):
         common.FORWARD_OR_DATA,
         common.TWO_TYPES,
         common.tag("tag", "abx", "all tensors"),
-        common.algorithm("max", _parse_algorithm, _ALGORITHMS),
+        common.algorithm("max", _ALGORITHMS),
         common.MINIBATCH,
         *ATTRIBUTE_OPTIONS,
     )

@@ -11,7 +11,7 @@ from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import format_f32, parse_f32, parse_word
+from dnnbench.core.values import format_f32, parse_f32
 from dnnbench.primitives import options as common
 from dnnbench.primitives.memory_bound.problem import (
     PairProblem,
@@ -30,11 +30,7 @@ class ReductionProblem(PairProblem):
         common.data_type("ddt", "dst"),
         common.tag("stag", "abx", "src"),
         common.tag("dtag", ANY, "dst"),
-        common.algorithm(
-            "sum",
-            partial(parse_word, "algorithm", words=_ALGORITHMS, prefix="reduction_"),
-            _ALGORITHMS,
-        ),
+        common.algorithm("sum", _ALGORITHMS, "reduction_"),
         Option("p", "1", parse_f32, "The power of a norm.", format_f32),
         Option(
             "eps", "0", parse_f32, "What a norm adds to its sum, or takes as its least.", format_f32

@@ -1,7 +1,6 @@
 """The grammar and tensors of resampling."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import ClassVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS
@@ -10,7 +9,7 @@ from dnnbench.core.errors import InputError, at
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import parse_integer, parse_word
+from dnnbench.core.values import parse_integer
 from dnnbench.primitives import options as common
 from dnnbench.primitives.memory_bound.problem import (
     MemoryBoundProblem,
@@ -45,11 +44,7 @@ class ResamplingProblem(MemoryBoundProblem[Pair]):
         common.data_type("sdt", "src"),
         common.data_type("ddt", "dst"),
         common.tag("tag", "abx", "all tensors"),
-        common.algorithm(
-            "nearest",
-            partial(parse_word, "algorithm", words=_ALGORITHMS, prefix="resampling_"),
-            _ALGORITHMS,
-        ),
+        common.algorithm("nearest", _ALGORITHMS, "resampling_"),
         common.MINIBATCH,
         *ATTRIBUTE_OPTIONS,
     )

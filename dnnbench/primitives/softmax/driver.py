@@ -12,7 +12,7 @@ from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import parse_integer, parse_word
+from dnnbench.core.values import parse_integer
 from dnnbench.primitives import options as common
 from dnnbench.primitives.memory_bound.problem import (
     DimsProblem,
@@ -27,11 +27,6 @@ _ALGORITHMS = {
 }
 
 
-def _parse_algorithm(text: str) -> str:
-    short = {long: name for name, long in _ALGORITHMS.items()}.get(text.lower(), text)
-    return parse_word("algorithm", short, _ALGORITHMS)
-
-
 class SoftmaxProblem(DimsProblem):
     driver: ClassVar[str] = "softmax"
     scaled: ClassVar[tuple[str, ...]] = ("src", "dst")
@@ -42,7 +37,7 @@ class SoftmaxProblem(DimsProblem):
         common.data_type("ddt", "dst"),
         common.tag("stag", "abx", "src"),
         common.tag("dtag", ANY, "dst"),
-        common.algorithm("SOFTMAX", _parse_algorithm, _ALGORITHMS),
+        common.algorithm("SOFTMAX", _ALGORITHMS),
         Option(
             "axis", "1", partial(parse_integer, lowest=-99), "The dimension that is summed, from 0."
         ),

@@ -119,7 +119,7 @@ class _Image:
             return None
         groups = ceil_div(self.planes, _GROUPS)
         planes = (even_cuts(groups, min(groups, tasks)) * _GROUPS).clip(max=self.planes)
-        return planes * self.rows.result_count
+        return np.asarray(planes * self.rows.result_count)
 
     def fields(self, program: Program, dtype: str) -> Fields:
         rows, columns, lanes = self.rows, self.columns, program.isa.lanes
