@@ -68,6 +68,10 @@ def test_more_taps_than_a_byte_can_number(checker):
     checker.passes("pool", "--dir=BWD_D ic3ih20kh17ph1", fills=("exact",))
 
 
+def test_a_scaled_divisor_keeps_the_sign_of_zero(checker):
+    checker.passes("binary", "--sdt=f16 --alg=div --attr-scales=src1:common:3 200x200:200x200")
+
+
 def test_conversions(checker):
     types = "--sdt=f32,u4 --ddt=bf16,s32,s4,f4_e2m1 --dtag=abx,aBx16b"
     checker.passes("reorder", f"{types} 3x19x5 --attr-scales=src:per_dim_1+dst:common:3 3x19x5")

@@ -58,7 +58,8 @@ def of_one_type(program: Program, specs: Sequence[TensorSpec], layout: Layout) -
 
 def _with_constants(program: Program, kind: str, name: str, values: Array, data: Layout) -> Op:
     if values.size == 1:
-        scale, shift = (values.item(), 0) if kind == "mul" else (1, values.item())
+        # Adding minus zero keeps the sign of a zero, which a division would show.
+        scale, shift = (values.item(), -0.0) if kind == "mul" else (1, values.item())
         return Op("linear", alpha=scale, beta=shift)
     values = spread(values, data.dims)
     layout = operand_layout(data, values.shape)
