@@ -128,7 +128,7 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
     int64_t c = 0;
     for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
         join_vectors(from, to, p, c, MOST_VECTORS, LANES);
-    if (MOST_VECTORS > QUAD_VECTORS && c + QUAD <= channels) {
+    if (!CHOOSES && c + QUAD <= channels) {
         join_vectors(from, to, p, c, QUAD_VECTORS, LANES);
         c += QUAD;
     }

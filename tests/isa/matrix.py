@@ -109,10 +109,11 @@ def check_simd_layer(isa, way):
     return []
 
 
-def verify(isa, way, problems):
+def verify(isa, way, problems, is_quick):
     started = time.monotonic()
     # Under qemu the reference is emulated too, and takes ten times as long.
-    passed, found = workload.run(isa.name, way.environment, problems(0.5 if way.emulator else 1))
+    share = 0.5 if way.emulator or is_quick else 1
+    passed, found = workload.run(isa.name, way.environment, problems(share))
     found += check_simd_layer(isa, way)
     verdict = f"{'FAILED' if found else 'ok'}  ({time.monotonic() - started:.0f} s)"
     line = f"{isa.name:<18}{way.description:<32}{passed} problems  {verdict}"
@@ -144,7 +145,11 @@ def main():
         print("\n".join(problems) or "no warnings and no spills", flush=True)
         # The slowest go first, so that the cores end together.
         jobs = sorted(zip(isas, ways, loads, strict=True), key=lambda job: not job[1].emulator)
-        problems += [each for found in pool.map(lambda job: verify(*job), jobs) for each in found]
+        problems += [
+            each
+            for found in pool.map(lambda job: verify(*job, options.quick), jobs)
+            for each in found
+        ]
     sys.exit(bool(problems))
 
 

@@ -98,13 +98,13 @@ def _random(driver, count, **options):
 
 
 def everything(share=1.0):
-    """`share` thins the random problems."""
+    """`share` thins the random problems, and most those whose every form is a build of its own."""
     return [
         *entries(YamlSource(["smoke", "regressions"])),
         *parse("conv", " --reset ".join(_NAMED)),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
         *(each for name, text in _NARROW_DATA.items() for each in parse(name, text)),
-        *(each for name in MEMORY_BOUND for each in _random(name, share * 12, **ONLY_F32)),
+        *(each for name in MEMORY_BOUND for each in _random(name, 12 * share**2, **ONLY_F32)),
     ]
 
 

@@ -22,6 +22,7 @@ def test_a_log_that_pytorch_writes(write):
     environment = {**os.environ, "ONEDNN_VERBOSE": "1"}
     log = subprocess.check_output([sys.executable, "-c", MODEL], env=environment, text=True)
     assert dnnbench("import", "-", "-o", "set.yaml", stdin=log).code == 0
-    forward = [(text.split()[-1], n) for text, n in listed("set.yaml") if "BWD" not in text]
+    layers = [(text, n) for text, n in listed("set.yaml") if "--sdt" not in text]
+    forward = [(text.split()[-1], n) for text, n in layers if "BWD" not in text]
     assert forward == [("ic3ih16oc8oh8kh5sh2ph2", 1), ("ic8ih8oc8oh8kh3ph1", 2)]
     assert set(jsonl("run", "set.yaml", "--mode=C").statuses) == {"PASSED"}
