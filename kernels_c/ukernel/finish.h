@@ -180,7 +180,9 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
     FOR_ROWS(r, rows) {
         FOR_VECTORS(v, vectors) {
             t->at[r][v] = vi_round((vf)t->at[r][v]);
-            PIN(t->at[r][v]);
+            /* gcc spills the sums of 32 registers without this, and those of 16 with it. */
+            if (DNNB_SIX_ROW_VECTORS == MAX_VECTORS)
+                PIN(t->at[r][v]);
         }
     }
     store_bytes(t, rows, vectors, (byte_range){folded->lowest_byte, folded->highest_byte}, to);
