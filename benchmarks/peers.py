@@ -10,7 +10,7 @@ MILLISECONDS = 150
 BLOCKED = "aBx16b" if detect_machine().isas()[-1].lanes == 16 else "aBx8b"
 OLDER_ISAS = [isa for isa in detect_machine().isas()[-2::-1] if isa.name in ("sse41", "avx2")]
 WITHOUT_VNNI = ("resnet50", "mobilenet_v2") * any(isa.name == "avx2" for isa in OLDER_ISAS)
-INT8 = "--dt u8:s8:u8 --fill exact"
+INT8 = "--dt u8:s8:u8"
 QUANTIZED = "--attr-scales src:common:0.25+wei:per_oc+dst:common:2 --attr-zero-points src:common:3"
 
 COMPARISONS = [
@@ -77,7 +77,7 @@ def setup(options):
 
 
 def _comparison(arguments, *more):
-    found = records(f"run {arguments}", f"--max-ms-per-prb={MILLISECONDS}", *more)
+    found = records(f"run {arguments}", "--mode=P", f"--max-ms-per-prb={MILLISECONDS}", *more)
     if not (ours := compared(found)):
         return row(f"`{arguments}`", "no row ran on both sides", "", "", "", "")
     unit = ours[0]["unit"]

@@ -173,17 +173,16 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
             }
         }
     }
-    FOR_ROWS(r, folded->may_overflow ? rows : 0) {
-        FOR_VECTORS(v, vectors)
-            t->at[r][v] = (vi)vf_clamp((vf)t->at[r][v], vf_splat(INT8_MIN), vf_splat(UINT8_MAX));
+    if (__builtin_expect(folded->may_overflow, false)) {
+        FOR_ROWS(r, rows) {
+            FOR_VECTORS(v, vectors)
+                t->at[r][v] =
+                    (vi)vf_clamp((vf)t->at[r][v], vf_splat(INT8_MIN), vf_splat(UINT8_MAX));
+        }
     }
     FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors) {
+        FOR_VECTORS(v, vectors)
             t->at[r][v] = vi_round((vf)t->at[r][v]);
-            /* gcc spills the sums of 32 registers without this, and those of 16 with it. */
-            if (DNNB_SIX_ROW_VECTORS == MAX_VECTORS)
-                PIN(t->at[r][v]);
-        }
     }
     store_bytes(t, rows, vectors, (byte_range){folded->lowest_byte, folded->highest_byte}, to);
 }

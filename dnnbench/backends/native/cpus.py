@@ -84,7 +84,7 @@ NCHW_FEWEST_GRADIENT_PIXELS = 256  # and their lanes must be added up.
 # Winograd
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
 RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
-CACHED_FETCH_COST, MEMORY_FETCH_COST = 3, 12  # A line of weights from L3; more if from memory.
+MEMORY_FETCH_COST = 12  # For a line of weights, beyond what it costs from L3.
 MOST_PATCHES_TO_EXPAND = 8  # So few are bound by fetching weights, and can afford to halve them.
 FEWEST_PATCHES, MOST_PATCHES = 24, 48  # Enough to reuse weights, and few enough for L2.
 VECTORS_WORTH_A_TRANSFORM = 8  # A thread then transforms inputs faster than it would fetch them.
@@ -133,7 +133,10 @@ TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit 
 # and both Zens share their last-level cache with few cores.
 PREFETCHES_STREAMS = {"": True, "zen4": False, "zen5": True}
 # Stores bypass it if the tensors take more than this share, in one pass over them or in two.
-L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.75)}
+L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+
+# A line of Winograd's weights from L3. Zen 5 multiplies twice as fast, but does not fetch so.
+CACHED_FETCH_COST = {"": 3, "zen4": 3, "zen5": 7}
 
 # A multiply-add of half a vector, against a whole one. Zen 4 does a whole one in two halves.
 HALF_VECTOR_COST = {"": 1, "zen4": 0.58, "zen5": 1}

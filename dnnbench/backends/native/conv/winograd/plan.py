@@ -147,6 +147,7 @@ class WinogradPlan:
             points * cpus.OUTPUT_POINT_COST + patches.geometry.pixels * cpus.RESULT_COST
         )
         stored = self._weight_bytes / (2 if self.expands_weights else 1)
-        cached = self._weight_bytes * (self._weight_bytes > caches.l2) * cpus.CACHED_FETCH_COST
+        far = self._weight_bytes * (self._weight_bytes > caches.l2)
+        cached = far * cpus.CACHED_FETCH_COST[self.target.family]
         uncached = max(0, stored - caches.l3 * cpus.USABLE_L3) * cpus.MEMORY_FETCH_COST
         return cost + (cached + uncached) / cpus.CACHE_LINE * (len(self._cuts) - 1)
