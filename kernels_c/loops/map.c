@@ -42,7 +42,7 @@ INLINE quad read_as(dnnb_type type, origin base, int64_t at, extent size) {
     quad_prefetch(type_bytes(type) < 4 ? type : DNNB_F32, element(type, base, at),
                   size.vectors * LANES);
     FOR_EXTENT(v, size)
-    q.at[v] = load(type, base, at + v * LANES, size.lanes);
+        q.at[v] = load(type, base, at + v * LANES, size.lanes);
     return q;
 }
 
@@ -57,7 +57,7 @@ INLINE void write_as(dnnb_type type, origin base, int64_t at, quad q, extent siz
         return;
     }
     FOR_EXTENT(v, size)
-    store(type, base, at + v * LANES, q.at[v], size.lanes);
+        store(type, base, at + v * LANES, q.at[v], size.lanes);
 }
 
 INLINE vf compute(post_op_kind kind, vf x, vf y, vf z, vf w, float alpha, float beta) {
@@ -88,8 +88,8 @@ INLINE void apply(post_op_kind kind, bool repeats, const pass *p, int64_t at, in
                           : read_view(p->operands[i], operand_at, size);
     }
     FOR_EXTENT(v, size)
-    x.at[v] = compute(kind, x.at[v], operands[0].at[v], operands[1].at[v], operands[2].at[v],
-                      p->alpha, p->beta);
+        x.at[v] = compute(kind, x.at[v], operands[0].at[v], operands[1].at[v], operands[2].at[v],
+                          p->alpha, p->beta);
     if (p->to.is_narrow)
         write_as(DNNB_DATA, p->to.base, at, x, size, streams);
     else

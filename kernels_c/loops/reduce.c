@@ -76,10 +76,12 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
     }
 }
 
-/* Wide columns take a few segments at a time, all along their length, so that memory is read in order.
- * Returns how many it took. */
-INLINE int64_t sweep(reduce_kind kind, const reduce_args *args, span whole, int64_t columns, sums_place place) {
-    const int64_t blocks = (whole.segment_count + MOST_AT_ONCE - 1) / MOST_AT_ONCE, end = columns & -QUAD;
+/* Wide columns take a few segments at a time, all along their length, so that memory is read in
+ * order. Returns how many it took. */
+INLINE int64_t sweep(reduce_kind kind, const reduce_args *args, span whole, int64_t columns,
+                     sums_place place) {
+    const int64_t blocks = (whole.segment_count + MOST_AT_ONCE - 1) / MOST_AT_ONCE,
+                  end = columns & -QUAD;
     for (int64_t block = 0, done = 0; block < blocks; block++, place.resumes = true) {
         const int64_t count = (whole.segment_count - done) / (blocks - block);
         span s = {whole.segments + done, count, whole.start, QUAD, whole.result};
@@ -95,8 +97,9 @@ INLINE int64_t sweep(reduce_kind kind, const reduce_args *args, span whole, int6
 INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t task, int64_t thread) {
     const reduce_args args = *shared;
     const lines_task *own = &args.lines.tasks[task];
-    const sums_place place = {origin_of(&args.to, DNNB_F32, task, thread), own->part * args.lines.results,
-                        args.lines.parts * args.lines.results, false};
+    const sums_place place = {origin_of(&args.to, DNNB_F32, task, thread),
+                              own->part * args.lines.results, args.lines.parts * args.lines.results,
+                              false};
     for (batch b = batches_of(&args.lines, task); next_batch(&b);)
         for (int i = 0; i < b.count; i++) {
             const span s = span_of(&b, i);

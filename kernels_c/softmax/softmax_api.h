@@ -5,9 +5,9 @@
 #include "loops/lines_api.h"
 
 /* Each exponential is taken once, and kept in `work` until the sum is known. That is a thread's own
- * memory with `span_work` elements for each span of a batch, or for whole rows may be shared and shaped as the tensor, as an f32 dst is.
- * Rows in several parts need it so, and keep each part's maximum and sum in `statistics`. Going
- * backward, `src` is the forward pass's dst. */
+ * memory with `span_work` elements for each span of a batch, or for whole rows may be shared and
+ * shaped as the tensor, as an f32 dst is. Rows in several parts need it so, and keep each part's
+ * maximum and sum in `statistics`. Going backward, `src` is the forward pass's dst. */
 typedef struct {
     lines lines;
     const char *src, *diff_dst;
