@@ -132,8 +132,14 @@ def _run_all(jobs):
         return [each for found in pool.map(_check, jobs) for each in found]
 
 
-def check(isas, launcher=(), reads_clang=True):
-    """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once."""
+def _has_tiles(unit):
+    text = (KERNELS / unit.source).read_text()
+    return unit.isa and unit.isa.name != "portable" and ("_tile_" in text or "_tiles.h" in text)
+
+
+def check(isas, launcher=(), is_quick=False):
+    """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once. A
+    quick check optimises only the files with tiles, and only with gcc."""
     jobs, seen = [], set()
     for isa in isas:
         architecture = architecture_of(isa)
@@ -147,7 +153,10 @@ def check(isas, launcher=(), reads_clang=True):
                 # These sources differ from u8 only in the instruction that loads them.
                 flags = tuple(re.sub("=DNNB_S(8|16)", "=DNNB_U8", each) for each in unit.flags)
                 key = (command, unit.source, flags, unit.isa and isa.header, own)
-                is_wanted = command[0] != "clang" or (reads_clang and isa.name != "portable")
+                if is_quick:
+                    is_wanted = command[0] != "clang" and _has_tiles(unit)
+                else:
+                    is_wanted = command[0] != "clang" or isa.name != "portable"
                 is_read = is_wanted and key not in seen
                 # An ISA's own macros can bring warnings, so each file is at least parsed under
                 # them.

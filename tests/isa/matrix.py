@@ -139,9 +139,9 @@ def main():
     ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
     loads = [_workload(isa, options.isas) for isa in isas]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
-        os.environ["KEPT_ASSEMBLY"] = kept
+        os.environ |= {"KEPT_ASSEMBLY": kept, "UNREAD_FLAGS": "-O0" * options.quick}
         whole = map(compile_check.with_extras, isas)
-        problems = compile_check.check(whole, [KEEP_ASSEMBLY], reads_clang=not options.quick)
+        problems = compile_check.check(whole, [KEEP_ASSEMBLY], options.quick)
         print("\n".join(problems) or "no warnings and no spills", flush=True)
         # The slowest go first, so that the cores end together.
         jobs = sorted(zip(isas, ways, loads, strict=True), key=lambda job: not job[1].emulator)
