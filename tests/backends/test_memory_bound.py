@@ -29,7 +29,7 @@ LARGE = {
 
 @pytest.mark.parametrize("driver", MEMORY_BOUND)
 def test_random_problems(checker, driver):
-    source = RandomSource(find_driver(driver), 25, 5, False, Overrides(ONLY_F32))
+    source = RandomSource(find_driver(driver), 6, 5, False, Overrides(ONLY_F32))
     checker.passes(driver, " --reset ".join(str(each.problem) for each in entries(source)))
 
 

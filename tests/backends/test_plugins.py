@@ -146,7 +146,7 @@ def test_shrink_cuts_a_resnet_layer_down(plugin, old, new, status):
 
 
 def test_shrink_drops_options_and_post_ops(planted, quick_builds):
-    backend = planted("ukernel/epilogue.c", "return x * x;", "return x * x + 1;")
+    backend = planted("ukernel/operations.h", "return x * x;", "return x * x + 1;")
     options = ("--dt=bf16", "--stag=aBx8b", "--attr-post-ops=sum+square+abs", "--fill=exact")
     done = dnnbench("shrink", "conv", f"--backend={backend}", *options, "g2ic8id5oc6kd3pd1sd2")
     assert done.out.endswith("--seed=0 --attr-post-ops=square mb1ic1iw1oc1ow1kw1pw0\n")

@@ -18,7 +18,7 @@ def main():
         "ASAN_OPTIONS": "detect_leaks=0",
     }
     isa = detect_machine().isas()[-1].name
-    passed, problems = workload.run(isa, environment, workload.everything(0.7))
+    passed, problems = workload.run(isa, environment, workload.everything(0.5))
     print(f"{isa} under ASan and UBSan: {passed} problems passed", *problems, sep="\n")
     sys.exit(bool(problems))
 

@@ -75,7 +75,8 @@ def test_a_winner_must_be_confirmed(later):
     assert tuned(lambda choices, is_confirming: later if is_confirming else 2.0).choices == ()
 
 
-@pytest.mark.parametrize("driver", DRIVERS)
+# The memory-bound drivers share their knobs, so one of each loop nest stands for all.
+@pytest.mark.parametrize("driver", [*DRIVERS[: -len(MEMORY_BOUND)], "binary", "softmax", "pool"])
 def test_any_choices_give_right_results(checker, driver):
     chance, (target,) = random.Random(0), detect_machine().targets((), [2])
 
