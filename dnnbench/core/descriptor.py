@@ -46,24 +46,25 @@ def split_name(typed: str) -> tuple[str, int]:
     return (match[1], parse_integer(match[2])) if match else (name, 1)
 
 
-def split_pair(text: str, expected: str) -> tuple[tuple[Dims, Dims], str]:
-    """Two tensors' dimensions, and the name. A shorter second one gets ones on its right."""
-    dims = r"[0-9]+(?:x[0-9]+)*"
-    match = re.fullmatch(rf"({dims}):({dims})(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
+def _split_tensors(text: str, count: int, expected: str) -> tuple[list[Dims], str]:
+    dims = ":".join([r"([0-9]+(?:x[0-9]+)*)"] * count)
+    match = re.fullmatch(rf"{dims}(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
     if not match:
         raise InputError(f"expected {expected}")
-    first, second = (
-        tuple(map(parse_integer, part.lower().split("x"))) for part in match.group(1, 2)
-    )
-    return (first, second + (1,) * (len(first) - len(second))), match[3] or ""
+    *parts, name = match.groups()
+    return [tuple(map(parse_integer, part.lower().split("x"))) for part in parts], name or ""
+
+
+def split_pair(text: str, expected: str) -> tuple[tuple[Dims, Dims], str]:
+    """Two tensors' dimensions, and the name. A shorter second one gets ones on its right."""
+    (first, second), name = _split_tensors(text, 2, expected)
+    return (first, second + (1,) * (len(first) - len(second))), name
 
 
 def split_dims(text: str, expected: str) -> tuple[Dims, str]:
     """One tensor's dimensions, and the name."""
-    match = re.fullmatch(r"([0-9]+(?:x[0-9]+)*)(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
-    if not match:
-        raise InputError(f"expected {expected}")
-    return tuple(map(parse_integer, match[1].lower().split("x"))), match[2] or ""
+    (dims,), name = _split_tensors(text, 1, expected)
+    return dims, name
 
 
 def show_dims(dims: Dims, name: str = "") -> str:

@@ -6,9 +6,8 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.primitives.bnorm.problem import BnormProblem
 from dnnbench.primitives.bnorm.reference import Normalization
 from dnnbench.primitives.data import Source
+from dnnbench.primitives.statistics import LARGE_MEAN
 
-# As large as leaves the type some digits for a deviation of 1.
-_LARGE_MEAN = {"f32": 1e4, "bf16": 30.0, "f16": 200.0}
 _FEWEST_CHANNELS_FOR_SPECIALS = 4
 
 
@@ -37,7 +36,7 @@ def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
         values *= source.random.uniform(0.5, 2, channel)
         values += source.random.uniform(-1, 1, channel)
         return source.typed(values)
-    values = source.gaussian(mean=_LARGE_MEAN[problem.dtype])
+    values = source.gaussian(mean=LARGE_MEAN[problem.dtype])
     # A special value spoils its whole channel, so they keep to the last two.
     if dims[1] >= _FEWEST_CHANNELS_FOR_SPECIALS and problem.is_forward:
         source.with_subnormals(values, (slice(None), slice(1)))

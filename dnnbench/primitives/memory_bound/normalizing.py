@@ -12,7 +12,7 @@ from dnnbench.core.pieces import Piece, pieces_across
 from dnnbench.primitives.bounds import sum_radius
 from dnnbench.primitives.memory_bound import numerics
 from dnnbench.primitives.memory_bound.normalization import NormProblem
-from dnnbench.primitives.statistics import ROUNDINGS, Statistics
+from dnnbench.primitives.statistics import LARGE_MEAN, ROUNDINGS, Statistics
 
 _OUTLIER = 60
 
@@ -134,7 +134,7 @@ def _source_values(problem: NormProblem[Any], filling: numerics.Filling, lines: 
         kinds = source.random.permutation(max(lines, 8))[:lines] % 8
         values[(kinds == 7) & (problem.epsilon > 0)] = 0.25
         values[kinds == 6, 0] = _OUTLIER
-        values[kinds != 6] += numerics.LARGE_MEAN[source.spec.dtype]
+        values[kinds != 6] += LARGE_MEAN[source.spec.dtype]
     else:
         values *= source.random.uniform(0.5, 2, (lines, 1))
         values += source.random.uniform(-1, 1, (lines, 1))

@@ -20,8 +20,6 @@ from dnnbench.primitives.memory_bound.problem import MemoryBoundProblem
 from dnnbench.primitives.postops import apply_chain, fill_epilogue
 
 AnyProblem = MemoryBoundProblem[Any]
-# As large as leaves the type some digits for a deviation of 1.
-LARGE_MEAN = {"f32": 1e4, "bf16": 30.0, "f16": 200.0}
 _MOST_SPECIALS = 300
 
 

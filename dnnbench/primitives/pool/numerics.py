@@ -12,7 +12,6 @@ from dnnbench.core.pieces import Piece
 from dnnbench.primitives.bounds import LARGEST_EXACT_SUM, sum_radius
 from dnnbench.primitives.conv.shape import Axis
 from dnnbench.primitives.memory_bound.numerics import (
-    LARGE_MEAN,
     Filling,
     expected_result,
     part,
@@ -20,6 +19,7 @@ from dnnbench.primitives.memory_bound.numerics import (
 )
 from dnnbench.primitives.memory_bound.windows import Terms, window_sums
 from dnnbench.primitives.pool.driver import PoolProblem
+from dnnbench.primitives.statistics import LARGE_MEAN
 
 
 def _averaging(axis: Axis, counts_padding: bool) -> Terms:

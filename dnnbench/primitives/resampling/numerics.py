@@ -8,13 +8,13 @@ from dnnbench.core.arrays import Tensors
 from dnnbench.core.interval import Expected, Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives.memory_bound.numerics import (
-    LARGE_MEAN,
     Filling,
     expected_result,
     part,
 )
 from dnnbench.primitives.memory_bound.windows import Terms, window_sums
 from dnnbench.primitives.resampling.driver import ResamplingProblem
+from dnnbench.primitives.statistics import LARGE_MEAN
 
 
 def _terms(inputs: int, outputs: int, is_linear: bool) -> Terms:

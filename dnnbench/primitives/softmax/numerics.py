@@ -10,13 +10,13 @@ from dnnbench.core.postops import PostOp
 from dnnbench.primitives import postops
 from dnnbench.primitives.bounds import sum_radius
 from dnnbench.primitives.memory_bound.numerics import (
-    LARGE_MEAN,
     Filling,
     expected_result,
     part,
     scaled_as_src,
 )
 from dnnbench.primitives.softmax.driver import SoftmaxProblem
+from dnnbench.primitives.statistics import LARGE_MEAN
 
 # Of one exponential or logarithm, besides the rounding of its argument.
 _FUNCTION_ERROR = 2e-6

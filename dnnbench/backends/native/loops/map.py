@@ -84,7 +84,7 @@ class Chain:
         return {"offsets": offsets, "run": run, "period": len(offsets), "cycle": cycle}
 
     def _pass(self, op: Op, value: Place | None, to: Place) -> None:
-        places = (*op.operands, to, *[value] * bool(value))
+        places = (*op.operands, to, value)
         (dtype,) = {each.dtype for each in places if each} - {"f32"} or {"f32"}
         fields = {
             "to": self.tensor(to) | {"streams": self._streams and to is self._result},
