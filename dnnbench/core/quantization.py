@@ -1,7 +1,7 @@
 """Scales and zero points, for every driver: their grammar, and how many values each has."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from dnnbench.core.dtypes import parse_dtype
@@ -12,7 +12,7 @@ from dnnbench.core.postops import mask_bits, masked_dims, parse_mask, split_fiel
 from dnnbench.core.values import LARGEST_INTEGER, format_f32, parse_f32, parse_integer, parse_word
 
 DW_PREFIX = "attr_post_op_dw_"
-_ARGUMENTS = ("src", "src1", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
+_ARGUMENTS = ("src", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,16 @@ def _parse_zero_point(text: str) -> float:
     return parse_integer(text or "0", -LARGEST_INTEGER)
 
 
-def _parse_quantizers(parse_value: Callable[[str], float], dtype: str, text: str) -> Quantizers:
+def _parse_quantizers(
+    parse_value: Callable[[str], float],
+    dtype: str,
+    text: str,
+    arguments: tuple[str, ...] = _ARGUMENTS,
+) -> Quantizers:
     found = {}
     for term in split_terms(text):
         argument = term.split(":")[0].lower().replace("src0", "src")
-        argument = parse_word("argument", argument, _ARGUMENTS)
+        argument = parse_word("argument", argument, arguments)
         mask, *rest = split_fields(term, 4, "ARGUMENT:POLICY[:VALUE][:TYPE[:GROUPS]]")
         if not mask:
             raise InputError(f"{argument} needs a policy, as in {argument}:common:2 or wei:per_oc")
@@ -74,7 +79,7 @@ def _parse_quantizers(parse_value: Callable[[str], float], dtype: str, text: str
         number = parse_value(value.removesuffix("*"))
         number = parse_value("") if mask_bits(mask) else number
         found[argument] = Quantizer(argument, mask, number, parse_dtype(typed or dtype), sizes)
-    return tuple(found[argument] for argument in _ARGUMENTS if argument in found)
+    return tuple(found[argument] for argument in arguments if argument in found)
 
 
 def _show_quantizers(show_value: Callable[[float], str], dtype: str, all_: Quantizers) -> str:
@@ -95,6 +100,9 @@ SCALES = Option(
     partial(_show_quantizers, format_f32, "f32"),
     rank=1,
     canonical=None,
+)
+BINARY_SCALES = replace(
+    SCALES, parse=partial(_parse_quantizers, _parse_scale, "f32", arguments=("src", "src1", "dst"))
 )
 ZERO_POINTS = Option(
     "attr-zero-points",

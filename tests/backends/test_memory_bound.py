@@ -72,6 +72,12 @@ def test_a_scaled_divisor_keeps_the_sign_of_zero(checker):
     checker.passes("binary", "--sdt=f16 --alg=div --attr-scales=src1:common:3 200x200:200x200")
 
 
+@pytest.mark.parametrize("arguments", ["conv ic4ih4oc4kh1", "matmul 4x4:4x4", "softmax 4x4"])
+def test_only_a_binary_has_a_scale_of_src1(arguments):
+    done = dnnbench(*arguments.split(), "--attr-scales=src1:common:2")
+    assert done.code == 2 and "src1" in done.err
+
+
 def test_conversions(checker):
     types = "--sdt=f32,u4 --ddt=bf16,s32,s4,f4_e2m1 --dtag=abx,aBx16b"
     checker.passes("reorder", f"{types} 3x19x5 --attr-scales=src:per_dim_1+dst:common:3 3x19x5")

@@ -10,6 +10,7 @@ from dnnbench.core.descriptor import split_pair
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
 from dnnbench.core.postops import BINARY
+from dnnbench.core.quantization import BINARY_SCALES, SCALES
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives import options as common
@@ -38,7 +39,7 @@ class BinaryProblem(PairProblem):
         common.tag("dtag", ANY, "dst"),
         common.strides("SRC0:SRC1:DST"),
         common.algorithm("add", _ALGORITHMS, "binary_"),
-        *ATTRIBUTE_OPTIONS,
+        *(BINARY_SCALES if each is SCALES else each for each in ATTRIBUTE_OPTIONS),
         common.IN_PLACE,
     )
 

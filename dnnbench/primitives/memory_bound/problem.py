@@ -185,7 +185,8 @@ def driver_of(
     keys: tuple[str, ...] = (),
 ) -> Driver:
     """`draws` give a small problem and one of a model's size."""
-    own = [each.name for each in kind.options if each not in (*ATTRIBUTE_OPTIONS, MINIBATCH)]
+    shared = {each.name for each in (*ATTRIBUTE_OPTIONS, MINIBATCH)}
+    own = [each.name for each in kind.options if each.name not in shared]
 
     def build(shape: Shape, values: Mapping[str, Any]) -> Problem:
         shape = kind.with_minibatch(shape, values["mb"]) if values.get("mb") else shape
