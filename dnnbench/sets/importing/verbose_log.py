@@ -1,36 +1,46 @@
 """oneDNN's verbose lines, from MKL-DNN 0.x to oneDNN 3, among an application's other output."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported, shorten
+from dnnbench.core.postops import split_terms
 from dnnbench.primitives.base import Problem
+from dnnbench.sets.importing.verbose_lines import Event, read_events
 from dnnbench.sets.importing.verbose_options import KINDS, Options, read_tensors
 from dnnbench.sets.importing.workload import (
+    NO_DRIVER,
     UNKNOWN_SCALE,
     UNKNOWN_ZERO_POINT,
     Workload,
     build_problem,
 )
 
-MARK = re.compile(r"(?:onednn|dnnl|mkldnn)_verbose,", re.IGNORECASE)
-_EVENT = re.compile(
-    r"(?:v[0-9]+,)?(?:[0-9.]+,)?(?:primitive,)?(?P<event>exec|create(?::\w*cache\w*)?),"
-    r"(?:(?:cpu|gpu)[:0-9]*,)?"
-    r"(?P<kind>\w+),(?P<rest>.*)"
-)
-# Unlike a prelu's shape, and whatever the application prints right after it.
-_TIME = re.compile(r"[0-9.]+(?![0-9.]*[x:])")
-_SHAPE_FIELD = 4
 _DIRECTIONS = {
     "forward_training": "FWD_D", "forward_inference": "FWD_I", "forward_scoring": "FWD_I",
     "backward_data": "BWD_D", "backward_weights": "BWD_W", "backward": "BWD_DW",
     "undef": "",
 }  # fmt: skip
 _OLDER_ATTRIBUTES = re.compile(r"(\w+):(?:'([^']*)'|([^;]*));")
+# The post-ops that OpenVINO's build of oneDNN adds. Their operands are not in the log.
+_OPENVINO_POST_OPS = {
+    "depthwise_scale_shift": "scale_shift", "depthwise_prelu": "prelu:per_oc",
+    "eltwise_round_half_to_even": "round", "eltwise_round_half_away_from_zero": "round",
+    "eltwise_hsigmoid": "hardsigmoid:0.166667:0.5",
+    "quantization_quantize": "clip:0:255+scale_shift+round",
+    "quantization_quantize_dequantize": "clip:0:255+scale_shift+round+scale_shift",
+}  # fmt: skip
+_LEGACY_ZERO_POINTS = {
+    "attr-legacy-input-zero-points": "src:per_dim_1",
+    "attr-legacy-weights-zero-points": f"wei:common:{UNKNOWN_ZERO_POINT}",
+}
+_WITHOUT_EFFECT = ("attr-scratchpad", "attr-legacy-output-compensations")
+_INT8_KERNEL = re.compile(r"int8|[xsu]8s8")
+_GARBLED = "the line is cut short or garbled"
 
 
 def _quantizers(text: str, unknown: str, many: str | None) -> str:
@@ -54,10 +64,22 @@ def _attribute_pairs(text: str) -> Iterator[tuple[str, str]]:
         yield f"attr-{name.replace('_', '-').removesuffix('-mode')}", value
 
 
+def _post_op(term: str) -> str:
+    name, *fields = term.split(":")
+    if name == "binary_prelu":
+        return ":".join(["prelu", *fields[1:2]])
+    return _OPENVINO_POST_OPS.get(name, term)
+
+
 def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
-    options, keeps_masks = {}, driver in ("matmul", "reorder")
+    options, keeps_masks = dict[str, str](), driver in ("matmul", "reorder")
     for name, value in _attribute_pairs(text):
-        if name == "attr-scales":
+        if name in _LEGACY_ZERO_POINTS:
+            terms = (options.get("attr-zero-points"), _LEGACY_ZERO_POINTS[name])
+            name, value = "attr-zero-points", "+".join(filter(None, terms))
+        elif name == "attr-post-ops":
+            value = "+".join(map(_post_op, split_terms(value)))
+        elif name == "attr-scales":
             value = _quantizers(value, UNKNOWN_SCALE, None if keeps_masks else "per_oc")
         elif name == "attr-zero-points":
             value = _quantizers(value, UNKNOWN_ZERO_POINT, None if keeps_masks else "per_dim_1")
@@ -71,22 +93,32 @@ def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
                 f"and zero points {UNKNOWN_ZERO_POINT}"
             )
         name = "attr-acc-mode" if name == "attr-acc" else name
+        if name in _WITHOUT_EFFECT:
+            continue
         if all(name != option.name for option in ATTRIBUTE_OPTIONS) and name != "attr-oscale":
             remarks.add(f"the attribute {shorten(name)} is not known, and is left out")
-        elif name != "attr-scratchpad":
+        else:
             options[name] = value
     return options
 
 
+def _oldest_integer_types(driver: str, tensors: str, remarks: set[str]) -> Options:
+    """Weights that meet s8 data carry sums, which their format's name tells."""
+    remarks.add("MKL-DNN 0.x logs no types; its int8 kernels stand as u8:s8:u8 or s8:s8:u8")
+    return {"dt": f"{'s8' if 's8s8' in tensors else 'u8'}:s8:u8" if driver != "pool" else "u8"}
+
+
 def _problem(kind: str, fields: Sequence[str], remarks: set[str]) -> Problem:
-    """`fields` run from the direction to the shape. The oldest lines have no attributes."""
+    """The oldest lines have no attributes."""
     if kind not in KINDS:
-        raise Unsupported("dnnbench has no such driver")
-    if len(fields) not in (4, 5) or fields[0] not in _DIRECTIONS:
-        raise InputError("the line is cut short or garbled")
-    direction, tensors, *attributes, extra, shape = fields
+        raise Unsupported(NO_DRIVER)
+    if len(fields) not in (5, 6) or fields[1] not in _DIRECTIONS:
+        raise InputError(_GARBLED)
+    kernel, direction, tensors, *attributes, extra, shape = fields
     driver, read_options = KINDS[kind]
     options = read_options(_DIRECTIONS[direction], read_tensors(tensors), extra)
+    if not attributes and "f32" not in tensors and _INT8_KERNEL.search(kernel):
+        options |= _oldest_integer_types(driver, tensors, remarks)
     if not attributes and driver != "gnorm":
         shape = re.sub(r"(?<![a-z])g1(?![0-9])", "", shape)  # They print it without groups too.
     if "*" in shape:
@@ -96,31 +128,43 @@ def _problem(kind: str, fields: Sequence[str], remarks: set[str]) -> Problem:
     return build_problem(driver, options | _attributes("".join(attributes), driver, remarks), shape)
 
 
-def _events(lines: Iterable[str]) -> Iterator[tuple[bool, str, tuple[str, ...]]]:
-    """Whether it ran, its kind, and the fields between the kernel's name and the time."""
-    for line in lines:
-        for piece in MARK.split(line)[1:]:
-            if match := _EVENT.match(piece):
-                fields = [field.strip() for field in match["rest"].split(",")[1:]]
-                times = (n for n, f in enumerate(fields) if n > 3 and _TIME.match(f))
-                end = next(times, 0)
-                # The shape of a tensor of one dimension looks like a time.
-                end += end == _SHAPE_FIELD and fields[end].isdigit() and len(fields) > end + 1
-                own = fields[:end] if match["kind"] in KINDS else ()
-                yield match["event"] == "exec", match["kind"], tuple(own)
+def _is_whole_without_a_time(event: Event) -> bool:
+    """A line that was cut inside its shape must not pass for a smaller problem."""
+    if event.kind not in KINDS or not event.fields:
+        return True
+    has_windows = KINDS[event.kind][0] in ("conv", "deconv", "pool")
+    return bool(re.search(r"pw-?[0-9]+$" if has_windows else r"[0-9]$", event.fields[-1]))
 
 
 def import_log(lines: Iterable[str]) -> Workload:
     """Executions count. A primitive that was only created counts once."""
-    workload, events = Workload(), Counter(_events(lines))
-    has_run = {(kind, fields) for ran, kind, fields in events if ran}
-    for (ran, kind, fields), count in events.items():
-        if not ran and (kind, fields) in has_run:
-            continue
+    workload = Workload()
+    workload.measured = "the log"
+
+    @cache
+    def read(kind: str, fields: tuple[str, ...]) -> Problem | str:
+        """The problem, or why there is none."""
         try:
-            problem = _problem(kind, fields, workload.remarks)
+            return _problem(kind, fields, workload.remarks)
         except (InputError, Unsupported) as error:
-            workload.omit(kind, str(error), count)
+            return str(error)
+
+    def is_whole(event: Event) -> bool:
+        return event.milliseconds is not None or _is_whole_without_a_time(event)
+
+    def is_sound(event: Event) -> bool:
+        return is_whole(event) and isinstance(read(event.kind, event.fields), Problem)
+
+    calls = Counter[tuple[str, tuple[str, ...]]]()
+    times = defaultdict[tuple[str, tuple[str, ...]], list[float]](list)
+    for event in read_events(lines, is_sound):
+        key = event.kind, event.fields if is_whole(event) else ()
+        calls[key] += event.has_run
+        if event.has_run and event.milliseconds is not None:
+            times[key].append(event.milliseconds)
+    for key, count in calls.items():
+        if isinstance(problem := read(*key), str):
+            workload.omit(key[0], problem, count or 1, sum(times[key]))
         else:
-            workload.add(problem, count=count if ran else 1)
+            workload.add(problem, count=count or 1, logged=times[key])
     return workload

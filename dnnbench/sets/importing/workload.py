@@ -1,20 +1,24 @@
 """The layers that an import finds, merged, and what it leaves out."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import yaml
 
 from dnnbench.core.errors import InputError, Unsupported, at, shorten
+from dnnbench.core.postops import PostOp
 from dnnbench.core.values import LARGEST_INTEGER
 from dnnbench.primitives import find_driver
 from dnnbench.primitives.base import Problem
+from dnnbench.sets.coverage import Coverage, Omission, percent
 
 # What stands in where a workload does not tell a value. Neither changes a kernel's speed.
 UNKNOWN_SCALE, UNKNOWN_ZERO_POINT = "0.5", "1"
+NO_DRIVER = "dnnbench has no such driver"
 
 
 def build_problem(driver_name: str, options: Mapping[str, str], descriptor: str) -> Problem:
@@ -32,7 +36,10 @@ def _identity(problem: Any) -> Problem:
         tuple(replace(each, value=0) for each in quantizers)
         for quantizers in (attributes.scales, attributes.zero_points)
     )
-    blank = replace(attributes, scales=scales, zero_points=zero_points)
+    chain = attributes.post_ops
+    if scales:  # Some drivers have no scale of dst, and a linear post-op stands for it.
+        chain = tuple(PostOp(op.name) if op.name == "linear" else op for op in chain)
+    blank = replace(attributes, scales=scales, zero_points=zero_points, post_ops=chain)
     same: Problem = replace(problem, attributes=blank)
     return same
 
@@ -45,63 +52,119 @@ def _options(problem: Problem) -> dict[str, str]:
 @dataclass
 class _Layer:
     problem: Problem
-    name: str
     count: int = 0
+    names: list[str] = field(default_factory=list)
+    logged: list[float] = field(default_factory=list)
+
+
+@dataclass
+class _Omitted:
+    count: int = 0
+    milliseconds: float = 0
 
 
 class Workload:
+    """`measured` says where its times are from, and `covered_ms` is that of the layers."""
+
     def __init__(self, keeps_values: bool = False) -> None:
         """With `keeps_values`, problems that differ in a scale or zero point stay apart."""
         self._keeps_values = keeps_values
         self._layers: dict[Problem, _Layer] = {}
-        self._omitted: Counter[tuple[str, str]] = Counter()
+        self._omitted = defaultdict[tuple[str, str], _Omitted](_Omitted)
         self.remarks: set[str] = set()
         self.paths: Collection[Path] = ()
+        self.measured, self.covered_ms = "", 0.0
 
     def __len__(self) -> int:
         return len(self._layers)
 
-    def add(self, problem: Problem, name: str = "", count: int = 1) -> None:
+    def add(
+        self, problem: Problem, name: str = "", count: int = 1, logged: Sequence[float] = ()
+    ) -> None:
+        """`logged` are the milliseconds of its calls."""
         try:
             problem.validate()
         except (InputError, Unsupported) as error:
-            self.omit(problem.driver, str(error), count)
-        else:
-            key = problem if self._keeps_values else _identity(problem)
-            self._layers.setdefault(key, _Layer(problem, name)).count += count
+            self.omit(problem.driver, str(error), count, sum(logged))
+            return
+        key = problem if self._keeps_values else _identity(problem)
+        layer = self._layers.setdefault(key, _Layer(problem))
+        layer.count += count
+        layer.names += [name] * bool(name)
+        layer.logged += logged
+        self.covered_ms += sum(logged)
 
-    def omit(self, what: str, why: str, count: int = 1) -> None:
-        self._omitted[shorten(what, 40), why] += count
+    def omit(self, what: str, why: str, count: int = 1, milliseconds: float = 0) -> None:
+        omitted = self._omitted[shorten(what, 40), why]
+        omitted.count += count
+        omitted.milliseconds += milliseconds
 
-    def omissions(self) -> Iterator[str]:
-        by_reason: dict[str, list[str]] = {}
-        for (what, why), count in self._omitted.most_common():
-            by_reason.setdefault(why, []).append(f"{count} {what}")
-        return (f"left out {', '.join(kinds)}: {why}" for why, kinds in by_reason.items())
+    def coverage(self) -> Coverage:
+        whole = self.covered_ms + sum(each.milliseconds for each in self._omitted.values())
+        ranked = sorted(self._omitted.items(), key=lambda i: (-i[1].milliseconds, -i[1].count))
+        left_out = tuple(
+            Omission(what, each.count, why, each.milliseconds / whole if whole else None)
+            for (what, why), each in ranked
+        )
+        if not whole:
+            return Coverage(left_out)
+        return Coverage(left_out, self.covered_ms / whole, f"{whole:.4g} ms in {self.measured}")
+
+    def omissions(self) -> list[str]:
+        return [f"left out {line}" for line in self.coverage().by_reason()]
 
     def summary(self) -> str:
-        layers = sum(layer.count for layer in self._layers.values())
-        return f"{layers} layers as {len(self)} problems"
+        layers, coverage = sum(layer.count for layer in self._layers.values()), self.coverage()
+        text = f"{layers} layers as {len(self)} problems"
+        if coverage.share is None:
+            return text
+        return f"{text}, which take {percent(coverage.share)} of {coverage.measured}"
 
-    def _document(self, driver: str, description: str) -> str:
+    def _coverage_lines(self) -> list[str]:
+        coverage, lines = self.coverage(), []
+        if coverage.share is not None:
+            lines += [f"  share: {coverage.share:.4f}", f"  measured: {_scalar(coverage.measured)}"]
+        lines += ["  left_out:"] * bool(coverage.left_out)
+        for each in coverage.left_out:
+            fields = {
+                "operator": each.operator, "count": min(each.count, LARGEST_INTEGER),
+                "share": each.share and float(f"{each.share:.3g}"), "reason": each.reason,
+            }  # fmt: skip
+            lines.append(f"    - {_fields(fields)}")
+        return ["coverage:", *lines] if lines else []
+
+    def _document(self, driver: str, heading: Sequence[str]) -> str:
         layers = [layer for layer in self._layers.values() if layer.problem.driver == driver]
         options = [_options(layer.problem) for layer in layers]
         shared = {k: v for k, v in options[0].items() if all(each.get(k) == v for each in options)}
-        lines = [f"driver: {driver}", f"description: {_flow([description])[1:-1]}"]
+        lines = [f"driver: {driver}", *heading]
         lines += [f"options: {_flow(shared)}"] * bool(shared) + ["problems:"]
         for number, (layer, own) in enumerate(zip(layers, options, strict=True), start=1):
+            names = list(dict.fromkeys(layer.names))
             fields = {
-                "name": layer.name or f"{driver}{number}",
+                "name": names[0] if names else f"{driver}{number}",
                 "count": None if layer.count == 1 else min(layer.count, LARGEST_INTEGER),
                 "desc": layer.problem.descriptor(),
                 "options": {k: v for k, v in own.items() if k not in shared} or None,
+                "logged_ms": float(f"{median(layer.logged):.6g}") if layer.logged else None,
+                "layers": names if len(names) > 1 and not self._keeps_values else None,
             }
-            lines.append(f"  - {_flow({k: v for k, v in fields.items() if v is not None})}")
+            lines.append(f"  - {_fields(fields)}")
         return "".join(f"{line}\n" for line in lines)
 
     def as_yaml(self, description: str) -> str:
-        drivers = dict.fromkeys(layer.problem.driver for layer in self._layers.values())
-        return "---\n".join(self._document(driver, description) for driver in drivers)
+        first, *others = dict.fromkeys(layer.problem.driver for layer in self._layers.values())
+        heading = [f"description: {_scalar(description)}", *self._coverage_lines()]
+        documents = (self._document(driver, []) for driver in others)
+        return "---\n".join([self._document(first, heading), *documents])
+
+
+def _scalar(text: str) -> str:
+    return _flow([text])[1:-1]
+
+
+def _fields(fields: Mapping[str, object]) -> str:
+    return _flow({key: value for key, value in fields.items() if value is not None})
 
 
 def _flow(collection: object) -> str:

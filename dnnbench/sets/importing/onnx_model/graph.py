@@ -1,0 +1,109 @@
+"""A model as a list of nodes, with what is known of each tensor."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import onnx
+
+from dnnbench.core.arrays import Array
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Dims
+
+_TYPES = {
+    "FLOAT": "f32", "FLOAT16": "f16", "BFLOAT16": "bf16", "DOUBLE": "f64", "INT32": "s32",
+    "INT8": "s8", "UINT8": "u8", "BOOL": "u8", "INT4": "s4", "UINT4": "u4",
+    "FLOAT8E4M3FN": "f8_e4m3", "FLOAT8E5M2": "f8_e5m2", "FLOAT4E2M1": "f4_e2m1",
+}  # fmt: skip
+_TYPE_NAMES = {number: name for name, number in onnx.TensorProto.DataType.items()}
+# They move no data.
+VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout", "Shape", "Size")
+
+
+@dataclass(frozen=True)
+class Value:
+    """`code` is ONNX's number of its type. A constant does not depend on the values of the model's
+    inputs, and a small one has its `array`."""
+
+    code: int = 0
+    dims: Dims | None = None
+    is_constant: bool = False
+    array: Array | None = None
+
+
+@dataclass(eq=False)
+class Node:
+    """`name` and `kind` are those of the model's node that it is, or is a part of."""
+
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    attributes: dict[str, Any]
+    name: str
+    kind: str
+    opset: int
+    position: int = 0
+
+    def input(self, position: int) -> str:
+        """Empty for an optional input that is left out."""
+        return self.inputs[position] if position < len(self.inputs) else ""
+
+    def other_input(self, name: str) -> str:
+        return self.inputs[self.inputs[0] == name]
+
+    @property
+    def output(self) -> str:
+        return self.outputs[0]
+
+
+@dataclass
+class Graph:
+    """`nodes` are those that have work to do in each call, in the order of their dependencies."""
+
+    values: dict[str, Value] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: set[str] = field(default_factory=set)
+    producers: dict[str, Node] = field(default_factory=dict)
+    consumers: dict[str, list[Node]] = field(default_factory=lambda: defaultdict(list))
+
+    def value(self, name: str) -> Value:
+        return self.values.get(name) or Value()
+
+    def add(self, node: Node) -> None:
+        self.producers |= dict.fromkeys(filter(None, node.outputs), node)
+        if not all(self.is_constant(name) for name in node.outputs if name):
+            node.position = len(self.nodes)
+            self.nodes.append(node)
+            for name in dict.fromkeys(node.inputs):
+                self.consumers[name].append(node)
+
+    def dims(self, name: str) -> Dims:
+        if (dims := self.value(name).dims) is None:
+            raise Unsupported("the shape of a tensor is known only once the model runs")
+        return dims
+
+    def elements(self, name: str) -> int:
+        return math.prod(self.dims(name))
+
+    def dtype(self, name: str) -> str:
+        self.dims(name)
+        if (kind := _TYPE_NAMES.get(self.value(name).code, "unknown")) not in _TYPES:
+            raise Unsupported(f"data type {kind.lower()} is not implemented")
+        return _TYPES[kind]
+
+    def is_constant(self, name: str) -> bool:
+        return self.value(name).is_constant
+
+    def scalar(self, name: str) -> float | None:
+        """Of a constant with one element."""
+        array = self.value(name).array
+        return None if array is None or array.size != 1 else float(array.item())
+
+    def producer(self, name: str, op: str) -> Node | None:
+        node = self.producers.get(name)
+        return node if node and node.op == op else None
+
+    def only_consumer(self, name: str) -> Node | None:
+        readers = self.consumers[name]
+        return readers[0] if len(readers) == 1 and name not in self.outputs else None
