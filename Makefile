@@ -66,7 +66,7 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	touch $@ $(VENV)/.run
 
 $(VENV)/.peers: $(VENV)/.dev
-	$(BIN)/pip install -q -e '.[openvino,opencl,onnx,cluster,peers]'
+	$(BIN)/pip install -q -e '.[openvino,onnxruntime,opencl,onnx,cluster,peers]'
 	touch $@
 
 clean:

@@ -11,7 +11,7 @@ from dnnbench.core.values import parse_word
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
-BACKENDS = ("onednn", "openvino", "opencl", "native", "plugin")
+BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "opencl", "native", "plugin")
 
 
 @dataclass(frozen=True)

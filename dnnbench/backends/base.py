@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.host import Choices
 from dnnbench.primitives.base import Problem
@@ -23,7 +24,8 @@ class Facts:
     earlier implementations did not run. `device` is where it runs, if that is not simply the host's
     CPU. `backend_isa` is a peer's own choice, and `has_roof` says that our probes can match it.
     `least_calls` is the fewest calls that its clock can time. `schedules` are the unusual ones that
-    it can take.
+    it can take. `overhead_ms` is the part of a call that is not the operator. `rounded_inputs` are
+    the constants that it cannot take as they are, as it took them; the reference gets them too.
     """
 
     impl: str
@@ -39,6 +41,8 @@ class Facts:
     can_be_cold: bool = True
     least_calls: int = 1
     schedules: Sequence[Schedule] = ()
+    overhead_ms: float | None = None
+    rounded_inputs: Tensors = field(default_factory=dict)
 
 
 class Run(ABC):
@@ -83,6 +87,9 @@ class Backend(ABC):
     @abstractmethod
     def describe(self) -> str:
         """Its version and origin, for `dnnbench info`."""
+
+    @abstractmethod
+    def origin(self) -> Origin: ...
 
     def tuned(self, choices: Choices) -> "Backend":
         """One that plans with these choices, if it has a planner of ours."""

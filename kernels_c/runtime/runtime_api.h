@@ -33,6 +33,18 @@ typedef struct {
     int argument_count, status;
 } dnnb_onednn_call;
 
+/* OrtApi's RunWithBinding and its arguments. The first failure stays in `status`. */
+typedef struct {
+    void *(*run)(void *session, const void *options, const void *binding);
+    void *session, *options, *binding, *status;
+} dnnb_onnxruntime_call;
+
+typedef struct {
+    int (*infer)(void *request);
+    void *request;
+    int status;
+} dnnb_openvino_call;
+
 typedef struct {
     const char *start;
     int64_t bytes;
@@ -69,6 +81,8 @@ void dnnb_run_interleaved(void *program);
 void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags);
 
 void dnnb_run_onednn(void *call);
+void dnnb_run_onnxruntime(void *call);
+void dnnb_run_openvino(void *call);
 void dnnb_open_onednn_pool(dnnb_onednn_pool *pool);
 
 dnnb_census dnnb_count_threads(const dnnb_team *team);

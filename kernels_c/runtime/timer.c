@@ -28,6 +28,18 @@ void dnnb_run_onednn(void *context) {
         call->status = call->wait(call->stream);
 }
 
+void dnnb_run_onnxruntime(void *context) {
+    dnnb_onnxruntime_call *call = context;
+    if (!call->status)
+        call->status = call->run(call->session, call->options, call->binding);
+}
+
+void dnnb_run_openvino(void *context) {
+    dnnb_openvino_call *call = context;
+    if (!call->status)
+        call->status = call->infer(call->request);
+}
+
 int64_t dnnb_sample(const dnnb_subject *subject, int64_t calls, int64_t budget_ns, double *samples,
                     int64_t capacity) {
     const int64_t deadline = now_ns() + budget_ns;

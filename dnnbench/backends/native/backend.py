@@ -4,14 +4,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from dnnbench import __version__
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run
 from dnnbench.backends.native.implementation import Knobs, NativeDriver
 from dnnbench.backends.native.program import Program
 from dnnbench.backends.native.reorders import prepare_empty
+from dnnbench.backends.origin import Origin, commit_of
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices, Target
-from dnnbench.core.paths import KERNELS
+from dnnbench.core.paths import KERNELS, PACKAGE
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.runtime import own_team
@@ -62,6 +64,11 @@ class NativeBackend(Backend):
 
     def describe(self) -> str:
         return f"yes: {self._tree.root}"
+
+    def origin(self) -> Origin:
+        root = self._tree.root
+        planner = [PACKAGE] * (root == KERNELS)
+        return Origin(__version__, commit_of(root, *planner))
 
 
 def open_backend(argument: str, target: Target) -> Backend:

@@ -5,6 +5,7 @@ from dnnbench.backends.base import Backend, Run
 from dnnbench.backends.onednn.library import Library, load_library
 from dnnbench.backends.onednn.primitive import Setup
 from dnnbench.backends.onednn.threads import open_stream
+from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import Unsupported
@@ -46,6 +47,9 @@ class OneDnnBackend(Backend):
     def describe(self) -> str:
         library = self._library
         return f"yes: {library.version} with {library.runtime}, {library.path}"
+
+    def origin(self) -> Origin:
+        return Origin(self._library.version)
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         if problem.factor_type == "int8" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:

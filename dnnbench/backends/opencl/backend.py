@@ -3,15 +3,18 @@ from functools import cached_property
 import numpy as np
 import pyopencl as cl
 
+from dnnbench import __version__
 from dnnbench.backends.base import Backend, Run
 from dnnbench.backends.opencl import conv
 from dnnbench.backends.opencl.constants import form_constants
 from dnnbench.backends.opencl.device import Device, abilities_of, find_devices, name_of, reported
 from dnnbench.backends.opencl.forms import FORMS, Form, choose_form
 from dnnbench.backends.opencl.run import Launch, seconds_of
+from dnnbench.backends.origin import Origin, commit_of
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported, at
 from dnnbench.core.host import Target
+from dnnbench.core.paths import KERNELS, PACKAGE
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import Problem
 from dnnbench.primitives.conv.problem import ConvProblem
@@ -67,6 +70,9 @@ class OpenClBackend(Backend):
         ]
         peak = [f"dot product peak {self._peak / 1e9:.0f} GOPS"] if self._peak else []
         return "\n".join([f"yes: {self._device.name}", *peak, *lines])
+
+    def origin(self) -> Origin:
+        return Origin(__version__, commit_of(KERNELS, PACKAGE))
 
 
 def open_backend(argument: str, target: Target) -> Backend:

@@ -1,4 +1,4 @@
-"""OpenVINO's BinaryConvolution node, the peer of binconv."""
+"""OpenVINO's CPU plug-in."""
 
 import sys
 
@@ -12,4 +12,5 @@ def preload(argument: str, target: Target) -> None:
     # With this entry, importing the telemetry package fails, and OpenVINO goes on without it.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     with needing_extra("openvino", "load OpenVINO"):
+        import onnx  # noqa: F401
         import openvino  # noqa: F401

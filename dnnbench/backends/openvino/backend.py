@@ -1,140 +1,107 @@
 import os
-import time
-import zlib
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import re
 
-import numpy as np
 import openvino
-from openvino import opset1
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, Schedule
-from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.errors import Unsupported
+from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.onnx_graphs import build
+from dnnbench.backends.onnx_graphs.builder import Builder
+from dnnbench.backends.openvino import binconv
+from dnnbench.backends.openvino.library import Executed, Library
+from dnnbench.backends.origin import Origin
+from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
+from dnnbench.core.arrays import Tensors
+from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
-from dnnbench.primitives.base import Problem
+from dnnbench.core.paths import KERNELS
+from dnnbench.core.postops import parse_chain
+from dnnbench.primitives.base import Problem, ProductProblem
 from dnnbench.primitives.binconv.problem import BinconvProblem
-from dnnbench.sets.entry import ImplFilter
+from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
+from dnnbench.toolchain.tree import kernel_tree
 
-_NODE = "BinaryConvolution"
-_CALLS_PER_SAMPLE, _CALLS_PER_MODEL = 10, 40
-_RESOLUTION = 1e-6
+_PRODUCTS = re.compile("onvolution|FullyConnected|MatMul")
+_FUSED_ACTIVATIONS = parse_chain("relu+clip:0:6+gelu_erf+gelu_tanh+tanh+logistic")
 
 
-def _model(problem: BinconvProblem, weights: Array) -> Any:
-    """The CPU plug-in takes its binary kernel only for this very form of input and weights."""
-    shape = problem.shape
-    source = opset1.parameter(list(shape.src_dims), np.float32)
-    zero, one = (opset1.constant(np.full((1, 1, 1, 1), bound, np.float32)) for bound in (0, 1))
-    bits = opset1.fake_quantize(source, zero, zero, zero, one, 2)
-    packed = openvino.Tensor(openvino.Type.u1, [shape.oc, shape.ic, *shape.kernel])
-    packed.data.view(np.uint8)[:] = np.packbits(weights.ravel() > 0, bitorder="little")
-    node = opset1.binary_convolution(
-        bits,
-        openvino.op.Constant(packed),
-        [axis.stride for axis in shape.axes],
-        [axis.padding for axis in shape.axes],
-        [max(axis.right_padding, 0) for axis in shape.axes],
-        [axis.dilation + 1 for axis in shape.axes],
-        "xnor-popcount",
-        float(problem.pad_value),
+def _kernels(nodes: list[Executed]) -> str:
+    """A product's kernel goes first, and all other nodes follow by their operators."""
+    main = [node.kernel for node in nodes if _PRODUCTS.search(node.op)]
+    others = [node for node in nodes if not _PRODUCTS.search(node.op)]
+    names = (node.op if main or len(others) > 1 else f"{node.op}:{node.kernel}" for node in others)
+    return "+".join([*main, *names]) or "none"
+
+
+def _float_type(problem: Problem) -> str:
+    """In bf16, any node that it does not fuse would round once more."""
+    types = {spec.dtype for spec in problem.tensors.values() if spec.name != "bias"}
+    is_fused = all(op in _FUSED_ACTIVATIONS for op in problem.attributes.post_ops)
+    return (
+        "bf16" if isinstance(problem, ProductProblem) and types == {"bf16"} and is_fused else "f32"
     )
-    return openvino.Model([node], [source])
 
 
-class OpenVinoRun(Run):
-    """Timed by the node's own counter, which leaves out the quantizing and reorders around it.
-
-    The counter is a mean over all calls so far, in whole microseconds. So a sample is the growth
-    of its total over a few calls, and the model is compiled anew before rounding could matter.
-    """
-
-    def __init__(self, problem: BinconvProblem, compile_: Callable[[], Any], source: Array) -> None:
-        self.problem, self._compile = problem, compile_
-        self._source = openvino.Tensor(source.astype(np.float32))
-        self._renew()
-        threads = int(self._request.get_compiled_model().get_property("INFERENCE_NUM_THREADS"))
-        self.facts = Facts(
-            self._counter().exec_type, threads_used=threads,
-            cores_used=min(threads, len(os.sched_getaffinity(0))),
-            can_be_cold=False, least_calls=_CALLS_PER_SAMPLE,
-        )  # fmt: skip
-
-    def _renew(self) -> None:
-        self._request, self._calls = self._compile().create_infer_request(), 0
-        self._request.set_input_tensor(self._source)
-        self._total_after(_CALLS_PER_SAMPLE)
-
-    def _counter(self) -> Any:
-        found = [each for each in self._request.profiling_info if each.node_type == _NODE]
-        if not found:
-            raise Unsupported(f"OpenVINO replaced the {_NODE} node with another kernel")
-        return found[0]
-
-    def _total_after(self, calls: int) -> float:
-        for _ in range(calls):
-            self.execute()
-        return float(self._counter().real_time.total_seconds() * self._calls)
-
-    def execute(self, schedule: Schedule = "usual") -> None:
-        self._request.infer(share_outputs=True)
-        self._calls += 1
-
-    def read(self, name: str) -> Array:
-        return np.array(self._request.get_output_tensor().data)
-
-    def checksums(self) -> dict[str, int]:
-        return {"dst": zlib.crc32(self.read("dst").data)}
-
-    def reset(self, activations: Tensors, poisons: bool) -> None:
-        if poisons:
-            self._request.get_output_tensor().data[...] = np.nan
-        if "src" in activations:
-            self._source.data[...] = activations["src"]
-
-    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
-        samples: list[float] = []
-        while not samples or (len(samples) < most and seconds > 0):
-            if self._calls >= _CALLS_PER_MODEL:
-                self._renew()
-            started, before = time.monotonic(), self._total_after(0)
-            samples.append((self._total_after(calls) - before) / calls)
-            seconds -= time.monotonic() - started
-        return np.maximum(samples, _RESOLUTION)
-
-
-class OpenVinoBackend(Backend):
+class OpenVinoBackend(RuntimeBackend):
     def __init__(self, target: Target) -> None:
-        self._core, self._threads = openvino.Core(), target.threads
+        super().__init__(target)
+        self._library, self._threads, self._team = Library(), target.threads, Team(target.threads)
 
-    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
-        if not isinstance(problem, BinconvProblem):
-            raise Unsupported("the openvino backend runs binconv only")
-        shape = problem.shape
-        is_plain = problem.types[2] == "f32" and not problem.attributes.post_ops
-        if len(shape.axes) != 2 or shape.groups != 1 or not is_plain or not shape.mb:
-            raise Unsupported("mapped to OpenVINO are 2D images, one group, f32 and no post-ops")
-        if shape.ic % 8:
-            raise Unsupported("OpenVINO's packed weights are mapped for whole bytes of channels")
-        settings = {
+    def has_overhead(self, problem: Problem) -> bool:
+        return problem.is_forward and not isinstance(problem, BinconvProblem)
+
+    def _settings(self, float_type: str) -> dict[str, str]:
+        """By default it would compute f32 in bf16, and round activations to 8 bits under integer
+        weights."""
+        return {
             "PERF_COUNT": "YES",
-            "INFERENCE_NUM_THREADS": self._threads,
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": str(self._threads),
+            "INFERENCE_PRECISION_HINT": float_type,
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
         }
-        compile_ = partial(
-            self._core.compile_model, _model(problem, inputs["wei"]), "CPU", settings
+
+    def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
+        if isinstance(problem, BinconvProblem):
+            return binconv.prepare(problem, inputs, self._threads)
+        library, ffi = self._library, kernel_tree(KERNELS).ffi
+        open_tag = "axb" if "conv" in problem.driver else "abx"
+        graph = build(Builder(problem, inputs, open_tag, _float_type(problem)))
+        compiled = library.compiled(graph.serialized(), self._settings(graph.float_type))
+        request = library.create("compiled_model_create_infer_request", "infer_request", compiled)
+        memory, addresses = graph.placed(may_overlap=False)
+        for name, dims in graph.shapes.items():
+            library.bind(request, name, dims, addresses[name])
+        call = ffi.new("dnnb_openvino_call *", {"request": request})
+        infer = library.ffi.addressof(library.functions, "ov_infer_request_infer")
+        call.infer = ffi.cast(ffi.typeof(call.infer), infer)
+
+        def check() -> None:
+            if call.status:
+                raise KernelError(library.last_error())
+
+        subject = Subject(
+            runtime_function(TIMER, "dnnb_run_openvino"), call, [compiled, request], self._team
         )
-        try:
-            run = OpenVinoRun(problem, compile_, inputs["src"])
-        except RuntimeError as error:
-            raise Unsupported(f"OpenVINO: {str(error).strip().splitlines()[-1]}") from None
-        if not wanted.accepts(run.facts.impl):
-            raise Unsupported(FILTERED_OUT)
+        run = RuntimeRun(
+            problem,
+            Facts("", notes=graph.notes(), rounded_inputs=graph.rounded_inputs),
+            subject,
+            memory,
+            check,
+        ).tried()
+        nodes = library.executed(request)
+        products = [node.kernel.lower() for node in nodes if _PRODUCTS.search(node.op)]
+        if graph.has_dequantized_factors and not any(each.endswith("8") for each in products):
+            raise Unsupported("OpenVINO would multiply these integers as floats")
+        run.facts.impl = _kernels(nodes)
+        run.facts.threads_used = int(library.setting(compiled, "INFERENCE_NUM_THREADS"))
+        run.facts.cores_used = min(run.facts.threads_used, len(os.sched_getaffinity(0)))
         return run
 
     def describe(self) -> str:
-        return f"yes: {openvino.get_version().partition('-')[0]}"
+        return f"yes: {self.origin().version}"
+
+    def origin(self) -> Origin:
+        return Origin(openvino.get_version().partition("-")[0])
 
 
 def open_backend(argument: str, target: Target) -> Backend:

@@ -6,6 +6,7 @@ from typing import Any
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.backends.native.reorders import prepare_empty
+from dnnbench.backends.origin import Origin, commit_of
 from dnnbench.backends.plugin.description import Description
 from dnnbench.backends.plugin.placing import placed
 from dnnbench.core.arrays import Tensors
@@ -82,6 +83,9 @@ class PluginBackend(Backend):
 
     def describe(self) -> str:
         return f"yes: {self._path}"
+
+    def origin(self) -> Origin:
+        return Origin(commit=commit_of(self._path))
 
 
 def open_backend(argument: str, target: Target) -> Backend:

@@ -1,0 +1,221 @@
+"""Collects the nodes of a problem's model. Floats are computed in one type, between casts."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from dnnbench.backends.memory import Memory
+from dnnbench.core.arrays import Array, Tensors, numpy_type, pack_nibbles, rounded
+from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.tags import resolve_tag
+from dnnbench.primitives.base import Problem
+
+OLD_DST = "old_dst"
+_OPSET, _IR_VERSION = 21, 10
+_LARGEST_MODEL = 2**31 - 2**20
+_CODES = {
+    "f32": "FLOAT", "bf16": "BFLOAT16", "f16": "FLOAT16", "s32": "INT32", "s8": "INT8",
+    "u8": "UINT8", "s4": "INT4", "u4": "UINT4", "bool": "BOOL",
+}  # fmt: skip
+
+
+def type_code(dtype: str) -> int:
+    if dtype not in _CODES:
+        raise Unsupported(f"data type {dtype} is not mapped to ONNX")
+    return int(onnx.TensorProto.DataType.Value(_CODES[dtype]))
+
+
+def _order(layout: Layout) -> list[int]:
+    """Of the dimensions in memory."""
+    is_plain = layout.coincides_with(Layout.from_tag(layout.dims, "abx"))
+    return list(
+        range(len(layout.dims)) if is_plain else resolve_tag(layout.tag, len(layout.dims))[0]
+    )
+
+
+class Builder:
+    """`layouts` and `shapes` are those of the model's inputs and of its output, dst. A tensor whose
+    layout is open gets `open_tag`. A `float_type` other than f32 is for operators without
+    numbers of their own, which would be rounded."""
+
+    def __init__(
+        self, problem: Problem, inputs: Tensors, open_tag: str = "abx", float_type: str = "f32"
+    ) -> None:
+        self.problem, self.inputs, self.open_tag = problem, inputs, open_tag
+        self.float_type = float_type
+        self.layouts: dict[str, Layout] = {}
+        self.shapes: dict[str, Dims] = {}
+        self.rounded_inputs: Tensors = {}
+        self.has_dequantized_factors = False
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """`op` may begin with its domain. Returns the output."""
+        domain, _, op = op.rpartition(".")
+        name = f"{op}{len(self._nodes)}"
+        self._nodes.append(helper.make_node(op, inputs, [name], name, None, domain, **attributes))
+        return name
+
+    def constant(self, values: Array | float | Dims, dtype: str = "") -> str:
+        """`dtype` may also be int64, for shapes and axes."""
+        dtype = dtype or self.float_type
+        name, array = f"constant{len(self._constants)}", np.asarray(values)
+        if dtype in ("s4", "u4"):
+            tensor = helper.make_tensor(name, type_code(dtype), array.shape, _nibbles(array), True)
+        else:
+            typed = array.astype(numpy_type(dtype) if dtype in TYPES else dtype, copy=False)
+            tensor = numpy_helper.from_array(typed, name)
+        self._constants.append(tensor)
+        return name
+
+    def optional(self, name: str, otherwise: float, size: int) -> str:
+        """A vector of the problem's, if it has that."""
+        return self.constant(self.inputs.get(name, np.full(size, otherwise)).reshape(size))
+
+    def dtype(self, name: str) -> str:
+        return self.problem.tensors[name.replace(OLD_DST, "dst")].dtype
+
+    def layout(self, name: str) -> Layout:
+        spec = self.problem.tensors[name]
+        layout = spec.layout(self.open_tag)
+        if layout.blocks or not layout.is_dense:
+            raise Unsupported(f"{name}: ONNX has no blocked layouts, and no gaps between rows")
+        return layout
+
+    def _declare(self, name: str) -> list[int]:
+        if TYPES[self.dtype(name)].bits < 8:
+            raise Unsupported("only constant weights may have 4 bits")
+        layout = self.layouts[name] = self.layout(name.replace(OLD_DST, "dst"))
+        self.shapes[name] = tuple(layout.dims[dim] for dim in _order(layout))
+        return _order(layout)
+
+    def stored(self, name: str) -> str:
+        """An input in its own type, and in logical order."""
+        if name not in (*self.problem.activations, OLD_DST):
+            type_code(self.dtype(name))
+            return self.constant(self.inputs[name], self.dtype(name))
+        order = self._declare(name)
+        back = [order.index(dim) for dim in range(len(order))]
+        return name if order == sorted(order) else self.add("Transpose", name, perm=back)
+
+    def single(self, name: str, otherwise: float) -> float:
+        """A scale or a zero point."""
+        values = self.inputs.get(name, np.array(otherwise))
+        if values.size > 1:
+            raise Unsupported(f"{name} is mapped to ONNX as one value")
+        return float(values.item())
+
+    def zero_point(self, argument: str, dtype: str) -> str:
+        value = self.single(f"{argument}_zero_point", 0)
+        if not TYPES[dtype].lowest <= value <= TYPES[dtype].highest:
+            raise Unsupported(f"in ONNX the zero point of {argument} must fit {dtype}")
+        return self.constant(value, dtype)
+
+    def cast(self, value: str, dtype: str) -> str:
+        return self.add("Cast", value, to=type_code(dtype))
+
+    def float_values(self, name: str) -> Array:
+        """Of a constant. If the float type changes them, the reference is told."""
+        if self.float_type not in ("f32", self.dtype(name)):
+            self.rounded_inputs[name] = rounded(self.inputs[name], self.float_type)
+        return self.rounded_inputs.get(name, self.inputs[name])
+
+    def floats(self, name: str, quantized_as: str = "") -> str:
+        """An input in the float type. `quantized_as` is the argument whose scale and zero point it has."""
+        if name not in (*self.problem.activations, OLD_DST):
+            return self.constant(self.float_values(name))
+        value, dtype = self.stored(name), self.dtype(name)
+        scale = self.single(f"{quantized_as}_scale", 1)
+        if dtype in BYTES:
+            zero_point = self.zero_point(quantized_as, dtype)
+            return self.add("DequantizeLinear", value, self.constant(scale), zero_point)
+        value = value if dtype == self.float_type else self.cast(value, self.float_type)
+        return self.linear(value, scale, -scale * self.single(f"{quantized_as}_zero_point", 0))
+
+    def linear(self, value: str, slope: float, shift: float = 0) -> str:
+        value = value if slope == 1 else self.add("Mul", value, self.constant(slope))
+        return self.add("Add", value, self.constant(shift)) if shift else value
+
+    def old_dst(self) -> str:
+        return self.floats(OLD_DST)
+
+    def root_mean_square_norm(self, x: str, scale: str, epsilon: float) -> str:
+        """As exporters spell it, which is the form that runtimes fuse."""
+        squares = self.add("Pow", x, self.constant(2))
+        mean = self.add("ReduceMean", squares, self.constant((-1,), "int64"))
+        root = self.add("Sqrt", self.add("Add", mean, self.constant(epsilon)))
+        return self.add("Mul", self.add("Div", x, root), scale)
+
+    def integer_product(self, op: str, attributes: dict[str, Any], weights: Array | None) -> bool:
+        """A runtime may have operators of its own for the whole problem. Returns whether so."""
+        return False
+
+    def store(self, value: str, scale: float = 1) -> None:
+        """Makes dst of a value in floats. `scale` is one more that it is divided by."""
+        dtype, scale = self.dtype("dst"), scale * self.single("dst_scale", 1)
+        if dtype in BYTES:
+            zero_point = self.zero_point("dst", dtype)
+            value = self.add("QuantizeLinear", value, self.constant(scale), zero_point)
+        elif dtype in FLOATS:
+            value = self.linear(value, 1 / scale, self.single("dst_zero_point", 0))
+            value = value if dtype == self.float_type else self.cast(value, dtype)
+        else:
+            raise Unsupported(f"ONNX has no saturating conversion to {dtype}")
+        self.output(value)
+
+    def output(self, value: str) -> None:
+        order = self._declare("dst")
+        op, attributes = (
+            ("Identity", {}) if order == sorted(order) else ("Transpose", {"perm": order})
+        )
+        if op == "Identity" and self._nodes and self._nodes[-1].output[0] == value:
+            self._nodes[-1].output[0] = "dst"
+        else:
+            self._nodes.append(helper.make_node(op, [value], ["dst"], "output", **attributes))
+
+    def described(self, name: str) -> Any:
+        return helper.make_tensor_value_info(name, type_code(self.dtype(name)), self.shapes[name])
+
+    def serialized(self) -> bytes:
+        if (
+            sum(spec.bytes for spec in self.problem.tensors.values() if spec.name == "wei")
+            > _LARGEST_MODEL
+        ):
+            raise Unsupported("an ONNX model holds at most 2 GiB of weights")
+        inputs = [self.described(name) for name in self.shapes if name != "dst"]
+        graph = helper.make_graph(
+            self._nodes, "problem", inputs, [self.described("dst")], self._constants
+        )
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        return bytes(model.SerializeToString())
+
+    def placed(self, may_overlap: bool) -> tuple[Memory, dict[str, int]]:
+        """The memory of the model's inputs and output, and the address of each. Without
+        `may_overlap`, the input that dst overwrites is read from a copy."""
+        memory, specs = Memory(self.inputs), self.problem.tensors
+        for name in (name for name in specs if name in self.layouts):
+            memory.tensor(specs[name], self.layouts[name])
+        tensors = {name: memory.tensors[name.replace(OLD_DST, "dst")] for name in self.layouts}
+        for name in (
+            tensors.keys() & {OLD_DST, specs["dst"].shares or ""} if not may_overlap else ()
+        ):
+            tensors[name] = memory.copy(tensors[name].spec, self.layouts[name])
+        return memory, {name: tensor.address for name, tensor in tensors.items()}
+
+    def notes(self) -> list[str]:
+        types = {self.dtype(name) for name in self.layouts} - {self.float_type}
+        notes = ["It computes in f32, and the conversions are timed."] * bool(
+            types & set(FLOATS[1:])
+        )
+        names = " and ".join(self.rounded_inputs)
+        return notes + [f"It rounds {names}, and so does the reference."] * bool(names)
+
+
+def _nibbles(values: Array) -> bytes:
+    return pack_nibbles(values.ravel()).tobytes()

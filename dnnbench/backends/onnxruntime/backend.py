@@ -1,0 +1,189 @@
+import math
+import os
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.onnx_graphs import build
+from dnnbench.backends.onnx_graphs.builder import OLD_DST, Builder, type_code
+from dnnbench.backends.onnxruntime.blocked import cut_reorders, uses_blocks
+from dnnbench.backends.onnxruntime.integers import IntegerProduct
+from dnnbench.backends.onnxruntime.library import Library, load_library
+from dnnbench.backends.origin import Origin
+from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.dtypes import bytes_of
+from dnnbench.core.environment import ISA_CAP
+from dnnbench.core.errors import KernelError, Unsupported
+from dnnbench.core.host import Target, cpus_by_preference
+from dnnbench.core.layout import Layout
+from dnnbench.core.paths import KERNELS
+from dnnbench.primitives.base import Problem
+from dnnbench.sets.batch import parse_problem
+from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
+from dnnbench.toolchain.tree import kernel_tree
+
+_WITHOUT_WORK = ("Reshape", "Flatten", "Identity")
+
+
+class _Graph(Builder):
+    """With `blocks_sum`, the old dst comes through a pooling that changes nothing, since only a
+    result in blocks is added inside a convolution."""
+
+    def __init__(self, problem: Problem, inputs: Tensors, blocks_sum: bool) -> None:
+        is_integer_conv = problem.driver == "conv" and problem.factor_type == "int8"
+        super().__init__(problem, inputs, "axb" if is_integer_conv else "abx")
+        self._blocks_sum = blocks_sum
+        specs = problem.tensors.values()
+        self.may_be_blocked = [spec.name for spec in specs if spec.is_any or spec.layout().blocks]
+
+    def layout(self, name: str) -> Layout:
+        blocked = self.problem.tensors[name].layout()
+        return Layout.from_tag(blocked.dims, "abx") if blocked.blocks else super().layout(name)
+
+    def old_dst(self) -> str:
+        old = super().old_dst()
+        return self.add("MaxPool", old, kernel_shape=[1, 1]) if self._blocks_sum else old
+
+    def root_mean_square_norm(self, x: str, scale: str, epsilon: float) -> str:
+        return self.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon, axis=-1)
+
+    def integer_product(self, op: str, attributes: dict[str, Any], weights: Array | None) -> bool:
+        IntegerProduct(self, op, attributes, weights).build()
+        return True
+
+
+def _kernels(model: Any) -> str:
+    """Such as nchwc.Conv+Gelu."""
+    names = (
+        f"{'nchwc.' * node.domain.endswith('nchwc')}{node.op_type}"
+        for node in model.graph.node
+        if node.op_type not in _WITHOUT_WORK
+    )
+    return "+".join(names) or "Identity"
+
+
+class OnnxRuntimeBackend(RuntimeBackend):
+    def __init__(self, library: Library, target: Target) -> None:
+        super().__init__(target)
+        self._library, self._threads, self._team = library, target.threads, Team(target.threads)
+        is_passive = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
+        self._settings = {
+            "session.intra_op.allow_spinning": str(int(not is_passive)),
+            # By default, the activations under 4-bit weights would be rounded to 8 bits.
+            "session.qdq_matmulnbits_accuracy_level": "1",
+        }
+        first, *others = cpus_by_preference()[: target.threads]
+        is_pinned = os.environ.get("OMP_PROC_BIND", "false").lower() != "false"
+        if is_pinned and len(others) == target.threads - 1 > 0:
+            # As it does by default on all cores. It counts them from 1.
+            cpus = ";".join(str(cpu + 1) for cpu in others)
+            self._settings["session.intra_op_thread_affinities"] = cpus
+            os.sched_setaffinity(0, [first])
+
+    def _optimized(self, graph: Builder) -> tuple[Any, Any]:
+        """A session, and the model that it runs."""
+        # Without VNNI, sums of bytes saturate unless the weights have 7 bits, or are made unsigned.
+        is_exact = {
+            "session.x64quantprecision": str(int(not graph.problem.attributes.reduces_range))
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            path, settings = Path(folder, "optimized.onnx"), self._settings | is_exact
+            session = self._library.session(
+                build(graph).serialized(), self._threads, settings, path
+            )
+            return session, onnx.load(path, load_external_data=False)
+
+    @cached_property
+    def _block(self) -> int:
+        """It pads the outputs of a filter to a whole block."""
+        problem = parse_problem("conv", "--dir=FWD_I mb1ic1ih3oc1kh3")
+        _, model = self._optimized(_Graph(problem, problem.fill("exact", 0), blocks_sum=False))
+        return int(max(each.dims[0] for each in model.graph.initializer))
+
+    def _session(self, graph: _Graph) -> tuple[Any, Any]:
+        session, model = self._optimized(graph)
+        if uses_blocks(model):
+            names = [n for n in graph.layouts if n.replace(OLD_DST, "dst") in graph.may_be_blocked]
+            cut_reorders(model, graph, names, self._block)
+            del session
+            session = self._library.session(
+                model.SerializeToString(), self._threads, self._settings, None
+            )
+        return session, model
+
+    def _can_sum_blocks(self, problem: Problem) -> bool:
+        dst = problem.tensors.get("dst")
+        if problem.driver != "conv" or not dst or (dst.role, dst.dtype) != ("updated", "f32"):
+            return False
+        is_open = dst.is_any or bool(dst.layout().blocks)
+        return is_open and len(dst.dims) == 4 and self._block > 1 and not dst.dims[1] % self._block
+
+    def _planned(self, problem: Problem, inputs: Tensors) -> tuple[_Graph, Any, Any]:
+        if self._can_sum_blocks(problem):
+            graph = _Graph(problem, inputs, blocks_sum=True)
+            session, model = self._session(graph)
+            if graph.layouts["dst"].blocks and graph.layouts[OLD_DST].blocks:
+                return graph, session, model
+        graph = _Graph(problem, inputs, blocks_sum=False)
+        graph.may_be_blocked = [
+            n for n in graph.may_be_blocked if problem.tensors[n].role != "updated"
+        ]
+        return graph, *self._session(graph)
+
+    def _binding(self, session: Any, graph: Builder, addresses: dict[str, int]) -> list[Any]:
+        """It comes first, and then what it refers to."""
+        library = self._library
+        owned = [library.create("IoBinding", session, kind="IoBinding")]
+        for name, shape in graph.shapes.items():
+            dtype, data = graph.dtype(name), library.ffi.cast("void *", addresses[name])
+            described = bytes_of(math.prod(shape), dtype), list(shape), len(shape), type_code(dtype)
+            owned.append(
+                library.create(
+                    "TensorWithDataAsOrtValue", library.memory, data, *described, kind="Value"
+                )
+            )
+            library.call(
+                "BindOutput" if name == "dst" else "BindInput", owned[0], name.encode(), owned[-1]
+            )
+        return owned
+
+    def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
+        library, ffi = self._library, kernel_tree(KERNELS).ffi
+        graph, session, model = self._planned(problem, inputs)
+        for name, layout in graph.layouts.items():
+            spec = problem.tensors[name.replace(OLD_DST, "dst")]
+            is_shared = spec.shares and not layout.coincides_with(graph.layouts[spec.shares])
+            if is_shared or not spec.layout(layout).coincides_with(layout):
+                raise Unsupported(f"{spec.name}: ONNX Runtime would not use the layout {spec.tag}")
+        memory, addresses = graph.placed(may_overlap=True)
+        owned = self._binding(session, graph, addresses)
+        call = ffi.new("dnnb_onnxruntime_call *", {"session": session, "binding": owned[0]})
+        call.run = ffi.cast(ffi.typeof(call.run), library.function("RunWithBinding"))
+        call.options = library.run_options
+
+        def check() -> None:
+            if call.status:
+                raise KernelError(library.message(call.status))
+
+        facts = Facts(_kernels(model), rounded_inputs=graph.rounded_inputs, notes=graph.notes())
+        facts.backend_isa = "all that the CPU has" if ISA_CAP[0] in os.environ else None
+        # A list lets go of its last item first, and a binding must go before its session.
+        subject = Subject(
+            runtime_function(TIMER, "dnnb_run_onnxruntime"), call, [session, owned], self._team
+        )
+        return RuntimeRun(problem, facts, subject, memory, check).tried()
+
+    def describe(self) -> str:
+        return f"yes: {self._library.version}, {self._library.path}"
+
+    def origin(self) -> Origin:
+        return Origin(self._library.version)
+
+
+def open_backend(argument: str, target: Target) -> Backend:
+    return OnnxRuntimeBackend(load_library(argument), target)

@@ -1,0 +1,131 @@
+"""Finds and loads libonnxruntime. Nothing here may import numpy."""
+
+import os
+from collections.abc import Mapping
+from functools import cache, cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from dnnbench.core.errors import SetupError, Unsupported, needing_extra, shorten
+from dnnbench.toolchain.bindings import load_bindings
+
+# The oldest with blocked quantization. Later versions only add to the end of the table.
+_API_VERSION = 19
+_SILENT, _ARENA, _ORDINARY_MEMORY = 4, 1, 0
+_OPTIMIZE_ALL, _OPTIMIZE_NOTHING = 99, 0
+# Each function's place in OrtApi, and its parameters. Those that can fail return a status.
+_FUNCTIONS = {
+    "GetErrorMessage": (2, "void *"),
+    "CreateEnv": (3, "int, char *, void **"),
+    "DisableTelemetryEvents": (6, "void *"),
+    "CreateSessionFromArray": (8, "void *, char *, size_t, void *, void **"),
+    "CreateSessionOptions": (10, "void **"),
+    "SetOptimizedModelFilePath": (11, "void *, char *"),
+    "SetSessionGraphOptimizationLevel": (23, "void *, int"),
+    "SetIntraOpNumThreads": (24, "void *, int"),
+    "CreateRunOptions": (39, "void **"),
+    "CreateTensorWithDataAsOrtValue": (
+        49, "void *, void *, size_t, int64_t *, size_t, int, void **"
+    ),
+    "CreateCpuMemoryInfo": (69, "int, int, void **"),
+    "ReleaseStatus": (93, "void *"),
+    "ReleaseSession": (95, "void *"),
+    "ReleaseValue": (96, "void *"),
+    "ReleaseSessionOptions": (100, "void *"),
+    "AddSessionConfigEntry": (130, "void *, char *, char *"),
+    "RunWithBinding": (133, "void *, void *, void *"),
+    "CreateIoBinding": (134, "void *, void **"),
+    "ReleaseIoBinding": (135, "void *"),
+    "BindInput": (136, "void *, char *, void *"),
+    "BindOutput": (137, "void *, char *, void *"),
+}  # fmt: skip
+_DECLARATIONS = """
+typedef struct { void **(*GetApi)(uint32_t); const char *(*GetVersionString)(void); } OrtApiBase;
+const OrtApiBase *OrtGetApiBase(void);
+"""
+
+
+def _find(argument: str) -> Path:
+    if argument:
+        path = Path(argument).expanduser()
+        found = [path] if path.is_file() else sorted(path.glob("lib/libonnxruntime.so*"))
+        if not found:
+            raise SetupError(f"there is no libonnxruntime at {argument}")
+        return found[0].absolute()
+    with needing_extra("onnxruntime", "load ONNX Runtime"):
+        package = find_spec("onnxruntime")
+        folder = Path(package.origin).parent if package and package.origin else None
+        if not (found := sorted(folder.glob("capi/libonnxruntime.so*")) if folder else []):
+            raise ImportError("no package with libonnxruntime is installed")
+    return found[0]
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        self.ffi, self.path = load_bindings([_DECLARATIONS]), path
+        try:
+            base = self.ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE).OrtGetApiBase()
+        except (OSError, AttributeError, self.ffi.error) as error:
+            raise SetupError(f"cannot load ONNX Runtime: {error}") from None
+        self.version = str(self.ffi.string(base.GetVersionString()).decode())
+        self._table = base.GetApi(_API_VERSION)
+        if not self._table:
+            raise SetupError(f"{path} is ONNX Runtime {self.version}; 1.{_API_VERSION} is needed")
+
+    def function(self, name: str) -> Any:
+        place, parameters = _FUNCTIONS[name]
+        result = "void" if name.startswith("Release") else "void *"
+        return self.ffi.cast(f"{result} (*)({parameters})", self._table[place])
+
+    def message(self, status: Any) -> str:
+        text = self.ffi.string(self.ffi.cast("char *", self.function("GetErrorMessage")(status)))
+        return f"ONNX Runtime: {shorten(' '.join(text.decode(errors='replace').split()), 300)}"
+
+    def call(self, name: str, *arguments: Any) -> None:
+        """For set-up calls, where a failure means that it does not take the problem."""
+        if status := self.function(name)(*arguments):
+            message = self.message(status)
+            self.function("ReleaseStatus")(status)
+            raise Unsupported(message)
+
+    def create(self, name: str, *arguments: Any, kind: str | None = None) -> Any:
+        """A new handle, released with its last reference if its `kind` is given."""
+        handle = self.ffi.new("void **")
+        self.call(f"Create{name}", *arguments, handle)
+        return self.ffi.gc(handle[0], self.function(f"Release{kind}")) if kind else handle[0]
+
+    @cached_property
+    def _environment(self) -> Any:
+        environment = self.create("Env", _SILENT, b"dnnbench")
+        self.call("DisableTelemetryEvents", environment)
+        return environment
+
+    @cached_property
+    def run_options(self) -> Any:
+        return self.create("RunOptions")
+
+    @cached_property
+    def memory(self) -> Any:
+        return self.create("CpuMemoryInfo", _ARENA, _ORDINARY_MEMORY)
+
+    def session(
+        self, model: bytes, threads: int, settings: Mapping[str, str], optimized: Path | None
+    ) -> Any:
+        """With `optimized`, it optimizes the model and saves it there. Otherwise it runs as is."""
+        options = self.create("SessionOptions", kind="SessionOptions")
+        self.call("SetIntraOpNumThreads", options, threads)
+        level = _OPTIMIZE_ALL if optimized else _OPTIMIZE_NOTHING
+        self.call("SetSessionGraphOptimizationLevel", options, level)
+        if optimized:
+            self.call("SetOptimizedModelFilePath", options, bytes(optimized))
+        for key, value in settings.items():
+            self.call("AddSessionConfigEntry", options, key.encode(), value.encode())
+        arguments = self._environment, model, len(model), options
+        return self.create("SessionFromArray", *arguments, kind="Session")
+
+
+@cache
+def load_library(argument: str) -> Library:
+    return Library(_find(argument))

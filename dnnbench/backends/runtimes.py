@@ -1,0 +1,110 @@
+"""What the backends for ONNX Runtime, OpenVINO and PyTorch share."""
+
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, Schedule
+from dnnbench.backends.memory import HostRun, Memory
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.environment import ISA_CAP
+from dnnbench.core.errors import KernelError, Unsupported
+from dnnbench.core.host import Target
+from dnnbench.primitives.base import Problem
+from dnnbench.sets.batch import parse_problem
+from dnnbench.sets.entry import ImplFilter
+from dnnbench.toolchain.buffers import Buffer
+from dnnbench.toolchain.runtime import Subject
+
+_OVERHEAD_CALLS, _OVERHEAD_SECONDS, _OVERHEAD_SAMPLES = 4, 0.01, 500
+
+
+class RuntimeRun(HostRun):
+    """`check` raises what went wrong in the calls so far."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        facts: Facts,
+        subject: Subject,
+        memory: Memory,
+        check: Callable[[], None],
+    ) -> None:
+        super().__init__(problem, facts, subject, memory)
+        self._check = check
+
+    def tried(self) -> "RuntimeRun":
+        """Some operators look at their arguments only once they run."""
+        specs = self.problem.tensors.values()
+        overwritten = filter(None, (s.name if s.role == "updated" else s.shares for s in specs))
+        before = {name: self._memory.tensors[name].read().copy() for name in overwritten}
+        try:
+            self.execute()
+        except KernelError as error:
+            raise Unsupported(str(error)) from None
+        self.reset(before, poisons=True)
+        return self
+
+    def execute(self, schedule: Schedule = "usual") -> None:
+        super().execute()
+        self._check()
+
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        samples = super().sample(calls, seconds, most, cold_cache)
+        self._check()
+        return samples
+
+    def fault(self) -> str | None:
+        """The padding of a runtime's own layout is its own affair."""
+        return next(filter(None, map(Buffer.fault, self._memory.buffers)), None)
+
+
+class RuntimeBackend(Backend):
+    def __init__(self, target: Target) -> None:
+        self._has_vnni = not target.isa.name.endswith(("sse41", "avx2", "avx512_core"))
+        self._overheads_ms: dict[bool, float] = {}
+
+    @abstractmethod
+    def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run: ...
+
+    def _overhead_ms(self, is_forward: bool) -> float:
+        """The time of a call that has next to nothing to do."""
+        if is_forward not in self._overheads_ms:
+            direction = "FWD_I" if is_forward else "BWD_D"
+            problem = parse_problem("eltwise", f"--dir={direction} --alg=relu 1x1")
+            inputs = dict.fromkeys(problem.activations, np.ones((1, 1), np.float32))
+            run = self.prepare_operator(problem, inputs)
+            samples = run.sample(_OVERHEAD_CALLS, _OVERHEAD_SECONDS, _OVERHEAD_SAMPLES, "none")
+            self._overheads_ms[is_forward] = float(samples.min()) * 1e3
+        return self._overheads_ms[is_forward]
+
+    def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
+        if problem.is_empty:
+            raise Unsupported("an empty problem is mapped to no operator")
+        overhead_ms = self._overhead_ms(problem.is_forward) if self.has_overhead(problem) else None
+        run = self.prepare_operator(problem, inputs)
+        if not wanted.accepts(run.facts.impl):
+            raise Unsupported(FILTERED_OUT)
+        # It may use instructions that our probes do not: for f16, or beyond a cap.
+        has_halves = any(spec.dtype == "f16" for spec in problem.tensors.values())
+        run.facts.has_roof = not has_halves and ISA_CAP[0] not in os.environ
+        run.facts.overhead_ms, run.facts.can_be_cold = overhead_ms, False
+        return run
+
+    def explain_failure(self, problem: Problem, fill: str) -> str | None:
+        types, values = {spec.dtype for spec in problem.tensors.values()}, problem.values()
+        if problem.factor_type == "int8" and fill != "exact" and not self._has_vnni:
+            return "without VNNI, int8 sums saturate in 16 bits; try --reduce-range"
+        if not problem.is_forward and types & {"bf16", "f16"}:
+            return "it rounds the terms or the partial sums of a gradient to 16 bits"
+        if problem.driver == "resampling" and values["alg"] == "linear":
+            return "it finds the place in src with a rounded ratio of the sizes"
+        if problem.driver in ("bnorm", "gnorm"):
+            return "it folds the mean into the shift, which loses digits where the two cancel"
+        return None
+
+    def has_overhead(self, problem: Problem) -> bool:
+        """Whether it would run the problem, and time whole calls."""
+        return problem.is_forward

@@ -1,0 +1,112 @@
+import ctypes
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.origin import Origin
+from dnnbench.backends.python_run import PythonRun
+from dnnbench.backends.runtimes import RuntimeBackend
+from dnnbench.backends.torch import memory_bound, normalizations, products
+from dnnbench.backends.torch.operands import Operands, Operator, Tensor, as_array
+from dnnbench.core.arrays import Tensors
+from dnnbench.core.errors import Unsupported, shorten
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.primitives.base import Problem
+from dnnbench.toolchain.runtime import Team
+
+_OPERATORS = {**products.OPERATORS, **normalizations.OPERATORS, **memory_bound.OPERATORS}
+
+
+def _explain(error: BaseException) -> str:
+    return f"PyTorch: {shorten(str(error).strip().partition(chr(10))[0], 300)}"
+
+
+def _by_name(problem: Problem, result: Any) -> dict[str, Tensor]:
+    names = [name for name, spec in problem.tensors.items() if spec.role != "input"]
+    return (
+        {name: result[name] for name in names} if isinstance(result, dict) else {names[0]: result}
+    )
+
+
+def _outputs(problem: Problem, result: Any) -> Tensors:
+    found = _by_name(problem, result).items()
+    return {name: as_array(each).reshape(problem.tensors[name].dims) for name, each in found}
+
+
+def _in_wanted_layout(operands: Operands, operator: Operator) -> Operator:
+    """An operator chooses the layout of its result. Another one costs a copy, which is timed."""
+    problem = operands.problem
+    name = "dst" if problem.is_forward else "diff_src"
+    if name not in problem.tensors or problem.tensors[name].is_any:
+        return operator
+    result, wanted = _by_name(problem, operator.call())[name], problem.tensors[name].layout()
+    result = result.reshape(wanted.dims)
+    if Layout(wanted.dims, result.stride()).coincides_with(wanted):
+        return operator
+    copy = operands.zeros(name)
+
+    def call() -> dict[str, Tensor]:
+        found = _by_name(problem, operator.call())
+        return found | {name: copy.copy_(found[name].reshape(wanted.dims))}
+
+    return operator._replace(name=f"{operator.name}+copy_", call=call)
+
+
+class _TorchRun(PythonRun):
+    def __init__(self, operands: Operands, make: Callable[[], Operator], team: Team) -> None:
+        problem, operator = operands.problem, make()
+        facts = Facts(operator.name, rounded_inputs=operands.rounded_inputs)
+        if operands.rounded_inputs:
+            names = " and ".join(operands.rounded_inputs)
+            facts.notes = [f"It takes {names} in the data's type, and so does the reference."]
+        outputs = partial(_outputs, problem)
+        super().__init__(problem, facts, operands.memory, team, operator.call, outputs, _explain)
+        self._make = make if operator.renews else None
+
+    def reset(self, activations: Tensors, poisons: bool) -> None:
+        super().reset(activations, poisons)
+        if self._make and activations:
+            self._caller.function = self._make().call
+
+
+class TorchBackend(RuntimeBackend):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        torch.set_num_threads(target.threads)
+        warnings.filterwarnings("ignore", module="torch|dnnbench.backends.torch")
+        # The loader looks in the libraries that it uses too, and so finds its own OpenMP.
+        library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
+        parallel = getattr(library, "GOMP_parallel", None)
+        self._team = Team(target.threads, parallel and ctypes.cast(parallel, ctypes.c_void_p).value)
+
+    def has_overhead(self, problem: Problem) -> bool:
+        return True
+
+    def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
+        if problem.driver not in _OPERATORS:
+            raise Unsupported(f"PyTorch has no operator for {problem.driver}")
+        operands = Operands(problem, inputs, "axb" if "conv" in problem.driver else "abx")
+
+        def make() -> Operator:
+            return _in_wanted_layout(operands, _OPERATORS[problem.driver](problem, operands))
+
+        try:
+            return _TorchRun(operands, make, self._team).tried()
+        except (RuntimeError, ValueError) as error:
+            raise Unsupported(_explain(error)) from None
+
+    def describe(self) -> str:
+        return f"yes: {torch.__version__}, for {torch.backends.cpu.get_cpu_capability()}"
+
+    def origin(self) -> Origin:
+        return Origin(str(torch.__version__))
+
+
+def open_backend(argument: str, target: Target) -> Backend:
+    return TorchBackend(target)
