@@ -15,6 +15,7 @@ from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.cli import options
 from dnnbench.cli.claims import claimed
 from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, with_overrides
+from dnnbench.cli.workloads import model_options, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
 from dnnbench.core.values import parse_number, parse_word
@@ -111,14 +112,12 @@ def _repro(comparison: Comparison, request: Request, sweep: Sweep, given: Given)
 
 
 def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Comparison]:
-    from dnnbench.sets.yaml_sets import YamlSource
-
     if not (given["base"] and given["new"]):
         raise InputError("give both --base and --new, as in --base native:git:main --new native")
     if given["resume"]:
         raise InputError("a gate cannot resume, since its verdicts need all rounds; try --shard")
     driver = given["driver"]
-    make_source = partial(BatchSource, driver, sets) if driver else partial(YamlSource, sets)
+    make_source = partial(BatchSource, driver, sets) if driver else source_of_sets(sets, given)
     source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
     settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS)
     batch = Batch(source, *given["shard"] or (0, 1))
@@ -191,7 +190,8 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
                        "Takes this driver's descriptors in place of sets."),
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
-        *options.without(options.run_options(round_ms=_ROUND_MS), "backends"),
+        *model_options(),
+        *options.without(options.run_options(round_ms=_ROUND_MS), "backends", "label"),
     ],
 )  # fmt: skip
 @click.argument("sets", nargs=-1, required=True, metavar="SET... | OLD.jsonl NEW.jsonl")

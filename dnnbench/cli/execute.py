@@ -114,6 +114,7 @@ def _run_claimed(
     batch = Batch(source, shard, shards, progress)
     modes = frozenset(mode or settings.mode for mode in survey.modes)
     request = Request(settings, backends, modes, given["jobs"], survey.size, tuned_plans(given))
+    request = replace(request, label=given["label"])
     request = batch.sized(request, survey, (given["isas"], given["threads"]))
     if not progress:
         check_no_other_shard(paths, batch, request.batch_id)

@@ -86,14 +86,16 @@ def own_options(timeout: int = 600) -> list[click.Parameter]:
     """Those that benchdnn lacks."""
     return [
         option("--backend", "backends", "LIST", parse_backends,
-               "native[:DIR|:git:REF], onednn[:LIBDNNL], openvino, opencl[:INDEX] or "
-               "plugin:FILE.c. Several are timed in turns, against the last. [native]"),
+               "native[:DIR|:git:REF], onednn[:LIBDNNL], onnxruntime, torch, openvino, "
+               "opencl[:INDEX] or plugin:FILE. Several are timed in turns, against the last. "
+               "[native]"),
         *target_options(),
         option("--fill", "fills", "LIST", settings.parse_fills,
                "The data to check on: exact, real or hard. [exact,real]"),
         option("--seed", "seed", "N", partial(parse_integer, highest=2**63 - 1),
                "Seed of the data. [0]"),
         *output_options(),
+        option("--label", "label", "TEXT", str, "Stored in each record, for 'dnnbench history'."),
         click.Option(["--resume"], is_flag=True, help="Skip what the .jsonl output holds."),
         option("--timeout", "timeout", "SECONDS", settings.parse_timeout,
                f"Limit for one problem, builds not counted. [{timeout}]"),

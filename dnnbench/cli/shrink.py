@@ -27,7 +27,7 @@ from dnnbench.sets.entry import Entry
 _TIMEOUT = 20
 _UNUSED = (
     "format", "outputs", "resume", "shard", "scheduler", "dump", "load", "start", "match",
-    "verbose", "jobs",
+    "verbose", "jobs", "label",
 )  # fmt: skip
 
 

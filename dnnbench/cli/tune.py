@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import click
@@ -14,6 +13,7 @@ from dnnbench.backends.native.backend import knobs_of
 from dnnbench.cli import options
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.execute import NOTHING_RAN, tuned_file, with_overrides
+from dnnbench.cli.workloads import model_options, source_of_sets
 from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.settings import parse_timeout
 from dnnbench.core.tuned import TunedPlans, store
@@ -22,7 +22,6 @@ from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Request
 from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.sets.entry import Entry
-from dnnbench.sets.yaml_sets import YamlSource
 from dnnbench.tune.search import Finding, Tuner
 
 _DRIVER_OPTIONS = options.all_driver_options()
@@ -31,7 +30,7 @@ _CANDIDATE_MS = 20
 _USUAL_SECONDS, _FEWEST_SECONDS = 10, 4
 _UNUSED = (
     "mode", "format", "outputs", "resume", "scheduler", "dump", "load", "start", "jobs",
-    "verbose", "no_tuned", "fix_times",
+    "verbose", "no_tuned", "fix_times", "label",
 )  # fmt: skip
 
 
@@ -68,6 +67,7 @@ def _show(entry: Entry, found: Finding) -> None:
         options.option("--budget", "budget", "SECONDS", _parse_budget,
                        f"For the whole search; 5m is minutes. [{_USUAL_SECONDS} for each problem]"),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
+        *model_options(),
         *options.without(options.run_options(round_ms=_CANDIDATE_MS), *_UNUSED),
     ],
 )  # fmt: skip
@@ -75,7 +75,7 @@ def _show(entry: Entry, found: Finding) -> None:
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Search for faster plans, and store them for later runs."""
     started, path = time.monotonic(), tuned_file(given)
-    source, survey, settings = with_overrides(partial(YamlSource, sets), _DRIVER_OPTIONS, given)
+    source, survey, settings = with_overrides(source_of_sets(sets, given), _DRIVER_OPTIONS, given)
     check_not_overwritten([path], source.paths)
     backend, *others = given["backends"] or parse_backends("native")
     if others or backend.kind != "native":

@@ -34,6 +34,8 @@ def split_descriptor(text: str, keys: Collection[str]) -> tuple[dict[str, str], 
 def _describe_rest(rest: str) -> str:
     if rest.startswith("*"):
         return f'a count such as {shorten(rest)!r} belongs in a name, as in n"layer*3"'
+    if "=" in rest:
+        return f"{shorten(rest)!r} may be a sweep whose braces the shell took; quote the descriptor"
     if rest.startswith("#"):
         return "a comment needs a space before its #"
     return f"expected a key and a number, as in ic64, at {shorten(rest)!r}"

@@ -55,6 +55,7 @@ class Measurement:
     cores_used: int | None = None
     backend_isa: str | None = None
     passed_over: str | None = None
+    overhead_ms: float | None = None
 
 
 @dataclass(kw_only=True)
@@ -85,6 +86,16 @@ class Result(Measurement):
     sweeps: int
     settings: str | None = None
     batch_id: str | None = None
+    dims: dict[str, int] | None = None
+    dt: str | None = None
+    dir: str | None = None
+    backend_version: str | None = None
+    commit: str | None = None
+    label: str | None = None
+    logged_ms: float | None = None
+    swept: str | None = None
+    coverage: float | None = None
+    left_out: str | None = None
 
     @property
     def place(self) -> tuple[int, int]:
@@ -102,12 +113,18 @@ _FIRST_COLUMNS = (
     "threads_used cores_used backend_isa settings batch_id"
 )
 FIELDS = tuple(dict.fromkeys([*_FIRST_COLUMNS.split(), *(field.name for field in fields(Result))]))
+# In CSV, each key that `dims` may have is a column.
+DIMENSIONS = (
+    "g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"),
+    "batch", "m", "n", "k", *(f"d{dim}" for dim in range(12)),
+)  # fmt: skip
+COLUMNS = (*(name for name in FIELDS if name != "dims"), *DIMENSIONS)
 
 
 @cache
 def _field_types() -> dict[str, Any]:
     """In JSON a whole number may stand for a float."""
-    hints = {**get_type_hints(Result), "status": str}
+    hints = {**get_type_hints(Result), "status": str, "dims": dict | None}
     return {name: hint | int if float in get_args(hint) else hint for name, hint in hints.items()}
 
 
@@ -122,6 +139,8 @@ def result_from_record(record: object) -> Result:
     for name, kind in _field_types().items():
         if not isinstance(record.get(name), kind):
             raise InputError(f"the field {name} is missing or of the wrong type")
+    if not all(isinstance(size, int) for size in (record.get("dims") or {}).values()):
+        raise InputError("the field dims has a size that is no whole number")
     if record["status"] not in get_args(Status):
         raise InputError(f"unknown status {record['status']!r}")
     return Result(**{name: record.get(name) for name in FIELDS})  # type: ignore[arg-type]
@@ -130,7 +149,7 @@ def result_from_record(record: object) -> Result:
 def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
     """A row of our CSV, where every value is text."""
     record: dict[str, Any] = {}
-    for name, kind in _field_types().items():
+    for name, kind in (_field_types() | dict.fromkeys(DIMENSIONS, int | None)).items():
         if (text := cells.get(name)) is None or (not text and isinstance(None, kind)):
             continue
         if isinstance("", kind):
@@ -142,6 +161,7 @@ def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
             raise InputError(
                 f"the field {name} has {shorten(text)!r}, not a plain number"
             ) from None
+    record["dims"] = {name: record.pop(name) for name in DIMENSIONS if name in record} or None
     return record | {name: cells[name] for name in ("verdict",) if name in cells}
 
 

@@ -1,5 +1,6 @@
 """What the rest of the program knows of a primitive."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -53,6 +54,19 @@ class Problem(ABC):
         """What benchdnn's --perf-template can print of it, by token."""
         values = self.values()
         return {o.name: o.show(values[o.name]) for o in self.options if o.name in values}
+
+    def named_dims(self) -> dict[str, int]:
+        """Its shape, by the keys of its descriptor. One without keys has d0, d1 and so on, of its
+        first tensor."""
+        text = self.descriptor(canonical=True).partition("eps")[0]
+        if text[0].isdigit():
+            return {f"d{dim}": int(n) for dim, n in enumerate(text.partition(":")[0].split("x"))}
+        return {key: int(size) for key, size in re.findall(r"([a-z]+)(-?[0-9]+)", text)}
+
+    def shown_types(self) -> str:
+        """Its --dt, or else its --sdt and --ddt."""
+        values, own = self.values(), (o for o in self.options if o.name in ("dt", "sdt", "ddt"))
+        return ":".join(option.show(values[option.name]) for option in own)
 
     @property
     def meaning(self) -> "Problem":

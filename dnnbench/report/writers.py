@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TextIO
 
-from dnnbench.core.result import FIELDS, Result, is_formula
+from dnnbench.core.result import COLUMNS, FIELDS, Result, is_formula
 from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, label, printable
 from dnnbench.report.totals import Tally, Totals
 from dnnbench.sets.entry import Entry
@@ -56,10 +56,12 @@ def csv_line(record: Mapping[str, object]) -> str:
 class CsvWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
-        stream.write(",".join(FIELDS) + "\n")
+        stream.write(",".join(COLUMNS) + "\n")
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
-        self.stream.writelines(csv_line(_record(result)) for result in results)
+        for result in results:
+            cells = (result.dims or {}) | _record(result)
+            self.stream.write(csv_line({name: cells.get(name) for name in COLUMNS}))
 
 
 def markdown_text(text: str) -> str:

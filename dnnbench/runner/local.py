@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dnnbench import __version__
 from dnnbench.backends import BackendSpec
+from dnnbench.backends.origin import Origin
 from dnnbench.core.errors import InputError, Unsupported, warn
 from dnnbench.core.host import Choices, available_memory, default_threads, uneven_cpus, usable_cores
 from dnnbench.core.result import Result
@@ -77,8 +78,8 @@ class LocalExecutor:
         cap = self.target.isa.peer_cap if sweep.isa else request.isa_cap
         configure = Configure(request.backends, self.target, self.is_timed, cap)
         self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
-        if request.modes != {"L"}:
-            self._pool.start()
+        only_lists = request.modes == {"L"}
+        self._origins = [Origin()] * len(request.backends) if only_lists else self._pool.start()
 
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         assert self._pool is not None
@@ -135,7 +136,11 @@ class LocalExecutor:
         results, conditions = [], conditions_of(entry, request)
         is_memory_bound = any(each.bound == "memory" for each in ticket.outcomes.values())
         unit = "GB/s" if is_memory_bound and problem.unit_follows_bound else problem.unit
-        for position, spec in enumerate(request.backends):
+        dims, types, coverage = problem.named_dims(), problem.shown_types(), entry.coverage
+        left_out = "; ".join(coverage.by_reason()) if coverage else None
+        for position, (spec, origin) in enumerate(
+            zip(request.backends, self._origins, strict=True)
+        ):
             measured = dict(vars(ticket.outcomes[position]))
             del measured["spoils_worker"]
             repeated = self._repro_options(spec, conditions, measured.pop("fill"))
@@ -149,6 +154,10 @@ class LocalExecutor:
                 settings=as_words(conditions), batch_id=request.batch_id,
                 batch_size=request.batch_size, side=position, sides=len(request.backends),
                 sweep=self._sweep.number, sweeps=self._sweep.count,
+                dims=dims, dt=types, dir=problem.direction, swept=entry.swept,
+                backend_version=origin.version, commit=origin.commit, label=request.label,
+                logged_ms=entry.logged_ms, coverage=coverage.share if coverage else None,
+                left_out=left_out or None,
                 **measured,
             )  # fmt: skip
             results.append(result)

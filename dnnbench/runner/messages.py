@@ -38,6 +38,11 @@ class DescribeBackend:
 
 
 @dataclass(frozen=True)
+class FindOrigins:
+    """Answered by the Origin of each backend."""
+
+
+@dataclass(frozen=True)
 class Job:
     """Answered by an Outcome for each of `backends`, which are positions in Configure's list."""
 

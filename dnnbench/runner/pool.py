@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from select import select
 
+from dnnbench.backends.origin import Origin
 from dnnbench.core.errors import Crashed
 from dnnbench.core.result import Status
-from dnnbench.runner.messages import Configure, Job, Outcome
+from dnnbench.runner.messages import Configure, FindOrigins, Job, Outcome
 from dnnbench.runner.process import WorkerProcess
 
 # How far the other workers may get ahead of a slow problem, whose result must come first.
@@ -39,9 +40,11 @@ class Pool:
         self._all: list[WorkerProcess] = [spare] if spare else []
         self._waiting: list[Ticket] = []
 
-    def start(self) -> None:
+    def start(self) -> list[Origin]:
         """Opens the backends, so that one that is missing is found before anything runs."""
-        self._idle.append(self._new_worker())
+        self._idle.append(worker := self._new_worker())
+        worker.send(FindOrigins())
+        return list(worker.answer())
 
     def _new_worker(self) -> WorkerProcess:
         worker, self._spare = self._spare, None

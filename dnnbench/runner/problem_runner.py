@@ -109,7 +109,7 @@ class _Trial:
             raise Unsupported("--cold-cache cannot reach this backend's memory")
         outcome.setup_ms = (time.monotonic() - started) * 1e3
         outcome.impl, outcome.effective = facts.impl, run.problem.ops_are_effective
-        for name in ("device", "plan", "backend_isa", "threads_used", "cores_used"):
+        for name in ("device", "plan", "backend_isa", "threads_used", "cores_used", "overhead_ms"):
             setattr(outcome, name, getattr(facts, name))
         outcome.notes = " ".join(dict.fromkeys(facts.notes)) or None
         alike = groupby(facts.passed_over, facts.passed_over.get)
@@ -142,13 +142,14 @@ class _Trial:
     def _dump(self, position: int, case: Case) -> None:
         if folder := self._settings.dump:
             run = self._runs[position]
+            case = case.with_inputs(run.facts.rounded_inputs)
             expected = case.expected(run.problem)
             dump(folder / self._job.dump_folders[position], run, case.inputs, expected)
 
     def _check(self, position: int, case: Case, fill: str) -> None:
         run, outcome = self._runs[position], self.outcomes[position]
         with self._runner.worker_status.running(None, fill):
-            expected = case.expected(run.problem)
+            expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
         verdicts = [compare(name, run.read(name), each) for name, each in expected.items()]
         outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
         outcome.errors = sum(each.errors for each in verdicts)

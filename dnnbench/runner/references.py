@@ -30,6 +30,9 @@ class Case:
             self._references[meaning] = meaning.reference(self.inputs)
         return self._references[meaning]
 
+    def with_inputs(self, changed: Tensors) -> "Case":
+        return Case({**self.inputs, **changed}, self.size) if changed else self
+
     def later(self, problem: Problem) -> "Case":
         """With activations that no kernel has seen. They are the same values in other places, and
         so suit whatever the first ones suited."""

@@ -29,6 +29,7 @@ class Request:
     batch_size: int
     tuned: TunedPlans = field(default_factory=TunedPlans)
     batch_id: str | None = None
+    label: str | None = None
     isa_cap: str | None = field(default_factory=isa_cap)
     started: str = field(default_factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
 

@@ -16,7 +16,14 @@ from dnnbench.core.environment import DEFAULT_FPMATH, ISA_CAP
 from dnnbench.core.errors import UserError
 from dnnbench.core.host import OPENMP_LIMITS, physical_cores
 from dnnbench.runner.channel import Channel
-from dnnbench.runner.messages import Configure, DescribeBackend, Job, MeasurePeaks, Probe
+from dnnbench.runner.messages import (
+    Configure,
+    DescribeBackend,
+    FindOrigins,
+    Job,
+    MeasurePeaks,
+    Probe,
+)
 from dnnbench.runner.status import WorkerStatus
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
@@ -105,6 +112,8 @@ def main() -> None:
                 answer = runner.roofline.measure_all()
             elif isinstance(request, DescribeBackend):
                 answer = runner.backends[0].describe()
+            elif isinstance(request, FindOrigins):
+                answer = [backend.origin() for backend in runner.backends]
             else:
                 worker_status.start_clock()
                 answer = runner.run(request)

@@ -88,7 +88,7 @@ class BatchSource:
                     unused = None if word.lower() == "--reset" else where
                     cursor = _Cursor(state, cursor.folders, unused)
                 else:
-                    family = self._family(word, cursor.state, in_file=bool(parents))
+                    family = self._family(word, where, cursor.state, in_file=bool(parents))
             if included:
                 cursor = yield from self._include(included, cursor, parents, surveying)
             elif family:
@@ -96,15 +96,13 @@ class BatchSource:
                 cursor = replace(cursor, unused_option=None) if cursor.unused_option else cursor
         return cursor
 
-    def _family(self, word: str, state: State, in_file: bool) -> Family:
+    def _family(self, word: str, place: str, state: State, in_file: bool) -> Family:
         if in_file and word.count('"') % 2:
             raise InputError("a quote is left open; a batch file cannot have spaces in a name")
-        shape, name = self._driver.parse(word.strip())
-        impl_filter = state.global_filter or state.impl_filter
-        family = Family(
-            self._driver, shape, name, dict(state.lists),
-            match=state.match, impl_filter=impl_filter, settings=state.settings,
-            switches=state.switches,
+        family = replace(
+            Family.parsed(self._driver, word.strip(), place), lists=dict(state.lists),
+            match=state.match, impl_filter=state.global_filter or state.impl_filter,
+            settings=state.settings, switches=state.switches,
         )  # fmt: skip
         return self._overrides.applied(family)
 

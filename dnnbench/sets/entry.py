@@ -4,14 +4,16 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, product, repeat
+from itertools import chain, product, repeat, starmap
 from typing import Any
 
 from dnnbench.core.descriptor import split_name
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.host import Choices
 from dnnbench.core.settings import Settings
 from dnnbench.primitives.base import Driver, Problem
+from dnnbench.sets.braces import Braces, parse_braces
+from dnnbench.sets.coverage import Coverage
 
 MOST_PROBLEMS = 10_000_000
 OptionLists = Mapping[str, tuple[Any, ...]]
@@ -41,7 +43,8 @@ class Entry:
 
     `variant` gives the options that tell it from the others of its family. `settings` are those
     fields of Settings that its batch file changed. `choices` are a plan that is being tuned.
-    The rest is for benchdnn's output.
+    `swept` is the descriptor with braces that it comes from. `logged_ms` and `coverage` come from
+    an import. The rest is for benchdnn's output.
     """
 
     problem: Problem
@@ -54,6 +57,9 @@ class Entry:
     typed_name: str = ""
     minibatch_option: int = 0
     choices: Choices = ()
+    swept: str | None = None
+    logged_ms: float | None = None
+    coverage: Coverage | None = None
 
     def applied_to(self, settings: Settings) -> Settings:
         return replace(settings, **dict(self.settings)) if self.settings else settings
@@ -61,18 +67,27 @@ class Entry:
 
 @dataclass(frozen=True)
 class Family:
-    """`lists` need hold only the options that were given."""
+    """`lists` need hold only the options that were given. With `braces`, the shape is their
+    first, and a name may be None for that of each descriptor."""
 
     driver: Driver
     shape: Any
-    typed_name: str
+    typed_name: str | None
     lists: OptionLists
     count: int | None = None
     match: re.Pattern[str] | None = None
     impl_filter: ImplFilter | None = None
     settings: tuple[tuple[str, Any], ...] = ()
-
     switches: tuple[tuple[str, str], ...] = ()
+    braces: Braces | None = None
+    logged_ms: float | None = None
+    coverage: Coverage | None = None
+
+    @staticmethod
+    def parsed(driver: Driver, descriptor: str, place: str) -> "Family":
+        if braces := parse_braces(descriptor, place):
+            return Family(driver, driver.parse(braces.first)[0], None, {}, braces=braces)
+        return Family(driver, *driver.parse(descriptor), {})
 
     @property
     def repeats(self) -> int:
@@ -81,7 +96,18 @@ class Family:
     @property
     def size(self) -> int:
         """The number of problems before --match."""
-        return self.repeats * math.prod(map(len, self._axes()))
+        shapes = self.braces.size if self.braces else 1
+        return shapes * self.repeats * math.prod(map(len, self._axes()))
+
+    def shapes(self) -> Iterator[tuple[Any, str, str]]:
+        """Each with its name as typed, and what tells it from the others."""
+        if not self.braces:
+            yield self.shape, self.typed_name or "", ""
+            return
+        for descriptor, variant in self.braces.descriptors():
+            with at(f"{self.braces.place} gives {shorten(descriptor)}"):
+                shape, name = self.driver.parse(descriptor)
+            yield shape, name if self.typed_name is None else self.typed_name, variant
 
     def _axes(self) -> list[list[tuple[Any, ...]]]:
         """Of the product. An option that needs the one before it shares that one's axis."""
@@ -100,34 +126,39 @@ class Family:
         return axes
 
     def entries(self) -> Iterator[Entry]:
+        return chain.from_iterable(starmap(self._entries_of, self.shapes()))
+
+    def _entries_of(self, shape: Any, typed_name: str, told: str) -> Iterator[Entry]:
         options = self.driver.options
-        name, count = split_name(self.typed_name)
+        name, count = split_name(typed_name)
         count = count if self.count is None else self.count
         crossed = [each for each in options if len(self.lists.get(each.name, ())) > 1]
         names = [option.name for option in options]
         for values in product(*self._axes()):
             named = dict(zip(names, chain(*values), strict=True))
-            problem = self.driver.build(self.shape, named)
-            if self.match and not self.match.search(self._searched_text(problem)):
+            problem = self.driver.build(shape, named)
+            if self.match and not self.match.search(self._searched_text(problem, typed_name)):
                 continue
-            variant = " ".join(f"{each.name}={each.show(named[each.name])}" for each in crossed)
+            variant = [told, *(f"{each.name}={each.show(named[each.name])}" for each in crossed)]
             entry = Entry(
-                problem, name, count, self.impl_filter, self.settings, variant, self.switches,
-                self.typed_name, named.get("mb", 0),
+                problem, name, count, self.impl_filter, self.settings, " ".join(variant).lstrip(),
+                self.switches, typed_name, named.get("mb", 0),
+                swept=self.braces.typed if self.braces else None,
+                logged_ms=self.logged_ms, coverage=self.coverage,
             )  # fmt: skip
             yield from repeat(entry, self.repeats)
 
-    def _searched_text(self, problem: Problem) -> str:
+    def _searched_text(self, problem: Problem, typed_name: str) -> str:
         """The repro line, but for its global options."""
         impl_filter = [str(self.impl_filter)] if self.impl_filter else []
-        words = [*problem.words(), *impl_filter, problem.descriptor(self.typed_name)]
+        words = [*problem.words(), *impl_filter, problem.descriptor(typed_name)]
         return " ".join([f"--{self.driver.name}", *words])
 
 
 def check_total(total: int) -> int:
     if total > MOST_PROBLEMS:
         raise InputError(
-            f"more than {MOST_PROBLEMS:,} problems after crossing the option lists; "
-            "shorten the lists or split the run"
+            f"more than {MOST_PROBLEMS:,} problems after crossing the option lists and sweeps; "
+            "shorten them or split the run"
         )
     return total

@@ -29,9 +29,11 @@ class Overrides:
                 for texts in (self.defaults, self.texts)
             ]
         defaults, imposed = self._parsed[driver.name]
+        is_the_same_work = all(name.endswith("tag") for name in imposed)
         return replace(
             family,
             lists={**defaults, **family.lists, **imposed},
+            logged_ms=family.logged_ms if is_the_same_work else None,
             match=self.match or family.match,
             impl_filter=self.impl_filter or family.impl_filter,
             settings=tuple(pair for pair in family.settings if pair[0] not in self.fixed_settings),
@@ -50,10 +52,13 @@ class Survey:
 
     @staticmethod
     def of(family: Family) -> "Survey":
+        size = check_total(family.size)
+        for _ in family.shapes():  # A sweep may hold a bad descriptor anywhere.
+            pass
         modes = frozenset([dict(family.settings).get("mode")])
         engines = frozenset([dict(family.switches).get("engine", "cpu")])
         drivers = frozenset([family.driver.name])
-        return Survey(family.size, drivers, modes, bool(family.match), engines)
+        return Survey(size, drivers, modes, bool(family.match), engines)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(

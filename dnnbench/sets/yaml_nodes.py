@@ -36,7 +36,7 @@ class Document:
             what = " ".join(filter(None, (error.context, error.problem)))
             raise InputError(
                 f"{self.path}{line}: bad YAML: {what}; check the indentation, and quote text "
-                "that has any of : * # , [ ]"
+                "that has any of : * # , [ ] { }"
             ) from None
         except yaml.YAMLError as error:
             raise InputError(f"{self.path}: bad YAML: {str(error).splitlines()[0]}") from None

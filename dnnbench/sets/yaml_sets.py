@@ -1,6 +1,7 @@
 """Problem sets in YAML, built in or the user's own. docs/problems.md describes the format."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,17 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from dnnbench.core.errors import InputError, at, shorten, unknown
 from dnnbench.core.paths import PROBLEMS
-from dnnbench.core.values import parse_integer
+from dnnbench.core.values import parse_integer, parse_number
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.primitives.base import Driver
+from dnnbench.sets.coverage import Coverage, Omission
 from dnnbench.sets.entry import Family, OptionLists
 from dnnbench.sets.files import Files, check_include, exists
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.yaml_nodes import Document
 
-_SET_KEYS = ("driver", "description", "include", "options", "problems")
-_PROBLEM_KEYS = ("name", "count", "desc", "options")
+_SET_KEYS = ("driver", "description", "include", "coverage", "options", "problems")
+_PROBLEM_KEYS = ("name", "count", "desc", "options", "logged_ms", "layers")
 
 
 def builtin_sets() -> dict[str, Path]:
@@ -45,6 +47,7 @@ class _Part:
     lists: OptionLists
     includes: tuple[Path, ...]
     families: tuple[Family, ...]
+    coverage: Coverage | None
 
 
 class _Reader:
@@ -71,16 +74,34 @@ class _Reader:
                 includes.append(find_set(name, document.path.parent))
         described = "description" in fields
         description = document.text(fields["description"], "description") if described else ""
+        coverage = self._coverage(fields["coverage"]) if "coverage" in fields else None
         if "driver" not in fields:
             if "problems" in fields or "options" in fields:
                 raise document.error(root, f"driver is missing: one of {', '.join(DRIVERS)}")
-            return _Part(description, None, {}, tuple(includes), ())
+            return _Part(description, None, {}, tuple(includes), (), coverage)
         name = document.text(fields["driver"], "driver")
         with at(document.place(fields["driver"])):
             driver = find_driver(name)
         families = (self._family(node, driver) for node in document.items(fields.get("problems")))
         lists = self._lists(fields.get("options"), driver)
-        return _Part(description, driver, lists, tuple(includes), tuple(families))
+        return _Part(description, driver, lists, tuple(includes), tuple(families), coverage)
+
+    def _texts(self, fields: Mapping[str, Node]) -> dict[str, str]:
+        return {key: self._document.text(value, key) for key, value in fields.items()}
+
+    def _omission(self, node: Node) -> Omission:
+        keys = ("operator", "count", "share", "reason")
+        texts = self._texts(self._document.mapping(node, "what is left out", keys))
+        with at(self._document.place(node)):
+            count, share = parse_integer(texts.get("count", "1")), _amount(texts, "share")
+        return Omission(texts.get("operator", ""), count, texts.get("reason", ""), share)
+
+    def _coverage(self, node: Node) -> Coverage:
+        fields = self._document.mapping(node, "coverage", ("share", "measured", "left_out"))
+        left_out = tuple(map(self._omission, self._document.items(fields.pop("left_out", None))))
+        texts = self._texts(fields)
+        with at(self._document.place(node)):
+            return Coverage(left_out, _amount(texts, "share"), texts.get("measured", ""))
 
     def _lists(self, node: Node | None, driver: Driver) -> OptionLists:
         document, options = self._document, {option.name: option for option in driver.options}
@@ -109,23 +130,47 @@ class _Reader:
         if isinstance(node, MappingNode):
             fields = document.mapping(node, "a problem", (*_PROBLEM_KEYS, *driver.keys))
         lists = self._lists(fields.pop("options", None), driver)
-        texts = {key: document.text(value, key) for key, value in fields.items()}
-        sizes = {key: value for key, value in texts.items() if key in driver.keys}
-        with at(document.place(node)):
+        fields.pop("layers", None)  # For people: the names of all that were merged into it.
+        sizes = {
+            key: self._size(fields.pop(key), key) for key in list(fields) if key in driver.keys
+        }
+        texts, place = self._texts(fields), document.place(node)
+        with at(place):
             if sizes and "desc" in texts:
                 raise InputError(f"give desc or sizes such as {next(iter(sizes))}, not both")
-            for key, value in sizes.items():
-                with at(key):
-                    if key != "eps":
-                        parse_integer(value)
             descriptor = texts.get("desc") or "".join(f"{k}{v}_" for k, v in sizes.items())
             if not descriptor:
                 raise InputError("a problem needs a descriptor, as in desc: ic64ih56oc256kh1")
             with at(shorten(descriptor)):
-                shape, name = driver.parse(descriptor)
+                family = Family.parsed(driver, descriptor, f"{place}: {shorten(descriptor)}")
             with at("count"):
                 count = parse_integer(texts["count"]) if "count" in texts else None
-        return Family(driver, shape, texts.get("name", name), lists, count)
+            name, logged_ms = texts.get("name", family.typed_name), _amount(texts, "logged_ms")
+        return replace(family, typed_name=name, lists=lists, count=count, logged_ms=logged_ms)
+
+    def _size(self, node: Node, key: str) -> str:
+        """As a descriptor has it. A list or a range is a sweep."""
+        document = self._document
+        is_list = isinstance(node, SequenceNode)
+        if is_list and not node.value:
+            raise document.error(node, f"{key} is an empty list, so nothing would run")
+        items = document.items(node) if is_list else [node]
+        text = ",".join(document.text(item, key) for item in items)
+        if text.startswith("{") or is_list or ".." in text:
+            return "{" + text.removeprefix("{").removesuffix("}") + "}"
+        if key != "eps":
+            with at(f"{document.place(node)}: {key}"):
+                parse_integer(text)
+        return text
+
+
+def _amount(texts: Mapping[str, str], key: str) -> float | None:
+    if not texts.get(key):
+        return None
+    with at(key):
+        if not 0 <= (amount := parse_number(texts[key])) < math.inf:
+            raise InputError("it must be finite, and not negative")
+    return amount
 
 
 # The options that an including set hands down, by driver.
@@ -133,14 +178,24 @@ _Inherited = tuple[tuple[str, tuple[tuple[str, tuple[Any, ...]], ...]], ...]
 
 
 class YamlSource:
-    """Later wins: an included set's options, the includer's, a problem's, the command line's."""
+    """Later wins: an included set's options, the includer's, a problem's, the command line's.
 
-    def __init__(self, names: Iterable[str], overrides: Overrides | None = None) -> None:
+    `imported` has the text of sets that stand for other files, by those files' names.
+    """
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        overrides: Overrides | None = None,
+        imported: Mapping[str, str] | None = None,
+    ) -> None:
         self._paths = [find_set(name) for name in names]
         self._overrides = overrides or Overrides()
         self._files = Files()
         self.paths = self._files.paths
-        self._parts: dict[Path, list[_Part]] = {}
+        texts = {Path(name): text for name, text in (imported or {}).items()}
+        self._parts = {path: _Reader(path).parts(text) for path, text in texts.items()}
+        self.paths.update(texts)
         self._surveys: dict[tuple[Path, _Inherited, int], Survey] = {}
 
     @property
@@ -155,6 +210,7 @@ class YamlSource:
     def _contents(
         self, path: Path, inherited: _Inherited
     ) -> Iterator[Family | tuple[Path, _Inherited]]:
+        coverage = next((part.coverage for part in self._read(path) if part.coverage), None)
         for part in self._read(path):
             handed_down, lists = inherited, part.lists
             if part.driver:
@@ -163,7 +219,8 @@ class YamlSource:
                 handed_down = tuple((dict(inherited) | own).items())
             yield from ((included, handed_down) for included in part.includes)
             for family in part.families:
-                yield self._overrides.applied(replace(family, lists={**lists, **family.lists}))
+                whole = replace(family, lists={**lists, **family.lists}, coverage=coverage)
+                yield self._overrides.applied(whole)
 
     def _survey(self, path: Path, inherited: _Inherited, parents: tuple[Path, ...]) -> Survey:
         check_include(path, parents)

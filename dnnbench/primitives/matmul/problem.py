@@ -72,6 +72,10 @@ class MatmulProblem(ProductProblem):
     def template_fields(self) -> dict[str, str]:
         return super().template_fields() | {"sdt": ":".join(self.types), "DESC": self.descriptor()}
 
+    def named_dims(self) -> dict[str, int]:
+        *batch, rows, columns = self.dst_dims
+        return {"batch": math.prod(batch), "m": rows, "n": columns, "k": self.terms}
+
     @property
     def meaning(self) -> "MatmulProblem":
         tags = (ANY, ANY if self.has_constant_weights else "abx", ANY)

@@ -58,7 +58,7 @@ class Host:
         return getattr(self._run, method)(*arguments)
 
     def on_backend(self, method: str) -> Any:
-        """describe or own_peak."""
+        """describe, origin or own_peak."""
         return getattr(self._backend, method)()
 
     def explain_failure(self, fill: str) -> str | None:

@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 from dnnbench.backends import BackendSpec
 from dnnbench.backends.base import Backend, Facts, Run, Schedule
 from dnnbench.backends.native.probes import Probes
+from dnnbench.backends.origin import Origin, origin_of_checkout
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Crashed, InputError, KernelError, SetupError, Spoiled, Unsupported
 from dnnbench.core.host import Choices, Target
@@ -47,7 +48,7 @@ class Guest:
         if checkout and not (checkout / "dnnbench/runner/guest/host.py").is_file():
             code = _FIRST_RELEASE.format(str(Path(__file__).with_name("first_release.py")))
         self._child, self._name = Child(code, checkout or HOME), spec.typed
-        self._takes_turns = is_timed
+        self._takes_turns, self.checkout = is_timed, checkout
         argument = "" if checkout else spec.argument
         # An older checkout may not know the matrix unit, and then runs the vector kernels.
         isas = filter(None, (target.isa.name, checkout and target.isa.vector_isa))
@@ -146,6 +147,13 @@ class RemoteBackend(Backend):
 
     def describe(self) -> str:
         return str(self.guest.ask("on_backend", "describe"))
+
+    def origin(self) -> Origin:
+        """Another version's guest may not know the question."""
+        if self.guest.checkout:
+            return origin_of_checkout(self.guest.checkout)
+        origin: Origin = self.guest.ask("on_backend", "origin")
+        return origin
 
     def tuned(self, choices: Choices) -> Backend:
         return replace(self, choices=choices)
