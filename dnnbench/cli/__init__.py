@@ -16,8 +16,8 @@ from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserErr
 from dnnbench.primitives import DRIVERS
 
 _COMMANDS = (
-    "run", *DRIVERS, "compare", "report", "merge", "import", "random", "shrink", "tune",
-    "list", "info", "cache",
+    "run", *DRIVERS, "compare", "history", "report", "merge", "import", "random", "shrink",
+    "tune", "list", "info", "cache",
 )  # fmt: skip
 _BAD_INPUT, _INTERRUPTED = 2, 130
 _MOST_WARNINGS = 100

@@ -18,7 +18,7 @@ from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, wit
 from dnnbench.cli.workloads import model_options, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
-from dnnbench.core.values import parse_number, parse_word
+from dnnbench.core.values import parse_word
 from dnnbench.primitives import find_driver
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
 from dnnbench.report.output import format_of
@@ -41,13 +41,6 @@ def _parse_side(text: str) -> BackendSpec:
     return first
 
 
-def _parse_threshold(text: str) -> float:
-    percent = parse_number(text.removesuffix("%").strip())
-    if not 0 <= percent < float("inf"):
-        raise InputError("give a percentage, such as 5")
-    return percent / 100
-
-
 def _parse_verdicts(text: str) -> frozenset[str]:
     known = [each for each in get_args(Verdict) if each != "aborted"]
     return frozenset(parse_word("verdict", word.strip(), known) for word in text.split(","))
@@ -57,7 +50,7 @@ def _write(comparisons: Sequence[Comparison], given: Given) -> None:
     for each in comparisons:
         each.regressed |= each.verdict in (given["fail_on"] or ())
     format_, errors = given["format"] or "table", []
-    for path in (*options.output_paths(given), None):
+    for path in (*options.output_paths(given, has_page=False), None):
         try:
             if path is None:
                 WRITERS[format_](comparisons, sys.stdout)
@@ -82,7 +75,7 @@ def _of_files(names: Sequence[str], threshold: float, given: Given) -> list[Comp
     for each in click.get_current_context().command.params:
         if isinstance(each, click.Option) and each.name not in _FOR_FILES and given[str(each.name)]:
             raise InputError(f"{each.opts[-1]} is for a run with --base and --new, not for files")
-    with claimed(options.output_paths(given), map(Path, names)):
+    with claimed(options.output_paths(given, has_page=False), map(Path, names)):
         old, new = (read_results(Path(name)) for name in names)
         for difference in differences(old, new):
             warn(difference)
@@ -124,7 +117,7 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
     sides, modes = (given["base"], given["new"]), frozenset([settings.mode])
     request = Request(settings, sides, modes, given["jobs"], survey.size, tuned_plans(given))
     # Verdicts come at the end, which is too late to learn that they have nowhere to go.
-    with claimed(options.output_paths(given), source.paths):
+    with claimed(options.output_paths(given, has_page=False), source.paths):
         return _run_gates(batch, batch.sized(request, survey), threshold, given)
 
 
@@ -182,7 +175,7 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
     params=[
         options.option("--base", "base", "BACKEND", _parse_side, "The side to hold against."),
         options.option("--new", "new", "BACKEND", _parse_side, "The side that is judged."),
-        options.option("--threshold", "threshold", "PERCENT", _parse_threshold,
+        options.option("--threshold", "threshold", "PERCENT", options.parse_threshold,
                        "The smallest change that counts. [5]"),
         options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
                        "More verdicts that exit with 1, such as lost,inconclusive."),
@@ -191,7 +184,10 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
         *model_options(),
-        *options.without(options.run_options(round_ms=_ROUND_MS), "backends", "label"),
+        *options.without(
+            options.run_options(round_ms=_ROUND_MS), "backends", "label", "format", "outputs"
+        ),
+        *options.output_options(has_page=False),
     ],
 )  # fmt: skip
 @click.argument("sets", nargs=-1, required=True, metavar="SET... | OLD.jsonl NEW.jsonl")

@@ -14,9 +14,9 @@ from dnnbench.core.host import MOST_THREADS
 from dnnbench.core.isa import ISAS
 from dnnbench.core.options import Option
 from dnnbench.core.tuned import DEFAULT_FILE
-from dnnbench.core.values import parse_integer, parse_word
+from dnnbench.core.values import parse_integer, parse_number, parse_word
 from dnnbench.primitives import DRIVERS, find_driver
-from dnnbench.report.output import FORMATS, format_of
+from dnnbench.report.output import FORMATS, format_of, page_writer
 from dnnbench.sets.files import exists
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.state import parse_impl_filter
@@ -28,6 +28,13 @@ def _parse_list(parse: Callable[[str], Any], text: str) -> tuple[Any, ...]:
 
 def _parse_count(text: str) -> int:
     return parse_integer(text, 1, MOST_THREADS)
+
+
+def parse_threshold(text: str) -> float:
+    percent = parse_number(text.removesuffix("%").strip())
+    if not 0 <= percent < float("inf"):
+        raise InputError("give a percentage, such as 5")
+    return percent / 100
 
 
 def _parse_shard(text: str) -> tuple[int, int]:
@@ -67,18 +74,20 @@ def target_options() -> list[click.Parameter]:
     ]  # fmt: skip
 
 
-def output_options() -> list[click.Parameter]:
+def output_options(has_page: bool = True) -> list[click.Parameter]:
+    suffixes = ".jsonl, .csv, .md, .xml or .html" if has_page else ".jsonl, .csv, .md or .xml"
     return [
         option("--format", "format", "NAME", partial(parse_word, "format", words=FORMATS),
                f"For stdout: {', '.join(FORMATS)}. [table]"),
         click.Option(["-o", "--output", "outputs"], type=click.Path(path_type=Path), multiple=True,
-                     metavar="FILE", help="Also write a .jsonl, .csv, .md or .xml. Repeatable."),
+                     metavar="FILE", help=f"Also write a {suffixes}. Repeatable."),
     ]  # fmt: skip
 
 
-def output_paths(given: Mapping[str, Any]) -> list[Path]:
+def output_paths(given: Mapping[str, Any], has_page: bool = True) -> list[Path]:
     for path in given["outputs"]:
-        format_of(path)
+        if format_of(path, has_page) == "html":
+            page_writer()  # A missing extra must not come to light after the run.
     return list({path.resolve(): path for path in given["outputs"]}.values())
 
 

@@ -20,7 +20,7 @@ _SUFFIXES = (".html", ".png", ".svg")
     default=["report.html"], help="A .html page, or the plots as .png or .svg. [report.html]",
 )  # fmt: skip
 def command(files: tuple[Path, ...], outputs: tuple[Path, ...]) -> int:
-    """Draw results: a roofline, times, speed-ups and sweeps."""
+    """Sum results up, and draw a roofline, times, speed-ups and sweeps."""
     for path in outputs:
         if path.suffix.lower() not in _SUFFIXES:
             raise InputError(
@@ -31,8 +31,8 @@ def command(files: tuple[Path, ...], outputs: tuple[Path, ...]) -> int:
     check_not_overwritten(outputs, files)
     rows = series.rows_of({path: read_results(path) for path in files})
     for path in outputs:
-        is_page = path.suffix.lower() == ".html"
-        content = page.render(rows) if is_page else plots.picture(rows, path.suffix.lower()[1:])
+        format_ = path.suffix.lower()[1:]
+        content = page.render(rows).encode() if format_ == "html" else plots.picture(rows, format_)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)

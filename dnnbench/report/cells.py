@@ -25,6 +25,15 @@ def label(entry: Entry | None, result: Result) -> str:
     return printable(f"{result.name}{count} {entry.variant if entry else ''}".rstrip())
 
 
+def tail_of(name: str, limit: int) -> str:
+    """The names of a model's layers differ at their ends."""
+    return name if len(name) <= limit else f"...{name[3 - limit :]}"
+
+
+def short_commit(commit: str) -> str:
+    return re.sub(r"^([0-9a-f]{7})[0-9a-f]+", r"\1", commit)
+
+
 def backend_labels(typed: Sequence[str]) -> list[str]:
     """For each the shortest that tells it apart: its kind, with its path's last part, or whole."""
     kinds = [name.partition(":")[0] for name in typed]
@@ -87,6 +96,10 @@ class Figures:
             _percent(total.roofline_fraction),
             _ratio(total.speedup),
         )
+
+    @staticmethod
+    def of_log(result: Result) -> "Figures":
+        return Figures(three_digits(result.logged_ms), "", "", "", "")
 
     @staticmethod
     def headings(unit: str) -> "Figures":

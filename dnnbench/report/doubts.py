@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dnnbench.core.result import Result
 from dnnbench.report.cells import printable
 
-_NOISY_SPREAD = 0.25
+_NOISY_SPREAD, _MOST_OVERHEAD = 0.25, 0.1
 _MOST_NAMED = 3
 _LONGEST_MS = 60000
 # How far past the roof a true rate can be: by a probe's error; by what Winograd saves; and by data
@@ -53,6 +53,8 @@ class Doubts:
                 self._note("unreachable", f"{side} at {each.roofline_fraction:.0%} of the roof")
             if _is_crowded(each):
                 self._note("crowded", f"{side} with {each.threads_used} on {each.cores_used}")
+            if each.time_min_ms and (each.overhead_ms or 0) > _MOST_OVERHEAD * each.time_min_ms:
+                self._note("overhead", side)
 
     def complaints(self, max_ms: float) -> Iterator[str]:
         counts = self._counts
@@ -75,4 +77,10 @@ class Doubts:
                 f"{counts['crowded']} timings had more threads than cores "
                 f"({self._named('crowded')}); "
                 "lower --threads, or see to OMP_PROC_BIND and OMP_PLACES"
+            )
+        if counts["overhead"]:
+            yield (
+                f"in {counts['overhead']} timings, over {_MOST_OVERHEAD:.0%} is the cost of "
+                f"calling the runtime, and not its operator ({self._named('overhead')}). Inside a "
+                "model such layers may take less; -v gives the overhead"
             )

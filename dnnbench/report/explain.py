@@ -22,10 +22,17 @@ def _bound(result: Result) -> str | None:
     )
 
 
+def _overhead(result: Result) -> str | None:
+    if not result.overhead_ms:
+        return None
+    return f"about {three_digits(result.overhead_ms * 1e3)} us of each call is not the operator."
+
+
 def explanation(result: Result, width: int = 100) -> Iterator[str]:
     parts = {
         "kernel": result.impl, "plan": result.plan, "layouts": result.layouts,
-        "bound": _bound(result), "not run": result.passed_over, "notes": result.notes,
+        "bound": _bound(result), "overhead": _overhead(result), "not run": result.passed_over,
+        "notes": result.notes,
     }  # fmt: skip
     for heading, text in parts.items():
         indents = {"initial_indent": f"    {heading:<9}", "subsequent_indent": " " * 13}

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError
+from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError, needing_extra
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.report.cells import failure_lines, label, printable
 from dnnbench.report.doubts import Doubts
@@ -25,13 +25,22 @@ FORMATS = ("table", *_SUFFIXES.values())
 _STDOUT = "stdout"
 
 
-def format_of(path: Path) -> str:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"-o {path}: the extension names the format; use {', '.join(_SUFFIXES)}")
-    return _SUFFIXES[path.suffix.lower()]
+def format_of(path: Path, has_page: bool = True) -> str:
+    known = _SUFFIXES | ({".html": "html"} if has_page else {})
+    if path.suffix.lower() not in known:
+        raise InputError(f"-o {path}: the extension names the format; use {', '.join(known)}")
+    return known[path.suffix.lower()]
+
+
+def page_writer() -> Callable[[TextIO], Writer]:
+    with needing_extra("report", "write a report"):
+        from dnnbench.report.page import PageWriter
+    return PageWriter
 
 
 def make_writer(format_: str, stream: TextIO, is_timed: bool, explains: bool = False) -> Writer:
+    if format_ == "html":
+        return page_writer()(stream)
     if format_ == "junit":
         from dnnbench.report.junit import JunitWriter
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from dnnbench.core.result import FAILURES, Result
+from dnnbench.report.answer import Answer
 from dnnbench.report.cells import (
     EFFECTIVE_NOTE,
     Figures,
@@ -14,7 +15,7 @@ from dnnbench.report.cells import (
     printable,
 )
 from dnnbench.report.explain import explanation
-from dnnbench.report.totals import Tally, Totals
+from dnnbench.report.totals import Tally
 from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
 
@@ -77,7 +78,7 @@ class TableWriter(Writer):
         self._unit: str | None = None
         self._remarks: set[str] = set()
         # By section, so that times from different CPUs are never pooled.
-        self._totals: dict[str, Totals] = {}
+        self._answers: dict[str, Answer] = {}
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -114,7 +115,7 @@ class TableWriter(Writer):
             (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
         )
 
-    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> Totals:
+    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> Answer:
         first = results[0]
         threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
         sides = printable(" against ".join(names))
@@ -139,11 +140,13 @@ class TableWriter(Writer):
             self._unit = first.unit
             self._row(("layer", "bold"), ("status", "bold"), "kernel", Figures.headings(first.unit))
             self._rule()
-        return self._totals.setdefault(title, Totals(names))
+        if title not in self._answers:
+            self._answers[title] = Answer(names)
+        return self._answers[title]
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         names = backend_labels([each.backend for each in results])
-        self._open_section(results, names).add(results)
+        self._open_section(results, names).add(label(entry, results[0]), results)
         for position, (result, backend) in enumerate(zip(results, names, strict=True)):
             name = (f"  {backend}", "dim") if position else (label(entry, result), "")
             status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))
@@ -157,12 +160,15 @@ class TableWriter(Writer):
                 self._print((f"    {printable(result.repro)}", ""))
             for line in explanation(result, self._line_width) if self.explains else ():
                 self._print((line, "dim"))
+        if results[0].logged_ms and self._is_timed:
+            self._row(("  logged", "dim"), ("", ""), "", Figures.of_log(results[0]))
 
-    def _print_totals(self, title: str, totals: Totals) -> None:
+    def _print_answer(self, title: str, answer: Answer) -> None:
+        totals = answer.totals
         timed = totals.common()
         if timed:
             self._rule()
-        if timed and len(self._totals) > 1:
+        if timed and len(self._answers) > 1:
             self._print((title, "bold"))
         for name, total in timed:
             heading = "total" if len(totals.backends) == 1 else f"total, {name}"
@@ -174,8 +180,11 @@ class TableWriter(Writer):
             self._print((note, "yellow"))
         if any(total.effective for _, total in timed):
             self._print((EFFECTIVE_NOTE, "dim"))
+        for sentence in answer.in_brief():
+            for line in textwrap.wrap(sentence, self._line_width, subsequent_indent="  "):
+                self._print((line, ""))
 
     def finish(self, tally: Tally) -> None:
-        for title, totals in self._totals.items():
-            self._print_totals(title, totals)
+        for title, answer in self._answers.items():
+            self._print_answer(title, answer)
         self._print((tally.summary(), "bold red" if tally.exit_code == 1 else "bold"))

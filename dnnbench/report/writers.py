@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import TextIO
 
 from dnnbench.core.result import COLUMNS, FIELDS, Result, is_formula
+from dnnbench.report.answer import Answer
 from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, label, printable
-from dnnbench.report.totals import Tally, Totals
+from dnnbench.report.totals import Tally
 from dnnbench.sets.entry import Entry
 
 
@@ -74,7 +75,7 @@ class MarkdownWriter(Writer):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self._unit: str | None = None
-        self._totals: dict[tuple[str, str, int], Totals] = {}
+        self._answers: dict[tuple[str, str, int], Answer] = {}
 
     def _row(self, *cells: str) -> None:
         self.stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
@@ -88,23 +89,26 @@ class MarkdownWriter(Writer):
             self.stream.write(f"|{'---|' * 6}{'--:|' * len(figures)}---|\n")
         first, backends = results[0], [each.backend for each in results]
         target = (first.cpu, first.isa, first.threads)
-        self._totals.setdefault(target, Totals(backends)).add(results)
+        self._answers.setdefault(target, Answer(backends)).add(label(entry, first), results)
         for each in results:
             self._row(
                 label(entry, each), each.backend, each.isa, str(each.threads), each.status,
                 each.impl or "", *Figures.of_result(each).texts(), each.reason or "",
             )  # fmt: skip
+        if first.logged_ms:
+            logged = Figures.of_log(first).texts()
+            self._row(label(entry, first), "logged", "", "", "", "", *logged, "")
 
     def finish(self, tally: Tally) -> None:
-        has_one_cpu = len({key[0] for key in self._totals}) == 1
+        has_one_cpu = len({key[0] for key in self._answers}) == 1
         notes = []
-        for (cpu, isa, threads), totals in self._totals.items():
+        for (cpu, isa, threads), answer in self._answers.items():
             heading = "total" if has_one_cpu else f"total on {cpu}"
-            for backend, total in totals.common():
+            for backend, total in answer.totals.common():
                 figures = Figures.of_total(total).texts()
                 self._row(heading, backend, isa, str(threads), "", "", *figures, "")
                 notes += [EFFECTIVE_NOTE] * total.effective
-            notes.append(totals.note() or "")
+            notes += [answer.totals.note() or "", *answer.in_brief()]
         for note in filter(None, dict.fromkeys(notes)):
             self.stream.write(f"\n{markdown_text(note)}\n")
         self.stream.write(f"\n{tally.summary()}\n")

@@ -126,7 +126,7 @@ class Builder:
         return self.rounded_inputs.get(name, self.inputs[name])
 
     def floats(self, name: str, quantized_as: str = "") -> str:
-        """An input in the float type. `quantized_as` is the argument whose scale and zero point it has."""
+        """An input in the float type. It has the scale and zero point of `quantized_as`."""
         if name not in (*self.problem.activations, OLD_DST):
             return self.constant(self.float_values(name))
         value, dtype = self.stored(name), self.dtype(name)

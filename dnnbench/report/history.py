@@ -1,0 +1,88 @@
+"""The output of `dnnbench history`, in each format."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import TextIO
+
+from dnnbench.core.history import POINT_FIELDS, Point
+from dnnbench.report.cells import printable, short_commit, three_digits
+from dnnbench.report.writers import csv_line, markdown_text
+
+_HEADINGS = ("started", "commit", "version", "label", "time ms", "change", "")
+_NUMBERS = ("time ms", "change")
+_LASTING = ("slower", "faster", "failing", "fixed")
+History = Sequence[Point]
+
+
+def _change(point: Point) -> str:
+    return "" if point.change is None else f"{point.change - 1:+.1%}"
+
+
+def _cells(point: Point) -> list[str]:
+    remark = point.event or ("" if point.time_ms else point.status.lower())
+    texts = (point.started, short_commit(point.commit or ""), point.backend_version, point.label)
+    return [
+        *(printable(t or "") for t in texts),
+        three_digits(point.time_ms),
+        _change(point),
+        remark,
+    ]
+
+
+def _title(point: Point) -> str:
+    problem = f"{point.name} ({point.problem})" if point.name else point.problem
+    threads = f"{point.threads} thread{'s' * (point.threads != 1)}"
+    return printable(f"{problem} on {point.backend}; {point.cpu}, {point.isa}, {threads}")
+
+
+def _series(history: History) -> Iterator[list[Point]]:
+    return (list(points) for _, points in groupby(history, lambda point: point.series))
+
+
+def summary(history: History) -> Iterator[str]:
+    steps = [point for point in history if point.event in _LASTING]
+    for point in sorted(steps, key=lambda point: point.started):
+        when = " ".join(filter(None, (short_commit(point.commit or ""), point.label)))
+        what = " ".join(filter(None, (point.event, _change(point))))
+        where = f"{point.name or point.problem} on {point.backend}"
+        yield printable(f"{what} at {when or point.started}: {where}")
+    series = len({point.series for point in history})
+    yield f"{len(steps)} step{'s' * (len(steps) != 1)} in {series} series"
+
+
+def _table(history: History, stream: TextIO) -> None:
+    for points in _series(history):
+        rows = [list(_HEADINGS), *map(_cells, points)]
+        columns = [
+            [text.rjust(width) if column[0] in _NUMBERS else text.ljust(width) for text in column]
+            for column in zip(*rows, strict=True)
+            if any(column[1:]) and (width := max(map(len, column)))
+        ]
+        lines = (f"  {'  '.join(cells)}".rstrip() for cells in zip(*columns, strict=True))
+        print(_title(points[-1]), *lines, "", sep="\n", file=stream)
+    print(*summary(history), sep="\n", file=stream)
+
+
+def _markdown(history: History, stream: TextIO) -> None:
+    for points in _series(history):
+        stream.write(f"{markdown_text(_title(points[-1]))}\n\n")
+        rule = ["--:" if heading in _NUMBERS else "---" for heading in _HEADINGS]
+        for cells in (_HEADINGS, rule, *map(_cells, points)):
+            stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
+        stream.write("\n")
+    stream.writelines(f"- {markdown_text(line)}\n" for line in summary(history))
+
+
+def _jsonl(history: History, stream: TextIO) -> None:
+    stream.writelines(json.dumps(vars(point)) + "\n" for point in history)
+
+
+def _csv(history: History, stream: TextIO) -> None:
+    stream.write(",".join(POINT_FIELDS) + "\n")
+    stream.writelines(csv_line(vars(point)) for point in history)
+
+
+WRITERS: dict[str, Callable[[History, TextIO], None]] = {
+    "table": _table, "markdown": _markdown, "jsonl": _jsonl, "csv": _csv,
+}  # fmt: skip

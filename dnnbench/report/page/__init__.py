@@ -1,0 +1,94 @@
+"""A report as one HTML page, which needs no other file and no network."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+from typing import TextIO
+
+from dnnbench.core.result import FAILURES, Result
+from dnnbench.report.cells import Figures
+from dnnbench.report.page.markup import cell, headings, number, paragraphs, row, table, text
+from dnnbench.report.page.opening import opening
+from dnnbench.report.plots import drawn, plots_of
+from dnnbench.report.plots.common import Plot
+from dnnbench.report.series import Row, rows_of
+from dnnbench.report.totals import Tally
+from dnnbench.report.writers import Writer
+from dnnbench.sets.entry import Entry
+
+_MACHINE = {
+    "CPU": "cpu", "device": "device", "ISA": "isa", "threads": "threads", "backend": "backend",
+    "host": "host", "compiler": "compiler", "dnnbench": "version", "started": "started",
+    "label": "label",
+}  # fmt: skip
+_TEXTS = ("layer", "series", "status", "kernel", "bound", "unit")
+_NUMBERS = ("count", "time ms", "spread", "rate", "roof", "speedup")
+
+
+def _machines(rows: Sequence[Row]) -> str:
+    """One line for each trait, with all the values that it has."""
+    lines = []
+    for heading, field in _MACHINE.items():
+        values = dict.fromkeys(getattr(each.result, field) for each in rows)
+        if listed := "; ".join(str(value) for value in values if value):
+            lines.append(row([f'<th scope="row">{heading}</th>', cell(listed)]))
+    return f'<table id="machine">{"".join(lines)}</table>'
+
+
+def _result(own: Row, is_logged: bool) -> str:
+    result = own.result
+    numbers = (
+        result.count, result.time_min_ms, result.time_spread, own.rate, result.roofline_fraction,
+        result.speedup,
+    )  # fmt: skip
+    shown = (str(result.count), *Figures.of_result(result).texts())
+    cells = [
+        cell(own.layer, result.problem), cell(own.series), cell(result.status),
+        cell(result.impl, " ".join(filter(None, (result.plan, result.passed_over, result.notes)))),
+        cell(result.bound), cell(result.unit), *map(number, numbers, shown),
+        *[number(result.logged_ms)] * is_logged, cell(result.reason),
+    ]  # fmt: skip
+    return row(cells, "failed" * (result.status in FAILURES))
+
+
+def _results(rows: Sequence[Row]) -> str:
+    is_logged = any(each.result.logged_ms for each in rows)
+    head = headings(_TEXTS, "text") + headings((*_NUMBERS, *["logged ms"] * is_logged), "number")
+    body = (_result(each, is_logged) for each in rows)
+    return table(head + headings(["reason"], "text"), body, 'id="results"')
+
+
+def _section(plot: Plot) -> str:
+    svg = drawn([plot], "svg", has_titles=False).decode()
+    svg = svg[svg.index("<svg") :].replace(
+        "<svg", f'<svg role="img" aria-label="{text(plot.title)}"', 1
+    )
+    return (
+        f"<section><h2>{text(plot.title)}</h2>{paragraphs([plot.caption])}"
+        f'<div class="scrolls">{svg}</div></section>'
+    )
+
+
+def render(rows: Sequence[Row]) -> str:
+    sections = "\n".join(map(_section, plots_of(rows)))
+    return Template(Path(__file__).with_name("page.html").read_text()).substitute(
+        summary=text(Tally(each.result.status for each in rows).summary()),
+        answer=opening(rows),
+        machines=_machines(rows),
+        plots=sections or paragraphs(["No result has a time, so there is nothing to plot."]),
+        results=_results(rows),
+    )
+
+
+class PageWriter(Writer):
+    """Alone among the writers, it must keep the results until the end."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self._results: list[Result] = []
+
+    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
+        self._results += results
+
+    def finish(self, tally: Tally) -> None:
+        self.stream.write(render(rows_of({Path(): self._results})))
