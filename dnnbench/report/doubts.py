@@ -80,7 +80,7 @@ class Doubts:
             )
         if counts["overhead"]:
             yield (
-                f"in {counts['overhead']} timings, over {_MOST_OVERHEAD:.0%} is the cost of "
-                f"calling the runtime, and not its operator ({self._named('overhead')}). Inside a "
+                f"calling the runtime is over {_MOST_OVERHEAD:.0%} of the time in "
+                f"{counts['overhead']} of the results ({self._named('overhead')}). Inside a "
                 "model such layers may take less; -v gives the overhead"
             )

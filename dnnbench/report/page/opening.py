@@ -84,7 +84,7 @@ def _choices(answer: Answer, layers: Sequence[Layer]) -> str:
     )
     ordered = (each for _, each in sorted(rows, key=lambda pair: -pair[0]))
     content = paragraphs([explained]) + table(head, ordered, 'class="choices"')
-    return f"<h3>The best backend for each layer</h3>{content}"
+    return f"<h3>The best backend for each of {len(rows)} layers</h3>{content}"
 
 
 def _uncovered(answer: Answer, rows: Sequence[Row]) -> str:
@@ -111,12 +111,12 @@ def _answer(rows: Sequence[Row]) -> str:
     for layer in layers:
         answer.add(*layer)
     parts = [paragraphs([answer.ranking(), answer.choice()], "lead")]
-    parts += [paragraphs(_warnings(layers), "warning")]
+    parts += [paragraphs(_warnings(layers), "warning"), paragraphs([answer.versions()])]
     if answer.timed_layers:
         parts += [f"<h3>Totals</h3>{_totals(answer)}", _slowest(answer)]
     if answer.choice():
         parts += [_choices(answer, layers)]
-    return "\n".join([*parts, _uncovered(answer, rows), paragraphs([answer.versions()])])
+    return "\n".join([*parts, _uncovered(answer, rows)])
 
 
 def opening(rows: Sequence[Row]) -> str:

@@ -15,6 +15,8 @@ from dnnbench.report.series import Row
 # Output sizes and padding follow from the other dimensions.
 _DEDUCED = re.compile(r"[op][dhw]")
 _FEWEST_POINTS_WITHOUT_BRACES, _MOST_TICKS, _LOGARITHMIC_SPAN = 3, 16, 16
+# Of crossed sweeps, one with more curves than this is left to the plots of the others.
+_MOST_CURVES = 16
 Curves = Mapping[str, Mapping[int, float]]
 
 
@@ -76,7 +78,9 @@ def plots(rows: Sequence[Row]) -> Iterator[Plot]:
         # A matmul's unit follows its bound, which may change along the curve.
         unit = min({row.result.unit for row in own}, key=lambda unit: unit == "GB/s")
         # The minibatch has a plot of its own, over all layers.
-        for axis in (axis for axis in axes if axis != "mb"):
-            if curves := _curves(own, axes, axis, unit):
+        by_axis = {axis: _curves(own, axes, axis, unit) for axis in axes if axis != "mb"}
+        most = max(_MOST_CURVES, min(map(len, by_axis.values()), default=0))
+        for axis, curves in by_axis.items():
+            if 0 < len(curves) <= most:
                 caption = printable(f"{driver} {swept}".strip())
-                yield Plot(f"{unit} by {axis}", caption, 3.5, partial(_draw, curves, axis, unit))
+                yield Plot(f"{unit} by {axis}", caption, 4, partial(_draw, curves, axis, unit))

@@ -18,9 +18,9 @@ from dnnbench.report.series import Row
 
 # matplotlib can give a point a link, but no tooltip. Links that begin so become tooltips.
 TOOLTIP = "tooltip:"
-_MOST_VECTOR_POINTS, _MOST_LABELS, _LONGEST_LABEL = 3000, 20, 32
+_MOST_VECTOR_POINTS, _MOST_LABELS, _LONGEST_LABEL = 3000, 15, 32
 # As fractions of the axes.
-_CHARACTER_WIDTH, _LINE_HEIGHT, _GAP = 0.008, 0.028, 0.012
+_CHARACTER_WIDTH, _LINE_HEIGHT, _GAP = 0.009, 0.028, 0.012
 _LINES_AWAY = (0, -1, 1, *range(-2, -14, -1), *range(2, 6))
 _LEADER = {"arrowstyle": "-", "lw": 0.4, "color": "0.5", "shrinkA": 0, "shrinkB": 2}
 
