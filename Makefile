@@ -44,8 +44,15 @@ format: $(VENV)/.dev
 # ONEDNN=/path/to/libdnnl.so measures against another build.
 ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so
 
-bench: $(VENV)/.peers $(ONEDNN)
-	$(BIN)/python -m benchmarks --onednn $(ONEDNN) $(ARGS)
+MODELS ?= $(TOOLS)/models
+
+bench: $(VENV)/.peers $(ONEDNN) $(MODELS)
+	$(BIN)/python -m benchmarks --onednn $(ONEDNN) --models $(MODELS) $(ARGS)
+
+$(TOOLS)/models: | $(VENV)/.peers
+	$(BIN)/pip install -q --target $(TOOLS)/exporter transformers onnxscript
+	PYTHONPATH=$(TOOLS)/exporter $(BIN)/python -m benchmarks.exports $@.part
+	mv $@.part $@
 
 $(TOOLS)/onednn/lib/libdnnl.so:
 	@command -v micromamba >/dev/null || \

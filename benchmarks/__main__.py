@@ -10,6 +10,7 @@ from benchmarks import (
     model_ops,
     networks,
     peers,
+    runtimes,
     sequences,
     sweeps,
     transformers,
@@ -24,6 +25,8 @@ SECTIONS = {
     "matmul": transformers.whole_sets,
     "decoding": transformers.decoding,
     "model-ops": model_ops.by_driver,
+    "deployed": runtimes.on_sets,
+    "models": runtimes.on_models,
     "sweeps": sweeps.random_problems,
     "awkward": sweeps.awkward_shapes,
     "sequences": sequences.measure,
@@ -42,6 +45,7 @@ SECTIONS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--onednn", required=True, help="the path of libdnnl")
+    parser.add_argument("--models", type=Path, required=True, help="a folder of ONNX models")
     parser.add_argument("--inputs", type=Path, help="oneDNN's tests/benchdnn/inputs, for batches")
     parser.add_argument("--seed", type=int, default=sweeps.SEED, help="of the random problems")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))

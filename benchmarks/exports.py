@@ -1,4 +1,4 @@
-"""Exports the models that `make bench ARGS=models` imports. It runs in an environment of its own.
+"""Exports the models that `make bench ARGS=models` imports.
 
 Weights change no time, so each model is built from its configuration, and nothing is downloaded.
 """

@@ -63,7 +63,7 @@ class RuntimeRun(HostRun):
 
 class RuntimeBackend(Backend):
     def __init__(self, target: Target) -> None:
-        self._has_vnni = not target.isa.name.endswith(("sse41", "avx2", "avx512_core"))
+        self.has_vnni = not target.isa.name.endswith(("sse41", "avx2", "avx512_core"))
         self._overheads_ms: dict[bool, float] = {}
 
     @abstractmethod
@@ -95,7 +95,8 @@ class RuntimeBackend(Backend):
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         types, values = {spec.dtype for spec in problem.tensors.values()}, problem.values()
-        if problem.factor_type == "int8" and fill != "exact" and not self._has_vnni:
+        may_saturate = not self.has_vnni and not problem.attributes.reduces_range
+        if problem.factor_type == "int8" and fill != "exact" and may_saturate:
             return "without VNNI, int8 sums saturate in 16 bits; try --reduce-range"
         if not problem.is_forward and types & {"bf16", "f16"}:
             return "it rounds the terms or the partial sums of a gradient to 16 bits"

@@ -99,9 +99,19 @@ class Builder:
         if name not in (*self.problem.activations, OLD_DST):
             type_code(self.dtype(name))
             return self.constant(self.inputs[name], self.dtype(name))
+        return self.in_logical_order(name, name)
+
+    def in_logical_order(self, name: str, value: str) -> str:
+        """`value` is laid out as the model's input of this name."""
         order = self._declare(name)
         back = [order.index(dim) for dim in range(len(order))]
-        return name if order == sorted(order) else self.add("Transpose", name, perm=back)
+        return value if order == sorted(order) else self.add("Transpose", value, perm=back)
+
+    def dequantized_input(self, name: str, *parameters: str) -> str:
+        return self.add("DequantizeLinear", self.stored(name), *parameters)
+
+    def dequantized_weights(self, weights: str, *parameters: str, **grouping: int) -> str:
+        return self.add("DequantizeLinear", weights, *parameters, **grouping)
 
     def single(self, name: str, otherwise: float) -> float:
         """A scale or a zero point."""
@@ -129,11 +139,11 @@ class Builder:
         """An input in the float type. It has the scale and zero point of `quantized_as`."""
         if name not in (*self.problem.activations, OLD_DST):
             return self.constant(self.float_values(name))
-        value, dtype = self.stored(name), self.dtype(name)
-        scale = self.single(f"{quantized_as}_scale", 1)
+        dtype, scale = self.dtype(name), self.single(f"{quantized_as}_scale", 1)
         if dtype in BYTES:
             zero_point = self.zero_point(quantized_as, dtype)
-            return self.add("DequantizeLinear", value, self.constant(scale), zero_point)
+            return self.dequantized_input(name, self.constant(scale), zero_point)
+        value = self.stored(name)
         value = value if dtype == self.float_type else self.cast(value, self.float_type)
         return self.linear(value, scale, -scale * self.single(f"{quantized_as}_zero_point", 0))
 

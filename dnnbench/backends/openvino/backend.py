@@ -11,6 +11,7 @@ from dnnbench.backends.openvino.library import Executed, Library
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
 from dnnbench.core.arrays import Tensors
+from dnnbench.core.dtypes import BYTES
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
@@ -22,6 +23,22 @@ from dnnbench.toolchain.tree import kernel_tree
 
 _PRODUCTS = re.compile("onvolution|FullyConnected|MatMul")
 _FUSED_ACTIVATIONS = parse_chain("relu+clip:0:6+gelu_erf+gelu_tanh+tanh+logistic")
+
+
+class _Graph(Builder):
+    """Spelt so that OpenVINO takes its integer kernels."""
+
+    def dequantized_input(self, name: str, *parameters: str) -> str:
+        """It finds no dequantization behind a transposition."""
+        return self.in_logical_order(name, self.add("DequantizeLinear", name, *parameters))
+
+    def dequantized_weights(self, weights: str, *parameters: str, **grouping: int) -> str:
+        """It looks for integer products only in a model that quantizes something."""
+        value = super().dequantized_weights(weights, *parameters, **grouping)
+        if self.problem.factor_type != "int8" or self.dtype("dst") in BYTES:
+            return value
+        again = self.add("QuantizeLinear", value, *parameters, **grouping)
+        return super().dequantized_weights(again, *parameters, **grouping)
 
 
 def _kernels(nodes: list[Executed]) -> str:
@@ -45,9 +62,20 @@ class OpenVinoBackend(RuntimeBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._library, self._threads, self._team = Library(), target.threads, Team(target.threads)
+        self._has_bf16 = target.isa.name.endswith(("bf16", "amx"))
 
     def has_overhead(self, problem: Problem) -> bool:
         return problem.is_forward and not isinstance(problem, BinconvProblem)
+
+    def explain_failure(self, problem: Problem, fill: str) -> str | None:
+        dst = problem.tensors["dst"]
+        if dst.dtype == "bf16" and not self._has_bf16:
+            return "without bf16 instructions, it rounds some results to bf16 towards zero"
+        if "conv" in problem.driver and problem.tensors["src"].dtype == "s8" and not self.has_vnni:
+            return "without VNNI, it halves the weights under an s8 src, and loses their last bit"
+        if "src_zero_point" in problem.tensors and problem.factor_type != "int8":
+            return "it folds the zero point into a shift, which loses digits where the two cancel"
+        return super().explain_failure(problem, fill)
 
     def _settings(self, float_type: str) -> dict[str, str]:
         """By default it would compute f32 in bf16, and round activations to 8 bits under integer
@@ -64,7 +92,7 @@ class OpenVinoBackend(RuntimeBackend):
             return binconv.prepare(problem, inputs, self._threads)
         library, ffi = self._library, kernel_tree(KERNELS).ffi
         open_tag = "axb" if "conv" in problem.driver else "abx"
-        graph = build(Builder(problem, inputs, open_tag, _float_type(problem)))
+        graph = build(_Graph(problem, inputs, open_tag, _float_type(problem)))
         compiled = library.compiled(graph.serialized(), self._settings(graph.float_type))
         request = library.create("compiled_model_create_infer_request", "infer_request", compiled)
         memory, addresses = graph.placed(may_overlap=False)
