@@ -55,7 +55,7 @@ def test_the_table_sorts_by_number_in_both_directions(opened):
         page.get_by_role("button", name="time ms").click()
         times = [float(text) for text in column(page, 8)]
         assert len(times) == 12 and times == sorted(times, reverse=descending)
-    page.get_by_role("button", name="layer").click()
+    page.locator("#results").get_by_role("button", name="layer").click()
     assert column(page, 1)[-1] == "last mb1" and errors == []
 
 
@@ -63,3 +63,10 @@ def test_a_phone_needs_no_sideways_scrolling(opened):
     page, _, _ = opened
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_it_opens_with_its_answer_and_filters_rows(opened):
+    page, _, errors = opened
+    assert "native takes 39.0 ms" in page.locator("#answer .lead").first.inner_text()
+    page.get_by_label("Filter rows").fill("first")
+    assert page.locator("#results tbody tr:visible").count() == 4 and errors == []

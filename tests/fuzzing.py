@@ -14,6 +14,7 @@ DATA = Path(__file__).parent / "data"
 SEEDS = {
     "descriptor": [
         'g2mb3ic4id5ih6iw7oc8od5kd3kh3kw1sh2pd1dh1n"a*2"', "mb8ic64ih56eps1e-5", "2x6x4:1x6_nx",
+        "{k=1..8*2}x{4,6..9+3}:{k}x1_n{k}",
     ],
     "batch": [
         "--dir=FWD_B,BWD_D --dt=u8:s8:u8 --stag=aBx16b --strides=::9x3x1 --match=^.*[a-z] \\\n"
@@ -43,7 +44,9 @@ def feed(parser, text, folder):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         if parser == "log":
-            text = import_log(text.splitlines()).as_yaml("fuzzed")
+            if not (workload := import_log(text.splitlines())):
+                return 0
+            text = workload.as_yaml("fuzzed")
         path.write_text(text, errors="replace")
         words = [text] if parser == "descriptor" else [f"--batch={path}"]
         sources = [BatchSource(find_driver(name), words, Overrides()) for name in DRIVERS]

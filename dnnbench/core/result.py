@@ -115,7 +115,8 @@ _FIRST_COLUMNS = (
 FIELDS = tuple(dict.fromkeys([*_FIRST_COLUMNS.split(), *(field.name for field in fields(Result))]))
 # In CSV, each key that `dims` may have is a column.
 DIMENSIONS = (
-    "g", "mb", "ic", "oc", *(size + axis for size in "iokspd" for axis in "dhw"),
+    "g", "mb", *(size + axis for size in "io" for axis in "cdhw"),
+    *(size + axis for size in "kspd" for axis in "dhw"),
     "batch", "m", "n", "k", *(f"d{dim}" for dim in range(12)),
 )  # fmt: skip
 COLUMNS = (*(name for name in FIELDS if name != "dims"), *DIMENSIONS)

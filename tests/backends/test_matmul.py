@@ -84,7 +84,7 @@ def test_every_minifloat_and_every_tie_between_two(tmp_path, dtype):
         ),
         (
             ("matmul/gemm.c", "if (args->a_offset)", "if (0)"),
-            f"{INT8} --wtag=abx 1x2x1x1x50x64:1x2x1x1x64x64",
+            f"{INT8} --reduce-range --wtag=abx 1x2x1x1x50x64:1x2x1x1x64x64",
         ),
     ],
 )

@@ -158,7 +158,9 @@ def test_files_hold_the_same_results_with_names_as_text(tmp_path):
     done = dnnbench("conv", f"{SMALL}n{name}", "--mode=C", *outputs)
     record = json.loads((tmp_path / "r.jsonl").read_text())
     (row,) = csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text()))
-    assert (record["name"], row["name"], list(row)) == (name, f"'{name}", list(record))
+    dims = record.pop("dims")
+    assert (record["name"], row["name"], list(row)[: len(record)]) == (name, f"'{name}", [*record])
+    assert {key: int(text) for key, text in list(row.items())[len(record) :] if text} == dims
     assert r"| =1+1\|&lt;b&gt;" in (tmp_path / "r.md").read_text()
     assert "\x1b" not in done.out
 

@@ -17,12 +17,13 @@ from tests.helpers import dnnbench, entries
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.integers(-3, 4, (4, 2, 3, 2))
+MICROSOFT = helper.make_opsetid("com.microsoft", 1)
 node = helper.make_node
 
 
 @pytest.fixture
 def imported(tmp_path):
-    def make(nodes, constants, dtype=TensorProto.FLOAT, dims=(1, 2, 7, 8), shapes=()):
+    def make(nodes, constants, dtype=TensorProto.FLOAT, dims=(1, 2, 7, 8), shapes=(), opset=19):
         graph = helper.make_graph(
             nodes,
             "test",
@@ -30,7 +31,9 @@ def imported(tmp_path):
             [helper.make_empty_tensor_value_info(nodes[-1].output[0])],
             [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
         )
-        make.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)])
+        make.model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", opset), MICROSOFT]
+        )
         onnx.save(make.model, tmp_path / "m.onnx")
         make.workload = import_model(tmp_path / "m.onnx", shapes)
         (tmp_path / "m.yaml").write_text(make.workload.as_yaml("test"))
@@ -106,11 +109,10 @@ def test_activations_fuse_only_where_nothing_else_reads(imported):
     assert list(map(str, imported(nodes, {**constants, "slopes": np.ones((2, 1, 1), "f4")}))) == [
         f"--dir=FWD_I --bia-dt=f32 --attr-post-ops=clip:-inf:6 {shape}",
         f"--dir=FWD_I {shape}",
+        "--dir=FWD_I --alg=relu --alpha=0 --beta=0 1x2x7x8",
+        "1x2x7x8:1x2x7x8",
         "--dir=FWD_I --flags=GCH --attr-post-ops=relu mb1ic2ih7iw8eps0.001",
         "--dir=FWD_I 1x2x7x8:1x2x1x1",
-    ]
-    assert list(imported.workload.omissions()) == [
-        "left out 1 Relu, 1 Add: dnnbench has no such driver"
     ]
 
 
@@ -194,15 +196,137 @@ def test_an_exported_resnet50_gives_the_built_in_set(write):
             dynamo=False, input_names=["image"], dynamic_axes={"image": {0: "batch"}},
         )  # fmt: skip
     done = dnnbench("import", "resnet.onnx", "--shape=batch=1", "-o", "set.yaml")
-    assert "53 layers" in done.err and "16 Add" in done.err and "1 MaxPool" in done.err
+    assert "54 layers" in done.err and "in a run in ONNX Runtime" in done.err
+    ours, built_in = (entries(YamlSource([name])) for name in ("set.yaml", "resnet50"))
     found, wanted = (
-        sorted(str(e.problem.shape) for e in entries(YamlSource([name])) for _ in range(e.count))
-        for name in ("set.yaml", "resnet50")
+        sorted(
+            str(e.problem.shape) for e in each if e.problem.driver == "conv" for _ in range(e.count)
+        )
+        for each in (ours, built_in)
     )
     assert found == wanted
+    assert ours[0].name == "/0/0.0/Conv" and ours[0].coverage.share > 0.5
 
 
 def test_a_file_that_is_no_model(write):
     write({"text.onnx": "version https://git-lfs"})
     done = dnnbench("import", "text.onnx")
     assert done.code == 2 and "not an ONNX model" in done.err
+
+
+def drivers(problems):
+    return [problem.driver for problem in problems]
+
+
+def test_shapes_that_the_graph_computes(imported):
+    nodes = [
+        node("Shape", ["x"], ["s"]), node("Slice", ["s", "zero", "two"], ["head"]),
+        node("Concat", ["head", "rest"], ["to"], axis=0), node("Reshape", ["x", "to"], ["r"]),
+        node("MatMul", ["r", "w"], ["y"]),
+    ]  # fmt: skip
+    constants = {"zero": [0], "two": [2], "rest": [-1], "w": np.ones((56, 3), "f4")}
+    (problem,) = imported(nodes, constants)
+    assert problem.descriptor() == "1x2x56:1x56x3"
+
+
+def test_the_branch_of_a_known_condition_is_kept(imported):
+    def branch(op):
+        output = helper.make_empty_tensor_value_info(op)
+        return helper.make_graph([node(op, ["x"], [op])], op, [], [output])
+
+    choice = node("If", ["known"], ["y"], then_branch=branch("Relu"), else_branch=branch("Softmax"))
+    assert drivers(imported([choice], {"known": False})) == ["softmax"]
+
+
+def test_an_old_prelu_has_its_slopes_on_the_channels(imported):
+    nodes, slopes = [node("PRelu", ["x", "s"], ["y"])], {"s": np.ones(4, "f4")}
+    (problem,) = imported(nodes, slopes, dims=(1, 4, 3, 4), opset=6)
+    assert problem.descriptor() == "1x4x3x4:1x4x1x1"
+
+
+def test_empty_outputs_do_not_make_a_batch_normalization_train(imported):
+    nodes = [node("BatchNormalization", ["x", *"bbbb"], ["y", "", ""])]
+    (problem,) = imported(nodes, {"b": np.ones(2, "f4")})
+    assert str(problem).startswith("--dir=FWD_I --flags=GCH ")
+
+
+def test_a_clip_between_constant_nodes_is_fused(imported):
+    nodes = [
+        node("Constant", [], ["low"], value_float=0.0),
+        node("Constant", [], ["high"], value_float=6.0),
+        node("Conv", ["x", "w"], ["c"]), node("Clip", ["c", "low", "high"], ["y"]),
+    ]  # fmt: skip
+    (problem,) = imported(nodes, {"w": WEIGHTS.astype("f4")})
+    assert "--attr-post-ops=clip:0:6 " in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "driver"),
+    [
+        ("MaxPool", [], {"kernel_shape": [3, 2], "strides": [2, 3], "ceil_mode": 1}, "pool"),
+        ("AveragePool", [], {"kernel_shape": [3, 3], "pads": [1, 0, 1, 2]}, "pool"),
+        ("GlobalAveragePool", [], {}, "pool"),
+        ("Softmax", [], {"axis": 2}, "softmax"),
+        ("LogSoftmax", [], {}, "softmax"),
+        ("ReduceMean", ["last"], {}, "reduction"),
+        ("HardSwish", [], {}, "eltwise"),
+        ("Elu", [], {"alpha": 0.5}, "eltwise"),
+        ("Resize", ["", "twice"], {"mode": "linear"}, "resampling"),
+    ],
+)
+def test_other_layers_compute_what_onnx_does(imported, op, inputs, attributes, driver):
+    constants = {"last": [3], "twice": np.array([1, 1, 2, 2], "f4")}
+    (problem,) = imported([node(op, ["x", *inputs], ["y"], **attributes)], constants)
+    data = RANDOM.standard_normal((1, 2, 7, 8), "f4")
+    (wanted,) = ReferenceEvaluator(imported.model).run(None, {"x": data})
+    found = problem.reference({"src": data})["dst"].value
+    assert problem.driver == driver
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+def test_four_bit_weights(imported):
+    sizes = {"K": 64, "N": 4, "bits": 4, "block_size": 32}
+    nodes = [node("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **sizes)]
+    constants = {"w": np.ones((4, 2, 16), "u1"), "s": np.ones(8, "f4")}
+    (problem,) = imported(nodes, constants, dims=(3, 64))
+    assert (problem.descriptor(), problem.tensors["wei"].dtype[1]) == ("3x64:64x4", "4")
+    assert problem.tensors["wei_scale"].elements == 8
+
+
+def test_what_has_no_driver_is_named_and_kept_in_the_set(imported, tmp_path):
+    imported([node("Relu", ["x"], ["r"], "mine"), node("CumSum", ["r", "a"], ["y"])], {"a": 1})
+    (entry,) = entries(YamlSource([str(tmp_path / "m.yaml")]))
+    assert entry.name == "mine"
+    assert entry.coverage.by_reason() == ["1 CumSum: dnnbench has no such driver"]
+
+
+def test_external_data_comes_only_from_the_models_folder(imported, tmp_path):
+    imported([node("Conv", ["x", "w"], ["y"])], {"w": WEIGHTS.astype("f4")})
+    (path := tmp_path / "inner/m.onnx").parent.mkdir()
+    onnx.save(imported.model, path, save_as_external_data=True, location="w", size_threshold=0)
+    assert len(import_model(path, ())) == 1
+    (path.parent / "w").rename(tmp_path / "w")
+    assert "weights in w are missing" in "".join(import_model(path, (), may_run=True).remarks)
+    (path.parent / "w").symlink_to(tmp_path / "w")
+    with pytest.raises(InputError, match="outside its folder"):
+        import_model(path, ())
+
+
+def test_a_damaged_model_gets_an_error_or_is_read(imported, tmp_path):
+    nodes = [node("Conv", ["x", "w"], ["c"], pads=[1] * 4), node("Softmax", ["c"], ["y"])]
+    imported(nodes, {"w": WEIGHTS.astype("f4")})
+    whole, refused = (tmp_path / "m.onnx").read_bytes(), 0
+    for place in range(len(whole)):
+        (tmp_path / "bad.onnx").write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
+        try:
+            import_model(tmp_path / "bad.onnx", ())
+        except InputError:
+            refused += 1
+    assert 0 < refused < len(whole)
+
+
+def test_a_huge_model_is_refused_unread(tmp_path):
+    with (tmp_path / "m.onnx").open("wb") as file:
+        file.truncate(3 << 30)
+    with pytest.raises(InputError, match="over 2 GiB"):
+        import_model(tmp_path / "m.onnx", ())

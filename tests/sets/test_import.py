@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from dnnbench.runner.result_files import read_results
 from dnnbench.sets.importing.batch_file import import_batch
 from dnnbench.sets.importing.verbose_log import import_log
 from dnnbench.sets.yaml_sets import YamlSource
@@ -87,9 +88,9 @@ def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
     )  # fmt: skip
     assert found == [(PROBLEMS[5], 4)]
     assert omissions == [
-        "left out 1 convolution: the line is cut short or garbled",
-        "left out 1 shuffle: dnnbench has no such driver",
-        "left out 1 conv: data type f64 is not implemented",
+        "left out 1 shuffle (76.6%): dnnbench has no such driver",
+        "left out 1 conv (4.7%): data type f64 is not implemented",
+        "left out 1 convolution (0.0%): the line is cut short or garbled",
     ]
 
 
@@ -145,3 +146,52 @@ def test_a_batch_file_merges_and_says_what_it_drops(write):
 def test_a_batch_files_driver_is_found(write, name, text, driver):
     write({name: text})
     assert import_batch(Path(name), None).as_yaml("").startswith(f"driver: {driver}\n")
+
+
+def test_logged_times_reach_the_set_the_records_and_the_table(write):
+    line = LINES[5].replace("create:cache_hit", "exec").rpartition(",")[0]
+    other = "onednn_verbose,v1,primitive,exec,cpu,shuffle,jit,undef,src:f32::blocked:ab::f0,,,2x3,4"
+    write({"app.log": "\n".join([f"{line},1", f"{line},2", f"{line},9", other])})
+    assert dnnbench("import", "app.log", "-o", "set.yaml").code == 0
+    done = dnnbench("run", "set.yaml", "--mode=F", "-or.jsonl")
+    (result,) = read_results(Path("r.jsonl"))
+    assert (result.count, result.logged_ms, result.coverage) == (3, 2, 0.75)
+    assert result.left_out == "1 shuffle (25.0%): dnnbench has no such driver"
+    assert "logged 2.00" in " ".join(done.out.split()) and "Left out: 1 shuffle" in done.out
+
+
+WHOLE = LINES[5].replace("create:cache_hit", "exec")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [WHOLE.rpartition(",")[0]],
+        WHOLE.replace(" dst", "\ndst").splitlines(),
+        [WHOLE.replace("convolution,", "\x1b[01;31m\x1b[Kconvolution\x1b[m\x1b[K,", 1)],
+    ],
+    ids=["without a time", "wrapped", "coloured"],
+)
+def test_lines_as_people_paste_them(tmp_path, lines):
+    assert imported(tmp_path, *lines) == ([(PROBLEMS[5], 1)], [])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [("binary_prelu:f32:2", "prelu:2"), ("eltwise_round_half_to_even", "round")],
+)
+def test_openvinos_own_post_ops(tmp_path, theirs, ours):
+    (((problem, _),), _) = imported(
+        tmp_path, WHOLE.replace(",,alg", f",attr-post-ops:{theirs},alg")
+    )
+    assert problem == f"--attr-post-ops={ours} {PROBLEMS[5]}"
+
+
+def test_an_old_int8_kernel_tells_its_types(tmp_path):
+    line = (
+        "mkldnn_verbose,exec,convolution,jit_int8:avx512_core,forward_inference,fsrc:nhwc "
+        "fwei:OIhw4i16o4i fbia:undef fdst:nhwc,alg:convolution_direct,"
+        "mb1_ic16oc16_ih3oh3kh1sh1dh0ph0_iw3ow3kw1sw1dw0pw0,0.5"
+    )
+    (((problem, _),), _) = imported(tmp_path, line)
+    assert "--dt=u8:s8:" in problem

@@ -47,6 +47,8 @@ KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for
 FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.
 FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weights.
 MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
+# It pays sooner where widening is dear, since every tile of rows does that again.
+MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
 GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.

@@ -13,8 +13,16 @@ from dnnbench.backends.native.matmul.brgemm import factors_of
 from dnnbench.backends.native.matmul.product import Plan, Product, Split
 from dnnbench.backends.native.matmul.rows import Source
 from dnnbench.backends.native.program import Fields, Program
-from dnnbench.core.dtypes import FLOATS, TYPES
+from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
 from dnnbench.core.values import ceil_div, round_up
+
+
+def _most_rows(weights: str) -> int:
+    if weights in ("s4", "u4"):
+        return cpus.MOST_GEMV_ROWS_OF_NIBBLES
+    return (
+        cpus.MOST_GEMV_ROWS if weights in (*FLOATS, *BYTES) else cpus.MOST_GEMV_ROWS_OF_MINIFLOATS
+    )
 
 
 class MatmulGemv(Product):
@@ -43,7 +51,7 @@ class MatmulGemv(Product):
             return reason
         problem, reason = self.problem, None
         packed = microkernels.find(self.target.isa, factors_of(problem)).b_type
-        if self.rows.per_matrix > cpus.MOST_GEMV_ROWS:
+        if self.rows.per_matrix > _most_rows(problem.types[1]):
             reason = "with so many rows, packing the weights pays"
         elif problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             reason = "the microkernel reads these weights as they are"

@@ -1,0 +1,50 @@
+"""The backends for ONNX Runtime, PyTorch and OpenVINO."""
+
+import pytest
+
+from tests.helpers import jsonl
+
+RUNTIMES = ("onnxruntime", "torch", "openvino")
+INT8 = "--reduce-range --attr-scales=src:common:0.5+wei:per_oc --attr-zero-points=src:common:3"
+INFERENCE = [
+    ("conv", "--dir=FWD_B --attr-post-ops=,sum+relu g2mb1ic32ih9oc32kh3sh2ph1"),
+    ("conv", f"--dir=FWD_I --dt=u8:s8:u8,u8:s8:f32 {INT8} mb1ic16ih6oc16kh3ph1"),
+    ("deconv", "--dir=FWD_B mb1ic8ih5oc6oh10kh4sh2ph1"),
+    ("matmul", "--wtag=any,abc --attr-post-ops=,gelu_erf 2x5x24:1x24x16"),
+    ("matmul", f"--dt=u8:s8:f32 {INT8} 5x64:64x16"),
+    ("matmul", "--dt=f32:s8:f32 --attr-fpmath=strict:true --attr-scales=wei:per_oc 2x64:64x32"),
+    ("ip", "--dir=FWD_B mb3ic20oc7"),
+    ("prelu", "2x6x5x5:1x6x1x1"),
+    ("pool", "--dir=FWD_I --alg=max,avg_p mb1ic16ih9oh5kh3sh2ph1"),
+    ("softmax", "--dir=FWD_I --axis=2 2x3x40"),
+    ("lnorm", "--dir=FWD_I --flags=CH 6x48"),
+    ("eltwise", "--dir=FWD_I --alg=relu --alpha=0.25 3x50"),
+    ("binary", "--alg=add,mul 2x8x5:1x8x1"),
+    ("reorder", "--stag=abx --dtag=axb 2x8x5x3"),
+    ("reduction", "--alg=mean 2x8x20:2x8x1"),
+    ("resampling", "--dir=FWD_I --alg=nearest mb1ic4ih3oh6"),
+]
+
+
+@pytest.mark.parametrize("backend", RUNTIMES)
+@pytest.mark.xdist_group("runtimes")
+def test_each_driver_passes(checker, backend):
+    for driver, text in INFERENCE:
+        assert all(checker.passes(driver, text, backend=backend, fills=("exact", "real")))
+
+
+@pytest.mark.xdist_group("runtimes")
+def test_only_pytorch_has_gradients(checker):
+    text = "--dir=BWD_D,BWD_WB mb2ic4ih6oc5kh3"
+    checker.passed("conv", text, backend="torch", fills=("exact", "real"))
+    reasons = {each.reason for _, each in checker.outcomes("conv", text, backend="onnxruntime")}
+    assert reasons == {"ONNX has no backward passes"}
+
+
+def test_they_are_timed_in_turns_and_record_what_ran():
+    backends = f"--backend={','.join(RUNTIMES)},native"
+    *peers, ours = jsonl("matmul", "--max-ms-per-prb=10", backends, "16x32:32x16").records
+    assert ours["status"] == "PASSED" and ours["overhead_ms"] is None
+    for each in peers:
+        assert each["impl"] and each["backend_version"][0].isdigit()
+        assert each["speedup"] > 0 and each["overhead_ms"] > 0
