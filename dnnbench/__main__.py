@@ -6,7 +6,9 @@ import os
 import signal
 import sys
 
-_NEED_NO_WORKER = {"list", "cache", "merge", "report", "import", "-h", "--help", "--version"}
+_NEED_NO_WORKER = {
+    "list", "cache", "merge", "report", "history", "import", "-h", "--help", "--version",
+}  # fmt: skip
 
 
 def _open_closed_streams() -> None:

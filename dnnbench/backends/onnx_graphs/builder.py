@@ -110,8 +110,8 @@ class Builder:
     def dequantized_input(self, name: str, *parameters: str) -> str:
         return self.add("DequantizeLinear", self.stored(name), *parameters)
 
-    def dequantized_weights(self, weights: str, *parameters: str, **grouping: int) -> str:
-        return self.add("DequantizeLinear", weights, *parameters, **grouping)
+    def dequantized_weights(self, inputs: tuple[str, ...], grouping: dict[str, int]) -> str:
+        return self.add("DequantizeLinear", *inputs, **grouping)
 
     def single(self, name: str, otherwise: float) -> float:
         """A scale or a zero point."""

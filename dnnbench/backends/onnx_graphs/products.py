@@ -55,7 +55,7 @@ def _dequantized(graph: Builder, weights: Array, axis: int, groups: int = 1) -> 
     inputs = graph.constant(weights, dtype), graph.constant(scales)
     integers = zero_points.astype(np.int16).astype(weights.dtype)
     grouping = {"axis": 0, "block_size": len(weights) // groups} if groups > 1 else {"axis": axis}
-    return graph.dequantized_weights(*inputs, graph.constant(integers, dtype), **grouping)
+    return graph.dequantized_weights((*inputs, graph.constant(integers, dtype)), grouping)
 
 
 def _is_integer(graph: Builder) -> bool:

@@ -32,13 +32,13 @@ class _Graph(Builder):
         """It finds no dequantization behind a transposition."""
         return self.in_logical_order(name, self.add("DequantizeLinear", name, *parameters))
 
-    def dequantized_weights(self, weights: str, *parameters: str, **grouping: int) -> str:
+    def dequantized_weights(self, inputs: tuple[str, ...], grouping: dict[str, int]) -> str:
         """It looks for integer products only in a model that quantizes something."""
-        value = super().dequantized_weights(weights, *parameters, **grouping)
+        value = super().dequantized_weights(inputs, grouping)
         if self.problem.factor_type != "int8" or self.dtype("dst") in BYTES:
             return value
-        again = self.add("QuantizeLinear", value, *parameters, **grouping)
-        return super().dequantized_weights(again, *parameters, **grouping)
+        again = self.add("QuantizeLinear", value, *inputs[1:], **grouping)
+        return super().dequantized_weights((again, *inputs[1:]), grouping)
 
 
 def _kernels(nodes: list[Executed]) -> str:
