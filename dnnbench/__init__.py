@@ -1,4 +1,7 @@
-"""Checks and times deep-learning kernels. The command line is the public interface."""
+"""Checks and times deep-learning kernels. `run` is the command line, for notebooks and tests."""
+
+from dnnbench._api import run
+from dnnbench.core.errors import InputError
 
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = ["InputError", "__version__", "run"]

@@ -7,7 +7,8 @@ import signal
 import sys
 
 _NEED_NO_WORKER = {
-    "list", "cache", "merge", "report", "history", "import", "-h", "--help", "--version",
+    "list", "cache", "merge", "report", "history", "import", "completion",
+    "-h", "--help", "--version",
 }  # fmt: skip
 
 

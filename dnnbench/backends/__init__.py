@@ -16,19 +16,32 @@ BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "opencl", "native", "p
 
 @dataclass(frozen=True)
 class BackendSpec:
+    """`flags` are a plug-in's, and `folder` is where its paths start."""
+
     typed: str
     kind: str
     argument: str
     takes_tuning: bool = True
+    flags: tuple[str, ...] = ()
+    folder: str = ""
+    seconds_to_load: float = 0
 
     @property
     def is_peer(self) -> bool:
         """Whether it is another's library, with threads and an ISA of its own."""
         return self.kind not in ("native", "plugin")
 
+    @property
+    def is_python(self) -> bool:
+        return self.kind == "plugin" and self.argument.endswith(".py")
+
     def open(self, target: Target) -> "Backend":
         """A peer's library is loaded before numpy: conda-forge's libdnnl needs its own
         libstdc++."""
+        if self.kind == "plugin":
+            from dnnbench.backends.plugin import open_plugin
+
+            return open_plugin(self, target)
         if self.is_peer:
             import_module(f"{__name__}.{self.kind}").preload(self.argument, target)
         module = import_module(f"{__name__}.{self.kind}.backend")

@@ -11,8 +11,11 @@ from dnnbench.toolchain.cache import checkouts_dir
 
 @dataclass(frozen=True)
 class Origin:
+    """`error` says why a plug-in could not be opened."""
+
     version: str | None = None
     commit: str | None = None
+    error: str | None = None
 
 
 def commit_of(*paths: Path) -> str | None:

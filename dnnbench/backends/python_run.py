@@ -14,13 +14,18 @@ from dnnbench.toolchain.runtime import Subject, Team
 from dnnbench.toolchain.tree import kernel_tree
 
 
-class _Caller:
+class Caller:
     """Apart from the run, so that no cycle keeps a run's memory after it."""
 
     def __init__(self, function: Callable[[], Any], explain: Callable[[BaseException], str]):
         self.function, self._explain = function, explain
         self.result: Any = None
         self._failure: str | None = None
+
+    def subject(self, team: Team) -> Subject:
+        ffi = kernel_tree(KERNELS).ffi
+        callback = ffi.callback("void (*)(void *)", self.call)
+        return Subject(callback, ffi.NULL, callback, team)
 
     def call(self, _: object) -> None:
         if self._failure is None:
@@ -50,11 +55,8 @@ class PythonRun(RuntimeRun):
         outputs: Callable[[Any], Mapping[str, Array]],
         explain: Callable[[BaseException], str],
     ) -> None:
-        ffi = kernel_tree(KERNELS).ffi
-        self._caller, self._as_outputs = _Caller(function, explain), outputs
-        callback = ffi.callback("void (*)(void *)", self._caller.call)
-        subject = Subject(callback, ffi.NULL, callback, team)
-        super().__init__(problem, facts, subject, memory, self._caller.check)
+        self._caller, self._as_outputs = Caller(function, explain), outputs
+        super().__init__(problem, facts, self._caller.subject(team), memory, self._caller.check)
 
     def execute(self, schedule: Schedule = "usual") -> None:
         super().execute()

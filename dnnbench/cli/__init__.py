@@ -15,10 +15,13 @@ from dnnbench import __version__
 from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserError
 from dnnbench.primitives import DRIVERS
 
-_COMMANDS = (
-    "run", *DRIVERS, "compare", "history", "report", "merge", "import", "random", "shrink",
-    "tune", "list", "info", "cache",
-)  # fmt: skip
+_SECTIONS = {
+    "Check and time": ("run", "random", "shrink", "compare", "tune"),
+    "Drivers, which take descriptors": tuple(DRIVERS),
+    "Files": ("import", "report", "history", "merge"),
+    "This installation": ("list", "info", "cache", "completion"),
+}
+_COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)
 _BAD_INPUT, _INTERRUPTED = 2, 130
 _MOST_WARNINGS = 100
 
@@ -35,10 +38,17 @@ class _Commands(click.Group):
             command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                rows = [(f"{each.name:<10}", each.get_short_help_str(200)) for each in commands]
+                formatter.write_dl(rows)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="dnnbench")
-def _root() -> None:
+def root() -> None:
     """Check and time deep-learning kernels.
 
     Try: dnnbench run resnet50 --backend native,onednn
@@ -65,17 +75,17 @@ def _show_each_warning_once() -> None:
     warnings.showwarning = show
 
 
-def _dispatch(arguments: list[str]) -> Any:
+def dispatch(arguments: list[str]) -> Any:
     if arguments and arguments[0] not in (*_COMMANDS, "-h", "--help", "--version"):
         benchdnn = import_module(f"{__name__}.benchdnn")
         if driver := benchdnn.named_driver(arguments):
             return benchdnn.run(arguments, driver)
         if any(character.isdigit() for character in arguments[-1]) or "--batch" in arguments[-1]:
             raise InputError(f"name a driver first, as in: dnnbench conv {arguments[-1]}")
-    return _root.main(arguments, prog_name="dnnbench", standalone_mode=False)
+    return root.main(arguments, prog_name="dnnbench", standalone_mode=False)
 
 
-def main() -> None:
+def prepare_process() -> None:
     _show_each_warning_once()
     for stop in STOP_SIGNALS:
         # Under nohup, a closed terminal must not stop the run.
@@ -85,8 +95,12 @@ def main() -> None:
         # What goes to a file or a program is UTF-8, whatever the locale.
         encoding = None if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def main() -> None:
+    prepare_process()
     try:
-        code = _dispatch(sys.argv[1:])
+        code = dispatch(sys.argv[1:])
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

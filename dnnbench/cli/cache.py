@@ -4,11 +4,18 @@ import shutil
 
 import click
 
+from dnnbench.cli.help import Command
 from dnnbench.core.errors import SetupError
 from dnnbench.toolchain.cache import cache_dir, checkouts_dir, entries
 
 
-@click.command("cache")
+@click.command(
+    "cache",
+    cls=Command,
+    examples=[
+        "cache clear",
+    ],
+)
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 @click.option("--clear", is_flag=True, help="The same as the action clear.")
 def command(action: str, clear: bool) -> int:

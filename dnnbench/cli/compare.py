@@ -12,9 +12,10 @@ from typing import Any, get_args
 import click
 
 from dnnbench.backends import BackendSpec, parse_backends
-from dnnbench.cli import options
+from dnnbench.cli import completion, options
 from dnnbench.cli.claims import claimed
 from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, with_overrides
+from dnnbench.cli.help import Command
 from dnnbench.cli.workloads import model_options, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
@@ -114,7 +115,8 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
     source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
     settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS)
     batch = Batch(source, *given["shard"] or (0, 1))
-    sides, modes = (given["base"], given["new"]), frozenset([settings.mode])
+    sides = options.with_plugin_options((given["base"], given["new"]), given)
+    modes = frozenset([settings.mode])
     request = Request(settings, sides, modes, given["jobs"], survey.size, tuned_plans(given))
     # Verdicts come at the end, which is too late to learn that they have nowhere to go.
     with claimed(options.output_paths(given, has_page=False), source.paths):
@@ -172,9 +174,16 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
 
 @click.command(
     "compare",
+    cls=Command,
+    examples=[
+        "compare --base native:git:main --new native resnet50",
+        "compare old.jsonl new.jsonl",
+    ],
     params=[
-        options.option("--base", "base", "BACKEND", _parse_side, "The side to hold against."),
-        options.option("--new", "new", "BACKEND", _parse_side, "The side that is judged."),
+        options.option("--base", "base", "BACKEND", _parse_side, "The side to hold against.",
+                       completion.backends),
+        options.option("--new", "new", "BACKEND", _parse_side, "The side that is judged.",
+                       completion.backends),
         options.option("--threshold", "threshold", "PERCENT", options.parse_threshold,
                        "The smallest change that counts. [5]"),
         options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
@@ -190,7 +199,7 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
         *options.output_options(has_page=False),
     ],
 )  # fmt: skip
-@click.argument("sets", nargs=-1, required=True, metavar="SET... | OLD.jsonl NEW.jsonl")
+@options.sets_argument("SET... | OLD.jsonl NEW.jsonl")
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Gate on a slowdown or a new failure.
 

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from dnnbench.cli.execute import execute
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, run_options
 from dnnbench.primitives import find_driver
 from dnnbench.sets.batch import BatchSource
@@ -25,7 +26,7 @@ def driver_command(name: str) -> click.Command:
         multiple=True,
         help="A benchdnn batch file. Repeatable.",
     )
-    return click.Command(
+    return Command(
         name,
         callback=run,
         params=[
@@ -34,6 +35,6 @@ def driver_command(name: str) -> click.Command:
             *driver_options(driver.options, show_defaults=True),
             *run_options(),
         ],
-        help=f"{driver.summary}\n\nComma lists are crossed. Example:\n\n"
-        f"\b\n  dnnbench {name} {driver.example}",
+        help=driver.summary,
+        examples=[f"{name} {driver.example}"],
     )

@@ -12,9 +12,9 @@ import click
 
 from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.cli.claims import check_no_other_shard, claimed
-from dnnbench.cli.options import output_paths, parameter_name
+from dnnbench.cli.options import output_paths, parameter_name, with_plugin_options
 from dnnbench.core.environment import option_defaults
-from dnnbench.core.errors import InputError, warn
+from dnnbench.core.errors import InputError, SetupError, warn
 from dnnbench.core.options import Option
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
@@ -57,7 +57,8 @@ def chosen_backends(given: Given, survey: Survey) -> tuple[BackendSpec, ...]:
     if not backends and len(survey.engines) > 1:
         engines = " and ".join(sorted(survey.engines))
         raise InputError(f"the problems are for the engines {engines}, but a run has only one")
-    return backends or parse_backends(on_gpu[0].replace("gpu", "opencl") if on_gpu else "native")
+    usual = on_gpu[0].replace("gpu", "opencl") if on_gpu else "native"
+    return with_plugin_options(backends or parse_backends(usual), given)
 
 
 def tuned_file(given: Given) -> Path:
@@ -114,7 +115,7 @@ def _run_claimed(
     batch = Batch(source, shard, shards, progress)
     modes = frozenset(mode or settings.mode for mode in survey.modes)
     request = Request(settings, backends, modes, given["jobs"], survey.size, tuned_plans(given))
-    request = replace(request, label=given["label"])
+    request = replace(request, label=given["label"], spares_the_rest=True)
     request = batch.sized(request, survey, (given["isas"], given["threads"]))
     if not progress:
         check_no_other_shard(paths, batch, request.batch_id)
@@ -143,7 +144,7 @@ def _run_claimed(
     if output.tally.exit_code == NOTHING_RAN:
         cause = "every problem was skipped" if output.tally else "no problem was selected"
         warn(f"nothing ran: {cause}")
-    return output.tally.exit_code
+    return SetupError.exit_code if output.has_unusable_plugin else output.tally.exit_code
 
 
 def with_overrides(

@@ -4,15 +4,19 @@ from collections.abc import Callable
 
 import click
 
+from dnnbench.cli.help import Group
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.primitives.base import Driver
 
 
-def for_each_driver(name: str, text: str, make: Callable[[Driver], click.Command]) -> click.Group:
-    return click.Group(
+def for_each_driver(
+    name: str, text: str, example: str, make: Callable[[Driver], click.Command]
+) -> click.Group:
+    return Group(
         name,
         [make(find_driver(driver)) for driver in DRIVERS],
         help=text,
+        examples=[example],
         subcommand_metavar="DRIVER [OPTIONS]...",
         context_settings={"token_normalize_func": str.lower},
     )

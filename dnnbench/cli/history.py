@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from dnnbench.cli.execute import NOTHING_RAN
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import option, parse_threshold
 from dnnbench.compare.history import history_of
 from dnnbench.core.errors import warn
@@ -21,6 +22,10 @@ _THRESHOLD = 0.05
 
 @click.command(
     "history",
+    cls=Command,
+    examples=[
+        "history runs/*.jsonl --match s4b2",
+    ],
     params=[
         option("--by", "by", "WHAT", partial(parse_word, "choice", words=("commit", "date")),
                "commit pools the runs of a commit, and date keeps every run apart. [commit]"),

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from dnnbench.cli.claims import check_not_overwritten
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import option
 from dnnbench.cli.workloads import KINDS, check_shapes_apply, model_options, read_workload
 from dnnbench.core.errors import InputError
@@ -17,6 +18,10 @@ from dnnbench.primitives import DRIVERS
 
 @click.command(
     "import",
+    cls=Command,
+    examples=[
+        "import model.onnx --shape batch=1 -o model.yaml",
+    ],
     params=[
         option("--from", "kind", "KIND", partial(parse_word, "kind", words=KINDS),
                "log, onnx or batch. [by the name and content]"),

@@ -6,11 +6,14 @@ import click
 
 from dnnbench import __version__
 from dnnbench.backends import BACKENDS, BackendSpec, parse_backends
+from dnnbench.cli import completion
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import option, target_options
 from dnnbench.core.environment import isa_cap
 from dnnbench.core.errors import SetupError
 from dnnbench.core.host import Target, default_threads
 from dnnbench.core.isa import ISAS
+from dnnbench.core.paths import KERNELS
 from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
 from dnnbench.runner.process import WorkerProcess
 from dnnbench.toolchain.cache import cache_dir
@@ -57,16 +60,35 @@ def _show_peaks(target: Target) -> None:
         click.echo(f"  {_ARITHMETIC.get(name, f'{name} GB/s'):<18}{value / 1e9:.1f}")
 
 
-_BACKENDS = option("--backend", "backends", "LIST", parse_backends, "The backends to try. [all]")
+_BACKENDS = option(
+    "--backend",
+    "backends",
+    "LIST",
+    parse_backends,
+    "The backends to try. [all]",
+    completion.backends,
+)
 
 
-@click.command("info", params=[*target_options(), _BACKENDS])
+@click.command(
+    "info",
+    cls=Command,
+    examples=[
+        "info --backend onednn",
+    ],
+    params=[*target_options(), _BACKENDS],
+)
+@click.option("--include-dir", is_flag=True, help="Only print the folder of dnnbench.h.")
 def command(
+    include_dir: bool,
     isas: tuple[str, ...] | None,
     threads: tuple[int, ...] | None,
     backends: tuple[BackendSpec, ...] | None,
 ) -> int:
     """Show the CPU, ISAs, compiler, backends and measured peaks."""
+    if include_dir:
+        click.echo(KERNELS / "include")
+        return 0
     with closing(WorkerProcess.take()) as worker:
         worker.send(Probe())
         machine: Machine = worker.answer()

@@ -2,13 +2,21 @@
 
 import click
 
+from dnnbench.cli import completion
+from dnnbench.cli.help import Command
 from dnnbench.core.errors import warn
 from dnnbench.report.cells import printable
 from dnnbench.sets.yaml_sets import YamlSource, builtin_sets
 
 
-@click.command("list")
-@click.argument("sets", nargs=-1, metavar="[SET]...")
+@click.command(
+    "list",
+    cls=Command,
+    examples=[
+        "list bert_base",
+    ],
+)
+@click.argument("sets", nargs=-1, metavar="[SET]...", shell_complete=completion.sets)
 def command(sets: tuple[str, ...]) -> int:
     """Show the built-in sets, or the problems of some sets."""
     if not sets:

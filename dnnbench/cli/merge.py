@@ -8,12 +8,20 @@ from typing import Any
 import click
 
 from dnnbench.cli.claims import claimed
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import output_options, output_paths
 from dnnbench.report.output import Output, make_writer
 from dnnbench.runner.merge import Merge
 
 
-@click.command("merge", params=output_options())
+@click.command(
+    "merge",
+    cls=Command,
+    examples=[
+        "merge shard1.jsonl shard2.jsonl -o all.jsonl",
+    ],
+    params=output_options(),
+)
 @click.argument(
     "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE.jsonl..."
 )

@@ -1,15 +1,20 @@
 """The options that `run` and the driver commands share."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dnnbench.backends import parse_backends
+from dnnbench.backends import BackendSpec, parse_backends
+from dnnbench.cli import completion
 from dnnbench.core import settings
-from dnnbench.core.errors import InputError, at
+from dnnbench.core.dtypes import TYPES
+from dnnbench.core.errors import InputError, at, warn
 from dnnbench.core.host import MOST_THREADS
 from dnnbench.core.isa import ISAS
 from dnnbench.core.options import Option
@@ -20,6 +25,9 @@ from dnnbench.report.output import FORMATS, format_of, page_writer
 from dnnbench.sets.files import exists
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.state import parse_impl_filter
+
+# A short --timeout is meant for kernels, and an import of JAX alone takes seconds.
+_LEAST_TO_LOAD = 10
 
 
 def _parse_list(parse: Callable[[str], Any], text: str) -> tuple[Any, ...]:
@@ -53,22 +61,36 @@ def _parse_folder(text: str) -> Path:
 
 
 def option(
-    flag: str, name: str, metavar: str, parse: Callable[[str], Any], text: str
+    flag: str,
+    name: str,
+    metavar: str,
+    parse: Callable[[str], Any],
+    text: str,
+    complete: completion.Completer | None = None,
 ) -> click.Option:
     """Its value is None unless the user gives one."""
 
     def convert(context: click.Context, parameter: click.Parameter, value: str | None) -> Any:
         with at(flag):
-            return parse(value) if value else None
+            return parse(value) if value and not context.resilient_parsing else None
 
-    return click.Option([flag, name], metavar=metavar, callback=convert, help=text)
+    return click.Option(
+        [flag, name], metavar=metavar, callback=convert, help=text, shell_complete=complete
+    )
+
+
+def sets_argument(metavar: str = "SET...", required: bool = True) -> Callable[[Any], Any]:
+    return click.argument(
+        "sets", nargs=-1, required=required, metavar=metavar, shell_complete=completion.sets
+    )
 
 
 def target_options() -> list[click.Parameter]:
     parse_isa = partial(parse_word, "ISA", words=(*ISAS, "all"))
     return [
         option("--isa", "isas", "LIST", partial(_parse_list, parse_isa),
-               f"{', '.join(ISAS)}, or all that run here. Caps the peers too. [our best]"),
+               f"{', '.join(ISAS)}, or all that run here. Caps the peers too. [our best]",
+               completion.of_words((*ISAS, "all"))),
         option("--threads", "threads", "LIST", partial(_parse_list, _parse_count),
                "Thread counts. [OMP_NUM_THREADS, or the physical cores]"),
     ]  # fmt: skip
@@ -78,7 +100,7 @@ def output_options(has_page: bool = True) -> list[click.Parameter]:
     suffixes = ".jsonl, .csv, .md, .xml or .html" if has_page else ".jsonl, .csv, .md or .xml"
     return [
         option("--format", "format", "NAME", partial(parse_word, "format", words=FORMATS),
-               f"For stdout: {', '.join(FORMATS)}. [table]"),
+               f"For stdout: {', '.join(FORMATS)}. [table]", completion.of_words(FORMATS)),
         click.Option(["-o", "--output", "outputs"], type=click.Path(path_type=Path), multiple=True,
                      metavar="FILE", help=f"Also write a {suffixes}. Repeatable."),
     ]  # fmt: skip
@@ -91,16 +113,46 @@ def output_paths(given: Mapping[str, Any], has_page: bool = True) -> list[Path]:
     return list({path.resolve(): path for path in given["outputs"]}.values())
 
 
+def _parse_words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"--plugin-flags: {str(error).lower()}") from None
+
+
+def plugin_flags() -> click.Option:
+    return click.Option(
+        ["--plugin-flags"], multiple=True, metavar="WORDS",
+        help="More sources, includes, libraries and flags for building a plug-in. Repeatable.",
+    )  # fmt: skip
+
+
+def with_plugin_options(
+    specs: Sequence[BackendSpec], given: Mapping[str, Any]
+) -> tuple[BackendSpec, ...]:
+    flags = tuple(word for text in given["plugin_flags"] for word in _parse_words(text))
+    plugins = [spec for spec in specs if spec.kind == "plugin"]
+    if flags and all(spec.argument.endswith((".py", ".so")) for spec in plugins):
+        warn("--plugin-flags has no effect, since no plug-in is built from source")
+    if not plugins:
+        return tuple(specs)
+    seconds = max(given.get("timeout") or settings.Settings().timeout, _LEAST_TO_LOAD)
+    located = partial(replace, flags=flags, folder=os.getcwd(), seconds_to_load=seconds)
+    return tuple(located(spec) if spec in plugins else spec for spec in specs)
+
+
 def own_options(timeout: int = 600) -> list[click.Parameter]:
     """Those that benchdnn lacks."""
     return [
         option("--backend", "backends", "LIST", parse_backends,
                "native[:DIR|:git:REF], onednn[:LIBDNNL], onnxruntime, torch, openvino, "
                "opencl[:INDEX] or plugin:FILE. Several are timed in turns, against the last. "
-               "[native]"),
+               "[native]", completion.backends),
+        plugin_flags(),
         *target_options(),
         option("--fill", "fills", "LIST", settings.parse_fills,
-               "The data to check on: exact, real or hard. [exact,real]"),
+               "The data to check on: exact, real or hard. [exact,real]",
+               completion.of_words(settings.FILLS)),
         option("--seed", "seed", "N", partial(parse_integer, highest=2**63 - 1),
                "Seed of the data. [0]"),
         *output_options(),
@@ -173,7 +225,10 @@ def _driver_option(each: Option, show_default: bool) -> click.Option:
             names, is_flag=True, help=each.help, callback=lambda _, __, on: "true" if on else None
         )
     text = f"{each.help} [{each.default}]" if show_default and each.default else each.help
-    return click.Option(names, metavar="LIST", help=text, hidden=each.hidden)
+    complete = completion.of_words(TYPES) if each.name.endswith("dt") else None
+    return click.Option(
+        names, metavar="LIST", help=text, hidden=each.hidden, shell_complete=complete
+    )
 
 
 def driver_options(options: Iterable[Option], show_defaults: bool) -> list[click.Parameter]:

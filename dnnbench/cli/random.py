@@ -7,6 +7,7 @@ import click
 
 from dnnbench.cli.execute import execute
 from dnnbench.cli.groups import for_each_driver
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, option, run_options, without
 from dnnbench.core.values import parse_integer, parse_word
 from dnnbench.primitives.base import Driver
@@ -16,9 +17,9 @@ _COUNT = 100
 
 
 def _command(driver: Driver) -> click.Command:
-    def run(count: int | None, sizes: str | None, **given: Any) -> int:
+    def run(count: int | None, sizes: str | None, where: tuple[str, ...], **given: Any) -> int:
         seed = given["seed"] or 0
-        source = partial(RandomSource, driver, count or _COUNT, seed, sizes == "model")
+        source = partial(RandomSource, driver, count or _COUNT, seed, sizes == "model", where=where)
         return execute(source, driver.options, {**given, "mode": given["mode"] or "C"})
 
     count = option("--count", "count", "N", partial(parse_integer, lowest=1), f"[{_COUNT}]")
@@ -29,12 +30,18 @@ def _command(driver: Driver) -> click.Command:
         partial(parse_word, "kind of sizes", words=("small", "model")),
         "small, for checking, or model: the sizes that models have, for timing. [small]",
     )
-    return click.Command(
+    where = click.Option(
+        ["--where"], multiple=True, metavar="EXPR",
+        help="Only problems where this holds, as in kh=1, 'oc<16' or ic%8=0. Repeatable.",
+    )  # fmt: skip
+    return Command(
         driver.name,
         callback=run,
+        examples=[f"random {driver.name} --count 500 --backend plugin:my_kernel.c"],
         params=[
             count,
             sizes,
+            where,
             *driver_options(driver.options, show_defaults=False),
             *without(run_options(mode="C"), "load"),
         ],
@@ -43,4 +50,9 @@ def _command(driver: Driver) -> click.Command:
     )
 
 
-command = for_each_driver("random", "Check valid random problems that favour edges.", _command)
+command = for_each_driver(
+    "random",
+    "Check valid random problems that favour edges.",
+    "random conv --where kh=1 --where 'oc<16'",
+    _command,
+)

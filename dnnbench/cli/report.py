@@ -5,13 +5,20 @@ from pathlib import Path
 import click
 
 from dnnbench.cli.claims import check_not_overwritten
+from dnnbench.cli.help import Command
 from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.runner.result_files import read_results
 
 _SUFFIXES = (".html", ".png", ".svg")
 
 
-@click.command("report")
+@click.command(
+    "report",
+    cls=Command,
+    examples=[
+        "report results.jsonl -o report.html -o plots.png",
+    ],
+)
 @click.argument(
     "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="RESULTS.jsonl..."
 )

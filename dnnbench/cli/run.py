@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from dnnbench.cli.execute import execute
-from dnnbench.cli.options import all_driver_options, driver_options, run_options
+from dnnbench.cli.help import Command
+from dnnbench.cli.options import all_driver_options, driver_options, run_options, sets_argument
 from dnnbench.cli.workloads import model_options, source_of_sets
 
 _OPTIONS = all_driver_options()
@@ -13,9 +14,14 @@ _OPTIONS = all_driver_options()
 
 @click.command(
     "run",
+    cls=Command,
+    examples=[
+        "run resnet50 --backend native,onednn",
+        "run model.onnx --backend native,onednn,onnxruntime -o report.html",
+    ],
     params=[*driver_options(_OPTIONS, show_defaults=False), *model_options(), *run_options()],
 )
-@click.argument("sets", nargs=-1, required=True, metavar="SET...")
+@sets_argument()
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Check and time built-in sets, YAML files, ONNX models or oneDNN logs.
 

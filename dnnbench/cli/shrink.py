@@ -11,6 +11,7 @@ import click
 
 from dnnbench.cli.execute import NOTHING_RAN, Given, chosen_backends, tuned_plans, with_overrides
 from dnnbench.cli.groups import for_each_driver
+from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, run_options, without
 from dnnbench.core.errors import InputError
 from dnnbench.core.result import Result
@@ -84,9 +85,10 @@ def _command(driver: Driver) -> click.Command:
         click.echo(printable(f"nothing to shrink: the problem is {outcome}"), err=True)
         return NOTHING_RAN if result.status == "SKIPPED" else 0
 
-    return click.Command(
+    return Command(
         driver.name,
         callback=run,
+        examples=[f"shrink {driver.name} --backend plugin:my_kernel.c {driver.example}"],
         params=[
             click.Argument(["descriptor"]),
             *driver_options(driver.options, show_defaults=True),
@@ -100,5 +102,6 @@ command = for_each_driver(
     "shrink",
     "Cut a failing problem down to a smallest one that still fails.\n\n"
     "Put 'shrink' into a failure's repro line, after 'dnnbench'.",
+    "shrink conv --backend plugin:my_kernel.c mb1ic512ih7oc2048kh1",
     _command,
 )

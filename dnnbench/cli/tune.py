@@ -13,6 +13,7 @@ from dnnbench.backends.native.backend import knobs_of
 from dnnbench.cli import options
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.execute import NOTHING_RAN, tuned_file, with_overrides
+from dnnbench.cli.help import Command
 from dnnbench.cli.workloads import model_options, source_of_sets
 from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.settings import parse_timeout
@@ -30,7 +31,7 @@ _CANDIDATE_MS = 20
 _USUAL_SECONDS, _FEWEST_SECONDS = 10, 4
 _UNUSED = (
     "mode", "format", "outputs", "resume", "scheduler", "dump", "load", "start", "jobs",
-    "verbose", "no_tuned", "fix_times", "label",
+    "verbose", "no_tuned", "fix_times", "label", "plugin_flags",
 )  # fmt: skip
 
 
@@ -63,6 +64,10 @@ def _show(entry: Entry, found: Finding) -> None:
 
 @click.command(
     "tune",
+    cls=Command,
+    examples=[
+        "tune resnet50 --budget 1m",
+    ],
     params=[
         options.option("--budget", "budget", "SECONDS", _parse_budget,
                        f"For the whole search; 5m is minutes. [{_USUAL_SECONDS} for each problem]"),
@@ -71,7 +76,7 @@ def _show(entry: Entry, found: Finding) -> None:
         *options.without(options.run_options(round_ms=_CANDIDATE_MS), *_UNUSED),
     ],
 )  # fmt: skip
-@click.argument("sets", nargs=-1, required=True, metavar="SET...")
+@options.sets_argument()
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Search for faster plans, and store them for later runs."""
     started, path = time.monotonic(), tuned_file(given)

@@ -38,8 +38,21 @@ class KernelError(Exception):
     """A backend reported a failure of its own. The text is the reason for FAILED."""
 
 
+class Unusable(Exception):
+    """A plug-in could not be opened. The text is the reason for FAILED, and begins with MARK."""
+
+    MARK = "the plug-in cannot be used"
+
+
 class Crashed(Exception):
-    """A process that runs kernels died. The text says how."""
+    """A process that runs kernels died. The text says how, and `clue` what it did and where."""
+
+    def __init__(self, how: str, clue: str | None = None, stack: str | None = None) -> None:
+        super().__init__(how)
+        self.clue, self.stack = clue, stack
+
+    def reason(self, when: str) -> str:
+        return f"{self} {when}" + f": {self.clue}" * bool(self.clue)
 
 
 class InputWarning(UserWarning):

@@ -22,6 +22,10 @@ DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
 _ACTIVATIONS = ("src", "src0", "src1", "src2", "src_add", "diff_dst", "dst")
 
 
+def numbered_nouns(rank: int) -> tuple[str, ...]:
+    return tuple(f"dim {dim} index" for dim in range(rank))
+
+
 class Problem(ABC):
     """Frozen data."""
 
@@ -62,6 +66,28 @@ class Problem(ABC):
         if text[0].isdigit():
             return {f"d{dim}": int(n) for dim, n in enumerate(text.partition(":")[0].split("x"))}
         return {key: int(size) for key, size in re.findall(r"([a-z]+)(-?[0-9]+)", text)}
+
+    def descriptor_with(self, name: str, size: int) -> str:
+        """With one of `named_dims` changed. It may have no meaning."""
+        dims, text = self.named_dims(), self.descriptor(canonical=True)
+        if text[0].isdigit():
+            dim, tensors = int(name[1:]), [each.split("x") for each in text.split(":")]
+            for sizes in (each for each in tensors if each[dim : dim + 1] == [str(dims[name])]):
+                sizes[dim] = str(size)
+            return ":".join(map("x".join, tensors))
+        # An axis deduces its output size, or else its padding.
+        is_windowed = name[-1] in "dhw" and f"k{name[-1]}" in dims
+        deduced = f"{'p' if name[0] == 'o' else 'o'}{name[-1]}" * is_windowed
+        kept = (f"{key}{value}" for key, value in (dims | {name: size}).items() if key != deduced)
+        return "".join([*kept, *text.partition("eps")[1:]])
+
+    def nouns(self, tensor: str) -> tuple[str, ...]:
+        """What a place along each of its dimensions is called, in a failure."""
+        rank = len(self.tensors[tensor].dims)
+        if tensor.endswith(("src", "dst")) and 1 < rank <= 5:
+            return ("image", "channel", *("slice", "row", "column")[5 - rank :])
+        is_per_channel = rank == 1 and not tensor.endswith(("src", "dst", "mean", "variance"))
+        return ("channel",) if is_per_channel else numbered_nouns(rank)
 
     def shown_types(self) -> str:
         """Its --dt, or else its --sdt and --ddt."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError, needing_extra
+from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError, Unusable, needing_extra
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.report.cells import failure_lines, label, printable
 from dnnbench.report.doubts import Doubts
@@ -79,7 +79,7 @@ class Output:
         self.doubts = Doubts()
         self._writers: dict[str | Path, Writer] = {}
         self._progress: ProgressBar | None = None
-        self.tally = Tally()
+        self.tally, self.has_unusable_plugin = Tally(), False
 
     def open(self, total: int, appended: Path | None = None) -> None:
         """Only now are old files overwritten, so that a mistyped command leaves them alone."""
@@ -127,6 +127,7 @@ class Output:
             self.tally.update(result.status for result in results)
             self._to_each(lambda writer: writer.write(entry, results))
             for result in results:
+                self.has_unusable_plugin |= (result.reason or "").startswith(Unusable.MARK)
                 if result.status in FAILURES and not self._writers[_STDOUT].shows_failures:
                     print(*failure_lines(result), sep="\n", file=sys.stderr)
                 if self._explains and not self._writers[_STDOUT].explains:

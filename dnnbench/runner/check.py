@@ -1,5 +1,6 @@
 """Compares a backend's output with the reference."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dnnbench.core.arrays import Array, widened
 from dnnbench.core.interval import Expected
 from dnnbench.core.pieces import Piece, pieces
+from dnnbench.primitives.base import numbered_nouns
 from dnnbench.runner.diagnosis import Diagnosis
 
 
@@ -31,7 +33,7 @@ def _passes(got: Array, expected: Expected, part: Piece) -> Array:
     return np.asarray(passes)
 
 
-def compare(name: str, output: Array, expected: Expected) -> Verdict:
+def compare(name: str, output: Array, expected: Expected, nouns: Sequence[str] = ()) -> Verdict:
     max_error, wrong = 0.0, None
     for part in pieces(output.shape):
         got, value = widened(output[part]), expected.value[part]
@@ -49,5 +51,6 @@ def compare(name: str, output: Array, expected: Expected) -> Verdict:
     checked = output.size - (0 if expected.free is None else int(np.count_nonzero(expected.free)))
     if wrong is None:
         return Verdict(max_error, None, checked)
-    found = Diagnosis(name, output, expected.value, wrong)
+    nouns = nouns or numbered_nouns(output.ndim)
+    found = Diagnosis(name, nouns, output, expected.value, wrong)
     return Verdict(max_error, found.complaint(), checked, found.count, "\n".join(found.details()))

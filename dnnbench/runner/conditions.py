@@ -34,6 +34,8 @@ def conditions_of(entry: Entry, request: Request) -> dict[str, str]:
             found[name] = f"{value:g}" if isinstance(value, float) else str(value)
     found |= {"load": str(settings.load)} if settings.load else {"fill": ",".join(settings.fills)}
     found["seed"] = str(settings.seed)
+    if flags := next((spec.flags for spec in request.backends if spec.flags), None):
+        found["plugin-flags"] = shlex.join(flags)
     extras = [str(each) for each in (entry.impl_filter, request.tuned.option) if each]
     return found | _parsed(extras) | ({"max-cpu-isa": request.isa_cap} if request.isa_cap else {})
 

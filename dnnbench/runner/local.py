@@ -6,7 +6,7 @@ from dataclasses import replace
 from dnnbench import __version__
 from dnnbench.backends import BackendSpec
 from dnnbench.backends.origin import Origin
-from dnnbench.core.errors import InputError, Unsupported, warn
+from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.host import Choices, available_memory, default_threads, uneven_cpus, usable_cores
 from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings
@@ -80,6 +80,11 @@ class LocalExecutor:
         self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
         only_lists = request.modes == {"L"}
         self._origins = [Origin()] * len(request.backends) if only_lists else self._pool.start()
+        errors = [origin.error for origin in self._origins if origin.error]
+        if errors and (len(errors) == len(self._origins) or not request.spares_the_rest):
+            raise SetupError(errors[0])
+        for error in errors:
+            warn(f"{error}\nThe other backends run without it.")
 
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         assert self._pool is not None
@@ -128,6 +133,8 @@ class LocalExecutor:
         if spec.is_peer and not (self._sweep.isa or self._request.isa_cap):
             del own["isa"]  # It would cap a peer that was not capped.
         own |= {name: value for name, value in conditions.items() if name not in OF_THE_BATCH}
+        if not spec.flags:
+            own.pop("plugin-flags", None)
         return as_words(own | ({"fill": fill} if fill and "fill" in own else {}))
 
     def _finished(self, ticket: Ticket) -> Finished:

@@ -64,14 +64,15 @@ class Pool:
         worker.close()
         self._all.remove(worker)
 
-    def _lose(self, worker: WorkerProcess, status: Status, reason: str) -> None:
+    def _lose(self, worker: WorkerProcess, status: Status, death: Crashed) -> None:
         """Blames the backend that was running, and gives the others a fresh worker."""
         ticket = self._busy.pop(worker)
         self._retire(worker)
         culprit, fill = worker.worker_status.activity
         for position in ticket.remaining if culprit is None else (culprit,):
             where = "outside the kernel" if culprit is None else f"on the {fill} fill"
-            ticket.outcomes[position] = Outcome(status, f"{reason} {where}", fill=fill)
+            reason = "the worker " * (status == "CRASHED") + death.reason(where)
+            ticket.outcomes[position] = Outcome(status, reason, details=death.stack, fill=fill)
         if ticket.remaining:
             self._assign(ticket)
 
@@ -86,14 +87,16 @@ class Pool:
                 try:
                     ticket.outcomes.update(zip(ticket.remaining, worker.receive(), strict=True))
                 except Crashed as death:
-                    self._lose(worker, "CRASHED", f"the worker {death}")
+                    self._lose(worker, "CRASHED", death)
                 else:
                     del self._busy[worker]
                     is_spoiled = any(each.spoils_worker for each in ticket.outcomes.values())
                     (self._retire if is_spoiled else self._idle.append)(worker)
             elif seconds_left(worker) <= 0:
                 limit = ticket.job.settings.timeout
-                self._lose(worker, "TIMEOUT", f"still running after {limit:g} s (--timeout)")
+                self._lose(
+                    worker, "TIMEOUT", Crashed(f"still running after {limit:g} s (--timeout)")
+                )
 
     def _has_room(self, ticket: Ticket) -> bool:
         needed = ticket.bytes + sum(each.bytes for each in self._busy.values())

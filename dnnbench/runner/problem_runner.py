@@ -12,7 +12,7 @@ import numpy as np
 
 from dnnbench.backends.base import Backend, Run
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, UserError
+from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, Unusable, UserError
 from dnnbench.core.result import Status
 from dnnbench.core.settings import LOADED
 from dnnbench.runner.check import compare
@@ -88,10 +88,14 @@ class _Trial:
         except Unsupported as reason:
             self._stop(position, "SKIPPED", str(reason))
             self.outcomes[position].spoils_worker = isinstance(reason, Spoiled)
+        except Unusable as error:
+            self._stop(position, "FAILED", str(error))
         except KernelError as error:
             self._stop(position, "FAILED", f"{fill} fill: {error}", fill)
         except Crashed as death:
-            self._stop(position, "CRASHED", f"the worker {death} on the {fill} fill", fill)
+            how = death.reason(f"on the {fill} fill")
+            self._stop(position, "CRASHED", f"the worker {how}", fill)
+            self.outcomes[position].details = death.stack
             self.outcomes[position].spoils_worker = True
         except (UserError, MemoryError):
             raise
@@ -150,7 +154,10 @@ class _Trial:
         run, outcome = self._runs[position], self.outcomes[position]
         with self._runner.worker_status.running(None, fill):
             expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
-        verdicts = [compare(name, run.read(name), each) for name, each in expected.items()]
+        verdicts = [
+            compare(name, run.read(name), each, run.problem.nouns(name))
+            for name, each in expected.items()
+        ]
         outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
         outcome.errors = sum(each.errors for each in verdicts)
         outcome.values_checked = sum(each.checked for each in verdicts)

@@ -15,6 +15,8 @@ from dnnbench.core.environment import words_from_environment
 from dnnbench.core.errors import Crashed, SetupError, UserError
 from dnnbench.runner.channel import Channel
 from dnnbench.runner.status import STATUS_BYTES, WorkerStatus
+from dnnbench.toolchain.crash_log import VARIABLE as CRASH_LOG
+from dnnbench.toolchain.crash_log import CrashLog
 
 HOME = Path(dnnbench.__file__).parent.parent
 # Unlike -m, this finds the package that is meant, and no stray module of the working directory.
@@ -33,14 +35,16 @@ class Child:
         python = words_from_environment("DNNBENCH_WORKER") or (sys.executable,)
         requests, answers = os.pipe(), os.pipe()
         self.channel, theirs = Channel(answers[0], requests[1]), (*shared, requests[0], answers[1])
+        self._crash_log = CrashLog()
+        log = self._crash_log.file.fileno()
         try:
             self._process = subprocess.Popen(
                 [*python, "-c", f"{_START}; {code}", home, *map(str, theirs)],
-                pass_fds=theirs,
+                pass_fds=(*theirs, log),
                 # Whatever a kernel or library prints must stay out of the results.
                 stdout=2,
                 # BLAS threads would go on spinning into the next measurement.
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", CRASH_LOG: str(log)},
                 **options,
             )
         except OSError as error:
@@ -65,8 +69,11 @@ class Child:
         except (EOFError, OSError):
             code = self._process.wait()
         if code >= 0:
-            raise Crashed(f"exited with status {code}")
-        raise Crashed(f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})")
+            raise Crashed(f"exited with status {code}", *self._crash_log.read())
+        if code == -signal.SIGALRM:
+            raise Crashed("ran out of time (--timeout)")
+        how = f"was killed by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        raise Crashed(how, *self._crash_log.read())
 
 
 class WorkerProcess(Child):
@@ -102,7 +109,7 @@ class WorkerProcess(Child):
         try:
             return self.receive()
         except Crashed as death:
-            raise SetupError(f"the worker process {death} while starting") from None
+            raise SetupError(f"the worker process {death.reason('while starting')}") from None
 
     def close(self) -> None:
         """Also ends its guests, and any compiler that it started."""
@@ -114,3 +121,4 @@ class WorkerProcess(Child):
         if self._process.stdin:
             self._process.stdin.close()
         self.channel.close()
+        self._crash_log.file.close()

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dnnbench.backends import parse_backends
+from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.backends.native.checkouts import other_checkout
 from dnnbench.core.environment import DEFAULT_FPMATH, ISA_CAP
-from dnnbench.core.errors import UserError
+from dnnbench.core.errors import SetupError, UserError
 from dnnbench.core.host import OPENMP_LIMITS, physical_cores
 from dnnbench.runner.channel import Channel
 from dnnbench.runner.messages import (
@@ -60,24 +60,41 @@ def _set_environment(request: Configure) -> None:
         os.environ[ISA_CAP[0]] = request.onednn_cap
 
 
+def _or_broken(spec: BackendSpec, open_: "Callable[[], Backend]") -> "Backend":
+    try:
+        return open_()
+    except SetupError as error:
+        if spec.kind != "plugin":
+            raise
+        from dnnbench.backends.plugin.broken import BrokenBackend
+
+        return BrokenBackend(str(error))
+
+
 def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
-    """Our kernels, plug-ins and probes share one OpenMP library, and so may share this process."""
+    """A peer or a plug-in may bring threads, so it shares this process only with references. Those
+    use numpy, whose threads a Python plug-in needs for itself."""
     specs, target, is_timed = request.backends, request.target, request.is_timed
     checkouts = [other_checkout(s.argument) if s.kind == "native" else None for s in specs]
-    has_peer = any(spec.is_peer for spec in specs)
-    if not any(checkouts) and not (has_peer and (is_timed or len(specs) > 1)):
-        backends = [spec.open(target) for spec in specs]
+    is_foreign = any(spec.kind != "native" for spec in specs)
+    is_apart = any(checkouts) or any(spec.is_python for spec in specs)
+    if not is_apart and not (is_foreign and (is_timed or len(specs) > 1)):
+        backends = [_or_broken(spec, partial(spec.open, target)) for spec in specs]
         from dnnbench.backends.native.probes import Probes
 
         return backends, partial(Probes, target)
     from dnnbench.runner.guest.remote import Guest, RemoteBackend, RemoteProbes
+
+    def opened(guest: Guest) -> RemoteBackend:
+        return RemoteBackend(guest.await_opening())
 
     def open_probes() -> RemoteProbes:
         (ours,) = parse_backends("native")
         return RemoteProbes(Guest(ours, None, target, is_timed).await_opening())
 
     guests = [Guest(*pair, target, is_timed) for pair in zip(specs, checkouts, strict=True)]
-    return [RemoteBackend(guest.await_opening()) for guest in guests], open_probes
+    openers = (partial(opened, guest) for guest in guests)
+    return list(map(_or_broken, specs, openers)), open_probes
 
 
 def _configure(request: Configure, worker_status: WorkerStatus) -> "ProblemRunner":

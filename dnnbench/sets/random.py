@@ -1,23 +1,30 @@
 """Random problems of one driver."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.primitives.base import Driver
+from dnnbench.core.errors import InputError, InputWarning, Unsupported
+from dnnbench.primitives.base import Driver, Problem
 from dnnbench.primitives.sampler import Sampler
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Family, check_total
 from dnnbench.sets.overrides import Overrides, Survey
+from dnnbench.sets.where import Condition, parse_conditions
 
-_MOST_DRAWS = 200
+_MOST_DRAWS, _MOST_AIMED_DRAWS = 200, 5000
+
+
+def _problems(family: Family) -> Iterator[Problem]:
+    return (entry.problem for entry in replace(family, match=None).entries())
 
 
 def _is_valid(family: Family) -> bool:
     try:
-        for entry in replace(family, match=None).entries():
-            entry.problem.validate()
+        for problem in _problems(family):
+            problem.validate()
     except (InputError, Unsupported):
         return False
     return True
@@ -30,16 +37,53 @@ class RandomSource:
     seed: int
     is_model_sized: bool
     overrides: Overrides
+    where: tuple[str, ...] = ()
     paths: tuple[Path, ...] = ()
+
+    def _parsed(self, words: Sequence[str]) -> Family:
+        (family,) = BatchSource(self.driver, words, self.overrides).families()
+        return family
+
+    def _drawn(self, sampler: Sampler) -> list[str]:
+        draw = self.driver.model_sized if self.is_model_sized else self.driver.random
+        return draw(sampler).split()
+
+    @cached_property
+    def _conditions(self) -> list[Condition]:
+        def example(number: int) -> Problem:
+            return next(_problems(self._parsed(self._drawn(Sampler(f"example {number}")))))
+
+        return parse_conditions(self.where, self.driver, example)
+
+    def _aimed(self, sampler: Sampler) -> Family | None:
+        family = self._parsed(words := self._drawn(sampler))
+        for condition in self._conditions:
+            if not condition.holds(problem := next(_problems(family))):
+                if not (descriptor := condition.mended(problem, sampler)):
+                    return None
+                try:
+                    with warnings.catch_warnings():
+                        warnings.simplefilter("error", InputWarning)
+                        family = self._parsed([*words[:-1], descriptor])
+                except (InputError, InputWarning):
+                    return None
+        holds = all(each.holds(p) for p in _problems(family) for each in self._conditions)
+        return family if holds and _is_valid(family) else None
 
     def _family(self, number: int) -> Family:
         """It depends on the seed and its number alone. One that the command line's options make
         invalid is drawn again."""
         sampler = Sampler(f"{self.seed} {number}")
-        draw = self.driver.model_sized if self.is_model_sized else self.driver.random
+        if self.where:
+            for _ in range(_MOST_AIMED_DRAWS):
+                if aimed := self._aimed(sampler):
+                    return aimed
+            raise InputError(
+                f"--where: no valid {self.driver.name} problem has {' and '.join(self.where)}, in "
+                f"{_MOST_AIMED_DRAWS:,} draws; the conditions or options may contradict each other"
+            )
         for _ in range(_MOST_DRAWS):
-            words = draw(sampler).split()
-            (family,) = BatchSource(self.driver, words, self.overrides).families()
+            family = self._parsed(self._drawn(sampler))
             if not self.overrides.texts or _is_valid(family):
                 break
         return family

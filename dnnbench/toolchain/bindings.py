@@ -29,7 +29,8 @@ def _generate(declarations: str, output: Path) -> None:
 
 def load_bindings(headers: Sequence[str]) -> Any:
     """An FFI for headers that hold only plain declarations, given in order of inclusion."""
-    declarations = re.sub(r"^\s*#.*$", "", "\n".join(headers), flags=re.MULTILINE)
+    unwanted = r"^#ifdef __cplusplus\s[^#]*#endif|^[ \t]*#.*$"
+    declarations = re.sub(unwanted, "", "\n".join(headers), flags=re.MULTILINE)
     entry = entry_path("bindings", ".py", (declarations, _cffi_backend.__version__))
     ensure_entry(entry, lambda output: _generate(declarations, output))
     namespace: dict[str, Any] = {}

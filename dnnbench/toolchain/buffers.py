@@ -8,6 +8,7 @@ import numpy as np
 
 from dnnbench.core.arrays import Array
 from dnnbench.core.values import round_up
+from dnnbench.toolchain.crash_log import GUARD_BYTES, Guarded, note_buffer
 
 _CANARY = 0xC3
 _LEAST_CANARIES = 256
@@ -19,28 +20,29 @@ _mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 class Buffer:
-    """Guard page, canaries, `size` zeroed bytes, guard page. An overrun of one byte faults.
+    """Guard pages, canaries, `size` zeroed bytes, guard pages. An overrun of one byte faults.
 
-    The start is therefore aligned as well as the size is.
+    The start is therefore aligned as well as the size is. `bits` are those of an element.
     """
 
-    def __init__(self, name: str, size: int) -> None:
-        page = mmap.PAGESIZE
-        end = page + round_up(size + _LEAST_CANARIES, page)
+    def __init__(self, name: str, size: int, bits: int = 0) -> None:
+        end = GUARD_BYTES + round_up(size + _LEAST_CANARIES, mmap.PAGESIZE)
         try:
-            region = mmap.mmap(-1, end + page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+            region = mmap.mmap(-1, end + GUARD_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         except (OSError, OverflowError):
             raise MemoryError from None
         memory = np.frombuffer(region, np.uint8)
         start = memory.ctypes.data
         for guard in (start, start + end):
-            if _mprotect(guard, page, _NO_ACCESS) != 0:
+            if _mprotect(guard, GUARD_BYTES, _NO_ACCESS) != 0:
                 raise MemoryError
         self.name, self.size, self.address = name, size, start + end - size
         self.bytes: Array = memory[end - size : end]
-        self._canaries = memory[page : end - size]
+        self._canaries = memory[GUARD_BYTES : end - size]
         self._canaries[:] = _CANARY
         self._checksum: int | None = None
+        self._guarded = Guarded(name, self.address, size, bits)
+        note_buffer(self._guarded)
 
     def poison(self) -> None:
         """For scratch, whose size is even."""
@@ -61,8 +63,9 @@ class Buffer:
         self._checksum = None
 
     def fault(self) -> str | None:
-        if (self._canaries != _CANARY).any():
-            return f"wrote before the start of {self.name}"
+        if (changed := self._canaries != _CANARY).any():
+            lowest = self.address - len(changed) + int(changed.argmax())
+            return f"wrote {self._guarded.place_of(lowest)}"
         if self.is_sealed and self._checksum != self.checksum():
             return f"changed its input {self.name}"
         return None

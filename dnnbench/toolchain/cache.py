@@ -10,7 +10,7 @@ import platformdirs
 from dnnbench.core.errors import SetupError
 
 _DIGEST_LENGTH = 64
-_SUFFIXES = (".so", ".bin", ".py", ".json", ".lock", ".partial")
+_SUFFIXES = (".so", ".o", ".bin", ".py", ".json", ".lock", ".partial")
 
 
 def cache_dir() -> Path:

@@ -11,17 +11,24 @@ from dnnbench.core.arrays import Array
 from dnnbench.core.errors import KernelError, SetupError
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.buffers import Buffer
+from dnnbench.toolchain.crash_log import own_descriptor
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
 THREADS = Unit("runtime/threads.c", flags=("-fopenmp",))
 SCHEDULES = Unit("runtime/schedules.c", flags=("-fopenmp",))
 ONEDNN_POOL = Unit("runtime/onednn_pool.c", flags=("-fopenmp",))
-TIMER, TEAM = Unit("runtime/timer.c"), Unit("runtime/team.c")
+TIMER, TEAM, CRASH = Unit("runtime/timer.c"), Unit("runtime/team.c"), Unit("runtime/crash.c")
 _FOREVER = 1e9
 
 
 def runtime_function(unit: Unit, name: str) -> Any:
     return kernel_tree(KERNELS).function(unit, name)
+
+
+@cache
+def log_crashes() -> None:
+    if (descriptor := own_descriptor()) is not None:
+        runtime_function(CRASH, "dnnb_log_crashes")(descriptor)
 
 
 class Team:
@@ -32,6 +39,7 @@ class Team:
     """
 
     def __init__(self, threads: int, parallel: Any = None) -> None:
+        log_crashes()
         self._ffi = ffi = kernel_tree(KERNELS).ffi
         self._struct = ffi.new("dnnb_team *", (ffi.cast("void *", parallel or 0), threads))
         census = runtime_function(TEAM, "dnnb_count_threads")(self._struct)
@@ -58,7 +66,7 @@ class Team:
 @cache
 def own_team(threads: int) -> Team:
     """That of our kernels and of plug-ins."""
-    kernel_tree(KERNELS).load(THREADS, SCHEDULES, TEAM, TIMER)
+    kernel_tree(KERNELS).load(THREADS, SCHEDULES, TEAM, TIMER, CRASH)
     return Team(threads, runtime_function(THREADS, "dnnb_parallel"))
 
 

@@ -33,7 +33,8 @@ class Tensor:
         self.spec, self.layout = spec, layout
         self._poison = INTEGER_POISON if TYPES[spec.dtype].mantissa_bits is None else FLOAT_POISON
         self._item, self._has_nibbles = item_bytes(spec.dtype), TYPES[spec.dtype].bits == 4
-        self.buffer = buffer or Buffer(spec.name, bytes_of(layout.size, spec.dtype))
+        size, bits = bytes_of(layout.size, spec.dtype), TYPES[spec.dtype].bits
+        self.buffer = buffer or Buffer(spec.name, size, bits)
         if buffer is None:
             self.poison()
         self._type = np.dtype(np.uint32) if spec.dtype == "bin" else numpy_type(spec.dtype)

@@ -8,6 +8,10 @@
 
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum { DNNB_INTERFACE_VERSION = 1 };
 
 typedef enum {
@@ -93,8 +97,15 @@ typedef struct {
     int64_t tasks, packed_bytes, scratch_bytes;
 } dnnb_plan;
 
+#pragma GCC visibility push(default)
+
 /* Define it as DNNB_INTERFACE_VERSION. */
 extern const int dnnb_plugin_version;
+
+/* Optional. Define it as 1 in a plug-in that starts threads, or calls a library that does. Its
+ * tasks then run in turn on one thread, and it may allocate, and use `threads` threads and their
+ * scratch. */
+extern const int dnnb_plugin_own_threads;
 
 /* Returns NULL, or why the problem is skipped. The tensors have no data or strides yet. */
 const char *dnnb_plugin_plan(const dnnb_problem *problem, dnnb_plan *plan);
@@ -104,5 +115,11 @@ void dnnb_plugin_pack(const dnnb_problem *problem);
 
 /* A dnnb_kernel, whose `args` is the dnnb_problem. */
 void dnnb_plugin_run(const void *args, int64_t task, int64_t thread);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -76,6 +76,7 @@ typedef struct {
 } dnnb_onednn_pool;
 
 void dnnb_run_program(void *program);
+void dnnb_run_serially(void *program);
 void dnnb_run_backward(void *program);
 void dnnb_run_interleaved(void *program);
 void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags);
@@ -84,6 +85,9 @@ void dnnb_run_onednn(void *call);
 void dnnb_run_onnxruntime(void *call);
 void dnnb_run_openvino(void *call);
 void dnnb_open_onednn_pool(dnnb_onednn_pool *pool);
+
+/* From now on a fatal signal is described at the end of this file. */
+void dnnb_log_crashes(int descriptor);
 
 dnnb_census dnnb_count_threads(const dnnb_team *team);
 

@@ -1,8 +1,7 @@
 /* The timing loop, the same for every backend. */
 #define _POSIX_C_SOURCE 200809L
 #include "runtime/clock.h"
-#include "runtime/runtime_api.h"
-#include "ukernel/base.h"
+#include "runtime/tasks.h"
 
 static void evict(dnnb_range range) {
     const uintptr_t start = (uintptr_t)range.start, end = start + (uintptr_t)range.bytes;
@@ -18,6 +17,13 @@ static void evict(dnnb_range range) {
 #elif defined(__aarch64__)
     __asm__ volatile("dsb ish" : : : "memory");
 #endif
+}
+
+/* It is here since this file, unlike threads.c, brings no OpenMP into a process. */
+void dnnb_run_serially(void *context) {
+    const dnnb_program *program = context;
+    for (int64_t i = 0; i < program->step_count; i++)
+        run_tasks(&program->steps[i], 0, program->steps[i].tasks, 0);
 }
 
 void dnnb_run_onednn(void *context) {

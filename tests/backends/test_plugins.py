@@ -94,9 +94,13 @@ def test_a_plugin_that_cannot_load(plugin, old, new, message):
 @pytest.mark.parametrize(
     ("old", "new", "ending"),
     [
-        ("row >= h.input", "row >= h.input - 1", "; only the border (bottom, 2 wide)"),
-        (STORE, f"sum += oc >= 16; {STORE}", "; only the channel tail (channels 16 to 19 of 20)"),
-        (STORE, f"sum += image == 1; {STORE}", "; only one image (image 1 of 3)"),
+        ("row >= h.input", "row >= h.input - 1", "; only the bottom border (2 wide)"),
+        (
+            STORE,
+            f"sum += oc >= 16; {STORE}",
+            "; only the last 4 channels (channels 16 to 19 of 20)",
+        ),
+        (STORE, f"sum += image == 1; {STORE}", "; only image 1 of 3"),
         (STORE, f"if (oc != 7) {STORE}", "; never written; only channel 7 of 20"),
     ],
 )

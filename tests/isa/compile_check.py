@@ -13,13 +13,13 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.primitives.conv.winograd import USUAL_TILE
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
-from dnnbench.toolchain.runtime import ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
+from dnnbench.toolchain.runtime import CRASH, ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
 from dnnbench.toolchain.tree import Unit
 from tests.isa import spills
 from tests.isa.tools import HOST, gcc_for
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
-RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, ONEDNN_POOL)
+RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, CRASH, ONEDNN_POOL)
 
 
 def matmul_units(isa):

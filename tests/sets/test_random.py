@@ -6,6 +6,7 @@ from statistics import median
 import pytest
 
 from dnnbench.core.dtypes import FLOATS, MINIFLOATS
+from dnnbench.core.errors import InputError
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
@@ -84,3 +85,36 @@ def test_the_command():
     assert [r["problem"] for r in done.records] == list(
         map(str, problems("prelu", 7, 3, sdt="f32"))
     )
+
+
+def aimed(driver, *where):
+    return entries(RandomSource(find_driver(driver), 20, 0, False, Overrides(), where))
+
+
+@pytest.mark.parametrize(
+    ("driver", "where", "holds"),
+    [
+        ("conv", ("kh=1", "oc < 16"), lambda d: d["kh"] == 1 and d["oc"] < 16),
+        ("conv", ("ic=3", "oc=64", "kw=7,11"), lambda d: (d["ic"], d["oc"]) == (3, 64) and d["kw"] in (7, 11)),
+        ("pool", ("ih=iw", "rank=4"), lambda d: d["ih"] == d["iw"] and "id" not in d),
+        ("matmul", ("n%16=0", "m!=1"), lambda d: d["n"] % 16 == 0 and d["m"] != 1),
+        ("binary", ("d1>=1000",), lambda d: d["d1"] >= 1000),
+    ],
+)  # fmt: skip
+def test_where_aims_the_search(driver, where, holds):
+    problems = [entry.problem for entry in aimed(driver, *where)]
+    assert len(set(problems)) == 20 and all(holds(each.named_dims()) for each in problems)
+
+
+def test_where_takes_an_option_too():
+    assert {entry.problem.direction for entry in aimed("ip", "dir=BWD_D")} == {"BWD_D"}
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [("kh", "one comparison"), ("khh=1", "did you mean 'kh'"), ("exit(1)=0", "one comparison"),
+     ("oc%0=1", "oc%0"), ("oc<1,2", "take a list")],
+)  # fmt: skip
+def test_a_bad_condition(where, message):
+    with pytest.raises(InputError, match=message):
+        aimed("conv", where)

@@ -19,7 +19,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.primitives.base import Problem
-from dnnbench.toolchain.runtime import THREADS, Subject, own_team, runtime_function
+from dnnbench.toolchain.runtime import THREADS, TIMER, Subject, Team, own_team, runtime_function
 from dnnbench.toolchain.structs import new_structs
 from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
 
@@ -77,6 +77,8 @@ class Program:
         self._units: set[Unit] = set()
         # What the structs point to.
         self.owned: list[Any] = []
+        # The threads of a plug-in that starts its own. Ours would pin them to one core.
+        self.foreign_team: Team | None = None
 
     def note_reorder(self, name: str, source: Layout, result: Layout) -> None:
         self.extras.append("reorder")
@@ -190,6 +192,9 @@ class Program:
             "dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned))
         )
         owned = (calls, steps, claims, self.owned, self.memory)
+        if self.foreign_team:
+            function = runtime_function(TIMER, "dnnb_run_serially")
+            return Subject(function, program, owned, self.foreign_team)
         function = runtime_function(THREADS, "dnnb_run_program")
         return Subject(function, program, owned, own_team(threads))
 
@@ -203,6 +208,8 @@ class Program:
         plan = "; ".join(filter(None, [self.chosen, *self.plans, tasks]))
         threads = min(self.target.threads, max([1, *counts]))
         schedules: list[Schedule] = ["backward", "interleaved"] if threads > 1 else ["backward"]
+        if self.foreign_team:
+            threads, schedules = self.target.threads, []
         facts = Facts(
             self.impl(prepared), plan, self.notes, self.passed_over,
             threads_used=threads, schedules=schedules,

@@ -1,5 +1,8 @@
-from dataclasses import replace
-from hashlib import sha256
+"""A plug-in that implements dnnbench.h."""
+
+import ctypes
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +10,9 @@ from dnnbench.backends.base import FILTERED_OUT, Backend, Run
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.backends.origin import Origin, commit_of
+from dnnbench.backends.plugin.building import Build
 from dnnbench.backends.plugin.description import Description
+from dnnbench.backends.plugin.loading import loading
 from dnnbench.backends.plugin.placing import placed
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import KernelError, SetupError, Unsupported
@@ -15,43 +20,62 @@ from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.entry import ImplFilter
-from dnnbench.toolchain.compiler import find_compiler
-from dnnbench.toolchain.runtime import own_team
-from dnnbench.toolchain.tree import INTERFACE_VERSION, Unit, kernel_tree
+from dnnbench.toolchain.runtime import Team, own_team
+from dnnbench.toolchain.tree import INTERFACE_VERSION, kernel_tree
+
+_REQUIRED = ("dnnb_plugin_version", "dnnb_plugin_plan", "dnnb_plugin_run")
+
+
+def _loaded(build: Build, seconds: float) -> ctypes.CDLL:
+    library = build.library()
+    try:
+        with loading(seconds):
+            return ctypes.CDLL(str(library), os.RTLD_NOW | os.RTLD_NODELETE)
+    except OSError as error:
+        if missing := re.search(r"undefined symbol: (\w+)", str(error)):
+            how = "link it with that" if build.is_built else "name that in --plugin-flags"
+            raise SetupError(
+                f"{build.path} uses {missing[1]}, which nothing defines. "
+                f"If a library or another source has it, {how}"
+            ) from None
+        cause = str(error).removeprefix(f"{library}: ")
+        raise SetupError(f"cannot load {build.path}: {cause}") from None
 
 
 class PluginBackend(Backend):
-    def __init__(self, path: Path, target: Target) -> None:
-        self._path, self._target, self._tree = path, target, kernel_tree(KERNELS)
-        unit = Unit(str(path), target.isa, target.isa.matrix_flags)
-        # The user's headers may lie anywhere, so the compiler says what goes into the build.
-        text = find_compiler().preprocessed(path, (*unit.all_flags, *self._tree.include_flags()))
-        self._unit = replace(unit, flags=(f"-DDNNB_SOURCE_DIGEST={sha256(text).hexdigest()}",))
-        self._tree.load(self._unit)
-        own_team(target.threads)
-        version = self._symbol("dnnb_plugin_version")
-        if version != INTERFACE_VERSION:
+    def __init__(self, build: Build, target: Target, seconds_to_load: float) -> None:
+        self._files, self._path, self._target = build.files, build.path, target
+        self._tree, self._library = kernel_tree(KERNELS), _loaded(build, seconds_to_load)
+        for name in (name for name in _REQUIRED if not self._symbol(name, "void *")):
             raise SetupError(
-                f"{path} is for kernel interface version {version}, "
+                f"{self._path} does not define {name}, or has it static, hidden or with other "
+                f"parameters; {KERNELS / 'include/dnnbench.h'} declares it"
+            )
+        if (version := self._symbol("dnnb_plugin_version", "int *")[0]) != INTERFACE_VERSION:
+            raise SetupError(
+                f"{self._path} is for kernel interface version {version}, "
                 f"and this dnnbench has version {INTERFACE_VERSION}"
             )
-        self._plan, self._run = map(self._symbol, ("dnnb_plugin_plan", "dnnb_plugin_run"))
-        try:
-            self._pack = self._symbol("dnnb_plugin_pack")
-        except SetupError:
-            self._pack = None
+        self._plan = self._symbol("dnnb_plugin_plan", "char *(*)(dnnb_problem *, dnnb_plan *)")
+        self._pack = self._symbol("dnnb_plugin_pack", "void (*)(dnnb_problem *)")
+        self._run = self._symbol("dnnb_plugin_run", "dnnb_kernel")
+        declared = self._symbol("dnnb_plugin_own_threads", "int *")
+        self._has_own_threads = bool(declared and declared[0])
+        if self._has_own_threads:
+            # The loader looks in the libraries that it uses too, and so finds its own OpenMP.
+            self._team = Team(target.threads, self._symbol("GOMP_parallel", "void *"))
+        else:
+            self._team = own_team(target.threads)
 
-    def _symbol(self, name: str) -> Any:
-        try:
-            return self._tree.function(self._unit, name)
-        except SetupError as error:
-            header = KERNELS / "include/dnnbench.h"
-            raise SetupError(f"{error}, or has it static; {header} declares it") from None
+    def _symbol(self, name: str, ctype: str) -> Any:
+        """A null pointer if it is missing."""
+        found = getattr(self._library, name, 0)
+        return self._tree.ffi.cast(ctype, ctypes.cast(found, ctypes.c_void_p).value or 0)
 
     def _planned(self, description: Description) -> Any:
         ffi = self._tree.ffi
         plan = ffi.new("dnnb_plan *", {"tasks": 1})
-        with own_team(self._target.threads).float_state(flushes=False):
+        with self._team.float_state(flushes=False):
             reason = self._plan(description.struct, plan)
         if reason:
             raise Unsupported(description.text(reason) or "the plug-in gave no reason")
@@ -61,6 +85,7 @@ class PluginBackend(Backend):
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         program = Program(self._tree, self._target, dict(inputs))
+        program.foreign_team = self._team if self._has_own_threads else None
         if problem.is_empty:
             return program.run(prepare_empty(problem, program))
         description = Description(program, problem)
@@ -72,7 +97,7 @@ class PluginBackend(Backend):
             scratch = program.per_thread("scratch", plan.scratch_bytes)
             description.set({"packed": {"base": packed.address}, "scratch": scratch})
             if self._pack:
-                with own_team(self._target.threads).float_state(flushes=False):
+                with self._team.float_state(flushes=False):
                     self._pack(struct)
             program.step([lambda: (self._run, struct)], plan.tasks)
         name = description.text(plan.name) or self._path.stem
@@ -85,12 +110,8 @@ class PluginBackend(Backend):
         return f"yes: {self._path}"
 
     def origin(self) -> Origin:
-        return Origin(commit=commit_of(self._path))
+        return Origin(commit=commit_of(self._path, *filter(self._is_beside, self._files)))
 
-
-def open_backend(argument: str, target: Target) -> Backend:
-    path = Path(argument).expanduser().resolve()
-    if not argument or not path.is_file() or path.suffix != ".c":
-        named = f"there is no C file {argument}" if argument else "name a C file"
-        raise SetupError(f"{named}, as in --backend plugin:my_kernel.c")
-    return PluginBackend(path, target)
+    def _is_beside(self, file: Path) -> bool:
+        """git refuses a path outside its repository."""
+        return file.is_relative_to(self._path.parent)

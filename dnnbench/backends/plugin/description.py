@@ -20,6 +20,12 @@ from dnnbench.toolchain.structs import fill_struct, new_structs
 _NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "diff_dst", "src1")
 
 
+def epsilon_of(problem: Problem) -> float | None:
+    if isinstance(problem, BnormProblem):
+        return problem.shape.epsilon
+    return problem.epsilon if isinstance(problem, NormProblem) else problem.values().get("eps")
+
+
 class Description:
     def __init__(self, program: Program, problem: Problem) -> None:
         self._program, self._problem, self._ffi = program, problem, program.tree.ffi
@@ -38,16 +44,14 @@ class Description:
             "weights_change": "wei" in problem.activations,
         }
         fields |= {name: values[name] for name in ("axis", "alpha", "beta", "p") if name in values}
-        fields |= {"algorithm": values.get("alg", "").encode(), "epsilon": values.get("eps", 0)}
+        fields |= {"algorithm": values.get("alg", "").encode(), "epsilon": epsilon_of(problem) or 0}
         if isinstance(problem, ConvProblem | PoolProblem):
             axes = (*[Axis(1, 1, 1)] * 2, *problem.shape.axes)[-3:]
             fields |= dict(zip("dhw", map(asdict, axes), strict=True))
         if isinstance(problem, ConvProblem):
             fields |= {"groups": problem.shape.groups, "pad_value": problem.padding}
-        elif isinstance(problem, BnormProblem):
-            fields["epsilon"] = problem.shape.epsilon
         elif isinstance(problem, NormProblem):
-            fields |= {"epsilon": problem.epsilon, "groups": problem.groups}
+            fields["groups"] = problem.groups
         self.struct = new_structs(self._ffi, "dnnb_problem", [fields], program.owned)
         self.bind({})
 

@@ -16,7 +16,7 @@ from dnnbench.core.postops import masked_dims, operand_specs
 from dnnbench.core.quantization import DW_PREFIX, Quantizer
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import Role, TensorSpec
-from dnnbench.primitives.base import ProductProblem
+from dnnbench.primitives.base import ProductProblem, numbered_nouns
 from dnnbench.primitives.matmul.options import AS_PRINTED, DENSE
 from dnnbench.primitives.options import NO_BIAS, refuse_tags_with_strides
 
@@ -75,6 +75,18 @@ class MatmulProblem(ProductProblem):
     def named_dims(self) -> dict[str, int]:
         *batch, rows, columns = self.dst_dims
         return {"batch": math.prod(batch), "m": rows, "n": columns, "k": self.terms}
+
+    def descriptor_with(self, name: str, size: int) -> str:
+        (*src_batch, _, _), (*wei_batch, _, _) = self.dims
+        if name == "batch":
+            src_batch = wei_batch = [size]
+        m, n, k = ((self.named_dims() | {name: size})[each] for each in "mnk")
+        return ":".join(
+            "x".join(map(str, each)) for each in ((*src_batch, m, k), (*wei_batch, k, n))
+        )
+
+    def nouns(self, tensor: str) -> tuple[str, ...]:
+        return (*numbered_nouns(len(self.dst_dims) - 2), "row", "column")
 
     @property
     def meaning(self) -> "MatmulProblem":

@@ -25,10 +25,13 @@ class Host:
         KernelTree.while_building = building
         self._run: Run | None = None
 
-    def open(self, kind: str, argument: str, isa: str, threads: int, caches: list[int]) -> None:
+    def open(
+        self, kind: str, argument: str, isa: str, threads: int, caches: list[int], *plugin: Any
+    ) -> None:
+        """`plugin` are the further fields of its spec."""
         (target,) = detect_machine().targets([isa], [threads])
         self._target = replace(target, caches=Caches(*caches))
-        self._backend = BackendSpec(kind, kind, argument).open(self._target)
+        self._backend = BackendSpec(kind, kind, argument, True, *plugin).open(self._target)
         gc.freeze()
         gc.enable()
 

@@ -52,8 +52,9 @@ class Guest:
         argument = "" if checkout else spec.argument
         # An older checkout may not know the matrix unit, and then runs the vector kernels.
         isas = filter(None, (target.isa.name, checkout and target.isa.vector_isa))
+        plugin = (spec.flags, spec.folder, spec.seconds_to_load) if spec.kind == "plugin" else ()
         self._openings = [
-            ("open", (spec.kind, argument, isa, target.threads, astuple(target.caches)))
+            ("open", (spec.kind, argument, isa, target.threads, astuple(target.caches), *plugin))
             for isa in isas
         ]
         self._child.send(self._openings.pop(0))
@@ -61,7 +62,10 @@ class Guest:
     def await_opening(self) -> "Guest":
         try:
             self._answer()
-        except (Crashed, RuntimeError) as error:
+        except Crashed as death:
+            cause = death.reason("while starting")
+            raise SetupError(f"the process of {self._name} {cause}") from None
+        except RuntimeError as error:
             raise SetupError(f"the process of {self._name} {error} while starting") from None
         except SetupError:
             if not self._openings:

@@ -1,0 +1,103 @@
+"""Builds a plug-in with its --plugin-flags. Each source is rebuilt when it or a header changes."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+from itertools import pairwise
+from pathlib import Path
+
+from dnnbench.core.errors import SetupError
+from dnnbench.core.host import ALLOWED_CPUS
+from dnnbench.core.isa import Isa
+from dnnbench.core.paths import KERNELS
+from dnnbench.toolchain.cache import ensure_entry, entry_path
+from dnnbench.toolchain.compiler import LIBRARIES, Compiler, find_compiler
+from dnnbench.toolchain.tree import Unit, kernel_tree
+
+_CXX_SOURCES = (".cpp", ".cc", ".cxx", ".C")
+_SOURCES = (".c", ".S", ".s", *_CXX_SOURCES)
+_SHARED_LIBRARY = re.compile(r".*\.so(\.[0-9]+)*")
+_TAKE_A_VALUE = ("-I", "-L", "-l", "-D", "-U", "-include", "-isystem", "-iquote")
+
+
+def _joined(words: Sequence[str]) -> Iterator[str]:
+    """`-I dir` becomes `-Idir`, so that every word without a dash is a file."""
+    for before, word in pairwise(("", *words)):
+        if before in _TAKE_A_VALUE:
+            yield before + word
+        elif word not in _TAKE_A_VALUE:
+            yield word
+
+
+class Build:
+    """Paths in `words` start in `folder`."""
+
+    def __init__(self, path: Path, words: Sequence[str], folder: Path, isa: Isa) -> None:
+        self.path, self._folder, words = path, folder, list(_joined(words))
+        self.is_built = bool(_SHARED_LIBRARY.fullmatch(path.name))
+        if not self.is_built and path.suffix not in _SOURCES:
+            raise SetupError(f"a plug-in's name ends in .c, .cpp, .so or .py, unlike {path.name}")
+        self.files = [path]
+        self._compiling = [*Unit("", isa, isa.matrix_flags).all_flags, "-g"]
+        self._compiling += kernel_tree(KERNELS).include_flags()
+        self._flags, self._linking = list[str](), list[str]()
+        for word in () if self.is_built else words:
+            self._sort(word)
+
+    def _sort(self, word: str) -> None:
+        if word.startswith("-L"):
+            folder = self._folder / word[2:]
+            self._linking += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
+        elif word.startswith("-"):
+            (self._linking if word.startswith(("-l", "-Wl,")) else self._flags).append(word)
+        elif not (file := self._folder / Path(word).expanduser()).is_file():
+            raise SetupError(f"--plugin-flags: there is no file {word}")
+        else:
+            self.files.append(file)
+            if file.suffix not in _SOURCES:
+                self._linking += [str(file), f"-Wl,-rpath,{file.parent}"]
+
+    def _own_flags(self, compiler: Compiler) -> list[str]:
+        """A standard is for one of the languages."""
+        is_cxx = compiler.variable == "CXX"
+        flags = (*compiler.extra_flags, *self._flags)
+        return [each for each in flags if not each.startswith("-std=") or ("++" in each) == is_cxx]
+
+    def _made(
+        self, suffix: str, compiler: Compiler, words: list[str], source: Path, *inputs: str
+    ) -> Path:
+        identity = (os.uname().machine, *compiler.command, compiler.version, *compiler.base_flags)
+        entry = entry_path(source.stem, suffix, (*identity, *words, *inputs))
+        return ensure_entry(
+            entry, lambda out: compiler.run([*words, "-o", str(out)], source, "", self._folder)
+        )
+
+    def _object(self, source: Path) -> Path:
+        compiler = find_compiler("CXX" if source.suffix in _CXX_SOURCES else "CC")
+        words = [*self._compiling, *self._own_flags(compiler), str(source)]
+        # The user's headers may lie anywhere, so the compiler says what goes into the build.
+        text = compiler.run([*words, "-E"], source, "", self._folder)
+        return self._made(".o", compiler, [*words, "-c"], source, text, _digest(source))
+
+    def _linked_files(self) -> Iterator[Path]:
+        """Those of the user's that become part of the library."""
+        yield from (each for each in self.files if each.suffix in (".a", ".o"))
+        folders, names = ([w[2:] for w in self._linking if w[:2] == flag] for flag in ("-L", "-l"))
+        archives = (Path(f, n[1:] if n[:1] == ":" else f"lib{n}.a") for f in folders for n in names)
+        yield from filter(Path.is_file, archives)
+
+    def library(self) -> Path:
+        if self.is_built:
+            return self.path
+        sources = [each for each in dict.fromkeys(self.files) if each.suffix in _SOURCES]
+        with ThreadPoolExecutor(len(ALLOWED_CPUS)) as pool:
+            objects = list(map(str, pool.map(self._object, sources)))
+        linker = find_compiler("CXX" if any(s.suffix in _CXX_SOURCES for s in sources) else "CC")
+        words = [*self._own_flags(linker), "-shared", *objects, *self._linking, *LIBRARIES]
+        return self._made(".so", linker, words, self.path, *map(_digest, self._linked_files()))
+
+
+def _digest(file: Path) -> str:
+    return sha256(file.read_bytes()).hexdigest()

@@ -1,0 +1,59 @@
+"""Help, and completion in a shell."""
+
+import shlex
+import subprocess
+import sys
+
+import click
+import pytest
+
+from dnnbench.cli import root
+from tests.helpers import dnnbench
+
+
+def commands(group):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        yield (command := group.get_command(context, name))
+        yield from commands(command) if isinstance(command, click.Group) else ()
+
+
+def test_every_command_has_an_example_that_parses():
+    for command in commands(root):
+        assert f"dnnbench {command.examples[0]}" in command.get_help(click.Context(command))
+        for example in command.examples:
+            words, inner = shlex.split(example.partition(" > ")[0]), root
+            while isinstance(inner, click.Group):
+                inner = inner.get_command(click.Context(inner), words.pop(0))
+            inner.make_context(inner.name, words)
+
+
+def test_options_come_in_sections():
+    command = root.get_command(click.Context(root), "conv")
+    text = command.get_help(click.Context(command))
+    assert (
+        text.index("The problem")
+        < text.index("--dt")
+        < text.index("Timing:")
+        < text.index("--cold")
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("run resnet", ["resnet50", "resnet50_bnorm"]),
+        ("run smoke --backend native,on", ["native,onednn", "native,onnxruntime"]),
+        ("conv --threads bad --dt=u8:s8:bf", ["bf16"]),
+        ("matmul --backend plugin:mi", ["mine.py"]),
+    ],
+)
+def test_bash_completes(write, line, offered):
+    write({"mine.py": "", "mine.txt": ""})
+    script = f"""
+        dnnbench() {{ {sys.executable} -m dnnbench "$@"; }}
+        {dnnbench("completion", "bash").out}
+        COMP_LINE='dnnbench {line}' COMP_POINT=999 _dnnbench dnnbench
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert subprocess.check_output(["bash", "-c", script], text=True).split() == offered
