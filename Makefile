@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Peers, emulators' Pythons and SIMDe, installed on demand.
 TOOLS ?= .tools
-C_FILES := $(shell find kernels_c tests docs -name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
+C_FILES := $(shell find kernels_c tests docs benchmarks -name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
 
 .PHONY: run test test-peers test-isa test-opencl test-browser test-asan lint format bench clean
 

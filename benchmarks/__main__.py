@@ -10,6 +10,7 @@ from benchmarks import (
     model_ops,
     networks,
     peers,
+    plugins,
     runtimes,
     sequences,
     sweeps,
@@ -37,6 +38,8 @@ SECTIONS = {
     "layer-batches": costs.layer_batches,
     "runtimes": fairness.beside_other_runtimes,
     "roof": fairness.share_of_the_roof,
+    "plugins": plugins.steps,
+    "blas": plugins.blas_inside_and_alone,
     "gate": gate.quiet,
     "busy-gate": gate.busy,
 }

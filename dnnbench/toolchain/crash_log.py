@@ -7,7 +7,7 @@ import mmap
 import os
 import struct
 from functools import cache
-from itertools import count
+from itertools import count, groupby
 from typing import NamedTuple
 
 from dnnbench.toolchain.stack import Frame, frames_of
@@ -86,4 +86,5 @@ class CrashLog:
         parts += ["an assertion failed"] * any("assert" in f.function for f in frames)
         if culprit := min(frames, key=Frame.vagueness, default=None):
             parts.append(f"in {culprit}")
-        return ", ".join(parts) or None, "\n".join(f"in {frame}" for frame in frames) or None
+        stack = "\n".join(f"in {frame}" for frame, _ in groupby(frames))
+        return ", ".join(parts) or None, stack if len(frames) > 1 else None

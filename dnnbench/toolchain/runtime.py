@@ -12,6 +12,7 @@ from dnnbench.core.errors import KernelError, SetupError
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.crash_log import own_descriptor
+from dnnbench.toolchain.spreading import spread_threads
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
 THREADS = Unit("runtime/threads.c", flags=("-fopenmp",))
@@ -48,6 +49,7 @@ class Team:
                 f"OpenMP grants {census.threads} of {threads} threads; lower --threads"
             )
         self.threads, self.cores = threads, min(threads, census.cpus or threads)
+        self.is_out_of_reach = threads > 1 and not parallel
         self._set = runtime_function(TEAM, "dnnb_set_float_state")
         self._restore = runtime_function(TEAM, "dnnb_restore_float_state")
 
@@ -91,6 +93,8 @@ class Subject:
         self._struct.cold, self._struct.cold_count = ranges, len(cold)
         samples, budget = np.empty(most), int(min(seconds, _FOREVER) * 1e9)
         buffer = ffi.from_buffer("double[]", samples)
+        if self.team.is_out_of_reach:
+            spread_threads()
         # A result that is fed back again and again may decay to slow subnormals.
         with self.team.float_state(flushes=True):
             taken = self._sample(self._struct, calls, budget, buffer, most)

@@ -1,8 +1,9 @@
 /* The interface between dnnbench and a kernel.
  *
- * A kernel owns nothing: it does not allocate, keep state or start threads. Its work is cut into
- * tasks, and the runtime calls it once for each, from any thread and in any order. A result must
- * therefore depend on the task's number alone; the thread's number only selects scratch memory. */
+ * A kernel usually owns nothing: it does not allocate, keep state or start threads. Its work is cut
+ * into tasks, and the runtime calls it once for each, from any thread and in any order. A result
+ * must therefore depend on the task's number alone; the thread's number only selects scratch
+ * memory. */
 #ifndef DNNBENCH_H
 #define DNNBENCH_H
 

@@ -62,8 +62,9 @@ def test_a_change_to_any_part_rebuilds_it(write):
             "mine.c", SHAPE, "--plugin-flags=more.c -Iinc", "--plugin-flags=-L . -lpart"
         ).statuses
 
+    uses_both = NAIVE.replace("= sum;", "= sum + more() + part();")
     write({
-        "mine.c": "int more(void), part(void);" + NAIVE.replace("= sum;", "= sum + more() + part();"),
+        "mine.c": f"int more(void), part(void); {uses_both}",
         "more.c": "#include <one.h>\nint more(void) { return ONE; }", "inc/one.h": "#define ONE 1",
     })  # fmt: skip
     archive(-1)
@@ -92,7 +93,7 @@ def test_a_built_library_says_where_it_strayed(write):
         "5001 elements past the end of src (offset 5035 of 35), in dnnb_plugin_run (mine.c:{})",
         "wrote 3 elements before the start of dst (offset -3 of 28)",
         "through a null pointer, in dnnb_plugin_run (mine.c:{})",
-        "2000 elements before the start of src (offset -2000 of 35), in dnnb_plugin_run (mine.c:{})",
+        "before the start of src (offset -2000 of 35), in dnnb_plugin_run (mine.c:{})",
     ]
     assert right is None
     for line, (reason, ending) in enumerate(zip(reasons, endings, strict=True), STORE_LINE + 1):

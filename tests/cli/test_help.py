@@ -33,7 +33,7 @@ def test_options_come_in_sections():
     text = command.get_help(click.Context(command))
     assert (
         text.index("The problem")
-        < text.index("--dt")
+        < text.index("--stag")
         < text.index("Timing:")
         < text.index("--cold")
     )

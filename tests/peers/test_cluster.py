@@ -1,6 +1,7 @@
 """A real Dask scheduler and two workers, all on the loopback address."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from dnnbench.core.host import usable_cores
-from tests.helpers import COMMAND, dnnbench, jsonl
+from tests.helpers import COMMAND, ROOT, dnnbench, jsonl
 
 distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
 SMALL = "ic4ih6oc8kh3"
@@ -91,3 +92,12 @@ def test_a_lost_scheduler_gets_one_line_and_keeps_the_results(cluster, tmp_path)
         (message,) = run.stderr.readlines()
         assert run.wait() == 2 and "--resume goes on" in message
     assert (tmp_path / "r.jsonl").read_text() == "".join(lines)
+
+
+def test_plugins_are_found_from_the_users_folder(cluster, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    (folder / "a.py").write_text("def run(problem, src, wei): return src @ wei")
+    (folder / "b.c").write_text("#include <matmul_naive.c>")
+    shutil.copytree(ROOT / "docs/examples", folder / "inc")
+    options = ("--backend=plugin:a.py,plugin:b.c", "--plugin-flags=-Iinc", cluster.option)
+    assert jsonl("matmul", "--mode=C", "3x4:4x5", *options, cwd=folder).statuses == ["PASSED"] * 2

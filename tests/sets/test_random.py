@@ -95,7 +95,7 @@ def aimed(driver, *where):
     ("driver", "where", "holds"),
     [
         ("conv", ("kh=1", "oc < 16"), lambda d: d["kh"] == 1 and d["oc"] < 16),
-        ("conv", ("ic=3", "oc=64", "kw=7,11"), lambda d: (d["ic"], d["oc"]) == (3, 64) and d["kw"] in (7, 11)),
+        ("conv", ("oc=200", "kw=7,11"), lambda d: d["oc"] == 200 and d["kw"] in (7, 11)),
         ("pool", ("ih=iw", "rank=4"), lambda d: d["ih"] == d["iw"] and "id" not in d),
         ("matmul", ("n%16=0", "m!=1"), lambda d: d["n"] % 16 == 0 and d["m"] != 1),
         ("binary", ("d1>=1000",), lambda d: d["d1"] >= 1000),
