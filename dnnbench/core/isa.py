@@ -78,6 +78,7 @@ _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "AArch64"}
 _EXTRA_FLAGS = {
     "f16c": ("-mf16c", "-DDNNB_F16C"),
     "avx512_vpopcntdq": ("-mavx512vpopcntdq", "-DDNNB_AVX512_VPOPCNTDQ"),
+    "bf16": (),  # Only its microkernel uses it, and that has flags of its own.
 }
 
 _PORTABLE = Isa("portable", "portable.h", 16, 16)
@@ -106,12 +107,18 @@ _AMX = replace(
 )
 _NEON = Isa("neon", "neon.h", 16, 32, ("aarch64", "asimd"), onednn_cap="ADVANCED_SIMD")
 _NEON_DOTPROD = _NEON.plus("neon_dotprod", "dotprod", "-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD")
+_NEON_I8MM = replace(
+    _NEON_DOTPROD.plus("neon_i8mm", "i8mm"),
+    extras=("bf16",),
+    vector_isa=_NEON_DOTPROD.name,
+    matrix_flags=("-march=armv8.2-a+dotprod+i8mm",),
+)
 
 # From slowest to fastest: the default is the last one that runs.
 ISAS = {
     isa.name: isa
     for isa in (
         _PORTABLE, _SSE41, _AVX2, _AVX2_VNNI, _AVX512, _AVX512_VNNI, _BF16, _AMX,
-        _NEON, _NEON_DOTPROD,
+        _NEON, _NEON_DOTPROD, _NEON_I8MM,
     )
 }  # fmt: skip

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from dnnbench.backends.native import microkernels
 from dnnbench.backends.native.probes import LEVELS, Probes, level_of
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
@@ -66,7 +67,8 @@ class Roofline:
         return Roof(self, problem, level)
 
     def measure_all(self) -> dict[str, float]:
-        types = ["f32", *["bf16"] * self.target.isa.dot_bf16, "int8", "binary"]
+        has_bf16 = microkernels.find(self.target.isa, "bf16").factors == "bf16"
+        types = ["f32", *["bf16"] * has_bf16, "int8", "binary"]
         for factor_type in types:
             self.probe_compute(factor_type, _THOROUGH_REPEATS)
         for level in LEVELS:

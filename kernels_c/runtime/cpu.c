@@ -84,11 +84,14 @@ void dnnb_detect_cpu(dnnb_cpu *cpu) {
 #include <sys/auxv.h>
 
 void dnnb_detect_cpu(dnnb_cpu *cpu) {
-    const unsigned long capabilities = getauxval(AT_HWCAP);
+    enum { I8MM = 1 << 13, BF16 = 1 << 14 }; /* Older C libraries have no names for them. */
+    const unsigned long capabilities = getauxval(AT_HWCAP), further = getauxval(AT_HWCAP2);
     cpu->features = (dnnb_features){
         .aarch64 = 1,
         .asimd = (capabilities & HWCAP_ASIMD) != 0,
         .dotprod = (capabilities & HWCAP_ASIMDDP) != 0,
+        .i8mm = (further & I8MM) != 0,
+        .bf16 = (further & BF16) != 0,
     };
     uint64_t id = 0;
     if (capabilities & HWCAP_CPUID)

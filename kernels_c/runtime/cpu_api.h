@@ -8,7 +8,7 @@ typedef struct {
     int32_t x86_64, os_ymm, os_zmm, sse41, fma, f16c, avx2, avx_vnni;
     int32_t avx512f, avx512dq, avx512bw, avx512vl, avx512_vnni, avx512_vpopcntdq, avx512_bf16;
     int32_t amx_int8, amx_bf16, os_tile;
-    int32_t aarch64, asimd, dotprod;
+    int32_t aarch64, asimd, dotprod, i8mm, bf16;
 } dnnb_features;
 
 typedef struct {

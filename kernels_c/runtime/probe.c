@@ -23,6 +23,30 @@ NOINLINE void burst(const char *from, char *to, int64_t iterations) {
     }
     amx_store(1, 1, to, AMX_ROW_BYTES);
 }
+#elif defined(DNNB_MMLA)
+#include "simd/mmla.h"
+
+/* One of these does the work of two dot products, and takes longer to end. */
+NOINLINE void burst(const char *from, char *to, int64_t iterations) {
+    enum { SUMS = 2 * PROBE_OPERATIONS };
+    const vi data = vi_load(from);
+    vi sums[SUMS], all = {0};
+    UNROLL
+    for (int i = 0; i < SUMS; i++)
+        sums[i] = (vi){0};
+    for (int64_t left = iterations * PROBE_OPERATIONS * PROBE_MATRIX_FACTOR; left > 0;
+         left -= 2 * SUMS) {
+        UNROLL
+        for (int i = 0; i < SUMS; i++) {
+            sums[i] = mmla(sums[i], data, data);
+            PIN(sums[i]);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < SUMS; i++)
+        all |= sums[i];
+    vi_store(to, all);
+}
 #else
 NOINLINE void burst(const char *from, char *to, int64_t iterations) {
     const word_vector weights[2] = {load_words(from), load_words(from + VEC_BYTES)};

@@ -72,6 +72,12 @@ INLINE vi vi_dot_8(vi sum, vi data, vi weights) {
 }
 #endif
 
+#ifdef DNNB_NEON_BF16
+INLINE vf vf_dot_bf16(vf sum, vi a, vi b) {
+    return vbfdotq_f32(sum, (bfloat16x8_t)a, (bfloat16x8_t)b);
+}
+#endif
+
 #define SIMD_HAS_F16
 INLINE vf vf_load_f16(const void *from) { return vcvt_f32_f16((float16x4_t)load_64_bits(from)); }
 INLINE void vf_store_f16(void *to, vf v) { vst1_u8(to, (uint8x8_t)vcvt_f16_f32(v)); }

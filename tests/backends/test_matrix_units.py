@@ -12,7 +12,7 @@ from tests.helpers import jsonl
 from tests.isa import workload
 
 AMX, BEST = ISAS["avx512_core_amx"], detect_machine().isas()[-1]
-needs_matrix_unit = pytest.mark.skipif(not BEST.vector_isa, reason="the CPU has no matrix unit")
+needs_matrix_unit = pytest.mark.skipif(BEST.name != AMX.name, reason="the CPU has no AMX")
 
 
 @pytest.mark.parametrize(
@@ -89,3 +89,19 @@ def test_padding_is_not_multiplied_by_an_infinite_weight(tmp_path, options, dims
     np.save(path, weights)
     done = jsonl("conv", *options.split(), "--mode=C", f"--load={path.parent}")
     assert done.statuses == ["PASSED"]
+
+
+@pytest.mark.parametrize(
+    ("features", "factors", "source", "rows", "wanted"),
+    [
+        ("bf16", "int8", "u8", 100, ("MMLA", "u8")),
+        ("bf16", "int7", "s8", 100, ("MMLA", "s8")),
+        ("bf16", "int8", "u8", 1, (None, "s8")),
+        ("bf16", "bf16", "bf16", 100, ("MMLA", "bf16")),
+        ("", "bf16", "bf16", 100, (None, "f32")),
+    ],
+)
+def test_arms_unit_takes_all_but_a_few_rows(features, factors, source, rows, wanted):
+    isa = ISAS["neon_i8mm"].using(frozenset([features]))
+    row = microkernels.fastest(isa, factors, source, rows, 64)
+    assert (row.unit, row.a_type) == wanted

@@ -60,7 +60,7 @@ def memory_bound_units(isa):
 def all_units(isa):
     """Where types change only a kernel's loads and stores, a sample of them."""
     rows = microkernels.all_of(isa)
-    whole = [row for row in rows if not row.header and not row.is_matrix_unit]
+    whole = [row for row in rows if not row.header and not row.unit]
     sources = {
         "dwconv": ("f32", "bf16", "f16", "u8", "s8", "s16"),
         **dict.fromkeys(("dwconv_wide", "dwconv_3x3"), ("f32", "u8")),
@@ -90,7 +90,7 @@ def all_units(isa):
         units.bwd_weights_groups(isa, "f32", 2, 3),
         units.dwconv_bytes(isa, bytes_, flips=True),
         units.by_tap(isa, "f32"),
-        *[units.bwd_weights_by_tap(isa)] * bool(isa.vector_isa),
+        *[units.bwd_weights_by_tap(isa)] * any(row.is_matrix_unit for row in rows),
         units.bnorm(isa, "f32", backward=False),
         units.bnorm(isa, "bf16", backward=True),
         units.prelu(isa, "f32", "f16"),

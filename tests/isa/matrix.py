@@ -9,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from dnnbench.backends.native import microkernels
@@ -22,7 +23,11 @@ from tests.isa import compile_check, tools, workload
 HERE = Path(__file__).parent
 KEEP_ASSEMBLY = str(HERE / "keep-assembly")
 # The oldest CPU with each ISA, which also proves that the kernels use nothing newer.
-_QEMU_CPUS = {"sse41": "Nehalem", "neon": "cortex-a53", "neon_dotprod": "neoverse-n1"}
+_QEMU_CPUS = {
+    "sse41": "Nehalem", "neon": "cortex-a53", "neon_dotprod": "neoverse-n1",
+    # SVE and pointer authentication make qemu several times slower.
+    "neon_i8mm": "max,sve=off,pauth=off",
+}  # fmt: skip
 # These add only the dot product of bytes to an ISA. Where that one runs too, it covers the rest.
 _BASES = {"neon_dotprod": "neon", "avx2_vnni": "avx2", "avx512_core_vnni": "avx512_core"}
 
@@ -58,7 +63,12 @@ def choose_way(isa, folder, is_quick, emulates):
             # Without bytecode, each emulated worker would compile all that it imports.
             "PYTHONDONTWRITEBYTECODE": "",
         }
-        return Way(f"emulated (qemu, {_QEMU_CPUS[isa.name]})", compiler, emulator, environment)
+        return Way(
+            f"emulated (qemu, {_QEMU_CPUS[isa.name].partition(',')[0]})",
+            compiler,
+            emulator,
+            environment,
+        )
     best = detect_machine().isas()[-1]
     if isa.name in (best.name, best.vector_isa) and not emulates:
         return Way("native")  # With the default compiler, so that `make test` finds these builds.
@@ -78,7 +88,7 @@ def check_simd_layer(isa, way):
     isa = isa.using(
         detect_machine().features if native else frozenset(isa.extras * _uses_extras(isa.name))
     )
-    is_signed = microkernels.find(isa, "int8").a_type == "s8"
+    is_signed = microkernels.find(isa, "int8", in_vectors=True).a_type == "s8"
     common = [
         way.compiler, *BASE_FLAGS, *compile_check.WARNINGS, "-Wno-psabi", f"-I{KERNELS}",
         f"-I{KERNELS}/include", f"-DDOT_8_IS_SIGNED={int(is_signed)}",
@@ -115,15 +125,17 @@ def verify(isa, way, problems, is_quick):
     share = 0.5 if way.emulator or is_quick else 1
     passed, found = workload.run(isa.name, way.environment, problems(share))
     found += check_simd_layer(isa, way)
+    if isa.vector_isa and not is_quick:
+        found += workload.missed_faults(isa.name, way.environment)
     verdict = f"{'FAILED' if found else 'ok'}  ({time.monotonic() - started:.0f} s)"
     line = f"{isa.name:<18}{way.description:<32}{passed} problems  {verdict}"
     print("\n".join([line, *found]), flush=True)
     return found
 
 
-def _workload(isa, chosen):
-    if isa.vector_isa in chosen:
-        return workload.for_matrix_unit
+def _workload(isa, chosen, each_driver):
+    if isa.vector_isa in chosen or (isa.vector_isa and each_driver):
+        return partial(workload.for_matrix_unit, each_driver=each_driver)
     return workload.only_int8 if _BASES.get(isa.name) in chosen else workload.everything
 
 
@@ -132,12 +144,13 @@ def main():
     parser.add_argument("--tools", type=Path, required=True, help="where to install")
     parser.add_argument("--quick", action="store_true", help="see docs/isas.md")
     parser.add_argument("--emulate", action="store_true", help="also what the CPU has")
+    parser.add_argument("--random", type=int, default=0, help="of each driver, on a matrix unit")
     parser.add_argument("isas", nargs="*", default=list(ISAS))
     options = parser.parse_args()
     tools.install_system_packages()
     isas = [ISAS[name] for name in options.isas]
     ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
-    loads = [_workload(isa, options.isas) for isa in isas]
+    loads = [_workload(isa, options.isas, options.random) for isa in isas]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
         os.environ |= {"KEPT_ASSEMBLY": kept, "UNREAD_FLAGS": "-O0" * options.quick}
         whole = map(compile_check.with_extras, isas)

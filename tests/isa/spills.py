@@ -7,7 +7,7 @@ import re
 
 _MULTIPLY = re.compile(
     r"^(v?mulps|vfmadd\d+ps|v?pmaddwd|(\{vex\}\s*)?vpdp\w+|vdpbf16ps|v?pshufb|vpopcntd"
-    r"|fmla|smlal2?|sdot|cnt)\s"
+    r"|fmla|smlal2?|sdot|cnt|(s|us|bf)mmla)\s"
 )
 _VECTOR_STORE = re.compile(
     r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d"

@@ -2,15 +2,18 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
+from dnnbench.core.paths import KERNELS
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
 from dnnbench.sets.yaml_sets import YamlSource
-from tests.helpers import COMMAND, entries, parse
+from tests.helpers import COMMAND, entries, jsonl, parse
 
 # Random problems are seldom large enough for the paths that abx takes.
 _CHANNELS_FIRST = (
@@ -68,6 +71,10 @@ MATRIX_PRODUCTS = (
     "5x70:70x40 37x64:64x33 "
     "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
 )
+_FAULTS = {
+    "avx512_core_amx": ("ukernel/slab.h", "s->used <<= spare;", ""),
+    "neon_i8mm": ("ukernel/brgemm_mmla.c", "(2 * pair + 1 < rows)", "(2 * pair + 2 < rows)"),
+}
 _NAMED = (_CHANNELS_FIRST, _SPECIAL_TILES, _PLANES, _ODD_SHAPES, _BYTES, _WINOGRAD)
 ONLY_F32 = dict.fromkeys(("dt", "sdt", "ddt", "ss_dt"), "f32")
 # Where other types are imposed on random problems, whose Winograd tiles were drawn for floats.
@@ -117,14 +124,29 @@ def only_int8(share):
     ]
 
 
-def for_matrix_unit(share):
+def for_matrix_unit(share, each_driver=0):
+    """`each_driver` asks for so many random problems, in types that the unit multiplies."""
     found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]
     found += [*parse("matmul", MATRIX_PRODUCTS), *entries(YamlSource(["smoke"]))]
     for driver in ("conv", "deconv", "matmul", "ip"):
-        found += _random(
-            driver, share * _RANDOM_PROBLEMS[driver] / 4, dt="u8:s8:u8,bf16", **_DIRECT
-        )
+        count = each_driver / 2 or share * _RANDOM_PROBLEMS[driver] / 4
+        found += _random(driver, count, dt="u8:s8:u8,bf16", **_DIRECT)
+        found += _random(driver, each_driver / 5, dt="s8:s8:f32", **_DIRECT) if each_driver else []
     return found
+
+
+def missed_faults(isa, environment):
+    """Plants a fault in the ISA's own microkernel, which every type must then show."""
+    file, old, new = _FAULTS[isa]
+    with tempfile.TemporaryDirectory() as folder:
+        path = shutil.copytree(KERNELS, Path(folder, "kernels")) / file
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        done = jsonl(
+            "matmul", "--dt=u8:s8:s32,s8:s8:f32,bf16", "21x64:64x32", "--mode=C", f"--isa={isa}",
+            "--jobs=1", f"--backend=native:{folder}/kernels", env=environment,
+        )  # fmt: skip
+    return [] if done.statuses == ["FAILED"] * 3 else [f"a planted fault gave {done.statuses}"]
 
 
 def run(isa, environment, found):

@@ -23,8 +23,9 @@ class Microkernel:
 
     `epilogue` is what it does with a short one: nothing, only convert to f32, or all of it for
     whole vectors or for any. `needs` is an optional feature of the ISA, and `header` replaces the
-    ISA's own. A matrix unit loads `slab_rows` rows of A at once, and is fast where those are evenly
-    spaced. It can take shorter steps, of any whole words.
+    ISA's own. `unit` names a matrix unit, which is built with `matrix_flags` and then `flags`.
+    One that loads `slab_rows` rows of A at once is fast where those are evenly spaced, and can take
+    shorter steps, of any whole words.
     """
 
     arithmetic: str
@@ -44,14 +45,17 @@ class Microkernel:
     slab_rows: int = 1
     needs: str | None = None
     header: str | None = None
+    unit: Literal["AMX", "MMLA"] | None = None
+    flags: tuple[str, ...] = ()
 
     @property
     def is_matrix_unit(self) -> bool:
+        """Whether planners must mind its slabs. Arm's takes rows from anywhere, as vectors do."""
         return self.slab_rows > 1
 
     def step_cost(self, isa: Isa) -> float:
         """For cutting work into tasks: of one row and vector, in vector multiply-adds."""
-        return self.slots if self.is_matrix_unit else self.step_bytes / isa.vector_bytes
+        return self.slots if self.unit else self.step_bytes / isa.vector_bytes
 
     @property
     def kr(self) -> int:
@@ -84,10 +88,18 @@ _NIBBLES = Microkernel(
 )  # fmt: skip
 _AMX_U8 = Microkernel(
     "dot8", "int8", "u8", "s8", lanes=16, heights=(32, 32), a_bytes=64, b_bytes=64, slots=2,
-    epilogue="any", source="ukernel/brgemm_amx.c", has_setup=True, slab_rows=16,
+    epilogue="any", source="ukernel/brgemm_amx.c", has_setup=True, slab_rows=16, unit="AMX",
 )  # fmt: skip
 _AMX_S8 = replace(_AMX_U8, a_type="s8")
 _AMX_BF16 = replace(_AMX_U8, arithmetic="bf16", factors="bf16", a_type="bf16", b_type="bf16")
+_MMLA_U8 = Microkernel(
+    "dot8", "int8", "u8", "s8", lanes=4, heights=(6, 6, 6, 6), a_bytes=8, b_bytes=8,
+    b_group_bytes=8, source="ukernel/brgemm_mmla.c", unit="MMLA",
+)  # fmt: skip
+_MMLA_BF16 = replace(
+    _MMLA_U8, arithmetic="bf16", factors="bf16", a_type="bf16", b_type="bf16", needs="bf16",
+    flags=("-march=armv8.2-a+dotprod+i8mm+bf16", "-DDNNB_NEON_BF16"),
+)  # fmt: skip
 
 
 def _sized(lanes: int, heights: tuple[int, ...], *rows: Microkernel) -> list[Microkernel]:
@@ -110,6 +122,7 @@ def _avx512(*rows: Microkernel) -> list[Microkernel]:
 _AVX2 = [*_sized(8, (6, 6, 4), _F32), *_sized(8, (6, 6), _S16), replace(_NIBBLES, lanes=32)]
 # A word of 16-bit values takes two instructions, and registers for its shuffled operands.
 _NEON = [*_sized(4, (6, 6, 6, 6), _F32, _BITS), *_sized(4, (6, 6, 6), replace(_S16, slots=2))]
+_NEON_DOTPROD = [*_sized(4, (6, 6, 6, 6), _S8_DOT), *_NEON]
 _TABLE = {
     "portable": _sized(4, (6, 6), _F32, _S16, _BITS),
     "sse41": [*_sized(4, (6, 6), _F32, _S16, _U8_PAIRS), replace(_NIBBLES, lanes=16)],
@@ -120,7 +133,8 @@ _TABLE = {
     "avx512_core_bf16": _avx512(_U8_DOT, _BF16),
     "avx512_core_amx": [_AMX_U8, _AMX_S8, _AMX_BF16, *_avx512(_U8_DOT, _BF16)],
     "neon": _NEON,
-    "neon_dotprod": [*_sized(4, (6, 6, 6, 6), _S8_DOT), *_NEON],
+    "neon_dotprod": _NEON_DOTPROD,
+    "neon_i8mm": [_MMLA_U8, replace(_MMLA_U8, a_type="s8"), _MMLA_BF16, *_NEON_DOTPROD],
 }
 
 
@@ -157,12 +171,13 @@ def _with_step_for(row: Microkernel, inputs: int) -> Microkernel:
 def fastest(isa: Isa, factors: str, source: str, rows: int, inputs: int) -> Microkernel:
     """For so many rows of this type, each with runs of `inputs` elements."""
     first = find(isa, factors)
-    if not first.is_matrix_unit:
+    if not first.unit:
         return first
     if rows < cpus.FEWEST_MATRIX_ROWS or inputs < cpus.FEWEST_MATRIX_INPUTS:
         return find(isa, factors, in_vectors=True)
     same_sign = replace(first, a_type=source)
-    return _with_step_for(same_sign if same_sign in all_of(isa) else first, inputs)
+    row = same_sign if same_sign in all_of(isa) else first
+    return _with_step_for(row, inputs) if row.is_matrix_unit else row
 
 
 def half_of(isa: Isa, row: Microkernel) -> Microkernel | None:

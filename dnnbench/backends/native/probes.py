@@ -70,7 +70,7 @@ class Probes:
             subject, result = _compute_probe(target, row)
             subject.call()
             seconds = int(result.bytes.view(np.int64)[:: _PAGE // 8].min()) * 1e-9
-            factor = constant("PROBE_MATRIX_FACTOR") if row.is_matrix_unit else 1
+            factor = constant("PROBE_MATRIX_FACTOR") if row.unit else 1
             best = max(best, 2 * lanes * factor * _PRODUCTS_PER_LANE[row.arithmetic] / seconds)
         return best * min(target.threads, physical_cores())
 

@@ -30,13 +30,17 @@ def _sizes(row: Microkernel) -> tuple[str, ...]:
     return _arithmetic(row.arithmetic), f"-DDNNB_SIX_ROW_VECTORS={row.full_vectors}"
 
 
+def _of_matrix_unit(isa: Isa, row: Microkernel) -> tuple[str, ...]:
+    signed = ["-DDNNB_SIGNED_SOURCE"] * (row.a_type == "s8")
+    return (f"-DDNNB_{row.unit}", *isa.matrix_flags, *row.flags, *signed) if row.unit else ()
+
+
 @cache
 def brgemm(
     isa: Isa, row: Microkernel, vectors: int, bare: bool = False, gives_f32: bool = False
 ) -> Unit:
     flags = (*_sizes(row), f"-DDNNB_VECTORS={vectors}", f"-DDNNB_BARE={int(bare)}")
-    if row.is_matrix_unit:
-        flags += (*isa.matrix_flags, *["-DDNNB_SIGNED_SOURCE"] * (row.a_type == "s8"))
+    flags += _of_matrix_unit(isa, row)
     isa = replace(isa, header=row.header or isa.header)
     return Unit(row.source, isa, (*flags, *["-DDNNB_GIVES_F32"] * gives_f32))
 
@@ -123,7 +127,7 @@ def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parame
 
 
 def probe(isa: Isa, row: Microkernel) -> Unit:
-    flags = (_arithmetic(row.arithmetic), *("-DDNNB_AMX", *isa.matrix_flags) * row.is_matrix_unit)
+    flags = (_arithmetic(row.arithmetic), *_of_matrix_unit(isa, row))
     return Unit("runtime/probe.c", isa, flags)
 
 
