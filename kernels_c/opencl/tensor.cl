@@ -88,7 +88,11 @@ INLINE void store_bits(tensor t, global uchar *data, pixel p, int channel, int c
     }
     int lanes[WIDTH];
     STORE_UNALIGNED(bits, lanes);
-    for (int i = 0; i < count; i++) {
+    /* On a GPU, an array with a varying index lies in slow private memory. */
+    UNROLL_ON_GPU
+    for (int i = 0; i < WIDTH; i++) {
+        if (i >= count)
+            continue;
         const OFFSET at = start + along(t.c, channel + i);
         if (is_byte)
             data[at] = (uchar)lanes[i];

@@ -4,8 +4,10 @@
 /* On a CPU, each loop that is a function of its own gets all the registers. */
 #ifdef DOT_PAIRS
 #define ROUTINE static __attribute__((noinline))
+#define UNROLL_ON_GPU
 #else
 #define ROUTINE INLINE
+#define UNROLL_ON_GPU UNROLL
 #endif
 #define UNROLL _Pragma("unroll")
 #define PASTE(a, b) a##b

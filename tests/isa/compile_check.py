@@ -106,7 +106,7 @@ def with_extras(isa):
     return isa.using(frozenset(isa.extras))
 
 
-def _run(command, unit, *mode):
+def compiled(command, unit, *mode):
     flags = [*BASE_FLAGS, *WARNINGS, *unit.all_flags, f"-I{KERNELS}", f"-I{KERNELS}/include"]
     arguments = [*command, *flags, *mode, str(KERNELS / unit.source), "-o", "-"]
     return subprocess.run(arguments, capture_output=True, text=True)
@@ -114,7 +114,7 @@ def _run(command, unit, *mode):
 
 def _check(job):
     launcher, command, unit, is_read = job
-    done = _run((*launcher, *command), unit, "-S" if is_read else "-fsyntax-only")
+    done = compiled((*launcher, *command), unit, "-S" if is_read else "-fsyntax-only")
     where = f"{command[0]} {unit.source} {' '.join(unit.all_flags)}"
     if done.returncode:
         return [f"{where}\n{done.stderr}"]

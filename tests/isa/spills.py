@@ -9,7 +9,7 @@ _MULTIPLY = re.compile(
     r"^(v?mulps|vfmadd\d+ps|v?pmaddwd|(\{vex\}\s*)?vpdp\w+|vdpbf16ps|v?pshufb|vpopcntd"
     r"|fmla|smlal2?|sdot|cnt|(s|us|bf)mmla)\s"
 )
-_VECTOR_STORE = re.compile(
+VECTOR_STORE = re.compile(
     r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d"
 )
 _BRANCH = re.compile(r"^(j\w+|b|b\.?[a-z]{2}|[ct]bn?z)\s.*?([.\w]+)$")
@@ -45,7 +45,7 @@ def complaints(assembly):
         if name.endswith("_tail"):
             continue  # A tail of narrow elements passes through the stack on purpose.
         hot = [loop for loop in _straight_loops(lines) if any(map(_MULTIPLY.match, loop))]
-        stores = [line for loop in hot for line in loop if _VECTOR_STORE.match(line)]
+        stores = [line for loop in hot for line in loop if VECTOR_STORE.match(line)]
         if stores:
             yield f"{name} spills in its hot loop: {stores[0]}"
         elif not hot:

@@ -9,12 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from dnnbench.backends.opencl.constants import conv_constants
-from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
-from dnnbench.backends.opencl.plan import choose_layouts, make_plan
-from dnnbench.backends.opencl.sources import program_text
-from tests.helpers import COMMAND, INTEL_OPENCL, problem
+from tests.helpers import COMMAND, INTEL_OPENCL
 from tests.isa import tools
+from tests.opencl import gpu_builds
 from tests.opencl.cases import BACKWARD, CHAINS, EDGES, FORWARD
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
@@ -43,30 +40,6 @@ def run(cases, form, name, environment):
     return [] if found == wanted and is_quiet else [f"{found}\n{done.stderr[:4000]}"]
 
 
-def compile_for_nvidia():
-    """No NVIDIA GPU is needed to see that its form builds cleanly, and into dp4a."""
-    form = choose_form("", Abilities(is_cpu=False, dot="dp4a", has_sub_group_reads=False))
-    limits, complaints = Limits(1024, (1024, 1024), 48 << 10, 1 << 32, 1 << 34, 132), []
-    for variant, text in (*BACKWARD, *EDGES):
-        flow = choose_layouts(problem(text), form)
-        plan = make_plan(flow, form, limits)
-        done = subprocess.run(
-            [
-                "clang", "-x", "cl", "-cl-std=CL1.2", "--target=nvptx64-nvidia-nvcl", "-O2", "-S",
-                "-march=sm_70", "-Wall", "-Wextra", "-Werror", "-pedantic-errors",
-                "-Wno-unused-parameter",
-                "-Wno-unused-function", "-Wno-constant-logical-operand", "-include", "opencl-c.h",
-                "-o", "-", "-",
-            ],
-            input=program_text(plan.source, conv_constants(flow, form, plan, {}, 1.0, 0)),
-            capture_output=True,
-            text=True,
-        )  # fmt: skip
-        if done.returncode or ("dp4a" in done.stdout) == variant.startswith("depthwise"):
-            complaints.append(f"{text}\n{done.stderr[:4000]}")
-    return complaints
-
-
 def main():
     missing = [name for name in ("oclgrind", "clang") if not shutil.which(name)]
     missing += ["libomp-dev"] * ("clang" in missing)  # make test-isa takes it to come with clang.
@@ -90,8 +63,10 @@ def main():
         ]
     else:
         print("Intel's runtime is for x86-64, so sub-groups and the dot product do not run here")
-    complaints = compile_for_nvidia()
-    print("\n".join(complaints) or "clang: no warnings, and dp4a for NVIDIA", flush=True)
+    complaints = gpu_builds.complaints()
+    print(
+        "\n".join(complaints) or "clang: no warnings and no spills for NVPTX and AMDGPU", flush=True
+    )
     for runtime, form, name, cases, environment in passes:
         started, found = time.monotonic(), run(cases, form, name, environment)
         verdict = f"{'FAILED' if found else 'ok'}  ({time.monotonic() - started:.0f} s)"
