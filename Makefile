@@ -55,9 +55,18 @@ $(TOOLS)/models: | $(VENV)/.peers
 	mv $@.part $@
 
 $(TOOLS)/onednn/lib/libdnnl.so:
+ifeq ($(shell uname -m),x86_64)
 	@command -v micromamba >/dev/null || \
 		{ echo "Install micromamba, or name a library: make bench ONEDNN=/path/to/libdnnl.so"; exit 2; }
 	micromamba create -y -q -p $(abspath $(TOOLS))/onednn -c conda-forge 'onednn=3.13.4=omp*'
+else
+	test -d $(TOOLS)/onednn-source || git clone --depth 1 --branch v3.13.1 \
+		https://github.com/uxlfoundation/oneDNN.git $(TOOLS)/onednn-source
+	cmake -S $(TOOLS)/onednn-source -B $(TOOLS)/onednn-build -DCMAKE_INSTALL_LIBDIR=lib \
+		-DCMAKE_INSTALL_PREFIX=$(abspath $(TOOLS))/onednn -DDNNL_BUILD_TESTS=OFF \
+		-DDNNL_BUILD_EXAMPLES=OFF $(ONEDNN_CMAKE)
+	cmake --build $(TOOLS)/onednn-build --parallel $$(nproc) --target install
+endif
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,12 @@
-"""`make bench`: measures the figures of docs/performance.md, and writes them into it."""
+"""`make bench`: checks this machine, and measures the tables of docs/performance.md on it."""
 
 import argparse
+import sys
+import traceback
 from pathlib import Path
 
 from benchmarks import (
+    checks,
     costs,
     fairness,
     gate,
@@ -19,8 +22,10 @@ from benchmarks import (
 )
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
+RESULTS = Path("build/bench.md")
 SECTIONS = {
     "setup": peers.setup,
+    "checks": checks.every_isa,
     "networks": networks.all_sets,
     "tuned": networks.tuned_and_scaled,
     "peers": peers.against_peers,
@@ -54,16 +59,35 @@ def main():
     parser.add_argument("--inputs", type=Path, help="oneDNN's tests/benchdnn/inputs, for batches")
     parser.add_argument("--seed", type=int, default=sweeps.SEED, help="of the random problems")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--docs", action="store_true", help="also rewrite docs/performance.md")
     options = parser.parse_args()
-    options.page = PAGE
-    for name in options.sections or SECTIONS:
-        lines = []
+    if unknown := set(options.sections) - SECTIONS.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    options.page = PAGE if options.docs else RESULTS
+    RESULTS.parent.mkdir(exist_ok=True)
+    with RESULTS.open("w", buffering=1) as results:
+        have_ended = [_measure(name, options, results) for name in options.sections or SECTIONS]
+    print(f"wrote {RESULTS}")
+    sys.exit(not all(have_ended))
+
+
+def _measure(name, options, results):
+    """Each line is kept as it comes, and a section that fails does not cost the others."""
+    lines = []
+    print(f"\n## {name}\n", file=results)
+    try:
         for line in SECTIONS[name](options):
             print(line, flush=True)
+            print(line, file=results)
             lines.append(f"{line}\n")
-        if lines:
-            before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
-            PAGE.write_text(before + start + "".join(lines) + rest[rest.index("<!-- end -->") :])
+    except Exception as error:
+        traceback.print_exc()
+        print(f"\nThis section failed: {error!r}", file=results)
+        return False
+    if lines and options.docs:
+        before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+        PAGE.write_text(before + start + "".join(lines) + rest[rest.index("<!-- end -->") :])
+    return True
 
 
 main()

@@ -24,7 +24,9 @@ SETS = (
 )
 CASES = {
     "f32 forward": "", "`--alg auto`": "--alg auto", "`--dir BWD_D`": "--dir BWD_D",
-    "`--dir BWD_WB`": "--dir BWD_WB", "`--dt u8:s8:u8`": "--dt u8:s8:u8",
+    "`--dir BWD_WB`": "--dir BWD_WB",
+    "`--dir BWD_WB --stag axb --dtag axb`": "--dir BWD_WB --stag axb --dtag axb",
+    "`--dt u8:s8:u8`": "--dt u8:s8:u8",
     "`--dt u8:s8:u8 --alg auto`": "--dt u8:s8:u8 --alg auto",
     "`--stag abx --dtag abx`": "--stag abx --dtag abx",
 }  # fmt: skip

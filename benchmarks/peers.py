@@ -3,6 +3,7 @@
 import subprocess
 from importlib.metadata import version
 
+from benchmarks.checks import has_opencl
 from benchmarks.common import COMMAND, compared, heading, mean_speedup, records, row, total_speedup
 from dnnbench.toolchain.machine import detect_machine
 
@@ -73,7 +74,7 @@ def setup(options):
     )
     yield row("Compiler", facts["compiler"])
     yield row("Peers", f"oneDNN {facts['onednn'].split(',')[0]}; OpenVINO {version('openvino')}")
-    yield row("OpenCL", facts["opencl"])
+    yield row("OpenCL", facts["opencl"].partition(". ")[0])
 
 
 def _comparison(arguments, *more):
@@ -100,9 +101,17 @@ def against_peers(options):
 
 
 def opencl(options):
+    if not has_opencl():
+        return
     yield _HEADING
     for other in ("opencl:baseline", "native"):
         yield _comparison(f"resnet50 --dt u8:s8:u8 --backend opencl,{other}")
+    found = records("run resnet50 --dt u8:s8:u8 --backend opencl --mode P --max-ms-per-prb 50")
+    times = [each["count"] * each["time_min_ms"] for each in found]
+    at_roof = sum(t * (r["roofline_fraction"] or 0) for t, r in zip(times, found, strict=True))
+    yield row(
+        f"The roof's share, on {found[0]['device']}", "", "", f"{at_roof / sum(times):.0%}", "", ""
+    )
 
 
 def out_of_cache(options):
