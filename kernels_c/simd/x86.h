@@ -71,7 +71,8 @@ INLINE vx for_unpacking(vi v) {
     const vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
     return _mm512_permutexvar_epi32((vx)order, (vx)v);
 #elif VEC_BYTES == 32
-    return _mm256_permutevar8x32_epi32((vx)v, (vx)(vi){0, 2, 4, 6, 1, 3, 5, 7});
+    const vi order = {0, 2, 4, 6, 1, 3, 5, 7};
+    return _mm256_permutevar8x32_epi32((vx)v, (vx)order);
 #else
     return (vx)v;
 #endif
@@ -102,7 +103,8 @@ INLINE vi vi_pack_8(const vi words[4], byte_range range) {
         bytes = (vx)((vb)bytes + (uint8_t)range.low);
     }
 #if VEC_BYTES == 32
-    return (vi)_mm256_permutevar8x32_epi32(bytes, (vx)(vi){0, 4, 1, 5, 2, 6, 3, 7});
+    const vi order = {0, 4, 1, 5, 2, 6, 3, 7};
+    return (vi)_mm256_permutevar8x32_epi32(bytes, (vx)order);
 #else
     return (vi)for_unpacking((vi)bytes); /* It is its own inverse. */
 #endif
