@@ -68,5 +68,5 @@ def test_a_phone_needs_no_sideways_scrolling(opened):
 def test_it_opens_with_its_answer_and_filters_rows(opened):
     page, _, errors = opened
     assert "native takes 39.0 ms" in page.locator("#answer .lead").first.inner_text()
-    page.get_by_label("Filter rows").fill("first")
+    page.get_by_label("Filter rows").fill("LAST")
     assert page.locator("#results tbody tr:visible").count() == 4 and errors == []
