@@ -2,7 +2,11 @@
 #ifndef DNNB_SIMD_X86_H
 #define DNNB_SIMD_X86_H
 
+#if VEC_BYTES == 16
+#include <smmintrin.h> /* It parses ten times as fast. */
+#else
 #include <immintrin.h>
+#endif
 
 #include "simd/types.h"
 

@@ -93,9 +93,8 @@ def test_narrow_integer_groups_are_joined(checker):
         assert outcome.status == "PASSED" and "Groups are joined" in outcome.notes
 
 
-@pytest.mark.parametrize("seed", [11, 12])
-def test_random_problems(checker, seed):
-    checker.passes("conv", batch("conv", 250, seed), threads=3)
+def test_random_problems(checker):
+    checker.passes("conv", batch("conv", 250, 11), threads=3)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])

@@ -158,9 +158,9 @@ def check(isas, launcher=(), is_quick=False):
                 else:
                     is_wanted = command[0] != "clang" or isa.name != "portable"
                 is_read = is_wanted and key not in seen
-                # An ISA's own macros can bring warnings, so each file is at least parsed under
-                # them.
-                parsed = (command, unit.source, unit.isa and isa.flags)
+                # An ISA's own macros can bring warnings, so each file is parsed under them.
+                is_shared = is_quick and command[0] == "clang" and not isa.vector_isa
+                parsed = (command, unit.source, unit.isa and (isa.header if is_shared else isa))
                 if is_read or parsed not in seen:
                     jobs.append((launcher, command, unit, is_read))
                 seen |= {key, parsed}

@@ -133,9 +133,11 @@ def verify(isa, way, problems, is_quick):
     return found
 
 
-def _workload(isa, chosen, each_driver):
+def _workload(isa, way, chosen, each_driver):
     if isa.vector_isa in chosen or (isa.vector_isa and each_driver):
         return partial(workload.for_matrix_unit, each_driver=each_driver)
+    if isa.name == "avx512_core_bf16" and "avx512_core" in chosen and way.description != "native":
+        return workload.only_bf16
     return workload.only_int8 if _BASES.get(isa.name) in chosen else workload.everything
 
 
@@ -150,7 +152,7 @@ def main():
     tools.install_system_packages()
     isas = [ISAS[name] for name in options.isas]
     ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
-    loads = [_workload(isa, options.isas, options.random) for isa in isas]
+    loads = [_workload(*pair, options.isas, options.random) for pair in zip(isas, ways, strict=True)]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
         os.environ |= {"KEPT_ASSEMBLY": kept, "UNREAD_FLAGS": "-O0" * options.quick}
         whole = map(compile_check.with_extras, isas)

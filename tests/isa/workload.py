@@ -124,6 +124,15 @@ def only_int8(share):
     ]
 
 
+def only_bf16(share):
+    return [
+        *parse("conv", f"--dt=bf16 --dir=FWD_B,BWD_D,BWD_WB {_WHOLE_VECTORS}"),
+        *parse("eltwise", _NARROW_DATA["eltwise"]),
+        *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt="bf16", **_DIRECT),
+        *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt="bf16"),
+    ]
+
+
 def for_matrix_unit(share, each_driver=0):
     """`each_driver` asks for so many random problems, in types that the unit multiplies."""
     found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]

@@ -73,6 +73,7 @@ def stalled(*options):
     """A run that has written one result, and is busy with the next."""
     Path("batch").write_text(f"--mode=C {SMALL} {SMALL} --mode=P --max-ms-per-prb=60000 {SMALL}")
     command = [*COMMAND, "conv", "--batch=batch", "-or.jsonl", "--format=jsonl", *options]
+    command = ["env", "--default-signal=HUP", *command]  # The tests may run under nohup.
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline()
