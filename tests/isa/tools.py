@@ -75,7 +75,7 @@ def foreign_python(tools: Path):
                 sys.executable, "-m", "pip", "install", "-q", "--target", str(packages),
                 "--no-deps", "--only-binary=:all:", "--python-version", _FOREIGN_PYTHON,
                 "--platform", f"manylinux_2_28_{FOREIGN}", "--platform", f"manylinux2014_{FOREIGN}",
-                "filelock", "platformdirs", "ml-dtypes",
+                "filelock", "platformdirs", "ml-dtypes!=0.7.0",
             ],
             check=True,
         )  # fmt: skip
