@@ -18,12 +18,12 @@ typedef struct {
 } outcome;
 
 /* One side of a pass. Its recorded taps lie as its values do. Vectors that are joined together lie
- * `spacing` apart. */
+ * `spacing` apart. The first pass's results are `joined`. */
 typedef struct {
     dnnb_type type, tap_type;
     origin values, chosen;
     int64_t spacing;
-    bool fetches;
+    bool fetches, is_joined;
 } side;
 
 /* Each tap's offset and weight serve so many vectors. */
@@ -104,19 +104,18 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vecto
             const vi number = vi_splat(row->number + column->number);
             FOR_FIRST(v, vectors) {
                 const int64_t own = v == vectors - 1 ? lanes : LANES;
-                if (!DNNB_PICKS && from.fetches &&
-                    v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
+                if (from.fetches && v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
                     __builtin_prefetch(element(from.type, from.values, at + v * from.spacing) +
                                        READING_AHEAD);
+                const int64_t place = at + v * from.spacing;
+                const bool has_row = CHOOSES && from.is_joined;
                 const vi recorded =
-                    DNNB_WINDOW != WINDOW_ROUTE
-                        ? number
-                        : load_widened(from.tap_type,
-                                       element(from.tap_type, from.chosen, at + v * from.spacing),
-                                       own);
-                results[v] =
-                    take(results[v], load(from.type, from.values, at + v * from.spacing, own),
-                         weight, number, recorded, false);
+                    DNNB_WINDOW == WINDOW_ROUTE || has_row
+                        ? load_widened(from.tap_type, element(from.tap_type, from.chosen, place),
+                                       own)
+                        : number;
+                results[v] = take(results[v], load(from.type, from.values, place, own), weight,
+                                  has_row ? vi_add(number, recorded) : number, recorded, has_row);
             }
         }
     FOR_FIRST(v, vectors)
@@ -138,15 +137,18 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
         join_vectors(from, to, p, c, 1, channels - c);
 }
 
-/* With so many `vectors` a pixel needs no loop over its channels, and 0 stands for more. With
- * `may_overrun` its last vector is whole, since the next pixel overwrites the excess. */
+/* With so many `vectors` a pixel needs no loop over its channels, and 0 stands for more, or for
+ * runs. With `may_overrun` its last vector is whole, if later pixels overwrite the excess. */
 INLINE void join_columns(const window_args *args, side from, side to, pixel p, int vectors,
                          bool may_overrun) {
-    const int64_t channels = args->channels, count = args->columns.count;
-    const int64_t whole = may_overrun ? (channels + LANES - 1) & -LANES : channels;
+    const int64_t channels = args->channels, count = args->columns.count,
+                  end = p.to + count * channels;
     const window_tap *all = args->columns.taps;
-    for (int64_t i = 0; i < count; i++, p.to += channels) {
-        const int64_t own = i + 1 < count ? whole : channels;
+    for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
+        if (!vectors && args->runs)
+            run = args->runs[i];
+        const int64_t whole = (run * channels + LANES - 1) & -LANES;
+        const int64_t own = may_overrun && p.to + whole <= end ? whole : run * channels;
         p.columns =
             DNNB_WINDOW == WINDOW_COPY ? (taps){all + i, all + i + 1} : taps_of(&args->columns, i);
         if (vectors)
@@ -159,7 +161,7 @@ INLINE void join_columns(const window_args *args, side from, side to, pixel p, i
 INLINE void join_row(const window_args *args, side from, side to, pixel p, bool may_overrun) {
     const int64_t vectors = (args->channels + LANES - 1) / LANES;
     FOR_FIRST(v, MOST_VECTORS - 2)
-        if (vectors == v + 1) {
+        if (vectors == v + 1 && !args->runs) {
             join_columns(args, from, to, p, v + 1, may_overrun);
             return;
         }
@@ -235,11 +237,13 @@ INLINE void pick_rows(const window_args *args, side work, side to, int64_t first
 void window_rows(const void *raw, int64_t task, int64_t thread) {
     const window_args args = *(const window_args *)raw;
     const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
-    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, LANES, DNNB_FETCHES};
+    const side from = {DNNB_SOURCE,  DNNB_CHOSEN, (origin)args.from, chosen, LANES,
+                       DNNB_FETCHES, false};
     const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
-                     chosen,      LANES,       args.fetches_results};
+                     chosen,      LANES,       args.fetches_results,
+                     false};
     const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
-                       LANES,    false};
+                       LANES,    false,    true};
     const taps only = {ONLY_TAP, ONLY_TAP + 1};
     const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
     const int64_t capacity = WINDOW_GROUPS * args.group_rows;
@@ -256,7 +260,7 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             row = 0;
             plane++;
         }
-        if (!DNNB_PICKS && (args.is_direct || CHOOSES || DNNB_WINDOW >= WINDOW_ROUTE)) {
+        if (!DNNB_PICKS && (args.is_direct || DNNB_WINDOW >= WINDOW_ROUTE)) {
             if (DNNB_WINDOW == WINDOW_COPY)
                 whole.rows.end = whole.rows.first + 1;
             join_row(&args, from, to, whole, false);

@@ -5,7 +5,10 @@
  * backward the taps are those that read a pixel, so that every result is still written once.
  *
  * Unless the window `is_direct`, a row takes two passes. The first joins the rows of its taps,
- * along their whole length, into `work`. The second joins the columns of that. */
+ * along their whole length, into `work`. The second joins the columns of that.
+ *
+ * With `runs`, the runs[i] pixels from column i on each have their taps one pixel further on, as
+ * with a stride of 1. They are taken as one long pixel, which fills its vectors. */
 #ifndef DNNB_WINDOW_API_H
 #define DNNB_WINDOW_API_H
 
@@ -50,7 +53,7 @@ typedef struct {
     char *chosen;
     dnnb_buffer work;
     window_axis rows, columns;
-    const int64_t *cuts, *alike;
+    const int64_t *cuts, *alike, *runs;
     const int32_t *tables;
     int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks,
         lines_per_pick;

@@ -64,6 +64,16 @@ def test_windows_wholly_in_the_padding(checker):
     checker.passes("pool", text)
 
 
+def test_runs_of_pixels_and_maxima_in_two_passes(checker):
+    shapes = f"ic{LANES}ih12kh5ph2 ic{2 * LANES - 1}ih4iw13kh3kw3ph1pw1"
+    checker.passes("pool", f"--dir=FWD_D,BWD_D --alg=max,avg_np --tag=axb {shapes}")
+
+
+def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
+    shapes = "mb1ic2ih3iw17000kh3kw3ph1pw1 mb1ic2ih3iw34000kh3kw3sw2ph1pw1"
+    checker.passes("pool", f"--dir=FWD_I --tag=axb {shapes}", fills=("exact",))
+
+
 def test_more_taps_than_a_byte_can_number(checker):
     checker.passes("pool", "--dir=BWD_D ic3ih20kh17ph1", fills=("exact",))
 

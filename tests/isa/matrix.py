@@ -152,7 +152,9 @@ def main():
     tools.install_system_packages()
     isas = [ISAS[name] for name in options.isas]
     ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
-    loads = [_workload(*pair, options.isas, options.random) for pair in zip(isas, ways, strict=True)]
+    loads = [
+        _workload(*pair, options.isas, options.random) for pair in zip(isas, ways, strict=True)
+    ]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
         os.environ |= {"KEPT_ASSEMBLY": kept, "UNREAD_FLAGS": "-O0" * options.quick}
         whole = map(compile_check.with_extras, isas)

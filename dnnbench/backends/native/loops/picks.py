@@ -7,20 +7,8 @@ import numpy as np
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.loops.taps import Taps, identity
 from dnnbench.backends.native.program import Fields, Program
-from dnnbench.core.arrays import Array, ranges
+from dnnbench.core.arrays import ranges
 from dnnbench.core.values import ceil_div
-
-
-def _alike(rows: Taps) -> Array:
-    """How many rows, from each one on, have the taps of the one before, but a row further on."""
-    count, counts = rows.result_count, rows.counts
-    taps = np.full((count, int(counts.max(initial=0)), 3), np.inf)
-    own = np.stack([rows.sources - rows.results, rows.weights, rows.numbers], 1)
-    taps[rows.results, ranges(np.zeros_like(counts), counts)] = own
-    ends = np.append(np.flatnonzero((taps[1:] != taps[:-1]).any((1, 2))) + 1, count)
-    return np.asarray(
-        ends[np.searchsorted(ends, np.arange(count), side="right")] - np.arange(count)
-    )
 
 
 def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
@@ -70,6 +58,6 @@ def pick_fields(program: Program, rows: Taps, columns: Taps, channels: int, item
     return {
         "lines_per_pick": math.ceil(new_bytes / cpus.CACHE_LINE / all_picks),
         "group_rows": group,
-        "alike": _alike(rows),
+        "alike": rows.runs,
         **tables,
     }

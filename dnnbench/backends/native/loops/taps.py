@@ -1,10 +1,11 @@
 """The taps of a window along an axis."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from dnnbench.core.arrays import Array
+from dnnbench.core.arrays import Array, ranges
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,16 @@ class Taps:
     @property
     def counts(self) -> Array:
         return np.bincount(self.results, minlength=self.result_count)
+
+    @cached_property
+    def runs(self) -> Array:
+        """How many results, from each one on, have the taps of the one before, but one further."""
+        counts, each = self.counts, np.arange(self.result_count)
+        taps = np.full((len(each), int(counts.max(initial=0)), 3), np.inf)
+        own = np.stack([self.sources - self.results, self.weights, self.numbers], 1)
+        taps[self.results, ranges(np.zeros_like(counts), counts)] = own
+        ends = np.append(np.flatnonzero((taps[1:] != taps[:-1]).any((1, 2))) + 1, len(each))
+        return np.asarray(ends[np.searchsorted(ends, each, side="right")] - each)
 
     def crossed(self, inner: "Taps") -> "Taps":
         """Of both axes as one."""

@@ -99,29 +99,38 @@ class _Image:
         return self.columns.result_count * self.channels
 
     @property
-    def takes_one_pass(self) -> bool:
+    def takes_runs(self) -> bool:
+        is_narrow = self.channels <= cpus.MOST_VECTORS_FOR_RUNS * self.target.isa.lanes
+        return is_narrow and not self.picks and self.columns.runs.max() >= cpus.SHORTEST_PIXEL_RUN
+
+    def takes_one_pass(self, kind: str) -> bool:
         """Whether that loads less than two. A joined row beyond L1 costs more."""
         lanes, pixels = self.target.isa.lanes, self.columns.result_count
         down, across = (len(each.results) / each.result_count for each in (self.rows, self.columns))
+        if kind == "argmax":
+            is_shared = across * pixels > 2 * self.columns.source_count
+            return not is_shared or down * across <= cpus.MOST_ARGMAX_TAPS_AT_ONCE
         vectors = ceil_div(self.channels, lanes) * pixels
         is_far = self.from_row * _WORD_BYTES > self.target.caches.l1 // 3
         first = ceil_div(self.from_row, lanes) * (down + cpus.WINDOW_PASS_COSTS[is_far])
         # A lone vector spends more on its loops than on its loads, unless planes share them.
-        together = max(vectors, 2 * pixels * (self.channels != lanes)) * down * across
+        is_lone = self.channels != lanes and not self.takes_runs
+        together = max(vectors, 2 * pixels * is_lone) * down * across
         return together <= first + vectors * across * (1 + is_far * (across > 2))
 
     def cuts_between_planes(self, kind: str, tasks: int) -> Array | None:
         """If a pixel is one vector, and groups of planes are enough to keep the threads even."""
         each = _GROUPS * self.target.threads
         is_enough = self.planes % each == 0 or self.planes >= 4 * each
-        has_one_pass = self.takes_one_pass or kind not in ("sum", "max")
-        if not (self.channels == self.target.isa.lanes and is_enough and has_one_pass):
+        has_one_pass = self.takes_one_pass(kind) or kind not in ("sum", "max", "argmax")
+        is_vector = self.channels == self.target.isa.lanes and not self.takes_runs
+        if not (is_vector and is_enough and has_one_pass):
             return None
         groups = ceil_div(self.planes, _GROUPS)
         planes = (even_cuts(groups, min(groups, tasks)) * _GROUPS).clip(max=self.planes)
         return np.asarray(planes * self.rows.result_count)
 
-    def fields(self, program: Program, dtype: str) -> Fields:
+    def fields(self, program: Program, kind: str, dtype: str) -> Fields:
         rows, columns, lanes = self.rows, self.columns, program.isa.lanes
         picking = (
             pick_fields(program, rows, columns, self.channels, item_bytes(dtype))
@@ -139,7 +148,8 @@ class _Image:
             "from_plane": self.from_row * rows.source_count,
             "work": program.per_thread("the joined rows", 2 * work * _WORD_BYTES),
             "work_size": work,
-            "is_direct": self.takes_one_pass,
+            "is_direct": self.takes_one_pass(kind),
+            "runs": columns.runs if self.takes_runs else 0,
             **picking,
         }
 
@@ -165,7 +175,7 @@ def add_window(
         streams &= words == image.channels or words % target.isa.lanes == 0
         image, result = replace(image, channels=words), replace(result, dtype="f32")
         kind, dtype = plain, "f32"
-    fields, lanes = image.fields(program, dtype), target.isa.lanes
+    fields, lanes = image.fields(program, kind, dtype), target.isa.lanes
     is_aligned = image.to_row % lanes == fields.get("vector_step", image.channels) % lanes == 0
     has_bands = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(
