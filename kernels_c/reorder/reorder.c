@@ -81,12 +81,38 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
     }
 }
 
+/* Between blocked and channels-last layouts a row has many spans, most of them one vector. Taken
+ * row by row, the lines of one side come in order. */
+INLINE void copy_by_rows(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
+                         const reorder_task *task, int64_t thread) {
+    const char *source = buffer_of(args->from, thread);
+    char *result = buffer_of(args->to, thread);
+    const reorder_span *first = args->column_spans + task->first_span;
+    const reorder_span *end = args->column_spans + task->end_span;
+    const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows;
+    for (int64_t row = task->first_row, end_row = task->end_row; row < end_row; row++) {
+        const char *from = source + from_rows[row];
+        char *to = result + to_rows[row];
+        for (const reorder_span *span = first; span < end; span++)
+            if (span->count == LANES)
+                convert(from_type, to_type, from + span->source, to + span->result, LANES, 0);
+            else
+                convert(from_type, to_type, from + span->source, to + span->result, span->count, 0);
+    }
+}
+
 void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
     const reorder_args *args = raw;
     const reorder_task *task = &args->tasks[task_index];
     const dnnb_type from = args->from_type, to = args->to_type;
+    const bool has_vectors =
+        task->first_span < task->end_span && args->column_spans[task->first_span].count == LANES;
     if (type_bytes(to) == 1)
         copy_as(DNNB_U8, DNNB_U8, args, task, thread);
+    else if (from == to && type_bytes(to) == 4 && has_vectors)
+        copy_by_rows(DNNB_S32, DNNB_S32, args, task, thread);
+    else if (from == DNNB_F32 && to == DNNB_BF16 && has_vectors)
+        copy_by_rows(DNNB_F32, DNNB_BF16, args, task, thread);
     else if (from == to && type_bytes(to) == 4)
         copy_as(DNNB_S32, DNNB_S32, args, task, thread);
     else if (from == to)

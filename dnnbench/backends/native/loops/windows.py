@@ -184,7 +184,8 @@ def add_window(
     by_planes = None if has_bands else image.cuts_between_planes(kind, len(cuts) - 1)
     cuts = cuts if by_planes is None else by_planes
     # Results that outnumber their sources are written faster than the CPU fetches their lines.
-    is_growing = sizes[1] > max(2 * sizes[0], target.threads * target.caches.l2 // _WORD_BYTES)
+    room = target.caches.l1 if cpus.FETCHES_RESULTS_FROM_L2[target.family] else target.caches.l2
+    is_growing = sizes[1] > max(2 * sizes[0], target.threads * room // _WORD_BYTES)
     own = {
         "from": src.address,
         "chosen": chosen.address if chosen else 0,
