@@ -21,14 +21,8 @@ needs_matrix_unit = pytest.mark.skipif(BEST.name != AMX.name, reason="the CPU ha
         ("int8", "u8", 100, 256, "u8", 64),
         ("int7", "s8", 100, 144, "s8", 48),
         ("bf16", "bf16", 100, 40, "bf16", 40),
-        (
-            "bf16",
-            "bf16",
-            100,
-            2050,
-            "bf16",
-            64,
-        ),  # Steps of 20 bytes would be too many.
+        # Steps of 20 bytes would be too many.
+        ("bf16", "bf16", 100, 2050, "bf16", 64),
         ("int8", "u8", 100, 21, "u8", 24),
         ("int8", "s8", 1, 256, "u8", 4),
         ("f32", "f32", 100, 256, "f32", 4),
@@ -50,6 +44,12 @@ def test_a_system_that_withholds_the_tiles_is_named():
 def test_each_implementation_runs_on_it(checker, name):
     outcomes = checker.runs(name, workload.MATRIX_CONVOLUTIONS[name])
     assert all(":32x" in each.impl for each in outcomes)
+
+
+@needs_matrix_unit
+def test_a_deconvolution_pads_whichever_tensor_it_reads(checker):
+    impls = checker.passes("deconv", workload.MATRIX_DECONVOLUTIONS)
+    assert any("_padded" in impl for impl in impls)
 
 
 @needs_matrix_unit

@@ -66,6 +66,10 @@ MATRIX_CONVOLUTIONS = {
         "mb1ic32id3oc32kd3sd2pd1 mb1ic32iw1oc32kw3pw1"
     ),
 }
+MATRIX_DECONVOLUTIONS = (
+    "--dt=bf16 --dir=FWD_B,BWD_D mb2ic33ih7oc3kh3ph1 mb1ic128ih7oc128kh3ph1 "
+    "--dir=BWD_D --dt=f32:s8:s8 --stag=xba --dtag=axb mb3ic2iw8oc48ow7kw7pw3"
+)
 MATRIX_PRODUCTS = (
     "--skip-impl=matmul_dot,matmul_gemv --dt=bf16,s8:s8:f32,u8:s8:u8 --wtag=any,abx "
     "5x70:70x40 37x64:64x33 "
@@ -136,6 +140,7 @@ def only_bf16(share):
 def for_matrix_unit(share, each_driver=0):
     """`each_driver` asks for so many random problems, in types that the unit multiplies."""
     found = [*parse("conv", " --reset ".join(MATRIX_CONVOLUTIONS.values()))]
+    found += parse("deconv", MATRIX_DECONVOLUTIONS)
     found += [*parse("matmul", MATRIX_PRODUCTS), *entries(YamlSource(["smoke"]))]
     for driver in ("conv", "deconv", "matmul", "ip"):
         count = each_driver / 2 or share * _RANDOM_PROBLEMS[driver] / 4

@@ -114,10 +114,11 @@ class ConvPadded(Implementation[ConvProblem]):
         inputs["wei"] = weights.swapaxes(1, 2).reshape(folded.shape.wei_dims)
         if (zeros := inputs.get("src_zero_point", np.zeros(1))).size > 1:
             inputs["src_zero_point"] = by_tap(np.tile(zeros.ravel(), (width, 1)))
-        copy = program.place(padded.tensors["src"])
+        source = padded.factors[0]
+        copy = program.place(padded.tensors[source])
         layout = replace(copy.layout, dims=folded.shape.src_dims)
         stage = Stage(folded, layout, bands_for(folded, self.target))
-        with program.view({"src": replace(copy, layout=layout)}, inputs) as inner:
+        with program.view({source: replace(copy, layout=layout)}, inputs) as inner:
             return ConvBrgemm(folded, self.target, stage).prepare(inner)
 
     def prepare(self, program: Program) -> Prepared:
