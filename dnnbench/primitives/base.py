@@ -147,6 +147,12 @@ class Problem(ABC):
             return None
         return max(INTEGER_RANGES[dtype][0], REDUCED_WEIGHTS[0]), REDUCED_WEIGHTS[1]
 
+    @property
+    def line_dims(self) -> tuple[int, ...]:
+        """The shape in which an activation's values change places for the later calls. They move
+        along each axis by itself, so what a fill has arranged within a line still holds."""
+        return (-1,)
+
     def settle(self, inputs: "Tensors") -> None:  # noqa: B027
         """Changes the activations, in place, where rounding could decide between two results."""
 

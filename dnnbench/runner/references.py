@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dnnbench.core.arrays import Tensors
+from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.interval import Expected
 from dnnbench.core.settings import Settings
 from dnnbench.primitives.base import Problem
@@ -13,6 +13,14 @@ from dnnbench.runner.load import load
 _BUDGET_BYTES = 72 << 20
 # The inputs and their reference with its two bounds, twice; and a little for Python's own objects.
 _BYTES_PER_ELEMENT, _BYTES_PER_CASE = 18, 4096
+
+
+def _moved(values: Array, dims: tuple[int, ...]) -> Array:
+    if not values.size:
+        return values
+    lines = values.reshape(dims)
+    shifts = tuple(extent // 3 + 1 for extent in lines.shape)
+    return np.roll(lines, shifts, tuple(range(lines.ndim))).reshape(values.shape)
 
 
 @dataclass
@@ -40,8 +48,7 @@ class Case:
             if not self.is_kept:
                 self._references.clear()
             moved = {
-                name: np.roll(self.inputs[name], self.inputs[name].size // 3 + 1)
-                for name in problem.activations
+                name: _moved(self.inputs[name], problem.line_dims) for name in problem.activations
             }
             self._later = Case({**self.inputs, **moved}, self.size)
             problem.settle(self._later.inputs)

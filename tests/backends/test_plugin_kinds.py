@@ -192,3 +192,22 @@ def test_other_commands_take_a_python_plugin(write, command):
     write({"mine.py": SOFTMAX.replace("return powers /", "return (src.shape[1] < 5) * powers /")})
     done = dnnbench(*command.split())
     assert done.code == 1 and ("failing" in done.out or done.out.endswith(" 1x5\n"))
+
+
+PLAIN_BNORM = """
+import numpy as np
+
+def run(problem, src):
+    x = np.moveaxis(src, 1, 0)
+    lines = x.reshape(len(x), -1)
+    average = lambda v: np.cumsum(v, 1, np.float32)[:, -1:] / np.float32(v.shape[1])
+    centred = lines - average(lines)
+    y = centred / np.sqrt(average(centred**2) + np.float32(1 / 16))
+    return np.moveaxis(y.reshape(x.shape), 0, 1)
+"""
+
+
+def test_long_sequential_sums_pass_every_call_of_bnorms_exact_fill(write):
+    write({"mine.py": PLAIN_BNORM})
+    (record,) = run("mine.py", "--dir=FWD_I", "--fill=exact", "mb8ic64ih56", driver="bnorm").records
+    assert (record["status"], record["reason"]) == ("PASSED", None)

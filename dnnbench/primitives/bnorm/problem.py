@@ -116,6 +116,12 @@ class BnormProblem(Problem):
         """Going backward, the mask was made from the others beforehand."""
         return ("diff_dst",) if self.has_mask and not self.is_forward else super().activations
 
+    @property
+    def line_dims(self) -> tuple[int, ...]:
+        """Mixed channels have no whole mean. Their few distinct squares would then round alike
+        again and again, and a correct sum would err by more than a random walk."""
+        return (*self.shape.dims[:2], -1)
+
     def settle(self, inputs: "Tensors") -> None:
         from dnnbench.primitives.bnorm.fill import settle_the_mask
 
