@@ -7,8 +7,9 @@ from typing import Literal
 
 from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices
-from dnnbench.primitives.base import Problem
+from dnnbench.primitives.base import NO_F64, Problem
 from dnnbench.sets.entry import ImplFilter
 
 FILTERED_OUT = "Skip-impl option hit"
@@ -77,6 +78,11 @@ class Run(ABC):
     def fault(self) -> str | None:
         """What the run damaged, apart from the values of its outputs."""
         return None
+
+
+def refuse_f64(problem: Problem) -> None:
+    if problem.has_f64:
+        raise Unsupported(f"{NO_F64} on this backend")
 
 
 class Backend(ABC):

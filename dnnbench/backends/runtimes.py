@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, Schedule
+from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, Schedule, refuse_f64
 from dnnbench.backends.memory import HostRun, Memory
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.environment import ISA_CAP
@@ -81,6 +81,7 @@ class RuntimeBackend(Backend):
         return self._overheads_ms[is_forward]
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
+        refuse_f64(problem)
         if problem.is_empty:
             raise Unsupported("an empty problem is mapped to no operator")
         overhead_ms = self._overhead_ms(problem.is_forward) if self.has_overhead(problem) else None

@@ -31,8 +31,8 @@ def rounded(values: Array, dtype: str) -> Array:
 
 
 def widened(array: Array) -> Array:
-    """Any float as f32, and an integer as it is."""
-    return array if array.dtype.kind in "iu" else array.astype(np.float32, copy=False)
+    """A narrow float as f32, and anything else as it is."""
+    return array if array.dtype.kind in "iu" or array.itemsize >= 4 else array.astype(np.float32)
 
 
 def pack_nibbles(values: Array) -> Array:

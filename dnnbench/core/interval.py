@@ -17,6 +17,8 @@ _LARGEST_F32 = TYPES["f32"].highest
 _LARGEST_S32_IN_F32 = 2147483520
 # A scale, its product with another, a conversion, a multiplication and an addition may each round.
 _ROUNDINGS_PER_STEP = 5
+# Eight times the ratio of the roundoffs, since the reference itself has no more digits than f64.
+_F64_ALLOWANCE = 8 * TYPES["f64"].roundoff / ROUNDOFF
 
 Operand = Array | float
 
@@ -128,6 +130,8 @@ class Interval:
 
     def stored_as(self, dtype: str) -> Expected:
         """Rounding and saturation are monotonic, so the ends bound every stored value."""
+        if dtype == "f64":
+            return self._stored_as_f64()
         value = widened(rounded(self.value, dtype))
         if dtype in MINIFLOATS:
             return self._stored_as_minifloat(value, dtype)
@@ -140,6 +144,17 @@ class Interval:
         if dtype == "s32":
             low = np.minimum(low, _LARGEST_S32_IN_F32)
         return Expected(value, low, high, self.freed(np.isnan(self.value)).free)
+
+    def _stored_as_f64(self) -> Expected:
+        """The allowances shrink with the roundoff. Of an overflow in f32, only that is known."""
+        value = self.value
+        beyond = np.clip(value, -_LARGEST_F32, _LARGEST_F32)
+        ends = (value + (end - value) * _F64_ALLOWANCE for end in (self.low, self.high))
+        low, high = (
+            np.where(np.isinf(value), outermost(value, beyond), end)
+            for outermost, end in zip((np.minimum, np.maximum), ends, strict=True)
+        )
+        return Expected(value, low, high, self.free)
 
     def _stored_as_minifloat(self, value: Array, dtype: str) -> Expected:
         """A kernel may round once, or twice by way of f16. Where an overflow gives NaN for only

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dnnbench.core.interval import Expected
 
 DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
+NO_F64 = "data type f64 is not implemented"
 _ACTIVATIONS = ("src", "src0", "src1", "src2", "src_add", "diff_dst", "dst")
 
 
@@ -34,6 +35,8 @@ class Problem(ABC):
     # The tensors that may have a 4-bit or 8-bit float type, or a 4-bit integer one.
     narrow_tensors: ClassVar[tuple[str, ...]] = ()
     gives_4_bit_integers: ClassVar[bool] = False
+    # Whether those same tensors may be f64.
+    takes_f64: ClassVar[bool] = False
     # Whether its speed is quoted in GB/s on a machine where memory is its bound.
     unit_follows_bound: ClassVar[bool] = False
     direction: str
@@ -168,10 +171,14 @@ class Problem(ABC):
     def is_empty(self) -> bool:
         return any(spec.elements == 0 for spec in self.tensors.values())
 
+    @property
+    def has_f64(self) -> bool:
+        return any(spec.dtype == "f64" for spec in self.tensors.values())
+
     def _validate_type(self, spec: TensorSpec) -> None:
-        if spec.dtype == "f64":
-            raise Unsupported("data type f64 is not implemented")
         may_be_narrow = spec.name.removeprefix("diff_") in self.narrow_tensors
+        if spec.dtype == "f64" and not (self.takes_f64 and may_be_narrow):
+            raise Unsupported(NO_F64)
         is_exponent = spec.dtype == "e8m0" and not spec.name.endswith("_scale")
         if is_exponent or (spec.dtype in (*NARROW, "e8m0") and not may_be_narrow):
             raise Unsupported(f"data type {spec.dtype} is not implemented for {spec.name}")

@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, numpy_type, rounded
 from dnnbench.core.dtypes import INTEGER_RANGES, MINIFLOATS, TYPES
 from dnnbench.core.tensor import TensorSpec
 
-_SUBNORMAL = {"f32": 2.0**-130, "bf16": 2.0**-129, "f16": 2.0**-17}
+_SUBNORMAL = {"f64": 2.0**-1030, "f32": 2.0**-130, "bf16": 2.0**-129, "f16": 2.0**-17}
 _SUBNORMAL |= {"f8_e5m2": 2.0**-14, "f8_e4m3": 2.0**-6, "f4_e2m1": 1}
 _LARGE_MEAN = {"f32": 1000.0, "bf16": 30.0, "f16": 30.0}
 

@@ -40,7 +40,7 @@ _APPROXIMATED: dict[str, _Function] = {
     "log": lambda x, a, b: np.log(x),
     "logistic": lambda x, a, b: logistic(x),
     "mish": lambda x, a, b: x * np.tanh(np.logaddexp(0, x)),
-    "pow": lambda x, a, b: a * np.power(x, np.full((), b)[None]),
+    "pow": lambda x, a, b: a * np.power(x, b),
     "soft_relu": lambda x, a, b: np.logaddexp(0, a * x) / np.float64(a),
     "swish": lambda x, a, b: x * logistic(a * x),
     "tanh": lambda x, a, b: np.tanh(x),
@@ -63,6 +63,9 @@ def _turning_point(op: PostOp) -> float:
 def _approximated(op: PostOp, x: Interval) -> Interval:
     function = _APPROXIMATED[op.kind]
     result = x.mapped(lambda v: function(v, op.alpha, op.beta), _turning_point(op))
+    if op.kind == "pow" and op.beta == 0.5:
+        # C's pow gives infinity there, and a root, which libraries take for speed, gives NaN.
+        result = result.freed(x.low == -np.inf)
     factor: Array | float
     if op.kind in ("exp", "pow"):
         # The rounding of the exponent is multiplied by its size.

@@ -16,7 +16,7 @@ _PIVOT_ALLOWANCE = 4
 # For a square root, a reciprocal and the products around them.
 ROUNDINGS = 8
 # As large as leaves the type some digits for a deviation of 1.
-LARGE_MEAN = {"f32": 1e4, "bf16": 30.0, "f16": 200.0}
+LARGE_MEAN = {"f64": 1e4, "f32": 1e4, "bf16": 30.0, "f16": 200.0}
 
 
 @dataclass(frozen=True)

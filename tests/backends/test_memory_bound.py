@@ -2,12 +2,13 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
 
 from dnnbench.primitives import find_driver
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
-from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn
+from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn, problem
 from tests.isa.workload import MEMORY_BOUND, ONLY_F32
 
 TAGS = "abx,axb,aBx8b,aBx16b"
@@ -212,3 +213,9 @@ def test_a_plug_in_is_told_the_options(checker, write):
         "eltwise --alg=linear --alpha=2 --beta=3 3x5",
     ):
         assert jsonl(*words.split(), "--mode=C", "--backend=plugin:mine.c").statuses == ["PASSED"]
+
+
+def test_the_half_power_of_minus_infinity_may_be_a_power_or_a_root():
+    asked = problem("--alg=pow --alpha=1 --beta=0.5 2", "eltwise")
+    expected = asked.reference({"src": np.array([-np.inf, -4], np.float32)})["dst"]
+    assert expected.free.tolist() == [True, False] and np.isnan(expected.value[1])

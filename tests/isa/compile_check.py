@@ -47,6 +47,7 @@ def memory_bound_units(isa):
 
     return [
         units.GNORM,
+        *(units.doubles(isa, kernel) for kernel in ("convert", "eltwise", "softmax")),
         units.interleave(isa),
         units.map_pass(isa, "LOADING", "s4"),
         units.window(isa, "argmax", "f32", "f32", picks=True),

@@ -97,9 +97,10 @@ _RANDOM_PROBLEMS = {
 MEMORY_BOUND = DRIVERS[DRIVERS.index("pool") :]
 # Each type of these drivers is a build of its own, so the random ones are f32, and these are not.
 _NARROW_DATA = {
-    "eltwise": "--dt=bf16 --alg=relu,tanh 3x70 --dt=f8_e4m3 --alg=relu 3x70",
+    "eltwise": "--dt=bf16 --alg=relu,tanh 3x70 --dt=f8_e4m3 --alg=relu 3x70 "
+    "--dt=f64 --alg=mish 3x70",
     "reorder": "--ddt=u8,s4 --attr-scales=dst:common:3 --dtag=abx,axb 2x3x37 2x20x37",
-    "softmax": "--sdt=f16 --ddt=f16 5x150",
+    "softmax": "--sdt=f16 --ddt=f16 5x150 --sdt=f32 --ddt=f64 --axis=0,1 5x151",
     "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
 }
 

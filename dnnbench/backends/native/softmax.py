@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from dnnbench.backends.native import cpus, units
-from dnnbench.backends.native.implementation import NativeDriver
+from dnnbench.backends.native.doubles import DriverWithDoubles, InDoubles
 from dnnbench.backends.native.loops.lines import Lines, plan_lines, reducible
 from dnnbench.backends.native.loops.results import (
     MemoryBound,
@@ -87,4 +87,25 @@ class Softmax(MemoryBound[SoftmaxProblem]):
         return self.prepared(lines.form)
 
 
-DRIVER = NativeDriver(Softmax)
+class SoftmaxInDoubles(InDoubles[SoftmaxProblem]):
+    name = "softmax"
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, unit = self.problem, units.doubles(program.isa, "softmax")
+        lines = plan_lines(self.layout, [problem["axis"]], self.target)
+        fields = {
+            "lines": lines.fields,
+            "src": self.read(program, "src" if problem.is_forward else "dst"),
+            "diff_dst": 0 if problem.is_forward else self.read(program, "diff_dst"),
+            "is_row": lines.is_row,
+            "is_log": problem.is_log,
+            "zeroes_empty_rows": problem["alg"] == "SOFTMAX_INF_AS_ZERO",
+        }
+        with self.written(program) as result:
+            fields["result"] = result
+            call = program.call(unit, "doubles_softmax", "doubles_softmax_args", fields)
+            program.step([call], len(lines.tasks))
+        return self.prepared(lines.form)
+
+
+DRIVER = DriverWithDoubles(Softmax, SoftmaxInDoubles)

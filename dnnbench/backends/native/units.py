@@ -165,3 +165,7 @@ def window(
     flags = dict.fromkeys(("picks", "whole", "fetches"), False) | forms
     named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
     return memory_bound("loops/window", isa, source, result, **named, **flags)
+
+
+def doubles(isa: Isa, kernel: str) -> Unit:
+    return Unit(f"doubles/{kernel}.c", isa)

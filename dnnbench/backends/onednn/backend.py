@@ -1,7 +1,7 @@
 import os
 from importlib import import_module
 
-from dnnbench.backends.base import Backend, Run
+from dnnbench.backends.base import Backend, Run, refuse_f64
 from dnnbench.backends.onednn.library import Library, load_library
 from dnnbench.backends.onednn.primitive import Setup
 from dnnbench.backends.onednn.threads import open_stream
@@ -23,6 +23,7 @@ class OneDnnBackend(Backend):
         self._stream = open_stream(library, target.threads)
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
+        refuse_f64(problem)
         if any(spec.dtype == "bin" for spec in problem.tensors.values()):
             raise Unsupported("oneDNN has no binary convolution; its peer is --backend openvino")
         setup = Setup(self._library, self._stream, inputs, wanted)

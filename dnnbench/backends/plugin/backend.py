@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, Run
+from dnnbench.backends.base import FILTERED_OUT, Backend, Run, refuse_f64
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.backends.origin import Origin, commit_of
@@ -84,6 +84,7 @@ class PluginBackend(Backend):
         return plan
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
+        refuse_f64(problem)
         program = Program(self._tree, self._target, dict(inputs))
         program.foreign_team = self._team if self._has_own_threads else None
         if problem.is_empty:

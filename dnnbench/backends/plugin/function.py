@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run
+from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, refuse_f64
 from dnnbench.backends.origin import Origin, commit_of
 from dnnbench.backends.plugin.function_run import FunctionRun, arguments_of
 from dnnbench.backends.plugin.loading import loading
@@ -70,6 +70,7 @@ class FunctionBackend(Backend):
             raise SetupError(f"{path} has no function named run; write {_SIGNATURE}")
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
+        refuse_f64(problem)
         facts = Facts(f"plugin:python:{self._path.stem}", threads_used=self._team.threads)
         facts.notes = ["A Python plug-in gets contiguous arrays, whatever the tags say."]
         if not wanted.accepts(facts.impl):

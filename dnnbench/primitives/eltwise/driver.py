@@ -36,6 +36,7 @@ def _number(name: str) -> Option:
 class EltwiseProblem(DimsProblem):
     driver: ClassVar[str] = "eltwise"
     narrow_tensors: ClassVar[tuple[str, ...]] = ("src", "dst")
+    takes_f64: ClassVar[bool] = True
     options: ClassVar[tuple[Option, ...]] = (
         common.FORWARD_OR_DATA,
         common.data_type("dt", "all tensors"),

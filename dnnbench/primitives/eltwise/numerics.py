@@ -118,11 +118,11 @@ def _hard_slope(op: PostOp, x: Array) -> Interval:
     return Interval(slope(line.value, inside.value), np.min(ends, 0), np.max(ends, 0))
 
 
-def _slope(op: PostOp, x: Array) -> Interval:
+def _slope(op: PostOp, x: Array, has_f64: bool) -> Interval:
     if op.name in ("hardsigmoid", "hardswish"):
         return _hard_slope(op, x)
     if op.name == "pow" and op.beta:
-        power = float(np.float32(op.beta - 1))
+        power = op.beta - 1 if has_f64 else float(np.float32(op.beta - 1))
         return postops.eltwise(PostOp("pow", op.alpha * op.beta, power), Interval.point(x))
     if op.name == "exp":
         return postops.eltwise(op, Interval.point(x))
@@ -141,7 +141,7 @@ def reference(problem: EltwiseProblem, inputs: Tensors) -> dict[str, Expected]:
 
     def backward(piece: Piece) -> Interval:
         x, dy = part(inputs, problem.argument, piece), part(inputs, "diff_dst", piece)
-        slope = _slope(problem.function, x)
+        slope = _slope(problem.function, x, problem.has_f64)
         # A kernel may select where we multiply, and divide by what has no reciprocal in f32.
         is_open = ~np.isfinite(x) | ~np.isfinite(dy) & (slope.low <= 0) & (slope.high >= 0)
         is_open |= (slope.magnitude > TYPES["f32"].highest) & (x != 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import FLOATS
-from dnnbench.core.interval import SMALLEST_NORMAL_F32, Expected, Interval, Operand
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval, Operand
 from dnnbench.core.layout import Dims
 from dnnbench.core.pieces import Piece, broadcast_piece, pieces_across
 from dnnbench.primitives.base import Numerics
@@ -47,7 +47,7 @@ class Filling:
             )
 
     def is_hard_float(self, name: str) -> bool:
-        return self.is_hard and self.sources[name].spec.dtype in FLOATS
+        return self.is_hard and self.sources[name].spec.dtype in ("f64", *FLOATS)
 
     def add_specials(self, name: str, count: int) -> None:
         """Infinities and NaN, if the fill is hard and the type has them."""
@@ -63,6 +63,12 @@ class Filling:
         if self.is_hard_float(name):
             values = self.values[name]
             self.sources[name].with_subnormals(values.reshape(-1), (slice(5, None, 17),))
+
+    def use_every_digit(self) -> None:
+        """Values are drawn in f32, which would let a kernel move f64 through that type."""
+        for name, source in self.sources.items():
+            if source.spec.dtype == "f64" and not (self.is_exact or self.is_hard):
+                self.values[name] *= source.uniform(1 - ROUNDOFF, 1)
 
     def by_line(self, name: str, along: Collection[int], kinds: int) -> Array:
         """One of so many numbers for each line along these dimensions. All occur, if they can."""
@@ -138,6 +144,7 @@ def unless_empty(
         filling = Filling(problem, kind, seed)
         if not problem.is_empty:
             fill(problem, filling)
+            filling.use_every_digit()
         return filling.values
 
     def any_reference(problem: AnyProblem, inputs: Tensors) -> dict[str, Expected]:

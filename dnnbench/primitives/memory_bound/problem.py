@@ -144,7 +144,7 @@ class MemoryBoundProblem(Problem, Generic[Shape]):
         if any(each.argument == "dst" and not each.value for each in attributes.scales):
             raise InputError("results are divided by the scale of dst, so it cannot be 0")
         for spec in specs.values():
-            if not self.is_forward and spec.dtype not in (*FLOATS, *MINIFLOATS):
+            if not self.is_forward and spec.dtype not in ("f64", *FLOATS, *MINIFLOATS):
                 raise Unsupported(f"{self.direction} is implemented for floats")
             if spec.dtype in ("bin", "s16"):
                 raise Unsupported(f"data type {spec.dtype} is not implemented for {self.driver}")

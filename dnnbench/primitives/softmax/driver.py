@@ -31,6 +31,7 @@ class SoftmaxProblem(DimsProblem):
     driver: ClassVar[str] = "softmax"
     scaled: ClassVar[tuple[str, ...]] = ("src", "dst")
     narrow_tensors: ClassVar[tuple[str, ...]] = ("src", "dst")
+    takes_f64: ClassVar[bool] = True
     options: ClassVar[tuple[Option, ...]] = (
         common.FORWARD_OR_DATA,
         common.data_type("sdt", "src"),

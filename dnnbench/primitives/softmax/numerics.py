@@ -61,8 +61,9 @@ def reference(problem: SoftmaxProblem, inputs: Tensors) -> dict[str, Expected]:
     def compute(piece: Piece) -> Interval:
         if not problem.is_forward:
             return _backward(problem, part(inputs, "dst", piece), part(inputs, "diff_dst", piece))
-        x = inputs["src"][piece].astype(np.float32).astype(float)
-        return scaled_as_src(_forward(problem, x), inputs)
+        x = inputs["src"][piece]
+        x = x if problem["sdt"] == "f64" else x.astype(np.float32)
+        return scaled_as_src(_forward(problem, x.astype(float)), inputs)
 
     return expected_result(problem, inputs, compute, [problem["axis"]])
 
@@ -79,7 +80,7 @@ def _hard_lines(problem: SoftmaxProblem, filling: Filling, name: str, x: Array) 
         x * 30,
         np.where(is_masked, -np.inf, x),
         np.where(place < size * 3 // 4, -np.inf, x),
-        np.where(is_masked, TYPES[source.spec.dtype].lowest, x),
+        np.where(is_masked, max(TYPES[source.spec.dtype].lowest, TYPES["f32"].lowest), x),
         np.where(place == size - 1, 120, x),
         np.full_like(x, 3),
     )
