@@ -217,5 +217,6 @@ def test_a_plug_in_is_told_the_options(checker, write):
 
 def test_the_half_power_of_minus_infinity_may_be_a_power_or_a_root():
     asked = problem("--alg=pow --alpha=1 --beta=0.5 2", "eltwise")
-    expected = asked.reference({"src": np.array([-np.inf, -4], np.float32)})["dst"]
+    with np.errstate(invalid="ignore"):
+        expected = asked.reference({"src": np.array([-np.inf, -4], np.float32)})["dst"]
     assert expected.free.tolist() == [True, False] and np.isnan(expected.value[1])
