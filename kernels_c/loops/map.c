@@ -4,9 +4,13 @@
 
 enum { LOADING, ARITHMETIC, ELEMENTARY, DERIVATIVES };
 
+/* An operand with shorter runs may be tiny. To fetch ahead of it would then mostly reach pages that
+ * are not mapped, and on some CPUs each such fetch walks the page tables anew. */
+enum { SHORTEST_FETCHED_RUN = 8192 };
+
 typedef struct {
     origin base;
-    bool is_narrow;
+    bool is_narrow, is_fetched;
 } view;
 
 /* With `repeats`, the operands are `repeated` all along a run. */
@@ -18,7 +22,8 @@ typedef struct {
 
 INLINE view view_of(const task_tensor *tensor, int64_t task, int64_t thread) {
     const bool is_narrow = DNNB_DATA != DNNB_F32 && tensor->is_narrow;
-    return (view){origin_of(tensor, is_narrow ? DNNB_DATA : DNNB_F32, task, thread), is_narrow};
+    return (view){origin_of(tensor, is_narrow ? DNNB_DATA : DNNB_F32, task, thread), is_narrow,
+                  true};
 }
 
 INLINE int operand_count(post_op_kind kind) {
@@ -37,18 +42,19 @@ typedef struct {
     UNROLL                                                                                         \
     for (int v = 0; v < (size).vectors; v++)
 
-INLINE quad read_as(dnnb_type type, origin base, int64_t at, extent size) {
+INLINE quad read_as(dnnb_type type, view from, int64_t at, extent size) {
+    const origin base = from.base;
     quad q = {{{0}, {0}, {0}, {0}}};
-    quad_prefetch(type_bytes(type) < 4 ? type : DNNB_F32, element(type, base, at),
-                  size.vectors * LANES);
+    if (from.is_fetched)
+        quad_prefetch(type_bytes(type) < 4 ? type : DNNB_F32, element(type, base, at),
+                      size.vectors * LANES);
     FOR_EXTENT(v, size)
         q.at[v] = load(type, base, at + v * LANES, size.lanes);
     return q;
 }
 
 INLINE quad read_view(view from, int64_t at, extent size) {
-    return from.is_narrow ? read_as(DNNB_DATA, from.base, at, size)
-                          : read_as(DNNB_F32, from.base, at, size);
+    return from.is_narrow ? read_as(DNNB_DATA, from, at, size) : read_as(DNNB_F32, from, at, size);
 }
 
 INLINE void write_as(dnnb_type type, origin base, int64_t at, quad q, extent size, bool streams) {
@@ -112,8 +118,10 @@ INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, int64_t 
               .alpha = args->alpha,
               .beta = args->beta};
     UNROLL
-    for (int i = 0; i < MAP_OPERANDS; i++)
+    for (int i = 0; i < MAP_OPERANDS; i++) {
         p.operands[i] = view_of(&args->operands[i], task, thread);
+        p.operands[i].is_fetched = !repeats && args->run >= SHORTEST_FETCHED_RUN;
+    }
     const int64_t *offsets = args->offsets;
     const int64_t end = args->cuts[task + 1], length = args->run, period = args->period;
     const bool may_stream = args->to.streams;
