@@ -6,8 +6,10 @@ from hypothesis import HealthCheck, settings
 
 from dnnbench.core.host import Caches
 from dnnbench.core.paths import KERNELS
+from tests.builds import precompile_headers
 
 pytest.register_assert_rewrite("tests.helpers")
+precompile_headers()
 
 settings.register_profile(
     "seeded",

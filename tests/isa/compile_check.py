@@ -15,6 +15,7 @@ from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.runtime import CRASH, ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
 from dnnbench.toolchain.tree import Unit
+from tests.builds import PRECOMPILING, precompile_headers
 from tests.isa import spills
 from tests.isa.tools import HOST, gcc_for
 
@@ -138,7 +139,7 @@ def _has_tiles(unit):
     return unit.isa and unit.isa.name != "portable" and ("_tile_" in text or "_tiles.h" in text)
 
 
-def check(isas, launcher=(), is_quick=False):
+def check(isas, launcher=(PRECOMPILING,), is_quick=False):
     """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once. A
     quick check optimises only the files with tiles, and only with gcc."""
     jobs, seen = [], set()
@@ -171,7 +172,7 @@ def check(isas, launcher=(), is_quick=False):
 def check_host():
     """Only the warnings that need no optimiser, which is quick enough for every edit."""
     units = (*RUNTIME, *all_units(detect_machine().isas()[-1]))
-    return _run_all(((), ("gcc",), unit, False) for unit in units)
+    return _run_all(((PRECOMPILING,), ("gcc",), unit, False) for unit in units)
 
 
 def main():
@@ -179,6 +180,7 @@ def main():
     parser.add_argument("--host", action="store_true", help="only gcc's warnings, for this CPU")
     parser.add_argument("isas", nargs="*", default=list(ISAS))
     options = parser.parse_args()
+    precompile_headers()
     isas = [with_extras(ISAS[name]) for name in options.isas]
     found = check_host() if options.host else check(isas)
     print("\n".join(found) or "no complaints")

@@ -18,6 +18,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import Unit
+from tests.builds import precompile_headers
 from tests.isa import compile_check, tools, workload
 
 HERE = Path(__file__).parent
@@ -150,6 +151,7 @@ def main():
     parser.add_argument("isas", nargs="*", default=list(ISAS))
     options = parser.parse_args()
     tools.install_system_packages()
+    precompile_headers()
     isas = [ISAS[name] for name in options.isas]
     ways = [choose_way(isa, options.tools, options.quick, options.emulate) for isa in isas]
     loads = [
