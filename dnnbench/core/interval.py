@@ -149,7 +149,10 @@ class Interval:
         """The allowances shrink with the roundoff. Of an overflow in f32, only that is known."""
         value = self.value
         beyond = np.clip(value, -_LARGEST_F32, _LARGEST_F32)
-        ends = (value + (end - value) * _F64_ALLOWANCE for end in (self.low, self.high))
+        ends = (
+            np.where(np.isnan(value), end, value + (end - value) * _F64_ALLOWANCE)
+            for end in (self.low, self.high)
+        )
         low, high = (
             np.where(np.isinf(value), outermost(value, beyond), end)
             for outermost, end in zip((np.minimum, np.maximum), ends, strict=True)

@@ -60,12 +60,24 @@ def _turning_point(op: PostOp) -> float:
     return {"gelu_erf": -0.75179152, "gelu_tanh": -0.75246142, "mish": -1.19243121}.get(op.kind, 0)
 
 
+def _root_or_power(result: Interval, x: Interval, alpha: float) -> Interval:
+    """Of minus infinity, C's pow gives infinity, and the root that libraries prefer, NaN."""
+    is_infinite = x.high == -np.inf
+    if is_infinite.any():
+        low, high = (
+            np.where(is_infinite, alpha * np.inf, end) for end in (result.low, result.high)
+        )
+        result = replace(
+            result, value=np.where(is_infinite, np.nan, result.value), low=low, high=high
+        )
+    return result.freed((x.low == -np.inf) & ~is_infinite)
+
+
 def _approximated(op: PostOp, x: Interval) -> Interval:
     function = _APPROXIMATED[op.kind]
     result = x.mapped(lambda v: function(v, op.alpha, op.beta), _turning_point(op))
     if op.kind == "pow" and op.beta == 0.5:
-        # C's pow gives infinity there, and a root, which libraries take for speed, gives NaN.
-        result = result.freed(x.low == -np.inf)
+        result = _root_or_power(result, x, op.alpha)
     factor: Array | float
     if op.kind in ("exp", "pow"):
         # The rounding of the exponent is multiplied by its size.

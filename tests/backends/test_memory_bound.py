@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dnnbench.primitives import find_driver
+from dnnbench.runner.check import compare
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
 from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn, problem
@@ -215,8 +216,19 @@ def test_a_plug_in_is_told_the_options(checker, write):
         assert jsonl(*words.split(), "--mode=C", "--backend=plugin:mine.c").statuses == ["PASSED"]
 
 
-def test_the_half_power_of_minus_infinity_may_be_a_power_or_a_root():
-    asked = problem("--alg=pow --alpha=1 --beta=0.5 2", "eltwise")
+@pytest.mark.parametrize(("dtype", "kind"), [("f32", np.float32), ("f64", np.float64)])
+@pytest.mark.parametrize(
+    ("results", "passes"),
+    [
+        ([np.nan, np.nan], True),
+        ([-np.inf, np.nan], True),
+        ([np.inf, np.nan], False),
+        ([0, np.nan], False),
+        ([np.nan, -np.inf], False),
+    ],
+)
+def test_the_half_power_of_minus_infinity_may_be_a_power_or_a_root(dtype, kind, results, passes):
+    asked = problem(f"--dt={dtype} --alg=pow --alpha=-2 --beta=0.5 2", "eltwise")
     with np.errstate(invalid="ignore"):
-        expected = asked.reference({"src": np.array([-np.inf, -4], np.float32)})["dst"]
-    assert expected.free.tolist() == [True, False] and np.isnan(expected.value[1])
+        expected = asked.reference({"src": np.array([-np.inf, -4], kind)})["dst"]
+        assert (compare("dst", np.array(results, kind), expected).complaint is None) == passes
