@@ -120,7 +120,7 @@ INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, int64_t 
     UNROLL
     for (int i = 0; i < MAP_OPERANDS; i++) {
         p.operands[i] = view_of(&args->operands[i], task, thread);
-        p.operands[i].is_fetched = !repeats && args->run >= SHORTEST_FETCHED_RUN;
+        p.operands[i].is_fetched = args->run >= SHORTEST_FETCHED_RUN;
     }
     const int64_t *offsets = args->offsets;
     const int64_t end = args->cuts[task + 1], length = args->run, period = args->period;

@@ -8,6 +8,8 @@ import pytest
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
+from dnnbench.backends.native.loops.lines import plan_lines, plan_rows
+from dnnbench.backends.native.loops.streaming import prefetches
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.microkernels import find
 from dnnbench.core.host import Caches, Target
@@ -60,6 +62,14 @@ def test_smaller_caches_give_shorter_blocks_of_k():
         for each in (small, large)
     ]
     assert k_blocks[0] > k_blocks[1]
+
+
+def test_only_large_tensors_are_prefetched():
+    target = Target(ISAS["avx2"], 2, Caches(32 << 10, 1 << 20))
+    assert [prefetches(size, target) for size in (3 << 10, 1 << 20)] == [False, True]
+    for rows, ahead in ((1, 0), (512, 4096)):
+        assert plan_rows(rows, 4096, target, 0, False).fields["ahead"] == ahead
+        assert plan_lines(Layout.from_tag((rows, 4096), "ab"), [1], target).fields["ahead"] == ahead
 
 
 def test_an_isa_needs_the_os_to_save_its_registers():

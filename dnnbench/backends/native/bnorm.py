@@ -60,9 +60,8 @@ def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: in
         "has_relu": problem.relu_slope is not None,
         "streams": plan.streams,
     }
-    unit = units.bnorm(
-        program.isa, problem.dtype, not problem.is_forward, prefetches(program.target)
-    )
+    fetches = prefetches(specs["src"].bytes, program.target)
+    unit = units.bnorm(program.isa, problem.dtype, not problem.is_forward, fetches)
     for stage, tasks in plan.steps:
         call = program.call(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks})
         program.step([call], len(tasks))

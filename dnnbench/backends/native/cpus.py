@@ -53,6 +53,9 @@ WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like
 GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
+# A prefetch past the end of a tensor finds no page, and walks the page tables each time. So one
+# that fits L2 is prefetched only if it is so many times as long as the prefetch reaches.
+FEWEST_FETCH_DISTANCES = 32
 TRANSPOSE_COST = 8  # For each vector of weights.
 DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
 

@@ -63,7 +63,8 @@ class Prelu(Implementation[PreluProblem]):
 
     def prepare(self, program: Program) -> Prepared:
         problem, specs = self.problem, self.problem.tensors
-        unit = units.prelu(program.isa, *problem.types, prefetches(self.target))
+        fetches = prefetches(specs["src"].bytes, self.target)
+        unit = units.prelu(program.isa, *problem.types, fetches)
         src = program.place(specs["src"])
         out = program.place(specs["dst" if problem.is_forward else "diff_src"])
         layout = operand_layout(src.layout, problem.dims[1])

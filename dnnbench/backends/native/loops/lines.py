@@ -12,6 +12,7 @@ from dnnbench.backends.native.loops.results import add_kernel
 from dnnbench.backends.native.loops.streaming import evened, quad_of, task_count
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.dtypes import bytes_of
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.tensor import TensorSpec
@@ -33,7 +34,7 @@ def without(dims: Dims, reduced: Collection[int]) -> Dims:
 
 @dataclass(frozen=True)
 class Lines:
-    """`kept` is the layout of the results."""
+    """`kept` is the layout of the results. `is_cached` says that the data, as f32, fit L2."""
 
     starts: Array
     segments: Array
@@ -43,6 +44,7 @@ class Lines:
     tasks: Array
     parts: int
     quad: int
+    is_cached: bool
 
     @property
     def form(self) -> str:
@@ -51,6 +53,10 @@ class Lines:
     @property
     def flags(self) -> dict[str, bool]:
         return {"rows": self.is_row, "segments": not self.is_row or len(self.segments) > 1}
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) * len(self.segments) * self.length
 
     @property
     def span(self) -> int:
@@ -72,6 +78,8 @@ class Lines:
             len(self.segments) > 1 if self.is_row else self.length <= self.quad
         ):
             ahead = self.batch * int(self.starts[1])
+        if self.is_cached and ahead * cpus.FEWEST_FETCH_DISTANCES > self.size:
+            ahead = 0
         return {
             "starts": self.starts, "segments": self.segments, "tasks": self.tasks,
             "length": self.length, "results": self.kept.size, "parts": self.parts,
@@ -103,6 +111,10 @@ class Lines:
         return np.append(
             self.tasks["first_line"] * size + self.tasks["first"], len(self.starts) * size
         )
+
+
+def _is_cached(elements: int, target: Target) -> bool:
+    return bytes_of(elements, "f32") <= target.caches.l2
 
 
 def _is_enough(count: int, wanted: int, threads: int) -> bool:
@@ -165,8 +177,9 @@ def plan_lines(
         first_line=by_line[line], end_line=by_line[line + 1], first_segment=by_segment[segment],
         end_segment=by_segment[segment + 1], first=cuts[piece], end=cuts[piece + 1], part=part,
     )  # fmt: skip
-    results = operand_layout(layout, kept)
-    return Lines(starts, segments, length, is_row, results, tasks, int(part.max()) + 1, quad)
+    results, parts = operand_layout(layout, kept), int(part.max()) + 1
+    is_cached = _is_cached(layout.size, target)
+    return Lines(starts, segments, length, is_row, results, tasks, parts, quad, is_cached)
 
 
 def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: bool) -> Lines:
@@ -184,14 +197,16 @@ def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: b
         end=length, part=0,
     )  # fmt: skip
     starts, kept = np.arange(count) * length, Layout.from_tag((count,), "a")
-    return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, quad_of(target))
+    quad, is_cached = quad_of(target), _is_cached(size, target)
+    return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, quad, is_cached)
 
 
 def reduce_call(
     program: Program, lines: Lines, kind: str, src: Place, to: Fields, **more: float
 ) -> Call:
     is_short = not lines.is_row and lines.quad < lines.length < cpus.FEWEST_COLUMNS
-    flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": is_short}
+    fetches = is_short and not lines.is_cached
+    flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": fetches}
     unit = units.memory_bound("loops/reduce", program.isa, src.dtype, "f32", **lines.flags, **flags)
     ahead = max(cpus.SEGMENTS_AHEAD * lines.length, cpus.FEWEST_COLUMNS)
     fields = {

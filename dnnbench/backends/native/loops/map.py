@@ -97,7 +97,8 @@ class Chain:
             **self._pattern(op.operands[0] if op.operands else to),
         }
         program = self._program
-        unit = units.map_pass(program.isa, op.group, dtype, prefetches(program.target))
+        fetches = prefetches(to.layout.size * _FLOAT_BYTES, program.target)
+        unit = units.map_pass(program.isa, op.group, dtype, fetches)
         self.calls.append(program.call(unit, "map_pass", "map_args", fields))
 
     def _loaded(self, place: Place, band: int) -> Place:

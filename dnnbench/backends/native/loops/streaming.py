@@ -19,8 +19,10 @@ def outgrows_cache(size: int, target: Target, passes: int = 1) -> bool:
     return bool(target.chosen("streams", size > room))
 
 
-def prefetches(target: Target) -> bool:
-    return bool(target.chosen("fetch_source", cpus.PREFETCHES_STREAMS[target.family]))
+def prefetches(size: int, target: Target) -> bool:
+    """A tensor that fits L1 gains nothing, and would pay for the prefetches past its end."""
+    is_worthwhile = cpus.PREFETCHES_STREAMS[target.family] and size > target.caches.l1
+    return bool(target.chosen("fetch_source", is_worthwhile))
 
 
 def evened(tasks: int, threads: int) -> int:

@@ -17,6 +17,7 @@ from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Fields, Place, Prepared, Program
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.dtypes import TYPES
+from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.primitives.matmul.problem import MatmulProblem
 from dnnbench.toolchain.tree import Unit
@@ -54,6 +55,11 @@ class Plan:
     can_be_short: Array | bool = True
     ahead: int = 0
     epilogue: str = "none"
+
+
+def _ahead(plan: Plan, weight_bytes: int, target: Target) -> int:
+    is_small = weight_bytes < min(target.caches.l2, plan.ahead * cpus.FEWEST_FETCH_DISTANCES)
+    return 0 if is_small else plan.ahead
 
 
 def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
@@ -138,7 +144,7 @@ class Product(Implementation[MatmulProblem]):
                 "data": weights.address,
                 "k_stride": weights.k_stride,
                 "n_stride": weights.n_stride,
-                "ahead": plan.ahead,
+                "ahead": _ahead(plan, self.problem.tensors["wei"].bytes, program.target),
                 **plan.parameters.fields,
             },
             "sums": program.per_thread("the partial sums", sums * WORD_BYTES),
