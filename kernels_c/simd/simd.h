@@ -8,7 +8,8 @@
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,
- *                      SIMD_HAS_ZIP_8, and SIMD_HAS_TRANSPOSE for vi_load_transposed.
+ *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, and SIMD_HAS_TRANSPOSE for
+ *                      vi_load_transposed.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
@@ -153,6 +154,11 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
             memcpy((char *)to + 4 * i, &word, 4);
     }
 }
+#endif
+
+#ifndef SIMD_HAS_LOAD_HALVES
+/* As vi_load, but a half at a time, for halves that have just been stored. */
+INLINE vi vi_load_halves(const char *from) { return vi_load(from); }
 #endif
 
 #ifndef SIMD_HAS_PACK_8

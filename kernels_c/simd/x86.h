@@ -51,6 +51,18 @@ INLINE vi vi_load_u16(const void *from) { return (vi)X86(cvtepu16_epi32)(load_ha
 INLINE vh vh_load_u8(const void *from) { return (vh)X86(cvtepu8_epi16)(load_half(from)); }
 INLINE vh vh_load_s8(const void *from) { return (vh)X86(cvtepi8_epi16)(load_half(from)); }
 
+#define SIMD_HAS_LOAD_HALVES
+INLINE vi vi_load_halves(const char *from) {
+    const char *high = from + VEC_BYTES / 2;
+#if VEC_BYTES == 64
+    return (vi)_mm512_inserti64x4(_mm512_castsi256_si512(load_half(from)), load_half(high), 1);
+#elif VEC_BYTES == 32
+    return (vi)_mm256_inserti128_si256(_mm256_castsi128_si256(load_half(from)), load_half(high), 1);
+#else
+    return (vi)_mm_unpacklo_epi64(load_half(from), load_half(high));
+#endif
+}
+
 #if defined(DNNB_AVX512_VNNI)
 #define SIMD_HAS_DOT_8
 INLINE vi vi_dot_s16(vi sum, vi a, vi b) { return (vi)X86(dpwssd_epi32)((vx)sum, (vx)a, (vx)b); }

@@ -40,19 +40,34 @@ INLINE void quad_prefetch(dnnb_type type, const char *from, int64_t count) {
             __builtin_prefetch(from + PREFETCH_BYTES + line * CACHE_LINE);
 }
 
+/* Vector `v` of a quad in its storage type. It is put together in registers: a load that spans
+ * several stores would wait for them, and so for the streaming stores before them. */
+INLINE vi narrowed_vector(dnnb_type type, quad q, int v) {
+    if (type_bytes(type) == 1) {
+        vi words[QUAD_VECTORS];
+        FOR_QUAD(i, QUAD)
+            words[i] = round_saturated(type, q.at[i]) & UINT8_MAX;
+        return vi_pack_8(words, (byte_range){0, UINT8_MAX});
+    }
+    char narrowed[VEC_BYTES];
+    if (type_bytes(type) == 4) {
+        vf_store_as(type, narrowed, q.at[v], LANES);
+        return vi_load(narrowed);
+    }
+    vf_store_as(type, narrowed, q.at[2 * v], LANES);
+    vf_store_as(type, narrowed + VEC_BYTES / 2, q.at[2 * v + 1], LANES);
+    return vi_load_halves(narrowed);
+}
+
 /* With `streams`, a whole quad bypasses the caches, and `to` must be aligned to a vector. */
 INLINE void quad_store(dnnb_type type, char *to, quad q, int64_t count, bool streams) {
-    const int64_t vector_bytes = LANES * type_bytes(type);
     if (count < QUAD || !streams) {
         FOR_QUAD(v, count)
-            vf_store_as(type, to + v * vector_bytes, q.at[v], lanes_of(v, count));
+            vf_store_as(type, to + v * LANES * type_bytes(type), q.at[v], lanes_of(v, count));
         return;
     }
-    char narrowed[QUAD_VECTORS * VEC_BYTES];
-    FOR_QUAD(v, QUAD)
-        vf_store_as(type, narrowed + v * vector_bytes, q.at[v], LANES);
     FOR_QUAD(v, LANES * type_bytes(type))
-        vi_stream(to + v * VEC_BYTES, vi_load(narrowed + v * VEC_BYTES));
+        vi_stream(to + v * VEC_BYTES, narrowed_vector(type, q, v));
 }
 
 #endif

@@ -41,6 +41,10 @@ def test_several_tasks_and_streaming_stores(checker, small_caches, driver):
     small_caches.passes(driver, LARGE[driver], threads=3, fills=("real",))
 
 
+def test_narrow_types_are_streamed_in_order(small_caches):
+    small_caches.passes("reorder", "--ddt=bf16,f16,s8,u8 70x301", fills=("real", "hard"))
+
+
 def test_every_broadcast(checker):
     pairs = " ".join(f"3x19x5x18:{each} {each}:3x1x5x18" for each in THINNED)
     checker.passes("binary", f"--alg=sub --stag={TAGS} {pairs}", fills=("exact",))
