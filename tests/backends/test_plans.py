@@ -11,6 +11,7 @@ from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.loops.lines import plan_lines, plan_rows
 from dnnbench.backends.native.loops.streaming import prefetches
 from dnnbench.backends.native.loops.window import geometry_of
+from dnnbench.backends.native.loops.windows import streaming_pays
 from dnnbench.backends.native.microkernels import find
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
@@ -70,6 +71,21 @@ def test_only_large_tensors_are_prefetched():
     for rows, ahead in ((1, 0), (512, 4096)):
         assert plan_rows(rows, 4096, target, 0, False).fields["ahead"] == ahead
         assert plan_lines(Layout.from_tag((rows, 4096), "ab"), [1], target).fields["ahead"] == ahead
+
+
+@pytest.mark.parametrize(
+    ("group", "is_aligned", "is_enlarging", "pays"),
+    [
+        (0, True, True, True), (520, True, True, True), (512, True, True, False),
+        (1536, True, False, False), (0, False, True, False), (300, False, False, True),
+    ],
+)  # fmt: skip
+def test_a_window_streams_parts_of_lines_only_where_that_pays(
+    group, is_aligned, is_enlarging, pays
+):
+    parts, lines = (Target(ISAS[name], 2, Caches()) for name in ("avx2", "avx512_core"))
+    assert streaming_pays(parts, group, is_aligned, is_enlarging) == pays
+    assert streaming_pays(lines, group, is_aligned, is_enlarging)
 
 
 def test_an_isa_needs_the_os_to_save_its_registers():

@@ -66,6 +66,17 @@ def _on_words(kind: str, axes: Sequence[Taps], dtype: str) -> str | None:
     return "copy" if is_copy else None
 
 
+def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: bool) -> bool:
+    """Where a vector is only part of a line, it may not. Picks write several groups of `group`
+    results by turns, whose unfinished lines can evict each other. Unaligned results go through a
+    band, and to copy that costs more than it saves if they are most of the traffic."""
+    if target.isa.vector_bytes >= cpus.CACHE_LINE:
+        return True
+    if not is_aligned:
+        return not is_enlarging
+    return not group or group * _WORD_BYTES % cpus.STREAM_ALIASING_STRIDE != 0
+
+
 @dataclass(frozen=True)
 class _Image:
     """Planes of rows of pixels. The outer axes are one, and so is a lone one, whose pixels then
@@ -177,6 +188,10 @@ def add_window(
         kind, dtype = plain, "f32"
     fields, lanes = image.fields(program, kind, dtype), target.isa.lanes
     is_aligned = image.to_row % lanes == fields.get("vector_step", image.channels) % lanes == 0
+    fetches_source, is_enlarging = streams and sizes[0] >= sizes[1], sizes[1] > 2 * sizes[0]
+    streams &= streaming_pays(
+        target, fields.get("group_rows", 0) * image.to_row, is_aligned, is_enlarging
+    )
     has_bands = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(
         program, image.planes * image.rows.result_count, image.to_row, sum(sizes), has_bands
@@ -185,7 +200,7 @@ def add_window(
     cuts = cuts if by_planes is None else by_planes
     # Results that outnumber their sources are written faster than the CPU fetches their lines.
     room = target.caches.l1 if cpus.FETCHES_RESULTS_FROM_L2[target.family] else target.caches.l2
-    is_growing = sizes[1] > max(2 * sizes[0], target.threads * room // _WORD_BYTES)
+    is_growing = is_enlarging and sizes[1] > target.threads * room // _WORD_BYTES
     own = {
         "from": src.address,
         "chosen": chosen.address if chosen else 0,
@@ -198,7 +213,7 @@ def add_window(
     def kernel(to_type: str, to: Fields) -> Call:
         unit = units.window(
             program.isa, kind, dtype, to_type, chosen.dtype if chosen else "u8", picks=image.picks,
-            whole=image.channels % lanes == 0, fetches=streams and sizes[0] >= sizes[1],
+            whole=image.channels % lanes == 0, fetches=fetches_source,
         )  # fmt: skip
         return program.call(unit, "window_rows", "window_args", {**fields, **own, "to": to})
 
