@@ -16,9 +16,11 @@ from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 from dnnbench.toolchain.machine import detect_machine
+from tests import forked
 
 ROOT = Path(__file__).parents[1]
 COMMAND = (sys.executable, "-m", "dnnbench")
+TIMEOUT = 280
 LANES = detect_machine().isas()[-1].lanes
 # Another library than the `onednn` extra's, which exists only for x86-64.
 ONEDNN = os.environ.get("DNNBENCH_TEST_ONEDNN", "onednn")
@@ -47,15 +49,20 @@ class Finished:
 
 
 def dnnbench(*arguments, env=None, cwd=None, stdin=None):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=280,
-    )
+    """With `env` or `stdin` it gets a new Python, which reads its variables and has real pipes."""
+    words = list(map(str, arguments))
+    if env is None and stdin is None:
+        done = forked.run(words, cwd, TIMEOUT)
+    else:
+        done = subprocess.run(
+            [*COMMAND, *words],
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=TIMEOUT,
+        )
     assert "Traceback" not in done.stderr
     return Finished(done.returncode, done.stdout, done.stderr)
 
