@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 TOOLS ?= .tools
 C_FILES := $(shell find kernels_c tests docs benchmarks -name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
 
-.PHONY: run test test-peers test-isa test-opencl test-browser test-asan lint format bench clean
+.PHONY: run test test-sweeps test-peers test-isa test-opencl test-browser test-asan lint format bench clean
 
 run: $(VENV)/.run
 	$(BIN)/dnnbench run resnet50 $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto -m 'not sweep' $(ARGS)
+
+test-sweeps: $(VENV)/.dev
+	$(BIN)/pytest -n auto -m sweep $(ARGS)
 
 test-peers: $(VENV)/.peers
 	$(BIN)/pytest -n auto tests/peers $(ARGS)

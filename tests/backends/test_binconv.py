@@ -20,6 +20,7 @@ def test_binarize_stores_the_comparison_with_its_polarity(tmp_path):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 64])
+@pytest.mark.sweep
 def test_random_problems(checker, threads):
     checker.passes("binconv", batch("binconv", 80, threads), threads=threads)
 

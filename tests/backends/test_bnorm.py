@@ -37,6 +37,7 @@ def test_the_variance_is_accurate_beside_a_mean_of_1e4(tmp_path, tag):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+@pytest.mark.sweep
 def test_any_number_of_threads(checker, threads):
     options = f"--dir=FWD_D,BWD_DW --flags=CHR,GC {TAGS}"
     checker.passes("bnorm", f"{options} mb3ic19ih37 mb1ic3ih150", threads=threads, fills=("real",))

@@ -22,6 +22,7 @@ PIXELS = around(1, 4, 6, 8, 12, 48)
 @given(
     ic=CHANNELS, oc=CHANNELS, width=PIXELS, kernel=st.sampled_from([1, 3]), grouped=st.booleans()
 )
+@pytest.mark.sweep
 def test_shapes_around_the_edges_of_tiles(checker, options, ic, oc, width, kernel, grouped):
     channels = f"g{oc}ic{oc}oc{oc}" if grouped else f"ic{ic}oc{oc}"
     checker.passes("conv", f"{options} mb1{channels}iw{width}kw{kernel}pw{kernel // 2}")
@@ -93,11 +94,13 @@ def test_narrow_integer_groups_are_joined(checker):
         assert outcome.status == "PASSED" and "Groups are joined" in outcome.notes
 
 
+@pytest.mark.sweep
 def test_random_problems(checker):
     checker.passes("conv", batch("conv", 250, 11), threads=3)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+@pytest.mark.sweep
 def test_any_number_of_threads(checker, threads):
     text = (
         f"{DIRECTIONS} {LAYERS} --dir=FWD_B --dt=s8 {LAYERS} --dt=f32 "
@@ -130,6 +133,7 @@ def test_groups_are_converted_within_their_blocks(checker, tag):
     pad=st.integers(2, 9),
     layouts=st.sampled_from(["", "--stag=axb --dtag=abx", "--stag=abx --dtag=aBx16b"]),
 )
+@pytest.mark.sweep
 def test_depthwise_tiles_that_slide(checker, width, window, pad, layouts):
     shape = f"{layouts} g48mb2ic48oc48ih13kh3ph3iw{width + 3}{window}pw{pad}"
     impls = checker.passes(
@@ -148,6 +152,7 @@ def test_depthwise_tiles_that_slide(checker, width, window, pad, layouts):
     down=st.sampled_from(["ih5kh3ph1", "ih6kh3sh2ph1", "ih3kh2ph3", "ih7kh3dh1ph2"]),
     layouts=st.sampled_from(["", "--stag=aBx16b --dtag=abx", "--stag=aBx32b --dtag=axb"]),
 )
+@pytest.mark.sweep
 def test_depthwise_filters_that_roll(checker, width, stride, pad, down, layouts):
     shape = f"{layouts} g96mb2ic96oc96{down}iw{width}kw3sw{stride}pw{pad}dw0"
     # The kernel for bytes leaves outputs that lie wholly in the padding to one that wants blocks.
@@ -188,6 +193,7 @@ def test_a_partial_vector_is_summed_into_and_clamped(checker):
 @given(
     ic=st.integers(1, 3), kernel=st.integers(2, 8), pad=st.integers(0, 8), stride=st.integers(1, 3)
 )
+@pytest.mark.sweep
 def test_first_layers_whose_words_straddle_pixels(checker, ic, kernel, pad, stride):
     shape = f"mb1ic{ic}oc20ih5kh3ph1iw13kw{kernel}pw{pad}sw{stride}"
     checker.passes(
@@ -202,6 +208,7 @@ def test_reductions_longer_than_a_chunk(checker):
     checker.passes("conv", f"--dt=f32,s8:s8:s32 --attr-post-ops=,sum+tanh --stag=axb,aBx16b {deep}")
 
 
+@pytest.mark.sweep
 def test_plans_for_small_caches(small_caches):
     small_caches.passes("conv", batch("conv", 150, 13), threads=3, fills=("real",))
 

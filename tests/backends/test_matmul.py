@@ -34,6 +34,7 @@ def test_each_implementation_is_reached_and_passes(checker, small_caches, kernel
 
 
 @pytest.mark.parametrize("driver", ["matmul", "ip", "deconv"])
+@pytest.mark.sweep
 def test_random_problems(small_caches, driver):
     assert len(small_caches.passes(driver, batch(driver, 25, 0), threads=3)) == 25
 

@@ -30,17 +30,20 @@ LARGE = {
 
 
 @pytest.mark.parametrize("driver", MEMORY_BOUND)
+@pytest.mark.sweep
 def test_random_problems(checker, driver):
     source = RandomSource(find_driver(driver), 6, 5, False, Overrides(ONLY_F32))
     checker.passes(driver, " --reset ".join(str(each.problem) for each in entries(source)))
 
 
 @pytest.mark.parametrize("driver", MEMORY_BOUND)
+@pytest.mark.sweep
 def test_several_tasks_and_streaming_stores(checker, small_caches, driver):
     checker.passes(driver, LARGE[driver], fills=("hard",))
     small_caches.passes(driver, LARGE[driver], threads=3, fills=("real",))
 
 
+@pytest.mark.sweep
 def test_narrow_types_are_streamed_in_order(small_caches):
     small_caches.passes("reorder", "--ddt=bf16,f16,s8,u8 70x301", fills=("real", "hard"))
 
@@ -99,6 +102,7 @@ def test_only_a_binary_has_a_scale_of_src1(arguments):
     assert done.code == 2 and "src1" in done.err
 
 
+@pytest.mark.sweep
 def test_conversions(checker):
     types = "--sdt=f32,u4 --ddt=bf16,s32,s4,f4_e2m1 --dtag=abx,aBx16b"
     checker.passes("reorder", f"{types} 3x19x5 --attr-scales=src:per_dim_1+dst:common:3 3x19x5")

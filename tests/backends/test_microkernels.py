@@ -37,6 +37,7 @@ SHAPES = "ic64ih14oc48kh3ph1 ic3ih12oc20kh5sh2ph2 mb3ic130ih5oc35kh1 g2ic64ih6oc
 
 
 @pytest.mark.parametrize("caches", [None, Caches(4 << 10, 16 << 10, 64 << 10)])
+@pytest.mark.sweep
 def test_convolution_and_matmul_run_on_a_microkernel_of_another_shape(write, monkeypatch, caches):
     write({"site/sitecustomize.py": SITECUSTOMIZE})
     monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))

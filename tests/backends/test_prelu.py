@@ -16,6 +16,7 @@ def test_every_broadcast(checker):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+@pytest.mark.sweep
 def test_any_number_of_threads(checker, threads):
     shapes = "3x19x37x37:1x19 2x10x60x60:1 3x8x40x40:1x8x40x40 2x8x50x50:2x8x50x50"
     checker.passes("prelu", f"{BOTH} {TAGS} {shapes}", threads=threads, fills=("real",))

@@ -34,6 +34,7 @@ def test_winograd_around_the_edges_of_patches(checker, ic, oc, height, width, pa
 
 @settings(max_examples=25)
 @given(ic=CHANNELS, oc=CHANNELS, height=around(1, 4), width=around(4, 24), pad=st.integers(0, 3))
+@pytest.mark.sweep
 def test_integer_winograd_around_the_edges_of_patches(checker, ic, oc, height, width, pad):
     shape = f"--alg=wino ic{ic}oc{oc}ih{height + 2}iw{width + 2}kh3kw3ph{pad}pw{pad}"
     forward = f"--dt=u8:s8:u8,s8:s8:s32 --attr-zero-points=,src:per_dim_1 {shape}"
@@ -93,6 +94,7 @@ def test_the_tiles_here_have_every_transform():
 
 
 @pytest.mark.parametrize("tile", TILES)
+@pytest.mark.sweep
 def test_a_tile_takes_any_filter_in_every_direction(checker, tile):
     text = f"--dir=FWD_B,BWD_D,BWD_WB {UNSTRIDED} --dir=FWD_B,BWD_WB {STRIDED}"
     outcomes = checker.runs("winograd", f"--alg=wino --wino-tile={tile} {text}", threads=3)

@@ -77,6 +77,7 @@ def test_a_winner_must_be_confirmed(later):
 
 # The memory-bound drivers share their knobs, so one of each loop nest stands for all.
 @pytest.mark.parametrize("driver", [*DRIVERS[: -len(MEMORY_BOUND)], "binary", "softmax", "pool"])
+@pytest.mark.sweep
 def test_any_choices_give_right_results(checker, driver):
     chance, (target,) = random.Random(0), detect_machine().targets((), [2])
 
