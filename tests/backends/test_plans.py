@@ -86,6 +86,8 @@ def test_a_window_streams_parts_of_lines_only_where_that_pays(
     parts, lines = (Target(ISAS[name], 2, Caches()) for name in ("avx2", "avx512_core"))
     assert streaming_pays(parts, group, is_aligned, is_enlarging) == pays
     assert streaming_pays(lines, group, is_aligned, is_enlarging)
+    tuned = replace(parts, choices=(("streams", 1),))
+    assert streaming_pays(tuned, group, is_aligned, is_enlarging)
 
 
 def test_an_isa_needs_the_os_to_save_its_registers():

@@ -111,6 +111,9 @@ static void run_integers(int op, const vi a, const vi b, const vi c, char *out) 
     case EXCHANGE:
         vi_store(out, vi_exchange(a, 1) ^ vi_exchange(b, 2) ^ vi_exchange(c, LANES - 1));
         break;
+    case LOAD_HALVES:
+        vi_store(out, vi_load_halves((const char *)&a));
+        break;
     case STREAM:
         vi_stream(out, a);
         stream_fence();

@@ -23,6 +23,7 @@ enum {
     ZIP_HIGH,
     MASK_BITS,
     STREAM,
+    LOAD_HALVES,
     PACK_8,
     ZIP_8,
     EXCHANGE,

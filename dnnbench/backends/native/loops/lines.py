@@ -9,7 +9,7 @@ from dnnbench.backends.native import cpus, units
 from dnnbench.backends.native.loops.axes import Axis, axes_of, data_offsets, operand_layout
 from dnnbench.backends.native.loops.map import Op
 from dnnbench.backends.native.loops.results import add_kernel
-from dnnbench.backends.native.loops.streaming import evened, quad_of, task_count
+from dnnbench.backends.native.loops.streaming import evened, fetch_distance, quad_of, task_count
 from dnnbench.backends.native.program import Call, Fields, Place, Program
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.dtypes import bytes_of
@@ -34,7 +34,7 @@ def without(dims: Dims, reduced: Collection[int]) -> Dims:
 
 @dataclass(frozen=True)
 class Lines:
-    """`kept` is the layout of the results. `is_cached` says that the data, as f32, fit L2."""
+    """`kept` is the layout of the results."""
 
     starts: Array
     segments: Array
@@ -43,8 +43,11 @@ class Lines:
     kept: Layout
     tasks: Array
     parts: int
-    quad: int
-    is_cached: bool
+    target: Target
+
+    @property
+    def quad(self) -> int:
+        return quad_of(self.target)
 
     @property
     def form(self) -> str:
@@ -57,6 +60,10 @@ class Lines:
     @property
     def size(self) -> int:
         return len(self.starts) * len(self.segments) * self.length
+
+    @property
+    def is_cached(self) -> bool:
+        return bytes_of(self.size, "f32") <= self.target.caches.l2
 
     @property
     def span(self) -> int:
@@ -78,12 +85,10 @@ class Lines:
             len(self.segments) > 1 if self.is_row else self.length <= self.quad
         ):
             ahead = self.batch * int(self.starts[1])
-        if self.is_cached and ahead * cpus.FEWEST_FETCH_DISTANCES > self.size:
-            ahead = 0
         return {
             "starts": self.starts, "segments": self.segments, "tasks": self.tasks,
             "length": self.length, "results": self.kept.size, "parts": self.parts,
-            "batch": self.batch, "ahead": ahead,
+            "batch": self.batch, "ahead": fetch_distance(ahead, self.size, self.is_cached),
         }  # fmt: skip
 
     @property
@@ -111,10 +116,6 @@ class Lines:
         return np.append(
             self.tasks["first_line"] * size + self.tasks["first"], len(self.starts) * size
         )
-
-
-def _is_cached(elements: int, target: Target) -> bool:
-    return bytes_of(elements, "f32") <= target.caches.l2
 
 
 def _is_enough(count: int, wanted: int, threads: int) -> bool:
@@ -178,8 +179,7 @@ def plan_lines(
         end_segment=by_segment[segment + 1], first=cuts[piece], end=cuts[piece + 1], part=part,
     )  # fmt: skip
     results, parts = operand_layout(layout, kept), int(part.max()) + 1
-    is_cached = _is_cached(layout.size, target)
-    return Lines(starts, segments, length, is_row, results, tasks, parts, quad, is_cached)
+    return Lines(starts, segments, length, is_row, results, tasks, parts, target)
 
 
 def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: bool) -> Lines:
@@ -197,8 +197,7 @@ def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: b
         end=length, part=0,
     )  # fmt: skip
     starts, kept = np.arange(count) * length, Layout.from_tag((count,), "a")
-    quad, is_cached = quad_of(target), _is_cached(size, target)
-    return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, quad, is_cached)
+    return Lines(starts, np.zeros(1, int), length, True, kept, tasks, 1, target)
 
 
 def reduce_call(

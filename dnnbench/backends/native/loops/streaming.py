@@ -25,6 +25,12 @@ def prefetches(size: int, target: Target) -> bool:
     return bool(target.chosen("fetch_source", is_worthwhile))
 
 
+def fetch_distance(ahead: int, size: int, is_cached: bool) -> int:
+    """None in cached data so short that many prefetches would pass its end. `ahead` and `size`
+    have one unit."""
+    return 0 if is_cached and size < ahead * cpus.FEWEST_FETCH_DISTANCES else ahead
+
+
 def evened(tasks: int, threads: int) -> int:
     """Rounded down, so that each thread has as many."""
     return tasks - tasks % threads if tasks > threads else max(1, tasks)

@@ -72,9 +72,8 @@ def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: b
     band, and to copy that costs more than it saves if they are most of the traffic."""
     if target.isa.vector_bytes >= cpus.CACHE_LINE:
         return True
-    if not is_aligned:
-        return not is_enlarging
-    return not group or group * _WORD_BYTES % cpus.STREAM_ALIASING_STRIDE != 0
+    is_aliased = group > 0 and group * _WORD_BYTES % cpus.STREAM_ALIASING_STRIDE == 0
+    return bool(target.chosen("streams", not (is_aliased if is_aligned else is_enlarging)))
 
 
 @dataclass(frozen=True)
@@ -200,14 +199,14 @@ def add_window(
     cuts = cuts if by_planes is None else by_planes
     # Results that outnumber their sources are written faster than the CPU fetches their lines.
     room = target.caches.l1 if cpus.FETCHES_RESULTS_FROM_L2[target.family] else target.caches.l2
-    is_growing = is_enlarging and sizes[1] > target.threads * room // _WORD_BYTES
+    outruns_fetches = is_enlarging and sizes[1] > target.threads * room // _WORD_BYTES
     own = {
         "from": src.address,
         "chosen": chosen.address if chosen else 0,
         "cuts": cuts,
         "lowest": lowest,
         "joins_planes": by_planes is not None,
-        "fetches_results": is_growing and not (streams or has_bands),
+        "fetches_results": outruns_fetches and not (streams or has_bands),
     }
 
     def kernel(to_type: str, to: Fields) -> Call:

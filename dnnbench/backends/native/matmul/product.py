@@ -10,6 +10,7 @@ from dnnbench.backends.native import cpus
 from dnnbench.backends.native.epilogue import build_epilogue, per_channel
 from dnnbench.backends.native.gemm.panels import Panels, Tile
 from dnnbench.backends.native.implementation import Implementation, Knobs
+from dnnbench.backends.native.loops.streaming import fetch_distance
 from dnnbench.backends.native.matmul.results import results
 from dnnbench.backends.native.matmul.rows import Rows, Source
 from dnnbench.backends.native.matmul.weights import Parameters, Weights, strides_in_place
@@ -58,8 +59,7 @@ class Plan:
 
 
 def _ahead(plan: Plan, weight_bytes: int, target: Target) -> int:
-    is_small = weight_bytes < min(target.caches.l2, plan.ahead * cpus.FEWEST_FETCH_DISTANCES)
-    return 0 if is_small else plan.ahead
+    return fetch_distance(plan.ahead, weight_bytes, weight_bytes < target.caches.l2)
 
 
 def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
