@@ -10,7 +10,8 @@ from dnnbench.toolchain.machine import detect_machine
 MILLISECONDS = 150
 BLOCKED = "aBx16b" if detect_machine().isas()[-1].lanes == 16 else "aBx8b"
 OLDER_ISAS = [isa for isa in detect_machine().isas()[-2::-1] if isa.name in ("sse41", "avx2")]
-WITHOUT_VNNI = ("resnet50", "mobilenet_v2") * any(isa.name == "avx2" for isa in OLDER_ISAS)
+HAS_AVX2 = any(isa.name == "avx2" for isa in detect_machine().isas())
+WITHOUT_VNNI = ("resnet50", "mobilenet_v2") * HAS_AVX2
 INT8 = "--dt u8:s8:u8"
 QUANTIZED = "--attr-scales src:common:0.25+wei:per_oc+dst:common:2 --attr-zero-points src:common:3"
 
