@@ -75,6 +75,23 @@ void matmul_gemm(const void *args, int64_t task, int64_t thread);
 /* A few rows or a few columns, against B with adjacent k. */
 void matmul_dot(const void *args, int64_t task, int64_t thread);
 
+/* `b` is where its matrix starts. */
+typedef struct {
+    int64_t first_row, end_row, b;
+} matmul_outer_task;
+
+/* All offsets are bytes. The steps lead from one k to the next. */
+typedef struct {
+    const char *a, *b;
+    char *c;
+    const int64_t *a_rows, *c_rows;
+    int64_t a_step, b_step, k, columns;
+    const matmul_outer_task *tasks;
+} matmul_outer_args;
+
+/* A few terms of f32, for at least two vectors of adjacent columns. A's k need not be adjacent. */
+void matmul_outer(const void *args, int64_t task, int64_t thread);
+
 /* Makes rows of A from a source with zero points, or with scales that vary along k. Row i has them
  * from parameter_rows[i] on, one of each for every `group` of k. Offsets of rows are bytes. */
 typedef struct {

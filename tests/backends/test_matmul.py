@@ -23,9 +23,12 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
         ("gemm", "--dt=bf16 --wtag=abc,acb 3x50x67:3x67x64 3x50x67:1x67x64 1x50x67:3x67x64"),
         ("gemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
         ("gemv", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab 1x192:192x128 7x192:192x126"),
-        ("gemv", "--wtag=ab --dtag=ab,ba 1x300:300x256 9x7:7x250"),
+        ("gemv", "--wtag=ab --dtag=ab,ba 1x300:300x256 9x9:9x250"),
         ("dot", "--wtag=ba --dt=f32,u8:s8:s32 1x333:333x70 2x515:515x9"),
         ("dot", "--wtag=any,ab 50x333:333x1"),
+        ("outer", "--wtag=any,ab --stag=ab,ba 1x1:1x32 5x8:8x33 13x3:3x95 203x2:2x301"),
+        ("outer", "--wtag=any,abc --dtag=abc,bac 3x7x4:3x4x40 3x7x4:1x4x40 1x7x4:3x4x40"),
+        ("outer", "--strides=9x1:50x1:41x1 7x4:4x37"),
     ],
 )
 def test_each_implementation_is_reached_and_passes(checker, small_caches, kernel, text):
@@ -49,8 +52,13 @@ def test_a_filter_leads_to_the_next_implementation(checker):
     assert impl.startswith("gemm")
 
 
+def test_a_few_long_rows_of_few_terms_are_split_by_columns(checker):
+    (impl,) = checker.passes("matmul", "2x3:3x70000", threads=2)
+    assert impl.startswith("gemm")
+
+
 def test_empty_problems(checker):
-    assert checker.passes("matmul", "--dt=f32,f4_e2m1 0x3:3x4 3x0:0x5 0x2x3:1x3x4")
+    assert checker.passes("matmul", "--dt=f32,f4_e2m1 0x3:3x4 3x0:0x5 3x0:0x64 0x2x3:1x3x4")
     assert checker.passes("ip", "--dir=FWD_B,BWD_WB mb0ic3oc4")
     assert checker.passes("deconv", "--dir=FWD_B,BWD_WB mb0ic3iw4oc4kw2")
 

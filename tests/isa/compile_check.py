@@ -37,6 +37,7 @@ def matmul_units(isa):
         units.matmul_pack(isa, int8, "s8", transposes=False, has_parameters=False),
         units.matmul_gemv(isa, "f32", False, False, vectors),
         units.matmul_gemv(isa, "u4", True, True, vectors),
+        units.matmul_outer(isa),
         units.matmul_dot(isa, f32, "f32", "f32", has_parameters=False),
         units.matmul_dot(isa, int16, "u8", "s8", has_parameters=False),
     ]

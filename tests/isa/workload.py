@@ -50,6 +50,7 @@ _WINOGRAD = (
     "--dir=BWD_D --wino-tile=4x4:5x5 mb1ic5ih7oc19kh5ph2 "
     "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
 )
+_FEW_TERMS = "--stag=ab,ba 13x3:3x37"  # matmul_outer
 # By implementation: short and ragged steps, slabs with gaps, lone pixels, and several blocks of k.
 MATRIX_CONVOLUTIONS = {
     "conv_padded": (
@@ -114,6 +115,7 @@ def everything(share=1.0):
     return [
         *entries(YamlSource(["smoke", "regressions"])),
         *parse("conv", " --reset ".join(_NAMED)),
+        *parse("matmul", _FEW_TERMS),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
         *(each for name, text in _NARROW_DATA.items() for each in parse(name, text)),
         *(each for name in MEMORY_BOUND for each in _random(name, 12 * share**2, **ONLY_F32)),

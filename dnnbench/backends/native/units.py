@@ -126,6 +126,10 @@ def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parame
     )
 
 
+def matmul_outer(isa: Isa) -> Unit:
+    return Unit("matmul/outer.c", isa, _sizes(microkernels.find(isa, "f32", in_vectors=True)))
+
+
 def probe(isa: Isa, row: Microkernel) -> Unit:
     flags = (_arithmetic(row.arithmetic), *_of_matrix_unit(isa, row))
     return Unit("runtime/probe.c", isa, flags)

@@ -8,6 +8,7 @@ from dnnbench.backends.native.implementation import NativeDriver
 from dnnbench.backends.native.matmul.brgemm import MatmulBrgemm, factors_of
 from dnnbench.backends.native.matmul.dot import MatmulDot
 from dnnbench.backends.native.matmul.gemv import MatmulGemv
+from dnnbench.backends.native.matmul.outer import MatmulOuter
 from dnnbench.backends.native.matmul.results import gives_f32
 from dnnbench.backends.native.program import Place, Prepared, Program
 from dnnbench.core.arrays import Tensors
@@ -24,7 +25,7 @@ class MatmulDriver(NativeDriver[MatmulProblem]):
         return *widths, units.reorder(isa), units.epilogue(isa)
 
 
-DRIVER = MatmulDriver(MatmulDot, MatmulGemv, MatmulBrgemm)
+DRIVER = MatmulDriver(MatmulOuter, MatmulDot, MatmulGemv, MatmulBrgemm)
 
 
 def multiply(
