@@ -86,6 +86,10 @@ def problem(text, driver="conv"):
     return entry.problem
 
 
+def tuned(**choices):
+    return lambda _: tuple(choices.items())
+
+
 class Checker:
     def __init__(self, caches=None):
         self._pools, self._caches = {}, caches

@@ -3,13 +3,13 @@
 #include "matmul/matmul_api.h"
 #include "ukernel/tile.h"
 
-enum { VECTORS = 2, WIDTH = VECTORS * LANES };
+enum { ROWS = DNNB_ROWS, VECTORS = DNNB_VECTORS, WIDTH = VECTORS * LANES };
 
 INLINE void run_rows(int rows, const matmul_outer_args *args, const char *b, int64_t first) {
     const int64_t terms = args->k, a_step = args->a_step, b_step = args->b_step;
     const int64_t last = (args->columns - WIDTH) * (int64_t)sizeof(float);
-    const char *a[MAX_ROWS];
-    char *c[MAX_ROWS];
+    const char *a[ROWS];
+    char *c[ROWS];
     FOR_ROWS(r, rows) {
         a[r] = args->a + args->a_rows[first + r];
         c[r] = args->c + args->c_rows[first + r];
@@ -34,8 +34,8 @@ void matmul_outer(const void *raw, int64_t task_index, int64_t thread) {
     const matmul_outer_args *args = raw;
     const matmul_outer_task *task = &args->tasks[task_index];
     int64_t row = task->first_row;
-    for (; row + MAX_ROWS <= task->end_row; row += MAX_ROWS)
-        run_rows(MAX_ROWS, args, args->b + task->b, row);
+    for (; row + ROWS <= task->end_row; row += ROWS)
+        run_rows(ROWS, args, args->b + task->b, row);
     for (; row < task->end_row; row++)
         run_rows(1, args, args->b + task->b, row);
 }

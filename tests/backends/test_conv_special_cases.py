@@ -7,15 +7,11 @@ from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.toolchain.machine import detect_machine
-from tests.helpers import LANES, problem
+from tests.helpers import LANES, problem, tuned
 
 ISA = detect_machine().isas()[-1]
 ABX = "--stag=abx --dtag=abx"
 ENDINGS = "--attr-post-ops=,sum:0.5+relu"
-
-
-def tuned(**choices):
-    return lambda _: tuple(choices.items())
 
 
 def depthwise(channels, *windows):

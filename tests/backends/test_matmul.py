@@ -6,7 +6,7 @@ import pytest
 from dnnbench.core.arrays import numpy_type
 from dnnbench.core.dtypes import MINIFLOATS, TYPES
 from tests.generate import batch
-from tests.helpers import ONEDNN, jsonl, needs_onednn
+from tests.helpers import ONEDNN, jsonl, needs_onednn, tuned
 
 GROUPED = "--attr-scales=wei:per_ocic:f16:32x1 --attr-zero-points=wei:per_ocic:u4:64x1"
 INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=src:common:3"
@@ -23,7 +23,7 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
         ("gemm", "--dt=bf16 --wtag=abc,acb 3x50x67:3x67x64 3x50x67:1x67x64 1x50x67:3x67x64"),
         ("gemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
         ("gemv", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab 1x192:192x128 7x192:192x126"),
-        ("gemv", "--wtag=ab --dtag=ab,ba 1x300:300x256 9x9:9x250"),
+        ("gemv", "--skip-impl=matmul_outer --wtag=ab --dtag=ab,ba 1x300:300x256 9x7:7x250"),
         ("dot", "--wtag=ba --dt=f32,u8:s8:s32 1x333:333x70 2x515:515x9"),
         ("dot", "--wtag=any,ab 50x333:333x1"),
         ("outer", "--wtag=any,ab --stag=ab,ba 1x1:1x32 5x8:8x33 13x3:3x95 203x2:2x301"),
@@ -55,6 +55,15 @@ def test_a_filter_leads_to_the_next_implementation(checker):
 def test_a_few_long_rows_of_few_terms_are_split_by_columns(checker):
     (impl,) = checker.passes("matmul", "2x3:3x70000", threads=2)
     assert impl.startswith("gemm")
+
+
+@pytest.mark.parametrize(
+    ("choices", "kernel"),
+    [({"gemv": 1}, "gemv"), ({"lanewise": 1}, "dot"), ({"gemv": 1, "outer": 1}, "outer")],
+)
+def test_a_stored_choice_of_kernel_holds_for_few_terms(checker, choices, kernel):
+    (impl,) = checker.passes("matmul", "9x7:7x64", choose=tuned(**choices))
+    assert impl.startswith(kernel)
 
 
 def test_empty_problems(checker):

@@ -50,7 +50,6 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is dear, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
-MOST_OUTER_TERMS = 8  # With more, the microkernel is as fast, and ahead on long rows.
 GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.

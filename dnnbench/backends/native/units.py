@@ -126,8 +126,13 @@ def matmul_dot(isa: Isa, row: Microkernel, source: str, weights: str, has_parame
     )
 
 
+OUTER_ROWS, OUTER_VECTORS = 6, 2
+
+
 def matmul_outer(isa: Isa) -> Unit:
-    return Unit("matmul/outer.c", isa, _sizes(microkernels.find(isa, "f32", in_vectors=True)))
+    sizes = _sizes(microkernels.find(isa, "f32", in_vectors=True))
+    tile = (f"-DDNNB_ROWS={OUTER_ROWS}", f"-DDNNB_VECTORS={OUTER_VECTORS}")
+    return Unit("matmul/outer.c", isa, (*sizes, *tile))
 
 
 def probe(isa: Isa, row: Microkernel) -> Unit:

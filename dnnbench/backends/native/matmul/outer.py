@@ -6,17 +6,14 @@ import numpy as np
 
 from dnnbench.backends.native import cpus, units
 from dnnbench.backends.native.implementation import TUNED_OUT, Implementation, Knobs
-from dnnbench.backends.native.loops.reorder import Matrix
 from dnnbench.backends.native.loops.streaming import task_count
 from dnnbench.backends.native.matmul import weights as b
-from dnnbench.backends.native.matmul.rows import Rows
+from dnnbench.backends.native.matmul.rows import Rows, as_matrix
 from dnnbench.backends.native.microkernels import WORD_BYTES
 from dnnbench.backends.native.program import Prepared, Program
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.values import ceil_div
 from dnnbench.primitives.matmul.problem import SLOTS, MatmulProblem
-
-_ROWS, _VECTORS = 6, 2
 
 
 class MatmulOuter(Implementation[MatmulProblem]):
@@ -24,12 +21,12 @@ class MatmulOuter(Implementation[MatmulProblem]):
 
     @cached_property
     def _rows(self) -> Rows:
-        return Rows(self.problem.dst_dims[:-1], self.problem.dims[1][:-2])
+        return Rows.of_problem(self.problem)
 
     @property
     def _tiles(self) -> int:
         """Down one matrix."""
-        return ceil_div(self._rows.per_matrix, _ROWS)
+        return ceil_div(self._rows.per_matrix, units.OUTER_ROWS)
 
     @property
     def _wanted_tasks(self) -> int:
@@ -43,26 +40,32 @@ class MatmulOuter(Implementation[MatmulProblem]):
         src, wei, dst = (problem.tensors[name].layout() for name in SLOTS)
         if src.blocks or any(each.blocks or each.strides[-1] != 1 for each in (wei, dst)):
             return "a layout is blocked, or its columns are not adjacent"
-        is_narrow = dst.dims[-1] < _VECTORS * self.target.isa.lanes
+        is_narrow = dst.dims[-1] < units.OUTER_VECTORS * self.target.isa.lanes
         return "a row is shorter than two vectors" if is_narrow else None
 
+    def _why_slower(self) -> str | None:
+        if self.problem.terms > cpus.WRITING_STEPS:
+            return "with so many terms, packing the weights pays"
+        if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
+            return TUNED_OUT
+        tiles = self._tiles * self._rows.matrices
+        is_short = tiles < min(self._wanted_tasks, self.target.threads)
+        return "so few rows would leave threads idle" if is_short else None
+
     def why_not(self) -> str | None:
-        if reason := self._why_impossible():
-            return reason
-        if self.problem.terms > cpus.MOST_OUTER_TERMS:
-            reason = "with so many terms, packing the weights pays"
-        elif self._tiles * self._rows.matrices < min(self._wanted_tasks, self.target.threads):
-            reason = "so few rows would leave threads idle"
-        return None if self.target.chosen("outer", not reason) else reason or TUNED_OUT
+        reason = self._why_slower()
+        if self.target.chosen("outer", not reason):
+            return self._why_impossible()
+        return reason or TUNED_OUT
 
     def knobs(self) -> Knobs:
-        is_near = self.problem.terms <= 2 * cpus.MOST_OUTER_TERMS
+        is_near = self.problem.terms <= 2 * cpus.WRITING_STEPS
         return {"outer": (0, 1)} if is_near and not self._why_impossible() else {}
 
     def _tasks(self, weights: b.Weights) -> Array:
         rows, tiles = self._rows, self._tiles
         blocks = min(tiles, ceil_div(self._wanted_tasks, rows.matrices))
-        cuts = np.minimum(even_cuts(tiles, blocks) * _ROWS, rows.per_matrix)
+        cuts = np.minimum(even_cuts(tiles, blocks) * units.OUTER_ROWS, rows.per_matrix)
         cuts = cuts + np.arange(rows.matrices)[:, None] * rows.per_matrix
         starts = weights.matrices[:, None] * WORD_BYTES
         return table(first_row=cuts[:, :-1], end_row=cuts[:, 1:], b=starts)
@@ -75,8 +78,8 @@ class MatmulOuter(Implementation[MatmulProblem]):
             weights = b.in_place(program, problem, first)
         src, dst = (program.place(problem.tensors[name]) for name in ("src", "dst"))
         a_rows, c_rows = (
-            self._rows.of(Matrix.of(each, "f32", len(each.dims) - 1).in_bytes()[0], each.dims[:-1])
-            for each in (src.layout, dst.layout)
+            self._rows.of(as_matrix(each).in_bytes()[0], each.layout.dims[:-1])
+            for each in (src, dst)
         )
         tasks = self._tasks(weights)
         fields = {
@@ -88,4 +91,5 @@ class MatmulOuter(Implementation[MatmulProblem]):
         call = program.call(unit, self.name, "matmul_outer_args", fields)
         work = problem.tensors["dst"].elements * (problem.terms + 2) / program.isa.lanes
         program.step([call], len(tasks), cpus.claim_grain(len(tasks), work))
-        return Prepared(problem, "outer", f"f32:{_ROWS}x{_VECTORS * program.isa.lanes}")
+        tile = f"{units.OUTER_ROWS}x{units.OUTER_VECTORS * program.isa.lanes}"
+        return Prepared(problem, "outer", f"f32:{tile}")

@@ -81,7 +81,7 @@ class Product(Implementation[MatmulProblem]):
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows(self.problem.dst_dims[:-1], self.problem.dims[1][:-2])
+        return Rows.of_problem(self.problem)
 
     @property
     def columns(self) -> int:

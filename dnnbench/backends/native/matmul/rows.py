@@ -29,6 +29,10 @@ class Rows:
     dims: Dims
     weights_batch: Dims
 
+    @classmethod
+    def of_problem(cls, problem: MatmulProblem) -> "Rows":
+        return cls(problem.dst_dims[:-1], problem.dims[1][:-2])
+
     @property
     def matrices(self) -> int:
         return math.prod(self.weights_batch)
@@ -47,7 +51,7 @@ class Rows:
         return np.asarray(np.broadcast_to(values.reshape(dims), self.dims).ravel()[self.order])
 
 
-def _as_matrix(place: Place) -> Matrix:
+def as_matrix(place: Place) -> Matrix:
     return Matrix.of(place.layout, place.dtype, len(place.layout.dims) - 1)
 
 
@@ -121,7 +125,7 @@ class Source:
             "to": copy,
             "from_type": units.c_type(given.dtype),
             "to_type": units.c_type(self.dtype),
-            "from_rows": _as_matrix(given).in_bytes()[0],
+            "from_rows": as_matrix(given).in_bytes()[0],
             "parameter_rows": np.broadcast_to(firsts, dims[:-1]).ravel(),
             "scales": program.constant("src_scale", scales),
             "zeros": program.constant("src_zero_point", zeros),
@@ -157,7 +161,7 @@ class Source:
         """Adds the steps that must come before these tasks."""
         given, dims = program.place(self.problem.tensors["src"]), self.problem.dims[0][:-1]
         given = widened(program, "src", given) if given.dtype in NARROW else given
-        read, written = _as_matrix(given), self._copy_of(np.arange(math.prod(dims)))
+        read, written = as_matrix(given), self._copy_of(np.arange(math.prod(dims)))
         if self.is_dequantized:
             return Feed(
                 {"base": self._dequantized(program, given)}, rows.of(written.in_bytes()[0], dims)
