@@ -45,8 +45,12 @@ INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, ch
         }
         return;
     }
-    store_narrowed(to_type, to + done * to_bytes,
-                   load_widened(from_type, from + done * from_bytes, count - done), count - done);
+    /* A last vector that overlaps the one before it is faster than part of one. */
+    if (done > 0)
+        store_narrowed(to_type, to + (count - LANES) * to_bytes,
+                       load_widened(from_type, from + (count - LANES) * from_bytes, LANES), LANES);
+    else
+        store_narrowed(to_type, to, load_widened(from_type, from, count), count);
 }
 
 INLINE void copy_few_halves(const char *from, char *to, int64_t count) {

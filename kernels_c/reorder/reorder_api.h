@@ -30,7 +30,7 @@ typedef struct {
 void reorder_copy(const void *args, int64_t task, int64_t thread);
 
 /* For row spans that are adjacent in the source and column spans that are adjacent in the result,
- * each of at most one vector. A task's rows count in row spans. */
+ * each of at most one vector. A task's rows count in row spans. Spans may overlap. */
 void reorder_transpose(const void *args, int64_t task, int64_t thread);
 
 /* Writes zeros to the column spans of the result. */

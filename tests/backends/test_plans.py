@@ -9,10 +9,12 @@ from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
 from dnnbench.backends.native.loops.lines import plan_lines, plan_rows
+from dnnbench.backends.native.loops.reorder import Matrix, plan_transpose
 from dnnbench.backends.native.loops.streaming import prefetches
 from dnnbench.backends.native.loops.window import geometry_of
 from dnnbench.backends.native.loops.windows import streaming_pays
 from dnnbench.backends.native.microkernels import find
+from dnnbench.core.arrays import ranges
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
@@ -88,6 +90,20 @@ def test_a_window_streams_parts_of_lines_only_where_that_pays(
     assert streaming_pays(lines, group, is_aligned, is_enlarging)
     tuned = replace(parts, choices=(("streams", 1),))
     assert streaming_pays(tuned, group, is_aligned, is_enlarging)
+
+
+@pytest.mark.parametrize("dims", [(2, 11, 7, 7), (3, 537, 3, 3), (1, 9, 1, 4097), (2, 5, 2, 2)])
+def test_a_transposes_squares_overlap_only_within_a_task(dims):
+    source, result = (Matrix.of(Layout.from_tag(dims, tag), "f32") for tag in ("abx", "axb"))
+    tables = plan_transpose(source, result, 8).tables
+    writers = np.zeros((len(source.rows), len(source.columns)), int)
+    for task in tables["tasks"]:
+        rows = tables["row_spans"][task["first_row"] : task["end_row"]]
+        columns = tables["column_spans"][task["first_span"] : task["end_span"]]
+        moved = [np.unique(ranges(each["first"], each["count"])) for each in (rows, columns)]
+        writers[np.ix_(*moved)] += 1
+    assert (writers == 1).all()
+    assert set(tables["column_spans"]["count"]) == {min(8, dims[1])}
 
 
 def test_an_isa_needs_the_os_to_save_its_registers():

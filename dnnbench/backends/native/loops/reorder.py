@@ -60,9 +60,19 @@ def span_starts(longest: int, *offsets: Array) -> Array:
     return np.flatnonzero((index - stretch_start) % longest == 0)
 
 
-def _spans(starts: Array, source: Array, result: Array) -> Array:
-    counts = np.diff(starts, append=len(source))
+def _spans(starts: Array, counts: Array, source: Array, result: Array) -> Array:
     return table(source=source[starts], result=result[starts], count=counts, first=starts)
+
+
+def _reaching_back(
+    starts: Array, offsets: Array, lanes: int, first_spans: Array
+) -> tuple[Array, Array]:
+    """A short span that continues a whole one overlaps it, since part of a vector is slow to move.
+    The `first_spans` of the tasks do not, so that no two threads write to one place."""
+    counts = np.diff(starts, append=len(offsets))
+    continues = np.diff(offsets, prepend=offsets[0])[starts] == 1
+    overlaps = (lanes - counts) * (continues & ~np.isin(np.arange(len(starts)), first_spans))
+    return starts - overlaps, counts + overlaps
 
 
 def _grid(row_cuts: Array, span_cuts: Array, by_span: bool = False) -> Array:
@@ -84,7 +94,8 @@ def plan_copy(
     """With `row_ranges`, task i moves just the rows of range i."""
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
     starts = span_starts(cpus.LONGEST_SPAN, source.columns, result.columns)
-    spans, width = _spans(starts, from_columns, to_columns), len(from_columns)
+    width = len(from_columns)
+    spans = _spans(starts, np.diff(starts, append=width), from_columns, to_columns)
     if row_ranges is None:
         tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
     else:
@@ -136,11 +147,13 @@ def plan_transpose(
         down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
         across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
         tasks = _grid(down, across, by_span=follows_result)
+    row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])
+    column_spans = _reaching_back(columns, result.columns, lanes, tasks["first_span"])
     tables = {
         "from_columns": from_columns,
         "to_rows": to_rows,
-        "row_spans": _spans(rows, from_rows, to_rows),
-        "column_spans": _spans(columns, from_columns, to_columns),
+        "row_spans": _spans(*row_spans, from_rows, to_rows),
+        "column_spans": _spans(*column_spans, from_columns, to_columns),
         "tasks": tasks,
     }
     return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
