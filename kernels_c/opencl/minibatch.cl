@@ -30,12 +30,6 @@ ROUTINE void convolve_tile(global const uchar *src, global const ints *weights, 
                               intel_sub_group_shuffle(shared[(r * BLOCK_WORDS + word) / LANES],
                                                       (r * BLOCK_WORDS + word) % LANES));
             }
-#elif defined(DOT_PLAIN)
-            /* Without a dot product each byte takes a register, so few words are loaded at once. */
-            _Pragma("unroll 1") for (int word = 0; word < BLOCK_WORDS;
-                                     word++, step += STEP_VECTORS) {
-                MULTIPLY_TILE(sums, step, data[r * BLOCK_WORDS + word]);
-            }
 #else
             uint parts[PIXELS * BLOCK_WORDS * PARTS] __attribute__((aligned(32)));
             UNROLL

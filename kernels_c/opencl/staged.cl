@@ -79,25 +79,26 @@ INLINE void copy_unit(local uint *to, global const uchar *from, int group, int w
 }
 
 /* Neighbouring work-items should read neighbouring units. One that is alone takes whole columns,
- * and finds each one's place only once. */
+ * and finds each one's place only once. On a GPU the loads of all rows are under way together. */
 ROUTINE void stage(local uint *staged, global const uchar *src, OFFSET number, int group,
                    uint round, uint item) {
     const strip s = own_strip(number);
     const int first_tap = first_tap_of(round), first_word = first_word_of(round);
     enum { SHARERS = LOCAL_ITEMS == 1 ? 1 : UNITS };
     const tensor layout = SRC;
-    for (int row = 0; row < STAGED_ROWS; row++)
-        for (uint job = item; job < COLUMNS * SHARERS; job += LOCAL_ITEMS * LOCAL_TILES) {
-            const pixel source = source_of_column(s, first_tap + row * KERNEL_W, job / SHARERS);
-            const bool is_real = is_inside(source) && source.n < IMAGES;
-            global const uchar *from = src + (is_real ? pixel_offset(layout, source) : 0);
-            local uint *column = staged + (row * COLUMNS + job / SHARERS) * COLUMN_SIZE;
-            for (int i = 0; i < UNITS / SHARERS; i++) {
-                const int word = (job % SHARERS + i) * UNIT_WORDS, within = 4 * (first_word + word);
-                copy_unit(column + word * PARTS, from, group, within,
-                          is_real && (4 * WORDS - 3 <= INPUTS || within < INPUTS));
-            }
+    for (uint job = item; job < COLUMNS * SHARERS; job += LOCAL_ITEMS * LOCAL_TILES)
+        STEP_LOOP
+    for (int row = 0; row < STAGED_ROWS; row++) {
+        const pixel source = source_of_column(s, first_tap + row * KERNEL_W, job / SHARERS);
+        const bool is_real = is_inside(source) && source.n < IMAGES;
+        global const uchar *from = src + (is_real ? pixel_offset(layout, source) : 0);
+        local uint *column = staged + (row * COLUMNS + job / SHARERS) * COLUMN_SIZE;
+        for (int i = 0; i < UNITS / SHARERS; i++) {
+            const int word = (job % SHARERS + i) * UNIT_WORDS, within = 4 * (first_word + word);
+            copy_unit(column + word * PARTS, from, group, within,
+                      is_real && (4 * WORDS - 3 <= INPUTS || within < INPUTS));
         }
+    }
 }
 
 ROUTINE void accumulate(tile *kept, local const uint *staged, global const ints *weights,
@@ -111,6 +112,10 @@ ROUTINE void accumulate(tile *kept, local const uint *staged, global const ints 
         const int first_tap = first_tap_of(round) + row * ROW_TAPS;
         if (BY_ROWS && !has_row(s, first_tap))
             continue;
+#if CHUNK == 1
+        /* With one word for each pixel, neighbouring taps share most of their loads. */
+        STEP_LOOP
+#endif
         for (int tap = 0; tap < ROW_TAPS; tap++) {
             const int column = first_column(s, tap);
             if (column == OUTSIDE)

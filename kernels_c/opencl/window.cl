@@ -9,6 +9,14 @@ enum { TAPS = KERNEL_D * KERNEL_H * KERNEL_W, OUTSIDE = -1 };
 enum { PHASES = BACKWARD ? STRIDE_W : 1, SOURCE_STEP = BACKWARD ? 1 : STRIDE_W };
 enum { SKIPS_TAPS = BACKWARD ? STRIDE_D + STRIDE_H + STRIDE_W > 3 : 0 };
 
+/* Whether any tap of any output lies outside the source. */
+#define LEAVES_ALONG(x)                                                                            \
+    (BACKWARD ? KERNEL_##x > 1 || STRIDE_##x > 1 || PADDING_##x != 0 || OUT_##x > IN_##x           \
+              : PADDING_##x > 0 ||                                                                 \
+                    (OUT_##x - 1) * STRIDE_##x + (KERNEL_##x - 1) * SPACING_##x - PADDING_##x >=   \
+                        IN_##x)
+enum { LEAVES_SOURCE = LEAVES_ALONG(D) | LEAVES_ALONG(H) | LEAVES_ALONG(W) };
+
 INLINE int source_along(int out, int reach, int padding, int stride, int size) {
     const int scaled = BACKWARD ? out + padding - reach : out * stride + reach - padding;
     if (BACKWARD && scaled % stride)

@@ -32,6 +32,15 @@ EDGES = [
     ("width", "--dir=FWD_I --dt=s8:s8:bf16 mb1ic8iw9001oc3kw2dw8994"),
     ("first", "--dir=FWD_I --dt=s8:s8:f16 --dtag=abx mb1ic4iw31oc33kw5pw7"),
 ]
+# The lanes form runs these in sliced.cl.
+SLICED = [
+    ("width", f"--dt=u8:s8:u8 {QUANTIZED} --attr-post-ops=sum:0.5:2+relu g2mb2ic160ih3oc22kh3ph1"),
+    ("width_bwd_d", "--dir=BWD_D --dt=s32:s8:s8 mb1ic38iw6oc100kw3pw0"),
+    ("nhwc", "--dt=s8:s8:f32 --stag=axb mb3ic272iw3oc35kw1"),
+    ("minibatch", "--dt=u8:s8:s32 mb48ic70iw2oc8kw3pw1"),
+    # Only the padding at the right end lies outside.
+    ("width", "--dt=u8:s8:s32 mb2ic16iw4ow6oc8kw1pw0"),
+]
 CHAINS = [
     ("nhwc", f"--dt=u8:s8:f32 --dtag=axb --attr-scales=wei:per_oc --attr-post-ops={chain} ic8iw3oc9kw1")
     for chain in (

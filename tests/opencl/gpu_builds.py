@@ -5,8 +5,9 @@ import subprocess
 from pathlib import Path
 
 from dnnbench.backends.opencl.constants import conv_constants
+from dnnbench.backends.opencl.flow import choose_layouts
 from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
-from dnnbench.backends.opencl.plan import choose_layouts, make_plan
+from dnnbench.backends.opencl.plan import make_plan
 from dnnbench.backends.opencl.sources import program_text
 from tests.helpers import problem
 from tests.isa import tools

@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.helpers import COMMAND, INTEL_OPENCL
 from tests.isa import tools
 from tests.opencl import gpu_builds
-from tests.opencl.cases import BACKWARD, CHAINS, EDGES, FORWARD
+from tests.opencl.cases import BACKWARD, CHAINS, EDGES, FORWARD, SLICED
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 # The simulator reports what it finds here, and exits with 0 all the same.
@@ -49,16 +49,16 @@ def main():
     simulated = {"DNNBENCH_WORKER": f"{OCLGRIND} {sys.executable}"}
     passes = [
         ("PoCL", "vector", "vector", [*variants, *EDGES, *CHAINS], pocl),
-        ("PoCL", "lanes", "lanes", variants, pocl),
+        ("PoCL", "lanes", "lanes", [*variants, *SLICED], pocl),
         ("PoCL", "baseline", "baseline", [FORWARD[-1], BACKWARD[0]], pocl),
-        ("oclgrind", "lanes", "lanes", [*variants, *EDGES], simulated),
+        ("oclgrind", "lanes", "lanes", [*variants, *EDGES, *SLICED], simulated),
         ("oclgrind", "vector", "vector", variants, simulated),
     ]
     if tools.HOST == "x86_64":
         intel = {"OCL_ICD_VENDORS": str(INTEL_OPENCL)}
         passes += [
             ("Intel", "subgroup", "subgroup_khr", [*variants, *EDGES], intel),
-            ("Intel", "lanes", "lanes_khr", [*FORWARD, *CHAINS], intel),
+            ("Intel", "lanes", "lanes_khr", [*FORWARD, *CHAINS, *SLICED], intel),
             ("Intel", "vector", "vector", FORWARD, intel),
         ]
     else:

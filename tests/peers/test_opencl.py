@@ -10,15 +10,16 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dnnbench.backends.opencl.device import reported
+from dnnbench.backends.opencl.flow import choose_layouts
 from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
 from dnnbench.backends.opencl.operands import padding_ranges
-from dnnbench.backends.opencl.plan import choose_layouts, make_plan
+from dnnbench.backends.opencl.plan import make_plan
 from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.primitives.conv.random import descriptor
 from dnnbench.primitives.sampler import Sampler
 from tests.helpers import INTEL_OPENCL, dnnbench, jsonl, problem
-from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD
+from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD, SLICED
 
 needs_runtime = pytest.mark.skipif(
     os.uname().machine != "x86_64" and not os.path.isdir("/etc/OpenCL/vendors"),
@@ -143,6 +144,26 @@ def test_plans_keep_to_the_limits(seed, name, work_group, second, local_bytes, m
     assert items * tiles <= work_group and tiles <= second and plan.local_bytes <= local_bytes
     sums = plan.work_groups * plan.items * plan.tiles * plan.pixels * plan.vectors * form.width
     assert sums >= flow.pixels * flow.dst.dims[1]
+
+
+def lanes_plan(text, compute_units):
+    form = choose_form("lanes", INTEL_GPU)
+    limits = replace(ROOMY, compute_units=compute_units)
+    return make_plan(choose_layouts(problem(text), form), form, limits)
+
+
+def test_a_few_pixels_are_sliced_until_they_fill_a_gpu_and_many_are_not():
+    few, many = (lanes_plan(f"--dt=u8:s8:u8 mb{n}ic384ih9oc320kh3ph1", 100) for n in (1, 999))
+    assert few.work_groups * few.items * few.tiles * few.slices >= 100 * 128
+    assert many.slices == 1 and many.local_bytes == 0
+
+
+def test_the_cases_for_one_compute_unit_reach_each_kind_of_slice():
+    plans = [lanes_plan(text, 1) for _, text in SLICED]
+    assert {plan.source for plan in plans} == {"sliced.cl"}
+    assert any(plan.constants["TAP_SLICES"] > 1 for plan in plans)
+    assert any(plan.words // 4 % plan.constants["CHANNEL_SLICES"] for plan in plans)
+    assert any(plan.slices > 1 and plan.vectors > 1 for plan in plans)
 
 
 def test_a_device_that_is_too_small_gives_a_reason():

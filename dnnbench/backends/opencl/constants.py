@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from dnnbench.backends.opencl.flow import Flow, has_runs
 from dnnbench.backends.opencl.forms import Form
-from dnnbench.backends.opencl.plan import Flow, Plan, has_runs
+from dnnbench.backends.opencl.plan import Plan
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.postops import operand_names

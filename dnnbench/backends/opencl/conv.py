@@ -12,8 +12,9 @@ from dnnbench.backends.native.conv.operands import weights_by_output
 from dnnbench.backends.opencl import operands
 from dnnbench.backends.opencl.constants import Operands, channel_row, conv_constants
 from dnnbench.backends.opencl.device import Device
+from dnnbench.backends.opencl.flow import check_supported, choose_layouts
 from dnnbench.backends.opencl.forms import Form
-from dnnbench.backends.opencl.plan import Plan, check_supported, choose_layouts, make_plan
+from dnnbench.backends.opencl.plan import Plan, make_plan
 from dnnbench.backends.opencl.run import DeviceRun, Launch, Mirror, seconds_of
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
@@ -123,9 +124,11 @@ class _Setup:
         launches = [Launch(kernel, arguments, *sizes), *self._clearing(dst)]
         impl = self._impl(plan)
         run = DeviceRun(self._problem, impl, self._memory, device, launches, self._mirrors)
+        sliced = f" in {plan.slices} slices" * (plan.slices > 1)
         run.facts.plan = (
             f"{plan.work_groups} work-groups of {items}x{tiles}, each for "
-            f"{plan.items}x{plan.tiles} tiles, with {plan.local_bytes} bytes of local memory"
+            f"{plan.items}x{plan.tiles} tiles{sliced}, "
+            f"with {plan.local_bytes} bytes of local memory"
         )
         if plan.variant == "width" and self._problem.shape.mb > 1:
             run.facts.notes = ["The minibatch variant needs ABx32a32b and a multiple of 16 images."]

@@ -4,8 +4,9 @@ import numpy as np
 
 from dnnbench.backends.native.conv.operands import weights_by_output
 from dnnbench.backends.native.epilogue import Finishing
+from dnnbench.backends.opencl.flow import Flow
 from dnnbench.backends.opencl.forms import Form
-from dnnbench.backends.opencl.plan import Flow, Plan
+from dnnbench.backends.opencl.plan import Plan
 from dnnbench.core.arrays import Array, Tensors, blocked_view
 from dnnbench.core.layout import Layout
 

@@ -1,22 +1,14 @@
-"""Picks the variant, layouts, tile and work-group of a convolution, within a device's limits."""
+"""Picks the kernel, tile and work-group of a convolution, within a device's limits."""
 
 import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from dnnbench.backends.opencl import slicing
+from dnnbench.backends.opencl.flow import BLOCK, UNIT_WORDS, Flow, has_runs
 from dnnbench.backends.opencl.forms import Form, Limits
-from dnnbench.core.arrays import dim_offsets
-from dnnbench.core.dtypes import BYTES
 from dnnbench.core.errors import Unsupported
-from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div, round_up
-from dnnbench.primitives.conv.problem import ConvProblem
 
-BLOCK = 32
-_BLOCKED, _MINIBATCH_BLOCKED = "aBx32b", "ABx32a32b"
-_MINIBATCH_MULTIPLE = 16
-_FEW_CHANNELS = 4
 _USUAL_WORK_GROUP = 128
 # A CPU keeps this in its first-level cache, and a GPU can run several such groups on a unit.
 _USUAL_LOCAL_BYTES = 16 << 10
@@ -26,38 +18,10 @@ _GROUPS_PER_UNIT = 4
 
 
 @dataclass(frozen=True)
-class Flow:
-    """A convolution in the direction that its data flow. Channels are counted per group."""
-
-    problem: ConvProblem
-    src: Layout
-    dst: Layout
-
-    @property
-    def groups(self) -> int:
-        return self.problem.shape.groups
-
-    @property
-    def inputs(self) -> int:
-        return self.src.dims[1] // self.groups
-
-    @property
-    def outputs(self) -> int:
-        return self.dst.dims[1] // self.groups
-
-    @property
-    def rows(self) -> int:
-        return self.dst.dims[0] * math.prod(self.dst.dims[2:-1])
-
-    @property
-    def pixels(self) -> int:
-        return self.rows * self.dst.dims[-1]
-
-
-@dataclass(frozen=True)
 class Plan:
     """A work-group is `items` by `tiles`. Each of a group's `panel_sets` passes over `strips` of
-    pixels. `words` of four input channels are reduced for each tap, padding included."""
+    pixels. `words` of four input channels are reduced for each tap, padding included. Each
+    tile is shared by `slices` work-items."""
 
     variant: str
     source: str
@@ -70,59 +34,11 @@ class Plan:
     work_groups: int
     words: int = 0
     local_bytes: int = 0
+    slices: int = 1
     constants: dict[str, int] = field(default_factory=dict)
 
     def local_size(self, form: Form) -> tuple[int, int]:
-        return (1, 1) if form.name == "vector" else (self.items, self.tiles)
-
-
-def check_supported(problem: ConvProblem) -> None:
-    data, weights = (problem.tensors[name].dtype for name in problem.factors)
-    if problem.result == "diff_wei" or data not in BYTES or weights != "s8":
-        raise Unsupported("the OpenCL kernels take the data types u8 or s8 by s8, as in u8:s8:u8")
-    if problem.algorithm == "wino" or problem.fusion or "wei_zero_point" in problem.tensors:
-        raise Unsupported("the OpenCL kernels have no Winograd, fused dw or weight zero point")
-
-
-def _is_first_layer(problem: ConvProblem) -> bool:
-    return problem.is_forward and problem.shape.groups == 1 and problem.shape.ic <= _FEW_CHANNELS
-
-
-def _suits_minibatch_blocks(problem: ConvProblem) -> bool:
-    shape = problem.shape
-    inputs = shape.group_ic if problem.is_forward else shape.group_oc
-    whole_blocks = shape.groups == 1 or inputs % BLOCK == 0
-    return shape.mb % _MINIBATCH_MULTIPLE == 0 and whole_blocks and not shape.is_depthwise
-
-
-def choose_layouts(problem: ConvProblem, form: Form) -> Flow:
-    """A layout that is left open follows the other side's, if that one is channels-last."""
-    src, dst = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
-    given = [spec.layout() for spec in (src, dst) if not spec.is_any]
-    tag = _MINIBATCH_BLOCKED if _suits_minibatch_blocks(problem) else _BLOCKED
-    if form.name == "baseline" or any(_is_channels_last(layout) for layout in given):
-        return Flow(problem, src.layout("axb"), dst.layout("axb"))
-    if any(layout.block(0) == 1 for layout in given):
-        tag = _BLOCKED
-    return Flow(problem, src.layout("aBx4b" if _is_first_layer(problem) else tag), dst.layout(tag))
-
-
-def _is_channels_last(layout: Layout) -> bool:
-    return not layout.blocks and layout.strides[1] == 1 and layout.dims[1] > 1
-
-
-def has_runs(layout: Layout, groups: int, length: int, padded: bool = False) -> bool:
-    """Whether each group's channels lie in aligned runs of this length. Unless the padding
-    completes it, a last, shorter run is left to the kernel."""
-    count = layout.dims[1] // groups
-    whole = round_up(count, length) if padded else count // length * length
-    if not whole or (whole > count and (groups > 1 or whole > layout.padded_dims[1])):
-        return False
-    channels = np.arange(groups)[:, None] * count + np.arange(whole)
-    runs = dim_offsets(layout, 1, layout.padded_dims[1])[channels].reshape(-1, length)
-    others = (dim_offsets(layout, dim) for dim in range(len(layout.dims)) if dim != 1)
-    is_aligned = not any((offsets % length).any() for offsets in (runs[:, 0], *others))
-    return is_aligned and bool((np.diff(runs) == 1).all())
+        return (1, 1) if form.name == "vector" else (self.items, self.tiles * self.slices)
 
 
 def _even_share(count: int, most: int) -> int:
@@ -149,7 +65,7 @@ def _most_tiles(limits: Limits, items: int) -> int:
 
 def _tile(flow: Flow, form: Form, line: int) -> tuple[int, int]:
     """Pixels and vectors, for lines of this many pixels."""
-    if _is_first_layer(flow.problem):
+    if flow.variant == "first":
         has_few_registers = form.name == "vector"
         return 12 if has_few_registers or round_up(line, 12) < round_up(line, 16) else 16, 1
     is_wide = flow.outputs > form.lanes * form.width
@@ -169,10 +85,9 @@ def _staged(flow: Flow, form: Form, limits: Limits, by_rows: bool) -> Plan | Non
     lines, line = flow.rows * phases, ceil_div(flow.dst.dims[-1], phases)
     if not by_rows:
         lines, line, step, reach = 1, flow.pixels, 1, 1
-    is_first = _is_first_layer(problem)
-    rows = (1, *problem.shape.kernel)[-2] if is_first and by_rows else 1
+    rows = (1, *problem.shape.kernel)[-2] if flow.variant == "first" and by_rows else 1
     pixels, vectors = _tile(flow, form, line)
-    unit = 4 if has_runs(flow.src, flow.groups, 16, padded=True) and flow.inputs >= 16 else 1
+    unit = UNIT_WORDS if flow.has_units else 1
     units = ceil_div(flow.inputs, 4 * unit)
     panels = _panels_per_group(flow, form, limits, vectors, units * unit)
     items = panels * form.lanes
@@ -199,8 +114,7 @@ def _staged(flow: Flow, form: Form, limits: Limits, by_rows: bool) -> Plan | Non
     strips_per_line = ceil_div(line, tiles * pixels)
     strips = lines * strips_per_line
     return Plan(
-        "first" if is_first else "nhwc" if _is_channels_last(flow.src) else "width",
-        "staged.cl", pixels, vectors, items, tiles, strips, panel_sets,
+        flow.variant, "staged.cl", pixels, vectors, items, tiles, strips, panel_sets,
         work_groups=strips * panel_sets * flow.groups,
         words=round_up(units, chunk) * unit,
         local_bytes=chunk * unit_bytes(tiles),
@@ -226,6 +140,22 @@ def _minibatch(flow: Flow, form: Form, limits: Limits) -> Plan:
     )  # fmt: skip
 
 
+def _sliced(flow: Flow, form: Form, cut: slicing.Slicing) -> Plan:
+    by_images, images = flow.variant == "minibatch", flow.dst.dims[0]
+    return Plan(
+        flow.variant, "sliced.cl", cut.pixels, cut.vectors, cut.panels * form.lanes, cut.tiles,
+        cut.strips(flow), cut.panel_sets(flow, form), cut.work_groups(flow, form),
+        words=slicing.units(flow) * UNIT_WORDS,
+        local_bytes=cut.local_bytes(form),
+        slices=cut.slices,
+        constants={
+            "BY_IMAGES": by_images, "CHANNEL_SLICES": cut.channel_slices,
+            "TAP_SLICES": cut.tap_slices,
+            "INTERLEAVED": math.gcd(cut.tiles, images // cut.pixels) if by_images else cut.tiles,
+        },
+    )  # fmt: skip
+
+
 def _depthwise(flow: Flow, form: Form, limits: Limits) -> Plan:
     width = flow.dst.dims[-1]
     pixels = 8 if round_up(width, 8) <= 1.15 * round_up(width, 4) else 4
@@ -239,20 +169,19 @@ def _depthwise(flow: Flow, form: Form, limits: Limits) -> Plan:
 
 
 def make_plan(flow: Flow, form: Form, limits: Limits) -> Plan:
-    problem, shape = flow.problem, flow.problem.shape
     if form.name == "baseline":
         items = min(limits.work_group, limits.items[0], _USUAL_WORK_GROUP)
         work_groups = ceil_div(flow.pixels * flow.dst.dims[1], items)
         return Plan("baseline", "baseline.cl", 1, 1, items, 1, 1, 1, work_groups)
-    if shape.is_depthwise:
+    if flow.variant == "depthwise":
         return _depthwise(flow, form, limits)
-    is_blocked = flow.src == Layout.from_tag(flow.src.dims, _MINIBATCH_BLOCKED)
-    if is_blocked and _suits_minibatch_blocks(problem) and not _is_first_layer(problem):
+    if form.name == "lanes" and slicing.suits(flow):
+        return _sliced(flow, form, slicing.choose(flow, form, limits))
+    if flow.variant == "minibatch":
         return _minibatch(flow, form, limits)
     # A copy of whole rows pays if it serves several taps, or lets a backward pass skip some.
-    last = shape.axes[-1]
-    skips_taps = not problem.is_forward and any(axis.stride > 1 for axis in shape.axes)
-    for by_rows in (True, False) if last.kernel > 1 or skips_taps else (False,):
+    has_wide_filter = flow.problem.shape.axes[-1].kernel > 1
+    for by_rows in (True, False) if has_wide_filter or flow.skips_taps else (False,):
         if plan := _staged(flow, form, limits, by_rows):
             return plan
     raise Unsupported(f"the device's {limits.local_bytes} bytes of local memory are too few")
