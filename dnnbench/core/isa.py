@@ -103,7 +103,7 @@ _BF16 = _AVX512_VNNI.plus("avx512_core_bf16", "avx512_bf16", "-mavx512bf16", "-D
 _AMX = replace(
     _BF16.plus("avx512_core_amx", "amx_int8 amx_bf16 os_tile"),
     vector_isa=_BF16.name,
-    matrix_flags=("-mamx-tile", "-mamx-int8", "-mamx-bf16"),
+    matrix_flags=("-mamx-tile", "-mamx-int8", "-mamx-bf16", "-mtune=sapphirerapids"),
 )
 _NEON = Isa("neon", "neon.h", 16, 32, ("aarch64", "asimd"), onednn_cap="ADVANCED_SIMD")
 _NEON_DOTPROD = _NEON.plus("neon_dotprod", "dotprod", "-march=armv8.2-a+dotprod", "-DDNNB_DOTPROD")

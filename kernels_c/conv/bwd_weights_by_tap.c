@@ -98,7 +98,7 @@ INLINE void zip_channels(const char *const *pixels, const char *const *ahead, in
                          int64_t channels, char *to, float *bias) {
     const vi ones = vi_splat(0x3f803f80);
     vf sums[2] = {{0}, {0}};
-    for (int i = 0; i < STEP_PIXELS; i += 2, to += PANEL_ROW_BYTES) {
+    for (int i = 0; i < STEP_PIXELS; i += 2, to += VEC_BYTES) {
         __builtin_prefetch(ahead[i] + at, 0, 2);
         __builtin_prefetch(ahead[i + 1] + at, 0, 2);
         const vu first = load_channels(pixels[i] + at, channels);
@@ -107,7 +107,7 @@ INLINE void zip_channels(const char *const *pixels, const char *const *ahead, in
         const vi words[2] = {vi_zip_low(even, odd), vi_zip_high(even, odd)};
         UNROLL
         for (int v = 0; v < 2; v++) {
-            vi_store(to + v * VEC_BYTES, words[v]);
+            vi_store(to + v * STEP_BYTES / 2, words[v]);
             if (bias)
                 sums[v] = vf_dot_bf16(sums[v], words[v], ones);
         }

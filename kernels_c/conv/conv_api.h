@@ -12,9 +12,10 @@ typedef struct {
     int64_t first_pixel, rows, tiles, tap_class;
 } conv_strip;
 
-/* The output channels of one tile. `is_short` says that the short epilogue can store them. */
+/* The output channels of one tile. `is_short` says that the short epilogue can store them, and
+ * `more` how many of the next panels can join it in a call of the microkernel. */
 typedef struct {
-    int64_t weights, channel, channels, vectors, spare_lanes, is_short;
+    int64_t weights, channel, channels, vectors, spare_lanes, is_short, more;
     int64_t src[4], dst[4];
 } conv_panel;
 
@@ -38,13 +39,14 @@ typedef struct {
  * `initial`, one value per channel, with a row of them every initial_stride bytes for each class.
  * `next_sources`, if given, has for each task the part of the source that the next one reads first.
  * With `windows` a tile's inputs lie `column_bytes` apart, and `initial_rows`, if given, has the
- * row of initial sums for each pixel. conv_dot has one block, whose steps are whole vectors. */
+ * row of initial sums for each pixel. conv_dot has one block, whose steps are whole vectors.
+ * `joins_panels` says that the microkernel takes several panels in a call. */
 typedef struct {
     dnnb_buffer src, sums;
     const char *weights, *initial;
     brgemm_microkernel microkernel;
     int64_t initial_stride, k_blocks, panel_width;
-    int32_t fetches_results, fetches_weights;
+    int32_t fetches_results, fetches_weights, joins_panels;
     const int64_t *src_pixels, *run_starts, *k_block_steps;
     const conv_span *next_sources;
     int64_t column_bytes, turns, rounds;

@@ -18,6 +18,20 @@ static void fetch_next_weights(brgemm_call *call, const conv_args *args, const c
     call->ahead_end = block_weights(args, &args->panels[panel], k_block + 1);
 }
 
+/* Joined panels are all needed at once. So the task's calls, in turn, fetch all that the next task
+ * has, unless that is the same. */
+static void fetch_next_task(brgemm_call *call, const conv_args *args, const conv_task *task,
+                            int64_t panel, int64_t k_block) {
+    const conv_task *next = task + 1;
+    const char *first = block_weights(args, &args->panels[next->first_panel], 0);
+    const char *end = block_weights(args, &args->panels[next->end_panel - 1], args->k_blocks);
+    const int64_t panels = task->end_panel - task->first_panel;
+    const int64_t share = (end - first) / (panels * args->k_blocks);
+    call->ahead = first + (k_block * panels + panel - task->first_panel) * share;
+    call->ahead_end =
+        call->ahead + (next->first_panel != task->first_panel) * (call->more.panels + 1) * share;
+}
+
 INLINE void run_strips(brgemm_call *call, const conv_args *args, const conv_task *task,
                        const conv_panel *panel, int64_t k_block, char *sums) {
     const brgemm_kernel kernel = args->microkernel.by_vectors[panel->vectors - 1];
@@ -31,6 +45,8 @@ INLINE void run_strips(brgemm_call *call, const conv_args *args, const conv_task
         call->target.pixels = args->epilogue.dst.pixels + strip->first_pixel;
         call->sums = sums + (strip->first_pixel - task->first_pixel) * call->sum_stride;
         call->initial = k_block ? call->sums : initial + strip->tap_class * args->initial_stride;
+        call->rows_after =
+            task->first_pixel + task->pixels - strip->first_pixel - strip->rows * strip->tiles;
         kernel(call, strip->rows, strip->tiles);
     }
 }
@@ -44,6 +60,8 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     call.fetches_a = args->next_sources != NULL;
     call.fetches_target = args->fetches_results;
     call.target.base = buffer_of(args->epilogue.dst.data, thread);
+    call.more = (brgemm_more){0};
+    call.b_is_by_word = false;
     call.ahead = call.ahead_end = src;
     if (args->next_sources) {
         call.ahead = src + args->next_sources[task_index].first;
@@ -52,22 +70,30 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     if (args->microkernel.setup)
         args->microkernel.setup(args->microkernel.a_bytes);
     for (int64_t k_block = 0; k_block < args->k_blocks; k_block++)
-        for (int64_t i = task->first_panel; i < task->end_panel; i++) {
+        for (int64_t i = task->first_panel; i < task->end_panel; i += call.more.panels + 1) {
             const conv_panel *panel = &args->panels[i];
             const bool is_last = k_block + 1 == args->k_blocks;
             char *sums = panel_sums(args, task, args->k_blocks > 1 ? i : task->first_panel, thread);
+            call.more.panels = min_i64(panel->more, task->end_panel - i - 1);
+            if (call.more.panels) {
+                call.more.b = panel[1].weights - panel->weights;
+                call.more.sums = task->pixels * call.sum_stride;
+                call.more.target = panel[1].dst[0] - panel->dst[0];
+            }
             call.a = src + panel->src[0];
             call.b = args->weights + panel->weights;
             call.initial_stride = k_block ? call.sum_stride : 0;
             call.folded = is_last && panel->is_short ? &args->epilogue.folded : NULL;
             call.target.vectors = panel->dst;
             call.target.channel = panel->channel;
-            call.target.spare_lanes = panel->spare_lanes;
+            call.target.spare_lanes = panel[call.more.panels].spare_lanes;
             call.in_cache = block_weights(args, panel, k_block);
-            if (args->fetches_weights)
+            if (args->fetches_weights && args->joins_panels)
+                fetch_next_task(&call, args, task, i, k_block);
+            else if (args->fetches_weights)
                 fetch_next_weights(&call, args, task, i, k_block);
             run_strips(&call, args, task, panel, k_block, sums);
-            if (is_last && !panel->is_short)
-                finish_panel(args, task, panel, sums, thread);
+            for (int64_t j = 0; is_last && !panel->is_short && j <= call.more.panels; j++)
+                finish_panel(args, task, panel + j, sums + j * call.more.sums, thread);
         }
 }

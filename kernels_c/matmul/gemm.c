@@ -32,6 +32,31 @@ static void fetch_next_block(brgemm_call *call, const matmul_args *args, const m
     call->ahead_end = block_start(args, task, panel, min_i64(k + args->kc, args->k));
 }
 
+/* Joined panels are all needed at once. So the task's calls, in turn, fetch all that the next task
+ * has, unless that is the same. */
+static void fetch_next_task(brgemm_call *call, const matmul_args *args, const matmul_task *task,
+                            int64_t panel, int64_t k) {
+    const matmul_task *next = task + 1;
+    const char *first = block_start(args, next, next->first_panel, 0);
+    const char *end = block_start(args, next, next->end_panel - 1, args->k);
+    const int64_t panels = task->end_panel - task->first_panel;
+    const int64_t share = (end - first) / (panels * ((args->k + args->kc - 1) / args->kc));
+    const bool is_new = first != block_start(args, task, task->first_panel, 0);
+    call->ahead = first + (k / args->kc * panels + panel - task->first_panel) * share;
+    call->ahead_end = call->ahead + is_new * (call->more.panels + 1) * share;
+}
+
+/* Each of the call's panels, one after the other. */
+static void pack_panels(matmul_block block, const brgemm_call *call, const matmul_args *args,
+                        const matmul_task *task, const matmul_panel *panel) {
+    for (int64_t i = 0; i <= call->more.panels; i++, block.packed += call->more.b) {
+        block.b = task->b + panel[i].b;
+        block.parameters = task->parameters + panel[i].parameters;
+        block.columns = panel[i].channels;
+        args->pack(&block);
+    }
+}
+
 static void compensate(brgemm_kernel kernel, brgemm_call call, const matmul_args *args,
                        uint32_t *owed) {
     static const int64_t first_row = 0;
@@ -76,6 +101,7 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
         .call.end_runs = &run + 1,
         .call.sum_stride = args->panel_width * SUM_BYTES,
         .call.target.base = buffer_of(args->epilogue.dst.data, thread),
+        .call.b_is_by_word = args->pack != NULL,
         .block.weights = &args->weights,
         .block.packed = buffer_of(args->packed, thread),
     };
@@ -92,7 +118,7 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
         block->padded_end = k + run.steps * args->kr;
         call->initial_stride = k ? call->sum_stride : 0;
         call->fetches_target = args->fetches_results && is_last;
-        for (int64_t i = task->first_panel; i < task->end_panel; i++) {
+        for (int64_t i = task->first_panel; i < task->end_panel; i += call->more.panels + 1) {
             const matmul_panel *panel = &args->panels[i];
             const brgemm_kernel kernel = args->microkernel.by_vectors[panel->vectors - 1];
             char *sums = panel_sums(args, task, i, thread);
@@ -100,11 +126,21 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
             block->parameters = task->parameters + panel->parameters;
             block->columns = panel->channels;
             block->width = panel->vectors * args->lanes;
+            call->more.panels = min_i64(panel->more, task->end_panel - i - 1);
+            if (call->more.panels) {
+                call->more.b = args->pack
+                                   ? run.steps * panel->vectors * args->microkernel.step_bytes
+                                   : (panel[1].b - panel->b) * args->b_item_bits / CHAR_BIT;
+                call->more.sums = task->rows * call->sum_stride;
+                call->more.target = panel[1].dst[0] - panel->dst[0];
+            }
             if (args->pack)
-                args->pack(block);
+                pack_panels(*block, call, args, task, panel);
             call->b = args->pack ? block->packed : block_start(args, task, i, k);
             call->ahead = call->ahead_end = call->in_cache = call->b;
-            if (args->fetches_weights)
+            if (args->fetches_weights && args->joins_panels)
+                fetch_next_task(call, args, task, i, k);
+            else if (args->fetches_weights)
                 fetch_next_block(call, args, task, i, k);
             call->a_rows = args->a_rows + task->first_row;
             call->sums = sums;
@@ -113,14 +149,15 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
             call->target.pixels = args->epilogue.dst.pixels + task->first_row;
             call->target.vectors = panel->dst;
             call->target.channel = panel->channel;
-            call->target.spare_lanes = panel->spare_lanes;
+            call->target.spare_lanes = panel[call->more.panels].spare_lanes;
             if (args->a_offset) {
                 compensate(kernel, *call, args, owed);
                 call->initial = (const char *)owed;
             }
-            run_rows(kernel, call, task->rows, args->microkernel.mr);
-            if (is_last && !panel->is_short)
-                finish_panel(args, task, panel, sums, thread);
+            run_rows(kernel, call, task->rows,
+                     args->joins_panels ? task->rows : args->microkernel.mr);
+            for (int64_t j = 0; is_last && !panel->is_short && j <= call->more.panels; j++)
+                finish_panel(args, task, panel + j, sums + j * call->more.sums, thread);
         }
     }
 }

@@ -10,7 +10,7 @@
 /* `b` is where the panel starts within a matrix, in elements, and `parameters` where its scales
  * start within those of a matrix. The rest is as in conv_panel. */
 typedef struct {
-    int64_t b, parameters, channel, channels, vectors, spare_lanes, is_short;
+    int64_t b, parameters, channel, channels, vectors, spare_lanes, is_short, more;
     int64_t dst[4];
 } matmul_panel;
 
@@ -51,6 +51,7 @@ void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles);
 
 /* K is cut into blocks of `kc`, which is whole steps of `kr` elements. With
  * `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be adjacent.
+ * With `joins_panels` the microkernel takes several panels, and any number of rows, in a call.
  *
  * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
  * too large; the product of `ones` with B, in one block of k, then gives what to take off. */
@@ -63,7 +64,7 @@ typedef struct {
     void (*pack)(const matmul_block *block);
     brgemm_microkernel microkernel;
     int64_t k, kc, kr, b_item_bits, lanes, panel_width, a_offset;
-    int32_t is_packed, fetches_results, fetches_weights;
+    int32_t is_packed, fetches_results, fetches_weights, joins_panels;
     const matmul_panel *panels;
     const matmul_task *tasks;
     epilogue epilogue;

@@ -7,7 +7,7 @@
 
 enum { SUM_BYTES = 4 };
 
-/* With one block of k, each panel is finished before the next begins. */
+/* With one block of k, each call's panels are finished before the next begins. */
 INLINE char *panel_sums(const matmul_args *args, const matmul_task *task, int64_t panel,
                         int64_t thread) {
     const int64_t kept = args->kc < args->k ? panel - task->first_panel : 0;

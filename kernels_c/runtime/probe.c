@@ -12,8 +12,8 @@ NOINLINE void burst(const char *from, char *to, int64_t iterations) {
     enum { STEP_OPERATIONS = AMX_SLABS * AMX_VECTORS * AMX_ROWS * AMX_ROW_BYTES / WORD_BYTES };
     amx_configure((amx_shapes){{AMX_ROWS, AMX_ROWS}, AMX_ROW_BYTES});
     for (int i = 0; i < AMX_SLABS; i++) {
-        amx_load_a(i, from, AMX_ROW_BYTES);
-        amx_load_b(i, from, AMX_ROW_BYTES);
+        amx_load_a(i, from, AMX_ROW_BYTES, true);
+        amx_load_b(i, from, AMX_ROW_BYTES, true);
     }
     for (int64_t left = iterations * PROBE_OPERATIONS * PROBE_MATRIX_FACTOR; left > 0;
          left -= STEP_OPERATIONS) {

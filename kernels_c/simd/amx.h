@@ -67,25 +67,35 @@ INLINE void amx_claim(int a_bytes) {
         amx_configure((amx_shapes){{AMX_ROWS, AMX_ROWS}, a_bytes});
 }
 
-INLINE void amx_clear(int slabs, int vectors) {
-    _tile_zero(0);
-    if (vectors > 1)
-        _tile_zero(1);
-    if (slabs > 1)
-        _tile_zero(2);
-    if (slabs > 1 && vectors > 1)
+INLINE void amx_clear(int slab, int vector) {
+    if (slab && vector)
         _tile_zero(3);
-}
-
-INLINE void amx_load_a(int slab, const char *from, int64_t stride) {
-    if (slab)
-        _tile_loadd(5, from, stride);
+    else if (slab)
+        _tile_zero(2);
+    else if (vector)
+        _tile_zero(1);
     else
-        _tile_loadd(4, from, stride);
+        _tile_zero(0);
 }
 
-INLINE void amx_load_b(int vector, const char *from, int64_t stride) {
-    if (vector)
+/* Unless a factor `stays`, it is the first to leave L1. */
+INLINE void amx_load_a(int slab, const char *from, int64_t stride, bool stays) {
+    if (stays && slab)
+        _tile_loadd(5, from, stride);
+    else if (stays)
+        _tile_loadd(4, from, stride);
+    else if (slab)
+        _tile_stream_loadd(5, from, stride);
+    else
+        _tile_stream_loadd(4, from, stride);
+}
+
+INLINE void amx_load_b(int vector, const char *from, int64_t stride, bool stays) {
+    if (stays && vector)
+        _tile_loadd(7, from, stride);
+    else if (stays)
+        _tile_loadd(6, from, stride);
+    else if (vector)
         _tile_stream_loadd(7, from, stride);
     else
         _tile_stream_loadd(6, from, stride);
@@ -102,16 +112,23 @@ INLINE void amx_multiply(int slab, int vector) {
         AMX_DOT(0, 4, 6);
 }
 
-/* Row r of slab s goes to to + (s * AMX_ROWS + r) * stride. */
-INLINE void amx_store(int slabs, int vectors, char *to, int64_t stride) {
+/* Row r of the slab goes to to + (slab * AMX_ROWS + r) * stride. A fence must follow. */
+INLINE void amx_store_one(int slab, int vector, char *to, int64_t stride) {
     amx_fence(to);
-    _tile_stored(0, to, stride);
-    if (vectors > 1)
-        _tile_stored(1, to + AMX_ROW_BYTES, stride);
-    if (slabs > 1)
-        _tile_stored(2, to + AMX_ROWS * stride, stride);
-    if (slabs > 1 && vectors > 1)
-        _tile_stored(3, to + AMX_ROWS * stride + AMX_ROW_BYTES, stride);
+    to += slab * AMX_ROWS * stride + vector * AMX_ROW_BYTES;
+    if (slab && vector)
+        _tile_stored(3, to, stride);
+    else if (slab)
+        _tile_stored(2, to, stride);
+    else if (vector)
+        _tile_stored(1, to, stride);
+    else
+        _tile_stored(0, to, stride);
+}
+
+INLINE void amx_store(int slabs, int vectors, char *to, int64_t stride) {
+    for (int i = 0; i < slabs * vectors; i++)
+        amx_store_one(i / vectors, i % vectors, to, stride);
     amx_fence(to);
 }
 

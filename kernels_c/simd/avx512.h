@@ -31,6 +31,12 @@ INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) 
         _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
 }
 
+INLINE void vi_store_half(void *to, vi v, int half) {
+    const __m256i part =
+        half ? _mm512_extracti64x4_epi64((__m512i)v, 1) : _mm512_castsi512_si256((__m512i)v);
+    memcpy(to, &part, sizeof part);
+}
+
 INLINE void vi_store_8(void *to, vi v) {
     const __m128i low_bytes = _mm512_cvtepi32_epi8((__m512i)v);
     memcpy(to, &low_bytes, sizeof low_bytes);

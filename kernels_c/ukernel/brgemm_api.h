@@ -13,13 +13,21 @@ typedef struct {
     int64_t offset, first_step, steps;
 } brgemm_run;
 
+/* A matrix unit takes this many further `panels` of columns in one call. Each has the next initial
+ * sums, and the rest lead from its B, its `sums` and its target to those of the next. */
+typedef struct {
+    int64_t panels, b, sums, target;
+} brgemm_more;
+
 /* Row i of A is at a + a_rows[i]. Its sums start from initial + i * initial_stride, and go to
  * sums + i * sum_stride, or with `folded` through the short epilogue to `target`. Without
  * `initial` it is a bare product of numbers: one run from the start, into `sums`. Such calls
  * go to a build with DNNB_BARE set, which keeps other code from competing for its registers.
+ * In a matrix unit's step of B each vector's words lie together, unless `b_is_by_word`.
  *
  * The rest are hints. The microkernel may prefetch from `ahead`, which it advances, to `ahead_end`,
- * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed. */
+ * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed.
+ * The prefetching can be spread over `rows_after` more rows, which later calls will bring. */
 typedef struct {
     const char *a, *b, *initial;
     const int64_t *a_rows;
@@ -29,7 +37,9 @@ typedef struct {
     const short_epilogue *folded;
     tile_target target;
     const char *ahead, *ahead_end, *in_cache;
-    int32_t fetches_a, fetches_target;
+    int32_t fetches_a, fetches_target, b_is_by_word;
+    brgemm_more more;
+    int64_t rows_after;
 } brgemm_call;
 
 /* Computes `tiles` tiles of `rows` rows each, one after the other. `rows` is from 1 to MR. */

@@ -87,8 +87,10 @@ enum { CAN_GIVE_BF16 = DNNB_SOURCE == DNNB_BF16 };
 enum { CAN_GIVE_BF16 = false };
 #endif
 
-INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
-                        tile_target to) {
+enum { GIVES_BYTES = false };
+
+INLINE void finish_scaled(tile *t, int rows, int vectors, const short_epilogue *folded,
+                          tile_target to) {
     if (CAN_GIVE_BF16 && folded->gives_bf16)
         finish_as(DNNB_BF16, t, rows, vectors, folded, to);
     else
@@ -96,15 +98,21 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
 }
 #else
 #ifdef DNNB_GIVES_F32
-enum { GIVES_F32 = true };
+enum { GIVES_BYTES = false };
 #else
-enum { GIVES_F32 = false };
+enum { GIVES_BYTES = true };
 #endif
 
 /* The bytes of one row's vectors, which begin at vector `first` of `bytes`. */
 INLINE void store_row(vi bytes, int first, int vectors, bool is_adjacent, char *row,
                       tile_target to) {
     const char *from = (const char *)&bytes + first * LANES;
+#if VEC_BYTES == 64
+    if (is_adjacent && vectors == 2) {
+        vi_store_half(row + to.vectors[0], bytes, first / 2);
+        return;
+    }
+#endif
     if (is_adjacent) {
         const int even = vectors & ~1;
         memcpy(row + to.vectors[0], from, (size_t)even * LANES);
@@ -151,15 +159,9 @@ INLINE void store_bytes(const tile *t, int rows, int vectors, byte_range range, 
                       to.base + to.pixels[r], to);
 }
 
-INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
-                        tile_target to) {
-    FOR_VECTORS(v, vectors) {
-        const vf scale = vf_load(folded->scale + to.channel + v * LANES);
-        const vf shift = vf_load(folded->shift + to.channel + v * LANES);
-        FOR_ROWS(r, rows)
-            t->at[r][v] = (vi)vf_fma(vf_from_int(t->at[r][v]), scale, shift);
-    }
-    if (GIVES_F32) {
+INLINE void finish_scaled(tile *t, int rows, int vectors, const short_epilogue *folded,
+                          tile_target to) {
+    if (!GIVES_BYTES) {
         finish_as(DNNB_F32, t, rows, vectors, folded, to);
         return;
     }
@@ -187,5 +189,19 @@ INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *fo
     store_bytes(t, rows, vectors, (byte_range){folded->lowest_byte, folded->highest_byte}, to);
 }
 #endif
+
+/* Integer sums of one column of vectors become the bits of floats. */
+INLINE void scale_column(tile *t, int rows, int v, vf scale, vf shift) {
+    FOR_ROWS(r, ACCUMULATES_FLOATS ? 0 : rows)
+        t->at[r][v] = (accumulator)vf_fma(vf_from_int((vi)t->at[r][v]), scale, shift);
+}
+
+INLINE void tile_finish(tile *t, int rows, int vectors, const short_epilogue *folded,
+                        tile_target to) {
+    FOR_VECTORS(v, ACCUMULATES_FLOATS ? 0 : vectors)
+        scale_column(t, rows, v, vf_load(folded->scale + to.channel + v * LANES),
+                     vf_load(folded->shift + to.channel + v * LANES));
+    finish_scaled(t, rows, vectors, folded, to);
+}
 
 #endif

@@ -17,10 +17,11 @@ enum { ALL_SLOTS = (1 << AMX_ROWS) - 1 };
 INLINE int slab_height(const slab *s) { return 32 - __builtin_clz(s->used); }
 
 INLINE bool are_evenly_spaced(const int64_t *rows, int64_t stride) {
-    int64_t differences = 0;
-    for (int i = 0; i < AMX_ROWS - 2; i++)
-        differences |= (rows[i + 2] - rows[i + 1]) ^ stride;
-    return !differences;
+    typedef int64_t offsets __attribute__((vector_size(VEC_BYTES)));
+    enum { HALF = AMX_ROWS / 2 };
+    const offsets front = (offsets)vi_load(rows + 1) - (offsets)vi_load(rows);
+    const offsets back = (offsets)vi_load(rows + HALF) - (offsets)vi_load(rows + HALF - 1);
+    return !vi_mask_bits((vi)((front ^ stride) | (back ^ stride)) != 0);
 }
 
 /* Of as many as possible of these rows, from the first on. */

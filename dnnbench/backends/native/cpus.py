@@ -22,7 +22,7 @@ MOST_PLANE_MC = 768  # Except where each block begins new streams in memory.
 MOST_PHASES = 4  # A strided backward pass has blocks up to this many times larger.
 FEWEST_PIXELS_PER_CLASS = 3  # With fewer in a tile, only L1 delivers weights fast enough.
 MOST_BRIEF_TERMS = 32  # A tile then spends as long on its stores as on its sums.
-SHORTEST_RUN = 32  # Steps. A pixel is not cut into runs too short to pay for their set-up.
+SHORTEST_RUN = 128  # Bytes. A pixel is not cut into runs too short to pay for their set-up.
 VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
 ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blocks of k.
@@ -40,6 +40,9 @@ MOST_STEPS_TO_SPARE_A_COPY = 2  # Against the fewest. A short step takes as long
 SLABS_LOST_PER_CLASS = 1.5  # A lone slab waits for its weights.
 TRANSPOSING_STEP_COST, PAIRING_STEP_COST = 360, 130  # 32 channels by 32 pixels, for the gradient.
 MOST_PACKED_PIXELS = 512  # A panel of them then stays in L1.
+FEWEST_MATRIX_MC, MATRIX_MC = 64, 256  # A call fills and drains its pipeline once.
+FEWEST_JOINED_PANELS = 4  # With fewer, the rows of A do not repay their way into L1.
+MATRIX_TASK_FACTOR = 2  # Tasks are so many times fewer than with vectors, since each is brief.
 PADDING_COST = 12  # For each vector of the source that is copied.
 
 # Matrix multiplication

@@ -68,6 +68,11 @@ class Microkernel:
         return self.lanes * self.b_bytes
 
     @property
+    def groups_together(self) -> int:
+        """Of one vector in packed B. A matrix unit loads a whole step of them, best in order."""
+        return self.b_bytes // self.b_group_bytes if self.is_matrix_unit else 1
+
+    @property
     def full_vectors(self) -> int:
         """Of the widest tile of full height."""
         return self.heights.count(self.heights[0])

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from dnnbench.backends.native.conv.packing import Order, Route, find_route
 from dnnbench.backends.native.conv.reduction import Reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Split
 from dnnbench.backends.native.conv.tiling import tile_pixels
+from dnnbench.backends.native.gemm import matrix_tasks
 from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
 from dnnbench.backends.native.gemm.panels import Tile, choose_tile, gemm_panels
 from dnnbench.backends.native.implementation import Knobs
@@ -42,7 +44,8 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
         width = axis.kernel if geometry.is_forward and not axis.dilation else 1
         return reduction.dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
     is_mostly_border = 1 < geometry.pixels < cpus.FEWEST_PIXELS_PER_CLASS * (len(geometry.uses) - 1)
-    room = target.caches.l1 // 2 if is_mostly_border else target.caches.l2 // 4
+    needs_l1 = is_mostly_border and not kernel.is_matrix_unit
+    room = target.caches.l1 // 2 if needs_l1 else target.caches.l2 // 4
     room = target.chosen("chunk_kib", 0) << 10 or room
     kc = sys.maxsize if kernel.takes_k_whole else max(1, room // tile.vectors // kernel.step_bytes)
     return reduction.plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
@@ -56,6 +59,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     is_split_by_panels = not given.bands and pixels < cpus.FEWEST_MC * target.threads
     shares = target.threads if is_split_by_panels else 1
     panels, steps = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
+    panels = replace(panels, may_join=kernel.is_matrix_unit)
     steps_per_tap = ceil_div(source.layout.dims[1] // groups, kernel.kr)
     used_steps = steps_per_tap * geometry.uses.sum(axis=1)[geometry.classes].mean()
     per_vector = used_steps * kernel.step_cost(target.isa) + 2
@@ -84,7 +88,12 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
         ranges = min(len(panels), ceil_div(geometry.input_dims[1], source.layout.channel_block))
     counts = tasks.with_enough_tasks(given, mc, ranges, len(panels), work, order == "by task")
-    split = tasks.as_tuned(given, len(panels), Split(*counts, blocks_outermost))
+    split = Split(*counts, blocks_outermost)
+    if kernel.is_matrix_unit and order == "any" and groups == 1:
+        rows = matrix_tasks.Factor(pixels, pixel_bytes)
+        weights = matrix_tasks.Factor(len(panels), weight_bytes / len(panels))
+        split = Split(*matrix_tasks.cut(target, rows, weights, tasks.wanted_tasks(target, work)))
+    split = tasks.as_tuned(given, len(panels), split)
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
     return DirectPlan(tile, panels, sources, steps, tiling, split, work, weight_bytes)
@@ -153,5 +162,7 @@ class ConvBrgemm(DirectConv):
             first, end = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
             following = np.searchsorted(starts, fields["tasks"]["first_pixel"][1:])
             own["next_sources"] = table(first=first, end=end)[following]
-        own["fetches_weights"] = "next_sources" not in own and plan.weight_bytes > target.caches.l1
+        near = target.caches.l2 // 2 if plan.panels.may_join else target.caches.l1
+        own["fetches_weights"] = "next_sources" not in own and plan.weight_bytes > near
+        own["joins_panels"] = plan.panels.may_join
         return program.call(units.CONV_GEMM, "conv_gemm", "conv_args", {**fields, **own})

@@ -49,7 +49,7 @@ def packed_weights(
         weights = weights_by_output(problem, inputs)[0]
         by_tap = np.pad(weights.swapaxes(1, 2).reshape(len(weights), -1), [(0, 0), (0, 1)])
         steps = in_steps(by_tap.take(reduction.values, axis=1), kernel)
-    return pack_weights(plan.panels, steps.reshape(len(steps), -1))
+    return pack_weights(plan.panels, steps.reshape(len(steps), -1), kernel.groups_together)
 
 
 def initial_sums(

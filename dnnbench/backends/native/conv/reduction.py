@@ -6,7 +6,7 @@ import numpy as np
 
 from dnnbench.backends.native import cpus
 from dnnbench.core.arrays import Array, even_cuts, ranges, table
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def plan_reduction(
     breaks = np.diff(word_offsets, prepend=word_offsets[0]) != a_bytes
     within = index - np.maximum.accumulate(index * breaks)
     adjacent = int(within.max()) + 1
-    pieces = ceil_div(adjacent, max(kc // tap_count, cpus.SHORTEST_RUN))
-    longest = min(adjacent, ceil_div(ceil_div(adjacent, pieces), 16) * 16)
+    pieces = ceil_div(adjacent, max(kc // tap_count, cpus.SHORTEST_RUN // a_bytes))
+    longest = min(adjacent, round_up(ceil_div(adjacent, pieces), cpus.CACHE_LINE // a_bytes))
     piece_starts = np.flatnonzero(within % longest == 0)
 
     # An entry is one tap of one piece.

@@ -90,16 +90,24 @@ class DirectPlan:
         return panels * self.tiling.largest_block * width * WORD_BYTES
 
 
+def _busy_threads(target: Target, work: float) -> int:
+    return max(1, min(target.threads, int(work / cpus.LEAST_WORK_PER_THREAD)))
+
+
+def wanted_tasks(target: Target, work: float) -> int:
+    threads = _busy_threads(target, work)
+    return 1 if threads == 1 else threads * target.chosen("tasks", cpus.TASKS_PER_THREAD)
+
+
 def with_enough_tasks(
     given: PlanInput, mc: float, ranges: int, panels: int, work: float, keep_ranges: bool
 ) -> tuple[int, int]:
     """Cuts pixels and panels finer: first as far as is free, then as far as the threads need."""
     pixels, target = given.geometry.pixels, given.target
     blocks = math.ceil(pixels / mc)
-    threads = max(1, min(target.threads, int(work / cpus.LEAST_WORK_PER_THREAD)))
+    threads, wanted = _busy_threads(target, work), wanted_tasks(target, work)
     if threads == 1:
         return blocks, ranges
-    wanted = threads * target.chosen("tasks", cpus.TASKS_PER_THREAD)
     if keep_ranges or blocks > ranges:
         blocks = max(blocks, min(pixels // cpus.FEWEST_MC, ceil_div(wanted, ranges)))
     if not keep_ranges or blocks * ranges < 2 * threads:

@@ -49,12 +49,14 @@ def choose_tile(kernel: Microkernel, channels: int, vectors: int = 0) -> Tile:
 
 @dataclass(frozen=True)
 class Panels:
-    """For each panel: its first channel, its channels and its vectors."""
+    """For each panel: its first channel, its channels and its vectors. With `may_join`, those that
+    are alike go through the microkernel together."""
 
     first: Array
     channels: Array
     vectors: Array
     lanes: int
+    may_join: bool = False
 
     def __len__(self) -> int:
         return len(self.first)
@@ -74,12 +76,29 @@ class Panels:
         is_short = (offsets[last] - offsets[first] == last - first).all(axis=1) & can_be_short
         spare = self.vectors * self.lanes - self.channels
         sizes = self.vectors * (weights.nbytes // self.vectors.sum())
-        return table(
+        rows = table(
             weights=np.cumsum(sizes) - sizes, channel=self.first, channels=self.channels,
             vectors=self.vectors, spare_lanes=spare, is_short=is_short & (masks | (spare == 0)),
-            src=tuple(np.broadcast_to(src, first.shape).T),
+            more=0, src=tuple(np.broadcast_to(src, first.shape).T),
             dst=tuple(offsets[first].T * item_bytes(dst.dtype)),
         )  # fmt: skip
+        if self.may_join:
+            rows["more"] = _joiners(rows)
+        return rows
+
+
+def _joiners(panels: Array) -> Array:
+    """For each, how many of the next read the same source, and lie evenly spaced."""
+    own, following = panels[:-1], panels[1:]
+    moves = following["dst"] - own["dst"]
+    joins = (own["vectors"] == following["vectors"]) & (own["is_short"] == following["is_short"])
+    joins &= (own["src"] == following["src"]).all(axis=1) & (own["spare_lanes"] == 0)
+    if joins.any():
+        joins &= (moves == moves[joins][0, 0]).all(axis=1)
+    lasts, numbers = np.flatnonzero(np.append(~joins, True)), np.arange(len(panels))
+    more = lasts[np.searchsorted(lasts, numbers)] - numbers
+    # Without the short epilogue, the sums of all wait in cache until the last is done.
+    return np.where(panels["is_short"], more, np.minimum(more, cpus.FEWEST_JOINED_PANELS - 1))
 
 
 def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Panels:
@@ -96,8 +115,9 @@ def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Pane
     )
 
 
-def pack_weights(panels: Panels, by_channel: Array) -> Array:
-    """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes."""
+def pack_weights(panels: Panels, by_channel: Array, together: int = 1) -> Array:
+    """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes. The
+    panel's vectors take turns, with so many steps `together`."""
     steps = by_channel.shape[1]
     ends = np.cumsum(panels.vectors) * panels.lanes * steps
     packed = np.zeros(ends[-1], by_channel.dtype)
@@ -108,4 +128,7 @@ def pack_weights(panels: Panels, by_channel: Array) -> Array:
         width = vectors * panels.lanes
         panel = packed[end - steps * width : end].reshape(steps, width)
         panel[:, :count] = by_channel[first : first + count].T
+        if together > 1:
+            by_vector = panel.reshape(-1, together, vectors, panels.lanes).swapaxes(1, 2)
+            panel[:] = by_vector.reshape(panel.shape)
     return packed

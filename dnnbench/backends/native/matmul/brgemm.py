@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.backends.native import cpus, microkernels, units
+from dnnbench.backends.native.gemm import matrix_tasks
 from dnnbench.backends.native.gemm.operands import in_steps, microkernel_fields
 from dnnbench.backends.native.gemm.panels import (
     Panels,
@@ -91,7 +92,8 @@ class MatmulBrgemm(Product):
             values = values * spread(inputs["wei_scale"].astype(np.float32), dims)
         values = values.reshape(-1, *dims[-2:])
         steps = in_steps(values.swapaxes(1, 2), kernel)
-        packed = np.stack([pack_weights(panels, each.reshape(len(each), -1)) for each in steps])
+        matrices = steps.reshape(*steps.shape[:2], -1)
+        packed = np.stack([pack_weights(panels, each, kernel.groups_together) for each in matrices])
         per_vector = kernel.lanes * round_up(problem.terms, kernel.kr)
         matrices = np.arange(len(packed)) * per_vector * int(panels.vectors.sum())
         starts = (np.cumsum(panels.vectors) - panels.vectors) * per_vector
@@ -120,6 +122,12 @@ class MatmulBrgemm(Product):
         slots = kernel.step_cost(self.target.isa)
         work = self.work(int(panels.vectors.sum()) * (ceil_div(terms, kernel.kr) * slots + 2))
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
+        if panels.may_join:
+            steps = ceil_div(terms, kernel.kr)
+            rows = matrix_tasks.Factor(count, steps * kernel.a_bytes)
+            weights = matrix_tasks.Factor(len(panels), steps * tile.vectors * kernel.step_bytes)
+            blocks, ranges, by_rows = matrix_tasks.cut(self.target, rows, weights, wanted, packs)
+            return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
         if is_large and ceil_div(terms, kernel.kr) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
             return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
@@ -136,9 +144,9 @@ class MatmulBrgemm(Product):
         has_larger_a = count * kernel.a_bytes >= self.columns * kernel.b_bytes
         return Split(blocks, ranges, kc, work, has_larger_a)
 
-    def _packing(self, program: Program, unit: Unit, tile: Tile, kc: int, offset: int) -> Fields:
+    def _packing(self, program: Program, unit: Unit, vectors: int, kc: int, offset: int) -> Fields:
         kernel = self.kernel
-        size = kc // kernel.kr * tile.vectors * kernel.step_bytes
+        size = kc // kernel.kr * vectors * kernel.step_bytes
         fields = {
             "pack": program.function(unit, "matmul_pack"),
             "packed": program.per_thread("the packed weights", size),
@@ -168,14 +176,18 @@ class MatmulBrgemm(Product):
             weights, values = self._packed_once(program, panels)
             if offset:
                 initial = (-offset * values.sum(axis=1, dtype=np.int64)).astype(np.int32)
-        kc = self._kc(tile, takes_k_whole=packs and bool(offset))
+        compensates = packs and bool(offset)
+        panels = replace(panels, may_join=kernel.is_matrix_unit and not compensates)
+        kc = self._kc(tile, takes_k_whole=compensates)
+        split = self._split(tile, panels, kc, packs)
         microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem))
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
+        near = target.caches.l2 // 2 if panels.may_join else target.caches.l1
         fields = {
             "microkernel": {**microkernel, "mr": tile.rows},
             "is_packed": not packs,
-            "fetches_weights": is_adjacent and problem.tensors["wei"].bytes > target.caches.l1,
+            "fetches_weights": is_adjacent and problem.tensors["wei"].bytes > near,
             "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,
         }
         parameters = b.Parameters({"group": problem.terms})
@@ -186,10 +198,12 @@ class MatmulBrgemm(Product):
             unit = units.matmul_pack(
                 program.isa, kernel, weights.dtype, weights.n_stride != 1, parameters.exist
             )
-            fields |= self._packing(program, unit, tile, kc, offset)
+            ranges = target.chosen("ranges", split.ranges)
+            at_once = ceil_div(len(panels), ranges) if panels.may_join else 1
+            fields |= self._packing(program, unit, at_once * tile.vectors, kc, offset)
             program.notes.append(f"The time includes packing the weights as {kernel.b_type}.")
         return Plan(
-            units.MATMUL_GEMM, tile, panels, self._split(tile, panels, kc, packs), source, weights,
+            units.MATMUL_GEMM, tile, panels, split, source, weights,
             parameters, self._has_scaled_weights, fields, initial, epilogue=kernel.epilogue,
             ahead=max(cpus.ROWS_AHEAD * weights.row_bytes, cpus.ALONG_K_AHEAD),
         )  # fmt: skip

@@ -67,9 +67,8 @@ def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
     is_short, masks = is_folded and plan.epilogue != "none", plan.epilogue == "any"
     shared = plan.panels.table(np.zeros(0), np.array(0), dst, is_short, masks)
     shared["is_short"] &= plan.can_be_short
-    own = {
-        name: shared[name] for name in ("channel", "channels", "vectors", "spare_lanes", "is_short")
-    }
+    names = "channel", "channels", "vectors", "spare_lanes", "is_short", "more"
+    own = {name: shared[name] for name in names}
     return table(
         **own, dst=tuple(shared["dst"].T), b=plan.weights.panels, parameters=plan.parameters.panels
     )
@@ -135,7 +134,8 @@ class Product(Implementation[MatmulProblem]):
 
     def _fields(self, program: Program, plan: Plan, tasks: Array, bias: Array) -> Fields:
         weights, terms = plan.weights, self.problem.terms
-        kept = (tasks["end_panel"] - tasks["first_panel"]).max() if plan.split.kc < terms else 1
+        keeps_all = plan.split.kc < terms or plan.panels.may_join
+        kept = (tasks["end_panel"] - tasks["first_panel"]).max() if keeps_all else 1
         sums = int(kept * tasks["rows"].max()) * plan.tile.width
         initial = bias.astype(np.float32) if plan.initial is None else plan.initial
         return {
@@ -154,6 +154,7 @@ class Product(Implementation[MatmulProblem]):
             "lanes": plan.tile.lanes,
             "b_item_bits": TYPES[weights.dtype].bits,
             "panel_width": plan.tile.width,
+            "joins_panels": plan.panels.may_join,
             # The last task's prefetch looks one further.
             "tasks": np.append(tasks, tasks[-1:]),
             **plan.fields,
