@@ -4,8 +4,12 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dnnbench.backends.native import microkernels
+from dnnbench.backends.native.gemm import matrix_tasks
+from dnnbench.backends.native.gemm.matrix_tasks import Factor
 from dnnbench.core.isa import ISAS
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import jsonl
@@ -31,6 +35,18 @@ needs_matrix_unit = pytest.mark.skipif(BEST.name != AMX.name, reason="the CPU ha
 def test_the_step_suits_the_inputs(factors, source, rows, inputs, a_type, a_bytes):
     row = microkernels.fastest(AMX, factors, source, rows, inputs)
     assert (row.a_type, row.a_bytes, row.is_matrix_unit) == (a_type, a_bytes, a_bytes > 4)
+
+
+@given(
+    rows=st.builds(Factor, st.integers(1, 50_000), st.integers(0, 1 << 16)),
+    panels=st.builds(Factor, st.integers(1, 2000), st.integers(0, 1 << 21)),
+    threads=st.integers(1, 96),
+)
+def test_every_thread_gets_a_task_and_no_task_is_empty(rows, panels, threads):
+    (target,) = detect_machine().targets((), [threads])
+    blocks, ranges, _ = matrix_tasks.cut(target, rows, panels, wanted=16 * threads)
+    assert 1 <= blocks <= rows.count and 1 <= ranges <= panels.count
+    assert blocks * ranges >= min(threads, panels.count)
 
 
 def test_a_system_that_withholds_the_tiles_is_named():

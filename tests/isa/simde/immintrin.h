@@ -51,6 +51,7 @@ DOT(_mm256_dpbusd_avx_epi32, __m256i, uint8_t, int8_t)
 DOT(_mm256_dpwssd_avx_epi32, __m256i, int16_t, int16_t)
 
 #ifdef DNNB_EMULATES_AVX512
+#define __mmask8 uint8_t
 #define __mmask16 uint16_t
 #define __m512bh simde__m512bh
 
@@ -69,6 +70,16 @@ static inline __m512i _mm512_maskz_loadu_epi32(uint16_t mask, const void *from) 
     return v;
 }
 
+#undef _mm256_mask_storeu_epi32
+static inline void _mm256_mask_storeu_epi32(void *to, uint8_t mask, __m256i v) {
+    _mm512_mask_storeu_epi32(to, mask, _mm512_castsi256_si512(v));
+}
+
+#undef _mm256_maskz_loadu_epi32
+static inline __m256i _mm256_maskz_loadu_epi32(uint8_t mask, const void *from) {
+    return _mm512_castsi512_si256(_mm512_maskz_loadu_epi32(mask, from));
+}
+
 static inline void copy_masked_bytes(void *to, const void *from, uint32_t mask) {
     for (int i = 0; i < 32; i++)
         if (mask >> i & 1)
@@ -80,6 +91,11 @@ static inline __m256i _mm256_maskz_loadu_epi8(uint32_t mask, const void *from) {
     __m256i v = {0};
     copy_masked_bytes(&v, from, mask);
     return v;
+}
+
+#undef _mm_maskz_loadu_epi8
+static inline __m128i _mm_maskz_loadu_epi8(uint16_t mask, const void *from) {
+    return _mm256_castsi256_si128(_mm256_maskz_loadu_epi8(mask, from));
 }
 
 #undef _mm_mask_storeu_epi8

@@ -64,8 +64,9 @@ def plan_reduction(
     breaks = np.diff(word_offsets, prepend=word_offsets[0]) != a_bytes
     within = index - np.maximum.accumulate(index * breaks)
     adjacent = int(within.max()) + 1
-    pieces = ceil_div(adjacent, max(kc // tap_count, cpus.SHORTEST_RUN // a_bytes))
-    longest = min(adjacent, round_up(ceil_div(adjacent, pieces), cpus.CACHE_LINE // a_bytes))
+    shortest, per_line = (ceil_div(size, a_bytes) for size in (cpus.SHORTEST_RUN, cpus.CACHE_LINE))
+    pieces = ceil_div(adjacent, max(kc // tap_count, shortest))
+    longest = min(adjacent, round_up(ceil_div(adjacent, pieces), per_line))
     piece_starts = np.flatnonzero(within % longest == 0)
 
     # An entry is one tap of one piece.
