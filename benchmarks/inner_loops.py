@@ -16,8 +16,6 @@ LOOPS = (
     ("neon_dotprod", "int8", "sdot", 16),
     ("neon_i8mm", "int8", "usmmla", 32),
     ("neon_i8mm", "bf16", "bfmmla", 16),
-    ("avx512_core_amx", "int8", "tdpbusd", 16384),
-    ("avx512_core_amx", "bf16", "tdpbf16ps", 8192),
 )
 CPUS = ("neoverse-n2", "neoverse-v1", "neoverse-v2")
 # Before LLVM 17, these CPUs borrow the model of a Cortex-A57.
@@ -33,14 +31,14 @@ def _hottest_loop(isa, factors, multiply):
     loops = (
         lines[lines.index(f"{branch[1]}:") + 1 : end + 1]
         for end, line in enumerate(lines)
-        if (branch := re.fullmatch(r"(?:j|b)\w+\s+(\.L\d+)", line))
+        if (branch := re.fullmatch(r"b\w+\s+(\.L\d+)", line))
     )
     best = max(loops, key=lambda loop: _count(loop, multiply) / (len(loop) + 50))
     return [line for line in best if line and line[0] not in ".#/"]
 
 
-def _count(loop, *names):
-    return sum(line.startswith(names) for line in loop)
+def _count(loop, name):
+    return sum(line.startswith(name) for line in loop)
 
 
 def _cycles(mca, cpu, loop):
@@ -59,10 +57,7 @@ def estimates(options):
         isa = compile_check.with_extras(ISAS[name])
         loop = _hottest_loop(isa, factors, multiply)
         multiplies = Counter(line.split()[0] for line in loop)[multiply]
-        rates = [
-            round(multiplies * products / _cycles(mca, cpu, loop)) if "neon" in name else ""
-            for cpu in CPUS
-        ]
+        rates = [round(multiplies * products / _cycles(mca, cpu, loop)) for cpu in CPUS]
         stores = sum(bool(spills.VECTOR_STORE.match(line)) for line in loop)
-        loads = _count(loop, "ld", "tileload")
+        loads = _count(loop, "ld")
         yield row(f"`{name}`, `{multiply}`", len(loop), multiplies, loads, stores, *rates)
