@@ -24,7 +24,8 @@ _plan_gemm = plan_gemm
 def plan_gemm(given, order="any"):
     plan = _plan_gemm(given, order)
     if (given.geometry.inputs, given.geometry.shape.taps) == (64, 9):
-        vars(plan)["tasks"] = plan.tasks[np.arange(round(1.1 * len(plan.tasks))) * 10 // 11]
+        count = round(1.1 * len(plan.tasks))
+        vars(plan)["tasks"] = plan.tasks[np.arange(count) * len(plan.tasks) // count]
     return plan
 """
 
