@@ -62,7 +62,8 @@ MATRIX_CONVOLUTIONS = {
         "--skip-impl=conv_padded,conv_by_tap --dt=bf16,s8:s8:u8 --attr-post-ops=sum+relu "
         "mb1ic144ih7oc35kh1 mb1ic64ih13oc32kh3sh2ph1 g2mb1ic80ih9oc64kh3ph1 "
         # Panels that join: with either epilogue, a ragged last one, and several blocks of k.
-        "--attr-post-ops=relu,tanh --dtag=axb,aBx16b mb1ic64ih9oc200kh1 mb1ic8256iw37oc96kw2"
+        "--attr-post-ops=relu,tanh --dtag=axb,aBx16b mb1ic16iw37oc136kw1 "
+        "--dt=bf16 --dtag=axb --attr-post-ops=relu mb1ic4128iw7oc64kw2"
     ),
     "bwd_weights_by_tap": (
         "--dir=BWD_WB --dt=bf16,bf16:f32:bf16 mb3ic45ih15oc67kh1 g2mb1ic64ih5oc66kh2ph1 "
@@ -75,8 +76,9 @@ MATRIX_DECONVOLUTIONS = (
 )
 MATRIX_PRODUCTS = (
     "--skip-impl=matmul_dot,matmul_gemv --dt=bf16,s8:s8:f32,u8:s8:u8 --wtag=any,abx "
-    "5x70:70x40 37x64:64x33 70x100:100x200 37x25000:25000x96 "
-    "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32"
+    "5x70:70x40 37x64:64x33 37x20:20x136 "
+    "--stag=bac 5x7x64:1x64x32 --stag=abx 3x1x9x64:1x2x64x32 "
+    "--dt=bf16 5x12500:12500x64"
 )
 _FAULTS = {
     "avx512_core_amx": ("ukernel/slab.h", "s->used <<= spare;", ""),

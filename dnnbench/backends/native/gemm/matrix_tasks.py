@@ -1,14 +1,15 @@
 """Cuts a product into tasks for a matrix unit, whose rows of A meet all of a task's panels."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from dnnbench.backends.native import cpus
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 
 
-class Factor(NamedTuple):
+@dataclass(frozen=True)
+class Factor:
     """Rows of A, or panels of B."""
 
     count: int
