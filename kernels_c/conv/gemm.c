@@ -1,5 +1,6 @@
 /* Convolution as loops around the microkernel: pixels are the rows of A, and weights are B. */
 #include "conv/task.h"
+#include "ukernel/joined.h"
 
 INLINE const char *block_weights(const conv_args *args, const conv_panel *panel, int64_t k_block) {
     const int64_t step_bytes = panel->vectors * args->microkernel.step_bytes;
@@ -18,18 +19,14 @@ static void fetch_next_weights(brgemm_call *call, const conv_args *args, const c
     call->ahead_end = block_weights(args, &args->panels[panel], k_block + 1);
 }
 
-/* Joined panels are all needed at once. So the task's calls, in turn, fetch all that the next task
- * has, unless that is the same. */
 static void fetch_next_task(brgemm_call *call, const conv_args *args, const conv_task *task,
                             int64_t panel, int64_t k_block) {
     const conv_task *next = task + 1;
     const char *first = block_weights(args, &args->panels[next->first_panel], 0);
     const char *end = block_weights(args, &args->panels[next->end_panel - 1], args->k_blocks);
     const int64_t panels = task->end_panel - task->first_panel;
-    const int64_t share = (end - first) / (panels * args->k_blocks);
-    call->ahead = first + (k_block * panels + panel - task->first_panel) * share;
-    call->ahead_end =
-        call->ahead + (next->first_panel != task->first_panel) * (call->more.panels + 1) * share;
+    fetch_share(call, first, end, next->first_panel != task->first_panel,
+                k_block * panels + panel - task->first_panel, args->k_blocks * panels);
 }
 
 INLINE void run_strips(brgemm_call *call, const conv_args *args, const conv_task *task,

@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "matmul/task.h"
+#include "ukernel/joined.h"
 
 enum { MOST_COLUMNS = 256 };
 
@@ -32,18 +33,15 @@ static void fetch_next_block(brgemm_call *call, const matmul_args *args, const m
     call->ahead_end = block_start(args, task, panel, min_i64(k + args->kc, args->k));
 }
 
-/* Joined panels are all needed at once. So the task's calls, in turn, fetch all that the next task
- * has, unless that is the same. */
 static void fetch_next_task(brgemm_call *call, const matmul_args *args, const matmul_task *task,
                             int64_t panel, int64_t k) {
     const matmul_task *next = task + 1;
     const char *first = block_start(args, next, next->first_panel, 0);
     const char *end = block_start(args, next, next->end_panel - 1, args->k);
     const int64_t panels = task->end_panel - task->first_panel;
-    const int64_t share = (end - first) / (panels * ((args->k + args->kc - 1) / args->kc));
-    const bool is_new = first != block_start(args, task, task->first_panel, 0);
-    call->ahead = first + (k / args->kc * panels + panel - task->first_panel) * share;
-    call->ahead_end = call->ahead + is_new * (call->more.panels + 1) * share;
+    const int64_t k_blocks = (args->k + args->kc - 1) / args->kc;
+    fetch_share(call, first, end, first != block_start(args, task, task->first_panel, 0),
+                k / args->kc * panels + panel - task->first_panel, k_blocks * panels);
 }
 
 /* Each of the call's panels, one after the other. */

@@ -16,6 +16,7 @@ from dnnbench.backends.native.conv.reduction import Reduction
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Split
 from dnnbench.backends.native.conv.tiling import tile_pixels
 from dnnbench.backends.native.gemm import matrix_tasks
+from dnnbench.backends.native.gemm.matrix_tasks import Factor
 from dnnbench.backends.native.gemm.operands import Feed, microkernel_fields
 from dnnbench.backends.native.gemm.panels import Tile, choose_tile, gemm_panels
 from dnnbench.backends.native.implementation import Knobs
@@ -51,10 +52,41 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
     return reduction.plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
 
 
+def _split(
+    given: PlanInput, order: Order, tile: Tile, k_blocks: int, rows: Factor, panels: Factor,
+    work: float,
+) -> Split:  # fmt: skip
+    """For tasks that take their panels one after the other."""
+    geometry, layout, target = given.geometry, given.source.layout, given.target
+    caches, groups = target.caches, geometry.shape.groups
+    weights_stay = panels.bytes <= caches.l2 / 2
+    # If all weights stay in cache, small blocks cost nothing and keep the source closer.
+    room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * k_blocks
+    mc = min(max(room / rows.bytes_each, cpus.FEWEST_MC), cpus.MOST_MC)
+    if not geometry.is_forward:
+        # With strides, each weight meets only some of a block's pixels.
+        mc *= min(math.prod(axis.stride for axis in geometry.shape.axes), cpus.MOST_PHASES)
+    mc, ranges = target.chosen("pixels", 0) or mc, 1
+    if k_blocks > 1 and order != "by task":
+        sum_bytes = int(min(rows.count, mc)) * tile.width * WORD_BYTES * panels.count
+        ranges = min(panels.count, ceil_div(sum_bytes, caches.l2 // 4))
+    # Threads split the larger operand between them, and all read the smaller.
+    blocks_outermost = weights_stay or rows.bytes * groups >= panels.bytes
+    if order == "any" and groups > 1 and 1 < layout.channel_block <= geometry.inputs:
+        # Each group has planes of its own, which a task follows for long.
+        mc, ranges = target.chosen("pixels", cpus.MOST_PLANE_MC), groups
+        blocks_outermost = False
+    if order == "as packed":
+        mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
+        ranges = min(panels.count, ceil_div(geometry.input_dims[1], layout.channel_block))
+    counts = tasks.with_enough_tasks(given, mc, ranges, panels.count, work, order == "by task")
+    return Split(*counts, blocks_outermost)
+
+
 def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     """A task passes MC pixels by KC steps of one panel's weights at a time."""
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
-    caches, groups, pixels = target.caches, geometry.shape.groups, geometry.pixels
+    groups, pixels = geometry.shape.groups, geometry.pixels
     tile = choose_tile(kernel, geometry.outputs, target.chosen("vectors", 0))
     is_split_by_panels = not given.bands and pixels < cpus.FEWEST_MC * target.threads
     shares = target.threads if is_split_by_panels else 1
@@ -67,32 +99,11 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
 
     pixel_bytes = steps_per_tap * kernel.a_bytes * _pixels_read_per_output(geometry)
     weight_bytes = steps_per_tap * geometry.shape.taps * tile.width * kernel.b_bytes * len(panels)
-    weights_stay = weight_bytes <= caches.l2 / 2
-    # If all weights stay in cache, small blocks cost nothing and keep the source closer.
-    room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * steps.k_blocks
-    mc = min(max(room / pixel_bytes, cpus.FEWEST_MC), cpus.MOST_MC)
-    if not geometry.is_forward:
-        # With strides, each weight meets only some of a block's pixels.
-        mc *= min(math.prod(axis.stride for axis in geometry.shape.axes), cpus.MOST_PHASES)
-    mc, ranges = target.chosen("pixels", 0) or mc, 1
-    if steps.k_blocks > 1 and order != "by task":
-        sum_bytes = int(min(pixels, mc)) * tile.width * WORD_BYTES * len(panels)
-        ranges = min(len(panels), ceil_div(sum_bytes, caches.l2 // 4))
-    # Threads split the larger operand between them, and all read the smaller.
-    blocks_outermost = weights_stay or pixel_bytes * pixels * groups >= weight_bytes
-    if order == "any" and groups > 1 and 1 < source.layout.channel_block <= geometry.inputs:
-        # Each group has planes of its own, which a task follows for long.
-        mc, ranges = target.chosen("pixels", cpus.MOST_PLANE_MC), groups
-        blocks_outermost = False
-    if order == "as packed":
-        mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
-        ranges = min(len(panels), ceil_div(geometry.input_dims[1], source.layout.channel_block))
-    counts = tasks.with_enough_tasks(given, mc, ranges, len(panels), work, order == "by task")
-    split = Split(*counts, blocks_outermost)
-    if kernel.is_matrix_unit and order == "any" and groups == 1:
-        rows = matrix_tasks.Factor(pixels, pixel_bytes)
-        weights = matrix_tasks.Factor(len(panels), weight_bytes / len(panels))
+    rows, weights = Factor(pixels, pixel_bytes), Factor(len(panels), weight_bytes / len(panels))
+    if panels.may_join and order == "any" and groups == 1:
         split = Split(*matrix_tasks.cut(target, rows, weights, tasks.wanted_tasks(target, work)))
+    else:
+        split = _split(given, order, tile, steps.k_blocks, rows, weights, work)
     split = tasks.as_tuned(given, len(panels), split)
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
@@ -162,7 +173,7 @@ class ConvBrgemm(DirectConv):
             first, end = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
             following = np.searchsorted(starts, fields["tasks"]["first_pixel"][1:])
             own["next_sources"] = table(first=first, end=end)[following]
-        near = target.caches.l2 // 2 if plan.panels.may_join else target.caches.l1
-        own["fetches_weights"] = "next_sources" not in own and plan.weight_bytes > near
+        are_far = plan.panels.need_prefetching(plan.weight_bytes, target.caches)
+        own["fetches_weights"] = are_far and "next_sources" not in own
         own["joins_panels"] = plan.panels.may_join
         return program.call(units.CONV_GEMM, "conv_gemm", "conv_args", {**fields, **own})

@@ -9,6 +9,7 @@ from dnnbench.backends.native.microkernels import Microkernel
 from dnnbench.backends.native.program import Place
 from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
 from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Caches
 from dnnbench.core.values import ceil_div, round_up
 
 MOST_VECTORS = 4
@@ -60,6 +61,10 @@ class Panels:
 
     def __len__(self) -> int:
         return len(self.first)
+
+    def need_prefetching(self, weight_bytes: int, caches: Caches) -> bool:
+        """Joined panels are read from L2 in any case, and others from L1."""
+        return weight_bytes > (caches.l2 // 2 if self.may_join else caches.l1)
 
     def vector_channels(self) -> Array:
         """The first channel of each of MOST_VECTORS vectors. Unused vectors repeat the last."""

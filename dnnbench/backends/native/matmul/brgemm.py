@@ -179,15 +179,15 @@ class MatmulBrgemm(Product):
         compensates = packs and bool(offset)
         panels = replace(panels, may_join=kernel.is_matrix_unit and not compensates)
         kc = self._kc(tile, takes_k_whole=compensates)
-        split = self._split(tile, panels, kc, packs)
+        split = self._split(tile, panels, kc, packs).as_tuned(target)
         microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem))
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
-        near = target.caches.l2 // 2 if panels.may_join else target.caches.l1
+        are_far = panels.need_prefetching(problem.tensors["wei"].bytes, target.caches)
         fields = {
             "microkernel": {**microkernel, "mr": tile.rows},
             "is_packed": not packs,
-            "fetches_weights": is_adjacent and problem.tensors["wei"].bytes > near,
+            "fetches_weights": is_adjacent and are_far,
             "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,
         }
         parameters = b.Parameters({"group": problem.terms})
@@ -198,8 +198,7 @@ class MatmulBrgemm(Product):
             unit = units.matmul_pack(
                 program.isa, kernel, weights.dtype, weights.n_stride != 1, parameters.exist
             )
-            ranges = target.chosen("ranges", split.ranges)
-            at_once = ceil_div(len(panels), ranges) if panels.may_join else 1
+            at_once = ceil_div(len(panels), split.ranges) if panels.may_join else 1
             fields |= self._packing(program, unit, at_once * tile.vectors, kc, offset)
             program.notes.append(f"The time includes packing the weights as {kernel.b_type}.")
         return Plan(

@@ -91,8 +91,9 @@ class MatmulDot(Product):
         unit = units.matmul_dot(
             isa, self._kernel, self._source.dtype, weights.dtype, parameters.exist
         )
+        split = Split(blocks, ranges, problem.terms, work, count >= columns).as_tuned(self.target)
         return Plan(
-            unit, tile, panels, Split(blocks, ranges, problem.terms, work, count >= columns),
+            unit, tile, panels, split,
             self._source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
             initial=np.zeros((1, columns), np.int32) if problem.sum_type == "s32" else None,
         )  # fmt: skip

@@ -98,8 +98,9 @@ class MatmulGemv(Product):
             program, problem, True, panels.first, tile.width, even_then_odd
         )
         fields = {"microkernel": self._microkernel(program, panels, pairs)}
+        split = Split(1, ranges, kc, work).as_tuned(self.target)
         return Plan(
-            units.MATMUL_GEMM, tile, panels, Split(1, ranges, kc, work), Source(problem, "f32"),
+            units.MATMUL_GEMM, tile, panels, split, Source(problem, "f32"),
             weights, parameters, has_scaled_weights=True, fields=fields,
             epilogue=microkernels.find(program.isa, "f32", in_vectors=True).epilogue,
             can_be_short=panels.vectors % pairs == 0, ahead=ahead,

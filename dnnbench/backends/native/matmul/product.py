@@ -1,7 +1,7 @@
 """What the implementations share: tasks of some rows by some panels, and their step."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -35,6 +35,10 @@ class Split:
     kc: int
     work: float
     blocks_outermost: bool = True
+
+    def as_tuned(self, target: Target) -> "Split":
+        blocks, ranges = target.chosen("blocks", self.blocks), target.chosen("ranges", self.ranges)
+        return replace(self, blocks=blocks, ranges=ranges)
 
 
 @dataclass(frozen=True)
@@ -117,8 +121,7 @@ class Product(Implementation[MatmulProblem]):
     def _tasks(self, plan: Plan, initial_stride: int) -> Array:
         count, mr, split = self.rows.per_matrix, plan.tile.rows, plan.split
         tiles = ceil_div(count, mr)
-        blocks = min(tiles, self.target.chosen("blocks", split.blocks))
-        ranges = min(len(plan.panels), self.target.chosen("ranges", split.ranges))
+        blocks, ranges = min(tiles, split.blocks), min(len(plan.panels), split.ranges)
         rows = even_cuts(tiles, blocks) * count // tiles
         panels = even_cuts(len(plan.panels), ranges)
         rows, panels = (
