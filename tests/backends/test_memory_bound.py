@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from dnnbench.core.postops import BINARY, ELTWISE
 from dnnbench.primitives import find_driver
 from dnnbench.runner.check import compare
 from dnnbench.sets.overrides import Overrides
@@ -86,6 +87,23 @@ def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
 def test_blocks_of_whole_vectors_move_row_by_row(checker):
     tags = f"--stag=axb,aBx{LANES}b --dtag=axb,aBx{LANES}b"
     checker.passes("reorder", f"--sdt=f32 --ddt=f32,bf16 {tags} 2x{2 * LANES + 3}x70")
+
+
+def test_padding_is_zero_whatever_a_function_makes_of_zero(checker):
+    blocked, fills = "aBx8b 2x5x3", ("real",)
+    functions = f"--alg={','.join(ELTWISE)} --alpha=0.5,-0.5 --beta=1 --tag={blocked}"
+    checker.passes("eltwise", functions, fills=fills)
+    checker.passes("eltwise", f"--dir=BWD_D {functions.replace('round,', '')}", fills=fills)
+    operations = f"--alg={','.join(BINARY)} --stag={blocked}:2x5x3 2x5x3:1x1x3 2x1x3:2x5x3"
+    checker.passes("binary", operations, fills=fills)
+    chains = "sum,sum:-1,sum:1:2,relu:-1,exp,add:f32:per_oc,add:f32,mul:f32,prelu"
+    checker.passes("binary", f"--attr-post-ops={chains} --stag={blocked}:2x5x3", fills=fills)
+    checker.passes("pool", "--dir=FWD_D,FWD_I,BWD_D --tag=aBx8b ic5ih3oh9kh2ph3", fills=fills)
+
+
+def test_padding_that_stays_zero_is_not_cleared():
+    sums = jsonl("binary", "--mode=C", "--alg=add,eq", "--stag=aBx8b", "2x5x3:2x5x3").records
+    assert [each["plan"].count("then") for each in sums] == [0, 1]
 
 
 def test_more_taps_than_a_byte_can_number(checker):

@@ -22,7 +22,8 @@ class Binary(MemoryBound[BinaryProblem]):
             in_order(program, specs[n], layout) for n in ("src0", "src1", "src2") if n in specs
         )
         before, scaling = (quantizer_ops(program, name, layout) for name in ("src", "src1"))
-        with written_as(program, specs["dst"], layout) as result:
+        keeps_padding = self.keeps_padding(layout, Op(algorithm))
+        with written_as(program, specs["dst"], layout, keeps_padding) as result:
             after = self.finishing(program, result)
 
             def build(chain: Chain) -> None:

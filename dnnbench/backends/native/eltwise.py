@@ -26,7 +26,7 @@ class Eltwise(MemoryBound[EltwiseProblem]):
         if not problem.is_forward:
             value = in_order(program, problem.tensors[problem.argument], layout)
             op = replace(op, operands=(incoming,), is_derivative=True)
-        with written_as(program, self.spec(1), layout) as result:
+        with written_as(program, self.spec(1), layout, self.keeps_padding(layout, op)) as result:
             add_map(program, value, [op, *self.finishing(program, result)], result, self.streams)
         return self.prepared(function.name)
 

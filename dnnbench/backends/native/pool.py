@@ -148,7 +148,11 @@ class Pool(MemoryBound[PoolProblem]):
             )
         axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
         (src,) = of_one_type(program, [self.spec(0)], self.spec(0).laid_out(tag))
-        with written_as(program, self.spec(1), self.spec(1).laid_out(tag)) as result:
+        layout = self.spec(1).laid_out(tag)
+        # The maximum of no taps is the lowest value.
+        gives_zeros = kind in ("sum", "route") or all(axis.counts.all() for axis in axes)
+        keeps_padding = gives_zeros and self.keeps_padding(layout)
+        with written_as(program, self.spec(1), layout, keeps_padding) as result:
             if chosen and kind == "route" and pixel_channels(src.layout) == 1:
                 self._scatter(program, src, chosen, result)
                 return self.prepared("max:scatter")

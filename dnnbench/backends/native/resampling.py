@@ -33,7 +33,8 @@ class Resampling(MemoryBound[ResamplingProblem]):
         axes = [_taps(*sizes, problem["alg"] == "linear") for sizes in problem.sizes]
         axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
         (src,) = of_one_type(program, [self.spec(0)], self.spec(0).laid_out(tag))
-        with written_as(program, self.spec(1), self.spec(1).laid_out(tag)) as result:
+        layout = self.spec(1).laid_out(tag)
+        with written_as(program, self.spec(1), layout, self.keeps_padding(layout)) as result:
             ops = self.finishing(program, result)
             form = add_window(program, "sum", axes, src, ops, result, self.streams)
         return self.prepared(f"{problem['alg']}:{form}")

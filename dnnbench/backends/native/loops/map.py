@@ -18,6 +18,10 @@ _ELEMENTARY = (
     "elu", "exp", "gelu_erf", "gelu_tanh", "log", "logistic", "mish", "pow", "soft_relu", "swish",
     "tanh",
 )  # fmt: skip
+_ZERO_AT_ZERO = (
+    "abs", "add", "elu", "gelu_erf", "gelu_tanh", "hardswish", "max", "min", "mish", "mul", "prelu",
+    "relu", "square", "sub", "swish", "tanh",
+)  # fmt: skip
 # Any other type has a pass of its own, which only converts it.
 COMMON_TYPES = (*FLOATS, *BYTES)
 _FLOAT_BYTES = 4
@@ -41,6 +45,14 @@ class Op:
         if self.is_derivative or self.kind == "load":
             return "DERIVATIVES" if self.is_derivative else "LOADING"
         return "ELEMENTARY" if self.kind in _ELEMENTARY else "ARITHMETIC"
+
+    @property
+    def keeps_zero(self) -> bool:
+        """Whether it is sure to give plus zero where the value and the operands are that."""
+        constants = self.alpha, self.beta
+        are_tame = np.isfinite(constants).all() and not np.signbit(constants).any()
+        is_sum = self.kind == "sum" and not self.beta
+        return (self.kind in _ZERO_AT_ZERO or is_sum) and bool(are_tame)
 
 
 def map_cuts(elements: int, passes: int, program: Program) -> Array:

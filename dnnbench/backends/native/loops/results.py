@@ -34,8 +34,11 @@ def in_order(program: Program, spec: TensorSpec, data: Layout) -> Place:
 
 
 @contextmanager
-def written_as(program: Program, spec: TensorSpec, layout: Layout) -> Iterator[Place]:
-    with writable(program, spec, layout, layout.coincides_with) as place:
+def written_as(
+    program: Program, spec: TensorSpec, layout: Layout, clears_padding: bool = False
+) -> Iterator[Place]:
+    suits = layout.coincides_with
+    with writable(program, spec, layout, suits, clears_padding=clears_padding) as place:
         yield replace(place, layout=layout)
 
 
@@ -103,6 +106,17 @@ class MemoryBound(Implementation[P]):
         """In place, each line is in cache already, and to bypass the cache would only evict it."""
         is_read = self.problem.in_place or self.spec(1).role == "updated"
         return not is_read and outgrows_cache(self.problem.bytes, self.target)
+
+    def keeps_padding(self, layout: Layout, *own: Op) -> bool:
+        """Whether the zeros in the inputs' padding come through these operations and the post-ops,
+        which spares a step that clears the result's. An input that is broadcast there has none."""
+        attributes = self.problem.attributes
+        ops = (*own, *(Op(op.kind, (), op.alpha, op.beta) for op in attributes.post_ops))
+        if attributes.scales or not all(op.keeps_zero for op in ops):
+            return False
+        padded = [dim for dim, size in enumerate(layout.dims) if size != layout.padded_dims[dim]]
+        specs = self.problem.tensors.values()
+        return all(spec.dims[dim] == layout.dims[dim] for spec in specs for dim in padded)
 
     def finishing(self, program: Program, result: Place, scales_result: bool = False) -> list[Op]:
         """The post-ops, and the scales before and after them."""
