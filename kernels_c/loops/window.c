@@ -1,5 +1,7 @@
 /* DNNB_CHOSEN is the type of the recorded taps. Their numbers begin at 1, and 0 stands for none.
- * With DNNB_WHOLE a pixel is whole vectors. With DNNB_FETCHES the source comes from memory. */
+ * With DNNB_WHOLE a pixel is whole vectors. With DNNB_VECTORS it takes so many, and needs no loop
+ * over its channels; DNNB_PIXELS of them share a period's taps. With DNNB_FETCHES the source comes
+ * from memory. */
 #include "loops/tensor.h"
 #include "loops/window_api.h"
 
@@ -17,17 +19,20 @@ typedef struct {
     vi tap;
 } outcome;
 
-/* One side of a pass. Its recorded taps lie as its values do. Vectors that are joined together lie
- * `spacing` apart. The first pass's results are `joined`. */
+/* One side of a pass. Its recorded taps lie as its values do. The first pass's results are
+ * `joined`. */
 typedef struct {
     dnnb_type type, tap_type;
     origin values, chosen;
-    int64_t spacing;
     bool fetches, is_joined;
 } side;
 
 /* Each tap's offset and weight serve so many vectors. */
-enum { MOST_VECTORS = CHOOSES ? 4 : 8, WRITING_AHEAD = 4096, READING_AHEAD = 4096 };
+enum {
+    MOST_VECTORS = CHOOSES && VEC_BYTES < 64 ? 4 : 8,
+    WRITING_AHEAD = 4096,
+    READING_AHEAD = 4096
+};
 
 #define FOR_FIRST(i, count)                                                                        \
     UNROLL                                                                                         \
@@ -83,103 +88,111 @@ INLINE void put(side to, int64_t at, outcome result, int64_t lanes, bool streams
         store_narrowed(to.tap_type, element(to.tap_type, to.chosen, at), result.tap, lanes);
 }
 
-/* The taps of one pixel, and where it lies on each side. */
+/* The taps of one pixel, and where it lies on each side. Those that share its taps lie at
+ * multiples of the steps from it. */
 typedef struct {
     taps rows, columns;
     int64_t from, to;
     float lowest;
     bool streams;
+    int64_t from_step, to_step;
 } pixel;
 
-/* The last of the vectors has so many lanes. */
-INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int vectors, int64_t lanes) {
+/* So many `vectors` of each of the `pixels`. The last of each has so many lanes. */
+INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixels, int vectors,
+                         int64_t lanes) {
     lanes = DNNB_WHOLE ? LANES : lanes;
     outcome results[MOST_VECTORS];
-    FOR_FIRST(v, vectors)
-        results[v] = start(p.lowest);
+    FOR_FIRST(i, pixels * vectors)
+        results[i] = start(p.lowest);
     for (const window_tap *row = p.rows.first; row < p.rows.end; row++)
         for (const window_tap *column = p.columns.first; column < p.columns.end; column++) {
             const int64_t at = p.from + channel + row->offset + column->offset;
             const vf weight = vf_splat(row->weight * column->weight);
             const vi number = vi_splat(row->number + column->number);
-            FOR_FIRST(v, vectors) {
+            FOR_FIRST(i, pixels * vectors) {
+                const int v = i % vectors;
                 const int64_t own = v == vectors - 1 ? lanes : LANES;
+                const int64_t place = at + i / vectors * p.from_step + v * LANES;
                 if (from.fetches && v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
-                    __builtin_prefetch(element(from.type, from.values, at + v * from.spacing) +
-                                       READING_AHEAD);
-                const int64_t place = at + v * from.spacing;
+                    __builtin_prefetch(element(from.type, from.values, place) + READING_AHEAD);
                 const bool has_row = CHOOSES && from.is_joined;
                 const vi recorded =
                     DNNB_WINDOW == WINDOW_ROUTE || has_row
                         ? load_widened(from.tap_type, element(from.tap_type, from.chosen, place),
                                        own)
                         : number;
-                results[v] = take(results[v], load(from.type, from.values, place, own), weight,
+                results[i] = take(results[i], load(from.type, from.values, place, own), weight,
                                   has_row ? vi_add(number, recorded) : number, recorded, has_row);
             }
         }
-    FOR_FIRST(v, vectors)
-        put(to, p.to + channel + v * to.spacing, results[v], v == vectors - 1 ? lanes : LANES,
-            p.streams);
+    FOR_FIRST(i, pixels * vectors)
+        put(to, p.to + channel + i / vectors * p.to_step + i % vectors * LANES, results[i],
+            i % vectors == vectors - 1 ? lanes : LANES, p.streams);
 }
 
 INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
     int64_t c = 0;
     for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
-        join_vectors(from, to, p, c, MOST_VECTORS, LANES);
-    if (!CHOOSES && c + QUAD <= channels) {
-        join_vectors(from, to, p, c, QUAD_VECTORS, LANES);
+        join_vectors(from, to, p, c, 1, MOST_VECTORS, LANES);
+    if (MOST_VECTORS > QUAD_VECTORS && c + QUAD <= channels) {
+        join_vectors(from, to, p, c, 1, QUAD_VECTORS, LANES);
         c += QUAD;
     }
     for (; c + LANES < channels; c += 2 * LANES)
-        join_vectors(from, to, p, c, 2, min_i64(LANES, channels - c - LANES));
+        join_vectors(from, to, p, c, 1, 2, min_i64(LANES, channels - c - LANES));
     if (c < channels)
-        join_vectors(from, to, p, c, 1, channels - c);
+        join_vectors(from, to, p, c, 1, 1, channels - c);
 }
 
-/* With so many `vectors` a pixel needs no loop over its channels, and 0 stands for more, or for
- * runs. With `may_overrun` its last vector is whole, if later pixels overwrite the excess. */
-INLINE void join_columns(const window_args *args, side from, side to, pixel p, int vectors,
-                         bool may_overrun) {
-    const int64_t channels = args->channels, count = args->columns.count,
-                  end = p.to + count * channels;
-    const window_tap *all = args->columns.taps;
-    for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
-        if (!vectors && args->runs)
-            run = args->runs[i];
-        const int64_t whole = (run * channels + LANES - 1) & -LANES;
-        const int64_t own = may_overrun && p.to + whole <= end ? whole : run * channels;
-        p.columns =
-            DNNB_WINDOW == WINDOW_COPY ? (taps){all + i, all + i + 1} : taps_of(&args->columns, i);
-        if (vectors)
-            join_vectors(from, to, p, 0, vectors, own - (vectors - 1) * LANES);
-        else
-            join_pixel(from, to, p, own);
-    }
+INLINE taps column_taps(const window_axis *columns, int64_t i) {
+    const window_tap *all = columns->taps;
+    return DNNB_WINDOW == WINDOW_COPY ? (taps){all + i, all + i + 1} : taps_of(columns, i);
 }
 
+/* With `may_overrun` a pixel's last vector is whole, if later pixels overwrite the excess. */
 INLINE void join_row(const window_args *args, side from, side to, pixel p, bool may_overrun) {
-    const int64_t vectors = (args->channels + LANES - 1) / LANES;
-    FOR_FIRST(v, MOST_VECTORS - 2)
-        if (vectors == v + 1 && !args->runs) {
-            join_columns(args, from, to, p, v + 1, may_overrun);
-            return;
+    const int64_t channels = DNNB_WHOLE && DNNB_VECTORS ? DNNB_VECTORS * LANES : args->channels;
+    const int64_t count = args->columns.count, end = p.to + count * channels;
+    const int64_t last_lanes = channels - (DNNB_VECTORS - 1) * LANES;
+    p.from_step = args->advance;
+    p.to_step = args->period * channels;
+    for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
+        run = (!DNNB_VECTORS || DNNB_PIXELS > 1) && args->runs ? args->runs[i] : 1;
+        const int64_t excess = -(DNNB_VECTORS ? channels : run * channels) & (LANES - 1);
+        const int64_t overrun = may_overrun && p.to + run * channels + excess <= end ? excess : 0;
+        p.columns = column_taps(&args->columns, i);
+        if (!DNNB_VECTORS) {
+            join_pixel(from, to, p, run * channels + overrun);
+        } else if (run == 1) {
+            join_vectors(from, to, p, 0, 1, DNNB_VECTORS, last_lanes + overrun);
+        } else {
+            pixel phase = p;
+            for (int64_t j = 0; j < args->period; j++, phase.to += channels) {
+                phase.columns = column_taps(&args->columns, i + j);
+                join_vectors(from, to, phase, 0, DNNB_PIXELS, DNNB_VECTORS,
+                             last_lanes + (args->period == 1 ? overrun : 0));
+            }
         }
-    join_columns(args, from, to, p, 0, may_overrun);
+    }
 }
 
 /* A pixel of one vector would spend more on its loops than on its loads, so four planes share them.
  */
 INLINE void join_planes(const window_args *args, side from, side to, int64_t plane) {
     const int64_t length = args->columns.count * LANES;
-    from.spacing = args->from_plane;
-    to.spacing = args->rows.count * length;
+    const int64_t to_plane = args->rows.count * length;
     for (int64_t row = 0; row < args->rows.count; row++) {
-        pixel p = {taps_of(&args->rows, row),         {NULL, NULL}, plane * from.spacing,
-                   plane * to.spacing + row * length, args->lowest, args->to.streams};
+        pixel p = {.rows = taps_of(&args->rows, row),
+                   .from = plane * args->from_plane,
+                   .to = plane * to_plane + row * length,
+                   .lowest = args->lowest,
+                   .streams = args->to.streams,
+                   .from_step = args->from_plane,
+                   .to_step = to_plane};
         for (int64_t i = 0; i < args->columns.count; i++, p.to += LANES) {
             p.columns = taps_of(&args->columns, i);
-            join_vectors(from, to, p, 0, QUAD_VECTORS, LANES);
+            join_vectors(from, to, p, 0, QUAD_VECTORS, 1, LANES);
         }
     }
 }
@@ -237,23 +250,27 @@ INLINE void pick_rows(const window_args *args, side work, side to, int64_t first
 void window_rows(const void *raw, int64_t task, int64_t thread) {
     const window_args args = *(const window_args *)raw;
     const origin own = (origin)buffer_of(args.work, thread), chosen = (origin)args.chosen;
-    const side from = {DNNB_SOURCE,  DNNB_CHOSEN, (origin)args.from, chosen, LANES,
-                       DNNB_FETCHES, false};
-    const side to = {DNNB_RESULT, DNNB_CHOSEN, origin_of(&args.to, DNNB_RESULT, task, thread),
-                     chosen,      LANES,       args.fetches_results,
-                     false};
+    const side from = {DNNB_SOURCE, DNNB_CHOSEN, (origin)args.from, chosen, DNNB_FETCHES, false};
+    const side to = {
+        DNNB_RESULT, DNNB_CHOSEN,          origin_of(&args.to, DNNB_RESULT, task, thread),
+        chosen,      args.fetches_results, false};
     const side work = {DNNB_F32, DNNB_S32, own, (origin)element(DNNB_F32, own, args.work_size),
-                       LANES,    false,    true};
+                       false,    true};
     const taps only = {ONLY_TAP, ONLY_TAP + 1};
     const int64_t length = args.columns.count * args.channels, end = args.cuts[task + 1];
     const int64_t capacity = WINDOW_GROUPS * args.group_rows;
     int64_t index = args.cuts[task], plane = index / args.rows.count, row = index % args.rows.count;
-    for (; !DNNB_PICKS && args.joins_planes && index + QUAD_VECTORS * args.rows.count <= end;
+    for (; DNNB_VECTORS == 1 && DNNB_WHOLE && args.joins_planes &&
+           index + QUAD_VECTORS * args.rows.count <= end;
          index += QUAD_VECTORS * args.rows.count, plane += QUAD_VECTORS)
         join_planes(&args, from, to, plane);
     for (int64_t waiting = 0, rows = 1; index < end; index += rows) {
-        pixel whole = {taps_of(&args.rows, row), only,        plane * args.from_plane,
-                       index * length,           args.lowest, args.to.streams};
+        pixel whole = {.rows = taps_of(&args.rows, row),
+                       .columns = only,
+                       .from = plane * args.from_plane,
+                       .to = index * length,
+                       .lowest = args.lowest,
+                       .streams = args.to.streams};
         if (DNNB_PICKS)
             rows = min_i64(args.alike[row], min_i64(capacity - waiting, end - index));
         if ((row += rows) == args.rows.count) {
@@ -266,12 +283,16 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             join_row(&args, from, to, whole, false);
             continue;
         }
-        const pixel down = {whole.rows,  only, whole.from, waiting * args.from_row,
-                            args.lowest, false};
+        const pixel down = {.rows = whole.rows,
+                            .columns = only,
+                            .from = whole.from,
+                            .to = waiting * args.from_row,
+                            .lowest = args.lowest};
         join_pixel(from, work, down, rows * args.from_row);
         if (!DNNB_PICKS) {
-            join_row(&args, work, to, (pixel){only, only, 0, whole.to, args.lowest, whole.streams},
-                     true);
+            whole.rows = only;
+            whole.from = 0;
+            join_row(&args, work, to, whole, true);
         } else if ((waiting += rows) == capacity || index + rows == end) {
             const int64_t last = whole.rows.first < whole.rows.end ? whole.rows.first->offset : 0;
             const char *ahead =

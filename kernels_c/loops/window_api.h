@@ -8,7 +8,10 @@
  * along their whole length, into `work`. The second joins the columns of that.
  *
  * With `runs`, the runs[i] pixels from column i on each have their taps one pixel further on, as
- * with a stride of 1. They are taken as one long pixel, which fills its vectors. */
+ * with a stride of 1. They are taken as one long pixel, which fills its vectors.
+ *
+ * A build with DNNB_PIXELS reads `runs` otherwise. Each is 1, or that many periods of `period`
+ * pixels, where every period has the taps of the one before, `advance` elements further on. */
 #ifndef DNNB_WINDOW_API_H
 #define DNNB_WINDOW_API_H
 
@@ -56,7 +59,7 @@ typedef struct {
     const int64_t *cuts, *alike, *runs;
     const int32_t *tables;
     int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks,
-        lines_per_pick;
+        lines_per_pick, period, advance;
     float lowest;
     int32_t is_direct, joins_planes, fetches_results;
 } window_args;

@@ -51,6 +51,7 @@ def _taps(axis: Axis, counts_padding: bool) -> Taps:
         axis.output,
         axis.input,
         axis.kernel,
+        advance=axis.stride,
     )
 
 

@@ -1,5 +1,7 @@
 """Resampling, as weighted sums over windows."""
 
+import math
+
 import numpy as np
 
 from dnnbench.backends.native.implementation import NativeDriver
@@ -20,9 +22,11 @@ def _taps(inputs: int, outputs: int, is_linear: bool) -> Taps:
     low = np.floor(places if is_linear else places + 0.5)
     share = (places - low) * is_linear
     results, taps = np.nonzero(weights := np.stack([1 - share, share], 1))
+    common = math.gcd(inputs, outputs)
     return Taps(
-        results, low.astype(int)[results] + taps, weights[results, taps], 0 * taps, outputs, inputs
-    )
+        results, low.astype(int)[results] + taps, weights[results, taps], 0 * taps, outputs, inputs,
+        period=outputs // common, advance=inputs // common,
+    )  # fmt: skip
 
 
 class Resampling(MemoryBound[ResamplingProblem]):

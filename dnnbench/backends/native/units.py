@@ -159,7 +159,7 @@ def map_pass(isa: Isa, group: str, dtype: str, prefetches: bool = True) -> Unit:
     return Unit("loops/map.c", isa, (*flags, *_streaming(prefetches)))
 
 
-def memory_bound(name: str, isa: Isa, source: str, result: str, **flags: str | bool) -> Unit:
+def memory_bound(name: str, isa: Isa, source: str, result: str, **flags: str | int) -> Unit:
     """A kernel on lines or windows, from data of one type to the same or to f32."""
     values = {"source": c_type(source), "result": c_type(result), **flags}
     defined = (
@@ -168,10 +168,8 @@ def memory_bound(name: str, isa: Isa, source: str, result: str, **flags: str | b
     return Unit(f"{name}.c", isa, tuple(defined))
 
 
-def window(
-    isa: Isa, kind: str, source: str, result: str, chosen: str = "u8", **forms: bool
-) -> Unit:
-    flags = dict.fromkeys(("picks", "whole", "fetches"), False) | forms
+def window(isa: Isa, kind: str, source: str, result: str, chosen: str = "u8", **forms: int) -> Unit:
+    flags = dict.fromkeys(("picks", "whole", "fetches", "vectors"), 0) | {"pixels": 1} | forms
     named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
     return memory_bound("loops/window", isa, source, result, **named, **flags)
 

@@ -23,7 +23,7 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 
 _TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
-_WORD_BYTES, _GROUPS = 4, 4
+_WORD_BYTES, _GROUPS, _MOST_VECTORS = 4, 4, 8
 
 
 def pixel_channels(layout: Layout) -> int:
@@ -113,6 +113,15 @@ class _Image:
         is_narrow = self.channels <= cpus.MOST_VECTORS_FOR_RUNS * self.target.isa.lanes
         return is_narrow and not self.picks and self.columns.runs.max() >= cpus.SHORTEST_PIXEL_RUN
 
+    def tile(self, kind: str) -> tuple[int, int]:
+        """The pixels that share each tap, and the vectors of each, or 0 for a loop over those."""
+        isa = self.target.isa
+        vectors = ceil_div(self.channels, isa.lanes)
+        most = _MOST_VECTORS // (1 + (kind == "argmax" and isa.vector_bytes < 64))
+        if self.picks or self.takes_runs or vectors > most:
+            return 1, 0
+        return min(_GROUPS, most // vectors), vectors
+
     def takes_one_pass(self, kind: str) -> bool:
         """Whether that loads less than two. A joined row beyond L1 costs more."""
         lanes, pixels = self.target.isa.lanes, self.columns.result_count
@@ -150,6 +159,8 @@ class _Image:
         joined = _GROUPS * picking["group_rows"] if self.picks else 1
         work = round_up(self.from_row * joined, lanes) + 2 * lanes
         down, across = rows.numbers * columns.span, columns.numbers + 1
+        pixels, _ = self.tile(kind)
+        runs = columns.periodic_runs(pixels) if pixels > 1 else 0
         return {
             "rows": _axis_fields(program, "the rows' taps", rows, self.from_row, down),
             "columns": _axis_fields(program, "the columns' taps", columns, self.channels, across),
@@ -159,7 +170,9 @@ class _Image:
             "work": program.per_thread("the joined rows", 2 * work * _WORD_BYTES),
             "work_size": work,
             "is_direct": self.takes_one_pass(kind),
-            "runs": columns.runs if self.takes_runs else 0,
+            "runs": columns.runs if self.takes_runs else runs,
+            "period": columns.period,
+            "advance": columns.advance * self.channels,
             **picking,
         }
 
@@ -209,10 +222,13 @@ def add_window(
         "fetches_results": outruns_fetches and not (streams or has_bands),
     }
 
+    pixels, vectors = image.tile(kind)
+
     def kernel(to_type: str, to: Fields) -> Call:
         unit = units.window(
             program.isa, kind, dtype, to_type, chosen.dtype if chosen else "u8", picks=image.picks,
             whole=image.channels % lanes == 0, fetches=fetches_source,
+            pixels=pixels, vectors=vectors,
         )  # fmt: skip
         return program.call(unit, "window_rows", "window_args", {**fields, **own, "to": to})
 
