@@ -53,6 +53,24 @@ INLINE void keep(sums_place place, int statistic, span s, quad sums) {
     store_results(place.to, place.first + statistic * place.plane, s, sums);
 }
 
+/* Columns of one or two `vectors` would wait for their own sums, so segments take turns in the
+ * quad. */
+INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, int vectors) {
+    const int together = QUAD_VECTORS / vectors;
+    const int64_t lanes = s.width - (vectors - 1) * LANES;
+    quad sums = quad_of(neutral_of(kind));
+    for (int64_t first = 0; first < s.segment_count; first += together)
+        FOR_QUAD(v, (s.segment_count - first) * vectors * LANES) {
+            const int64_t at = segment_start(s, first + v / vectors) + v % vectors * LANES;
+            add_term(kind, &sums, args,
+                     (spot){v, at, 0, v % vectors + 1 < vectors ? LANES : lanes});
+        }
+    FOR_QUAD(v, QUAD)
+        if (v >= vectors)
+            sums.at[v % vectors] = joined(join_of(kind), sums.at[v % vectors], sums.at[v]);
+    return sums;
+}
+
 /* `whole` has all the task's segments, if `s` has the last of them, and otherwise none. */
 INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span whole,
                         sums_place place) {
@@ -69,6 +87,10 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
         WALK(s, add_gradients, sums, &mean, args)
         keep(place, 0, s, across(OP_ADD, sums[0]));
         keep(place, 1, s, across(OP_ADD, sums[1]));
+    } else if (!DNNB_ROWS && s.width <= LANES) {
+        keep(place, 0, s, reduce_narrow(kind, args, s, 1));
+    } else if (!DNNB_ROWS && s.width <= 2 * LANES) {
+        keep(place, 0, s, reduce_narrow(kind, args, s, 2));
     } else {
         quad sums = begun(place, 0, s, neutral_of(kind));
         WALK(s, add_term, kind, &sums, args)

@@ -177,6 +177,19 @@ INLINE void join_row(const window_args *args, side from, side to, pixel p, bool 
     }
 }
 
+/* The second pass of DNNB_PIXELS rows, which share each tap of their columns. */
+INLINE void join_stack(const window_args *args, side work, side to, pixel p) {
+    const int64_t channels = args->channels, count = args->columns.count;
+    p.from_step = args->from_row;
+    p.to_step = count * channels;
+    for (int64_t i = 0; i < count; i++, p.to += channels) {
+        const bool may_overrun = (count - i) * channels >= DNNB_VECTORS * LANES;
+        p.columns = taps_of(&args->columns, i);
+        join_vectors(work, to, p, 0, DNNB_PIXELS, DNNB_VECTORS,
+                     may_overrun ? LANES : channels - (DNNB_VECTORS - 1) * LANES);
+    }
+}
+
 /* A pixel of one vector would spend more on its loops than on its loads, so four planes share them.
  */
 INLINE void join_planes(const window_args *args, side from, side to, int64_t plane) {
@@ -292,7 +305,15 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
         if (!DNNB_PICKS) {
             whole.rows = only;
             whole.from = 0;
-            join_row(&args, work, to, whole, true);
+            const bool stacks =
+                DNNB_PIXELS > 1 && args.stacks_rows && index - waiting + DNNB_PIXELS <= end;
+            if (!stacks) {
+                join_row(&args, work, to, whole, true);
+            } else if (++waiting == DNNB_PIXELS) {
+                whole.to -= (DNNB_PIXELS - 1) * length;
+                join_stack(&args, work, to, whole);
+                waiting = 0;
+            }
         } else if ((waiting += rows) == capacity || index + rows == end) {
             const int64_t last = whole.rows.first < whole.rows.end ? whole.rows.first->offset : 0;
             const char *ahead =

@@ -11,7 +11,8 @@
  * with a stride of 1. They are taken as one long pixel, which fills its vectors.
  *
  * A build with DNNB_PIXELS reads `runs` otherwise. Each is 1, or that many periods of `period`
- * pixels, where every period has the taps of the one before, `advance` elements further on. */
+ * pixels, where every period has the taps of the one before, `advance` elements further on.
+ * Without such periods it `stacks_rows`: that many go through the second pass together. */
 #ifndef DNNB_WINDOW_API_H
 #define DNNB_WINDOW_API_H
 
@@ -61,7 +62,7 @@ typedef struct {
     int64_t channels, from_row, from_plane, work_size, group_rows, vector_step, picks,
         lines_per_pick, period, advance;
     float lowest;
-    int32_t is_direct, joins_planes, fetches_results;
+    int32_t is_direct, joins_planes, stacks_rows, fetches_results;
 } window_args;
 
 /* Task t takes the rows from cuts[t] to cuts[t + 1], counted through all planes. For

@@ -79,6 +79,20 @@ def test_runs_of_pixels_and_maxima_in_two_passes(checker):
     checker.passes("pool", f"--dir=FWD_D,BWD_D --alg=max,avg_np --tag=axb {shapes}")
 
 
+@pytest.mark.parametrize("channels", [LANES, 2 * LANES - 1])
+def test_pixels_of_a_period_or_of_several_rows_share_their_taps(checker, channels):
+    windows = f"ic{channels}ih5iw29kh3kw3sh2sw2ph1pw1 ic{channels}ih21iw5kh5kw5sh2sw2ph2pw2"
+    checker.passes("pool", f"--dir=FWD_D,BWD_D --tag=axb {windows}", fills=("hard",))
+    sizes = " ".join(f"ic{channels}ih3iw14oh11ow{n}" for n in (7, 21, 27, 28))
+    checker.passes("resampling", f"--alg=nearest,linear --tag=axb {sizes}", fills=("real",))
+
+
+def test_narrow_columns_take_several_segments_at_once(checker):
+    sizes = product((1, 2, 3, 4, 7), (3, LANES, LANES + 1, 2 * LANES))
+    pairs = " ".join(f"{rows + 1}x{columns}:1x{columns}" for rows, columns in sizes)
+    checker.passes("reduction", f"--alg=sum,max,mul {pairs}", fills=("real",))
+
+
 def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
     shapes = "mb1ic2ih3iw17000kh3kw3ph1pw1 mb1ic2ih3iw34000kh3kw3sw2ph1pw1"
     checker.passes("pool", f"--dir=FWD_I --tag=axb {shapes}", fills=("exact",))

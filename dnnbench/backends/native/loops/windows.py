@@ -122,6 +122,19 @@ class _Image:
             return 1, 0
         return min(_GROUPS, most // vectors), vectors
 
+    def stacks_rows(self, kind: str) -> bool:
+        """Where few pixels have periods to share their taps with, rows share them instead."""
+        pixels, _ = self.tile(kind)
+        fits = pixels * self.from_row * _WORD_BYTES <= self.target.caches.l1
+        return pixels > 1 and fits and not (self.columns.periodic_runs(pixels) > 1).any()
+
+    @property
+    def _has_planes_to_join(self) -> bool:
+        """If a pixel is one vector, and groups of planes are enough to keep the threads even."""
+        each = _GROUPS * self.target.threads
+        is_enough = self.planes % each == 0 or self.planes >= 4 * each
+        return is_enough and self.channels == self.target.isa.lanes and not self.takes_runs
+
     def takes_one_pass(self, kind: str) -> bool:
         """Whether that loads less than two. A joined row beyond L1 costs more."""
         lanes, pixels = self.target.isa.lanes, self.columns.result_count
@@ -132,18 +145,16 @@ class _Image:
         vectors = ceil_div(self.channels, lanes) * pixels
         is_far = self.from_row * _WORD_BYTES > self.target.caches.l1 // 3
         first = ceil_div(self.from_row, lanes) * (down + cpus.WINDOW_PASS_COSTS[is_far])
-        # A lone vector spends more on its loops than on its loads, unless planes share them.
-        is_lone = self.channels != lanes and not self.takes_runs
-        together = max(vectors, 2 * pixels * is_lone) * down * across
+        # A pixel that shares its taps with none spends about a load on the loop over each, and
+        # part of a vector costs as much again.
+        is_lone = self.stacks_rows(kind) and not self._has_planes_to_join
+        is_partial = self.channels < lanes and not self.takes_runs
+        together = (vectors + pixels * (is_lone or is_partial)) * down * across
         return together <= first + vectors * across * (1 + is_far * (across > 2))
 
     def cuts_between_planes(self, kind: str, tasks: int) -> Array | None:
-        """If a pixel is one vector, and groups of planes are enough to keep the threads even."""
-        each = _GROUPS * self.target.threads
-        is_enough = self.planes % each == 0 or self.planes >= 4 * each
         has_one_pass = self.takes_one_pass(kind) or kind not in ("sum", "max", "argmax")
-        is_vector = self.channels == self.target.isa.lanes and not self.takes_runs
-        if not (is_vector and is_enough and has_one_pass):
+        if not (self._has_planes_to_join and has_one_pass):
             return None
         groups = ceil_div(self.planes, _GROUPS)
         planes = (even_cuts(groups, min(groups, tasks)) * _GROUPS).clip(max=self.planes)
@@ -157,9 +168,10 @@ class _Image:
             else {}
         )
         joined = _GROUPS * picking["group_rows"] if self.picks else 1
+        pixels, _ = self.tile(kind)
+        joined = pixels if self.stacks_rows(kind) else joined
         work = round_up(self.from_row * joined, lanes) + 2 * lanes
         down, across = rows.numbers * columns.span, columns.numbers + 1
-        pixels, _ = self.tile(kind)
         runs = columns.periodic_runs(pixels) if pixels > 1 else 0
         return {
             "rows": _axis_fields(program, "the rows' taps", rows, self.from_row, down),
@@ -171,6 +183,7 @@ class _Image:
             "work_size": work,
             "is_direct": self.takes_one_pass(kind),
             "runs": columns.runs if self.takes_runs else runs,
+            "stacks_rows": self.stacks_rows(kind),
             "period": columns.period,
             "advance": columns.advance * self.channels,
             **picking,
