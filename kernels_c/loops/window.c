@@ -34,6 +34,13 @@ enum {
     READING_AHEAD = 4096
 };
 
+/* A masked store is faster than one that overlaps the next, and one in pieces is slower. */
+#ifdef SIMD_HAS_MASKS
+enum { OVERRUNS = false };
+#else
+enum { OVERRUNS = true };
+#endif
+
 #define FOR_FIRST(i, count)                                                                        \
     UNROLL                                                                                         \
     for (int i = 0; i < MOST_VECTORS; i++)                                                         \
@@ -43,6 +50,8 @@ static const window_tap ONLY_TAP[] = {{.offset = 0, .weight = 1, .number = 0}};
 
 INLINE taps taps_of(const window_axis *axis, int64_t i) {
     const window_tap *all = axis->taps;
+    if (DNNB_WINDOW == WINDOW_COPY)
+        return (taps){all + i, all + i + 1};
     return (taps){all + axis->bounds[i], all + axis->bounds[i + 1]};
 }
 
@@ -98,21 +107,23 @@ typedef struct {
     int64_t from_step, to_step;
 } pixel;
 
-/* So many `vectors` of each of the `pixels`. The last of each has so many lanes. */
+/* So many `vectors` of each of the `pixels`. The last of each has so many lanes. With
+ * `overruns` the second pass may store it whole, since later pixels overwrite the excess. */
 INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixels, int vectors,
-                         int64_t lanes) {
+                         int64_t lanes, bool overruns) {
     lanes = DNNB_WHOLE ? LANES : lanes;
+    overruns &= OVERRUNS && from.is_joined;
     outcome results[MOST_VECTORS];
     FOR_FIRST(i, pixels * vectors)
         results[i] = start(p.lowest);
-    for (const window_tap *row = p.rows.first; row < p.rows.end; row++)
-        for (const window_tap *column = p.columns.first; column < p.columns.end; column++) {
+    for (const window_tap *row = p.rows.first; row != p.rows.end; row++)
+        for (const window_tap *column = p.columns.first; column != p.columns.end; column++) {
             const int64_t at = p.from + channel + row->offset + column->offset;
             const vf weight = vf_splat(row->weight * column->weight);
             const vi number = vi_splat(row->number + column->number);
             FOR_FIRST(i, pixels * vectors) {
                 const int v = i % vectors;
-                const int64_t own = v == vectors - 1 ? lanes : LANES;
+                const int64_t own = v == vectors - 1 && !from.is_joined ? lanes : LANES;
                 const int64_t place = at + i / vectors * p.from_step + v * LANES;
                 if (from.fetches && v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
                     __builtin_prefetch(element(from.type, from.values, place) + READING_AHEAD);
@@ -128,50 +139,43 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
         }
     FOR_FIRST(i, pixels * vectors)
         put(to, p.to + channel + i / vectors * p.to_step + i % vectors * LANES, results[i],
-            i % vectors == vectors - 1 ? lanes : LANES, p.streams);
+            i % vectors == vectors - 1 && !overruns ? lanes : LANES, p.streams);
 }
 
-INLINE void join_pixel(side from, side to, pixel p, int64_t channels) {
+INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overruns) {
     int64_t c = 0;
     for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
-        join_vectors(from, to, p, c, 1, MOST_VECTORS, LANES);
+        join_vectors(from, to, p, c, 1, MOST_VECTORS, LANES, false);
     if (MOST_VECTORS > QUAD_VECTORS && c + QUAD <= channels) {
-        join_vectors(from, to, p, c, 1, QUAD_VECTORS, LANES);
+        join_vectors(from, to, p, c, 1, QUAD_VECTORS, LANES, false);
         c += QUAD;
     }
     for (; c + LANES < channels; c += 2 * LANES)
-        join_vectors(from, to, p, c, 1, 2, min_i64(LANES, channels - c - LANES));
+        join_vectors(from, to, p, c, 1, 2, min_i64(LANES, channels - c - LANES), overruns);
     if (c < channels)
-        join_vectors(from, to, p, c, 1, 1, channels - c);
+        join_vectors(from, to, p, c, 1, 1, channels - c, overruns);
 }
 
-INLINE taps column_taps(const window_axis *columns, int64_t i) {
-    const window_tap *all = columns->taps;
-    return DNNB_WINDOW == WINDOW_COPY ? (taps){all + i, all + i + 1} : taps_of(columns, i);
-}
-
-/* With `may_overrun` a pixel's last vector is whole, if later pixels overwrite the excess. */
-INLINE void join_row(const window_args *args, side from, side to, pixel p, bool may_overrun) {
+INLINE void join_row(const window_args *args, side from, side to, pixel p) {
     const int64_t channels = DNNB_WHOLE && DNNB_VECTORS ? DNNB_VECTORS * LANES : args->channels;
     const int64_t count = args->columns.count, end = p.to + count * channels;
-    const int64_t last_lanes = channels - (DNNB_VECTORS - 1) * LANES;
+    const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
     p.from_step = args->advance;
     p.to_step = args->period * channels;
     for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
         run = (!DNNB_VECTORS || DNNB_PIXELS > 1) && args->runs ? args->runs[i] : 1;
-        const int64_t excess = -(DNNB_VECTORS ? channels : run * channels) & (LANES - 1);
-        const int64_t overrun = may_overrun && p.to + run * channels + excess <= end ? excess : 0;
-        p.columns = column_taps(&args->columns, i);
+        const bool overruns = p.to + run * channels + LANES <= end;
+        p.columns = taps_of(&args->columns, i);
         if (!DNNB_VECTORS) {
-            join_pixel(from, to, p, run * channels + overrun);
+            join_pixel(from, to, p, run * channels, overruns);
         } else if (run == 1) {
-            join_vectors(from, to, p, 0, 1, DNNB_VECTORS, last_lanes + overrun);
+            join_vectors(from, to, p, 0, 1, DNNB_VECTORS, lanes, overruns);
         } else {
             pixel phase = p;
             for (int64_t j = 0; j < args->period; j++, phase.to += channels) {
-                phase.columns = column_taps(&args->columns, i + j);
-                join_vectors(from, to, phase, 0, DNNB_PIXELS, DNNB_VECTORS,
-                             last_lanes + (args->period == 1 ? overrun : 0));
+                phase.columns = taps_of(&args->columns, i + j);
+                join_vectors(from, to, phase, 0, DNNB_PIXELS, DNNB_VECTORS, lanes,
+                             overruns && args->period == 1);
             }
         }
     }
@@ -180,13 +184,13 @@ INLINE void join_row(const window_args *args, side from, side to, pixel p, bool 
 /* The second pass of DNNB_PIXELS rows, which share each tap of their columns. */
 INLINE void join_stack(const window_args *args, side work, side to, pixel p) {
     const int64_t channels = args->channels, count = args->columns.count;
+    const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
     p.from_step = args->from_row;
     p.to_step = count * channels;
     for (int64_t i = 0; i < count; i++, p.to += channels) {
-        const bool may_overrun = (count - i) * channels >= DNNB_VECTORS * LANES;
         p.columns = taps_of(&args->columns, i);
-        join_vectors(work, to, p, 0, DNNB_PIXELS, DNNB_VECTORS,
-                     may_overrun ? LANES : channels - (DNNB_VECTORS - 1) * LANES);
+        join_vectors(work, to, p, 0, DNNB_PIXELS, DNNB_VECTORS, lanes,
+                     (count - 1 - i) * channels >= LANES);
     }
 }
 
@@ -205,7 +209,7 @@ INLINE void join_planes(const window_args *args, side from, side to, int64_t pla
                    .to_step = to_plane};
         for (int64_t i = 0; i < args->columns.count; i++, p.to += LANES) {
             p.columns = taps_of(&args->columns, i);
-            join_vectors(from, to, p, 0, QUAD_VECTORS, 1, LANES);
+            join_vectors(from, to, p, 0, QUAD_VECTORS, 1, LANES, false);
         }
     }
 }
@@ -291,9 +295,7 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             plane++;
         }
         if (!DNNB_PICKS && (args.is_direct || DNNB_WINDOW >= WINDOW_ROUTE)) {
-            if (DNNB_WINDOW == WINDOW_COPY)
-                whole.rows.end = whole.rows.first + 1;
-            join_row(&args, from, to, whole, false);
+            join_row(&args, from, to, whole);
             continue;
         }
         const pixel down = {.rows = whole.rows,
@@ -301,14 +303,14 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
                             .from = whole.from,
                             .to = waiting * args.from_row,
                             .lowest = args.lowest};
-        join_pixel(from, work, down, rows * args.from_row);
+        join_pixel(from, work, down, rows * args.from_row, false);
         if (!DNNB_PICKS) {
             whole.rows = only;
             whole.from = 0;
             const bool stacks =
                 DNNB_PIXELS > 1 && args.stacks_rows && index - waiting + DNNB_PIXELS <= end;
             if (!stacks) {
-                join_row(&args, work, to, whole, true);
+                join_row(&args, work, to, whole);
             } else if (++waiting == DNNB_PIXELS) {
                 whole.to -= (DNNB_PIXELS - 1) * length;
                 join_stack(&args, work, to, whole);

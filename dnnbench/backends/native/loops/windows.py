@@ -122,11 +122,14 @@ class _Image:
             return 1, 0
         return min(_GROUPS, most // vectors), vectors
 
+    def _has_periods(self, pixels: int) -> bool:
+        return pixels > 1 and bool((self.columns.periodic_runs(pixels) > 1).any())
+
     def stacks_rows(self, kind: str) -> bool:
-        """Where few pixels have periods to share their taps with, rows share them instead."""
+        """Where pixels have no periods to share their taps with, rows share them instead."""
         pixels, _ = self.tile(kind)
         fits = pixels * self.from_row * _WORD_BYTES <= self.target.caches.l1
-        return pixels > 1 and fits and not (self.columns.periodic_runs(pixels) > 1).any()
+        return pixels > 1 and fits and not self._has_periods(pixels)
 
     @property
     def _has_planes_to_join(self) -> bool:
@@ -172,7 +175,7 @@ class _Image:
         joined = pixels if self.stacks_rows(kind) else joined
         work = round_up(self.from_row * joined, lanes) + 2 * lanes
         down, across = rows.numbers * columns.span, columns.numbers + 1
-        runs = columns.periodic_runs(pixels) if pixels > 1 else 0
+        runs = columns.periodic_runs(pixels) if self._has_periods(pixels) else 0
         return {
             "rows": _axis_fields(program, "the rows' taps", rows, self.from_row, down),
             "columns": _axis_fields(program, "the columns' taps", columns, self.channels, across),
