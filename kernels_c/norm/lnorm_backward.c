@@ -21,13 +21,13 @@ INLINE void add_up(quad sums[2], const lnorm_args *args, row_factors row, spot p
 }
 
 INLINE row_factors factors_of(const lnorm_args *args, span s) {
-    row_factors row = {.mean = args->is_rms ? 0 : args->mean[s.result],
+    row_factors row = {.mean = DNNB_RMS ? 0 : args->mean[s.result],
                        .gain = 1 / sqrtf(args->variance[s.result] + args->epsilon)};
     if (args->has_given_statistics)
         return row;
     quad sums[2] = {quad_of(0), quad_of(0)};
     WALK(s, add_up, sums, args, row)
-    row.offset = args->is_rms ? 0 : across(OP_ADD, sums[0]).at[0][0] / (float)s.width;
+    row.offset = DNNB_RMS ? 0 : across(OP_ADD, sums[0]).at[0][0] / (float)s.width;
     row.slope = across(OP_ADD, sums[1]).at[0][0] / (float)s.width;
     return row;
 }

@@ -35,18 +35,18 @@ INLINE statistics measured(const lnorm_args *args, const batch *b, vf pivots, bo
         squares[i] = (m.squares.at[0] + m.squares.at[1]) + (m.squares.at[2] + m.squares.at[3]);
     }
     const float inverse_count = 1 / (float)b->length;
-    const vf offset = args->is_rms ? vf_splat(0) : totals(sums, (int)b->count) * inverse_count;
+    const vf offset = DNNB_RMS ? vf_splat(0) : totals(sums, (int)b->count) * inverse_count;
     const vf variance = totals(squares, (int)b->count) * inverse_count - offset * offset;
     return (statistics){pivots + offset, vf_max(vf_splat(0), variance)};
 }
 
 INLINE statistics statistics_of(const lnorm_args *args, const batch *b) {
     if (args->has_given_statistics)
-        return (statistics){args->is_rms ? vf_splat(0)
-                                         : load(DNNB_F32, (origin)args->mean, b->line, b->count),
+        return (statistics){DNNB_RMS ? vf_splat(0)
+                                     : load(DNNB_F32, (origin)args->mean, b->line, b->count),
                             load(DNNB_F32, (origin)args->variance, b->line, b->count)};
     statistics found = measured(args, b, vf_splat(0), false);
-    if (vi_mask_bits(found.mean * found.mean > MOST_OFFSET * found.variance))
+    if (!DNNB_RMS && vi_mask_bits(found.mean * found.mean > MOST_OFFSET * found.variance))
         found = measured(args, b, found.mean, true);
     if (args->mean)
         store(DNNB_F32, (origin)args->mean, b->line, found.mean, b->count);
@@ -57,7 +57,7 @@ INLINE statistics statistics_of(const lnorm_args *args, const batch *b) {
 
 INLINE void normalize(const lnorm_args *args, float mean, float gain, origin to, spot p) {
     const vf scale = load(DNNB_F32, (origin)args->scale, p.packed, p.lanes);
-    const vf x = (source_at(args->src, p) - mean) * gain;
+    const vf x = (source_at(args->src, p) - (DNNB_RMS ? 0 : mean)) * gain;
     const vf y = DNNB_SHIFTS
                      ? vf_fma(x, scale, load(DNNB_F32, (origin)args->shift, p.packed, p.lanes))
                      : x * scale;

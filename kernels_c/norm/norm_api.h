@@ -15,7 +15,7 @@ typedef struct {
     float *mean, *variance, *sums;
     int64_t task_count;
     float epsilon;
-    int32_t has_given_statistics, is_rms;
+    int32_t has_given_statistics;
 } lnorm_args;
 
 void lnorm_forward(const void *args, int64_t task, int64_t thread);

@@ -1,7 +1,7 @@
 #include "reorder/reorder_api.h"
 #include "simd/convert.h"
 
-enum { COLOURS = 3 };
+enum { COLOURS = 3, ROWS_AT_ONCE = 4, SPANS_AHEAD_BYTES = 512 };
 
 /* Between equal types the bits move untouched, as integers of that size. */
 INLINE dnnb_type bits_of(dnnb_type type) {
@@ -85,8 +85,28 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
     }
 }
 
+INLINE void copy_rows(dnnb_type from_type, dnnb_type to_type, const char *source, char *result,
+                      const int64_t *from_rows, const int64_t *to_rows, const reorder_span *first,
+                      const reorder_span *end, int rows) {
+    for (const reorder_span *each = first; each < end; each++) {
+        const reorder_span span = *each;
+        if (span.count == LANES) {
+            UNROLL
+            for (int i = 0; i < rows; i++) {
+                __builtin_prefetch(source + from_rows[i] + span.source + SPANS_AHEAD_BYTES);
+                convert(from_type, to_type, source + from_rows[i] + span.source,
+                        result + to_rows[i] + span.result, LANES, 0);
+            }
+        } else
+            for (int i = 0; i < rows; i++)
+                convert(from_type, to_type, source + from_rows[i] + span.source,
+                        result + to_rows[i] + span.result, span.count, 0);
+    }
+}
+
 /* Between blocked and channels-last layouts a row has many spans, most of them one vector. Taken
- * row by row, the lines of one side come in order. */
+ * a few rows at a time, both sides come in runs of several lines, even where the blocks' planes
+ * compete for the same cache sets. */
 INLINE void copy_by_rows(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
                          const reorder_task *task, int64_t thread) {
     const char *source = buffer_of(args->from, thread);
@@ -94,15 +114,21 @@ INLINE void copy_by_rows(dnnb_type from_type, dnnb_type to_type, const reorder_a
     const reorder_span *first = args->column_spans + task->first_span;
     const reorder_span *end = args->column_spans + task->end_span;
     const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows;
-    for (int64_t row = task->first_row, end_row = task->end_row; row < end_row; row++) {
-        const char *from = source + from_rows[row];
-        char *to = result + to_rows[row];
-        for (const reorder_span *span = first; span < end; span++)
-            if (span->count == LANES)
-                convert(from_type, to_type, from + span->source, to + span->result, LANES, 0);
-            else
-                convert(from_type, to_type, from + span->source, to + span->result, span->count, 0);
-    }
+    int64_t row = task->first_row;
+    for (const int64_t end_row = task->end_row; row + ROWS_AT_ONCE <= end_row; row += ROWS_AT_ONCE)
+        copy_rows(from_type, to_type, source, result, from_rows + row, to_rows + row, first, end,
+                  ROWS_AT_ONCE);
+    for (; row < task->end_row; row++)
+        copy_rows(from_type, to_type, source, result, from_rows + row, to_rows + row, first, end,
+                  1);
+}
+
+/* Apart, so that it does not compete with the other loops for registers. */
+NOINLINE void copy_vectors(const reorder_args *args, const reorder_task *task, int64_t thread) {
+    if (args->to_type == DNNB_BF16)
+        copy_by_rows(DNNB_F32, DNNB_BF16, args, task, thread);
+    else
+        copy_by_rows(DNNB_S32, DNNB_S32, args, task, thread);
 }
 
 void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
@@ -113,10 +139,9 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         task->first_span < task->end_span && args->column_spans[task->first_span].count == LANES;
     if (type_bytes(to) == 1)
         copy_as(DNNB_U8, DNNB_U8, args, task, thread);
-    else if (from == to && type_bytes(to) == 4 && has_vectors)
-        copy_by_rows(DNNB_S32, DNNB_S32, args, task, thread);
-    else if (from == DNNB_F32 && to == DNNB_BF16 && has_vectors)
-        copy_by_rows(DNNB_F32, DNNB_BF16, args, task, thread);
+    else if (has_vectors &&
+             (from == to ? type_bytes(to) == 4 : from == DNNB_F32 && to == DNNB_BF16))
+        copy_vectors(args, task, thread);
     else if (from == to && type_bytes(to) == 4)
         copy_as(DNNB_S32, DNNB_S32, args, task, thread);
     else if (from == to)

@@ -98,7 +98,7 @@ def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
     checker.passes("pool", f"--dir=FWD_I --tag=axb {shapes}", fills=("exact",))
 
 
-def test_blocks_of_whole_vectors_move_row_by_row(checker):
+def test_blocks_of_whole_vectors_move_a_few_rows_at_a_time(checker):
     tags = f"--stag=axb,aBx{LANES}b --dtag=axb,aBx{LANES}b"
     checker.passes("reorder", f"--sdt=f32 --ddt=f32,bf16 {tags} 2x{2 * LANES + 3}x70")
 

@@ -56,7 +56,10 @@ def memory_bound_units(isa):
         on_lines("loops/reduce", False, normalizes=True, fetches_columns=True),
         on_lines("softmax/forward", True, log=False),
         on_lines("softmax/backward", False, log=True),
-        *(on_lines(f"norm/lnorm_{each}", True, shifts=True) for each in ("forward", "backward")),
+        *(
+            on_lines(f"norm/lnorm_{each}", True, shifts=True, rms=False)
+            for each in ("forward", "backward")
+        ),
     ]
 
 

@@ -43,7 +43,6 @@ class Lnorm(MemoryBound[LnormProblem]):
                 "task_count": len(lines.tasks),
                 "epsilon": problem.epsilon,
                 "has_given_statistics": "G" in problem["flags"],
-                "is_rms": "M" in problem["flags"],
                 **channel_values(program, problem),
                 **statistics(program, problem, outputs),
             }
@@ -62,6 +61,7 @@ class Lnorm(MemoryBound[LnormProblem]):
                     dtype,
                     **lines.flags,
                     shifts="shift" in specs,
+                    rms="M" in problem["flags"],
                 )
                 return program.call(unit, name, "lnorm_args", fields | {"to": to})
 
