@@ -4,9 +4,10 @@
 
 #include "loops/lines_api.h"
 
-/* Each line is one whole row. Only a build with DNNB_SHIFTS reads `shift`. `mean` is null for RMS,
- * and both statistics are if they are neither given nor wanted. Going backward, each task adds up
- * its own gradients of the scale and the shift, if `sums` is set: by gradient, task and channel. */
+/* Each line is one whole row. Only a build with DNNB_SHIFTS reads `shift`. With DNNB_RMS `mean` is
+ * null, and both statistics are if they are neither given nor wanted. Going backward, each task
+ * adds up its own gradients of the scale and the shift, if `sums` is set: by gradient, task and
+ * channel. */
 typedef struct {
     lines lines;
     const char *src, *diff_dst;

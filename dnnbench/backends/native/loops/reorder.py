@@ -138,6 +138,9 @@ def plan_transpose(
     columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
     follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
     follows_result |= is_far and len(from_columns) > cpus.TRANSPOSED_ACROSS
+    if column_cuts is None and (np.diff(result.rows[:2]) <= lanes).any():
+        # In a blocked result, it is the rows that follow one another.
+        follows_result = False
     if row_bounds is not None:
         tasks = _grid(row_bounds, np.array([0, len(columns)]))
     elif column_bounds is not None:
