@@ -146,7 +146,7 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overr
     int64_t c = 0;
     for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
         join_vectors(from, to, p, c, 1, MOST_VECTORS, LANES, false);
-    if (MOST_VECTORS > QUAD_VECTORS && c + QUAD <= channels) {
+    if (MOST_VECTORS * LANES > QUAD && c + QUAD <= channels) {
         join_vectors(from, to, p, c, 1, QUAD_VECTORS, LANES, false);
         c += QUAD;
     }

@@ -53,6 +53,7 @@ def memory_bound_units(isa):
         units.interleave(isa),
         units.map_pass(isa, "LOADING", "s4"),
         units.window(isa, "argmax", "f32", "f32", picks=True),
+        units.window(isa, "sum", "bf16", "f32", pixels=4, vectors=2),
         on_lines("loops/reduce", False, normalizes=True, fetches_columns=True),
         on_lines("softmax/forward", True, log=False),
         on_lines("softmax/backward", False, log=True),

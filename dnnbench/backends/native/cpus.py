@@ -149,6 +149,9 @@ L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.5
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = {"": True, "zen4": False, "zen5": False}
 
+# Bytes. With pixels a multiple of this apart, tiles of pixels beat dwconv_3x3's walk along a line.
+SLIDING_ALIASING_STRIDE = {"": 2048, "zen4": 2048, "zen5": 512}
+
 # A line of Winograd's weights from L3. Zen 5 multiplies twice as fast, but does not fetch so.
 CACHED_FETCH_COST = {"": 3, "zen4": 3, "zen5": 7}
 

@@ -157,7 +157,7 @@ class DwconvWide(Dwconv):
         return None
 
     def is_profitable(self, given: PlanInput) -> bool:
-        return lines.is_profitable(given.geometry, given.source.layout)
+        return lines.is_profitable(given.geometry, given.source, given.target.family)
 
 
 class Dwconv3x3(DwconvWide):

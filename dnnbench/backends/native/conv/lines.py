@@ -4,6 +4,7 @@ import numpy as np
 
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv.reduction import Reduction
+from dnnbench.backends.native.conv.tasks import Source
 from dnnbench.backends.native.conv.tiling import Bands, Tiling, changes
 from dnnbench.backends.native.loops.window import Geometry
 from dnnbench.core.arrays import Array, even_cuts, ranges, table
@@ -41,11 +42,12 @@ def is_aliased(layout: Layout) -> bool:
     return layout.strides[-1] % cpus.ALIASING_CHANNELS == 0
 
 
-def is_profitable(geometry: Geometry, layout: Layout) -> bool:
+def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
     """Where channels are last, dwconv_3x3 takes one line of cache from each pixel. That is slow, so
     the image's lines must be long and spread over the cache, and the filter have several rows."""
-    is_long = geometry.output_dims[-1] >= cpus.SHORTEST_SCATTERED_LINE
+    layout, is_long = source.layout, geometry.output_dims[-1] >= cpus.SHORTEST_SCATTERED_LINE
     is_long &= not is_aliased(layout)
+    is_long &= source.byte_strides[-1] % cpus.SLIDING_ALIASING_STRIDE[family] != 0
     return bool(layout.blocks) or (is_long and geometry.shape.taps > 3) or is_wide(geometry.shape)
 
 
