@@ -10,7 +10,13 @@ import numpy as np
 from dnnbench.backends.native import cpus
 from dnnbench.backends.native.conv.tasks import DirectPlan, PlanInput, Source
 from dnnbench.backends.native.gemm.operands import Feed, packed_layout, sign_shift
-from dnnbench.backends.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
+from dnnbench.backends.native.loops.reorder import (
+    Matrix,
+    plan_colours,
+    plan_copy,
+    plan_reorder,
+    plan_transpose,
+)
 from dnnbench.backends.native.loops.window import Geometry
 from dnnbench.backends.native.program import Place, Program
 from dnnbench.backends.native.reorders import has_adjacent_channels, reorder_call
@@ -155,6 +161,6 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         program.step_in_each_thread([reorder_call(program, copy, given.buffer, own, route.shift)])
         return Feed(own, bases)
     shared = {"base": program.scratch(_NAME, size, is_padded)}
-    copy = plan_reorder(read, written, program.target)
+    copy = plan_colours(read, written) or plan_reorder(read, written, program.target)
     program.step([reorder_call(program, copy, given.buffer, shared, route.shift)], copy.tasks)
     return Feed(shared, bases)

@@ -12,6 +12,8 @@ from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 
+_COLOURS = 3
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -182,6 +184,19 @@ def plan_reorder(
         else plan_copy(source, result)
     )
     return replace(plan, moves=moves)
+
+
+def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
+    """For an image's three 16-bit colours, if a fourth may be written as zero."""
+    pixels, colours = np.arange(len(source.rows)), np.arange(_COLOURS)
+    is_dense = all(
+        np.array_equal(each.columns, colours) and np.array_equal(each.rows, pixels * width)
+        for each, width in ((source, _COLOURS), (result, _COLOURS + 1))
+    )
+    if not is_dense or source.dtype != result.dtype or item_bytes(source.dtype) != 2:
+        return None
+    tasks = _tasks(len(pixels), 1, len(pixels))
+    return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})
 
 
 def plan_zeroing(matrix: Matrix) -> ReorderPlan:
