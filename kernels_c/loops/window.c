@@ -27,9 +27,11 @@ typedef struct {
     bool fetches, is_joined;
 } side;
 
-/* Each tap's offset and weight serve so many vectors. */
+/* Each tap's offset and weight serve so many vectors. A chosen tap takes a second register, and
+ * only AVX-512 has enough of those. */
 enum {
-    MOST_VECTORS = CHOOSES && VEC_BYTES < 64 ? 4 : 8,
+    AVX512_BYTES = 64,
+    MOST_VECTORS = CHOOSES && VEC_BYTES < AVX512_BYTES ? 4 : 8,
     WRITING_AHEAD = 4096,
     READING_AHEAD = 4096
 };

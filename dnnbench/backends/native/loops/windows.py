@@ -23,7 +23,8 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 
 _TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
-_WORD_BYTES, _GROUPS, _MOST_VECTORS = 4, 4, 8
+_WORD_BYTES, _GROUPS = 4, 4
+_MOST_VECTORS, _AVX512_BYTES = 8, 64
 
 
 def pixel_channels(layout: Layout) -> int:
@@ -67,9 +68,9 @@ def _on_words(kind: str, axes: Sequence[Taps], dtype: str) -> str | None:
 
 
 def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: bool) -> bool:
-    """Where a vector is only part of a line, it may not. Picks write several groups of `group`
-    results by turns, whose unfinished lines can evict each other. Unaligned results go through a
-    band, and to copy that costs more than it saves if they are most of the traffic."""
+    """Where a vector is only part of a line, it may not. Picks and stacked rows write groups of
+    `group` results by turns, whose unfinished lines can evict each other. Unaligned results go
+    through a band, and to copy that costs more than it saves if they are most of the traffic."""
     if target.isa.vector_bytes >= cpus.CACHE_LINE:
         return True
     is_aliased = group > 0 and group * _WORD_BYTES % cpus.STREAM_ALIASING_STRIDE == 0
@@ -117,7 +118,7 @@ class _Image:
         """The pixels that share each tap, and the vectors of each, or 0 for a loop over those."""
         isa = self.target.isa
         vectors = ceil_div(self.channels, isa.lanes)
-        most = _MOST_VECTORS // (1 + (kind == "argmax" and isa.vector_bytes < 64))
+        most = _MOST_VECTORS // (1 + (kind == "argmax" and isa.vector_bytes < _AVX512_BYTES))
         if self.picks or self.takes_runs or vectors > most:
             return 1, 0
         return min(_GROUPS, most // vectors), vectors
@@ -217,9 +218,8 @@ def add_window(
     fields, lanes = image.fields(program, kind, dtype), target.isa.lanes
     is_aligned = image.to_row % lanes == fields.get("vector_step", image.channels) % lanes == 0
     fetches_source, is_enlarging = streams and sizes[0] >= sizes[1], sizes[1] > 2 * sizes[0]
-    streams &= streaming_pays(
-        target, fields.get("group_rows", 0) * image.to_row, is_aligned, is_enlarging
-    )
+    group_rows = fields.get("group_rows", fields["stacks_rows"] and not fields["is_direct"])
+    streams &= streaming_pays(target, group_rows * image.to_row, is_aligned, is_enlarging)
     has_bands = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(
         program, image.planes * image.rows.result_count, image.to_row, sum(sizes), has_bands
