@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dnnbench.backends.native.conv import nchw
 from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
 from dnnbench.backends.native.conv.tasks import PlanInput, Source
+from dnnbench.backends.native.gemm.panels import Tile
 from dnnbench.backends.native.loops.lines import plan_lines, plan_rows
 from dnnbench.backends.native.loops.reorder import Matrix, plan_transpose
 from dnnbench.backends.native.loops.streaming import prefetches
@@ -110,3 +112,11 @@ def test_an_isa_needs_the_os_to_save_its_registers():
     features = frozenset(ISAS["avx512_core"].needs)
     assert ISAS["avx512_core"].missing(features) is None
     assert "OS does not save the zmm" in ISAS["avx512_core"].missing(features - {"os_zmm"})
+
+
+def test_uneven_blocks_of_planes_leave_both_threads_the_same_work():
+    conv = problem("--stag=abx --dtag=abx mb1ic512ih13oc240kh1")
+    tasks = nchw._tasks(conv, Tile(6, 4, 16), Target(ISAS["avx512_core"], 2, Caches()))
+    work = tasks["pixels"] * (tasks["end_output"] - tasks["first_output"])
+    assert len(set(tasks["pixels"])) > 1
+    assert work.reshape(2, -1).sum(axis=1).tolist() == [13 * 13 * 120] * 2

@@ -97,7 +97,8 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     )
     # Each range of outputs packs the pixels again.
     ranges = min(ceil_div(outputs, 8 * tile.rows), ceil_div(threads, images * blocks))
-    if images * panels % threads and images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads:
+    is_few = images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads
+    if splits_outputs := is_few and images * panels % threads > 0:
         blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
         ranges = min(ceil_div(outputs, tile.rows), threads)
     if _spreads(problem, target):
@@ -109,11 +110,13 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     image = np.arange(images)[:, None, None] * plane
     first = np.arange(images)[:, None, None] % groups * outputs
     src, dst = ((image * count + pixels[:-1]) * WORD_BYTES for count in (inputs, outputs))
-    return table(
+    rows = table(
         src=src if is_pointwise(problem.shape) else image + pixels[:-1],
         dst=dst - first * plane * WORD_BYTES, pixels=np.diff(pixels, axis=0),
         first_output=first + channels[:-1], end_output=first + channels[1:],
     )  # fmt: skip
+    # The blocks are then uneven, so each thread's share is one range of outputs in all of them.
+    return rows.reshape(-1, ranges).T.ravel() if splits_outputs else rows
 
 
 class ConvNchw(Implementation[ConvProblem]):
