@@ -159,7 +159,7 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overr
 }
 
 INLINE void join_row(const window_args *args, side from, side to, pixel p) {
-    const int64_t channels = DNNB_WHOLE && DNNB_VECTORS ? DNNB_VECTORS * LANES : args->channels;
+    const int64_t channels = DNNB_WHOLE && DNNB_VECTORS > 0 ? DNNB_VECTORS * LANES : args->channels;
     const int64_t count = args->columns.count, end = p.to + count * channels;
     const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
     p.from_step = args->advance;
