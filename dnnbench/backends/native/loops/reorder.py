@@ -188,12 +188,14 @@ def plan_reorder(
 
 def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
     """For an image's three 16-bit colours, if a fourth may be written as zero."""
+    if source.dtype != result.dtype or item_bytes(source.dtype) != 2:
+        return None
     pixels, colours = np.arange(len(source.rows)), np.arange(_COLOURS)
     is_dense = all(
         np.array_equal(each.columns, colours) and np.array_equal(each.rows, pixels * width)
         for each, width in ((source, _COLOURS), (result, _COLOURS + 1))
     )
-    if not is_dense or source.dtype != result.dtype or item_bytes(source.dtype) != 2:
+    if not is_dense:
         return None
     tasks = _tasks(len(pixels), 1, len(pixels))
     return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})

@@ -53,9 +53,13 @@ class Taps:
         """How many results, from each one on, have the taps of the one before, but one further."""
         return self._repeats(1, 1) + 1
 
+    @cached_property
+    def _periodic_repeats(self) -> Array:
+        return self._repeats(self.period, self.advance)
+
     def periodic_runs(self, periods: int) -> Array:
         """For each result, the length of so many periods if they begin there, and otherwise 1."""
-        fits = self._repeats(self.period, self.advance) >= (periods - 1) * self.period
+        fits = self._periodic_repeats >= (periods - 1) * self.period
         return np.where(fits, periods * self.period, 1)
 
     def crossed(self, inner: "Taps") -> "Taps":
