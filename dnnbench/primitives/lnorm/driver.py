@@ -12,6 +12,7 @@ from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import format_f32, parse_f32
 from dnnbench.primitives import options as common
 from dnnbench.primitives.bnorm.shape import DEFAULT_EPSILON
 from dnnbench.primitives.lnorm.random import line, model_sized
@@ -32,6 +33,12 @@ def _parse_statistics_tag(text: str) -> str:
     return UNDESCRIBED if text.lower() == UNDESCRIBED else parse_tag(text)
 
 
+def _parse_epsilon(text: str) -> float:
+    if not 0 <= (epsilon := parse_f32(text)) < float("inf"):
+        raise InputError("epsilon must be finite and not negative")
+    return epsilon
+
+
 class LnormProblem(NormProblem[Dims], DimsProblem):
     driver: ClassVar[str] = "lnorm"
     options: ClassVar[tuple[Option, ...]] = (
@@ -47,13 +54,17 @@ class LnormProblem(NormProblem[Dims], DimsProblem):
         Option("stat_tag", ANY, _parse_statistics_tag, "Layout of the mean and the variance."),
         common.data_type("ss_dt", "the scale and the shift"),
         common.flags("GCHM", "G given statistics, C scale, H shift, M root mean square."),
+        Option(
+            "eps", format_f32(DEFAULT_EPSILON), _parse_epsilon, "What is added to the variance.",
+            format_f32, canonical=None,
+        ),
         *ATTRIBUTE_OPTIONS,
         common.IN_PLACE,
-    )
+    )  # fmt: skip
 
     @property
     def epsilon(self) -> float:
-        return DEFAULT_EPSILON
+        return float(self["eps"])
 
     @property
     def channel_dim(self) -> int:
