@@ -76,6 +76,31 @@ def test_older_attributes(tmp_path, attributes, options):
     assert problem == PROBLEMS[15].replace(" mb1", f" {options} mb1")
 
 
+def test_lines_of_other_locales_machines_and_versions(tmp_path):
+    lines = LOG.with_name("unusual.log").read_text().splitlines()
+    found, omissions = imported(tmp_path, *lines)
+    assert [problem for problem, _ in found] == [
+        "--dir=FWD_I --stag=nc --dtag=nc 1600x100",
+        "--sdt=f32 --ddt=f32 --stag=abcd --dtag=acdb 2x16x8x8",
+    ]
+    assert "logged_ms: 0.25" in (tmp_path / "set.yaml").read_text()
+    assert omissions == [
+        "left out 1 matmul (0.2%): sparse tensors are not implemented",
+        "left out 1 reorder (under 0.1%): it packs weights into a form that is oneDNN's own",
+    ]
+
+
+def test_a_post_op_whose_operand_has_strides_is_kept(tmp_path):
+    line = (
+        "onednn_verbose,v1,primitive,exec,cpu,matmul,ref:any,undef,src:f32::blocked:ab::f0 "
+        "wei:f32::blocked:ab::f0 dst:f32::blocked:ab::f0,"
+        "attr-post-ops:binary_add:f32:3:ab:64x1+eltwise_relu,,8x64:64x32,0.04"
+    )
+    ((problem, _),), omissions = imported(tmp_path, line)
+    assert "--attr-post-ops=add:f32:3:ab+relu " in problem and not omissions
+    assert "strides" in "".join(import_log([line]).remarks)
+
+
 def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
     created, ran = LINES[5], LINES[5].replace("create:cache_hit", "exec")
     found, omissions = imported(

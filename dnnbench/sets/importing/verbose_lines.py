@@ -40,7 +40,9 @@ def _event(text: str) -> Event | None:
     end = next(times, len(fields))
     # The shape of a tensor of one dimension looks like a time.
     end += end == _SHAPE_FIELD < len(fields) - 1 and fields[end].isdigit()
-    time = _TIME.match(fields[end]) if end < len(fields) else None
+    # Under some locales its decimal point is a comma.
+    has_comma = end + 1 < len(fields) and fields[end].isdigit() and fields[end + 1][:1].isdigit()
+    time = _TIME.match(".".join(fields[end : end + 1 + has_comma]))
     own = tuple(fields[:end] if time or fields[-1] else fields[:-1])
     return Event(match["event"] == "exec", match["kind"], own, float(time[0]) if time else None)
 

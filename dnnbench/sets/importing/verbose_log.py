@@ -40,6 +40,7 @@ _LEGACY_ZERO_POINTS = {
 }
 _WITHOUT_EFFECT = ("attr-scratchpad", "attr-legacy-output-compensations")
 _INT8_KERNEL = re.compile(r"int8|[xsu]8s8")
+_STRIDED_OPERAND = re.compile(r"(\w+:\w+:[0-9]+:[A-Za-z]\w*):[0-9]+(?:x[0-9]+)+")
 _GARBLED = "the line is cut short or garbled"
 
 
@@ -64,10 +65,13 @@ def _attribute_pairs(text: str) -> Iterator[tuple[str, str]]:
         yield f"attr-{name.replace('_', '-').removesuffix('-mode')}", value
 
 
-def _post_op(term: str) -> str:
+def _post_op(term: str, remarks: set[str]) -> str:
     name, *fields = term.split(":")
     if name == "binary_prelu":
         return ":".join(["prelu", *fields[1:2]])
+    if name.startswith("binary_") and (strided := _STRIDED_OPERAND.fullmatch(term)):
+        remarks.add("the strides of a post-op's operand are left out; it keeps its order")
+        return strided[1]
     return _OPENVINO_POST_OPS.get(name, term)
 
 
@@ -78,7 +82,7 @@ def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
             terms = (options.get("attr-zero-points"), _LEGACY_ZERO_POINTS[name])
             name, value = "attr-zero-points", "+".join(filter(None, terms))
         elif name == "attr-post-ops":
-            value = "+".join(map(_post_op, split_terms(value)))
+            value = "+".join(_post_op(term, remarks) for term in split_terms(value))
         elif name == "attr-scales":
             value = _quantizers(value, UNKNOWN_SCALE, None if keeps_masks else "per_oc")
         elif name == "attr-zero-points":
@@ -121,6 +125,10 @@ def _problem(kind: str, fields: Sequence[str], remarks: set[str]) -> Problem:
         options |= _oldest_integer_types(driver, tensors, remarks)
     if not attributes and driver != "gnorm":
         shape = re.sub(r"(?<![a-z])g1(?![0-9])", "", shape)  # They print it without groups too.
+    if driver in ("softmax", "eltwise") and shape.startswith("mb"):
+        # They name these dimensions too, and may give a matrix an image of one pixel.
+        sizes = re.findall("[0-9]+", shape)
+        shape = "x".join(sizes[:2] if options["tag"] == "nc" else sizes)
     if "*" in shape:
         raise Unsupported("the log does not give its run-time dimensions")
     if driver in ("matmul", "binary"):

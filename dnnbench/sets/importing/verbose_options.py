@@ -9,6 +9,13 @@ from dnnbench.core.tags import ANY, parse_tag
 
 _NUMBERED_FLAGS = ("G", "CH", "R")
 _NEWER_NAMES = {"data": "src", "weights": "wei", "bias": "bia"}
+# The Compute Library's weights: a few outputs, and for bf16 some inputs, lie innermost.
+_PACKED_ON_ARM = {
+    form.format(outputs, inputs)
+    for form in ("Ab{}a", "Ba{}b", "aCb{}c", "AB{}a{}b", "BA{}b{}a", "aCB{}c{}b", "AcdB{}a{}b")
+    for outputs in (4, 8)
+    for inputs in (2, 4)
+}
 Options = dict[str, str]
 
 
@@ -42,7 +49,9 @@ def read_tensors(text: str) -> dict[str, _Tensor]:
             name = name.removeprefix("f")
             tensor = _Tensor("undef" if fields[0] == "undef" else "f32", _tag_or_any(fields[0]))
         elif len(fields) >= 4:
-            dtype, properties, _, tag, *rest = fields
+            dtype, properties, form, tag, *rest = fields
+            if form == "sparse":
+                raise Unsupported("sparse tensors are not implemented")
             strides = rest[0] if rest and rest[0][:1].isdigit() else ""
             # Flags mark weights that are packed with more than their values.
             is_packed = any(re.fullmatch(r"f0*[1-9a-f][0-9a-f]*", each) for each in rest)
@@ -141,7 +150,7 @@ def _binary(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Optio
 
 def _reorder(direction: str, tensors: Mapping[str, _Tensor], extra: str) -> Options:
     src, dst = _needed(tensors, "src", "dst")
-    if ANY in (src.tag, dst.tag) or src.was_open or dst.was_open:
+    if any(each.tag == ANY or each.was_open or each.tag in _PACKED_ON_ARM for each in (src, dst)):
         raise Unsupported("it packs weights into a form that is oneDNN's own")
     tags = {name: "" if each.strides else each.tag for name, each in (("stag", src), ("dtag", dst))}
     return _ends(direction, tensors, extra) | tags | {"strides": f"{src.strides}:{dst.strides}"}
