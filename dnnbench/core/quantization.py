@@ -12,6 +12,8 @@ from dnnbench.core.postops import mask_bits, masked_dims, parse_mask, split_fiel
 from dnnbench.core.values import LARGEST_INTEGER, format_f32, parse_f32, parse_integer, parse_word
 
 DW_PREFIX = "attr_post_op_dw_"
+# An input that only a reference gets: what a backend adds after it has rounded, as ONNX does.
+ADDED_AFTER_ROUNDING = "dst_added_after_rounding"
 _ARGUMENTS = ("src", "dst", "wei", f"{DW_PREFIX}dst", f"{DW_PREFIX}wei")
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type
 from dnnbench.core.dtypes import BYTES, FLOATS
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval, Operand
 from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.core.postops import Chain, PostOp, operand_names
+from dnnbench.core.quantization import ADDED_AFTER_ROUNDING
 from dnnbench.primitives.data import Source
 
 # What an approximated function may be off by: relative to its result, and, for those that pass
@@ -140,6 +141,15 @@ def with_operands(name: str, x: Interval, first: Array, second: Array) -> Interv
     if name == "binarize":
         return x.mapped(lambda v: np.where((v > first) == (second > 0), 1.0, -1.0))
     return x.mapped(lambda v: _COMPARISONS[name](v, first).astype(float), first)
+
+
+def quantized(x: Interval, inverse: Operand, zero_point: Operand, inputs: Tensors) -> Interval:
+    """With dst's scale and zero point. A tie goes to an even integer, so it matters whether an odd
+    zero point is added before or after. Each backend is held to one of these orders."""
+    if ADDED_AFTER_ROUNDING not in inputs:
+        return x.affine(inverse, zero_point)
+    late = inputs[ADDED_AFTER_ROUNDING].item()
+    return x.affine(inverse, zero_point - late).mapped(lambda values: np.rint(values) + late)
 
 
 def apply_chain(chain: Chain, x: Interval, inputs: Tensors, piece: Piece) -> Interval:

@@ -11,6 +11,7 @@ from dnnbench.core.arrays import Array, Tensors, numpy_type, pack_nibbles, round
 from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.quantization import ADDED_AFTER_ROUNDING
 from dnnbench.core.tags import resolve_tag
 from dnnbench.primitives.base import Problem
 
@@ -41,6 +42,9 @@ class Builder:
     """`layouts` and `shapes` are those of the model's inputs and of its output, dst. A tensor whose
     layout is open gets `open_tag`. A `float_type` other than f32 is for operators without
     numbers of their own, which would be rounded."""
+
+    # ONNX says so, and ONNX Runtime does. OpenVINO adds the zero point first, as a problem does.
+    rounds_before_zero_point = False
 
     def __init__(
         self, problem: Problem, inputs: Tensors, open_tag: str = "abx", float_type: str = "f32"
@@ -124,6 +128,8 @@ class Builder:
         value = self.single(f"{argument}_zero_point", 0)
         if not TYPES[dtype].lowest <= value <= TYPES[dtype].highest:
             raise Unsupported(f"in ONNX the zero point of {argument} must fit {dtype}")
+        if argument == "dst" and value % 2 and self.rounds_before_zero_point:
+            self.rounded_inputs[ADDED_AFTER_ROUNDING] = np.array(value)
         return self.constant(value, dtype)
 
     def cast(self, value: str, dtype: str) -> str:
@@ -223,7 +229,9 @@ class Builder:
         notes = ["It computes in f32, and the conversions are timed."] * bool(
             types & set(FLOATS[1:])
         )
-        names = " and ".join(self.rounded_inputs)
+        if ADDED_AFTER_ROUNDING in self.rounded_inputs:
+            notes.append("It rounds before it adds dst's zero point, and so does the reference.")
+        names = " and ".join(name for name in self.rounded_inputs if name in self.inputs)
         return notes + [f"It rounds {names}, and so does the reference."] * bool(names)
 
 

@@ -22,7 +22,7 @@ from dnnbench.primitives.conv import winograd_bounds
 from dnnbench.primitives.conv.problem import ConvProblem
 from dnnbench.primitives.conv.shape import ConvShape
 from dnnbench.primitives.conv.sums import data_sums, weight_sums, weights_by_tap
-from dnnbench.primitives.postops import apply_chain
+from dnnbench.primitives.postops import apply_chain, quantized
 
 
 def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
@@ -114,7 +114,7 @@ class DataPass:
             x = x.affine(scale, bias)
         x = apply_chain(problem.attributes.post_ops, x, self.inputs, piece)
         if "dst_scale" in self.inputs or "dst_zero_point" in self.inputs:
-            x = x.affine(inverse, self._per_channel("dst_zero_point", 0.0))
+            x = quantized(x, inverse, self._per_channel("dst_zero_point", 0.0), self.inputs)
         return x.stored_as("s8" if dtype == "bin" else dtype)
 
     def _float_result(self, shape: ConvShape, data: Array, sums: Array, bias: Array) -> Interval:

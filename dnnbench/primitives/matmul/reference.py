@@ -15,7 +15,7 @@ from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.primitives import bounds
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.matmul.problem import MatmulProblem
-from dnnbench.primitives.postops import apply_chain
+from dnnbench.primitives.postops import apply_chain, quantized
 
 # A factor's two scales, their product, the bias, and the scaling of a partial sum may each round.
 _FURTHER_ROUNDINGS = 5
@@ -126,7 +126,7 @@ class _Product:
             x = Interval.point(whole.astype(float), strict).affine(scale, bias)
         x = apply_chain(problem.attributes.post_ops, x, self._inputs, piece)
         if "dst_scale" in self._inputs or "dst_zero_point" in self._inputs:
-            x = x.affine(inverse, self._of_results("dst_zero_point", piece, 0.0))
+            x = quantized(x, inverse, self._of_results("dst_zero_point", piece, 0.0), self._inputs)
         return x.stored_as(problem.types[2])
 
     def _radius(self, src: _Factor, wei: _Factor, bias: Array, value: Array) -> Array:

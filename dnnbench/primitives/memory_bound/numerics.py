@@ -17,7 +17,7 @@ from dnnbench.primitives.bounds import are_powers_of_two, joined
 from dnnbench.primitives.data import Source
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.memory_bound.problem import MemoryBoundProblem
-from dnnbench.primitives.postops import apply_chain, fill_epilogue
+from dnnbench.primitives.postops import apply_chain, fill_epilogue, quantized
 
 AnyProblem = MemoryBoundProblem[Any]
 _MOST_SPECIALS = 300
@@ -125,7 +125,8 @@ def expected_result(
         x = replace(x, strict=x.strict and are_powers_of_two(scale))
         x = apply_chain(problem.attributes.post_ops, x, inputs, piece)
         if "dst_scale" in inputs or "dst_zero_point" in inputs:
-            x = x.affine(1 / scale, parameter(inputs, "dst_zero_point", spec.dims, piece, 0.0))
+            zero_point = parameter(inputs, "dst_zero_point", spec.dims, piece, 0.0)
+            x = quantized(x, 1 / scale, zero_point, inputs)
         return stored(x, spec.dtype)
 
     parts = ((piece, finished(piece)) for piece in pieces_across(spec.dims, whole))
