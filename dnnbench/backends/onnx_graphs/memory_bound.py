@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dnnbench.backends.onnx_graphs.builder import Builder
+from dnnbench.backends.onnx_graphs.byte_sums import add_sum_of_bytes
 from dnnbench.backends.onnx_graphs.post_ops import combined, finish, function
 from dnnbench.backends.onnx_graphs.products import window_attributes
 from dnnbench.core.dtypes import BYTES
@@ -99,6 +100,8 @@ def eltwise(problem: EltwiseProblem, graph: Builder) -> None:
 
 
 def binary(problem: BinaryProblem, graph: Builder) -> None:
+    if add_sum_of_bytes(problem, graph):
+        return
     x, y = graph.floats("src0", "src"), graph.floats("src1", "src1")
     finish(graph, combined(graph, problem["alg"], x, y, "src2"))
 

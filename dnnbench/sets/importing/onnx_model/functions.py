@@ -72,7 +72,7 @@ def _evaluated(graph: Graph, node: Node, samples: dict[str, Array]) -> Array | N
         if node.op == "HardSigmoid":
             slope, shift = node.attributes.get("alpha", 0.2), node.attributes.get("beta", 0.5)
             return np.asarray(np.clip(slope * data + shift, 0, 1))
-        if node.op == "Cast":
+        if node.op == "Cast" and graph.is_float(node.output):
             return data
     given = [samples.get(name, graph.scalar(name)) for name in node.inputs]
     if node.op not in _OPERATIONS or any(each is None for each in given):
@@ -90,6 +90,18 @@ def _behind(graph: Graph, last: Node, among: Collection[Node]) -> list[Node]:
         if node.output in graph.outputs or not set(graph.consumers[node.output]) <= set(found):
             return []
     return found[::-1]
+
+
+def epsilon_of(graph: Graph, nodes: Collection[Node]) -> float | None:
+    """Of a spelled normalization. None if it adds a number to anything but the mean square."""
+    total = 0.0
+    for node in (each for each in nodes if each.op == "Add"):
+        for name in node.inputs:
+            if (number := graph.scalar(name)) is not None:
+                if not graph.producer(node.other_input(name), "ReduceMean"):
+                    return None
+                total += number
+    return total
 
 
 def spelled_function(graph: Graph, name: str, taken: Collection[Node]) -> tuple[str, list[Node]]:
@@ -111,5 +123,7 @@ def spelled_function(graph: Graph, name: str, taken: Collection[Node]) -> tuple[
             for function, wanted in _KNOWN.items():
                 is_equal = np.allclose(samples[last.output], wanted, tolerance, tolerance)
                 if is_equal and len(nodes := _behind(graph, last, reached)) > 1:
-                    return function, nodes
+                    is_norm = function in (LAYER_NORM, RMS_NORM)
+                    if not is_norm or epsilon_of(graph, nodes) is not None:
+                        return function, nodes
     return "", []

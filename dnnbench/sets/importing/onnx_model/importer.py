@@ -2,20 +2,23 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.primitives.base import Problem
-from dnnbench.sets.importing.onnx_model import memory_bound, products
-from dnnbench.sets.importing.onnx_model.functions import spelled_function
-from dnnbench.sets.importing.onnx_model.graph import VIEWS, Graph, Node
-from dnnbench.sets.importing.onnx_model.layer import Layer
+from dnnbench.sets.importing.onnx_model import elementwise, memory_bound, normalizations, products
+from dnnbench.sets.importing.onnx_model.functions import LAYER_NORM, RMS_NORM, spelled_function
+from dnnbench.sets.importing.onnx_model.graph import FURTHER_OUTPUT, MISFIT, VIEWS, Graph, Node
+from dnnbench.sets.importing.onnx_model.layer import Layer, Reader
+from dnnbench.sets.importing.onnx_model.parts import LEFT_OUT
 from dnnbench.sets.importing.workload import NO_DRIVER
 
 READERS = {
-    **products.READERS, **memory_bound.READERS, **dict.fromkeys(VIEWS, memory_bound.quantized_view)
+    **products.READERS, **memory_bound.READERS, **elementwise.READERS, **normalizations.READERS,
+    **dict.fromkeys(VIEWS, memory_bound.quantized_view),
 }  # fmt: skip
 # Another layer may read through these, so they are read last, and each after those that follow it.
 _READ_THROUGH = ("Transpose", "DequantizeLinear")
@@ -23,49 +26,66 @@ MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError
 
 
 class Found(NamedTuple):
-    """`nodes` name the model's nodes that it stands for, wholly or in part; its main one first."""
+    """`nodes` name the model's nodes that it stands for, wholly or in part; its main one first.
+    `operands` name the graph's tensors that the problem's inputs stand for, and `result` the one
+    that it gives."""
 
     problem: Problem
     nodes: tuple[str, ...]
+    operands: Mapping[str, str]
+    result: str
 
 
 class Importer:
-    """`omitted` has the operator and the reason of each node that is left out, by its name."""
+    """`omitted` has the operator and the reason of each node that is left out, by its name.
+    A node that is left out in part is among those of a layer too."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph, self.remarks = graph, set[str]()
+        self._graph, self.remarks = graph, set(graph.remarks)
         self.omitted: dict[str, tuple[str, str]] = {}
         self._taken: set[Node] = set()
         self._passed_by = defaultdict[Node, set[Node]](set)
         self._found: list[tuple[Layer, Problem]] = []
 
-    def _read(self, reader: memory_bound.Reader, node: Node, *others: Node) -> None:
-        layer = Layer(self._graph, node, self._taken, self.remarks)
+    def _read(self, reader: Reader, node: Node, *others: Node) -> None:
+        layer = Layer(self._graph, node, self._taken)
         if others:
             layer.take(*others)
         try:
+            if node.op not in VIEWS and not self._graph.elements(node.inputs[0]):
+                raise Unsupported("its input is empty")
             if problem := reader(layer):
                 problem.validate()
         except (InputError, Unsupported) as error:
             self._omit(node, str(error))
         except MALFORMED:
-            self._omit(node, "its inputs or attributes do not fit together")
+            self._omit(node, MISFIT)
         else:
             self._found += [(layer, problem)] if problem else []
             self._taken.update(layer.nodes)
+            self.remarks |= layer.remarks
+            if any(map(self._graph.is_read, node.outputs[1:])):
+                self._omit(node, FURTHER_OUTPUT)
+            for lacking, reason in layer.lacking.items():
+                self._omit(lacking, reason)
             for passed in layer.passed:
                 self._passed_by[passed].update(layer.nodes, layer.passed)
 
     def _omit(self, node: Node, reason: str) -> None:
         self._taken.add(node)
-        self.omitted.setdefault(node.name, (node.kind, reason))
+        earlier = self.omitted[node.name][1].split("; ") if node.name in self.omitted else []
+        self.omitted[node.name] = node.kind, "; ".join(dict.fromkeys([*earlier, reason]))
 
     def _is_work(self, node: Node) -> bool:
         """Arithmetic on single numbers is not."""
         graph, passed_by = self._graph, self._passed_by.get(node)
         is_needed = node.output in graph.outputs or not passed_by
-        if node in self._taken or not (
-            is_needed or set(graph.consumers[node.output]) - (passed_by or set())
+        if node.op == LEFT_OUT and not any(map(graph.is_read, node.outputs)):
+            return False
+        if (
+            node in self._taken
+            or node.is_addressing
+            or not (is_needed or set(graph.consumers[node.output]) - (passed_by or set()))
         ):
             return False
         sizes = (graph.value(name).dims for name in filter(None, (*node.inputs, *node.outputs)))
@@ -76,10 +96,15 @@ class Importer:
             with suppress(Unsupported, *MALFORMED):
                 function, nodes = spelled_function(self._graph, name, self._taken)
                 if node in nodes:
-                    self._read(partial(memory_bound.spelled, function), *nodes)
+                    is_norm = function in (LAYER_NORM, RMS_NORM)
+                    reader = normalizations.spelled if is_norm else elementwise.spelled
+                    self._read(partial(reader, function, name), *nodes)
 
     def run(self) -> list[Found]:
         nodes = self._graph.nodes
+        for node in filter(self._is_work, nodes):
+            if node.refusal:
+                self._omit(node, node.refusal)
         for node in filter(self._is_work, nodes):
             if node.op in products.READERS:
                 self._read(READERS[node.op], node)
@@ -93,6 +118,11 @@ class Importer:
             else:
                 self._omit(node, NO_DRIVER)
         return [
-            Found(problem, tuple(dict.fromkeys(node.name for node in layer.nodes)))
+            Found(
+                problem,
+                tuple(dict.fromkeys(node.name for node in layer.nodes)),
+                layer.operands,
+                layer.result,
+            )
             for layer, problem in sorted(self._found, key=lambda pair: pair[0].node.position)
         ]

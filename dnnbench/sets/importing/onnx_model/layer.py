@@ -1,9 +1,9 @@
 """A layer while it is read: its first node, and those before and after that become part of it."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Callable, Collection
 
 from dnnbench.core.layout import Dims
+from dnnbench.primitives.base import Problem
 from dnnbench.sets.importing.onnx_model.functions import (
     LAYER_NORM,
     RMS_NORM,
@@ -11,6 +11,8 @@ from dnnbench.sets.importing.onnx_model.functions import (
     spelled_function,
 )
 from dnnbench.sets.importing.onnx_model.graph import Graph, Node
+from dnnbench.sets.importing.onnx_model.quantized_tensors import Quantized, quantized_by
+from dnnbench.sets.importing.workload import build_problem
 
 # With ONNX's defaults for the attributes.
 _ACTIVATIONS: dict[str, tuple[str, dict[str, float]]] = {
@@ -34,23 +36,16 @@ def activation_of(graph: Graph, node: Node) -> str:
     return form.format_map({**defaults, **node.attributes})
 
 
-class Quantized(NamedTuple):
-    """The names of an integer tensor, of its scale and of its zero point."""
-
-    values: str
-    scale: str = ""
-    zero_point: str = ""
-    block: int = 0
-
-
 class Layer:
     """`result` is the tensor that comes out so far. `passed` are earlier nodes that it reads
-    through; one of them is work of its own only if another layer needs it."""
+    through; one of them is work of its own only if another layer needs it. `operands` are the
+    tensors by the problem's names. `lacking` are nodes that it needs and does not stand for."""
 
-    def __init__(self, graph: Graph, node: Node, taken: Collection[Node], remarks: set[str]):
-        self.graph, self.node, self._taken, self.remarks = graph, node, taken, remarks
+    def __init__(self, graph: Graph, node: Node, taken: Collection[Node]):
+        self.graph, self.node, self._taken, self.remarks = graph, node, taken, set[str]()
         self.nodes, self.passed, self.result = [node], list[Node](), node.output
-        self.attributes = node.attributes
+        self.attributes, self.operands = node.attributes, {"src": node.input(0)}
+        self.lacking: dict[Node, str] = {}
 
     def dims(self, position: int = 0) -> Dims:
         return self.graph.dims(self.node.inputs[position])
@@ -91,28 +86,35 @@ class Layer:
         self.take(node)
         return other
 
-    def source(self, name: str) -> Quantized | None:
-        """The integers that this tensor is made from. Constants may be transposed after that."""
-        if self.graph.is_constant(name) and (swap := self.graph.producer(name, "Transpose")):
-            name = swap.inputs[0]
-        node = self.graph.producer(name, "DequantizeLinear")
-        block = node.attributes.get("block_size", 0) if node else 0
-        return Quantized(node.input(0), node.input(1), node.input(2), block) if node else None
-
     def read_through(self, *names: str) -> None:
         self.passed += [self.graph.producers[name] for name in names]
 
-    def take_quantization(self) -> Quantized | None:
-        if not (node := self.following("QuantizeLinear")) or node.inputs[0] != self.result:
-            return None
-        self.take(node)
-        return Quantized(node.output, node.input(1), node.input(2))
+    def bytes_of(self, node: Node | None) -> Quantized | None:
+        """Of a QuantizeLinear or DequantizeLinear with one scale for integers of 8 bits."""
+        tensor = quantized_by(self.graph, node) if node else None
+        return (
+            tensor if tensor and tensor.is_uniform and self.graph.is_byte(tensor.values) else None
+        )
 
-    def between_integers(self, count: int = 1) -> list[Quantized]:
-        """Its first inputs and then its output, if all of them are quantized."""
-        names = self.node.inputs[:count]
-        sources = [each for each in map(self.source, names) if each]
-        if len(sources) < count or not (result := self.take_quantization()):
-            return []
-        self.read_through(*names)
-        return [*sources, result]
+    def quantization(self) -> Quantized | None:
+        """What the next node makes of the result, if a layer can store that."""
+        node = self.following("QuantizeLinear")
+        return self.bytes_of(node) if node and node.inputs[0] == self.result else None
+
+    def take_quantization(self) -> Quantized | None:
+        if tensor := self.quantization():
+            self.take(self.graph.producers[tensor.values])
+        return tensor
+
+
+Reader = Callable[[Layer], Problem | None]
+"""Gives None where there is no work."""
+
+
+def forward_problem(driver: str, descriptor: str, **options: str) -> Problem:
+    named = {name.replace("_", "-"): value for name, value in options.items()}
+    return build_problem(driver, {"dir": "FWD_I", **named}, descriptor)
+
+
+def padded(dims: Dims, rank: int) -> Dims:
+    return (1,) * (rank - len(dims)) + dims

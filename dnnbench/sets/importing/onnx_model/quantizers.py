@@ -1,65 +1,91 @@
 """Scales and zero points, as the options of a problem."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
-from dnnbench.sets.importing.onnx_model.layer import Layer, Quantized
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Dims
+from dnnbench.sets.importing.onnx_model.layer import Layer
+from dnnbench.sets.importing.onnx_model.quantized_tensors import Parameter, Quantized, counts
 from dnnbench.sets.importing.workload import UNKNOWN_SCALE, UNKNOWN_ZERO_POINT
 
-_COMPUTED = (
+Policy = Callable[[str, int], str]
+"""Names the mask of a tensor's scales or zero points, or raises Unsupported."""
+COMPUTED = (
     f"scales that the model computes stand as {UNKNOWN_SCALE}, "
     f"and such zero points as {UNKNOWN_ZERO_POINT}"
 )
+_TIES = (
+    "ONNX rounds before it adds a zero point, and a problem after; "
+    "with an odd one, a value halfway between two integers goes to the other"
+)
+_SHORT_BLOCK = "where a last block of weights is short, scales repeat over groups that divide it"
 
 
 def scale_value(layer: Layer, name: str) -> float:
-    if not (value := layer.graph.scalar(name)):
-        layer.remarks.add(_COMPUTED)
-    return abs(value or float(UNKNOWN_SCALE))
+    if (value := layer.graph.scalar(name)) is None:
+        layer.remarks.add(COMPUTED)
+        return float(UNKNOWN_SCALE)
+    if not 0 < value < math.inf:
+        raise Unsupported("a scale must be positive and finite")
+    return value
 
 
-def _grouped(layer: Layer, name: str, block: int) -> str:
-    return f"per_ocic:{layer.graph.dtype(name)}:{block}x1"
+def note_rounding(layer: Layer, zero_point: float | None) -> None:
+    """For the zero point of a result. None stands for any."""
+    if zero_point is None or zero_point % 2:
+        layer.remarks.add(_TIES)
 
 
-def _scale(layer: Layer, each: Quantized, many: str) -> str:
-    if not each.scale:
-        return ""
-    if each.block:
-        return _grouped(layer, each.scale, each.block)
-    is_single = layer.graph.elements(each.scale) == 1
-    return f"common:{scale_value(layer, each.scale):g}" if is_single else many
+def _varying(layer: Layer, operand: str, each: Parameter, dims: Dims, policy: Policy) -> str:
+    graph, argument = layer.graph, operand.partition("_")[0]
+    varies = [group < size for size, group in zip(dims, each.groups, strict=True)]
+    mask = sum(flag << dim for dim, flag in enumerate(varies))
+    if all(group == 1 for group, flag in zip(each.groups, varies, strict=True) if flag):
+        return policy(argument, mask)
+    groups = tuple(map(math.gcd, dims, each.groups))
+    if groups != each.groups:
+        layer.remarks.add(_SHORT_BLOCK)
+        name = graph.derived("Reshape", each.name, counts(dims, each.groups))
+        times = [old // new for old, new in zip(each.groups, groups, strict=True)]
+        layer.operands[operand] = graph.derived("Repeat", name, counts(dims, groups), times=times)
+    sizes = [group if flag else 1 for group, flag in zip(groups, varies, strict=True)]
+    while len(sizes) > 2 and sizes[0] == 1:
+        del sizes[0]
+    return f"{policy(argument, mask)}:{graph.dtype(each.stored)}:{'x'.join(map(str, sizes))}"
 
 
-def _zero_point(layer: Layer, each: Quantized, many: str, shift: int) -> str:
-    array = layer.graph.value(each.zero_point).array
-    if each.zero_point and array is None:
-        values = None
-    else:
-        values = {int(n) - shift for n in ([0] if array is None else array.ravel().tolist())}
-    if values == {0}:
-        return ""
-    if each.block and each.zero_point:
-        return _grouped(layer, each.zero_point, each.block)
-    if values and len(values) == 1:
-        return f"common:{values.pop()}"
-    if many and layer.graph.elements(each.zero_point) > 1:
-        return many
-    layer.remarks.add(_COMPUTED)
-    return f"common:{UNKNOWN_ZERO_POINT}"
+def _zero_points(layer: Layer, each: Parameter) -> set[float] | None:
+    if not each.name:
+        return {0}
+    array = layer.graph.value(each.stored).array
+    return None if array is None else set(array.astype(float).ravel().tolist())
 
 
 def quantizer_options(
-    layer: Layer, tensors: Mapping[str, Quantized], many: str, signs_weights: bool = False
+    layer: Layer, tensors: Mapping[str, Quantized], policy: Policy, signs_weights: bool = False
 ) -> dict[str, str]:
-    """`many` is the policy of those that have several values. With `signs_weights`, unsigned
-    weights become signed ones with one zero point that is 128 lower."""
-    scales, zero_points = [], []
-    for name, each in tensors.items():
-        is_signed = signs_weights and name == "wei"
-        shift = 128 * (is_signed and layer.graph.dtype(each.values) == "u8")
-        scales.append((name, _scale(layer, each, many)))
-        zero_points.append((name, _zero_point(layer, each, "" if is_signed else many, shift)))
-    return {
-        option: "+".join(f"{name}:{policy}" for name, policy in terms if policy)
-        for option, terms in (("attr-scales", scales), ("attr-zero-points", zero_points))
-    }
+    """With `signs_weights`, unsigned weights become signed, with a zero point that is 128 lower."""
+    graph, scales, zero_points = layer.graph, [], []
+    for name, (values, scale, zero) in tensors.items():
+        dims, operands = graph.dims(values), (f"{name}_scale", f"{name}_zero_point")
+        layer.operands |= dict(zip(operands, (scale.name, zero.name), strict=True))
+        if scale.groups:
+            scales.append(f"{name}:{_varying(layer, operands[0], scale, dims, policy)}")
+        elif scale.name:
+            scales.append(f"{name}:common:{scale_value(layer, scale.stored):g}")
+        shift = 128 * (signs_weights and name == "wei" and graph.dtype(values) == "u8")
+        numbers = _zero_points(layer, zero)
+        number = min(numbers) - shift if numbers and len(numbers) == 1 else None
+        if name == "dst":
+            note_rounding(layer, number)
+        if number is not None:
+            zero_points += [f"{name}:common:{number:.0f}"] * bool(number)
+        elif not zero.groups:
+            layer.remarks.add(COMPUTED)
+            zero_points.append(f"{name}:common:{UNKNOWN_ZERO_POINT}")
+        elif signs_weights and name == "wei":
+            raise Unsupported("a convolution's weights have one zero point for all channels")
+        else:
+            zero_points.append(f"{name}:{_varying(layer, operands[1], zero, dims, policy)}")
+    return {"attr-scales": "+".join(scales), "attr-zero-points": "+".join(zero_points)}
