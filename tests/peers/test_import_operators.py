@@ -102,6 +102,15 @@ def test_shapes_come_through_the_operators_of_old_opsets():
     assert trip.outcome == AGREES and len(trip.problems) == 2
 
 
+def test_a_scatter_keeps_its_shape_whatever_its_indices():
+    nodes = [
+        node("NonZero", "x", "n"), node("Transpose", "n", "i"), node("GatherND", "x i", "g"),
+        node("ScatterND", "x i g", "s"), node("Tanh", "s", "y"),
+    ]  # fmt: skip
+    (problem,) = trip_of(nodes, {"x": floats(2, 5)}, {}).problems
+    assert problem.endswith(" 2x5")
+
+
 def test_an_unknown_shape_names_its_origin():
     nodes = [
         node("NonZero", "x", "n"),
@@ -194,9 +203,10 @@ def test_a_convolution_between_microsoft_s_quantizers_is_one_of_integers():
     assert "--dt=u8:s8:u8" in problem
 
 
-def test_a_float_convolution_lists_the_dequantization_of_its_weights():
-    nodes = [node("DequantizeLinear", "w ws wz", "b"), node("Conv", "x b", "y")]
-    trip = trip_of(nodes, {"x": floats(1, 2, 9)}, QUANTIZERS | {"w": integers("i1", 4, 2, 3)})
+@pytest.mark.parametrize(("op", "inputs"), [("Conv", "x b"), ("MatMul", "b x")])
+def test_a_layer_that_cannot_take_quantized_weights_lists_their_dequantization(op, inputs):
+    nodes = [node("DequantizeLinear", "w ws wz", "b"), node(op, inputs, "y")]
+    trip = trip_of(nodes, {"x": floats(1, 3, 9)}, QUANTIZERS | {"w": integers("i1", 4, 3, 3)})
     assert (trip.outcome, trip.compared) == (LEFT_OUT, 1) and "has floats" in trip.reasons[0]
 
 

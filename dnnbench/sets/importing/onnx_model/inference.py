@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +39,10 @@ _SHAPE_ARITHMETIC = (
     "ScatterND", "Sign", "Slice", "Split", "Sqrt", "Sub", "Tile", "Transpose", "Where", "Xor",
 )  # fmt: skip
 _WINDOWS = ("MaxPool", "AveragePool", "LpPool", "ConvTranspose")
+# Some versions of these have no inference, and a scatter's other inputs may depend on data.
+_SHAPED_AS_FIRST = (
+    "BatchNormalization", "GroupNormalization", "PRelu", "Scatter", "ScatterElements", "ScatterND"
+)  # fmt: skip
 _INFERRING_OPSET = 16
 _ONNX_DOMAINS = ("", "ai.onnx")
 _EXPANDED_OPSET = 21
@@ -236,12 +241,16 @@ def _schema(node: Node) -> Any:
 
 
 def _by_schema(node: Node, proto: Any, given: Mapping[str, Value]) -> list[Value]:
-    if any(each.dims is None for each in given.values()):
-        return []
-    if node.op in ("BatchNormalization", "GroupNormalization", "PRelu"):
-        # Some versions of these have no inference.
+    if node.op in _SHAPED_AS_FIRST:
         first = next(iter(given.values()))
         return [Value(first.code, first.dims)]
+    if any(each.dims is None for each in given.values()):
+        return []
+    if node.op in ("GreaterOrEqual", "LessOrEqual"):
+        # Some releases of ONNX define these only through other operators.
+        with suppress(ValueError):
+            dims = np.broadcast_shapes(*(each.dims or () for each in given.values()))
+            return [Value(onnx.TensorProto.BOOL, dims)]
     types = {name: helper.make_tensor_type_proto(v.code, v.dims) for name, v in given.items()}
     data = {
         name: numpy_helper.from_array(each.array)

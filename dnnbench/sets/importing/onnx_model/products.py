@@ -180,6 +180,9 @@ def _integer_factors(layer: Layer, src: _Factor, wei: _Factor) -> dict[str, Quan
     if _are_bytes(layer, (src.stored, wei.stored)):
         factors = {"src": src, "wei": wei}
         layer.read_through(src.stored, wei.stored)
+    else:
+        reason = "a matmul of floats takes only its second factor quantized, so it has floats"
+        _leave_out_dequantization(layer, src.stored, reason)
     return {key: each for key, factor in factors.items() if (each := _quantized(layer, factor))}
 
 
