@@ -1,9 +1,8 @@
-"""Exports the models that `make bench ARGS=models` imports.
-
-Weights change no time, so each model is built from its configuration, and nothing is downloaded.
-"""
+"""Fetches the models of `make bench ARGS=models` from the Hugging Face hub, and exports those that
+are not ONNX files already."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -12,32 +11,38 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np
 import torch
 import transformers as hf
+from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
 
-IMAGE, TOKENS = torch.zeros(1, 3, 224, 224), torch.ones(1, 128, dtype=torch.int64)
-SMALL_LLAMA = {
-    "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 6, "vocab_size": 49152,
-    "num_attention_heads": 9, "num_key_value_heads": 3, "use_cache": False,
-}  # fmt: skip
-MODELS = {
-    "resnet50": lambda: hf.ResNetForImageClassification(hf.ResNetConfig(num_labels=1000)),
-    "mobilenet_v2": lambda: hf.MobileNetV2ForImageClassification(
-        hf.MobileNetV2Config(num_labels=1000, tf_padding=False)
-    ),
-    "vit_b16": lambda: hf.ViTForImageClassification(hf.ViTConfig(num_labels=1000)),
-    "bert_base": lambda: hf.BertModel(hf.BertConfig()),
-    "llama_small": lambda: hf.LlamaForCausalLM(hf.LlamaConfig(**SMALL_LLAMA)),
+IMAGE = torch.zeros(1, 3, 224, 224)
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_int8": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
 }
-OF_TEXT = ("bert_base", "llama_small")
+RESNET_18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
 
 
-class FirstOutput(torch.nn.Module):
+class Classifier(torch.nn.Module):
     def __init__(self, model):
         super().__init__()
         self.model = model
 
-    def forward(self, *inputs):
-        return self.model(*inputs)[0]
+    def forward(self, image):
+        return self.model(image).logits
+
+
+class Decoder(torch.nn.Module):
+    """With its cache of keys and values as inputs and outputs, two for each layer."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids, attention_mask, position_ids, past):
+        cache = hf.DynamicCache(list(zip(past[::2], past[1::2], strict=True)))
+        logits = self.model(input_ids, attention_mask, position_ids, cache).logits
+        return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -49,19 +54,45 @@ class Calibration(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
+def _export_classifier(model, path):
+    torch.onnx.export(
+        Classifier(model).eval(), (IMAGE,), path, input_names=["image"], verbose=False,
+        external_data=False,
+    )  # fmt: skip
+
+
+def _export_decoder(name, path):
+    model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    config, (new, old) = model.config, (3, 5)
+    layers = range(config.num_hidden_layers)
+    parts = [f"{layer}.{part}" for layer in layers for part in ("key", "value")]
+    past = [torch.zeros(1, config.num_key_value_heads, old, config.head_dim) for _ in parts]
+    tokens, mask = (torch.ones(1, size, dtype=torch.int64) for size in (new, old + new))
+    sizes = {1: "sequence_length"}, {1: "total_sequence_length"}, {2: "past_sequence_length"}
+    torch.onnx.export(
+        Decoder(model).eval(), (tokens, mask, torch.arange(old, old + new)[None], past), path,
+        input_names=[
+            "input_ids", "attention_mask", "position_ids", *(f"past_key_values.{p}" for p in parts)
+        ],
+        output_names=["logits", *(f"present.{part}" for part in parts)],
+        dynamic_shapes=(sizes[0], sizes[1], sizes[0], [sizes[2]] * len(parts)), verbose=False,
+    )  # fmt: skip
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, build in MODELS.items():
-        is_text = name in OF_TEXT
-        inputs = {"tokens": TOKENS, "mask": TOKENS.clone()} if is_text else {"image": IMAGE}
-        torch.onnx.export(
-            FirstOutput(build()).eval(), tuple(inputs.values()), folder / f"{name}.onnx",
-            input_names=list(inputs), verbose=False,
-        )  # fmt: skip
+    for name, place in DOWNLOADS.items():
+        shutil.copyfile(hf_hub_download(*place), folder / f"{name}.onnx")
+    # Its weights change no time, and the hub has it only in timm's form.
+    torch.manual_seed(0)
+    resnet = hf.ResNetForImageClassification(hf.ResNetConfig(**RESNET_18, num_labels=1000))
+    _export_classifier(resnet, folder / "resnet18.onnx")
     quantization.quantize_static(
-        folder / "resnet50.onnx", folder / "resnet50_int8.onnx", Calibration(),
-        per_channel=True, activation_type=quantization.QuantType.QUInt8,
-    )  # fmt: skip
+        folder / "resnet18.onnx", folder / "resnet18_qdq.onnx", Calibration()
+    )
+    vit = hf.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    _export_classifier(vit, folder / "vit.onnx")
+    _export_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", folder / "smollm2.onnx")
 
 
 if __name__ == "__main__":

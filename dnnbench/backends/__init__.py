@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from dnnbench.core.errors import InputError
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
 BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "opencl", "native", "plugin")
+# Those that run model files. Each is the name of its package and of its extra.
+RUNTIMES = ("openvino", "onnxruntime")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class BackendSpec:
         return self.kind not in ("native", "plugin")
 
     @property
+    def runs_models(self) -> bool:
+        return self.kind in RUNTIMES
+
+    @property
     def is_python(self) -> bool:
         return self.kind == "plugin" and self.argument.endswith(".py")
 
@@ -47,6 +54,10 @@ class BackendSpec:
         module = import_module(f"{__name__}.{self.kind}.backend")
         backend: Backend = module.open_backend(self.argument, target)
         return backend
+
+
+def installed_runtimes() -> tuple[BackendSpec, ...]:
+    return tuple(BackendSpec(kind, kind, "") for kind in RUNTIMES if find_spec(kind))
 
 
 def parse_backends(text: str) -> tuple[BackendSpec, ...]:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Array, Tensors
@@ -11,6 +12,11 @@ from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices
 from dnnbench.primitives.base import NO_F64, Problem
 from dnnbench.sets.entry import ImplFilter
+
+if TYPE_CHECKING:
+    from dnnbench.models.layers import InModel, Placement
+    from dnnbench.models.problem import ModelProblem
+    from dnnbench.models.profile import Observation, Step
 
 FILTERED_OUT = "Skip-impl option hit"
 Schedule = Literal["usual", "backward", "interleaved"]
@@ -27,6 +33,8 @@ class Facts:
     `least_calls` is the fewest calls that its clock can time. `schedules` are the unusual ones that
     it can take. `overhead_ms` is the part of a call that is not the operator. `rounded_inputs` are
     the constants that it cannot take as they are, as it took them; the reference gets them too.
+    `can_leave_l2` says that it knows that mode of --cold-cache. One call does the work `repeats`
+    times.
     """
 
     impl: str
@@ -40,20 +48,30 @@ class Facts:
     backend_isa: str | None = None
     has_roof: bool = True
     can_be_cold: bool = True
+    can_leave_l2: bool = False
+    precision: str | None = None
+    repeats: int = 1
     least_calls: int = 1
     schedules: Sequence[Schedule] = ()
     overhead_ms: float | None = None
     rounded_inputs: Tensors = field(default_factory=dict)
 
 
-class Run(ABC):
+class Timed(ABC):
+    facts: Facts
+
+    @abstractmethod
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        """Seconds per call, for one to `most` samples of `calls` calls each."""
+
+
+class Run(Timed):
     """A problem that is ready to run on given inputs.
 
     `problem` has the choices made that the user left open, where they bear on the check.
     """
 
     problem: Problem
-    facts: Facts
 
     @abstractmethod
     def execute(self, schedule: Schedule = "usual") -> None: ...
@@ -71,10 +89,6 @@ class Run(ABC):
         """Gives it new values of these inputs, and with `poisons` spoils its outputs and
         scratch."""
 
-    @abstractmethod
-    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
-        """Seconds per call, for one to `most` samples of `calls` calls each."""
-
     def fault(self) -> str | None:
         """What the run damaged, apart from the values of its outputs."""
         return None
@@ -85,7 +99,56 @@ def refuse_f64(problem: Problem) -> None:
         raise Unsupported(f"{NO_F64} on this backend")
 
 
+class Models(ABC):
+    """A runtime's dealings with model files. It has one graph loaded at a time: a whole model, or a
+    layer. `folder` is its own, for what it must keep of a model. Each method raises Unsupported,
+    with the reason, if the runtime refuses."""
+
+    @abstractmethod
+    def load(self, problem: "ModelProblem", seed: int, is_reference: bool = False) -> Facts:
+        """The file, as the runtime's users load it. A reference computes as the file is written."""
+
+    @abstractmethod
+    def profile(self, problem: "ModelProblem", folder: Path, is_timed: bool = True) -> "list[Step]":
+        """Without `is_timed`, of a single call."""
+
+    @abstractmethod
+    def place(self, layer: "InModel", folder: Path) -> "Placement": ...
+
+    @abstractmethod
+    def load_layer(
+        self, layer: "InModel", folder: Path, cold_cache: str, most_bytes: float
+    ) -> Facts:
+        """The model's own nodes. Copies of their weights take at most so much memory."""
+
+    @abstractmethod
+    def outputs(self) -> Tensors:
+        """Of one more call."""
+
+    @abstractmethod
+    def sample(self, calls: int, seconds: float, most: int) -> Array: ...
+
+    @abstractmethod
+    def unload(self) -> None: ...
+
+    def observe(self, problem: "ModelProblem", folder: Path) -> "Observation":
+        raise Unsupported("this runtime does not show what each of the file's nodes gives")
+
+
+@dataclass
+class Loaded(Timed):
+    """How cold it is was settled when it was loaded."""
+
+    models: Models
+    facts: Facts
+
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        return self.models.sample(calls, seconds, most)
+
+
 class Backend(ABC):
+    models: Models | None = None
+
     @abstractmethod
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         """Raises Unsupported, with the reason, if it cannot run the problem."""

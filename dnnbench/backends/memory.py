@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dnnbench.backends.base import Facts, Run, Schedule
+from dnnbench.backends.cold import flushed_and_read
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
@@ -108,7 +109,7 @@ class HostRun(MemoryRun):
 
     def __init__(self, problem: Problem, facts: Facts, subject: Subject, memory: Memory) -> None:
         super().__init__(problem, facts, memory)
-        self._subject = subject
+        self._subject, facts.can_leave_l2 = subject, True
         facts.threads_used = facts.threads_used or subject.team.threads
         facts.cores_used = min(facts.threads_used, subject.team.cores)
 
@@ -119,5 +120,5 @@ class HostRun(MemoryRun):
         )
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
-        cold = {"wei": self._memory.weights, "all": self._memory.buffers}.get(cold_cache, [])
-        return self._subject.sample(calls, seconds, most, cold)
+        cold = flushed_and_read(cold_cache, self._memory.weights, self._memory.buffers)
+        return self._subject.sample(calls, seconds, most, *cold)

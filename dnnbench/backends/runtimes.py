@@ -3,6 +3,7 @@
 import os
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,17 +13,26 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
+from dnnbench.core.isa import Isa
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.runtime import Subject
 
+if TYPE_CHECKING:
+    from dnnbench.backends.models import Timer
+
 _OVERHEAD_CALLS, _OVERHEAD_SECONDS, _OVERHEAD_SAMPLES = 4, 0.01, 500
 
 
+def has_vnni(isa: Isa) -> bool:
+    return not isa.name.endswith(("sse41", "avx2", "avx512_core"))
+
+
 class RuntimeRun(HostRun):
-    """`check` raises what went wrong in the calls so far."""
+    """`check` raises what went wrong in the calls so far. `cold` makes what is timed in a mode of
+    --cold-cache, from the time of a warm call."""
 
     def __init__(
         self,
@@ -31,9 +41,10 @@ class RuntimeRun(HostRun):
         subject: Subject,
         memory: Memory,
         check: Callable[[], None],
+        cold: "Callable[[str, float], Timer] | None" = None,
     ) -> None:
         super().__init__(problem, facts, subject, memory)
-        self._check = check
+        self._check, self._cold, self._timers = check, cold, dict[str, "Timer"]()
 
     def tried(self) -> "RuntimeRun":
         """Some operators look at their arguments only once they run."""
@@ -52,6 +63,12 @@ class RuntimeRun(HostRun):
         self._check()
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        has_weights = "wei" in self.problem.tensors and cold_cache != "none"
+        if self._cold and (has_weights or cold_cache == "all"):
+            if cold_cache not in self._timers:
+                warm = float(self.sample(1, _OVERHEAD_SECONDS, _OVERHEAD_CALLS, "none").min())
+                self._timers[cold_cache] = self._cold(cold_cache, warm)
+            return self._timers[cold_cache].sample(calls, seconds, most)
         samples = super().sample(calls, seconds, most, cold_cache)
         self._check()
         return samples
@@ -63,7 +80,7 @@ class RuntimeRun(HostRun):
 
 class RuntimeBackend(Backend):
     def __init__(self, target: Target) -> None:
-        self.has_vnni = not target.isa.name.endswith(("sse41", "avx2", "avx512_core"))
+        self.has_vnni = has_vnni(target.isa)
         self._overheads_ms: dict[bool, float] = {}
 
     @abstractmethod
@@ -91,7 +108,7 @@ class RuntimeBackend(Backend):
         # It may use instructions that our probes do not: for f16, or beyond a cap.
         has_halves = any(spec.dtype == "f16" for spec in problem.tensors.values())
         run.facts.has_roof = not has_halves and ISA_CAP[0] not in os.environ
-        run.facts.overhead_ms, run.facts.can_be_cold = overhead_ms, False
+        run.facts.overhead_ms = overhead_ms
         return run
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:

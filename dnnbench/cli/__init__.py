@@ -16,7 +16,7 @@ from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserErr
 from dnnbench.primitives import DRIVERS
 
 _SECTIONS = {
-    "Check and time": ("run", "random", "shrink", "compare", "tune"),
+    "Check and time": ("run", "model", "random", "shrink", "compare", "tune"),
     "Drivers, which take descriptors": tuple(DRIVERS),
     "Files": ("import", "report", "history", "merge"),
     "This installation": ("list", "info", "cache", "completion"),

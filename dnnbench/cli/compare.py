@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -16,19 +16,21 @@ from dnnbench.cli import completion, options
 from dnnbench.cli.claims import claimed
 from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, with_overrides
 from dnnbench.cli.help import Command
-from dnnbench.cli.workloads import model_options, source_of_sets
+from dnnbench.cli.workloads import model_options, source_of_models, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
+from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.values import parse_word
-from dnnbench.primitives import find_driver
+from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
 from dnnbench.report.output import format_of
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.request import Request, Sweep
 from dnnbench.runner.result_files import read_results
 from dnnbench.runner.session import Batch, plan_sweeps
-from dnnbench.sets.batch import BatchSource, parse_problem
+from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
+from dnnbench.sets.overrides import Overrides, Source
 
 _DRIVER_OPTIONS = options.all_driver_options()
 _ROUND_MS, _THRESHOLD = 30, 0.05
@@ -87,12 +89,12 @@ def _of_files(names: Sequence[str], threshold: float, given: Given) -> list[Comp
     return comparisons
 
 
-def _repro(comparison: Comparison, request: Request, sweep: Sweep, given: Given) -> str:
+def _repro(
+    comparison: Comparison, entry: Entry | None, request: Request, sweep: Sweep, given: Given
+) -> str:
     """The same gate on just this problem. The mean needs them all."""
-    if not comparison.driver:
+    if not (comparison.driver and entry):
         return shlex.join(["dnnbench", *sys.argv[1:]])
-    entry = Entry(parse_problem(comparison.driver, comparison.problem))
-    entry = replace(entry, impl_filter=given["impl"] or given["skip_impl"])
     words = {
         "base": given["base"].typed, "new": given["new"].typed, "driver": comparison.driver,
         **({"isa": sweep.isa or comparison.isa} if sweep.isa or request.isa_cap else {}),
@@ -110,10 +112,15 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
         raise InputError("give both --base and --new, as in --base native:git:main --new native")
     if given["resume"]:
         raise InputError("a gate cannot resume, since its verdicts need all rounds; try --shard")
-    driver = given["driver"]
-    make_source = partial(BatchSource, driver, sets) if driver else source_of_sets(sets, given)
+    make_source: Callable[[Overrides], Source]
+    if given["driver"] == WHOLE_MODEL:
+        make_source = source_of_models(sets, given, in_rounds=True)
+    elif given["driver"]:
+        make_source = partial(BatchSource, find_driver(given["driver"]), sets)
+    else:
+        make_source = source_of_sets(sets, given, (given["base"], given["new"]), in_rounds=True)
     source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
-    settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS)
+    settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS, profiles=False)
     batch = Batch(source, *given["shard"] or (0, 1))
     sides = options.with_plugin_options((given["base"], given["new"]), given)
     modes = frozenset([settings.mode])
@@ -140,16 +147,22 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
         return [
             each
             if each.verdict in ("failing", "broken", "fixed")
-            else replace(each, repro=_repro(each, request, sweep, given))
+            else replace(
+                each,
+                repro=_repro(each, entries.get((each.driver, each.problem)), request, sweep, given),
+            )
             for gate, sweep in zip(gates, sweeps, strict=False)
             for each in gate.comparisons()
         ]
 
     gates: list[Gate] = []
+    entries: dict[tuple[str | None, str], Entry] = {}
     try:
         for sweep in sweeps:
             gates.append(Gate(Rounds(request, sweep, opener), threshold, say))
-            gates[-1].check(list(batch.items(sweep)))
+            items = list(batch.items(sweep))
+            entries |= {(each.problem.driver, str(each.problem)): each for _, each in items}
+            gates[-1].check(items)
             if site.is_timed:
                 gates[-1].time()
     except (UserError, KeyboardInterrupt) as error:
@@ -188,8 +201,9 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
                        "The smallest change that counts. [5]"),
         options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
                        "More verdicts that exit with 1, such as lost,inconclusive."),
-        options.option("--driver", "driver", "NAME", find_driver,
-                       "Takes this driver's descriptors in place of sets."),
+        options.option("--driver", "driver", "NAME",
+                       partial(parse_word, "driver", words=(*DRIVERS, WHOLE_MODEL)),
+                       "Takes this driver's descriptors, or whole models, in place of sets."),
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
         *model_options(),

@@ -10,14 +10,16 @@ from typing import Any, TextIO
 
 import click
 
-from dnnbench.backends import BackendSpec, parse_backends
+from dnnbench.backends import BackendSpec, installed_runtimes, parse_backends
 from dnnbench.cli.claims import check_no_other_shard, claimed
 from dnnbench.cli.options import output_paths, parameter_name, with_plugin_options
 from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, SetupError, warn
 from dnnbench.core.options import Option
+from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
+from dnnbench.models.problem import ModelProblem
 from dnnbench.primitives import find_driver
 from dnnbench.report.output import Output, format_of, make_writer
 from dnnbench.report.writers import Writer
@@ -39,9 +41,14 @@ def chosen_settings(given: Given) -> dict[str, Any]:
 
 
 def _check_applicable(texts: Mapping[str, str], survey: Survey) -> None:
-    drivers = [find_driver(name) for name in sorted(survey.drivers)]
+    drivers = {
+        name: ModelProblem.options if name == WHOLE_MODEL else find_driver(name).options
+        for name in sorted(survey.drivers)
+    }
     for name in texts:
-        lacking = [driver.name for driver in drivers if not driver.option(name)]
+        lacking = [
+            each for each, options in drivers.items() if all(o.name != name for o in options)
+        ]
         if lacking and len(lacking) == len(drivers):
             raise InputError(f"--{name} is not an option of {' or '.join(lacking)}")
         if lacking:
@@ -58,6 +65,8 @@ def chosen_backends(given: Given, survey: Survey) -> tuple[BackendSpec, ...]:
         engines = " and ".join(sorted(survey.engines))
         raise InputError(f"the problems are for the engines {engines}, but a run has only one")
     usual = on_gpu[0].replace("gpu", "opencl") if on_gpu else "native"
+    if not backends and WHOLE_MODEL in survey.drivers:
+        backends = parse_backends(usual) * (len(survey.drivers) > 1) + installed_runtimes()
     return with_plugin_options(backends or parse_backends(usual), given)
 
 

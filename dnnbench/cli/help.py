@@ -8,7 +8,7 @@ import click
 
 _OWN = "Options"
 _SECTIONS = {
-    "Which problems run": ("--match", "--start", "--shape", "--no-profile"),
+    "Which problems run": ("--match", "--start", "--shape", "--inputs", "--input", "--no-profile"),
     "Where they run": (
         "--backend", "--plugin-flags", "--isa", "--threads", "--impl", "--skip-impl", "--tuned",
         "--no-tuned",

@@ -10,7 +10,13 @@ import click
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import option
-from dnnbench.cli.workloads import KINDS, check_shapes_apply, model_options, read_workload
+from dnnbench.cli.workloads import (
+    KINDS,
+    check_model_options_apply,
+    model_options,
+    read_workload,
+    refuse_other_models,
+)
 from dnnbench.core.errors import InputError
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import DRIVERS
@@ -41,7 +47,9 @@ def command(file: str, output: Path | None, kind: str | None, **given: Any) -> i
     """
     check_not_overwritten([output] if output else [], [Path(file)])
     kind = kind or ("onnx" if Path(file).suffix.lower() == ".onnx" else None)
-    check_shapes_apply(given, [kind])
+    if not kind:
+        refuse_other_models(file)
+    check_model_options_apply(given, [kind])
     workload = read_workload(file, kind, given)
     check_not_overwritten([output] if output else [], workload.paths)
     text = workload.as_yaml(f"Imported from {'stdin' if file == '-' else Path(file).name}")

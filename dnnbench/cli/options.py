@@ -175,10 +175,10 @@ def own_options(timeout: int = 600) -> list[click.Parameter]:
 
 
 def run_options(
-    round_ms: int | None = None, mode: str = "CP", timeout: int = 600
+    round_ms: int | None = None, mode: str = "CP", timeout: int = 600, budget_ms: int = 500
 ) -> list[click.Parameter]:
     """The arguments are the defaults that the help gives."""
-    budget = f" in one round. [{round_ms}]" if round_ms else ". [500]"
+    budget = f" in one round. [{round_ms}]" if round_ms else f". [{budget_ms}]"
     return [
         option("--mode", "mode", "LETTERS", settings.parse_mode,
                f"C checks, P times, CP does both; also L, I, R, B, F and S. [{mode}]"),
@@ -187,7 +187,8 @@ def run_options(
         option("--fix-times-per-prb", "fix_times", "N", parse_integer,
                "Time exactly N calls instead."),
         option("--cold-cache", "cold_cache", "WHAT", settings.parse_cold_cache,
-               "Evict wei or all from the caches before each timed call. [none]"),
+               "Evict wei or all from the caches before each timed call, or with auto leave the "
+               "weights as cold as their model does. [none; auto for a model's layers]"),
         option("--match", "match", "REGEX", compile_match,
                "Run only problems whose options, descriptor or name match (POSIX basic)."),
         option("--start", "start", "N", parse_integer, "Skip the first N problems."),

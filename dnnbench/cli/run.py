@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from dnnbench.backends import installed_runtimes
 from dnnbench.cli.execute import execute
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import all_driver_options, driver_options, run_options, sets_argument
@@ -17,7 +18,7 @@ _OPTIONS = all_driver_options()
     cls=Command,
     examples=[
         "run resnet50 --backend native,onednn",
-        "run model.onnx --backend native,onednn,onnxruntime -o report.html",
+        "run model.onnx -o report.html",
     ],
     params=[*driver_options(_OPTIONS, show_defaults=False), *model_options(), *run_options()],
 )
@@ -25,6 +26,8 @@ _OPTIONS = all_driver_options()
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Check and time built-in sets, YAML files, ONNX models or oneDNN logs.
 
-    'dnnbench list' shows the built-in sets. An option given here overrides the sets' own.
+    'dnnbench list' shows the built-in sets. An option given here overrides the sets' own. A model
+    runs whole and then layer by layer, by default on native and each runtime that is installed.
     """
-    return execute(source_of_sets(sets, given), _OPTIONS, given)
+    source = source_of_sets(sets, given, given["backends"] or installed_runtimes())
+    return execute(source, _OPTIONS, given)

@@ -80,7 +80,8 @@ def _show(entry: Entry, found: Finding) -> None:
 def command(sets: tuple[str, ...], **given: Any) -> int:
     """Search for faster plans, and store them for later runs."""
     started, path = time.monotonic(), tuned_file(given)
-    source, survey, settings = with_overrides(source_of_sets(sets, given), _DRIVER_OPTIONS, given)
+    make_source = source_of_sets(sets, given, in_rounds=True)
+    source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
     check_not_overwritten([path], source.paths)
     backend, *others = given["backends"] or parse_backends("native")
     if others or backend.kind != "native":

@@ -3,36 +3,60 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from dnnbench.backends import BackendSpec
 from dnnbench.core.errors import InputError, needing_extra
+from dnnbench.models.problem import unescaped_path
 from dnnbench.report.cells import printable
 from dnnbench.sets.files import exists
 from dnnbench.sets.importing.verbose_lines import MARK, uncoloured
-from dnnbench.sets.overrides import Overrides, Source
+from dnnbench.sets.overrides import Joined, Overrides, Source
 
 if TYPE_CHECKING:
+    from dnnbench.cli.model_files import ModelFiles
     from dnnbench.sets.importing.workload import Workload
 
 KINDS = ("log", "onnx", "batch")
 _HOW_TO_LOG = "run the application with ONEDNN_VERBOSE=1, and save its stdout as UTF-8"
+_MODEL_OPTIONS = {"shapes": "--shape", "inputs": "--inputs", "input_values": "--input"}
+_FROM_PYTORCH = "export it with torch.onnx.export"
+_OTHER_MODELS = {
+    **dict.fromkeys((".pt", ".pth", ".ckpt", ".bin"), f"a PyTorch file; {_FROM_PYTORCH}"),
+    **dict.fromkeys((".pb", ".h5", ".keras"), "a TensorFlow model; convert it with tf2onnx"),
+    ".pt2": f"a program of torch.export; {_FROM_PYTORCH}",
+    ".tflite": "a TensorFlow Lite model; convert it with python -m tf2onnx.convert --tflite",
+    ".safetensors": "weights without a graph; export their model with optimum-cli export onnx",
+    ".gguf": "a llama.cpp model; export the model that it was made from to ONNX",
+    ".ort": "in ONNX Runtime's own format; give the .onnx file that it was made from",
+    ".xml": "in OpenVINO's own format; give the .onnx file that it was made from",
+}
 
 
 def model_options() -> list[click.Parameter]:
     return [
         click.Option(
             ["--shape", "shapes"], multiple=True, metavar="NAME=SIZES",
-            help="An ONNX input, as x=1x3x224x224, or a symbol, as batch=8. Repeatable.",
+            help="A model's input, as x=1x3x224x224, or a named dimension, as batch=8 or "
+            "'length={32..512*2}'. Repeatable.",
+        ),
+        click.Option(
+            ["--inputs"], metavar="FILE.npz", help="A model's inputs, by name. Shapes follow."
+        ),
+        click.Option(
+            ["--input", "input_values"], multiple=True, metavar="NAME=VALUES",
+            help="One small input, as scales=0.667,1,0.8. Repeatable.",
         ),
         click.Option(
             ["--no-profile"], is_flag=True,
-            help="Do not run an ONNX model once, to learn the share of what is left out.",
+            help="Do not run a model under a runtime's profiler.",
         ),
     ]  # fmt: skip
 
@@ -63,10 +87,6 @@ def _read(path: Path, kind: str | None, given: Mapping[str, Any]) -> "Workload":
     from dnnbench.sets.importing.batch_file import import_batch
     from dnnbench.sets.importing.verbose_log import import_log
 
-    if kind == "onnx":
-        with needing_extra("onnx", "read ONNX"):
-            from dnnbench.sets.importing.onnx_model import import_model
-        return import_model(path, given["shapes"], may_run=not given["no_profile"])
     if kind == "batch" or (not kind and given["driver"]):
         return import_batch(path, given["driver"])
     if kind == "log" or _is_log(path):
@@ -80,9 +100,39 @@ def _read(path: Path, kind: str | None, given: Mapping[str, Any]) -> "Workload":
         ) from None
 
 
-def check_shapes_apply(given: Mapping[str, Any], kinds: Sequence[str | None]) -> None:
-    if given["shapes"] and "onnx" not in kinds:
-        raise InputError("--shape is for ONNX models; for other sets, give --mb to 'dnnbench run'")
+def check_model_options_apply(given: Mapping[str, Any], kinds: Collection[str | None]) -> None:
+    for flag in (flag for name, flag in _MODEL_OPTIONS.items() if given[name]):
+        if "onnx" not in kinds:
+            hint = "; for other sets, give --mb to 'dnnbench run'" * (flag == "--shape")
+            raise InputError(f"{flag} is for ONNX models{hint}")
+
+
+def refuse_other_models(name: str) -> None:
+    if what := _OTHER_MODELS.get(Path(name).suffix.lower()):
+        raise InputError(f"{name} is not ONNX, but {what}")
+
+
+def _model_files(names: Mapping[str, Path], given: Mapping[str, Any]) -> "ModelFiles":
+    with needing_extra("onnx", "read ONNX"):
+        from dnnbench.cli.model_files import ModelFiles
+    return ModelFiles(names, given)
+
+
+def _read_model(name: str, path: Path, given: Mapping[str, Any]) -> "Workload":
+    from dnnbench.runner.model_probe import ModelProbe
+
+    files = _model_files({name: path}, given)
+    sized, *others = files.sized(name)
+    if others:
+        raise InputError("a set holds one shape; give --shape without a sweep")
+    with closing(ModelProbe()) as probe:
+        files.refuse_guesses(sized, probe)
+        return files.workload(sized, probe, has_shares=True)
+
+
+def say_what_is_left_out(workload: "Workload") -> None:
+    for line in (*workload.omissions(), *sorted(workload.remarks)):
+        click.echo(printable(line), err=True)
 
 
 def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Workload":
@@ -90,13 +140,13 @@ def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Wor
     name = "stdin" if file == "-" else file
     try:
         with _rereadable(file) as path:
-            workload = _read(path, kind, given)
+            is_model = kind == "onnx"
+            workload = _read_model(name, path, given) if is_model else _read(path, kind, given)
     except InputError as error:
         raise InputError(re.sub(r"/\S*/dnnbench-piped", lambda _: name, str(error))) from None
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
-    for line in (*workload.omissions(), *sorted(workload.remarks)):
-        click.echo(printable(line), err=True)
+    say_what_is_left_out(workload)
     if not workload:
         is_silent = kind in (None, "log") and not workload.omissions()
         hint = f"; for a log, {_HOW_TO_LOG}" * is_silent
@@ -109,18 +159,64 @@ def _kind_of(name: str) -> str | None:
     path, suffix = Path(name), Path(name).suffix.lower()
     if suffix in (".onnx", ".log"):
         return suffix[1:]
+    refuse_other_models(name)
     may_be_log = suffix not in ("", ".yaml", ".yml") and exists(path) and path.is_file()
     return "log" if may_be_log and _is_log(path) else None
 
 
-def source_of_sets(names: Sequence[str], given: Mapping[str, Any]) -> Callable[[Overrides], Source]:
-    """Models and logs among them are imported first."""
+def _model_sources(
+    names: Sequence[str], given: Mapping[str, Any], **wanted: bool
+) -> dict[str, Callable[[Overrides], Source]]:
+    paths = {name: unescaped_path(name) for name in names}
+    files = _model_files({path: Path(path) for path in paths.values()}, given)
+    from dnnbench.cli.model_files import Wanted
+    from dnnbench.sets.models import ModelSource
+
+    runs = files.runs(Wanted(**wanted))
+    return {name: partial(ModelSource, runs[path], files.paths) for name, path in paths.items()}
+
+
+def source_of_models(
+    names: Sequence[str], given: Mapping[str, Any], in_rounds: bool = False
+) -> Callable[[Overrides], Source]:
+    """Their whole runs alone. A gate's rounds have budgets of their own."""
+    for name in names:
+        refuse_other_models(name)
+    sources = _model_sources(names, given, whole=True, own_budgets=not in_rounds)
+    return lambda overrides: Joined([sources[name](overrides) for name in names])
+
+
+def source_of_sets(
+    names: Sequence[str],
+    given: Mapping[str, Any],
+    backends: Sequence[BackendSpec] = (),
+    in_rounds: bool = False,
+) -> Callable[[Overrides], Source]:
+    """Models and logs among them are imported first. A model also runs whole if one of the backends
+    is a runtime. In a gate's or a tuner's rounds, its layers are problems like any other."""
     from dnnbench.sets.yaml_sets import YamlSource
 
     kinds, imported = {name: _kind_of(name) for name in names}, {}
-    check_shapes_apply(given, list(kinds.values()))
-    for name in filter(kinds.get, kinds):
-        workload = read_workload(name, kinds[name], given)
+    check_model_options_apply(given, kinds.values())
+    for name in (name for name, kind in kinds.items() if kind == "log"):
+        workload = read_workload(name, "log", given)
         click.echo(f"imported {workload.summary()}", err=True)
         imported[name] = workload.as_yaml(f"Imported from {Path(name).name}")
-    return partial(YamlSource, names, imported=imported)
+    if not (files := [name for name, kind in kinds.items() if kind == "onnx"]):
+        return partial(YamlSource, names, imported=imported)
+    whole, alone = any(spec.runs_models for spec in backends), not in_rounds
+    models = _model_sources(
+        files, given, whole=whole, layers=True, in_place=whole and alone,
+        shares=alone and not whole, own_budgets=alone,
+    )  # fmt: skip
+
+    def source(overrides: Overrides) -> Source:
+        parts: list[Source] = []
+        for is_model, own in groupby(names, models.__contains__):
+            if is_model:
+                parts += [models[name](overrides) for name in own]
+            else:
+                parts.append(YamlSource(list(own), overrides, imported))
+        return Joined(parts)
+
+    return source

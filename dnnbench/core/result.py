@@ -15,6 +15,13 @@ Status = Literal[
     "FAILED", "INVALID_ARGUMENTS", "CRASHED", "TIMEOUT",
 ]  # fmt: skip
 FAILURES = ("FAILED", "INVALID_ARGUMENTS", "CRASHED", "TIMEOUT")
+# The driver of whole runs, and why any backend but a runtime skips them.
+WHOLE_MODEL, ONLY_ON_RUNTIMES = "model", "only onnxruntime and openvino run a whole model"
+# Rounding to 8 bits layer after layer moves outputs by up to a fifth. These are not the model's.
+FAR_OUTPUT_ERROR = 0.5
+# The most that a layer's times alone and inside its model may differ by, as a factor. A profiler
+# counts whole microseconds, and costs a few for each node, so less than that is no difference.
+AGREEMENT, _PROFILER_DOUBT_MS = 1.5, 0.002
 
 
 @dataclass
@@ -56,6 +63,14 @@ class Measurement:
     backend_isa: str | None = None
     passed_over: str | None = None
     overhead_ms: float | None = None
+    precision: str | None = None
+    output_error: float | None = None
+    in_model_ms: float | None = None
+    in_model_share: float | None = None
+    fused_into: str | None = None
+    fused: dict[str, float] | None = None
+    time_by_kind: dict[str, float] | None = None
+    profile: list[dict[str, Any]] | None = None
 
 
 @dataclass(kw_only=True)
@@ -96,11 +111,22 @@ class Result(Measurement):
     swept: str | None = None
     coverage: float | None = None
     left_out: str | None = None
+    model: str | None = None
+    model_problem: str | None = None
+    inputs: dict[str, str] | None = None
 
     @property
     def place(self) -> tuple[int, int]:
         """Where its problem comes in a run. The backends of one problem share it."""
         return self.sweep, self.index
+
+
+def is_like_inside(layer: Measurement) -> bool | None:
+    """None unless it has a time both alone and inside its model."""
+    if not layer.in_model_ms or not layer.time_median_ms:
+        return None
+    low, high = sorted((layer.in_model_ms, layer.time_median_ms))
+    return high <= max(AGREEMENT * low, low + _PROFILER_DOUBT_MS)
 
 
 # Scripts may take CSV columns by their place, so these keep theirs and newer fields follow.
@@ -119,14 +145,29 @@ DIMENSIONS = (
     *(size + axis for size in "kspd" for axis in "dhw"),
     "batch", "m", "n", "k", *(f"d{dim}" for dim in range(12)),
 )  # fmt: skip
-COLUMNS = (*(name for name in FIELDS if name != "dims"), *DIMENSIONS)
+# These come after the dimensions. A mapping is JSON in its cell, and `dims` is there only for a
+# model, whose dimensions have any names. A profile would outgrow a spreadsheet's cell.
+_LAST_COLUMNS = (
+    "model", "model_problem", "precision", "output_error", "in_model_ms", "in_model_share",
+    "fused_into", "fused", "time_by_kind", "inputs", "dims",
+)  # fmt: skip
+_OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
+COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)
+# The type of each value in the fields that are mappings, and in each step of a profile.
+_MAPPINGS = {"dims": int, "fused": int | float, "time_by_kind": int | float, "inputs": str}
+_STEP = {"nodes": list, "kernel": str, "kind": str, "ms": int | float, "share": int | float}
 
 
 @cache
 def _field_types() -> dict[str, Any]:
     """In JSON a whole number may stand for a float."""
-    hints = {**get_type_hints(Result), "status": str, "dims": dict | None}
+    hints = {**get_type_hints(Result), "status": str, "profile": list | None}
+    hints |= dict.fromkeys(_MAPPINGS, dict | None)
     return {name: hint | int if float in get_args(hint) else hint for name, hint in hints.items()}
+
+
+def _is_step(step: object) -> bool:
+    return isinstance(step, dict) and all(isinstance(step.get(n), t) for n, t in _STEP.items())
 
 
 def result_from_record(record: object) -> Result:
@@ -140,8 +181,11 @@ def result_from_record(record: object) -> Result:
     for name, kind in _field_types().items():
         if not isinstance(record.get(name), kind):
             raise InputError(f"the field {name} is missing or of the wrong type")
-    if not all(isinstance(size, int) for size in (record.get("dims") or {}).values()):
-        raise InputError("the field dims has a size that is no whole number")
+    for name, kind in _MAPPINGS.items():
+        if not all(isinstance(each, kind) for each in (record.get(name) or {}).values()):
+            raise InputError(f"the field {name} has a value of the wrong type")
+    if not all(map(_is_step, record.get("profile") or ())):
+        raise InputError("the field profile has a step that lacks a field")
     if record["status"] not in get_args(Status):
         raise InputError(f"unknown status {record['status']!r}")
     return Result(**{name: record.get(name) for name in FIELDS})  # type: ignore[arg-type]
@@ -157,12 +201,15 @@ def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
             record[name] = text[1:] if text[:1] == "'" and is_formula(text[1:]) else text
             continue
         try:
-            record[name] = json.loads(text.lower(), parse_constant=int)
+            record[name] = json.loads(
+                text if name in _MAPPINGS else text.lower(), parse_constant=int
+            )
         except (ValueError, RecursionError):
             raise InputError(
                 f"the field {name} has {shorten(text)!r}, not a plain number"
             ) from None
-    record["dims"] = {name: record.pop(name) for name in DIMENSIONS if name in record} or None
+    sizes = {name: record.pop(name) for name in DIMENSIONS if name in record}
+    record["dims"] = record.get("dims") or sizes or None
     return record | {name: cells[name] for name in ("verdict",) if name in cells}
 
 

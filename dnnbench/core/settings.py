@@ -10,6 +10,8 @@ from dnnbench.core.values import parse_integer, parse_number, parse_word
 
 FILLS = ("exact", "real", "hard")
 LOADED = "loaded"
+# What `--cold-cache auto` may come to, besides none and wei: weights that the last cache holds.
+OUT_OF_L2 = "l2"
 _MODES = ("C", "P", "CP", "PC", "L", "I", "R", "B", "F", "S")
 _SHORTEST_MS, _LONGEST_MS = 10, 60000
 
@@ -27,6 +29,7 @@ class Settings:
     dump: Path | None = None
     load: Path | None = None
     finds_roof: bool = True
+    profiles: bool = True
 
     @property
     def checks(self) -> bool:
@@ -64,7 +67,7 @@ def parse_timeout(text: str) -> float:
 
 
 def parse_cold_cache(text: str) -> str:
-    return parse_word("cold-cache mode", text, ("none", "wei", "all"))
+    return parse_word("cold-cache mode", text, ("none", "wei", "all", "auto"))
 
 
 # The settings that a batch file may change: option -> (field, parser).

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dnnbench.core.result import Result
+from dnnbench.core.result import WHOLE_MODEL, Result, is_like_inside
 from dnnbench.report.totals import Total
 from dnnbench.sets.entry import Entry
 
 EFFECTIVE_NOTE = "* effective: Winograd does fewer operations than are counted"
+_LONGEST_NODE = 32
 
 
 def printable(text: str) -> str:
@@ -17,8 +18,25 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def layer_kind(result: Result) -> str:
+    """What it computes and on which shape, which a node's name does not tell."""
+    *options, descriptor = result.problem.split()
+    given = dict(word[2:].partition("=")[::2] for word in options)
+    types = result.dt if set((result.dt or "").split(":")) - {"f32"} else None
+    words = [result.driver, given.get("alg", "").lower(), types, descriptor]
+    fused = [term.partition(":")[0] for term in given.get("attr-post-ops", "").split("+") if term]
+    return printable(" +".join([" ".join(filter(None, words)), *fused]))
+
+
+def layer_title(result: Result) -> str:
+    count = f" x{result.count}" if result.count != 1 else ""
+    return printable(f"{layer_kind(result)}{count} ({tail_of(result.name, _LONGEST_NODE)})")
+
+
 def label(entry: Entry | None, result: Result) -> str:
     """Stored results have no entry."""
+    if result.model:
+        return printable(f"{layer_title(result)} {entry.variant if entry else ''}".rstrip())
     if not result.name:
         return printable(result.problem)
     count = f" x{result.count}" if result.count != 1 else ""
@@ -44,6 +62,19 @@ def backend_labels(typed: Sequence[str]) -> list[str]:
     ]
 
 
+def kernel_of(result: Result) -> str:
+    """Of a whole run, the precision says more."""
+    return printable((result.precision if result.driver == WHOLE_MODEL else result.impl) or "")
+
+
+def inside_text(result: Result) -> str | None:
+    """What a runtime's profile says of a layer."""
+    if result.in_model_share is None:
+        return result.fused_into and printable(f"fused into {result.fused_into}")
+    mark = ", unlike alone" * (is_like_inside(result) is False)
+    return f"{result.in_model_share:.1%} of the model{mark}"
+
+
 def detail_lines(result: Result) -> list[str]:
     return [f"    {printable(line)}" for line in (result.details or "").splitlines()]
 
@@ -57,6 +88,10 @@ def three_digits(value: float | None) -> str:
     if not value:
         return "" if value is None else "0"
     return f"{value:.{min(5, max(0, 2 - math.floor(math.log10(value))))}f}"
+
+
+def small_number(value: float | None) -> str:
+    return "" if value is None else f"{value:.2g}" if not 0 < value < 0.001 else f"{value:.0e}"
 
 
 def _percent(share: float | None) -> str:
@@ -77,6 +112,11 @@ class Figures:
 
     @staticmethod
     def of_result(result: Result) -> "Figures":
+        if result.driver == WHOLE_MODEL:
+            return Figures(
+                three_digits(result.time_median_ms), _percent(result.time_spread),
+                small_number(result.output_error), "", _ratio(result.speedup),
+            )  # fmt: skip
         rate = three_digits(result.gbps if result.unit == "GB/s" else result.gflops)
         return Figures(
             three_digits(result.time_min_ms),
@@ -98,12 +138,14 @@ class Figures:
         )
 
     @staticmethod
-    def of_log(result: Result) -> "Figures":
-        return Figures(three_digits(result.logged_ms), "", "", "", "")
+    def of_time(milliseconds: float | None) -> "Figures":
+        return Figures(three_digits(milliseconds), "", "", "", "")
 
     @staticmethod
-    def headings(unit: str) -> "Figures":
-        return Figures("time ms", "spread", unit, "roof", "speedup")
+    def headings(result: Result) -> "Figures":
+        if result.driver == WHOLE_MODEL:
+            return Figures("time ms", "spread", "error", "", "speedup")
+        return Figures("time ms", "spread", result.unit, "roof", "speedup")
 
     def texts(self) -> list[str]:
         return list(vars(self).values())

@@ -53,7 +53,9 @@ class Doubts:
                 self._note("unreachable", f"{side} at {each.roofline_fraction:.0%} of the roof")
             if _is_crowded(each):
                 self._note("crowded", f"{side} with {each.threads_used} on {each.cores_used}")
-            if each.time_min_ms and (each.overhead_ms or 0) > _MOST_OVERHEAD * each.time_min_ms:
+            # A layer's profile already says what it takes inside the model.
+            overhead_ms = 0 if each.model and each.coverage else each.overhead_ms or 0
+            if each.time_min_ms and overhead_ms > _MOST_OVERHEAD * each.time_min_ms:
                 self._note("overhead", side)
 
     def complaints(self, max_ms: float) -> Iterator[str]:

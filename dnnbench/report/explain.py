@@ -28,9 +28,14 @@ def _overhead(result: Result) -> str | None:
     return f"about {three_digits(result.overhead_ms * 1e3)} us of each call is not the operator."
 
 
+def _fused(result: Result) -> str | None:
+    return f"Its time holds the work of {'; '.join(result.fused)}." if result.fused else None
+
+
 def explanation(result: Result, width: int = 100) -> Iterator[str]:
     parts = {
-        "kernel": result.impl, "plan": result.plan, "layouts": result.layouts,
+        "kernel": result.impl, "computes": result.precision, "fused": _fused(result),
+        "plan": result.plan, "layouts": result.layouts,
         "bound": _bound(result), "overhead": _overhead(result), "not run": result.passed_over,
         "notes": result.notes,
     }  # fmt: skip

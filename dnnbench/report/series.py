@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dnnbench.core.result import Result
-from dnnbench.report.cells import printable
+from dnnbench.report.cells import layer_kind, printable
 
 _MINIBATCH = re.compile(r"(?<![a-z])mb([0-9]+)(?=\S*$)")
 _USUAL_MINIBATCH = 2
@@ -46,6 +46,10 @@ def _labels(results: Sequence[Result], text_of: Callable[[Result], str]) -> list
     def label(result: Result) -> str:
         words = text_of(result).split()
         own = [word for word in words if word not in common[result.name]]
+        if result.model:
+            # The end is what a short label keeps.
+            options = [word for word in own if word.startswith("--")]
+            return " ".join([f"{result.name}:", *options, layer_kind(result)])
         if result.name:
             return " ".join([result.name, *own])
         shape = [word for word in words[-2:] if word not in own and not word.startswith("-")]

@@ -4,17 +4,21 @@ import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from dnnbench.core.result import FAILURES, Result
+from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result, is_like_inside
 from dnnbench.report.answer import Answer
 from dnnbench.report.cells import (
     EFFECTIVE_NOTE,
     Figures,
     backend_labels,
     detail_lines,
+    inside_text,
+    kernel_of,
     label,
     printable,
+    three_digits,
 )
 from dnnbench.report.explain import explanation
+from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
 from dnnbench.report.totals import Tally
 from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
@@ -79,6 +83,7 @@ class TableWriter(Writer):
         self._remarks: set[str] = set()
         # By section, so that times from different CPUs are never pooled.
         self._answers: dict[str, Answer] = {}
+        self._models: dict[object, ModelSummary] = {}
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -115,7 +120,11 @@ class TableWriter(Writer):
             (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
         )
 
-    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> Answer:
+    def _shows(self, unit: str) -> bool:
+        """Untimed, only a whole model's columns differ."""
+        return self._is_timed or "ms" in (unit, self._unit)
+
+    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> str:
         first = results[0]
         threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
         sides = printable(" against ".join(names))
@@ -134,24 +143,40 @@ class TableWriter(Writer):
             for remark in (remark for remark in remarks if remark not in self._remarks):
                 self._remarks.add(remark)
                 self._print((printable(remark), "dim"))
-        if self._unit is None or (self._is_timed and first.unit != self._unit):
+        if self._unit is None or (first.unit != self._unit and self._shows(first.unit)):
             if self._unit:
                 self._print()
             self._unit = first.unit
-            self._row(("layer", "bold"), ("status", "bold"), "kernel", Figures.headings(first.unit))
+            what, how = (
+                ("model", "precision") if first.driver == WHOLE_MODEL else ("layer", "kernel")
+            )
+            self._row((what, "bold"), ("status", "bold"), how, Figures.headings(first))
             self._rule()
-        if title not in self._answers:
-            self._answers[title] = Answer(names)
-        return self._answers[title]
+        return title
+
+    def _inside_row(self, result: Result) -> None:
+        if (text := inside_text(result)) and result.in_model_ms is None:
+            self._print((f"    inside: {text}", "dim"))
+        elif text:
+            style = "yellow" if is_like_inside(result) is False else "dim"
+            width = self._label_width + _STATUS_WIDTH + self._kernel_width + 2
+            time = three_digits(result.in_model_ms)
+            self._print((f"{f'    inside: {text}':<{width}} {time:>{_FIGURE_WIDTHS[0]}}", style))
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         names = backend_labels([each.backend for each in results])
-        self._open_section(results, names).add(label(entry, results[0]), results)
+        title, first = self._open_section(results, names), results[0]
+        if is_apart := is_of_a_model(first):
+            self._models.setdefault(model_key(first), ModelSummary(names)).add(results)
+            self._print((label(entry, first), ""))
+        else:
+            self._answers.setdefault(title, Answer(names)).add(label(entry, first), results)
         for position, (result, backend) in enumerate(zip(results, names, strict=True)):
-            name = (f"  {backend}", "dim") if position else (label(entry, result), "")
+            name = (f"  {backend}", "dim") if position or is_apart else (label(entry, result), "")
             status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))
-            kernel = (result.impl or "").replace(f":{result.isa}:", ":")
+            kernel = kernel_of(result).replace(f":{result.isa}:", ":")
             self._row(name, status, kernel, Figures.of_result(result), _speedup_style(result))
+            self._inside_row(result)
             for line in textwrap.wrap(printable(result.reason or ""), self._line_width - 4):
                 self._print((f"    {line}", status[1].removeprefix("bold ")))
             for line in detail_lines(result):
@@ -161,7 +186,7 @@ class TableWriter(Writer):
             for line in explanation(result, self._line_width) if self.explains else ():
                 self._print((line, "dim"))
         if results[0].logged_ms and self._is_timed:
-            self._row(("  logged", "dim"), ("", ""), "", Figures.of_log(results[0]))
+            self._row(("  logged", "dim"), ("", ""), "", Figures.of_time(first.logged_ms))
 
     def _print_answer(self, title: str, answer: Answer) -> None:
         totals = answer.totals
@@ -180,11 +205,18 @@ class TableWriter(Writer):
             self._print((note, "yellow"))
         if any(total.effective for _, total in timed):
             self._print((EFFECTIVE_NOTE, "dim"))
-        for sentence in answer.in_brief():
+        self._print_sentences(answer.in_brief())
+
+    def _print_sentences(self, sentences: Sequence[str]) -> None:
+        for sentence in sentences:
             for line in textwrap.wrap(sentence, self._line_width, subsequent_indent="  "):
                 self._print((line, ""))
 
     def finish(self, tally: Tally) -> None:
         for title, answer in self._answers.items():
             self._print_answer(title, answer)
+        for summary in (each for each in self._models.values() if each.has_news):
+            self._rule()
+            self._print((summary.title(), "bold"))
+            self._print_sentences(summary.in_brief())
         self._print((tally.summary(), "bold red" if tally.exit_code == 1 else "bold"))

@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TextIO
 
-from dnnbench.core.result import COLUMNS, FIELDS, Result, is_formula
+from dnnbench.core.result import COLUMNS, FIELDS, WHOLE_MODEL, Result, is_formula
 from dnnbench.report.answer import Answer
-from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, label, printable
+from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, inside_text, kernel_of, label, printable
+from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
 from dnnbench.report.totals import Tally
 from dnnbench.sets.entry import Entry
 
@@ -42,8 +43,10 @@ class JsonLinesWriter(Writer):
 def _csv_cell(field: str, value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, dict):
+        return json.dumps(value)
     # `problem` begins with "--", which calls no function, and scripts pass it back to us.
-    is_risky = isinstance(value, str) and is_formula(value) and field != "problem"
+    is_risky = isinstance(value, str) and is_formula(value) and not field.endswith("problem")
     return f"'{value}" if is_risky else value
 
 
@@ -61,7 +64,8 @@ class CsvWriter(Writer):
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         for result in results:
-            cells = (result.dims or {}) | _record(result)
+            sizes = {} if result.driver == WHOLE_MODEL else {**(result.dims or {}), "dims": None}
+            cells = _record(result) | sizes
             self.stream.write(csv_line({name: cells.get(name) for name in COLUMNS}))
 
 
@@ -76,6 +80,7 @@ class MarkdownWriter(Writer):
         super().__init__(stream)
         self._unit: str | None = None
         self._answers: dict[tuple[str, str, int], Answer] = {}
+        self._models: dict[object, ModelSummary] = {}
 
     def _row(self, *cells: str) -> None:
         self.stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
@@ -84,19 +89,27 @@ class MarkdownWriter(Writer):
         if results[0].unit != self._unit:
             self.stream.write("\n" if self._unit else "")
             self._unit = results[0].unit
-            figures = Figures.headings(self._unit).texts()
+            figures = Figures.headings(results[0]).texts()
             self._row("layer", "backend", "ISA", "threads", "status", "kernel", *figures, "reason")
             self.stream.write(f"|{'---|' * 6}{'--:|' * len(figures)}---|\n")
         first, backends = results[0], [each.backend for each in results]
         target = (first.cpu, first.isa, first.threads)
-        self._answers.setdefault(target, Answer(backends)).add(label(entry, first), results)
+        if is_of_a_model(first):
+            self._models.setdefault(model_key(first), ModelSummary(backends)).add(results)
+        else:
+            self._answers.setdefault(target, Answer(backends)).add(label(entry, first), results)
         for each in results:
             self._row(
                 label(entry, each), each.backend, each.isa, str(each.threads), each.status,
-                each.impl or "", *Figures.of_result(each).texts(), each.reason or "",
+                kernel_of(each), *Figures.of_result(each).texts(), each.reason or "",
             )  # fmt: skip
+            if inside := inside_text(each):
+                time = Figures.of_time(each.in_model_ms).texts()
+                self._row(
+                    label(entry, each), f"inside {each.backend}", "", "", "", "", *time, inside
+                )
         if first.logged_ms:
-            logged = Figures.of_log(first).texts()
+            logged = Figures.of_time(first.logged_ms).texts()
             self._row(label(entry, first), "logged", "", "", "", "", *logged, "")
 
     def finish(self, tally: Tally) -> None:
@@ -111,4 +124,7 @@ class MarkdownWriter(Writer):
             notes += [answer.totals.note() or "", *answer.in_brief()]
         for note in filter(None, dict.fromkeys(notes)):
             self.stream.write(f"\n{markdown_text(note)}\n")
+        for summary in (each for each in self._models.values() if each.has_news):
+            self.stream.write(f"\n**{markdown_text(summary.title())}**\n")
+            self.stream.writelines(f"\n{markdown_text(line)}\n" for line in summary.in_brief())
         self.stream.write(f"\n{tally.summary()}\n")

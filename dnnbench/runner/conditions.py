@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from dnnbench.core.result import FAILURES, Result
+from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result
 from dnnbench.core.settings import Settings
 from dnnbench.runner.request import Request
 from dnnbench.sets.entry import Entry
@@ -32,12 +32,16 @@ def conditions_of(entry: Entry, request: Request) -> dict[str, str]:
     for name, (value, default) in (timing | others if settings.times else others).items():
         if value != default:
             found[name] = f"{value:g}" if isinstance(value, float) else str(value)
+    cap = {"max-cpu-isa": request.isa_cap} if request.isa_cap else {}
+    if entry.problem.driver == WHOLE_MODEL:
+        found.pop("cold-cache", None)
+        return found | {"seed": str(settings.seed)} | cap
     found |= {"load": str(settings.load)} if settings.load else {"fill": ",".join(settings.fills)}
     found["seed"] = str(settings.seed)
     if flags := next((spec.flags for spec in request.backends if spec.flags), None):
         found["plugin-flags"] = shlex.join(flags)
     extras = [str(each) for each in (entry.impl_filter, request.tuned.option) if each]
-    return found | _parsed(extras) | ({"max-cpu-isa": request.isa_cap} if request.isa_cap else {})
+    return found | _parsed(extras) | cap
 
 
 def as_words(conditions: Conditions) -> str:

@@ -5,6 +5,7 @@ import math
 from dnnbench.core.pieces import piece_share
 from dnnbench.core.settings import Settings
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.models.problem import ModelProblem
 from dnnbench.primitives.base import Problem
 
 # A backend's tables have a few entries for each pixel, and planning them takes a few more.
@@ -19,6 +20,8 @@ _PER_EXPECTED = 14
 _PER_WEIGHT, _PER_ELEMENT_OF_A_PIECE = 24, 64
 # A fill may draw its values in a wider type.
 _PER_DRAWN = 6
+# A runtime holds weights as they were read, as it parsed them, and packed.
+_COPIES_OF_A_MODEL = 3
 
 
 def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> int:
@@ -32,6 +35,11 @@ def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> in
     pixels = max(spec.elements // max(1, math.prod(spec.dims[1:2])) for spec in data)
     packed = weights * _PER_PACKED * (1 + _WINOGRAD_GROWTH * problem.may_transform_weights)
     return stored + copies + packed + pixels * _PER_PIXEL
+
+
+def model_bytes(problem: ModelProblem, runtimes: int) -> int:
+    """Only a run can tell what its activations take."""
+    return _COPIES_OF_A_MODEL * runtimes * max(problem.file_bytes, problem.touched_bytes)
 
 
 def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:

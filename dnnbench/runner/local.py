@@ -1,7 +1,12 @@
 """Runs problems on this machine, and makes their result records."""
 
+import re
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from dnnbench import __version__
 from dnnbench.backends import BackendSpec
@@ -11,9 +16,10 @@ from dnnbench.core.host import Choices, available_memory, default_threads, uneve
 from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import Key
+from dnnbench.models.problem import ModelProblem
 from dnnbench.primitives.base import Problem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
-from dnnbench.runner.footprint import memory_needed
+from dnnbench.runner.footprint import memory_needed, model_bytes
 from dnnbench.runner.messages import Configure, Job, Outcome, Probe
 from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.runner.process import WorkerProcess
@@ -22,7 +28,7 @@ from dnnbench.sets.entry import Entry
 from dnnbench.toolchain.machine import Machine
 
 
-def _verdict_without_running(ticket: Ticket, memory: int) -> Outcome | None:
+def _verdict_without_running(ticket: Ticket, memory: int, runtimes: int) -> Outcome | None:
     job, problem = ticket.job, ticket.job.entry.problem
     if job.index < job.settings.start:
         return Outcome("SKIPPED", "Skip-start option hit")
@@ -34,7 +40,10 @@ def _verdict_without_running(ticket: Ticket, memory: int) -> Outcome | None:
         return Outcome("INVALID_ARGUMENTS", str(error))
     except Unsupported as reason:
         return Outcome("SKIPPED", str(reason))
-    ticket.bytes = memory_needed(problem, job.settings, len(job.backends))
+    if isinstance(problem, ModelProblem):
+        ticket.bytes = model_bytes(problem, runtimes)
+    else:
+        ticket.bytes = memory_needed(problem, job.settings, len(job.backends))
     if ticket.bytes > memory:
         figures = f"needs {ticket.bytes >> 20:,} MiB, and {memory >> 20:,} MiB are available"
         return Outcome("SKIPPED", f"Not enough RAM: {figures}")
@@ -45,10 +54,28 @@ def _without_timing(settings: Settings) -> Settings:
     return replace(settings, mode="C" if settings.checks else "R") if settings.times else settings
 
 
+def _of_its_model(entry: Entry) -> dict[str, Any]:
+    if isinstance(entry.problem, ModelProblem):
+        return {"model_problem": str(entry.problem), "inputs": entry.problem.shown_inputs()}
+    if layer := entry.in_model:
+        return {"model": layer.file, "model_problem": layer.whole and str(layer.whole)}
+    return {}
+
+
+def _repro(entry: Entry, options: str, outcome: Outcome) -> str:
+    """A time that was taken on the model's own nodes needs the model."""
+    problem, whole = entry.problem, entry.in_model and entry.in_model.whole
+    if whole and outcome.in_model_ms is not None and outcome.samples:
+        pattern = re.sub(r"[.*\[\\^$]", r"\\\g<0>", f"--{problem.driver} {problem}")
+        return f"dnnbench run {options} {shlex.quote(f'--match=^{pattern}_*n')} {whole}"
+    return f"dnnbench {problem.driver} {options} {problem}"
+
+
 class LocalExecutor:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._pool: Pool | None = None
+        self._scratch: TemporaryDirectory[str] | None = None
         self._spare: WorkerProcess | None = WorkerProcess.take()
         try:
             self._spare.send(Probe())
@@ -112,13 +139,22 @@ class LocalExecutor:
             choices = stored.get(key, ())
         return tuple(choices if spec.takes_tuning else () for spec in self._request.backends)
 
+    def _scratch_for(self, index: int, entry: Entry) -> Path | None:
+        """Timed jobs come one at a time, and a model's layers go on from the files of its own."""
+        if not (entry.in_model or isinstance(entry.problem, ModelProblem)):
+            return None
+        self._scratch = self._scratch or TemporaryDirectory(prefix="dnnbench-")
+        return Path(self._scratch.name, "timed" if self.is_timed else str(index))
+
     def _ticket(self, index: int, entry: Entry) -> Ticket:
         positions = tuple(range(len(self._request.backends)))
         settings = entry.applied_to(self._request.settings)
         settings = settings if self.is_timed else _without_timing(settings)
         folders = tuple(self._dump_folder(index, position) for position in positions)
-        ticket = Ticket(Job(index, entry, settings, positions, folders, self._choices(entry)))
-        if verdict := _verdict_without_running(ticket, self._memory):
+        scratch = self._scratch_for(index, entry)
+        job = Job(index, entry, settings, positions, folders, self._choices(entry), scratch)
+        ticket, runtimes = Ticket(job), sum(spec.runs_models for spec in self._request.backends)
+        if verdict := _verdict_without_running(ticket, self._memory, runtimes):
             ticket.outcomes = dict.fromkeys(positions, verdict)
         return ticket
 
@@ -145,27 +181,32 @@ class LocalExecutor:
         unit = "GB/s" if is_memory_bound and problem.unit_follows_bound else problem.unit
         dims, types, coverage = problem.named_dims(), problem.shown_types(), entry.coverage
         left_out = "; ".join(coverage.by_reason()) if coverage else None
+        shares = [
+            coverage and coverage.share,
+            *(each.coverage for each in ticket.outcomes.values()),
+        ]
+        share = next(filter(None, reversed(shares)), None)
         for position, (spec, origin) in enumerate(
             zip(request.backends, self._origins, strict=True)
         ):
             measured = dict(vars(ticket.outcomes[position]))
             del measured["spoils_worker"]
             repeated = self._repro_options(spec, conditions, measured.pop("fill"))
+            measured["coverage"] = measured["coverage"] or share
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,
                 problem=text, backend=spec.typed, isa=target.isa.name, threads=target.threads,
                 ops=problem.ops, bytes=problem.bytes, unit=unit,
                 cpu=machine.cpu, host=machine.host, compiler=machine.compiler,
                 version=__version__, seed=job.settings.seed, started=request.started,
-                repro=f"dnnbench {problem.driver} {repeated} {text}",
+                repro=_repro(entry, repeated, ticket.outcomes[position]),
                 settings=as_words(conditions), batch_id=request.batch_id,
                 batch_size=request.batch_size, side=position, sides=len(request.backends),
                 sweep=self._sweep.number, sweeps=self._sweep.count,
-                dims=dims, dt=types, dir=problem.direction, swept=entry.swept,
+                dims=dims, dt=types or None, dir=problem.direction, swept=entry.swept,
                 backend_version=origin.version, commit=origin.commit, label=request.label,
-                logged_ms=entry.logged_ms, coverage=coverage.share if coverage else None,
-                left_out=left_out or None,
-                **measured,
+                logged_ms=entry.logged_ms, left_out=left_out or None,
+                **_of_its_model(entry), **measured,
             )  # fmt: skip
             results.append(result)
         return entry, results
@@ -174,3 +215,5 @@ class LocalExecutor:
         for owned in (self._spare, self._pool):
             if owned:
                 owned.close()
+        if self._scratch:
+            self._scratch.cleanup()

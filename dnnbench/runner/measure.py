@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dnnbench.backends.base import Run
+from dnnbench.backends.base import Timed
 from dnnbench.core.arrays import Array
 from dnnbench.core.settings import Settings
 
@@ -76,38 +76,40 @@ class _Side:
     """Each sample has at least `batch` calls, since a mean of many is never as low as their
     best."""
 
-    def __init__(self, run: Run, cold_cache: str, batch: int) -> None:
+    def __init__(self, run: Timed, cold_cache: str, batch: int, seconds: float) -> None:
         self.run, self.cold_cache, self.batch, self.timing = run, cold_cache, batch, Timing()
+        self.seconds = seconds
         self.estimate = float(run.sample(batch, 0, 1, "none")[0])
-        if self.estimate < _SLICE_SECONDS:
+        if self.estimate * run.facts.repeats < _SLICE_SECONDS:
             self.estimate = float(run.sample(batch, _SLICE_SECONDS / 2, 100, "none").min())
 
     def take_slice(self, count: int, is_warm: bool) -> None:
         """`count` samples, or with a count of 0 as many as fit a slice."""
         run, calls = self.run, self.batch
-        if not is_warm and self.estimate < _LONGEST_WORTH_WARMING:
-            run.sample(1, 0, 1, "none")
+        if not is_warm and self.estimate * run.facts.repeats < _LONGEST_WORTH_WARMING:
+            run.sample(1, 0, 1, self.cold_cache)
         if count:
             samples = run.sample(calls, math.inf, count, self.cold_cache)
         else:
             if self.cold_cache == "none":
                 calls = max(calls, math.ceil(_SHORTEST_SAMPLE / max(self.estimate, 1e-8)))
-            samples = run.sample(calls, _SLICE_SECONDS, _MOST_SAMPLES_PER_SLICE, self.cold_cache)
+            samples = run.sample(calls, self.seconds, _MOST_SAMPLES_PER_SLICE, self.cold_cache)
         self.timing.rounds.append(samples)
 
 
 def measure(
-    runs: Mapping[int, Run],
+    runs: Mapping[int, Timed],
     settings: Settings,
     watch: Callable[[int], AbstractContextManager[None]],
     probe: Callable[[], bool] | None,
+    slice_seconds: float = 0,
 ) -> dict[int, Timing]:
     """`watch` encloses each use of a run, and takes one that fails out of `runs`. `probe` has a
     turn after each round, and says whether it used the caches."""
     batch, sides = max((run.facts.least_calls for run in runs.values()), default=1), {}
     for key, run in list(runs.items()):
         with watch(key):
-            sides[key] = _Side(run, settings.cold_cache, batch)
+            sides[key] = _Side(run, settings.cold_cache, batch, max(slice_seconds, _SLICE_SECONDS))
     fixed = 1 if settings.mode == "S" else math.ceil(settings.fix_times / batch)
     fixed_rounds = max(min(fixed, _ROUNDS_OF_FIXED_COUNT), fixed // _MOST_SAMPLES_PER_SLICE)
     seconds = _FAST_MODE_SECONDS if settings.mode == "F" else settings.max_ms / 1000

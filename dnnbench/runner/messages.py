@@ -1,6 +1,7 @@
 """What the parent and a worker send each other."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from dnnbench.backends import BackendSpec
 from dnnbench.core.host import Choices, Target
@@ -43,8 +44,17 @@ class FindOrigins:
 
 
 @dataclass(frozen=True)
+class AskModels:
+    """Answered by what this method of the first backend's Models returns, or by its refusal."""
+
+    method: str
+    arguments: tuple[object, ...]
+
+
+@dataclass(frozen=True)
 class Job:
-    """Answered by an Outcome for each of `backends`, which are positions in Configure's list."""
+    """Answered by an Outcome for each of `backends`, which are positions in Configure's list.
+    `scratch` is a folder for a model's job, which outlives a worker."""
 
     index: int
     entry: Entry
@@ -52,11 +62,13 @@ class Job:
     backends: tuple[int, ...]
     dump_folders: tuple[str, ...]
     choices: tuple[Choices, ...] = ()
+    scratch: Path | None = None
 
 
 @dataclass
 class Outcome(Measurement):
-    """With the fill that failed."""
+    """With the fill that failed. `coverage` is the share of a model's time that its layers hold."""
 
     fill: str | None = None
     spoils_worker: bool = False
+    coverage: float | None = None

@@ -9,6 +9,7 @@ from dnnbench.core.errors import Crashed
 from dnnbench.core.result import Status
 from dnnbench.runner.messages import Configure, FindOrigins, Job, Outcome
 from dnnbench.runner.process import WorkerProcess
+from dnnbench.runner.status import during
 
 # How far the other workers may get ahead of a slow problem, whose result must come first.
 _MOST_WAITING = 4096
@@ -70,7 +71,7 @@ class Pool:
         self._retire(worker)
         culprit, fill = worker.worker_status.activity
         for position in ticket.remaining if culprit is None else (culprit,):
-            where = "outside the kernel" if culprit is None else f"on the {fill} fill"
+            where = "outside the kernel" if culprit is None else during(fill)
             reason = "the worker " * (status == "CRASHED") + death.reason(where)
             ticket.outcomes[position] = Outcome(status, reason, details=death.stack, fill=fill)
         if ticket.remaining:

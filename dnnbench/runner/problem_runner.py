@@ -1,44 +1,68 @@
 """Inside a worker: takes one problem through its backends."""
 
+import math
 import time
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dnnbench.backends.base import Backend, Run
+from dnnbench.backends.base import FILTERED_OUT, Backend, Loaded, Models, Run
+from dnnbench.backends.cold import mode_for_model
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, Unusable, UserError
-from dnnbench.core.result import Status
-from dnnbench.core.settings import LOADED
+from dnnbench.core.errors import KernelError, Unsupported
+from dnnbench.core.result import AGREEMENT, WHOLE_MODEL, Status, is_like_inside
+from dnnbench.core.settings import LOADED, OUT_OF_L2
+from dnnbench.models.layers import InModel
 from dnnbench.runner.check import compare
 from dnnbench.runner.dump import dump
 from dnnbench.runner.later_calls import LaterCalls
-from dnnbench.runner.measure import Timing, measure, paired_speedup, quantile
+from dnnbench.runner.measure import Timing, measure
 from dnnbench.runner.messages import Job, Outcome
 from dnnbench.runner.references import Case, Cases
 from dnnbench.runner.roofline import Roof, Roofline
 from dnnbench.runner.status import WorkerStatus
+from dnnbench.runner.trial import Trial
 from dnnbench.sets.entry import ANY_IMPL
+
+if TYPE_CHECKING:
+    from dnnbench.runner.model_trial import ModelTrial, Opener
 
 _OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
 # The last fill's run is the one that is timed, so it is the one most like real data.
 _FILL_ORDER = ("hard", "exact", "real", LOADED)
+_COLDNESS = {
+    OUT_OF_L2: "Its weights come from the last cache, as in the model.",
+    "wei": "Its weights come from memory, as in the model.",
+}
 
 
 class ProblemRunner:
+    """`references` gives the runtimes whose outputs a model's may be held against."""
+
     def __init__(
-        self, backends: Sequence[Backend], roofline: Roofline, worker_status: WorkerStatus
+        self,
+        backends: Sequence[Backend],
+        roofline: Roofline,
+        worker_status: WorkerStatus,
+        references: "Callable[[], Sequence[tuple[str, Opener]]]",
     ) -> None:
         self.backends, self.roofline, self.worker_status = backends, roofline, worker_status
-        self.cases = Cases()
+        self.cases, self._references = Cases(), references
+
+    def _trial(self, job: Job) -> "_Trial | ModelTrial":
+        if job.entry.problem.driver != WHOLE_MODEL:
+            return _Trial(self, job)
+        from dnnbench.runner.model_trial import ModelTrial
+
+        return ModelTrial(job, self.worker_status, self.backends, self._references())
 
     def run(self, job: Job) -> list[Outcome]:
-        trial, started = _Trial(self, job), time.monotonic()
+        trial, started = self._trial(job), time.monotonic()
         try:
             # Infinities and NaN are ordinary data here.
             with np.errstate(all="ignore"):
@@ -49,15 +73,10 @@ class ProblemRunner:
         return [replace(outcome, elapsed_ms=elapsed_ms) for outcome in trial.outcomes.values()]
 
 
-class _Trial:
+class _Trial(Trial):
     def __init__(self, runner: ProblemRunner, job: Job) -> None:
-        self._runner, self._job, self._settings = runner, job, job.settings
-        self._problem = job.entry.problem
-        mode = job.settings.mode
-        is_judged = job.settings.checks or mode == "B"
-        status: Status = "PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED"
-        self.outcomes = {position: Outcome(status) for position in job.backends}
-        self._going = list(job.backends)
+        super().__init__(job, runner.worker_status)
+        self._runner, self._problem = runner, job.entry.problem
         self._runs: dict[int, Run] = {}
 
     def run(self) -> None:
@@ -66,42 +85,15 @@ class _Trial:
         *others, last = sorted(fills, key=_FILL_ORDER.index)
         for fill in others:
             self._first_calls(fill)
-        if (case := self._first_calls(last)) is None or settings.mode == "I":
-            return
-        timings, roof = self._time(case, last) if settings.times else ({}, None)
-        if settings.checks:
+        case = self._first_calls(last)
+        timings, roof = self._time(last) if settings.times else ({}, None)
+        if case and settings.checks:
             self._later_calls(case, last)
         self._record({p: timing for p, timing in timings.items() if p in self._going}, roof)
 
     def _stop(self, position: int, status: Status, reason: str, fill: str | None = None) -> None:
-        outcome = self.outcomes[position]
-        outcome.status, outcome.reason, outcome.fill = status, reason, fill
-        self._going.remove(position)
+        super()._stop(position, status, reason, fill)
         self._runs.pop(position, None)
-
-    @contextmanager
-    def _attempt(self, position: int, fill: str) -> Iterator[None]:
-        """What goes wrong inside ends this backend's part, and no other's."""
-        try:
-            with self._runner.worker_status.running(position, fill):
-                yield
-        except Unsupported as reason:
-            self._stop(position, "SKIPPED", str(reason))
-            self.outcomes[position].spoils_worker = isinstance(reason, Spoiled)
-        except Unusable as error:
-            self._stop(position, "FAILED", str(error))
-        except KernelError as error:
-            self._stop(position, "FAILED", f"{fill} fill: {error}", fill)
-        except Crashed as death:
-            how = death.reason(f"on the {fill} fill")
-            self._stop(position, "CRASHED", f"the worker {how}", fill)
-            self.outcomes[position].details = death.stack
-            self.outcomes[position].spoils_worker = True
-        except (UserError, MemoryError):
-            raise
-        except Exception as error:
-            traceback.print_exc()
-            self._stop(position, "CRASHED", f"a fault in dnnbench: {error!r}", fill)
 
     def _prepare(self, position: int, inputs: Tensors) -> Run:
         started = time.monotonic()
@@ -109,12 +101,12 @@ class _Trial:
         backend = backend.tuned(self._job.choices[position]) if self._job.choices else backend
         run = backend.prepare(self._problem, inputs, self._job.entry.impl_filter or ANY_IMPL)
         facts, outcome = run.facts, self.outcomes[position]
-        if self._settings.times and self._settings.cold_cache != "none" and not facts.can_be_cold:
+        is_cold = self._settings.times and self._settings.cold_cache in ("wei", "all")
+        if is_cold and not facts.can_be_cold:
             raise Unsupported("--cold-cache cannot reach this backend's memory")
         outcome.setup_ms = (time.monotonic() - started) * 1e3
-        outcome.impl, outcome.effective = facts.impl, run.problem.ops_are_effective
-        for name in ("device", "plan", "backend_isa", "threads_used", "cores_used", "overhead_ms"):
-            setattr(outcome, name, getattr(facts, name))
+        outcome.effective = run.problem.ops_are_effective
+        self._take_facts(position, facts)
         outcome.notes = " ".join(dict.fromkeys(facts.notes)) or None
         alike = groupby(facts.passed_over, facts.passed_over.get)
         outcome.passed_over = " ".join(f"{', '.join(n)}: {why}." for why, n in alike) or None
@@ -176,36 +168,84 @@ class _Trial:
                 check = partial(self._check, position, case, fill)
                 LaterCalls(run, case.inputs).check(check, has_run_often=self._settings.times)
 
-    def _time(self, case: Case, fill: str) -> tuple[dict[int, Timing], Roof | None]:
-        runner, settings, problem = self._runner, self._settings, self._problem
-        if fill not in ("real", LOADED):
+    @property
+    def _weight_bytes(self) -> int:
+        """Of those that stay the same from call to call."""
+        weights = self._problem.tensors.get("wei")
+        return weights.bytes if weights and "wei" not in self._problem.activations else 0
+
+    def _cold_cache(self) -> str:
+        """What `auto` comes to. Without a model, it is taken to be a large one."""
+        if (asked := self._settings.cold_cache) != "auto" or not self._weight_bytes:
+            return asked.replace("auto", "none")
+        layer = self._job.entry.in_model
+        mode = mode_for_model(
+            layer.touched_bytes if layer else math.inf, self._runner.roofline.target
+        )
+        facts = {position: run.facts for position, run in self._runs.items()}
+        if mode == OUT_OF_L2 and any(e.can_be_cold and not e.can_leave_l2 for e in facts.values()):
+            mode = "wei"  # Another checkout may not know it, and all sides must be treated alike.
+        for position, each in facts.items() if mode in _COLDNESS else ():
+            self._note(position, _COLDNESS[mode] if each.can_be_cold else "Its weights stay warm.")
+        return mode
+
+    def _take_own_nodes(self, position: int, models: Models, layer: InModel, cold: str) -> None:
+        """They are timed in place of the problem, which was checked as it is stated."""
+        outcome, folder = self.outcomes[position], self._folder(position)
+        placement = models.place(layer, folder)
+        outcome.in_model_ms, outcome.in_model_share = placement.milliseconds, placement.share
+        outcome.fused, outcome.fused_into = placement.fused or None, placement.host
+        outcome.coverage = placement.coverage
+        is_unstated = outcome.status == "SKIPPED" and outcome.reason != FILTERED_OUT
+        if not placement.steps or not (position in self._going or is_unstated):
+            return
+        most_bytes = layer.touched_bytes if self._settings.cold_cache == "auto" else math.inf
+        facts = models.load_layer(layer, folder, cold, most_bytes)
+        facts.has_roof = facts.precision == self._problem.factor_type
+        if is_unstated:
+            self._going.append(position)
+            outcome.status, outcome.reason = "EXECUTED", f"not checked: {outcome.reason}"
+        checked = f" The check ran {outcome.impl}." * (outcome.status == "PASSED")
+        self._note(position, f"The model's own nodes are timed.{checked}")
+        self._take_facts(position, facts)
+        self._timed[position], outcome.layouts = Loaded(models, facts), None
+
+    def _time(self, fill: str) -> tuple[dict[int, Timing], Roof | None]:
+        runner, problem, layer = self._runner, self._problem, self._job.entry.in_model
+        if fill not in ("real", LOADED) and self._runs:
             # Zeros, small integers and NaN could flatter a kernel.
-            real = problem.fill("real", settings.seed)
+            real = problem.fill("real", self._settings.seed)
             for position, run in list(self._runs.items()):
                 with self._attempt(position, fill):
                     run.reset({name: real[name] for name in problem.activations}, poisons=False)
-        with runner.worker_status.clock_paused():
-            roof = None
-            if settings.finds_roof:
-                roof = runner.roofline.roof(problem, settings.cold_cache == "all")
+        settings = replace(self._settings, cold_cache=self._cold_cache())
+        self._timed |= self._runs
+        for position, outcome in self.outcomes.items():
+            models = runner.backends[position].models
+            if models and layer and layer.layers and not outcome.spoils_worker:
+                # A runtime that does not take the model may still take the problem.
+                with self._attempt(position, ""), suppress(Unsupported):
+                    self._take_own_nodes(position, models, layer, settings.cold_cache)
+        roof = None
+        if settings.finds_roof and self._timed:
+            is_mostly_weights = 2 * self._weight_bytes > problem.bytes
+            is_cold = settings.cold_cache in ("all", "wei" * is_mostly_weights)
+            with runner.worker_status.clock_paused():
+                roof = runner.roofline.roof(problem, is_cold)
         watch = partial(self._attempt, fill=fill)
-        return measure(self._runs, settings, watch, roof.probe if roof else None), roof
+        return measure(self._timed, settings, watch, roof.probe if roof else None), roof
 
     def _record(self, timings: dict[int, Timing], roof: Roof | None) -> None:
-        baseline = len(self._runner.backends) - 1
-        for position, timing in timings.items():
-            outcome, samples = self.outcomes[position], timing.samples
-            best, median = max(float(samples[0]), 1e-9), max(quantile(samples, 0.5), 1e-9)
-            outcome.time_min_ms, outcome.time_median_ms = best * 1e3, median * 1e3
-            outcome.time_mean_ms = float(samples.mean()) * 1e3
-            outcome.time_spread = (quantile(samples, 0.75) - quantile(samples, 0.25)) / median
-            outcome.time_max_ms = float(samples[-1]) * 1e3
-            outcome.samples = len(samples)
+        self._record_times(timings, baseline=len(self._runner.backends) - 1)
+        for position in timings:
+            outcome = self.outcomes[position]
+            best = (outcome.time_min_ms or 0) / 1e3
             outcome.gflops = self._problem.ops / best / 1e9
             outcome.gbps = self._problem.bytes / best / 1e9
-            if position != baseline and baseline in timings:
-                speedup = paired_speedup(timing, timings[baseline])
-                outcome.speedup, outcome.speedup_low, outcome.speedup_high = speedup
-            if roof and self._runs[position].facts.has_roof:
+            if is_like_inside(outcome) is False:
+                self._note(
+                    position, f"It is over {AGREEMENT:g} times off its time inside the model."
+                )
+            if roof and self._timed[position].facts.has_roof:
                 with self._runner.worker_status.clock_paused():
                     roof.record(outcome, best, self._runner.backends[position].own_peak())

@@ -59,6 +59,12 @@ class Child:
         self._process.send_signal(number)
         return self._process.returncode is None
 
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.channel.close()
+        self._crash_log.file.close()
+
     def send(self, message: object) -> None:
         with suppress(OSError):  # If it is dead, receive() says so.
             self.channel.send(message)
@@ -117,8 +123,6 @@ class WorkerProcess(Child):
             self._is_closed = True
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
-        self._process.wait()
+        self.end()
         if self._process.stdin:
             self._process.stdin.close()
-        self.channel.close()
-        self._crash_log.file.close()

@@ -14,6 +14,10 @@ STATUS_BYTES = _CLOCK.size + _ACTIVITY.size
 _NOBODY = -1
 
 
+def during(fill: str | None) -> str:
+    return f"on the {fill} fill" if fill else "on the model"
+
+
 class WorkerStatus:
     def __init__(self, descriptor: int) -> None:
         self._memory = mmap.mmap(descriptor, STATUS_BYTES)

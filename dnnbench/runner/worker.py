@@ -6,17 +6,19 @@ import resource
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from dnnbench.backends import BackendSpec, parse_backends
+from dnnbench.backends import RUNTIMES, BackendSpec, installed_runtimes, parse_backends
 from dnnbench.backends.native.checkouts import other_checkout
 from dnnbench.core.environment import DEFAULT_FPMATH, ISA_CAP
-from dnnbench.core.errors import SetupError, UserError
+from dnnbench.core.errors import SetupError, Unsupported, UserError
 from dnnbench.core.host import OPENMP_LIMITS, physical_cores
 from dnnbench.runner.channel import Channel
 from dnnbench.runner.messages import (
+    AskModels,
     Configure,
     DescribeBackend,
     FindOrigins,
@@ -29,8 +31,9 @@ from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
-    from dnnbench.backends.base import Backend
+    from dnnbench.backends.base import Backend, Models
     from dnnbench.backends.native.probes import Probes
+    from dnnbench.runner.model_trial import Opener
     from dnnbench.runner.problem_runner import ProblemRunner
 
 
@@ -97,6 +100,24 @@ def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
     return list(map(_or_broken, specs, openers)), open_probes
 
 
+@contextmanager
+def _apart(spec: BackendSpec, request: Configure) -> "Iterator[Models]":
+    from dnnbench.runner.guest.remote import Guest, RemoteBackend
+
+    with closing(Guest(spec, None, request.target, request.is_timed)) as guest:
+        models = RemoteBackend(guest.await_opening()).models
+        assert models
+        yield models
+
+
+def _references(request: Configure) -> "list[tuple[str, Opener]]":
+    """ONNX Runtime first, which can run a file's nodes just as they are."""
+    specs = {spec.kind: spec for spec in (*reversed(request.backends), *installed_runtimes())}
+    return [
+        (kind, partial(_apart, specs[kind], request)) for kind in RUNTIMES[::-1] if kind in specs
+    ]
+
+
 def _configure(request: Configure, worker_status: WorkerStatus) -> "ProblemRunner":
     _set_environment(request)
     if request.target.isa.vector_isa:
@@ -105,7 +126,8 @@ def _configure(request: Configure, worker_status: WorkerStatus) -> "ProblemRunne
     from dnnbench.runner.problem_runner import ProblemRunner
     from dnnbench.runner.roofline import Roofline
 
-    return ProblemRunner(backends, Roofline(request.target, open_probes), worker_status)
+    roofline = Roofline(request.target, open_probes)
+    return ProblemRunner(backends, roofline, worker_status, partial(_references, request))
 
 
 def main() -> None:
@@ -131,10 +153,12 @@ def main() -> None:
                 answer = runner.backends[0].describe()
             elif isinstance(request, FindOrigins):
                 answer = [backend.origin() for backend in runner.backends]
+            elif isinstance(request, AskModels):
+                answer = getattr(runner.backends[0].models, request.method)(*request.arguments)
             else:
                 worker_status.start_clock()
                 answer = runner.run(request)
-        except UserError as error:
+        except (UserError, Unsupported) as error:
             answer = error
         worker_status.stop_clock()
         channel.send(answer)

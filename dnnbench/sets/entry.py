@@ -11,12 +11,15 @@ from dnnbench.core.descriptor import split_name
 from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.host import Choices
 from dnnbench.core.settings import Settings
+from dnnbench.models.layers import InModel
 from dnnbench.primitives.base import Driver, Problem
 from dnnbench.sets.braces import Braces, parse_braces
 from dnnbench.sets.coverage import Coverage
 
 MOST_PROBLEMS = 10_000_000
 OptionLists = Mapping[str, tuple[Any, ...]]
+LIKE_THE_MODEL = (("cold_cache", "auto"),)
+"""The settings of a model's layer."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,8 @@ class Entry:
 
     `variant` gives the options that tell it from the others of its family. `settings` are those
     fields of Settings that its batch file changed. `choices` are a plan that is being tuned.
-    `swept` is the descriptor with braces that it comes from. `logged_ms` and `coverage` come from
-    an import. The rest is for benchdnn's output.
+    `swept` is the descriptor with braces that it comes from. `logged_ms`, `coverage` and
+    `in_model` come from an import. The rest is for benchdnn's output.
     """
 
     problem: Problem
@@ -60,6 +63,7 @@ class Entry:
     swept: str | None = None
     logged_ms: float | None = None
     coverage: Coverage | None = None
+    in_model: InModel | None = None
 
     def applied_to(self, settings: Settings) -> Settings:
         return replace(settings, **dict(self.settings)) if self.settings else settings
@@ -82,6 +86,7 @@ class Family:
     braces: Braces | None = None
     logged_ms: float | None = None
     coverage: Coverage | None = None
+    in_model: InModel | None = None
 
     @staticmethod
     def parsed(driver: Driver, descriptor: str, place: str) -> "Family":
@@ -144,7 +149,7 @@ class Family:
                 problem, name, count, self.impl_filter, self.settings, " ".join(variant).lstrip(),
                 self.switches, typed_name, named.get("mb", 0),
                 swept=self.braces.typed if self.braces else None,
-                logged_ms=self.logged_ms, coverage=self.coverage,
+                logged_ms=self.logged_ms, coverage=self.coverage, in_model=self.in_model,
             )  # fmt: skip
             yield from repeat(entry, self.repeats)
 

@@ -1,12 +1,12 @@
 """What the command line imposes on every problem, and what is known of them all before a run."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from dnnbench.sets.entry import Family, ImplFilter, OptionLists, check_total
+from dnnbench.sets.entry import Entry, Family, ImplFilter, OptionLists, check_total
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,16 @@ class Overrides:
                 for texts in (self.defaults, self.texts)
             ]
         defaults, imposed = self._parsed[driver.name]
+        layer = family.in_model
+        if layer and imposed.get("attr-fpmath") == ("strict",):
+            # A model's layers are so already, and may say more of their integer weights.
+            imposed = {name: values for name, values in imposed.items() if name != "attr-fpmath"}
         is_the_same_work = all(name.endswith("tag") for name in imposed)
         return replace(
             family,
             lists={**defaults, **family.lists, **imposed},
             logged_ms=family.logged_ms if is_the_same_work else None,
+            in_model=replace(layer, layers=()) if layer and imposed else layer,
             match=self.match or family.match,
             impl_filter=self.impl_filter or family.impl_filter,
             settings=tuple(pair for pair in family.settings if pair[0] not in self.fixed_settings),
@@ -70,6 +75,10 @@ class Survey:
         )
 
 
+class Expanding(Protocol):
+    def entries(self) -> Iterator[Entry]: ...
+
+
 class Source(Protocol):
     @property
     def paths(self) -> Collection[Path]:
@@ -78,4 +87,19 @@ class Source(Protocol):
     def survey(self) -> Survey:
         """Reads all of the input, so that an error in it is found before anything runs."""
 
-    def families(self) -> Iterator[Family]: ...
+    def families(self) -> Iterator[Expanding]: ...
+
+
+@dataclass(frozen=True)
+class Joined:
+    sources: Sequence[Source]
+
+    @property
+    def paths(self) -> Collection[Path]:
+        return {path for source in self.sources for path in source.paths}
+
+    def survey(self) -> Survey:
+        return sum((source.survey() for source in self.sources), Survey())
+
+    def families(self) -> Iterator[Expanding]:
+        return (family for source in self.sources for family in source.families())

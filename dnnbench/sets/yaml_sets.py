@@ -11,15 +11,16 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from dnnbench.core.errors import InputError, at, shorten, unknown
 from dnnbench.core.paths import PROBLEMS
 from dnnbench.core.values import parse_integer, parse_number
+from dnnbench.models.layers import InModel
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.primitives.base import Driver
 from dnnbench.sets.coverage import Coverage, Omission
-from dnnbench.sets.entry import Family, OptionLists
+from dnnbench.sets.entry import LIKE_THE_MODEL, Family, OptionLists
 from dnnbench.sets.files import Files, check_include, exists
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.yaml_nodes import Document
 
-_SET_KEYS = ("driver", "description", "include", "coverage", "options", "problems")
+_SET_KEYS = ("driver", "description", "include", "coverage", "model", "options", "problems")
 _PROBLEM_KEYS = ("name", "count", "desc", "options", "logged_ms", "layers")
 
 
@@ -48,6 +49,7 @@ class _Part:
     includes: tuple[Path, ...]
     families: tuple[Family, ...]
     coverage: Coverage | None
+    in_model: InModel | None
 
 
 class _Reader:
@@ -75,16 +77,19 @@ class _Reader:
         described = "description" in fields
         description = document.text(fields["description"], "description") if described else ""
         coverage = self._coverage(fields["coverage"]) if "coverage" in fields else None
+        in_model = self._model(fields["model"]) if "model" in fields else None
         if "driver" not in fields:
             if "problems" in fields or "options" in fields:
                 raise document.error(root, f"driver is missing: one of {', '.join(DRIVERS)}")
-            return _Part(description, None, {}, tuple(includes), (), coverage)
+            return _Part(description, None, {}, tuple(includes), (), coverage, in_model)
         name = document.text(fields["driver"], "driver")
         with at(document.place(fields["driver"])):
             driver = find_driver(name)
         families = (self._family(node, driver) for node in document.items(fields.get("problems")))
         lists = self._lists(fields.get("options"), driver)
-        return _Part(description, driver, lists, tuple(includes), tuple(families), coverage)
+        return _Part(
+            description, driver, lists, tuple(includes), tuple(families), coverage, in_model
+        )
 
     def _texts(self, fields: Mapping[str, Node]) -> dict[str, str]:
         return {key: self._document.text(value, key) for key, value in fields.items()}
@@ -102,6 +107,15 @@ class _Reader:
         texts = self._texts(fields)
         with at(self._document.place(node)):
             return Coverage(left_out, _amount(texts, "share"), texts.get("measured", ""))
+
+    def _model(self, node: Node) -> InModel:
+        texts = self._texts(self._document.mapping(node, "model", ("file", "bytes")))
+        with at(self._document.place(node)):
+            if texts.keys() != {"file", "bytes"}:
+                raise InputError(
+                    "model needs its file and bytes, as in {file: m.onnx, bytes: 9000}"
+                )
+            return InModel(texts["file"], parse_integer(texts["bytes"], highest=2**63))
 
     def _lists(self, node: Node | None, driver: Driver) -> OptionLists:
         document, options = self._document, {option.name: option for option in driver.options}
@@ -211,6 +225,8 @@ class YamlSource:
         self, path: Path, inherited: _Inherited
     ) -> Iterator[Family | tuple[Path, _Inherited]]:
         coverage = next((part.coverage for part in self._read(path) if part.coverage), None)
+        in_model = next((part.in_model for part in self._read(path) if part.in_model), None)
+        settings = LIKE_THE_MODEL if in_model else ()
         for part in self._read(path):
             handed_down, lists = inherited, part.lists
             if part.driver:
@@ -220,7 +236,7 @@ class YamlSource:
             yield from ((included, handed_down) for included in part.includes)
             for family in part.families:
                 whole = replace(family, lists={**lists, **family.lists}, coverage=coverage)
-                yield self._overrides.applied(whole)
+                yield self._overrides.applied(replace(whole, in_model=in_model, settings=settings))
 
     def _survey(self, path: Path, inherited: _Inherited, parents: tuple[Path, ...]) -> Survey:
         check_include(path, parents)

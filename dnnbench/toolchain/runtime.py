@@ -86,11 +86,23 @@ class Subject:
         with self.team.float_state(flushes=False):
             (instead or self._struct.run)(self._context)
 
-    def sample(self, calls: int, seconds: float, most: int, cold: Sequence[Buffer] = ()) -> Array:
-        """Seconds per call, for one to `most` samples of `calls` calls each."""
+    def _ranges(self, buffers: Sequence[Buffer]) -> Any:
         ffi = self._ffi
-        ranges = ffi.new("dnnb_range[]", [(ffi.cast("char *", b.address), b.size) for b in cold])
-        self._struct.cold, self._struct.cold_count = ranges, len(cold)
+        return ffi.new("dnnb_range[]", [(ffi.cast("char *", b.address), b.size) for b in buffers])
+
+    def sample(
+        self,
+        calls: int,
+        seconds: float,
+        most: int,
+        cold: Sequence[Buffer] = (),
+        warm: Sequence[Buffer] = (),
+    ) -> Array:
+        """Seconds per call, for one to `most` samples of `calls` calls each. Before each, the
+        `cold` buffers are flushed, and then the `warm` ones are read."""
+        ffi, ranges = self._ffi, (self._ranges(cold), self._ranges(warm))
+        self._struct.cold, self._struct.warm = ranges
+        self._struct.cold_count, self._struct.warm_count = len(cold), len(warm)
         samples, budget = np.empty(most), int(min(seconds, _FOREVER) * 1e9)
         buffer = ffi.from_buffer("double[]", samples)
         if self.team.is_out_of_reach:

@@ -50,12 +50,13 @@ typedef struct {
     int64_t bytes;
 } dnnb_range;
 
-/* Something to time. Its `cold` memory is evicted from the caches before each sample. */
+/* Something to time. Before each sample its `cold` memory is evicted from the caches, and then its
+ * `warm` memory is read. */
 typedef struct {
     void (*run)(void *context);
     void *context;
-    const dnnb_range *cold;
-    int64_t cold_count;
+    const dnnb_range *cold, *warm;
+    int64_t cold_count, warm_count;
 } dnnb_subject;
 
 /* `parallel` is libgomp's GOMP_parallel, which the OpenMP libraries of LLVM and Intel have too.

@@ -19,6 +19,12 @@ static void evict(dnnb_range range) {
 #endif
 }
 
+static void fetch(dnnb_range range) {
+    const volatile char *bytes = range.start;
+    for (int64_t i = 0; i < range.bytes; i += CACHE_LINE)
+        (void)bytes[i];
+}
+
 /* It is here since this file, unlike threads.c, brings no OpenMP into a process. */
 void dnnb_run_serially(void *context) {
     const dnnb_program *program = context;
@@ -53,6 +59,8 @@ int64_t dnnb_sample(const dnnb_subject *subject, int64_t calls, int64_t budget_n
     do {
         for (int64_t i = 0; i < subject->cold_count; i++)
             evict(subject->cold[i]);
+        for (int64_t i = 0; i < subject->warm_count; i++)
+            fetch(subject->warm[i]);
         const int64_t start = now_ns();
         for (int64_t i = 0; i < calls; i++)
             subject->run(subject->context);

@@ -11,9 +11,9 @@ from onnx.reference import ReferenceEvaluator
 from torch import nn
 
 from dnnbench.core.errors import InputError
-from dnnbench.sets.importing.onnx_model import import_model
 from dnnbench.sets.yaml_sets import YamlSource
 from tests.helpers import dnnbench, entries
+from tests.peers.models import import_model
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.integers(-3, 4, (4, 2, 3, 2))
@@ -211,7 +211,7 @@ def test_an_exported_resnet50_gives_the_built_in_set(write):
 def test_a_file_that_is_no_model(write):
     write({"text.onnx": "version https://git-lfs"})
     done = dnnbench("import", "text.onnx")
-    assert done.code == 2 and "not an ONNX model" in done.err
+    assert done.code == 2 and "not an ONNX model, but a Git LFS pointer" in done.err
 
 
 def drivers(problems):
@@ -306,7 +306,7 @@ def test_external_data_comes_only_from_the_models_folder(imported, tmp_path):
     onnx.save(imported.model, path, save_as_external_data=True, location="w", size_threshold=0)
     assert len(import_model(path, ())) == 1
     (path.parent / "w").rename(tmp_path / "w")
-    assert "weights in w are missing" in "".join(import_model(path, (), may_run=True).remarks)
+    assert "weights in w are missing" in dnnbench("import", path).err
     (path.parent / "w").symlink_to(tmp_path / "w")
     with pytest.raises(InputError, match="outside its folder"):
         import_model(path, ())

@@ -1,5 +1,6 @@
 """Collects the nodes of a problem's model. Floats are computed in one type, between casts."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -223,6 +224,16 @@ class Builder:
         ):
             tensors[name] = memory.copy(tensors[name].spec, self.layouts[name])
         return memory, {name: tensor.address for name, tensor in tensors.items()}
+
+    def feeds(self, memory: Memory) -> Tensors:
+        """The model's inputs, as they lie in that memory."""
+        return {
+            name: memory.tensors[name.replace(OLD_DST, "dst")]
+            .buffer.bytes.view(numpy_type(self.dtype(name)))[: math.prod(shape)]
+            .reshape(shape)
+            for name, shape in self.shapes.items()
+            if name != "dst"
+        }
 
     def notes(self) -> list[str]:
         types = {self.dtype(name) for name in self.layouts} - {self.float_type}

@@ -8,13 +8,15 @@ from typing import Any
 import onnx
 
 from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.models import Timer
 from dnnbench.backends.onnx_graphs import build
 from dnnbench.backends.onnx_graphs.builder import OLD_DST, Builder, type_code
 from dnnbench.backends.onnxruntime.blocked import cut_reorders, uses_blocks
 from dnnbench.backends.onnxruntime.integers import IntegerProduct
 from dnnbench.backends.onnxruntime.library import Library, load_library
+from dnnbench.backends.onnxruntime.models import FLOAT_ACTIVATIONS, OnnxRuntimeModels
 from dnnbench.backends.origin import Origin
-from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
+from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun, has_vnni
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import bytes_of
 from dnnbench.core.environment import ISA_CAP
@@ -22,8 +24,10 @@ from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target, cpus_by_preference
 from dnnbench.core.layout import Layout
 from dnnbench.core.paths import KERNELS
+from dnnbench.models.fragments import Fragment
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.batch import parse_problem
+from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
@@ -71,30 +75,29 @@ class OnnxRuntimeBackend(RuntimeBackend):
     def __init__(self, library: Library, target: Target) -> None:
         super().__init__(target)
         self._library, self._threads, self._team = library, target.threads, Team(target.threads)
+        # It takes no cap, so the CPU decides.
+        self._library_has_vnni = has_vnni(detect_machine().isas()[-1])
         is_passive = os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive"
-        self._settings = {
-            "session.intra_op.allow_spinning": str(int(not is_passive)),
-            # By default, the activations under 4-bit weights would be rounded to 8 bits.
-            "session.qdq_matmulnbits_accuracy_level": "1",
-        }
+        settings = {"session.intra_op.allow_spinning": "0"} if is_passive else {}
         first, *others = cpus_by_preference()[: target.threads]
         is_pinned = os.environ.get("OMP_PROC_BIND", "false").lower() != "false"
         if is_pinned and len(others) == target.threads - 1 > 0:
             # As it does by default on all cores. It counts them from 1.
             cpus = ";".join(str(cpu + 1) for cpu in others)
-            self._settings["session.intra_op_thread_affinities"] = cpus
+            settings["session.intra_op_thread_affinities"] = cpus
             os.sched_setaffinity(0, [first])
+        self.models = self._models = OnnxRuntimeModels(library, target, settings)
+        self._settings = settings | FLOAT_ACTIVATIONS
 
     def _optimized(self, graph: Builder) -> tuple[Any, Any]:
         """A session, and the model that it runs."""
         # Without VNNI, sums of bytes saturate unless the weights have 7 bits, or are made unsigned.
-        is_exact = {
-            "session.x64quantprecision": str(int(not graph.problem.attributes.reduces_range))
-        }
+        may_saturate = not (self._library_has_vnni or graph.problem.attributes.reduces_range)
+        is_exact = {"session.x64quantprecision": str(int(may_saturate))}
         with tempfile.TemporaryDirectory() as folder:
             path, settings = Path(folder, "optimized.onnx"), self._settings | is_exact
             session = self._library.session(
-                build(graph).serialized(), self._threads, settings, path
+                build(graph).serialized(), self._threads, settings, optimizes=True, saved=path
             )
             return session, onnx.load(path, load_external_data=False)
 
@@ -112,7 +115,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
             cut_reorders(model, graph, names, self._block)
             del session
             session = self._library.session(
-                model.SerializeToString(), self._threads, self._settings, None
+                model.SerializeToString(), self._threads, self._settings, optimizes=False
             )
         return session, model
 
@@ -176,7 +179,13 @@ class OnnxRuntimeBackend(RuntimeBackend):
         subject = Subject(
             runtime_function(TIMER, "dnnb_run_onnxruntime"), call, [session, owned], self._team
         )
-        return RuntimeRun(problem, facts, subject, memory, check).tried()
+
+        def cold(mode: str, seconds: float) -> Timer:
+            fragment, copies = self._models.repeated(Fragment(model, feeds), mode, seconds)
+            return Timer(self._models.load_fragment(fragment, {}), self._threads, copies)
+
+        feeds = graph.feeds(memory)
+        return RuntimeRun(problem, facts, subject, memory, check, cold).tried()
 
     def describe(self) -> str:
         return f"yes: {self._library.version}, {self._library.path}"

@@ -1,13 +1,16 @@
 import os
 import re
 
+import onnx
 import openvino
 
 from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.models import Timer
 from dnnbench.backends.onnx_graphs import build
 from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.backends.openvino import binconv
 from dnnbench.backends.openvino.library import Executed, Library
+from dnnbench.backends.openvino.models import OpenVinoModels
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
 from dnnbench.core.arrays import Tensors
@@ -16,6 +19,7 @@ from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
 from dnnbench.core.postops import parse_chain
+from dnnbench.models.fragments import Fragment
 from dnnbench.primitives.base import Problem, ProductProblem
 from dnnbench.primitives.binconv.problem import BinconvProblem
 from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
@@ -62,6 +66,7 @@ class OpenVinoBackend(RuntimeBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._library, self._threads, self._team = Library(), target.threads, Team(target.threads)
+        self.models = self._models = OpenVinoModels(target, self.has_vnni)
         self._has_bf16 = target.isa.name.endswith(("bf16", "amx"))
 
     def has_overhead(self, problem: Problem) -> bool:
@@ -93,7 +98,8 @@ class OpenVinoBackend(RuntimeBackend):
         library, ffi = self._library, kernel_tree(KERNELS).ffi
         open_tag = "axb" if "conv" in problem.driver else "abx"
         graph = build(_Graph(problem, inputs, open_tag, _float_type(problem)))
-        compiled = library.compiled(graph.serialized(), self._settings(graph.float_type))
+        content, settings = graph.serialized(), self._settings(graph.float_type)
+        compiled = library.compiled(content, settings)
         request = library.create("compiled_model_create_infer_request", "infer_request", compiled)
         memory, addresses = graph.placed(may_overlap=False)
         for name, dims in graph.shapes.items():
@@ -106,6 +112,12 @@ class OpenVinoBackend(RuntimeBackend):
             if call.status:
                 raise KernelError(library.last_error())
 
+        def cold(mode: str, seconds: float) -> Timer:
+            fragment = Fragment(onnx.ModelProto.FromString(content), feeds)
+            fragment, copies = self._models.repeated(fragment, mode, seconds)
+            return Timer(self._models.load_fragment(fragment, settings), self._threads, copies)
+
+        feeds = graph.feeds(memory)
         subject = Subject(
             runtime_function(TIMER, "dnnb_run_openvino"), call, [compiled, request], self._team
         )
@@ -115,6 +127,7 @@ class OpenVinoBackend(RuntimeBackend):
             subject,
             memory,
             check,
+            cold,
         ).tried()
         nodes = library.executed(request)
         products = [node.kernel.lower() for node in nodes if _PRODUCTS.search(node.op)]

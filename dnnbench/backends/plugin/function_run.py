@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dnnbench.backends.base import Facts, Run, Schedule
+from dnnbench.backends.cold import flushed_and_read
 from dnnbench.backends.python_run import Caller
 from dnnbench.core.arrays import Array, Tensors, numpy_type, widened
 from dnnbench.core.dtypes import INTEGER_RANGES
@@ -72,7 +73,7 @@ class FunctionRun(Run):
         self.reset({name: inputs[name] for name in names}, poisons=False)
         arguments = {names[name]: array for name, array in self._arrays.items()}
         self._caller = Caller(lambda: _finished(function(**arguments)), explain)
-        self._subject = self._caller.subject(team)
+        self._subject, facts.can_leave_l2 = self._caller.subject(team), True
 
     def _take_result(self) -> Any:
         self._caller.check()
@@ -106,8 +107,9 @@ class FunctionRun(Run):
                 self._buffers[name].seal()
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
-        cold = [each for name, each in self._buffers.items() if cold_cache in ("all", name)]
-        samples = self._subject.sample(calls, seconds, most, cold)
+        weights = [each for name, each in self._buffers.items() if name == "wei"]
+        cold = flushed_and_read(cold_cache, weights, list(self._buffers.values()))
+        samples = self._subject.sample(calls, seconds, most, *cold)
         self._take_result()
         return samples
 

@@ -2,18 +2,20 @@ import ctypes
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from dnnbench.backends.base import Backend, Facts, Run
+from dnnbench.backends.cold import copies_needed
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.python_run import PythonRun
 from dnnbench.backends.runtimes import RuntimeBackend
 from dnnbench.backends.torch import memory_bound, normalizations, products
 from dnnbench.backends.torch.operands import Operands, Operator, Tensor, as_array
-from dnnbench.core.arrays import Tensors
+from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported, shorten
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
@@ -59,7 +61,9 @@ def _in_wanted_layout(operands: Operands, operator: Operator) -> Operator:
 
 
 class _TorchRun(PythonRun):
-    def __init__(self, operands: Operands, make: Callable[[], Operator], team: Team) -> None:
+    def __init__(
+        self, operands: Operands, make: Callable[[], Operator], team: Team, target: Target
+    ) -> None:
         problem, operator = operands.problem, make()
         facts = Facts(operator.name, rounded_inputs=operands.rounded_inputs)
         if operands.rounded_inputs:
@@ -67,17 +71,28 @@ class _TorchRun(PythonRun):
             facts.notes = [f"It takes {names} in the data's type, and so does the reference."]
         outputs = partial(_outputs, problem)
         super().__init__(problem, facts, operands.memory, team, operator.call, outputs, _explain)
-        self._make = make if operator.renews else None
+        self._make, self._renews, self._target = make, operator.renews, target
+        self._has_copies = False
+
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        """Each operator that is made holds constant weights of its own."""
+        weights = self.problem.tensors.get("wei")
+        size = weights.bytes if weights and "wei" not in self.problem.activations else 0
+        if not self._has_copies and (copies := copies_needed(cold_cache, size, self._target)) > 1:
+            turns = cycle([self._make().call for _ in range(copies)])
+            self._caller.function, self._has_copies = lambda: next(turns)(), True
+        return super().sample(calls, seconds, most, cold_cache)
 
     def reset(self, activations: Tensors, poisons: bool) -> None:
         super().reset(activations, poisons)
-        if self._make and activations:
-            self._caller.function = self._make().call
+        if self._renews and activations:
+            self._caller.function, self._has_copies = self._make().call, False
 
 
 class TorchBackend(RuntimeBackend):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        self._target = target
         torch.set_num_threads(target.threads)
         warnings.filterwarnings("ignore", module="torch|dnnbench.backends.torch")
         # The loader looks in the libraries that it uses too, and so finds its own OpenMP.
@@ -97,7 +112,7 @@ class TorchBackend(RuntimeBackend):
             return _in_wanted_layout(operands, _OPERATORS[problem.driver](problem, operands))
 
         try:
-            return _TorchRun(operands, make, self._team).tried()
+            return _TorchRun(operands, make, self._team, self._target).tried()
         except (RuntimeError, ValueError) as error:
             raise Unsupported(_explain(error)) from None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from string import Template
 from typing import TextIO
 
-from dnnbench.core.result import FAILURES, Result
+from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result
 from dnnbench.report.cells import Figures
 from dnnbench.report.page.markup import cell, headings, number, paragraphs, row, table, text
 from dnnbench.report.page.opening import opening
@@ -21,6 +21,7 @@ _MACHINE = {
     "host": "host", "compiler": "compiler", "dnnbench": "version", "started": "started",
     "label": "label",
 }  # fmt: skip
+_NO_PLOTS = "No result has a time, so there is nothing to plot."
 _TEXTS = ("layer", "series", "status", "kernel", "bound", "unit")
 _NUMBERS = ("count", "time ms", "spread", "rate", "roof", "speedup")
 
@@ -36,16 +37,17 @@ def _machines(rows: Sequence[Row]) -> str:
 
 
 def _result(own: Row, is_logged: bool) -> str:
-    result = own.result
+    result, is_whole = own.result, own.result.driver == WHOLE_MODEL
+    unit = "error" if is_whole else result.unit
     numbers = (
-        result.count, result.time_min_ms, result.time_spread, own.rate, result.roofline_fraction,
-        result.speedup,
+        result.count, result.time_median_ms if is_whole else result.time_min_ms, result.time_spread,
+        own.rate, result.roofline_fraction, result.speedup,
     )  # fmt: skip
     shown = (str(result.count), *Figures.of_result(result).texts())
     cells = [
         cell(own.layer, result.problem), cell(own.series), cell(result.status),
         cell(result.impl, " ".join(filter(None, (result.plan, result.passed_over, result.notes)))),
-        cell(result.bound), cell(result.unit), *map(number, numbers, shown),
+        cell(result.bound), cell(unit), *map(number, numbers, shown),
         *[number(result.logged_ms)] * is_logged, cell(result.reason),
     ]  # fmt: skip
     return row(cells, "failed" * (result.status in FAILURES))
@@ -71,11 +73,12 @@ def _section(plot: Plot) -> str:
 
 def render(rows: Sequence[Row]) -> str:
     sections = "\n".join(map(_section, plots_of(rows)))
+    is_timed = any(each.result.time_min_ms for each in rows)
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
         summary=text(Tally(each.result.status for each in rows).summary()),
         answer=opening(rows),
         machines=_machines(rows),
-        plots=sections or paragraphs(["No result has a time, so there is nothing to plot."]),
+        plots=sections or paragraphs([None if is_timed else _NO_PLOTS]),
         results=_results(rows),
     )
 

@@ -9,7 +9,9 @@ from dnnbench.core.settings import Settings
 from dnnbench.report.answer import Answer, best_side, weighted_ms
 from dnnbench.report.cells import Figures
 from dnnbench.report.doubts import Doubts
+from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
 from dnnbench.report.page.markup import cell, headings, number, paragraphs, row, table, text
+from dnnbench.report.page.models import models_opening
 from dnnbench.report.plots.common import grouped
 from dnnbench.report.series import Row
 
@@ -119,9 +121,20 @@ def _answer(rows: Sequence[Row]) -> str:
     return "\n".join([*parts, _uncovered(answer, rows)])
 
 
+def _models(rows: Sequence[Row]) -> str:
+    summaries, layers = [], list[Layer]()
+    for own in grouped(rows, lambda each: model_key(each.result)).values():
+        summaries.append(ModelSummary(list(dict.fromkeys(each.side for each in own))))
+        for name, results in _layers(own, summaries[-1].backends):
+            summaries[-1].add(results)
+            layers.append((name, results))
+    return models_opening(summaries) + paragraphs(_warnings(layers), "warning")
+
+
 def opening(rows: Sequence[Row]) -> str:
     """Times from different targets are never pooled. The last target is shown, and others fold."""
-    targets = grouped(rows, lambda each: (each.result.cpu, each.result.isa, each.result.threads))
+    others = [each for each in rows if not is_of_a_model(each.result)]
+    targets = grouped(others, lambda each: (each.result.cpu, each.result.isa, each.result.threads))
     sections: list[str] = []
     for (cpu, isa, threads), own in reversed(targets.items()):
         title = text(f"On {cpu}: {isa}, {threads} thread{'s' * (threads != 1)}")
@@ -129,4 +142,5 @@ def opening(rows: Sequence[Row]) -> str:
             sections.append(f"<details><summary>{title}</summary>{_answer(own)}</details>")
         else:
             sections.append(f'<p class="note">{title}</p>{_answer(own)}')
-    return "\n".join(sections)
+    of_models = [each for each in rows if is_of_a_model(each.result)]
+    return "\n".join([_models(of_models), *sections] if of_models else sections)

@@ -13,7 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dnnbench.core.errors import InputError
-from dnnbench.report.plots import dimensions, layers, roofline, targets
+from dnnbench.core.result import WHOLE_MODEL
+from dnnbench.report.plots import dimensions, layers, models, roofline, targets
 from dnnbench.report.plots.common import WIDTH_INCHES, Plot, colours_of
 from dnnbench.report.series import Row
 
@@ -28,6 +29,8 @@ _STYLE: Any = {
 
 def plots_of(rows: Sequence[Row]) -> Iterator[Plot]:
     timed = [row for row in rows if row.result.time_min_ms and row.result.gflops and row.rate]
+    wholes = [row for row in rows if row.result.driver == WHOLE_MODEL and row.result.time_median_ms]
+    yield from islice(models.plots(wholes), _MOST_SWEEPS)
     if timed:
         colours = colours_of(row.series for row in timed)
         yield from islice(dimensions.plots(timed), _MOST_SWEEPS)
@@ -61,5 +64,7 @@ def drawn(plots: Sequence[Plot], format_: str, has_titles: bool) -> bytes:
 def picture(rows: Sequence[Row], format_: str) -> bytes:
     plots = list(plots_of(rows))
     if not plots:
-        raise InputError("no result has a time, so there is nothing to plot; run with --mode CP")
+        raise InputError(
+            "no layer or sweep has a time, so there is nothing to plot; run with --mode CP"
+        )
     return drawn(plots, format_, has_titles=True)

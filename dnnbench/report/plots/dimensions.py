@@ -20,7 +20,7 @@ _MOST_CURVES = 16
 Curves = Mapping[str, Mapping[int, float]]
 
 
-def _axes(rows: Sequence[Row]) -> dict[str, Sequence[int]]:
+def swept_axes(rows: Sequence[Row]) -> dict[str, Sequence[int]]:
     """Each row's size along what varies. Dimensions that are always equal are one, as m=n=k."""
     dims = [row.result.dims or {} for row in rows]
     sizes = {name: tuple(each.get(name, 0) for each in dims) for name in dims[0]}
@@ -46,7 +46,7 @@ def _curves(rows: Sequence[Row], axes: Mapping[str, Sequence[int]], axis: str, u
     return {name: curve for name, curve in curves.items() if len(curve) > 1}
 
 
-def _draw(curves: Curves, axis: str, unit: str, axes: Axes) -> None:
+def draw_curves(curves: Curves, axis: str, unit: str, axes: Axes) -> None:
     handles, colours = {}, colours_of(curves)
     for number, (name, curve) in enumerate(curves.items()):
         style = ("o-", "s--", "^:")[number // 10 % 3]
@@ -69,9 +69,9 @@ def _sweep_of(row: Row) -> tuple[str, ...]:
 
 
 def plots(rows: Sequence[Row]) -> Iterator[Plot]:
-    described = (row for row in rows if row.result.dims)
+    described = (row for row in rows if row.result.dims and not row.result.model)
     for (driver, swept, *_), own in grouped(described, _sweep_of).items():
-        axes = _axes(own)
+        axes = swept_axes(own)
         points = max((len(set(sizes)) for sizes in axes.values()), default=0)
         if not swept and (len(axes) != 1 or points < _FEWEST_POINTS_WITHOUT_BRACES):
             continue
@@ -83,4 +83,6 @@ def plots(rows: Sequence[Row]) -> Iterator[Plot]:
         for axis, curves in by_axis.items():
             if 0 < len(curves) <= most:
                 caption = printable(f"{driver} {swept}".strip())
-                yield Plot(f"{unit} by {axis}", caption, 4, partial(_draw, curves, axis, unit))
+                yield Plot(
+                    f"{unit} by {axis}", caption, 4, partial(draw_curves, curves, axis, unit)
+                )

@@ -64,6 +64,11 @@ class Host:
         """describe, origin or own_peak."""
         return getattr(self._backend, method)()
 
+    def on_models(self, method: str, *arguments: Any) -> Any:
+        if method in ("load", "profile"):
+            self._run = None
+        return getattr(self._backend.models, method)(*arguments)
+
     def explain_failure(self, fill: str) -> str | None:
         return self._backend.explain_failure(self._run.problem, fill) if self._run else None
 

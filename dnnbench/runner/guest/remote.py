@@ -10,11 +10,12 @@ import signal
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from dnnbench.backends import BackendSpec
-from dnnbench.backends.base import Backend, Facts, Run, Schedule
+from dnnbench.backends.base import Backend, Facts, Models, Run, Schedule
 from dnnbench.backends.native.probes import Probes
 from dnnbench.backends.origin import Origin, origin_of_checkout
 from dnnbench.core.arrays import Array, Tensors
@@ -48,7 +49,7 @@ class Guest:
         if checkout and not (checkout / "dnnbench/runner/guest/host.py").is_file():
             code = _FIRST_RELEASE.format(str(Path(__file__).with_name("first_release.py")))
         self._child, self._name = Child(code, checkout or HOME), spec.typed
-        self._takes_turns, self.checkout = is_timed, checkout
+        self._takes_turns, self.checkout, self.runs_models = is_timed, checkout, spec.runs_models
         argument = "" if checkout else spec.argument
         # An older checkout may not know the matrix unit, and then runs the vector kernels.
         isas = filter(None, (target.isa.name, checkout and target.isa.vector_isa))
@@ -104,6 +105,20 @@ class Guest:
         self._child.send((method, arguments))
         return self._answer()
 
+    def close(self) -> None:
+        self._awake[:] = [each for each in self._awake if each is not self]
+        self._child.end()
+
+
+class _RemoteModels:
+    """Each method of Models takes and gives plain data."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return partial(self._guest.ask, "on_models", method)
+
 
 class RemoteRun(Run):
     def __init__(self, guest: Guest, problem: Problem, facts: Facts) -> None:
@@ -138,6 +153,10 @@ class RemoteRun(Run):
 class RemoteBackend(Backend):
     guest: Guest
     choices: Choices = ()
+
+    @property
+    def models(self) -> Models | None:  # type: ignore[override]
+        return cast(Models, _RemoteModels(self.guest)) if self.guest.runs_models else None
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         """The run before this one is gone."""

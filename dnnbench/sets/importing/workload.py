@@ -1,7 +1,7 @@
 """The layers that an import finds, merged, and what it leaves out."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -12,9 +12,11 @@ import yaml
 from dnnbench.core.errors import InputError, Unsupported, at, shorten
 from dnnbench.core.postops import PostOp
 from dnnbench.core.values import LARGEST_INTEGER
+from dnnbench.models.layers import InModel, LayerNodes
 from dnnbench.primitives import find_driver
 from dnnbench.primitives.base import Problem
 from dnnbench.sets.coverage import Coverage, Omission, percent
+from dnnbench.sets.entry import LIKE_THE_MODEL, Family
 
 # What stands in where a workload does not tell a value. Neither changes a kernel's speed.
 UNKNOWN_SCALE, UNKNOWN_ZERO_POINT = "0.5", "1"
@@ -55,6 +57,7 @@ class _Layer:
     count: int = 0
     names: list[str] = field(default_factory=list)
     logged: list[float] = field(default_factory=list)
+    occurrences: list[tuple[str, ...]] = field(default_factory=list)
 
 
 @dataclass
@@ -73,15 +76,21 @@ class Workload:
         self._omitted = defaultdict[tuple[str, str], _Omitted](_Omitted)
         self.remarks: set[str] = set()
         self.paths: Collection[Path] = ()
+        self.in_model: InModel | None = None
         self.measured, self.covered_ms = "", 0.0
 
     def __len__(self) -> int:
         return len(self._layers)
 
     def add(
-        self, problem: Problem, name: str = "", count: int = 1, logged: Sequence[float] = ()
+        self,
+        problem: Problem,
+        name: str = "",
+        count: int = 1,
+        logged: Sequence[float] = (),
+        nodes: tuple[str, ...] = (),
     ) -> None:
-        """`logged` are the milliseconds of its calls."""
+        """`logged` are the milliseconds of its calls, and `nodes` a model's that it stands for."""
         try:
             problem.validate()
         except (InputError, Unsupported) as error:
@@ -92,6 +101,7 @@ class Workload:
         layer.count += count
         layer.names += [name] * bool(name)
         layer.logged += logged
+        layer.occurrences += [nodes] * bool(nodes)
         self.covered_ms += sum(logged)
 
     def omit(self, what: str, why: str, count: int = 1, milliseconds: float = 0) -> None:
@@ -109,6 +119,31 @@ class Workload:
         if not whole:
             return Coverage(left_out)
         return Coverage(left_out, self.covered_ms / whole, f"{whole:.4g} ms in {self.measured}")
+
+    def layer_nodes(self) -> tuple[LayerNodes, ...]:
+        return tuple(
+            LayerNodes(f"{each.problem.driver} {each.problem}", each.names[0], each.problem.ops,
+                       tuple(each.occurrences))
+            for each in self._layers.values()
+        )  # fmt: skip
+
+    def families(
+        self, in_model: InModel, settings: tuple[tuple[str, Any], ...]
+    ) -> Iterator[Family]:
+        """Of a model's layers, driver by driver. The one with the most work comes first."""
+        coverage, work = self.coverage(), Counter[str]()
+        for layer in self._layers.values():
+            work[layer.problem.driver] += layer.count * layer.problem.ops
+        numbered = enumerate(self._layers.values())
+        for index, layer in sorted(numbered, key=lambda pair: -work[pair[1].problem.driver]):
+            problem, texts = layer.problem, _options(layer.problem)
+            driver = find_driver(problem.driver)
+            lists = {o.name: o.parse_list(texts[o.name]) for o in driver.options if o.name in texts}
+            yield Family(
+                driver, driver.parse(problem.descriptor())[0], layer.names[0], lists, layer.count,
+                settings=LIKE_THE_MODEL + settings, coverage=coverage,
+                in_model=replace(in_model, index=index),
+            )  # fmt: skip
 
     def omissions(self) -> list[str]:
         return [f"left out {line}" for line in self.coverage().by_reason()]
@@ -155,6 +190,8 @@ class Workload:
     def as_yaml(self, description: str) -> str:
         first, *others = dict.fromkeys(layer.problem.driver for layer in self._layers.values())
         heading = [f"description: {_scalar(description)}", *self._coverage_lines()]
+        if model := self.in_model:
+            heading.append(f"model: {_fields({'file': model.file, 'bytes': model.touched_bytes})}")
         documents = (self._document(driver, []) for driver in others)
         return "---\n".join([self._document(first, heading), *documents])
 

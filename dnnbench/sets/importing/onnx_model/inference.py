@@ -14,6 +14,8 @@ from onnx import helper, numpy_helper
 from dnnbench.core.arrays import Array
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
+from dnnbench.models.file import subgraphs
+from dnnbench.models.shapes import Model, sizes_of
 from dnnbench.sets.importing.onnx_model.expansions import Expansion, expansion_of
 from dnnbench.sets.importing.onnx_model.graph import (
     FURTHER_OUTPUT,
@@ -24,7 +26,6 @@ from dnnbench.sets.importing.onnx_model.graph import (
     Value,
     known,
 )
-from dnnbench.sets.importing.onnx_model.loading import Model, sizes_of, subgraphs
 from dnnbench.sets.importing.onnx_model.parts import LEFT_OUT, Parts
 from dnnbench.sets.importing.onnx_model.resizing import result_dims
 from dnnbench.sets.importing.onnx_model.windows import output_sizes

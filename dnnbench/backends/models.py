@@ -1,0 +1,203 @@
+"""What a runtime does with a model's file: it runs it whole, profiles it, and runs its layers."""
+
+import math
+import pickle
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from dnnbench.backends.base import Facts, Models
+from dnnbench.backends.cold import copies_needed
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.errors import KernelError, Unsupported
+from dnnbench.core.host import Target
+from dnnbench.models.file import bytes_of
+from dnnbench.models.fragments import Fragment, repeated
+from dnnbench.models.inputs import feeds_of
+from dnnbench.models.layers import InModel, Placement, placements
+from dnnbench.models.problem import ModelProblem
+from dnnbench.models.profile import Step, precision_of
+from dnnbench.toolchain.spreading import spread_threads
+
+_PROFILE_SECONDS = 0.6
+# The first calls plan memory and pack weights.
+WARMING_CALLS = 2
+# A call of a layer lasts at least this long, so that what the call itself costs does not show.
+_SHORTEST_CALL, _MOST_REPEATS = 0.0005, 128
+
+
+class Executable(ABC):
+    """A graph that a runtime has loaded, with its inputs. Its methods raise Unsupported, with the
+    runtime's message."""
+
+    @abstractmethod
+    def run(self) -> None: ...
+
+    @abstractmethod
+    def outputs(self) -> Tensors:
+        """Of the last call, if they are tensors of numbers."""
+
+    def counted_share(self) -> float:
+        """Of the calls' time so far: the part that is the layer's, not that of its edges."""
+        return 1
+
+
+@dataclass(frozen=True)
+class Timer:
+    """One call does the work `repeats` times. Subnormals are not flushed, as they are not for the
+    runtime's users."""
+
+    executable: Executable
+    threads: int
+    repeats: int = 1
+
+    def sample(self, calls: int, seconds: float, most: int) -> Array:
+        if self.threads > 1:
+            spread_threads()
+        run, clock, samples = self.executable.run, time.perf_counter, list[float]()
+        deadline = clock() + seconds
+        try:
+            while not samples or (len(samples) < most and clock() < deadline):
+                started = clock()
+                for _ in range(calls):
+                    run()
+                samples.append(clock() - started)
+        except Unsupported as error:
+            raise KernelError(str(error)) from None
+        return np.multiply(samples, self.executable.counted_share() / calls / self.repeats)
+
+
+@dataclass
+class _Profiled:
+    problem: ModelProblem
+    steps: Sequence[Step]
+    placements: Sequence[Placement] | None = None
+    is_cut: bool = False
+
+
+class RuntimeModels(Models):
+    """It holds the profile of one model, and one loaded graph."""
+
+    # Whether it leaves out nodes whose results nobody takes, and does equal work only once.
+    prunes: ClassVar[bool] = False
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._profiled: _Profiled | None = None
+        self._timer: Timer | None = None
+
+    @abstractmethod
+    def _load_file(
+        self, problem: ModelProblem, feeds: Tensors, is_reference: bool
+    ) -> Executable: ...
+
+    @abstractmethod
+    def _profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
+        """It may leave files in the folder for `_cut`."""
+
+    @abstractmethod
+    def _cut(
+        self, problem: ModelProblem, folder: Path, layers: Sequence[Placement]
+    ) -> Iterator[Fragment | None]:
+        """For each, the nodes with the values that they get inside the model."""
+
+    @abstractmethod
+    def _load_layer(
+        self, problem: ModelProblem, fragment: Fragment, layer: Placement
+    ) -> Executable: ...
+
+    def repeated(
+        self, fragment: Fragment, mode: str, seconds: float, most_bytes: float = math.inf
+    ) -> tuple[Fragment, int]:
+        """With as many copies of its work as this mode of --cold-cache needs, and their number.
+        `seconds` is about the time of one."""
+        inputs = [name for name in fragment.feeds if mode in ("all", name)]
+        size = sum(bytes_of(each.data_type, each.dims) for each in fragment.weights)
+        size += sum(fragment.feeds[name].nbytes for name in inputs)
+        copies = copies_needed(mode, size, self._target, seconds, most_bytes)
+        is_cold = copies > 1
+        if not is_cold and not self.prunes:
+            copies = min(math.ceil(_SHORTEST_CALL / max(seconds, 1e-9)), _MOST_REPEATS)
+        has_own_outputs = self.prunes or mode == "all"
+        return repeated(fragment, copies, is_cold, inputs * is_cold, has_own_outputs), copies
+
+    def _facts(self, impl: str) -> Facts:
+        return Facts(impl, threads_used=self._target.threads, can_leave_l2=True)
+
+    def load(self, problem: ModelProblem, seed: int, is_reference: bool = False) -> Facts:
+        self.unload()
+        executable = self._load_file(problem, feeds_of(problem, seed), is_reference)
+        self._timer = Timer(executable, self._target.threads)
+        return self._facts("whole model")
+
+    def unload(self) -> None:
+        self._timer = None
+
+    def outputs(self) -> Tensors:
+        assert self._timer
+        self._timer.executable.run()
+        return self._timer.executable.outputs()
+
+    def sample(self, calls: int, seconds: float, most: int) -> Array:
+        assert self._timer
+        return self._timer.sample(calls, seconds, most)
+
+    def profile(self, problem: ModelProblem, folder: Path, is_timed: bool = True) -> list[Step]:
+        self.unload()
+        self._profiled, failure = None, folder / "failure"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        # It stays if the runtime crashes, and spares the next process the same fate.
+        failure.write_text(ascii(problem))
+        steps = self._profile(problem, folder, _PROFILE_SECONDS * is_timed)
+        failure.unlink()
+        self._profiled = _Profiled(problem, steps) if is_timed else None
+        return steps
+
+    def place(self, layer: InModel, folder: Path) -> Placement:
+        assert layer.whole
+        failure = folder / "failure"
+        if failure.exists() and failure.read_text() == ascii(layer.whole):
+            raise Unsupported("the runtime did not run the model")
+        if not self._profiled or self._profiled.problem != layer.whole:
+            self.profile(layer.whole, folder)
+        assert self._profiled
+        if self._profiled.placements is None:
+            self._profiled.placements = placements(self._profiled.steps, layer.layers)
+        return self._profiled.placements[layer.index]
+
+    def _fragment(self, layer: InModel, folder: Path) -> Fragment:
+        """They are all cut in one run of the model, and wait on disk."""
+        profiled = self._profiled
+        assert profiled and profiled.placements
+        if not profiled.is_cut:
+            profiled.is_cut = True
+            wanted = {n: each for n, each in enumerate(profiled.placements) if each.steps}
+            fragments = self._cut(profiled.problem, folder, list(wanted.values()))
+            for number, fragment in zip(wanted, fragments, strict=True):
+                if fragment:
+                    (folder / f"layer{number}").write_bytes(pickle.dumps(fragment))
+        if not (path := folder / f"layer{layer.index}").exists():
+            raise Unsupported("the model's nodes could not be cut out")
+        found: Fragment = pickle.loads(path.read_bytes())
+        return found
+
+    def load_layer(self, layer: InModel, folder: Path, cold_cache: str, most_bytes: float) -> Facts:
+        self.unload()
+        assert layer.whole
+        placement = self.place(layer, folder)
+        fragment, seconds = self._fragment(layer, folder), (placement.milliseconds or 0) / 1e3
+        fragment, copies = self.repeated(fragment, cold_cache, seconds, most_bytes)
+        executable = self._load_layer(layer.whole, fragment, placement)
+        for _ in range(WARMING_CALLS):
+            executable.run()
+        self._timer = Timer(executable, self._target.threads, copies)
+        facts = self._facts("+".join(step.op for step in placement.steps))
+        facts.precision, facts.repeats = precision_of(placement.steps), copies
+        return facts

@@ -1,0 +1,252 @@
+"""Model files on OpenVINO, through its Python package.
+
+A layer is cut from the file. Alone it needs conversions at its edges that it lacks inside the
+model, so its time is the share of a call that its own nodes' counters show.
+"""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import openvino
+
+from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.errors import Unsupported, shorten
+from dnnbench.core.host import Target
+from dnnbench.models.file import load_external_data, without_weights
+from dnnbench.models.fragments import Cutter, Fragment, original_name
+from dnnbench.models.fusions import Gaps, stem
+from dnnbench.models.inputs import feeds_of
+from dnnbench.models.kinds import kind_of
+from dnnbench.models.layers import Placement
+from dnnbench.models.problem import ModelProblem
+from dnnbench.models.profile import Step
+from dnnbench.models.staging import staged
+
+STRICT = {
+    "EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32",
+    "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+}  # fmt: skip
+_BY_FPMATH = {
+    "strict": STRICT, "tf32": STRICT,
+    **{name: {"INFERENCE_PRECISION_HINT": name} for name in ("bf16", "f16")},
+}  # fmt: skip
+_COUNTING = {"PERF_COUNT": "YES"}
+_FEWEST_CALLS, _MOST_CALLS = 4, 1000
+_NO_WORK = ("Input", "Output", "Const")
+# It finds an integer layer by the quantizers in front of it.
+_QUANTIZERS = ("DequantizeLinear", "QuantizeLinear")
+_INTEGERS = ("i8", "u8", "i4", "u4")
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """Its messages begin with the places in its source that passed them on."""
+    try:
+        yield
+    except Unsupported:
+        raise
+    except Exception as error:  # Its front ends' errors have no common base.
+        lines = (line.strip() for line in str(error).splitlines())
+        said = [n for n in lines if n and not re.match("Exception from|Check '|FrontEnd API", n)]
+        raise Unsupported(f"OpenVINO: {shorten(' '.join(said) or repr(error), 300)}") from None
+
+
+def _as_input(values: Array) -> Any:
+    if values.dtype != ml_dtypes.bfloat16:
+        return values
+    return openvino.Tensor(
+        values.view(np.float16), openvino.Shape(values.shape), openvino.Type.bf16
+    )
+
+
+class _Request(Executable):
+    """With `copies`, it returns arrays of their own, as it does by default."""
+
+    def __init__(self, compiled: Any, feeds: Tensors, outputs: Sequence[str], copies: bool) -> None:
+        self.compiled, self.request = compiled, compiled.create_infer_request()
+        self._names, self._shares = outputs, not copies
+        ports = enumerate(port.get_names() & feeds.keys() for port in compiled.inputs)
+        self._feeds = {number: _as_input(feeds[min(names)]) for number, names in ports if names}
+
+    def run(self) -> None:
+        with _refusals():
+            self.request.infer(self._feeds, share_inputs=True, share_outputs=self._shares)
+
+    def outputs(self) -> Tensors:
+        found: Tensors = {}
+        for port in self.compiled.outputs:
+            tensor = self.request.get_tensor(port)
+            if tensor.element_type != openvino.Type.string:
+                is_bf16 = tensor.element_type == openvino.Type.bf16
+                values = np.array(tensor.data.view(ml_dtypes.bfloat16) if is_bf16 else tensor.data)
+                found |= dict.fromkeys(port.get_names().intersection(self._names), values)
+        return found
+
+    def mean_seconds(self) -> dict[str, float]:
+        """Of each node, over all calls so far."""
+        counters = self.request.profiling_info
+        return {each.node_name: each.real_time.total_seconds() for each in counters}
+
+
+def _facts_of(node: Any) -> dict[str, str]:
+    return {key: value.astype(str) for key, value in node.get_rt_info().items()}
+
+
+def _file_nodes(facts: Mapping[str, str], names: Mapping[str, str]) -> list[str]:
+    """`names` has the node for the name of each node and tensor."""
+    stems = (stem(original_name(n), names) for n in facts["originalLayersNames"].split(","))
+    return list(dict.fromkeys(names[each] for each in stems if each))
+
+
+def _names_in(graph: Any) -> dict[str, str]:
+    makers = {name: node.name for node in graph.node for name in node.output if name}
+    return makers | {node.name: node.name for node in graph.node}
+
+
+class _LayerRequest(_Request):
+    """Its calls go in and out without Python's conversions."""
+
+    def __init__(self, compiled: Any, feeds: Tensors, counted: Collection[str]) -> None:
+        super().__init__(compiled, feeds, (), copies=False)
+        self._counted, self._calls, self._seconds = counted, 0, 0.0
+        for number, values in self._feeds.items():
+            is_tensor = isinstance(values, openvino.Tensor)
+            self.request.set_input_tensor(number, values if is_tensor else openvino.Tensor(values))
+
+    def run(self) -> None:
+        started = time.perf_counter()
+        with _refusals():
+            self.request.infer(share_outputs=True)
+        self._seconds += time.perf_counter() - started
+        self._calls += 1
+
+    def counted_share(self) -> float:
+        times = self.mean_seconds() if self._counted else {}
+        own = sum(times.get(name, 0) for name in self._counted) * self._calls
+        return min(own / self._seconds, 1) if own else 1
+
+
+class OpenVinoModels(RuntimeModels):
+    prunes = True
+
+    def __init__(self, target: Target, has_vnni: bool) -> None:
+        super().__init__(target)
+        self._has_vnni = has_vnni
+
+    @cached_property
+    def _core(self) -> Any:
+        return openvino.Core()
+
+    def _compiled(self, model: Any, settings: Mapping[str, str]) -> Any:
+        threads = {"INFERENCE_NUM_THREADS": str(self._target.threads)}
+        with _refusals():
+            model = self._core.read_model(model) if isinstance(model, bytes) else model
+            return self._core.compile_model(model, "CPU", threads | dict(settings))
+
+    def _load_file(self, problem: ModelProblem, feeds: Tensors, is_reference: bool) -> Executable:
+        settings = STRICT if is_reference else _BY_FPMATH.get(problem.fpmath, {})
+        compiled = self._compiled(str(problem.path), settings)
+        return _Request(compiled, feeds, problem.outputs, copies=True)
+
+    def _read_staged(self, problem: ModelProblem) -> Any:
+        """From the file itself where that is the same, since its weights are then only mapped."""
+        source: str | bytes = str(problem.path)
+        if problem.draws_noise or problem.has_functions:
+            model = staged(problem)
+            load_external_data(model.graph, problem.path.parent)
+            with _refusals():
+                source = model.SerializeToString()
+        with _refusals():
+            return self._core.read_model(source)
+
+    def _precision(self, node: Any, facts: Mapping[str, str], compiled: Any) -> str:
+        """Under integer weights it rounds f32 activations to 8 bits, though it names them f32."""
+        name = facts["runtimePrecision"]
+        if (facts["layerType"], name) == ("FullyConnected", "f32") and self._has_vnni:
+            is_allowed = int(compiled.get_property("DYNAMIC_QUANTIZATION_GROUP_SIZE"))
+            weights = node.get_input_element_type(1).get_type_name()
+            name = weights if is_allowed and weights in _INTEGERS else name
+        return "int8" if name in _INTEGERS else name
+
+    def _steps(self, graph: Any, compiled: Any, seconds: Mapping[str, float]) -> Iterator[Step]:
+        names, operators = _names_in(graph), {node.name: node.op_type for node in graph.node}
+        gaps = Gaps(graph)
+        nodes, readers = compiled.get_runtime_model().get_ordered_ops(), defaultdict(list)
+        for node in nodes:
+            for value in node.input_values():
+                readers[value.get_node().get_friendly_name()].append(node.get_friendly_name())
+        for node in nodes:
+            name, facts = node.get_friendly_name(), _facts_of(node)
+            if (op := facts["layerType"]) in _NO_WORK or name not in seconds:
+                continue
+            own = gaps.filled(_file_nodes(facts, names))
+            kind = kind_of([operators[each] for each in own] if op == "Subgraph" and own else [op])
+            yield Step(
+                name, op, kind, tuple(own), max(seconds[name], 0) * 1e3,
+                self._precision(node, facts, compiled), tuple(readers[name]),
+            )  # fmt: skip
+
+    def _profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
+        graph = without_weights(staged(problem)).graph
+        settings = _BY_FPMATH.get(problem.fpmath, {}) | _COUNTING
+        compiled = self._compiled(self._read_staged(problem), settings)
+        request = _Request(compiled, feeds_of(problem), (), copies=False)
+        for _ in range(WARMING_CALLS if seconds else 1):
+            request.run()
+        first = times = request.mean_seconds()
+        calls, deadline = 0, time.monotonic() + seconds
+        while seconds and calls < (_MOST_CALLS if time.monotonic() < deadline else _FEWEST_CALLS):
+            request.run()
+            calls += 1
+        if calls:
+            later = request.mean_seconds().items()
+            times = {n: t + (t - first.get(n, 0)) * WARMING_CALLS / calls for n, t in later}
+        return list(self._steps(graph, compiled, times))
+
+    def _cut(
+        self, problem: ModelProblem, folder: Path, layers: Sequence[Placement]
+    ) -> Iterator[Fragment | None]:
+        cutter, values = Cutter(staged(problem), problem.path.parent), feeds_of(problem)
+        parts = [cutter.nodes(_own_nodes(layer), _QUANTIZERS) for layer in layers]
+        model = self._read_staged(problem)
+        known = {n for op in model.get_ops() for each in op.outputs() for n in each.get_names()}
+        wanted = {name for nodes in parts for name in cutter.inputs(nodes)} & known - values.keys()
+        if wanted:
+            with _refusals():
+                model.add_outputs(sorted(wanted))
+            request = _Request(self._compiled(model, STRICT), values, list(wanted), copies=False)
+            request.run()
+            values = values | request.outputs()
+        return (cutter.cut(nodes, values) for nodes in parts)
+
+    def load_fragment(
+        self, fragment: Fragment, settings: Mapping[str, str], own: Collection[str] = ()
+    ) -> Executable:
+        """With `own`, only the kernels that do these nodes' work count."""
+        compiled = self._compiled(fragment.model.SerializeToString(), {**settings, **_COUNTING})
+        names = {name: original_name(n) for name, n in _names_in(fragment.model.graph).items()}
+        counted = [
+            node.get_friendly_name()
+            for node in (compiled.get_runtime_model().get_ordered_ops() if own else ())
+            if not set(own).isdisjoint(_file_nodes(_facts_of(node), names))
+        ]
+        with _refusals():
+            return _LayerRequest(compiled, dict(fragment.feeds), counted)
+
+    def _load_layer(
+        self, problem: ModelProblem, fragment: Fragment, layer: Placement
+    ) -> Executable:
+        return self.load_fragment(fragment, _BY_FPMATH.get(problem.fpmath, {}), _own_nodes(layer))
+
+
+def _own_nodes(layer: Placement) -> set[str]:
+    return {*layer.nodes, *(name for step in layer.steps for name in step.nodes)}

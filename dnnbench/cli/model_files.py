@@ -1,0 +1,164 @@
+"""Reads the models that a command names, with their inputs. All that can be wrong with them comes
+to light here, before any problem runs."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dnnbench.cli.workloads import say_what_is_left_out
+from dnnbench.core.errors import InputError, at, shorten, unknown
+from dnnbench.models.dependence import refuse_guesses
+from dnnbench.models.file import MALFORMED_FILE, ModelFile
+from dnnbench.models.given import Given, parse_values, read_arrays
+from dnnbench.models.inputs import whole_problem
+from dnnbench.models.layers import InModel
+from dnnbench.models.problem import ModelProblem, unescaped_path
+from dnnbench.models.shapes import Model, known_name, listed
+from dnnbench.report.cells import printable
+from dnnbench.runner.model_probe import ModelProbe
+from dnnbench.sets.entry import Entry
+from dnnbench.sets.importing.onnx_model import import_model
+from dnnbench.sets.importing.workload import Workload
+from dnnbench.sets.models import ModelRun, Shapes, shape_sweep
+
+# The defaults of --max-ms-per-prb. A model's time is the answer, and its layers are many.
+_WHOLE_MS, _LAYER_MS = 1000, 150
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """`in_place` layers are timed on the model's own nodes, and `shares` are taken beforehand."""
+
+    whole: bool = False
+    layers: bool = False
+    in_place: bool = False
+    shares: bool = False
+    own_budgets: bool = False
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A file at one shape. `variant` tells it from the file's other shapes."""
+
+    model: Model
+    problem: ModelProblem
+    variant: str
+    swept: str | None
+
+
+def _read(path: Path) -> ModelFile:
+    try:
+        return ModelFile(path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except MALFORMED_FILE as error:
+        raise InputError(f"{path} is damaged: {shorten(repr(error))}") from None
+
+
+def _check_names(option: str, names: Sequence[str], files: Sequence[ModelFile]) -> None:
+    """Each must be an input of some model."""
+    for name in names:
+        if not any(known_name(file, name) in file.inputs for file in files):
+            inputs = [each for file in files for each in file.inputs]
+            raise InputError(f"{option}: {unknown('input', name, inputs)}. It has {listed(inputs)}")
+
+
+def _own_part(given: Given, shapes: Shapes, file: ModelFile, others: Sequence[ModelFile]) -> Given:
+    """What is only for another model is left out. A name that none has stays, and is an error."""
+
+    def own(named: Mapping[str, Any]) -> dict[str, Any]:
+        found = {known_name(file, name): each for name, each in named.items()}
+        return {name: each for name, each in found.items() if name and name in file.inputs}
+
+    kept = [
+        (known_name(file, name) or name, dims)
+        for name, dims in shapes
+        if known_name(file, name) or not any(known_name(each, name) for each in others)
+    ]
+    return replace(given, shapes=kept, values=own(given.values), arrays=own(given.arrays))
+
+
+def _variant(problem: ModelProblem, others: Sequence[ModelProblem]) -> str:
+    def sizes(each: ModelProblem) -> dict[str, str]:
+        shapes = {i.name: "x".join(map(str, i.dims)) for i in each.inputs}
+        return {name: str(size) for name, size in each.dims} or shapes
+
+    own = sizes(problem).items()
+    return " ".join(
+        f"{n}={size}" for n, size in own if any(sizes(o).get(n) != size for o in others)
+    )
+
+
+class ModelFiles:
+    """`paths` are all files that the models and their inputs lie in."""
+
+    def __init__(self, names: Mapping[str, Path], options: Mapping[str, Any]) -> None:
+        self._sweep, self._swept = shape_sweep(options["shapes"])
+        inputs = options["inputs"] and unescaped_path(options["inputs"])
+        arrays = read_arrays(Path(inputs)) if inputs else {}
+        self._given = Given((), parse_values(options["input_values"]), inputs, arrays)
+        self._files = {name: _read(path) for name, path in names.items()}
+        files = list(self._files.values())
+        _check_names("--input", list(self._given.values), files)
+        _check_names(f"--inputs {inputs}", list(arrays), files)
+        self.paths = {path for file in files for path in (file.path, *file.external_files)}
+        self.paths |= {Path(inputs)} if inputs else set()
+        self._may_run = not options.get("no_profile")
+
+    def sized(self, name: str) -> list[Sized]:
+        file, found = self._files[name], dict[ModelProblem, Model]()
+        for shapes in self._sweep:
+            given = _own_part(self._given, shapes, file, list(self._files.values()))
+            with at(name):
+                try:
+                    model = Model(file, given)
+                    found[whole_problem(model, given, name)] = model
+                except MALFORMED_FILE as error:
+                    raise InputError(f"it is damaged: {shorten(repr(error))}") from None
+        swept = self._swept if len(found) > 1 else None
+        return [Sized(found[each], each, _variant(each, list(found)), swept) for each in found]
+
+    def workload(self, sized: Sized, probe: ModelProbe, has_shares: bool) -> Workload:
+        problem = sized.problem
+        observe = partial(probe.observe, problem) if self._may_run else None
+        profile = partial(probe.profile, problem) if self._may_run and has_shares else None
+        workload = import_model(sized.model, observe, profile)
+        workload.measured, workload.paths = f"a run in {probe.version}", self.paths
+        workload.in_model = InModel(problem.file, problem.touched_bytes)
+        return workload
+
+    def refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool = False) -> None:
+        """Without a run, a layer whose shape hangs on values is left out instead."""
+        if not sized.problem.refusal and (runs_whole or (self._may_run and probe.is_installed)):
+            refuse_guesses(sized.problem, sized.model.proto.graph, probe.observe)
+
+    def _run(self, sized: Sized, probe: ModelProbe, wanted: Wanted) -> ModelRun:
+        problem, budget = sized.problem, wanted.own_budgets
+        self.refuse_guesses(sized, probe, wanted.whole)
+        settings = (("max_ms", _WHOLE_MS),) * budget + (("profiles", False),) * (not self._may_run)
+        name = Path(problem.file).name
+        whole = Entry(problem, name, settings=settings, variant=sized.variant, swept=sized.swept)
+        if not wanted.layers:
+            return ModelRun(whole, ())
+        workload = self.workload(sized, probe, wanted.shares)
+        say_what_is_left_out(workload)
+        click.echo(printable(f"imported {workload.summary()} {sized.variant}".rstrip()), err=True)
+        if not workload and not wanted.whole:
+            raise InputError(f"{problem.file} has no usable layer of any driver")
+        is_runnable = self._may_run and not (problem.refusal or problem.resized)
+        nodes = workload.layer_nodes() if wanted.in_place and is_runnable else ()
+        layer = InModel(problem.file, problem.touched_bytes, problem, nodes)
+        families = workload.families(layer, (("max_ms", _LAYER_MS),) * budget)
+        return ModelRun(whole if wanted.whole else None, list(families))
+
+    def runs(self, wanted: Wanted) -> dict[str, list[ModelRun]]:
+        shapes = {name: self.sized(name) for name in self._files}
+        with closing(ModelProbe()) as probe:
+            return {
+                name: [self._run(n, probe, wanted) for n in own] for name, own in shapes.items()
+            }

@@ -1,0 +1,137 @@
+"""A few nodes of a model as a model of their own."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from dnnbench.core.arrays import Array
+from dnnbench.models.file import bytes_of, load_external_data, tensors_read
+from dnnbench.models.fusions import constant_tensors
+
+# Smaller constants are shapes, scales and biases.
+_SMALLEST_WEIGHTS = 1 << 12
+# From this version on, constants need not be listed among the inputs.
+_IR_VERSION = 4
+_HIGHEST_RANK = 8
+
+
+@dataclass(frozen=True)
+class Fragment:
+    model: Any
+    feeds: Mapping[str, Array]
+
+    @property
+    def weights(self) -> list[Any]:
+        tensors = self.model.graph.initializer
+        return [t for t in tensors if bytes_of(t.data_type, t.dims) >= _SMALLEST_WEIGHTS]
+
+
+def _described(name: str, values: Array) -> Any:
+    code = helper.np_dtype_to_tensor_dtype(values.dtype)
+    return helper.make_tensor_value_info(name, code, values.shape)
+
+
+def _like(whole: Any, graph: Any) -> Any:
+    version = max(whole.ir_version, _IR_VERSION)
+    return helper.make_model(graph, opset_imports=whole.opset_import, ir_version=version)
+
+
+class Cutter:
+    """Of a model whose external data lie in `folder`."""
+
+    def __init__(self, model: Any, folder: Path) -> None:
+        self._model, self._folder, graph = model, folder, model.graph
+        self._makers = {name: node for node in graph.node for name in node.output}
+        self._places = {node.name: place for place, node in enumerate(graph.node)}
+        self._stored = {each.name: each for each in graph.initializer}
+        self._constants = constant_tensors(graph)
+
+    def nodes(self, names: Collection[str], and_before: Collection[str] = ()) -> list[Any]:
+        """With those that make their constants, and any of the operators `and_before` that lead up
+        to them."""
+        found = {self._places[name] for name in names if name in self._places}
+        waiting = list(found)
+        while waiting:
+            for tensor in tensors_read(self._model.graph.node[waiting.pop()]):
+                maker = self._makers.get(tensor)
+                is_taken = maker and (tensor in self._constants or maker.op_type in and_before)
+                if maker and is_taken and (place := self._places[maker.name]) not in found:
+                    found.add(place)
+                    waiting.append(place)
+        return [self._model.graph.node[place] for place in sorted(found)]
+
+    def inputs(self, nodes: Collection[Any]) -> list[str]:
+        made = {name for node in nodes for name in node.output}
+        read = dict.fromkeys(name for node in nodes for name in node.input if name)
+        return [name for name in read if name not in made and name not in self._stored]
+
+    def cut(self, nodes: Collection[Any], values: Mapping[str, Array]) -> Fragment | None:
+        """None if the values of one of its inputs are not known."""
+        if any(name not in values for name in self.inputs(nodes)):
+            return None
+        feeds = {name: values[name] for name in self.inputs(nodes)}
+        is_shape = {
+            n: each.dtype == np.int64 and each.size <= _HIGHEST_RANK for n, each in feeds.items()
+        }
+        shapes = [onnx.numpy_helper.from_array(feeds.pop(n), n) for n in is_shape if is_shape[n]]
+        read = dict.fromkeys(name for node in nodes for name in node.input)
+        results = [name for node in nodes for name in node.output if name and name not in read]
+        graph = helper.make_graph(
+            nodes, "layer", [_described(*pair) for pair in feeds.items()],
+            [helper.make_empty_tensor_value_info(name) for name in results],
+            [*shapes, *(self._stored[name] for name in read if name in self._stored)],
+        )  # fmt: skip
+        load_external_data(graph, self._folder)
+        return Fragment(_like(self._model, graph), feeds)
+
+
+def original_name(name: str) -> str:
+    """Of a node or a tensor in one of `repeated`'s copies."""
+    return re.sub("@[0-9]+", "", name)
+
+
+def _shifted(tensor: Any, places: int) -> Any:
+    """The same values in other places, since a runtime keeps equal weights only once."""
+    values = onnx.numpy_helper.to_array(tensor)
+    return onnx.numpy_helper.from_array(np.roll(values, places))
+
+
+def repeated(
+    fragment: Fragment,
+    copies: int,
+    own_weights: bool,
+    own_inputs: Collection[str],
+    own_outputs: bool,
+) -> Fragment:
+    """A model that does its work so many times in turn. The copies share all that is not their own.
+    Without `own_outputs` only the first one's are results, so their memory can be used again."""
+    graph = fragment.model.graph
+    weights = fragment.weights if own_weights else []
+    model = _like(fragment.model, graph)
+    feeds, whole = dict(fragment.feeds), model.graph
+    private = {name for node in graph.node for name in node.output if name}
+    private |= {*own_inputs, *(each.name for each in weights)}
+    for copy in range(1, copies):
+        names = {name: f"{name}@{copy}" for name in private}
+        for node in graph.node:
+            whole.node.append(node)
+            new = whole.node[-1]
+            new.name = f"{node.name}@{copy}"
+            for own in (new.input, new.output):
+                own[:] = [names.get(name, name) for name in own]
+        for tensor in weights:
+            whole.initializer.append(_shifted(tensor, copy))
+            whole.initializer[-1].name = names[tensor.name]
+        for name in own_inputs:
+            feeds[names[name]] = feeds[name].copy()
+            whole.input.append(_described(names[name], feeds[name]))
+        for each in graph.output if own_outputs else ():
+            whole.output.append(each)
+            whole.output[-1].name = names[each.name]
+    return Fragment(model, feeds)

@@ -1,0 +1,144 @@
+"""The problem of the `model` driver: a file with its inputs."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+from urllib.parse import quote, unquote
+
+from dnnbench.core.attributes import Attributes
+from dnnbench.core.dtypes import FPMATH_MODES
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Dims
+from dnnbench.core.options import Option
+from dnnbench.core.result import WHOLE_MODEL
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import parse_word
+from dnnbench.primitives.base import Problem
+
+Recipe = Literal["file", "values", "derived", "positions", "indices", "normal", "constant"]
+_MADE_UP = ("indices", "normal", "constant")
+
+
+def _parse_fpmath(text: str) -> str:
+    return parse_word("fpmath mode", text.partition(":")[0], FPMATH_MODES)
+
+
+FPMATH = Option(
+    "attr-fpmath", "any", _parse_fpmath,
+    "strict forbids a runtime its default of bf16 or of 8-bit activations.",
+)  # fmt: skip
+
+
+def escaped(text: str) -> str:
+    """As one word that needs no quoting in a shell."""
+    return quote(text, safe="/:@+", errors="surrogateescape").replace("~", "%7E")
+
+
+def unescaped_path(typed: str) -> str:
+    """A repro line has it escaped."""
+    return typed if os.path.lexists(typed) else unquote(typed, errors="surrogateescape")
+
+
+@dataclass(frozen=True)
+class Input:
+    """`code` is ONNX's number of its type. `numbers` are what its `recipe` needs: the values, the
+    first position, or the number of rows that indices choose from."""
+
+    name: str
+    code: int
+    dims: Dims
+    recipe: Recipe
+    numbers: tuple[float, ...] = ()
+
+    @property
+    def is_made_up(self) -> bool:
+        """Neither given, nor implied by the shapes."""
+        return self.recipe in _MADE_UP
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.dims)
+
+
+@dataclass(frozen=True)
+class ModelProblem(Problem):
+    """`file` is as typed, and `given` are the options that gave the inputs. `dims` are the named
+    dimensions.
+
+    `touched_bytes` are the weights and inputs that one call reads. `draws_noise` says that it has a
+    node for random numbers, and `has_thresholds` one that can make much of a rounding error.
+    `refusal` is why no runtime can be given the file. `resized` is an input whose size --shape has
+    overruled: a copy of the file may then run, but the file itself cannot.
+    """
+
+    driver: ClassVar[str] = WHOLE_MODEL
+    options: ClassVar[tuple[Option, ...]] = (FPMATH,)
+
+    file: str
+    path: Path
+    inputs: tuple[Input, ...]
+    inputs_path: Path | None
+    outputs: tuple[str, ...]
+    given: tuple[str, ...]
+    dims: tuple[tuple[str, int], ...]
+    file_bytes: int
+    touched_bytes: int
+    draws_noise: bool
+    has_thresholds: bool
+    has_functions: bool
+    refusal: str | None = None
+    resized: str | None = None
+    fpmath: str = FPMATH.default
+    direction: str = "FWD_I"
+    attributes: Attributes = field(default_factory=Attributes)
+
+    def values(self) -> dict[str, Any]:
+        return {FPMATH.name: self.fpmath}
+
+    def words(self, canonical: bool = False) -> list[str]:
+        return [*self.given, *super().words(canonical)]
+
+    def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        return "./" * self.file.startswith("-") + escaped(self.file)
+
+    def named_dims(self) -> dict[str, int]:
+        return dict(self.dims)
+
+    def shown_inputs(self) -> dict[str, str]:
+        """The shape of each, and where its values come from."""
+        origins = {"file": "given", "values": "given", "derived": "derived", "positions": "derived"}
+        return {
+            each.name: f"{'x'.join(map(str, each.dims)) or 'scalar'} "
+            + origins.get(each.recipe, "made up")
+            for each in self.inputs
+        }
+
+    @property
+    def tensors(self) -> Mapping[str, TensorSpec]:
+        """The runtime owns them all."""
+        return {}
+
+    @property
+    def ops(self) -> int:
+        """A runtime may fold or skip any part of the graph, so none are counted."""
+        return 0
+
+    @property
+    def unit(self) -> str:
+        return "ms"
+
+    @property
+    def bytes(self) -> int:
+        return self.touched_bytes
+
+    def validate(self) -> None:
+        if self.refusal:
+            raise Unsupported(self.refusal)
+        if self.resized:
+            raise Unsupported(
+                f"the file fixes another size for its input {self.resized}; to run it whole at "
+                "this one, export it with dynamic axes"
+            )

@@ -1,0 +1,75 @@
+"""The copy of a model that is profiled and observed. Its work is the file's, and is the same in
+every call and on every runtime."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from dnnbench.models.file import graphs, read_graph
+from dnnbench.models.inputs import RANDOM_OPERATORS
+from dnnbench.models.problem import ModelProblem
+
+# A prime, so that the noise does not repeat along any axis.
+_NOISE_PERIOD = 65521
+_OPSET_OF_RANGE = 11
+
+
+def _fixed_noise(node: Any, seed: int) -> Iterator[Any]:
+    """Nodes that look up, in a table, what this one would draw."""
+    given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    generator = np.random.default_rng(seed)
+    if "Normal" in node.op_type:
+        table = generator.normal(given.get("mean", 0), given.get("scale", 1), _NOISE_PERIOD)
+    else:
+        table = generator.uniform(given.get("low", 0), given.get("high", 1), _NOISE_PERIOD)
+    dtype = helper.tensor_dtype_to_np_dtype(given.get("dtype", TensorProto.FLOAT))
+
+    def part(op: str, name: str, *inputs: str, **attributes: Any) -> Any:
+        names = [each if each in node.input else f"{node.name}/{each}" for each in inputs]
+        result = node.output[0] if name == "noise" else f"{node.name}/{name}"
+        return helper.make_node(op, names, [result], f"{node.name}/{name}_node", **attributes)
+
+    constants = {"table": table.astype(dtype), "zero": 0, "one": 1, "period": _NOISE_PERIOD}
+    constants |= {} if node.input else {"shape": np.array(given["shape"], np.int64)}
+    for name, values in constants.items():
+        yield part("Constant", name, value=numpy_helper.from_array(np.asarray(values)))
+    yield from [part("Shape", "shape", node.input[0])] if node.input else ()
+    yield part("ReduceProd", "count", "shape", keepdims=0)
+    yield part("Range", "places", "zero", "count", "one")
+    yield part("Mod", "rows", "places", "period")
+    yield part("Gather", "values", "table", "rows")
+    yield part("Reshape", "noise", "values", "shape")
+
+
+def _fix_noise(model: Any) -> None:
+    opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
+    # Without a type of its own, a node takes its input's, which the graph need not state.
+    has_halves = any(each.data_type == TensorProto.FLOAT16 for each in model.graph.initializer)
+    for graph in list(graphs(model.graph)):
+        for place in reversed(range(len(graph.node))):
+            node = graph.node[place]
+            stated = {each.name for each in node.attribute}
+            is_typed = "dtype" in stated or not has_halves
+            if node.op_type.startswith("Random") and opset >= _OPSET_OF_RANGE and is_typed:
+                parts = list(_fixed_noise(node, place))
+                del graph.node[place]
+                for part in reversed(parts):
+                    graph.node.insert(place, part)
+            elif node.op_type in RANDOM_OPERATORS and "seed" not in stated:
+                node.attribute.append(helper.make_attribute("seed", float(place)))
+
+
+def staged(problem: ModelProblem) -> Any:
+    """Its external data stay in the file's folder."""
+    model = read_graph(problem.path)
+    if problem.draws_noise:
+        _fix_noise(model)
+    if problem.resized:
+        del model.graph.value_info[:]
+        by_name = {each.name: each for each in problem.inputs}
+        for described in (each for each in model.graph.input if each.name in by_name):
+            each = by_name[described.name]
+            described.type.CopyFrom(helper.make_tensor_type_proto(each.code, each.dims))
+    return model

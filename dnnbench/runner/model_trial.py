@@ -1,0 +1,148 @@
+"""Inside a worker: runs a model whole on each runtime, and holds its outputs against a reference's.
+
+The reference is a runtime that rewrites nothing and rounds to nothing narrower than the file says.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dnnbench.backends.base import Backend, Loaded, Models
+from dnnbench.core.arrays import Tensors, widened
+from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
+from dnnbench.core.result import FAR_OUTPUT_ERROR, ONLY_ON_RUNTIMES
+from dnnbench.models import profile
+from dnnbench.models.distance import are_identical, distance
+from dnnbench.models.problem import ModelProblem
+from dnnbench.runner.measure import measure
+from dnnbench.runner.messages import Job
+from dnnbench.runner.status import WorkerStatus
+from dnnbench.runner.trial import Trial
+
+Opener = Callable[[], AbstractContextManager[Models]]
+"""Starts a runtime in a process that ends with the context."""
+# A model takes a few calls to fill the caches, so its turns are longer than a layer's.
+_ROUNDS = 12
+_FAR_IN_F32 = 0.05
+_NOISE = "the model draws random numbers, so no two calls agree"
+
+
+class _Reference(NamedTuple):
+    """`source` is the runtime that gave the outputs, or else why there are none."""
+
+    outputs: Tensors | None
+    source: str
+
+
+class ModelTrial(Trial):
+    def __init__(
+        self,
+        job: Job,
+        worker_status: WorkerStatus,
+        backends: Sequence[Backend],
+        references: Sequence[tuple[str, Opener]],
+    ) -> None:
+        super().__init__(job, worker_status)
+        assert isinstance(job.entry.problem, ModelProblem)
+        self._problem, self._references = job.entry.problem, references
+        self._runtimes = {n: models for n in job.backends if (models := backends[n].models)}
+
+    def _each(self) -> Iterator[tuple[int, Models]]:
+        return ((position, self._runtimes[position]) for position in list(self._going))
+
+    def run(self) -> None:
+        for position in set(self._going) - self._runtimes.keys():
+            self._stop(position, "SKIPPED", ONLY_ON_RUNTIMES)
+        settings = self._settings
+        reference = self._reference() if settings.checks and self._going else None
+        for position, models in self._each():
+            with self._attempt(position, ""):
+                self._start(position, models, reference)
+        del reference
+        if settings.times:
+            seconds = settings.max_ms / 1000 / _ROUNDS * (settings.mode != "F")
+            timings = measure(self._timed, settings, partial(self._attempt, fill=""), None, seconds)
+            self._record_times(timings, baseline=max(timings, default=0))
+        for position, models in self._runtimes.items():
+            if not self.outcomes[position].spoils_worker:
+                with self._attempt(position, ""):
+                    models.unload()
+
+    def _reference(self) -> _Reference:
+        reasons = []
+        for name, opened in self._references:
+            try:
+                with opened() as models:
+                    models.load(self._problem, self._settings.seed, True)
+                    outputs = models.outputs()
+                    if self._problem.draws_noise and not are_identical(outputs, models.outputs()):
+                        return _Reference(None, _NOISE)
+                    return _Reference(outputs, name)
+            except (Unsupported, SetupError, Crashed) as error:
+                reasons.append(str(error))
+        return _Reference(None, f"no reference ran the model ({'; '.join(reasons)})")
+
+    def _start(self, position: int, models: Models, reference: _Reference | None) -> None:
+        settings, outcome, steps = self._settings, self.outcomes[position], list[profile.Step]()
+        is_profiled = settings.times and settings.profiles
+        # Untimed, a profile still tells the precision.
+        if is_profiled or settings.checks:
+            # If the runtime refuses the file, its message about the file itself is the one to give.
+            with suppress(Unsupported):
+                steps = models.profile(self._problem, self._folder(position), is_profiled)
+        started = time.monotonic()
+        facts = models.load(self._problem, settings.seed)
+        outcome.setup_ms = (time.monotonic() - started) * 1e3
+        facts.precision = profile.precision_of(steps)
+        self._take_facts(position, facts)
+        if settings.mode == "I":
+            return
+        outputs = models.outputs()
+        if is_profiled and steps:
+            outcome.profile = profile.as_records(steps)
+            outcome.time_by_kind = profile.shares_by_kind(steps)
+        if settings.dump:
+            self._dump(position, outputs, reference)
+        if settings.mode == "B" and not are_identical(outputs, models.outputs()):
+            if self._problem.draws_noise:
+                raise Unsupported(_NOISE)
+            raise KernelError("two runs gave different bits")
+        if reference:
+            self._judge(position, outputs, reference)
+        self._timed[position] = Loaded(models, facts)
+
+    def _judge(self, position: int, outputs: Tensors, reference: _Reference) -> None:
+        """In f32, and without a threshold on the way, rounding cannot take a result far. Otherwise
+        it may, and such a runtime is timed but does not pass."""
+        outcome = self.outcomes[position]
+        if reference.outputs is None:
+            outcome.status, outcome.reason = "EXECUTED", f"not checked: {reference.source}"
+            return
+        self._note(position, f"The reference is {reference.source}, on the file as it is written.")
+        outcome.output_error, name, reason = distance(outputs, reference.outputs)
+        is_smooth = outcome.precision == "f32" and not self._problem.has_thresholds
+        if (outcome.output_error or 0) > (_FAR_IN_F32 if is_smooth else FAR_OUTPUT_ERROR):
+            reason = f"{name} is {outcome.output_error:.0%} off the reference's"
+        if reason and name and is_smooth:
+            raise KernelError(reason)
+        if reason:
+            outcome.status, outcome.reason = "EXECUTED", f"not confirmed: {reason}"
+
+    def _dump(self, position: int, outputs: Tensors, reference: _Reference | None) -> None:
+        from dnnbench.models.inputs import feeds_of
+
+        assert self._settings.dump
+        folder = self._settings.dump / self._job.dump_folders[position]
+        files = {"inputs": feeds_of(self._problem, self._settings.seed), "outputs": outputs}
+        files |= {"outputs.expected": reference.outputs} if reference and reference.outputs else {}
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, tensors in files.items():
+                arrays = {key: widened(values) for key, values in tensors.items()}
+                np.savez(folder / f"{name}.npz", **arrays)  # type: ignore[arg-type]
+        except OSError as error:
+            raise SetupError(f"cannot write to {folder}: {error.strerror}") from None
