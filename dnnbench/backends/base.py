@@ -105,8 +105,11 @@ class Models(ABC):
     with the reason, if the runtime refuses."""
 
     @abstractmethod
-    def load(self, problem: "ModelProblem", seed: int, is_reference: bool = False) -> Facts:
-        """The file, as the runtime's users load it. A reference computes as the file is written."""
+    def load(
+        self, problem: "ModelProblem", seed: int, is_reference: bool, fixes_noise: bool
+    ) -> Facts:
+        """The file, as the runtime's users load it. A reference computes as the file is written.
+        With `fixes_noise` it is a copy, whose random numbers are the same in every call."""
 
     @abstractmethod
     def profile(self, problem: "ModelProblem", folder: Path, is_timed: bool = True) -> "list[Step]":

@@ -94,7 +94,7 @@ class RuntimeModels(Models):
 
     @abstractmethod
     def _load_file(
-        self, problem: ModelProblem, feeds: Tensors, is_reference: bool
+        self, problem: ModelProblem, feeds: Tensors, is_reference: bool, fixes_noise: bool
     ) -> Executable: ...
 
     @abstractmethod
@@ -127,12 +127,19 @@ class RuntimeModels(Models):
         has_own_outputs = self.prunes or mode == "all"
         return repeated(fragment, copies, is_cold, inputs * is_cold, has_own_outputs), copies
 
+    def warmed(self, executable: Executable, copies: int) -> Timer:
+        for _ in range(WARMING_CALLS):
+            executable.run()
+        return Timer(executable, self._target.threads, copies)
+
     def _facts(self, impl: str) -> Facts:
         return Facts(impl, threads_used=self._target.threads, can_leave_l2=True)
 
-    def load(self, problem: ModelProblem, seed: int, is_reference: bool = False) -> Facts:
+    def load(
+        self, problem: ModelProblem, seed: int, is_reference: bool, fixes_noise: bool
+    ) -> Facts:
         self.unload()
-        executable = self._load_file(problem, feeds_of(problem, seed), is_reference)
+        executable = self._load_file(problem, feeds_of(problem, seed), is_reference, fixes_noise)
         self._timer = Timer(executable, self._target.threads)
         return self._facts("whole model")
 
@@ -194,10 +201,7 @@ class RuntimeModels(Models):
         placement = self.place(layer, folder)
         fragment, seconds = self._fragment(layer, folder), (placement.milliseconds or 0) / 1e3
         fragment, copies = self.repeated(fragment, cold_cache, seconds, most_bytes)
-        executable = self._load_layer(layer.whole, fragment, placement)
-        for _ in range(WARMING_CALLS):
-            executable.run()
-        self._timer = Timer(executable, self._target.threads, copies)
+        self._timer = self.warmed(self._load_layer(layer.whole, fragment, placement), copies)
         facts = self._facts("+".join(step.op for step in placement.steps))
         facts.precision, facts.repeats = precision_of(placement.steps), copies
         return facts

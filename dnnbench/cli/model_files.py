@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from dnnbench.cli.workloads import say_what_is_left_out
-from dnnbench.core.errors import InputError, at, shorten, unknown
+from dnnbench.core.errors import InputError, Unsupported, at, shorten, unknown
 from dnnbench.models.dependence import refuse_guesses
 from dnnbench.models.file import MALFORMED_FILE, ModelFile
 from dnnbench.models.given import Given, parse_values, read_arrays
@@ -139,6 +139,11 @@ class ModelFiles:
 
     def _run(self, sized: Sized, probe: ModelProbe, wanted: Wanted) -> ModelRun:
         problem, budget = sized.problem, wanted.own_budgets
+        if not wanted.layers:
+            try:
+                problem.validate()
+            except Unsupported as reason:
+                raise InputError(f"{problem.file}: {reason}") from None
         self.refuse_guesses(sized, probe, wanted.whole)
         settings = (("max_ms", _WHOLE_MS),) * budget + (("profiles", False),) * (not self._may_run)
         name = Path(problem.file).name

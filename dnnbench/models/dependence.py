@@ -77,20 +77,31 @@ def _differs(first: Observation, second: Observation) -> bool:
     return any(abs(a - b) > _NOTABLE_CHANGE * max(a, b) for a, b in pairs)
 
 
-def _matters(problem: ModelProblem, tried: Input, usual: Observation, observe: Observe) -> bool:
-    for other in _alternatives(tried):
-        inputs = tuple(other if each is tried else each for each in problem.inputs)
-        try:
-            if _differs(usual, observe(replace(problem, inputs=inputs))):
-                return True
-        except Unsupported:
-            return True
-    return False
+def _deciding(problem: ModelProblem, names: Sequence[str], observe: Observe) -> list[str]:
+    """One that all but stops the work would hide the others, so each keeps the value that gave the
+    most. Raises Unsupported if the model does not run at all."""
+    usual, found = observe(problem), list[str]()
+    for name in (*names, *names[:-1]):
+        if name in found:
+            continue
+        tried, before = next(each for each in problem.inputs if each.name == name), usual
+        for other in _alternatives(tried):
+            inputs = tuple(other if each.name == name else each for each in problem.inputs)
+            try:
+                seen = observe(changed := replace(problem, inputs=inputs))
+            except Unsupported:
+                seen = None
+            if seen is None or _differs(before, seen):
+                found.append(name)
+                if seen and seen.elements > usual.elements:
+                    problem, usual = changed, seen
+                break
+    return list(names) if usual.has_empty_product else sorted(found, key=names.index)
 
 
 def _refusal(problem: ModelProblem, names: Sequence[str], finding: str) -> InputError:
     return InputError(
-        f"{problem.file}: {finding.format(listed(names))}. Give "
+        f"{problem.file}: its work {finding}. Give "
         f"{'it' if len(names) == 1 else 'them'} with --input {names[0]}=VALUES, or by name in "
         "--inputs FILE.npz"
     )
@@ -99,19 +110,12 @@ def _refusal(problem: ModelProblem, names: Sequence[str], finding: str) -> Input
 def refuse_guesses(problem: ModelProblem, graph: Any, observe: Observe) -> None:
     made_up = [each for each in problem.inputs if each.is_made_up and each.elements]
     found = suspects(graph, [each.name for each in made_up])
-    tried = [each for each in made_up if each.name in found.of_sizes - found.of_lengths]
+    tried = [each.name for each in made_up if each.name in found.of_sizes - found.of_lengths]
     names = [each.name for each in made_up if each.name in found.of_lengths]
-    if tried:
-        try:
-            usual = observe(problem)
-        except Unsupported as reason:
-            why = str(reason).replace("{", "{{").replace("}", "}}")
-            finding = f"its work may depend on the values of {{}}, and a trial run failed ({why})"
-            raise _refusal(problem, names + [each.name for each in tried], finding) from None
-        names += [
-            each.name
-            for each in tried
-            if usual.has_empty_product or _matters(problem, each, usual, observe)
-        ]
+    try:
+        names += _deciding(problem, tried, observe) if tried else []
+    except Unsupported as reason:
+        doubt = f"may depend on the values of {listed(names + tried)}, and no trial ran ({reason})"
+        raise _refusal(problem, names + tried, doubt) from None
     if names:
-        raise _refusal(problem, names, "its work depends on the values of {}, which were not given")
+        raise _refusal(problem, names, f"depends on the values of {listed(names)}")

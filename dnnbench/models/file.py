@@ -70,8 +70,6 @@ def _external_bytes(tensor: Any, folder: Path, most: int) -> bytes:
 
 
 def load_external_data(graph: Any, folder: Path) -> None:
-    """Unlike ONNX's own function, it follows the links of a model hub's cache. ModelFile has seen
-    to where they lead."""
     for tensor in filter(is_external, stored_tensors(graph)):
         tensor.raw_data = _external_bytes(tensor, folder, bytes_of(tensor.data_type, tensor.dims))
         tensor.ClearField("external_data")

@@ -1,7 +1,7 @@
 """A few nodes of a model as a model of their own."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -32,9 +32,10 @@ class Fragment:
         return [t for t in tensors if bytes_of(t.data_type, t.dims) >= _SMALLEST_WEIGHTS]
 
 
-def _described(name: str, values: Array) -> Any:
-    code = helper.np_dtype_to_tensor_dtype(values.dtype)
-    return helper.make_tensor_value_info(name, code, values.shape)
+def _described(name: str, values: Array, are_open: Sequence[bool] = ()) -> Any:
+    code, pairs = helper.np_dtype_to_tensor_dtype(values.dtype), enumerate(values.shape)
+    dims = [None if any(are_open[dim : dim + 1]) else size for dim, size in pairs]
+    return helper.make_tensor_value_info(name, code, dims)
 
 
 def _like(whole: Any, graph: Any) -> Any:
@@ -71,8 +72,14 @@ class Cutter:
         read = dict.fromkeys(name for node in nodes for name in node.input if name)
         return [name for name in read if name not in made and name not in self._stored]
 
-    def cut(self, nodes: Collection[Any], values: Mapping[str, Array]) -> Fragment | None:
-        """None if the values of one of its inputs are not known."""
+    def cut(
+        self,
+        nodes: Collection[Any],
+        values: Mapping[str, Array],
+        open_dims: Mapping[str, Sequence[bool]],
+    ) -> Fragment | None:
+        """None if the values of one of its inputs are not known. `open_dims` are those whose size
+        the runtime learns only in a call."""
         if any(name not in values for name in self.inputs(nodes)):
             return None
         feeds = {name: values[name] for name in self.inputs(nodes)}
@@ -83,7 +90,7 @@ class Cutter:
         read = dict.fromkeys(name for node in nodes for name in node.input)
         results = [name for node in nodes for name in node.output if name and name not in read]
         graph = helper.make_graph(
-            nodes, "layer", [_described(*pair) for pair in feeds.items()],
+            nodes, "layer", [_described(n, feeds[n], open_dims.get(n, ())) for n in feeds],
             [helper.make_empty_tensor_value_info(name) for name in results],
             [*shapes, *(self._stored[name] for name in read if name in self._stored)],
         )  # fmt: skip

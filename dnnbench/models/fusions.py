@@ -6,7 +6,7 @@ The nodes that are left over were fused into a neighbour.
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from dnnbench.models.file import tensors_read
@@ -95,16 +95,22 @@ def covered_nodes(original: Any, rewritten: Any) -> dict[str, tuple[str, ...]]:
 
 class Gaps:
     """Finds the nodes that a runtime's list for a fused kernel leaves out: those that lie between
-    two that it has."""
+    two that it has, and a product of which it names only what follows."""
 
     def __init__(self, graph: Any) -> None:
         self._nodes = {node.name: node for node in graph.node}
+        self._places = {node.name: place for place, node in enumerate(graph.node)}
         self._makers = {name: node.name for node in graph.node for name in node.output if name}
 
     def _before(self, name: str) -> set[str]:
         return {self._makers[each] for each in self._nodes[name].input if each in self._makers}
 
-    def filled(self, own: Sequence[str]) -> list[str]:
-        earlier = set[str]().union(*map(self._before, own)).difference(own)
-        between = (name for name in earlier if not self._before(name).isdisjoint(own))
-        return [*own, *sorted(between)]
+    def _kind(self, names: Iterable[str]) -> str:
+        return kind_of(self._nodes[name].op_type for name in names)
+
+    def filled(self, own: Sequence[str], kind: str) -> list[str]:
+        earlier = sorted(set[str]().union(*map(self._before, own)).difference(own))
+        found = [name for name in earlier if not self._before(name).isdisjoint(own)]
+        if kind in PRODUCTS and self._kind([*own, *found]) not in PRODUCTS:
+            found += [name for name in earlier if self._kind([name]) in PRODUCTS][:1]
+        return sorted({*own, *found}, key=self._places.__getitem__)

@@ -1,6 +1,7 @@
 """Where each input's values come from: the user, the shapes, or a random draw."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ RANDOM_OPERATORS = frozenset(
      "Multinomial")
 )  # fmt: skip
 _THRESHOLDS = re.compile(
-    "ArgM|TopK|NonMax|NonZero|Round|Floor|Ceil|Sign|Greater|Less|Hardmax|Quantize|QLinear|MoE"
+    "Bernoulli|Multinomial|ArgM|TopK|NonMax|NonZero|Round|Floor|Ceil|Sign|Greater|Less|Hardmax|Quantize|QLinear|MoE"
 )
 _LENGTH = re.compile(r"(?P<of>.*?)[_.]?(?:len|lens|length|lengths)", re.IGNORECASE)
 _ANY_SEQUENCE = ("", "seq", "sequence", "input", "src", "source")
@@ -143,8 +144,9 @@ def whole_problem(model: Model, given: Given, typed: str) -> ModelProblem:
         code = model.inputs[name].type.tensor_type.elem_type
         inputs.append(_input(model, given, name, code, dims or ()))
     files = [each for each in (file.path, *file.external_files) if each.is_file()]
+    folders = [each.parent for each in file.external_files] or [file.path.parent.resolve()]
     return ModelProblem(
-        typed, file.path.absolute(), tuple(inputs),
+        typed, file.path.absolute(), Path(os.path.commonpath(folders)), tuple(inputs),
         Path(given.inputs).absolute() if given.inputs else None,
         tuple(each.name for each in file.proto.graph.output), tuple(_words(model, given)),
         tuple(model.symbols.items()), sum(each.stat().st_size for each in files),

@@ -66,7 +66,7 @@ class Input:
 @dataclass(frozen=True)
 class ModelProblem(Problem):
     """`file` is as typed, and `given` are the options that gave the inputs. `dims` are the named
-    dimensions.
+    dimensions. `data_folder` holds its external data, once all links are followed.
 
     `touched_bytes` are the weights and inputs that one call reads. `draws_noise` says that it has a
     node for random numbers, and `has_thresholds` one that can make much of a rounding error.
@@ -79,6 +79,7 @@ class ModelProblem(Problem):
 
     file: str
     path: Path
+    data_folder: Path
     inputs: tuple[Input, ...]
     inputs_path: Path | None
     outputs: tuple[str, ...]

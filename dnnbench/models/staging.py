@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from dnnbench.models.file import graphs, read_graph
+from dnnbench.models.file import graphs, is_external, read_graph, stored_tensors
 from dnnbench.models.inputs import RANDOM_OPERATORS
 from dnnbench.models.problem import ModelProblem
 
@@ -61,10 +61,15 @@ def _fix_noise(model: Any) -> None:
                 node.attribute.append(helper.make_attribute("seed", float(place)))
 
 
-def staged(problem: ModelProblem) -> Any:
-    """Its external data stay in the file's folder."""
+def staged(problem: ModelProblem, fixes_noise: bool = True) -> Any:
+    """Its external data are named within the problem's `data_folder`, since a runtime follows no
+    link out of the folder that it is given."""
     model = read_graph(problem.path)
-    if problem.draws_noise:
+    for tensor in filter(is_external, stored_tensors(model.graph)):
+        for entry in (each for each in tensor.external_data if each.key == "location"):
+            file = (problem.path.parent / entry.value).resolve()
+            entry.value = str(file.relative_to(problem.data_folder))
+    if problem.draws_noise and fixes_noise:
         _fix_noise(model)
     if problem.resized:
         del model.graph.value_info[:]

@@ -146,8 +146,8 @@ class ModelSummary:
     def caveats(self) -> Iterator[str]:
         for name, each in zip(self.backends, self.whole, strict=False):
             if each.reason and each.reason != ONLY_ON_RUNTIMES:
-                status = f"{each.status}, " * (each.status != "EXECUTED")
-                yield printable(f"{name}: {status}{each.reason.rstrip('.')}.")
+                status = f"{each.status}: " * (each.status != "EXECUTED")
+                yield printable(f"{name} is {status}{each.reason.rstrip('.')}.")
         types = [set((self.whole[side].precision or "").split("+")) for side in self.ranked()]
         if types and "bf16" in types[0] and any("bf16" not in each for each in types):
             yield "--attr-fpmath strict compares them without bf16."

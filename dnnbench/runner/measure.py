@@ -29,6 +29,17 @@ _SHORTEST_TURN = 0.00075
 _FEWEST_CLEAN_ROUNDS, _MOST_ROUNDS_FOR_CLEAN_ONES = 3, 15
 
 
+@dataclass(frozen=True)
+class Turns:
+    """How long a slice lasts, and how many rounds there are at least."""
+
+    seconds: float = _SLICE_SECONDS
+    fewest: int = _FEWEST_ROUNDS
+
+
+_USUAL_TURNS = Turns()
+
+
 @dataclass
 class Timing:
     """Seconds per call, by round."""
@@ -82,6 +93,8 @@ class _Side:
         self.estimate = float(run.sample(batch, 0, 1, "none")[0])
         if self.estimate * run.facts.repeats < _SLICE_SECONDS:
             self.estimate = float(run.sample(batch, _SLICE_SECONDS / 2, 100, "none").min())
+        if cold_cache != "none":
+            run.sample(1, 0, 1, cold_cache)  # It may have copies of its weights to make.
 
     def take_slice(self, count: int, is_warm: bool) -> None:
         """`count` samples, or with a count of 0 as many as fit a slice."""
@@ -102,14 +115,14 @@ def measure(
     settings: Settings,
     watch: Callable[[int], AbstractContextManager[None]],
     probe: Callable[[], bool] | None,
-    slice_seconds: float = 0,
+    turns: Turns = _USUAL_TURNS,
 ) -> dict[int, Timing]:
     """`watch` encloses each use of a run, and takes one that fails out of `runs`. `probe` has a
     turn after each round, and says whether it used the caches."""
     batch, sides = max((run.facts.least_calls for run in runs.values()), default=1), {}
     for key, run in list(runs.items()):
         with watch(key):
-            sides[key] = _Side(run, settings.cold_cache, batch, max(slice_seconds, _SLICE_SECONDS))
+            sides[key] = _Side(run, settings.cold_cache, batch, max(turns.seconds, _SLICE_SECONDS))
     fixed = 1 if settings.mode == "S" else math.ceil(settings.fix_times / batch)
     fixed_rounds = max(min(fixed, _ROUNDS_OF_FIXED_COUNT), fixed // _MOST_SAMPLES_PER_SLICE)
     seconds = _FAST_MODE_SECONDS if settings.mode == "F" else settings.max_ms / 1000
@@ -119,7 +132,7 @@ def measure(
     def wants_round() -> bool:
         if fixed:
             return done < fixed_rounds
-        if done < _FEWEST_ROUNDS or time.monotonic() < deadline:
+        if done < turns.fewest or time.monotonic() < deadline:
             return True
         *others, last = (sides[key].timing for key in runs)
         return done < _MOST_ROUNDS_FOR_CLEAN_ONES and any(

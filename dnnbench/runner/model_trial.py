@@ -17,18 +17,19 @@ from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
 from dnnbench.core.result import FAR_OUTPUT_ERROR, ONLY_ON_RUNTIMES
 from dnnbench.models import profile
 from dnnbench.models.distance import are_identical, distance
+from dnnbench.models.inputs import feeds_of
 from dnnbench.models.problem import ModelProblem
-from dnnbench.runner.measure import measure
+from dnnbench.runner.measure import Turns, measure
 from dnnbench.runner.messages import Job
 from dnnbench.runner.status import WorkerStatus
 from dnnbench.runner.trial import Trial
 
 Opener = Callable[[], AbstractContextManager[Models]]
 """Starts a runtime in a process that ends with the context."""
-# A model takes a few calls to fill the caches, so its turns are longer than a layer's.
-_ROUNDS = 12
+# A model takes a few calls to fill the caches, so its turns are longer than a layer's. With the
+# fewest, the interval of a speed-up still leaves out one round at each end.
+_ROUNDS, _FEWEST_ROUNDS = 12, 9
 _FAR_IN_F32 = 0.05
-_NOISE = "the model draws random numbers, so no two calls agree"
 
 
 class _Reference(NamedTuple):
@@ -64,8 +65,10 @@ class ModelTrial(Trial):
                 self._start(position, models, reference)
         del reference
         if settings.times:
-            seconds = settings.max_ms / 1000 / _ROUNDS * (settings.mode != "F")
-            timings = measure(self._timed, settings, partial(self._attempt, fill=""), None, seconds)
+            # A gate's rounds are brief, and many.
+            turns = Turns(settings.max_ms / 1000 / _ROUNDS, _FEWEST_ROUNDS)
+            turns = turns if settings.finds_roof and settings.mode != "F" else Turns()
+            timings = measure(self._timed, settings, partial(self._attempt, fill=""), None, turns)
             self._record_times(timings, baseline=max(timings, default=0))
         for position, models in self._runtimes.items():
             if not self.outcomes[position].spoils_worker:
@@ -77,11 +80,8 @@ class ModelTrial(Trial):
         for name, opened in self._references:
             try:
                 with opened() as models:
-                    models.load(self._problem, self._settings.seed, True)
-                    outputs = models.outputs()
-                    if self._problem.draws_noise and not are_identical(outputs, models.outputs()):
-                        return _Reference(None, _NOISE)
-                    return _Reference(outputs, name)
+                    models.load(self._problem, self._settings.seed, True, self._problem.draws_noise)
+                    return _Reference(models.outputs(), name)
             except (Unsupported, SetupError, Crashed) as error:
                 reasons.append(str(error))
         return _Reference(None, f"no reference ran the model ({'; '.join(reasons)})")
@@ -94,26 +94,33 @@ class ModelTrial(Trial):
             # If the runtime refuses the file, its message about the file itself is the one to give.
             with suppress(Unsupported):
                 steps = models.profile(self._problem, self._folder(position), is_profiled)
-        started = time.monotonic()
-        facts = models.load(self._problem, settings.seed)
-        outcome.setup_ms = (time.monotonic() - started) * 1e3
-        facts.precision = profile.precision_of(steps)
-        self._take_facts(position, facts)
-        if settings.mode == "I":
-            return
-        outputs = models.outputs()
+        outcome.precision = profile.precision_of(steps)
         if is_profiled and steps:
             outcome.profile = profile.as_records(steps)
             outcome.time_by_kind = profile.shares_by_kind(steps)
-        if settings.dump:
+        fixes_noise = self._problem.draws_noise and (settings.checks or settings.mode == "B")
+        if fixes_noise:
+            models.load(self._problem, settings.seed, False, True)
+            self._note(position, "It is checked on a copy whose random numbers are fixed.")
+            self._check(position, models, reference)
+        started = time.monotonic()
+        facts = models.load(self._problem, settings.seed, False, False)
+        outcome.setup_ms, facts.precision = (time.monotonic() - started) * 1e3, outcome.precision
+        self._take_facts(position, facts)
+        if fixes_noise:
+            models.outputs()
+        elif settings.mode != "I":
+            self._check(position, models, reference)
+        self._timed[position] = Loaded(models, facts)
+
+    def _check(self, position: int, models: Models, reference: _Reference | None) -> None:
+        outputs = models.outputs()
+        if self._settings.dump:
             self._dump(position, outputs, reference)
-        if settings.mode == "B" and not are_identical(outputs, models.outputs()):
-            if self._problem.draws_noise:
-                raise Unsupported(_NOISE)
+        if self._settings.mode == "B" and not are_identical(outputs, models.outputs()):
             raise KernelError("two runs gave different bits")
         if reference:
             self._judge(position, outputs, reference)
-        self._timed[position] = Loaded(models, facts)
 
     def _judge(self, position: int, outputs: Tensors, reference: _Reference) -> None:
         """In f32, and without a threshold on the way, rounding cannot take a result far. Otherwise
@@ -133,8 +140,6 @@ class ModelTrial(Trial):
             outcome.status, outcome.reason = "EXECUTED", f"not confirmed: {reason}"
 
     def _dump(self, position: int, outputs: Tensors, reference: _Reference | None) -> None:
-        from dnnbench.models.inputs import feeds_of
-
         assert self._settings.dump
         folder = self._settings.dump / self._job.dump_folders[position]
         files = {"inputs": feeds_of(self._problem, self._settings.seed), "outputs": outputs}

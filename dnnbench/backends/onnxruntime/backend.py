@@ -182,7 +182,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
 
         def cold(mode: str, seconds: float) -> Timer:
             fragment, copies = self._models.repeated(Fragment(model, feeds), mode, seconds)
-            return Timer(self._models.load_fragment(fragment, {}), self._threads, copies)
+            return self._models.warmed(self._models.load_fragment(fragment, {}), copies)
 
         feeds = graph.feeds(memory)
         return RuntimeRun(problem, facts, subject, memory, check, cold).tried()

@@ -101,11 +101,13 @@ class OnnxRuntimeModels(RuntimeModels):
         handle = self._library.session(model, threads, settings, **options)
         return Session(self._library, handle, feeds, outputs)
 
-    def _load_file(self, problem: ModelProblem, feeds: Tensors, is_reference: bool) -> Executable:
+    def _load_file(
+        self, problem: ModelProblem, feeds: Tensors, is_reference: bool, fixes_noise: bool
+    ) -> Executable:
         settings = _BY_FPMATH.get(problem.fpmath, {})
-        return self._session(
-            problem.path, feeds, problem.outputs, settings, optimizes=not is_reference
-        )
+        source = staged(problem).SerializeToString() if fixes_noise else problem.path
+        settings = settings | {_DATA_FOLDER: str(problem.data_folder)} if fixes_noise else settings
+        return self._session(source, feeds, problem.outputs, settings, optimizes=not is_reference)
 
     def _profiled_session(
         self, problem: ModelProblem, folder: Path, **options: Any
@@ -114,7 +116,7 @@ class OnnxRuntimeModels(RuntimeModels):
         model = staged(problem)
         content, model = model.SerializeToString(), without_weights(model)
         settings = _BY_FPMATH.get(problem.fpmath, {}) | _SAVED_DATA
-        settings |= {_DATA_FOLDER: str(problem.path.parent)}
+        settings |= {_DATA_FOLDER: str(problem.data_folder)}
         feeds, prefix = feeds_of(problem), folder / "profile"
         session = self._session(
             content, feeds, problem.outputs, settings, profile=prefix, **options
@@ -158,7 +160,7 @@ class OnnxRuntimeModels(RuntimeModels):
             session.run()
             values = values | session.outputs()
             session.close()
-        return (cutter.cut(nodes, values) for nodes in parts)
+        return (cutter.cut(nodes, values, {}) for nodes in parts)
 
     def load_fragment(self, fragment: Fragment, settings: Mapping[str, str]) -> Executable:
         """As it is, since it has been optimized."""

@@ -115,7 +115,7 @@ class OpenVinoBackend(RuntimeBackend):
         def cold(mode: str, seconds: float) -> Timer:
             fragment = Fragment(onnx.ModelProto.FromString(content), feeds)
             fragment, copies = self._models.repeated(fragment, mode, seconds)
-            return Timer(self._models.load_fragment(fragment, settings), self._threads, copies)
+            return self._models.warmed(self._models.load_fragment(fragment, settings), copies)
 
         feeds = graph.feeds(memory)
         subject = Subject(

@@ -112,6 +112,17 @@ def _names_in(graph: Any) -> dict[str, str]:
     return makers | {node.name: node.name for node in graph.node}
 
 
+def _source(problem: ModelProblem, is_staged: bool) -> str | bytes:
+    """The file itself where that will do, since its weights are then only mapped. OpenVINO follows
+    no link out of its folder, and a model hub's cache is made of those."""
+    if not is_staged and problem.data_folder.is_relative_to(problem.path.parent.resolve()):
+        return str(problem.path)
+    model = staged(problem, fixes_noise=is_staged)
+    load_external_data(model.graph, problem.data_folder)
+    with _refusals():
+        return bytes(model.SerializeToString())
+
+
 class _LayerRequest(_Request):
     """Its calls go in and out without Python's conversions."""
 
@@ -152,19 +163,16 @@ class OpenVinoModels(RuntimeModels):
             model = self._core.read_model(model) if isinstance(model, bytes) else model
             return self._core.compile_model(model, "CPU", threads | dict(settings))
 
-    def _load_file(self, problem: ModelProblem, feeds: Tensors, is_reference: bool) -> Executable:
+    def _load_file(
+        self, problem: ModelProblem, feeds: Tensors, is_reference: bool, fixes_noise: bool
+    ) -> Executable:
         settings = STRICT if is_reference else _BY_FPMATH.get(problem.fpmath, {})
-        compiled = self._compiled(str(problem.path), settings)
+        compiled = self._compiled(_source(problem, fixes_noise), settings)
         return _Request(compiled, feeds, problem.outputs, copies=True)
 
     def _read_staged(self, problem: ModelProblem) -> Any:
-        """From the file itself where that is the same, since its weights are then only mapped."""
-        source: str | bytes = str(problem.path)
-        if problem.draws_noise or problem.has_functions:
-            model = staged(problem)
-            load_external_data(model.graph, problem.path.parent)
-            with _refusals():
-                source = model.SerializeToString()
+        """With its nodes under the names that we know them by."""
+        source = _source(problem, problem.draws_noise or problem.has_functions)
         with _refusals():
             return self._core.read_model(source)
 
@@ -188,7 +196,7 @@ class OpenVinoModels(RuntimeModels):
             name, facts = node.get_friendly_name(), _facts_of(node)
             if (op := facts["layerType"]) in _NO_WORK or name not in seconds:
                 continue
-            own = gaps.filled(_file_nodes(facts, names))
+            own = gaps.filled(_file_nodes(facts, names), kind_of([op]))
             kind = kind_of([operators[each] for each in own] if op == "Subgraph" and own else [op])
             yield Step(
                 name, op, kind, tuple(own), max(seconds[name], 0) * 1e3,
@@ -215,18 +223,26 @@ class OpenVinoModels(RuntimeModels):
     def _cut(
         self, problem: ModelProblem, folder: Path, layers: Sequence[Placement]
     ) -> Iterator[Fragment | None]:
-        cutter, values = Cutter(staged(problem), problem.path.parent), feeds_of(problem)
+        cutter, values = Cutter(staged(problem), problem.data_folder), feeds_of(problem)
         parts = [cutter.nodes(_own_nodes(layer), _QUANTIZERS) for layer in layers]
         model = self._read_staged(problem)
-        known = {n for op in model.get_ops() for each in op.outputs() for n in each.get_names()}
-        wanted = {name for nodes in parts for name in cutter.inputs(nodes)} & known - values.keys()
+        # It picks other kernels for sizes that are open.
+        open_dims = {
+            name: [dim.is_dynamic for dim in shape] if shape.rank.is_static else []
+            for op in model.get_ops()
+            for each in op.outputs()
+            for shape in [each.get_partial_shape()]
+            for name in each.get_names()
+        }
+        read = {name for nodes in parts for name in cutter.inputs(nodes)}
+        wanted = read & open_dims.keys() - values.keys()
         if wanted:
             with _refusals():
                 model.add_outputs(sorted(wanted))
             request = _Request(self._compiled(model, STRICT), values, list(wanted), copies=False)
             request.run()
             values = values | request.outputs()
-        return (cutter.cut(nodes, values) for nodes in parts)
+        return (cutter.cut(nodes, values, open_dims) for nodes in parts)
 
     def load_fragment(
         self, fragment: Fragment, settings: Mapping[str, str], own: Collection[str] = ()
