@@ -27,6 +27,12 @@ from dnnbench.runner.request import Finished, Item, Request, Sweep
 _CONNECT_SECONDS = 15
 _CHECKS_PER_TASK = 32
 _TASKS_PER_WORKER = 4
+# Dask's nanny sets these in every worker. A whole machine would be timed on one core, and a library
+# that allocates its results would have their pages mapped anew in every call.
+_FROM_THE_NANNY = {
+    "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+}  # fmt: skip
 
 # On a Dask worker: the one executor that is open, and what it was opened for.
 _executor_lock = threading.Lock()
@@ -53,9 +59,8 @@ def _release(request: Request) -> None:
 def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -> list[Finished]:
     if version != __version__:
         raise SetupError(f"a worker has dnnbench {__version__}, not {version}; install the same")
-    if os.environ.get("OMP_NUM_THREADS") == "1":
-        # Dask's nanny sets this in every worker, which would time a whole machine on one core.
-        del os.environ["OMP_NUM_THREADS"]
+    for name in [name for name, value in _FROM_THE_NANNY.items() if os.environ.get(name) == value]:
+        del os.environ[name]
     with _executor_lock, _machine_lock(request):
         try:
             if (request, sweep) not in _executors:

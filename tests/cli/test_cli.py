@@ -159,7 +159,11 @@ def test_files_hold_the_same_results_with_names_as_text(tmp_path):
     record = json.loads((tmp_path / "r.jsonl").read_text())
     (row,) = csv.DictReader(io.StringIO((tmp_path / "r.csv").read_text()))
     dims = record.pop("dims")
-    assert (record["name"], row["name"], list(row)[: len(record)]) == (name, f"'{name}", [*record])
+    assert (record["name"], row["name"]) == (name, f"'{name}")
+    assert record.keys() - row.keys() == {"profile"}
+    # Scripts take columns by their place.
+    released = (DATA / "results_d04df85.csv").read_text().partition("\n")[0].split(",")
+    assert list(row)[: len(released)] == released
     assert {key: int(text) for key, text in list(row.items())[len(record) :] if text} == dims
     assert r"| =1+1\|&lt;b&gt;" in (tmp_path / "r.md").read_text()
     assert "\x1b" not in done.out

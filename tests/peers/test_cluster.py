@@ -8,13 +8,16 @@ import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import dask
 import pytest
 
 from dnnbench.core.host import usable_cores
 from tests.helpers import COMMAND, ROOT, dnnbench, jsonl
+from tests.peers.models import encoder
 
 distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
 SMALL = "ic4ih6oc8kh3"
+NANNY = dask.config.get("distributed.nanny.pre-spawn-environ")
 
 
 def wait_until(condition):
@@ -26,10 +29,11 @@ def wait_until(condition):
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # As Dask's nanny does.
+    for name, value in NANNY.items():
+        monkeypatch.setenv(name, str(value))
     with ExitStack() as stack:
 
-        def dask(*arguments):
+        def start(*arguments):
             local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
             command = [sys.executable, "-m", "dask", *arguments, *local]
             process = stack.enter_context(
@@ -39,10 +43,10 @@ def cluster(tmp_path, monkeypatch):
             return process
 
         file = tmp_path / "scheduler.json"
-        scheduler = dask("scheduler", "--port=0", f"--scheduler-file={file}")
+        scheduler = start("scheduler", "--port=0", f"--scheduler-file={file}")
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         address = json.loads(file.read_text())["address"]
-        workers = [dask("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
+        workers = [start("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
         with distributed.Client(address) as client:
             client.wait_for_workers(2, timeout=120)
         yield SimpleNamespace(option=f"--scheduler={address}", workers=workers, scheduler=scheduler)
@@ -101,3 +105,21 @@ def test_plugins_are_found_from_the_users_folder(cluster, tmp_path):
     shutil.copytree(ROOT / "docs/examples", folder / "inc")
     options = ("--backend=plugin:a.py,plugin:b.c", "--plugin-flags=-Iinc", cluster.option)
     assert jsonl("matmul", "--mode=C", "3x4:4x5", *options, cwd=folder).statuses == ["PASSED"] * 2
+
+
+def test_what_the_nanny_sets_reaches_no_kernel(cluster, tmp_path):
+    check = "assert not any(name.startswith('MALLOC_') for name in os.environ)"
+    (tmp_path / "a.py").write_text(
+        f"import os\n{check}\ndef run(problem, src, wei): return src @ wei"
+    )
+    options = "--mode=C", "--backend=plugin:a.py", cluster.option
+    done = jsonl("matmul", "3x4:4x5", *options, cwd=tmp_path)
+    assert done.statuses == ["PASSED"], done.err
+
+
+def test_a_model_and_its_layers_run_on_any_worker(cluster, tmp_path):
+    (folder := tmp_path / "mine").mkdir()
+    encoder(folder / "m.onnx")
+    options = "--shape=batch=1,tokens=8", "--backend=onnxruntime", "--mode=F", cluster.option
+    found = {each["driver"]: each for each in jsonl("run", "m.onnx", *options, cwd=folder).records}
+    assert found["model"]["time_median_ms"] > 0 and found["matmul"]["in_model_ms"] > 0

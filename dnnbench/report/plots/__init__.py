@@ -64,7 +64,7 @@ def drawn(plots: Sequence[Plot], format_: str, has_titles: bool) -> bytes:
 def picture(rows: Sequence[Row], format_: str) -> bytes:
     plots = list(plots_of(rows))
     if not plots:
-        raise InputError(
-            "no layer or sweep has a time, so there is nothing to plot; run with --mode CP"
-        )
+        if any(row.result.time_min_ms for row in rows):
+            raise InputError("whole runs without a sweep have no plot; write a .html page")
+        raise InputError("no result has a time, so there is nothing to plot; run with --mode CP")
     return drawn(plots, format_, has_titles=True)
