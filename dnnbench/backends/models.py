@@ -176,7 +176,9 @@ class RuntimeModels(Models):
             self.profile(layer.whole, folder)
         assert self._profiled
         if self._profiled.placements is None:
-            self._profiled.placements = placements(self._profiled.steps, layer.layers)
+            self._profiled.placements = placements(
+                self._profiled.steps, layer.layers, layer.left_out
+            )
         return self._profiled.placements[layer.index]
 
     def _fragment(self, layer: InModel, folder: Path) -> Fragment:

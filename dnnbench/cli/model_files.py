@@ -157,7 +157,9 @@ class ModelFiles:
             raise InputError(f"{problem.file} has no usable layer of any driver")
         is_runnable = self._may_run and not (problem.refusal or problem.resized)
         nodes = workload.layer_nodes() if wanted.in_place and is_runnable else ()
-        layer = InModel(problem.file, problem.touched_bytes, problem, nodes)
+        layer = InModel(
+            problem.file, problem.touched_bytes, problem, nodes, 0, workload.left_out_nodes
+        )
         families = workload.families(layer, (("max_ms", _LAYER_MS),) * budget)
         return ModelRun(whole if wanted.whole else None, list(families))
 

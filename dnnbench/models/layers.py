@@ -5,13 +5,14 @@ among those that it touches, and that layer then holds the time of the others to
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from dnnbench.models.kinds import CONVERSION, LAYOUT, kind_of
 from dnnbench.models.problem import ModelProblem
 from dnnbench.models.profile import Step, total_ms
 
+_LEFT_OUT = "nodes that are left out"
 Occurrence = tuple[int, int]
 """The number of a layer, and which of its occurrences."""
 
@@ -31,6 +32,7 @@ class InModel:
     """What a layer knows of its model. One from a stored set knows only the first two.
 
     With `layers`, of which it is number `index`, a runtime is timed on the model's own nodes.
+    `left_out` are the nodes with work that no layer does.
     """
 
     file: str
@@ -38,6 +40,7 @@ class InModel:
     whole: ModelProblem | None = None
     layers: tuple[LayerNodes, ...] = ()
     index: int = 0
+    left_out: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,9 @@ def _owners(
     return owners, hosts
 
 
-def placements(steps: Sequence[Step], layers: Sequence[LayerNodes]) -> list[Placement]:
+def placements(
+    steps: Sequence[Step], layers: Sequence[LayerNodes], left_out: Set[str] = frozenset()
+) -> list[Placement]:
     owners, hosts = _owners(steps, layers)
     owned = defaultdict[Occurrence, list[Step]](list)
     for step in (step for step in steps if step.name in owners):
@@ -95,6 +100,9 @@ def placements(steps: Sequence[Step], layers: Sequence[LayerNodes]) -> list[Plac
     fused = defaultdict[int, Counter[str]](Counter)
     for (number, _), (host, _) in guests:
         fused[host][layers[number].problem] += 1
+    for (number, _), own in owned.items():
+        if not left_out.isdisjoint(node for step in own for node in step.nodes):
+            fused[number][_LEFT_OUT] += 1
     host_names = {number: layers[host].name for (number, _), (host, _) in guests}
     whole, found = total_ms(steps), []
     for number, layer in enumerate(layers):

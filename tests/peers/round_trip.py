@@ -23,7 +23,7 @@ from dnnbench.core.tags import resolve_tag
 from dnnbench.sets.importing.onnx_model.graph import VIEWS
 from dnnbench.sets.importing.onnx_model.importer import Importer
 from dnnbench.sets.importing.onnx_model.inference import Inference
-from dnnbench.sets.importing.onnx_model.loading import Model
+from tests.peers.models import sized
 
 AGREES, LEFT_OUT, NO_WORK, DIFFERS = OUTCOMES = ("agrees", "left out", "no work", "differs")
 # Of the largest value. Sums round, and a problem's numbers have six digits.
@@ -65,7 +65,7 @@ def graph_of(model, feeds):
     shapes = [f"{name}={'x'.join(map(str, each.shape))}" for name, each in arrays.items()]
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "m.onnx"))
-        return Inference(Model(path, shapes), {}).graph
+        return Inference(sized(path, shapes).model, {}).graph
 
 
 def in_onnxruntime(model, feeds):

@@ -1,5 +1,7 @@
 """The backends for ONNX Runtime, PyTorch and OpenVINO."""
 
+import os
+
 import pytest
 
 from tests.helpers import jsonl
@@ -48,3 +50,25 @@ def test_they_are_timed_in_turns_and_record_what_ran():
     for each in peers:
         assert each["impl"] and each["backend_version"][0].isdigit()
         assert each["speedup"] > 0 and each["overhead_ms"] > 0
+
+
+BYTES = "--attr-scales=src:common:0.5+wei:per_oc+dst:common:64 --attr-zero-points=src:common:-3"
+
+
+@pytest.mark.parametrize(
+    ("driver", "text", "kernel"),
+    [
+        ("conv", f"--dt=s8:s8:s8 {BYTES}+dst:common:-5 ic8ih6oc16kh3ph1", "QLinearConv"),
+        ("conv", f"--dt=s8:s8:s8 {BYTES} --attr-post-ops=relu ic8ih6oc8kh1", "QLinearConv"),
+        ("conv", "--dir=FWD_I --dt=u8:s8:s32 ic8ih6oc8kh3", "ConvInteger"),
+        ("matmul", f"--dt=s8:s8:s8,s8:s8:f32 {BYTES} 5x64:64x16", "MatMul"),
+        ("gnorm", "--dir=FWD_I --flags=CH g8mb2ic8ih5 g2mb2ic8ih5", "InstanceNormalization"),
+        ("pool", "--dir=FWD_I --dt=u8 --alg=avg_np ic8ih9kh3sh2", "QLinearAveragePool"),
+        ("resampling", "--dir=FWD_I ic4ih3iw5oh9ow10 ic4ih3oh7", "Resize"),
+    ],
+)  # fmt: skip
+@pytest.mark.xdist_group("runtimes")
+def test_onnxruntime_takes_the_kernels_that_it_takes_in_models(checker, driver, text, kernel):
+    for impl in checker.passes(driver, text, backend="onnxruntime", fills=("exact", "real")):
+        assert kernel in impl
+        assert ("BitwiseXor" in impl) == ("--dt=s8" in text and os.uname().machine == "x86_64")

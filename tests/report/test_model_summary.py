@@ -96,6 +96,7 @@ def test_a_step_goes_to_the_layer_with_the_most_work():
     fused, product = placements(steps, layers)
     assert (fused.milliseconds, fused.host) == (None, "product")
     assert (product.milliseconds, product.share, product.fused) == (4, 0.8, {"reorder q": 1})
+    assert placements(steps, layers, {"q1"})[1].fused["nodes that are left out"] == 0.5
     assert [step.name for step in product.steps] == ["added", "first", "relu"]
 
 

@@ -1,6 +1,7 @@
 """Collects the nodes of a problem's model. Floats are computed in one type, between casts."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -185,15 +186,17 @@ class Builder:
             raise Unsupported(f"ONNX has no saturating conversion to {dtype}")
         self.output(value)
 
-    def output(self, value: str) -> None:
-        order = self._declare("dst")
-        op, attributes = (
-            ("Identity", {}) if order == sorted(order) else ("Transpose", {"perm": order})
-        )
-        if op == "Identity" and self._nodes and self._nodes[-1].output[0] == value:
-            self._nodes[-1].output[0] = "dst"
-        else:
-            self._nodes.append(helper.make_node(op, [value], ["dst"], "output", **attributes))
+    def output(self, value: str, last_step: Callable[[str], str] | None = None) -> None:
+        """The last step is taken in the layout of dst."""
+        if (order := self._declare("dst")) != sorted(order):
+            value = self.add("Transpose", value, perm=order)
+        value = last_step(value) if last_step else value
+        if not self._nodes or self._nodes[-1].output[0] != value:
+            self.add("Identity", value)
+        self._nodes[-1].output[0] = "dst"
+
+    def group_norm(self, x: str, scale: str, shift: str, groups: int, epsilon: float) -> str:
+        return self.add("GroupNormalization", x, scale, shift, epsilon=epsilon, num_groups=groups)
 
     def described(self, name: str) -> Any:
         return helper.make_tensor_value_info(name, type_code(self.dtype(name)), self.shapes[name])

@@ -39,6 +39,8 @@ def pool(problem: PoolProblem, graph: Builder) -> None:
     if any(a.dilation and a.input < a.span for a in axes):
         raise Unsupported("in ONNX a dilated window lies within the image")
     attributes = window_attributes(problem.shape)
+    if not any(axis.dilation for axis in axes):
+        del attributes["dilations"]  # ONNX Runtime's average of bytes does not know it.
     attributes |= {"count_include_pad": problem["alg"] == "avg_p"} if kind == "Average" else {}
     if all(a.kernel == a.input and not (a.padding or a.right_padding) for a in axes):
         kind, attributes = f"Global{kind}", {}
@@ -66,10 +68,10 @@ def normalization(problem: NormProblem[Any], graph: Builder) -> None:
     dims, x, epsilon = problem.tensors["src"].dims, graph.floats("src"), problem.epsilon
     channels = dims[problem.channel_dim]
     scale, shift = graph.optional("scale", 1, channels), graph.optional("shift", 0, channels)
-    if problem.driver == "gnorm":
-        x = graph.add(
-            "GroupNormalization", x, scale, shift, epsilon=epsilon, num_groups=problem.groups
-        )
+    if problem.driver == "gnorm" and problem.groups == channels and len(dims) > 2:
+        x = graph.add("InstanceNormalization", x, scale, shift, epsilon=epsilon)
+    elif problem.driver == "gnorm":
+        x = graph.group_norm(x, scale, shift, problem.groups, epsilon)
     elif "M" in problem["flags"]:
         x = graph.root_mean_square_norm(x, scale, epsilon)
         x = graph.add("Add", x, shift) if "H" in problem["flags"] else x
@@ -126,6 +128,14 @@ def reduction(problem: ReductionProblem, graph: Builder) -> None:
 
 
 def resampling(problem: ResamplingProblem, graph: Builder) -> None:
+    if problem["alg"] == "nearest" and not any(new % old for old, new in problem.sizes):
+        # As exporters spell it. It reads the same places, and has a kernel of its own.
+        factors = graph.constant(
+            tuple(new // old for old, new in zip(*problem.shape, strict=True)), "f32"
+        )
+        places = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        finish(graph, graph.add("Resize", graph.floats("src"), "", factors, **places))
+        return
     inputs = graph.floats("src"), "", "", graph.constant(problem.shape[1], "int64")
     finish(
         graph, graph.add("Resize", *inputs, mode=problem["alg"], nearest_mode="round_prefer_ceil")

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from dnnbench.backends.base import Backend, Facts, Run
@@ -38,6 +39,8 @@ class _Graph(Builder):
     """With `blocks_sum`, the old dst comes through a pooling that changes nothing, since only a
     result in blocks is added inside a convolution."""
 
+    rounds_before_zero_point = True
+
     def __init__(self, problem: Problem, inputs: Tensors, blocks_sum: bool) -> None:
         is_integer_conv = problem.driver == "conv" and problem.factor_type == "int8"
         super().__init__(problem, inputs, "axb" if is_integer_conv else "abx")
@@ -55,6 +58,21 @@ class _Graph(Builder):
 
     def root_mean_square_norm(self, x: str, scale: str, epsilon: float) -> str:
         return self.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon, axis=-1)
+
+    def group_norm(self, x: str, scale: str, shift: str, groups: int, epsilon: float) -> str:
+        """As exporters spell it. It has no kernel for the operator itself."""
+        if "s8" in self.problem.values()["dt"]:
+            # It fails on quantizers of s8 next to a Reshape.
+            return super().group_norm(x, scale, shift, groups, epsilon)
+        dims = self.problem.tensors["src"].dims
+
+        def shaped(value: str, *sizes: int) -> str:
+            return self.add("Reshape", value, self.constant(sizes, "int64"))
+
+        plain = (self.constant(np.full(groups, each)) for each in (1, 0))
+        x = self.add("InstanceNormalization", shaped(x, 0, groups, -1), *plain, epsilon=epsilon)
+        gain, offset = (shaped(each, -1, *[1] * (len(dims) - 2)) for each in (scale, shift))
+        return self.add("Add", self.add("Mul", shaped(x, *dims), gain), offset)
 
     def integer_product(self, op: str, attributes: dict[str, Any], weights: Array | None) -> bool:
         IntegerProduct(self, op, attributes, weights).build()

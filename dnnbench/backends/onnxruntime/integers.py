@@ -1,5 +1,10 @@
-"""Products of bytes, as the operators that ONNX Runtime's own quantizer makes."""
+"""Products of bytes, as the operators that ONNX Runtime's own quantizer makes.
 
+On x86 its fast kernels take an unsigned first factor, and inside a model it moves s8 activations up
+by 128 for them. So they are moved here too, inside the time.
+"""
+
+import os
 from typing import Any
 
 import numpy as np
@@ -10,6 +15,9 @@ from dnnbench.backends.onnx_graphs.products import flat, weight_parameters
 from dnnbench.core.arrays import Array, rounded
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import Unsupported
+
+_WANTS_UNSIGNED = os.uname().machine == "x86_64"
+_SIGN = 128
 
 
 class IntegerProduct:
@@ -27,14 +35,39 @@ class IntegerProduct:
         self._factor = np.float32(src_scale) * self._scales
         if np.ptp(zero_points) == 0 and op == "Conv":
             zero_points = zero_points.flat[0]
-        self._src = (
-            flat(graph, graph.stored("src")), graph.constant(src_scale),
-            graph.zero_point("src", graph.dtype("src")),
-        )  # fmt: skip
+        # Its depthwise kernels take either.
+        is_depthwise = op == "Conv" and weights is not None and weights.shape[1] == 1
+        is_signed = graph.dtype("src") == "s8" and not (is_depthwise and self._can_requantize())
+        self._shift = _SIGN * (_WANTS_UNSIGNED and is_signed)
+        if self._shift:
+            src = graph.in_logical_order("src", self._flipped(graph.cast("src", "u8")))
+        else:
+            src = graph.stored("src")
+        self._src = flat(graph, src), graph.constant(src_scale), self._zero_point("src")
+        # ConvInteger has the weights as its first factor.
+        if _WANTS_UNSIGNED and op == "Conv" and dtype == "s8" and not self._can_requantize():
+            assert weights is not None
+            weights, zero_points, dtype = (
+                weights.astype(np.int16) + _SIGN,
+                zero_points + _SIGN,
+                "u8",
+            )
         self._wei = (
             graph.stored("wei") if weights is None else graph.constant(weights, dtype),
             graph.constant(self._scales), graph.constant(zero_points, dtype),
         )  # fmt: skip
+
+    def _flipped(self, value: str) -> str:
+        return self._graph.add("BitwiseXor", value, self._graph.constant(_SIGN, "u8"))
+
+    def _signed(self, value: str) -> str:
+        return self._graph.cast(self._flipped(value), "s8")
+
+    def _zero_point(self, name: str) -> str:
+        graph = self._graph
+        stated = graph.zero_point(name, graph.dtype(name))
+        moved = graph.single(f"{name}_zero_point", 0) + self._shift
+        return graph.constant(moved, "u8") if self._shift else stated
 
     def _integer_bias(self) -> list[str]:
         """It is added to the sums, so it is a whole multiple of their scale."""
@@ -62,7 +95,7 @@ class IntegerProduct:
         scale, bias = graph.single("dst_scale", 1), self._integer_bias()
         factors, result = (
             (*self._src, *self._wei),
-            (graph.constant(scale), graph.zero_point("dst", dtype)),
+            (graph.constant(scale), self._zero_point("dst")),
         )
         if bias and self._op == "MatMul":
             value = graph.add("com.microsoft.QGemm", *factors, *bias, *result)
@@ -72,9 +105,9 @@ class IntegerProduct:
             bounds = np.array((op.alpha, op.beta) if op.kind == "clip" else (0, np.inf))
             low, high = rounded(bounds / scale + graph.single("dst_zero_point", 0), dtype)
             if (low, high) != (TYPES[dtype].lowest, TYPES[dtype].highest):
-                value = graph.add(
-                    "Clip", value, graph.constant(low, dtype), graph.constant(high, dtype)
-                )
+                moved = "u8" if self._shift else dtype
+                limits = (graph.constant(int(n) + self._shift, moved) for n in (low, high))
+                value = graph.add("Clip", value, *limits)
         return value
 
     def _sums(self) -> str:
@@ -100,6 +133,6 @@ class IntegerProduct:
         if graph.dtype("dst") == "s32" and not others and not graph.problem.attributes.post_ops:
             graph.output(self._sums())
         elif self._can_requantize():
-            graph.output(self._requantized())
+            graph.output(self._requantized(), self._signed if self._shift else None)
         else:
             finish(graph, self._in_floats())

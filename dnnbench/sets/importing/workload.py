@@ -77,6 +77,7 @@ class Workload:
         self.remarks: set[str] = set()
         self.paths: Collection[Path] = ()
         self.in_model: InModel | None = None
+        self.left_out_nodes = frozenset[str]()
         self.measured, self.covered_ms = "", 0.0
 
     def __len__(self) -> int:

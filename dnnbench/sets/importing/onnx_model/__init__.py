@@ -59,6 +59,7 @@ def import_model(
     for kind, reason in importer.omitted.values():
         workload.omit(kind, reason)
     workload.remarks |= importer.remarks
+    workload.left_out_nodes = frozenset(importer.omitted)
     try:
         if profile and workload:
             _add_times(workload, profile(), importer.omitted)

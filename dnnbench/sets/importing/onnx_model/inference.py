@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from dnnbench.core.arrays import Array
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.models.file import subgraphs
+from dnnbench.models.file import LARGEST_KEPT, subgraphs
 from dnnbench.models.shapes import Model, sizes_of
 from dnnbench.sets.importing.onnx_model.expansions import Expansion, expansion_of
 from dnnbench.sets.importing.onnx_model.graph import (
@@ -30,7 +30,7 @@ from dnnbench.sets.importing.onnx_model.parts import LEFT_OUT, Parts
 from dnnbench.sets.importing.onnx_model.resizing import result_dims
 from dnnbench.sets.importing.onnx_model.windows import output_sizes
 
-_LARGEST_KEPT, _LARGEST_SHAPE = 1 << 16, 1 << 10
+_LARGEST_SHAPE = 1 << 10
 _WIDEST_ELEMENT = 8
 _SHAPE_ARITHMETIC = (
     "Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Clip", "Concat", "ConstantOfShape", "CumSum",
@@ -73,7 +73,7 @@ class Inference:
 
     def _stored(self, tensor: Any) -> Value:
         elements = math.prod(tensor.dims)
-        is_small = 0 <= elements <= _LARGEST_KEPT
+        is_small = 0 <= elements <= LARGEST_KEPT
         array = self._model.array_of(tensor, elements * _WIDEST_ELEMENT) if is_small else None
         return Value(tensor.data_type, tuple(tensor.dims), True, array)
 
@@ -199,7 +199,7 @@ class Inference:
             return [Value(values[0].code, result_dims(self.graph, node, sizes))]
         if node.op in RESHAPES and values and (array := given[0].array) is not None:
             return values if values[0].dims is None else [known(array.reshape(values[0].dims))]
-        is_small = all(v.dims is not None and math.prod(v.dims) <= _LARGEST_KEPT for v in values)
+        is_small = all(v.dims is not None and math.prod(v.dims) <= LARGEST_KEPT for v in values)
         arrays = {name: each.array for name, each in by_name.items() if each.array is not None}
         if node.op in _SHAPE_ARITHMETIC and values and is_small and len(arrays) == len(by_name):
             return _computed(node, proto, arrays) or values

@@ -1,0 +1,23 @@
+driver: matmul
+description: Imported from encoder.onnx
+coverage:
+  share: 0.7570
+  measured: 0.06191 ms in a run in ONNX Runtime 1.32.0
+  left_out:
+    - {operator: Cast, count: 1, share: 0.0922, reason: data type int64 is not implemented}
+    - {operator: Unsqueeze, count: 1, share: 0.0761, reason: 'it works on shapes, constants or views'}
+    - {operator: Gather, count: 1, share: 0.0746, reason: dnnbench has no such driver}
+model: {file: encoder.onnx, bytes: 33428}
+options: {stag: abx, dtag: abx, bia-dt: f32, bia_mask: '4', attr-post-ops: gelu_erf}
+problems:
+  - {name: layer0/MatMul, count: 2, desc: '1x8x64:1x64x64', layers: [layer0/MatMul, layer1/MatMul]}
+---
+driver: binary
+options: {alg: mul}
+problems:
+  - {name: mask, desc: '1x8x64:1x8x1'}
+---
+driver: softmax
+options: {dir: FWD_I, axis: '2'}
+problems:
+  - {name: softmax, desc: 1x8x64}
