@@ -112,8 +112,8 @@ class Models(ABC):
         With `fixes_noise` it is a copy, whose random numbers are the same in every call."""
 
     @abstractmethod
-    def profile(self, problem: "ModelProblem", folder: Path, is_timed: bool = True) -> "list[Step]":
-        """Without `is_timed`, of a single call."""
+    def profile(self, problem: "ModelProblem", folder: Path, seconds: float) -> "list[Step]":
+        """With no time for it, of a single call."""
 
     @abstractmethod
     def place(self, layer: "InModel", folder: Path) -> "Placement": ...

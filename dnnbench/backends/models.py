@@ -17,15 +17,15 @@ from dnnbench.backends.cold import copies_needed
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
+from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.file import bytes_of
 from dnnbench.models.fragments import Fragment, repeated
 from dnnbench.models.inputs import feeds_of
 from dnnbench.models.layers import InModel, Placement, placements
 from dnnbench.models.problem import ModelProblem
-from dnnbench.models.profile import Step, precision_of
+from dnnbench.models.profile import Step, precision_of, total_ms
 from dnnbench.toolchain.spreading import spread_threads
 
-_PROFILE_SECONDS = 0.6
 # The first calls plan memory and pack weights.
 WARMING_CALLS = 2
 # A call of a layer lasts at least this long, so that what the call itself costs does not show.
@@ -34,7 +34,9 @@ _SHORTEST_CALL, _MOST_REPEATS = 0.0005, 128
 
 class Executable(ABC):
     """A graph that a runtime has loaded, with its inputs. Its methods raise Unsupported, with the
-    runtime's message."""
+    runtime's message. `counted_share` is the part of a call not spent at a layer's edges."""
+
+    counted_share: float = 1
 
     @abstractmethod
     def run(self) -> None: ...
@@ -42,10 +44,6 @@ class Executable(ABC):
     @abstractmethod
     def outputs(self) -> Tensors:
         """Of the last call, if they are tensors of numbers."""
-
-    def counted_share(self) -> float:
-        """Of the calls' time so far: the part that is the layer's, not that of its edges."""
-        return 1
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Timer:
                 samples.append(clock() - started)
         except Unsupported as error:
             raise KernelError(str(error)) from None
-        return np.multiply(samples, self.executable.counted_share() / calls / self.repeats)
+        return np.multiply(samples, self.executable.counted_share / calls / self.repeats)
 
 
 @dataclass
@@ -155,16 +153,16 @@ class RuntimeModels(Models):
         assert self._timer
         return self._timer.sample(calls, seconds, most)
 
-    def profile(self, problem: ModelProblem, folder: Path, is_timed: bool = True) -> list[Step]:
+    def profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
         self.unload()
         self._profiled, failure = None, folder / "failure"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         # It stays if the runtime crashes, and spares the next process the same fate.
         failure.write_text(ascii(problem))
-        steps = self._profile(problem, folder, _PROFILE_SECONDS * is_timed)
+        steps = self._profile(problem, folder, seconds)
         failure.unlink()
-        self._profiled = _Profiled(problem, steps) if is_timed else None
+        self._profiled = _Profiled(problem, steps) if seconds else None
         return steps
 
     def place(self, layer: InModel, folder: Path) -> Placement:
@@ -173,7 +171,7 @@ class RuntimeModels(Models):
         if failure.exists() and failure.read_text() == ascii(layer.whole):
             raise Unsupported("the runtime did not run the model")
         if not self._profiled or self._profiled.problem != layer.whole:
-            self.profile(layer.whole, folder)
+            self.profile(layer.whole, folder, FULL_PROFILE_SECONDS)
         assert self._profiled
         if self._profiled.placements is None:
             self._profiled.placements = placements(
@@ -201,9 +199,10 @@ class RuntimeModels(Models):
         self.unload()
         assert layer.whole
         placement = self.place(layer, folder)
-        fragment, seconds = self._fragment(layer, folder), (placement.milliseconds or 0) / 1e3
+        fragment, seconds = self._fragment(layer, folder), total_ms(placement.steps) / 1e3
         fragment, copies = self.repeated(fragment, cold_cache, seconds, most_bytes)
+        copies *= placement.occurrences
         self._timer = self.warmed(self._load_layer(layer.whole, fragment, placement), copies)
-        facts = self._facts("+".join(step.op for step in placement.steps))
+        facts = self._facts("+".join(dict.fromkeys(step.op for step in placement.steps)))
         facts.precision, facts.repeats = precision_of(placement.steps), copies
         return facts

@@ -120,7 +120,7 @@ def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Co
     else:
         make_source = source_of_sets(sets, given, (given["base"], given["new"]), in_rounds=True)
     source, survey, settings = with_overrides(make_source, _DRIVER_OPTIONS, given)
-    settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS, profiles=False)
+    settings = replace(settings, max_ms=given["max_ms"] or _ROUND_MS, profile_seconds=0)
     batch = Batch(source, *given["shard"] or (0, 1))
     sides = options.with_plugin_options((given["base"], given["new"]), given)
     modes = frozenset([settings.mode])

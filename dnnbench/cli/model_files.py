@@ -12,6 +12,7 @@ import click
 
 from dnnbench.cli.workloads import say_what_is_left_out
 from dnnbench.core.errors import InputError, Unsupported, at, shorten, unknown
+from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.dependence import refuse_guesses
 from dnnbench.models.file import MALFORMED_FILE, ModelFile
 from dnnbench.models.given import Given, parse_values, read_arrays
@@ -145,9 +146,12 @@ class ModelFiles:
             except Unsupported as reason:
                 raise InputError(f"{problem.file}: {reason}") from None
         self.refuse_guesses(sized, probe, wanted.whole)
-        settings = (("max_ms", _WHOLE_MS),) * budget + (("profiles", False),) * (not self._may_run)
+        settings = [("max_ms", _WHOLE_MS)] * budget
+        settings += [("profile_seconds", FULL_PROFILE_SECONDS * self._may_run)] * wanted.in_place
         name = Path(problem.file).name
-        whole = Entry(problem, name, settings=settings, variant=sized.variant, swept=sized.swept)
+        whole = Entry(
+            problem, name, settings=tuple(settings), variant=sized.variant, swept=sized.swept
+        )
         if not wanted.layers:
             return ModelRun(whole, ())
         workload = self.workload(sized, probe, wanted.shares)

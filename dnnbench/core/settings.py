@@ -12,6 +12,8 @@ FILLS = ("exact", "real", "hard")
 LOADED = "loaded"
 # What `--cold-cache auto` may come to, besides none and wei: weights that the last cache holds.
 OUT_OF_L2 = "l2"
+# Shares need no more than a glance. Times that others are held against need a quiet moment.
+FULL_PROFILE_SECONDS = 2
 _MODES = ("C", "P", "CP", "PC", "L", "I", "R", "B", "F", "S")
 _SHORTEST_MS, _LONGEST_MS = 10, 60000
 
@@ -29,7 +31,7 @@ class Settings:
     dump: Path | None = None
     load: Path | None = None
     finds_roof: bool = True
-    profiles: bool = True
+    profile_seconds: float = 0.5
 
     @property
     def checks(self) -> bool:

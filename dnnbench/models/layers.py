@@ -4,14 +4,17 @@ A runtime cuts a model otherwise than we do. Each of its steps goes to the layer
 among those that it touches, and that layer then holds the time of the others too.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
 from dnnbench.models.kinds import CONVERSION, LAYOUT, kind_of
 from dnnbench.models.problem import ModelProblem
 from dnnbench.models.profile import Step, total_ms
 
+_MOST_OCCURRENCES = 6
 _LEFT_OUT = "nodes that are left out"
 Occurrence = tuple[int, int]
 """The number of a layer, and which of its occurrences."""
@@ -47,7 +50,8 @@ class InModel:
 class Placement:
     """A layer inside the model, on one runtime.
 
-    `steps` and `nodes` are those of a typical occurrence, and `milliseconds` the mean of all.
+    `steps` and `nodes` are those of a few `occurrences` that stand for all, and `milliseconds` is
+    the mean of all.
     `fused` has the other layers whose work these steps do, and how often for each occurrence.
     `host` is the layer that does this one's, if it has no steps of its own. `coverage` is the share
     of all layers together.
@@ -55,6 +59,7 @@ class Placement:
 
     steps: tuple[Step, ...] = ()
     nodes: tuple[str, ...] = ()
+    occurrences: int = 1
     milliseconds: float | None = None
     share: float | None = None
     fused: dict[str, float] = field(default_factory=dict)
@@ -89,6 +94,21 @@ def _owners(
     return owners, hosts
 
 
+def _representatives(occurrences: Mapping[int, Sequence[Step]]) -> list[int]:
+    """A runtime may give one layer different kernels in different places. Each is there in about
+    its proportion, with the occurrences that are nearest to its mean time."""
+    by_kernel = defaultdict[str, dict[int, float]](dict)
+    for turn, steps in occurrences.items():
+        by_kernel[max(steps, key=lambda step: step.milliseconds).op][turn] = total_ms(steps)
+    step = max(math.gcd(*map(len, by_kernel.values())), len(occurrences) / _MOST_OCCURRENCES)
+    chosen = []
+    for times in by_kernel.values():
+        mean = fmean(times.values())
+        distances = sorted((abs(time - mean), turn) for turn, time in times.items())
+        chosen += [turn for _, turn in distances[: max(1, round(len(times) / step))]]
+    return sorted(chosen)
+
+
 def placements(
     steps: Sequence[Step], layers: Sequence[LayerNodes], left_out: Set[str] = frozenset()
 ) -> list[Placement]:
@@ -110,12 +130,13 @@ def placements(
         if not turns:
             found.append(Placement(host=host_names.get(number)))
             continue
-        times = {turn: total_ms(owned[number, turn]) for turn in turns}
-        mean = sum(times.values()) / len(turns)
-        typical = min(turns, key=lambda turn: abs(times[turn] - mean))
+        mean = fmean(total_ms(owned[number, turn]) for turn in turns)
+        chosen = _representatives({turn: owned[number, turn] for turn in turns})
         found.append(
             Placement(
-                tuple(owned[number, typical]), layer.occurrences[typical], mean,
+                tuple(step for turn in chosen for step in owned[number, turn]),
+                tuple(node for turn in chosen for node in layer.occurrences[turn]),
+                len(chosen), mean,
                 mean * len(turns) / whole if whole else None,
                 {problem: count / len(turns) for problem, count in fused[number].items()},
             )

@@ -87,13 +87,9 @@ class ModelSummary:
         return printable(f"Inputs: {', '.join(shown[:_MOST_INPUTS] + more)}.") if shown else None
 
     def ranked(self) -> list[int]:
-        """The runtimes with a time, the fastest first. Any whose outputs are far off come last."""
-
-        def rank(side: int) -> tuple[bool, float]:
-            result = self.whole[side]
-            return (result.output_error or 0) > FAR_OUTPUT_ERROR, result.time_median_ms or 0
-
-        return sorted((n for n, each in enumerate(self.whole) if each.time_median_ms), key=rank)
+        """The runtimes with a time, the fastest first."""
+        times = {n: each.time_median_ms for n, each in enumerate(self.whole) if each.time_median_ms}
+        return sorted(times, key=times.__getitem__)
 
     def _described(self, side: int) -> str:
         result = self.whole[side]
@@ -131,11 +127,12 @@ class ModelSummary:
         times = {side: self.whole[side].time_median_ms or 0 for side in others}
         if not others:
             return printable(f"{name} takes {self._described(first)}.")
-        claim = "is fastest"
-        if min(times.values()) < own:
-            claim = "is the fastest whose outputs are near the reference's"
-        elif self._are_tied(first, others[0]):
-            claim = f"ties with {self.backends[others[0]]}, within the noise"
+        is_tie = self._are_tied(first, others[0])
+        claim = (
+            f"ties with {self.backends[others[0]]}, within the noise" if is_tie else "is fastest"
+        )
+        if (self.whole[first].output_error or 0) > FAR_OUTPUT_ERROR:
+            claim += ", but its outputs are far off"
         rest = (
             f"{self.backends[side]} takes {times[side] / own:.2f} times as long: "
             f"{self._described(side)}."
@@ -148,6 +145,9 @@ class ModelSummary:
             if each.reason and each.reason != ONLY_ON_RUNTIMES:
                 status = f"{each.status}: " * (each.status != "EXECUTED")
                 yield printable(f"{name} is {status}{each.reason.rstrip('.')}.")
+        is_far = any((each.output_error or 0) > FAR_OUTPUT_ERROR for each in self.whole)
+        if is_far and any("made up" in each for each in (self._first.inputs or {}).values()):
+            yield "Made-up inputs can cause that; give real ones with --inputs."
         types = [set((self.whole[side].precision or "").split("+")) for side in self.ranked()]
         if types and "bf16" in types[0] and any("bf16" not in each for each in types):
             yield "--attr-fpmath strict compares them without bf16."

@@ -50,6 +50,10 @@ class Timing:
     def samples(self) -> Array:
         return np.sort(np.concatenate(self.rounds))
 
+    @property
+    def median(self) -> float:
+        return quantile(self.samples, 0.5)
+
     def medians(self, is_strict: bool) -> Array:
         """If strict, of the calls that were not interrupted, and NaN for a round without any."""
         shortest = min(each.min() for each in self.rounds)

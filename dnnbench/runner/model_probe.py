@@ -11,6 +11,7 @@ from typing import Any
 from dnnbench.backends import parse_backends
 from dnnbench.core.errors import Crashed, SetupError, Unsupported
 from dnnbench.core.host import available_memory, default_threads
+from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.problem import ModelProblem
 from dnnbench.models.profile import Observation, Step
 from dnnbench.runner.footprint import model_bytes
@@ -69,7 +70,9 @@ class ModelProbe:
 
     def profile(self, problem: ModelProblem) -> list[Step]:
         with tempfile.TemporaryDirectory() as folder:
-            return list(self._ask("profile", problem, Path(folder, "profile")))
+            return list(
+                self._ask("profile", problem, Path(folder, "profile"), FULL_PROFILE_SECONDS)
+            )
 
     def close(self) -> None:
         if self._worker:

@@ -88,14 +88,14 @@ class ModelTrial(Trial):
 
     def _start(self, position: int, models: Models, reference: _Reference | None) -> None:
         settings, outcome, steps = self._settings, self.outcomes[position], list[profile.Step]()
-        is_profiled = settings.times and settings.profiles
+        seconds = settings.profile_seconds * settings.times
         # Untimed, a profile still tells the precision.
-        if is_profiled or settings.checks:
+        if seconds or settings.checks:
             # If the runtime refuses the file, its message about the file itself is the one to give.
             with suppress(Unsupported):
-                steps = models.profile(self._problem, self._folder(position), is_profiled)
+                steps = models.profile(self._problem, self._folder(position), seconds)
         outcome.precision = profile.precision_of(steps)
-        if is_profiled and steps:
+        if seconds and steps:
             outcome.profile = profile.as_records(steps)
             outcome.time_by_kind = profile.shares_by_kind(steps)
         fixes_noise = self._problem.draws_noise and (settings.checks or settings.mode == "B")

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
 # The last fill's run is the one that is timed, so it is the one most like real data.
 _FILL_ORDER = ("hard", "exact", "real", LOADED)
+_MOST_ATTEMPTS, _NOTABLE_SHARE, _NOTABLY_SLOWER = 4, 0.02, 1.35
 _COLDNESS = {
     OUT_OF_L2: "Its weights come from the last cache, as in the model.",
     "wei": "Its weights come from memory, as in the model.",
@@ -233,7 +234,22 @@ class _Trial(Trial):
             with runner.worker_status.clock_paused():
                 roof = runner.roofline.roof(problem, is_cold)
         watch = partial(self._attempt, fill=fill)
-        return measure(self._timed, settings, watch, roof.probe if roof else None), roof
+        attempts: list[dict[int, Timing]] = []
+        while not attempts or (len(attempts) < _MOST_ATTEMPTS and self._is_slowed(attempts[-1])):
+            attempts.append(measure(self._timed, settings, watch, roof.probe if roof else None))
+        return min(attempts, key=lambda each: sum(each[n].median for n in self._timed)), roof
+
+    def _is_slowed(self, timings: dict[int, Timing]) -> bool:
+        """Whether a layer that matters took much longer than the same nodes did inside the model,
+        as it does while a neighbour takes the cores."""
+        outcomes = (
+            (self.outcomes[position], each.median * 1e3) for position, each in timings.items()
+        )
+        return any(
+            (outcome.in_model_share or 0) > _NOTABLE_SHARE
+            and alone > _NOTABLY_SLOWER * (outcome.in_model_ms or 0)
+            for outcome, alone in outcomes
+        )
 
     def _record(self, timings: dict[int, Timing], roof: Roof | None) -> None:
         self._record_times(timings, baseline=len(self._runner.backends) - 1)

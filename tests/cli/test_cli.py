@@ -164,7 +164,7 @@ def test_files_hold_the_same_results_with_names_as_text(tmp_path):
     # Scripts take columns by their place.
     released = (DATA / "results_d04df85.csv").read_text().partition("\n")[0].split(",")
     assert list(row)[: len(released)] == released
-    assert {key: int(text) for key, text in list(row.items())[len(record) :] if text} == dims
+    assert {key: int(text) for key, text in row.items() if key not in record and text} == dims
     assert r"| =1+1\|&lt;b&gt;" in (tmp_path / "r.md").read_text()
     assert "\x1b" not in done.out
 

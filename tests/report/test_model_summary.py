@@ -57,9 +57,9 @@ def test_a_lead_within_the_noise_is_a_tie():
     assert "openvino ties with onnxruntime" in summary(whole(9.9, 10)).verdict()
 
 
-def test_a_runtime_whose_outputs_are_far_off_is_not_recommended():
+def test_a_runtime_whose_outputs_are_far_off_is_not_simply_the_fastest():
     said = summary(whole(5, 10, output_error=0.9)).verdict()
-    assert said.startswith("onnxruntime is the fastest whose outputs are near the reference's")
+    assert said.startswith("openvino is fastest, but its outputs are far off")
 
 
 def test_headroom_is_what_another_backend_saves_both_inside_and_alone():
@@ -98,6 +98,14 @@ def test_a_step_goes_to_the_layer_with_the_most_work():
     assert (product.milliseconds, product.share, product.fused) == (4, 0.8, {"reorder q": 1})
     assert placements(steps, layers, {"q1"})[1].fused["nodes that are left out"] == 0.5
     assert [step.name for step in product.steps] == ["added", "first", "relu"]
+
+
+def test_each_kernel_of_a_layer_is_timed_in_its_proportion():
+    kernels = ["Conv"] * 4 + ["QLinearConv"] * 8
+    steps = [Step(f"n{n}", op, "convolution", (f"n{n}",), 1) for n, op in enumerate(kernels)]
+    (found,) = placements(steps, [LayerNodes("conv c", "n0", 1, tuple(s.nodes for s in steps))])
+    assert [step.op for step in found.steps] == ["Conv", "QLinearConv", "QLinearConv"]
+    assert found.occurrences == 3
 
 
 def test_the_precision_is_that_of_the_products_that_take_time():

@@ -29,5 +29,5 @@ def test_a_stored_table_is_its_json():
 @pytest.mark.parametrize(("name", "model"), [("set_d04df85", None), ("set_model", "encoder.onnx")])
 def test_an_imported_set_keeps_its_layers(name, model):
     first, *others = entries(YamlSource([str(DATA / f"{name}.yaml")]))
-    assert (first.name, first.count, len(others)) == ("layer0/MatMul", 2, 3)
+    assert (first.name, first.count, len(others)) == ("layer0/MatMul", 2, 2)
     assert first.coverage.share > 0 and (first.in_model and first.in_model.file) == model

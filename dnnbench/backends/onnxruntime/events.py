@@ -15,6 +15,7 @@ from dnnbench.models.profile import Observation
 
 _SUFFIX = "_kernel_time"
 _CODES = dict(TensorProto.DataType.items())
+_FEWEST_CALLS = 3
 _WITHOUT_WORK = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity", "Shape")
 
 
@@ -73,10 +74,15 @@ def _middle_mean(values: Sequence[int]) -> float:
     return fmean(sorted(values)[quarter : len(values) - quarter])
 
 
+def _total_microseconds(call: Sequence[Event]) -> int:
+    return sum(event.microseconds for event in call)
+
+
 def typical_ms(calls: Sequence[Sequence[Event]]) -> list[tuple[Event, float]]:
-    """Each node's time, less what the profiler takes to describe it. That is all the time of the
-    quickest node that moves no data."""
-    by_node = list(zip(*map(outermost, calls), strict=True))
+    """Each node's time in the quicker calls, since a busy machine only ever adds to it. What the
+    profiler takes to describe a node is left out: that is the time of those that move no data."""
+    runs = sorted((list(outermost(call)) for call in calls), key=_total_microseconds)
+    by_node = zip(*runs[: max(_FEWEST_CALLS, len(runs) // 3)], strict=True)
     times = [(own[0], _middle_mean([each.microseconds for each in own])) for own in by_node]
     idle = sorted(time for event, time in times if event.op in _WITHOUT_WORK)
     overhead = idle[len(idle) // 4] if len(idle) > 3 else 0

@@ -36,7 +36,7 @@ _BY_FPMATH = {
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _SAVED_DATA = {"session.optimized_model_external_initializers_file_name": "weights"}
 _OPTIMIZED = "optimized.onnx"
-_FEWEST_CALLS, _MOST_EVENTS = 4, 30_000
+_FEWEST_CALLS, _MOST_EVENTS_A_SECOND = 4, 40_000
 _INTEGER_OPERATORS = re.compile("^Q[A-Z]|Integer|DynamicQuantize(?!Linear)")
 _TYPES = {
     "float": "f32", "double": "f64", "float16": "f16", "bfloat16": "bf16", "int8": "int8",
@@ -137,7 +137,8 @@ class OnnxRuntimeModels(RuntimeModels):
         for _ in range(warming):
             session.run()
         deadline = time.monotonic() + seconds
-        for call in range(1, max(_FEWEST_CALLS, _MOST_EVENTS // len(graph.node)) + 1):
+        most = max(_FEWEST_CALLS, int(seconds * _MOST_EVENTS_A_SECOND) // len(graph.node))
+        for call in range(1, most + 1):
             session.run()
             if time.monotonic() > deadline and (call >= _FEWEST_CALLS or not seconds):
                 break

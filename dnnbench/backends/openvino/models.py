@@ -40,7 +40,7 @@ _BY_FPMATH = {
     **{name: {"INFERENCE_PRECISION_HINT": name} for name in ("bf16", "f16")},
 }  # fmt: skip
 _COUNTING = {"PERF_COUNT": "YES"}
-_FEWEST_CALLS, _MOST_CALLS = 4, 1000
+_BURSTS, _MOST_CALLS, _LAYER_BURST_SECONDS = 4, 200, 0.02
 _NO_WORK = ("Input", "Output", "Const")
 # It finds an integer layer by the quantizers in front of it.
 _QUANTIZERS = ("DequantizeLinear", "QuantizeLinear")
@@ -73,13 +73,14 @@ class _Request(Executable):
 
     def __init__(self, compiled: Any, feeds: Tensors, outputs: Sequence[str], copies: bool) -> None:
         self.compiled, self.request = compiled, compiled.create_infer_request()
-        self._names, self._shares = outputs, not copies
+        self._names, self._shares, self._calls = outputs, not copies, 0
         ports = enumerate(port.get_names() & feeds.keys() for port in compiled.inputs)
         self._feeds = {number: _as_input(feeds[min(names)]) for number, names in ports if names}
 
     def run(self) -> None:
         with _refusals():
             self.request.infer(self._feeds, share_inputs=True, share_outputs=self._shares)
+        self._calls += 1
 
     def outputs(self) -> Tensors:
         found: Tensors = {}
@@ -91,10 +92,22 @@ class _Request(Executable):
                 found |= dict.fromkeys(port.get_names().intersection(self._names), values)
         return found
 
-    def mean_seconds(self) -> dict[str, float]:
-        """Of each node, over all calls so far."""
+    def _counters(self) -> dict[str, float]:
+        """Each is a mean over all calls so far, in whole microseconds."""
         counters = self.request.profiling_info
         return {each.node_name: each.real_time.total_seconds() for each in counters}
+
+    def burst(self, seconds: float) -> tuple[float, dict[str, float]]:
+        """The mean time of some calls, and of each node in them."""
+        before, first = self._counters() if self._calls else {}, self._calls
+        started = time.perf_counter()
+        while self._calls == first or (
+            time.perf_counter() < started + seconds and self._calls < first + _MOST_CALLS
+        ):
+            self.run()
+        calls, elapsed = self._calls - first, time.perf_counter() - started
+        after = self._counters().items()
+        return elapsed / calls, {n: t + (t - before.get(n, 0)) * first / calls for n, t in after}
 
 
 def _facts_of(node: Any) -> dict[str, str]:
@@ -128,22 +141,20 @@ class _LayerRequest(_Request):
 
     def __init__(self, compiled: Any, feeds: Tensors, counted: Collection[str]) -> None:
         super().__init__(compiled, feeds, (), copies=False)
-        self._counted, self._calls, self._seconds = counted, 0, 0.0
         for number, values in self._feeds.items():
             is_tensor = isinstance(values, openvino.Tensor)
             self.request.set_input_tensor(number, values if is_tensor else openvino.Tensor(values))
+        for _ in range(WARMING_CALLS):
+            self.run()
+        if counted:
+            whole, times = self.burst(_LAYER_BURST_SECONDS)
+            own = sum(times.get(name, 0) for name in counted)
+            self.counted_share = min(own / whole, 1) if own > 0 else 1
 
     def run(self) -> None:
-        started = time.perf_counter()
         with _refusals():
             self.request.infer(share_outputs=True)
-        self._seconds += time.perf_counter() - started
         self._calls += 1
-
-    def counted_share(self) -> float:
-        times = self.mean_seconds() if self._counted else {}
-        own = sum(times.get(name, 0) for name in self._counted) * self._calls
-        return min(own / self._seconds, 1) if own else 1
 
 
 class OpenVinoModels(RuntimeModels):
@@ -208,16 +219,11 @@ class OpenVinoModels(RuntimeModels):
         settings = _BY_FPMATH.get(problem.fpmath, {}) | _COUNTING
         compiled = self._compiled(self._read_staged(problem), settings)
         request = _Request(compiled, feeds_of(problem), (), copies=False)
-        for _ in range(WARMING_CALLS if seconds else 1):
+        for _ in range(WARMING_CALLS * bool(seconds)):
             request.run()
-        first = times = request.mean_seconds()
-        calls, deadline = 0, time.monotonic() + seconds
-        while seconds and calls < (_MOST_CALLS if time.monotonic() < deadline else _FEWEST_CALLS):
-            request.run()
-            calls += 1
-        if calls:
-            later = request.mean_seconds().items()
-            times = {n: t + (t - first.get(n, 0)) * WARMING_CALLS / calls for n, t in later}
+        # A busy machine only ever adds to a time.
+        bursts = (request.burst(seconds / _BURSTS) for _ in range(_BURSTS if seconds else 1))
+        _, times = min(bursts, key=lambda burst: burst[0])
         return list(self._steps(graph, compiled, times))
 
     def _cut(
