@@ -37,6 +37,7 @@ SECTIONS = {
     "models": models.whole_runs,
     "model-layers": models.layers_alone,
     "model-costs": models.costs,
+    "node-tests": models.node_tests,
     "sweeps": sweeps.random_problems,
     "awkward": sweeps.awkward_shapes,
     "sequences": sequences.measure,

@@ -70,7 +70,7 @@ def whole_runs(options):
             for threads in THREADS:
                 ours, theirs = ({name: [] for name in RUNTIMES} for _ in range(2))
                 for _ in range(TURNS):
-                    for each in _records("model", *arguments, f"--threads={threads}"):
+                    for each in _records("model", *arguments, f"--threads={threads}", "--mode=P"):
                         ours[each["backend"]].append(each["time_median_ms"])
                     for name in RUNTIMES:
                         theirs[name].append(_by_hand(name, arguments[0], inputs, threads)[0])
@@ -101,13 +101,13 @@ def layers_alone(options):
 
 
 def _cost(*arguments):
-    """Its seconds, and the most memory that all its processes held at once."""
+    """Its seconds, and the peak memory of all its processes, with shared pages counted once."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     started, peak, process = time.monotonic(), 0, psutil.Popen([*COMMAND, *arguments], **quiet)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = process, *process.children(recursive=True)
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            peak = max(peak, sum(each.memory_full_info().pss for each in family))
         time.sleep(0.05)
     return time.monotonic() - started, peak
 
@@ -128,3 +128,11 @@ def costs(options):
             cell for seconds, peak in figures for cell in (f"{seconds:.1f}", round(peak / 1e6))
         )
         yield row(case, round(size / 1e6), *cells, round(needed / 1e6))
+
+
+def node_tests(options):
+    from tests.peers.round_trip import node_test_counts
+
+    yield heading("Weights", "Agree", "Left out", "No work", "Differ")
+    for name, has_constants in (("Inputs, as published", False), ("Constants", True)):
+        yield row(name, *node_test_counts(has_constants).values())

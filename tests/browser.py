@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.helpers import dnnbench
 from tests.isa import tools
+from tests.report.test_model_summary import model_results
 from tests.report.test_report import HOSTILE, save, swept_results
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-quic")
@@ -70,3 +71,15 @@ def test_it_opens_with_its_answer_and_filters_rows(opened):
     assert "native takes 39.0 ms" in page.locator("#answer .lead").first.inner_text()
     page.get_by_label("Filter rows").fill("LAST")
     assert page.locator("#results tbody tr:visible").count() == 4 and errors == []
+
+
+def test_a_models_page_opens_with_its_answer_and_unfolds_its_profile(opened, tmp_path):
+    save(tmp_path / "r.jsonl", model_results())
+    assert dnnbench("report", "r.jsonl", cwd=tmp_path).code == 0
+    page = opened[0].context.browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("h2").first.inner_text().startswith(HOSTILE)
+    assert page.locator(".lead").first.inner_text().startswith("onnxruntime is fastest")
+    page.get_by_text("Inside the model on onnxruntime").click()
+    assert page.locator(".inside td:visible").first.inner_text() == HOSTILE
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -1,5 +1,6 @@
 """What a runtime does with a model's file: it runs it whole, profiles it, and runs its layers."""
 
+import ctypes
 import math
 import pickle
 import shutil
@@ -71,6 +72,11 @@ class Timer:
         return np.multiply(samples, self.executable.counted_share / calls / self.repeats)
 
 
+def _return_freed_memory() -> None:
+    """The allocator would keep a model's worth, while another runtime takes its own."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 @dataclass
 class _Profiled:
     problem: ModelProblem
@@ -139,10 +145,12 @@ class RuntimeModels(Models):
         self.unload()
         executable = self._load_file(problem, feeds_of(problem, seed), is_reference, fixes_noise)
         self._timer = Timer(executable, self._target.threads)
+        _return_freed_memory()
         return self._facts("whole model")
 
     def unload(self) -> None:
         self._timer = None
+        _return_freed_memory()
 
     def outputs(self) -> Tensors:
         assert self._timer
@@ -162,6 +170,7 @@ class RuntimeModels(Models):
         failure.write_text(ascii(problem))
         steps = self._profile(problem, folder, seconds)
         failure.unlink()
+        _return_freed_memory()
         self._profiled = _Profiled(problem, steps) if seconds else None
         return steps
 
@@ -190,6 +199,8 @@ class RuntimeModels(Models):
             for number, fragment in zip(wanted, fragments, strict=True):
                 if fragment:
                     (folder / f"layer{number}").write_bytes(pickle.dumps(fragment))
+            del fragments
+            _return_freed_memory()
         if not (path := folder / f"layer{layer.index}").exists():
             raise Unsupported("the model's nodes could not be cut out")
         found: Fragment = pickle.loads(path.read_bytes())

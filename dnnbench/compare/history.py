@@ -20,7 +20,7 @@ def _series_of(result: Result, tells_paths_apart: bool) -> Hashable:
     machine = (result.cpu, result.device, result.isa, result.threads)
     conditions = stored_conditions(result)
     shaping = (conditions.get(name) for name in ("cold-cache", "impl", "skip-impl"))
-    return result.driver, result.problem, backend, *machine, *shaping
+    return result.driver, result.problem, result.model, backend, *machine, *shaping
 
 
 def _moment_of(result: Result, by_commit: bool) -> Hashable:

@@ -64,10 +64,6 @@ class ModelSummary:
     def _first(self) -> Result:
         return (self.whole or self.layers[0])[0]
 
-    @property
-    def has_news(self) -> bool:
-        return self._first.status != "LISTED"
-
     def title(self) -> str:
         first = self._first
         words = (first.model_problem or "").split()[:-1]
@@ -254,3 +250,17 @@ class ModelSummary:
         lines += (line for side in sides for line in self._headroom_lines(side, most_layers))
         lines += [*map(self.agreement, sides), self.mean_speedups(), *self.uncovered()]
         return list(filter(None, [*lines, self.versions()]))
+
+
+class ModelSummaries:
+    def __init__(self) -> None:
+        self._by_key: dict[object, ModelSummary] = {}
+
+    def add(self, results: Sequence[Result], backends: Sequence[str]) -> bool:
+        """Returns whether they are of a model."""
+        if is_of_a_model(first := results[0]) and first.status != "LISTED":
+            self._by_key.setdefault(model_key(first), ModelSummary(backends)).add(results)
+        return is_of_a_model(first)
+
+    def __iter__(self) -> Iterator[ModelSummary]:
+        return iter(self._by_key.values())

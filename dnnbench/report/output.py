@@ -120,6 +120,7 @@ class Output:
         """Results of an earlier run count, and complete the other files."""
         self.tally.update(result.status for result in results)
         self._to_each(lambda writer: writer.write(None, results), _STDOUT, source)
+        self._writers[_STDOUT].recall(results)
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         with _uninterrupted():

@@ -35,23 +35,24 @@ class Row:
 
 
 def _labels(results: Sequence[Result], text_of: Callable[[Result], str]) -> list[str]:
-    """Names, followed by the words in which the problems of one name differ."""
+    """Names, followed by the words in which the problems of one name differ. A model's layer goes
+    by its kind and shape."""
+
+    def name_of(result: Result) -> str:
+        return layer_kind(result) if result.model else result.name
+
     texts: dict[str, set[str]] = defaultdict(set)
     for result in results:
-        texts[result.name].add(text_of(result))
+        texts[name_of(result)].add(text_of(result))
     common = {
         name: set.intersection(*(set(t.split()) for t in each)) for name, each in texts.items()
     }
 
     def label(result: Result) -> str:
         words = text_of(result).split()
-        own = [word for word in words if word not in common[result.name]]
-        if result.model:
-            # The end is what a short label keeps.
-            options = [word for word in own if word.startswith("--")]
-            return " ".join([f"{result.name}:", *options, layer_kind(result)])
-        if result.name:
-            return " ".join([result.name, *own])
+        own = [word for word in words if word not in common[name_of(result)]]
+        if name_of(result):
+            return " ".join([name_of(result), *own])
         shape = [word for word in words[-2:] if word not in own and not word.startswith("-")]
         return " ".join([*own, *shape])
 

@@ -18,7 +18,7 @@ from dnnbench.report.cells import (
     three_digits,
 )
 from dnnbench.report.explain import explanation
-from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
+from dnnbench.report.model_summary import ModelSummaries
 from dnnbench.report.totals import Tally
 from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
@@ -83,7 +83,7 @@ class TableWriter(Writer):
         self._remarks: set[str] = set()
         # By section, so that times from different CPUs are never pooled.
         self._answers: dict[str, Answer] = {}
-        self._models: dict[object, ModelSummary] = {}
+        self._models = ModelSummaries()
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -163,11 +163,13 @@ class TableWriter(Writer):
             time = three_digits(result.in_model_ms)
             self._print((f"{f'    inside: {text}':<{width}} {time:>{_FIGURE_WIDTHS[0]}}", style))
 
+    def recall(self, results: Sequence[Result]) -> None:
+        self._models.add(results, backend_labels([each.backend for each in results]))
+
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         names = backend_labels([each.backend for each in results])
         title, first = self._open_section(results, names), results[0]
-        if is_apart := is_of_a_model(first):
-            self._models.setdefault(model_key(first), ModelSummary(names)).add(results)
+        if is_apart := self._models.add(results, names):
             self._print((label(entry, first), ""))
         else:
             self._answers.setdefault(title, Answer(names)).add(label(entry, first), results)
@@ -215,7 +217,7 @@ class TableWriter(Writer):
     def finish(self, tally: Tally) -> None:
         for title, answer in self._answers.items():
             self._print_answer(title, answer)
-        for summary in (each for each in self._models.values() if each.has_news):
+        for summary in self._models:
             self._rule()
             self._print((summary.title(), "bold"))
             self._print_sentences(summary.in_brief())

@@ -10,7 +10,7 @@ from typing import TextIO
 from dnnbench.core.result import COLUMNS, FIELDS, WHOLE_MODEL, Result, is_formula
 from dnnbench.report.answer import Answer
 from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, inside_text, kernel_of, label, printable
-from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
+from dnnbench.report.model_summary import ModelSummaries
 from dnnbench.report.totals import Tally
 from dnnbench.sets.entry import Entry
 
@@ -26,6 +26,9 @@ class Writer:
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         raise NotImplementedError
+
+    def recall(self, results: Sequence[Result]) -> None:
+        """Results of the run that this one resumes, which it does not show again."""
 
     def finish(self, tally: Tally) -> None:
         """Also called after an interruption."""
@@ -80,7 +83,10 @@ class MarkdownWriter(Writer):
         super().__init__(stream)
         self._unit: str | None = None
         self._answers: dict[tuple[str, str, int], Answer] = {}
-        self._models: dict[object, ModelSummary] = {}
+        self._models = ModelSummaries()
+
+    def recall(self, results: Sequence[Result]) -> None:
+        self._models.add(results, [each.backend for each in results])
 
     def _row(self, *cells: str) -> None:
         self.stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
@@ -94,9 +100,7 @@ class MarkdownWriter(Writer):
             self.stream.write(f"|{'---|' * 6}{'--:|' * len(figures)}---|\n")
         first, backends = results[0], [each.backend for each in results]
         target = (first.cpu, first.isa, first.threads)
-        if is_of_a_model(first):
-            self._models.setdefault(model_key(first), ModelSummary(backends)).add(results)
-        else:
+        if not self._models.add(results, backends):
             self._answers.setdefault(target, Answer(backends)).add(label(entry, first), results)
         for each in results:
             self._row(
@@ -124,7 +128,7 @@ class MarkdownWriter(Writer):
             notes += [answer.totals.note() or "", *answer.in_brief()]
         for note in filter(None, dict.fromkeys(notes)):
             self.stream.write(f"\n{markdown_text(note)}\n")
-        for summary in (each for each in self._models.values() if each.has_news):
+        for summary in self._models:
             self.stream.write(f"\n**{markdown_text(summary.title())}**\n")
             self.stream.writelines(f"\n{markdown_text(line)}\n" for line in summary.in_brief())
         self.stream.write(f"\n{tally.summary()}\n")

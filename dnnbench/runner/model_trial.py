@@ -60,6 +60,11 @@ class ModelTrial(Trial):
             self._stop(position, "SKIPPED", ONLY_ON_RUNTIMES)
         settings = self._settings
         reference = self._reference() if settings.checks and self._going else None
+        # All of these come first, since each needs more memory than a model that is loaded.
+        for position, models in self._each():
+            # If the runtime refuses the file, its message about the file itself is the one to give.
+            with self._attempt(position, ""), suppress(Unsupported):
+                self._profile(position, models)
         for position, models in self._each():
             with self._attempt(position, ""):
                 self._start(position, models, reference)
@@ -86,18 +91,18 @@ class ModelTrial(Trial):
                 reasons.append(str(error))
         return _Reference(None, f"no reference ran the model ({'; '.join(reasons)})")
 
+    def _profile(self, position: int, models: Models) -> None:
+        """That of a single call still tells the precision."""
+        settings, outcome = self._settings, self.outcomes[position]
+        if (seconds := settings.profile_seconds * settings.times) or settings.checks:
+            steps = models.profile(self._problem, self._folder(position), seconds)
+            outcome.precision = profile.precision_of(steps)
+            if seconds:
+                outcome.profile = profile.as_records(steps)
+                outcome.time_by_kind = profile.shares_by_kind(steps)
+
     def _start(self, position: int, models: Models, reference: _Reference | None) -> None:
-        settings, outcome, steps = self._settings, self.outcomes[position], list[profile.Step]()
-        seconds = settings.profile_seconds * settings.times
-        # Untimed, a profile still tells the precision.
-        if seconds or settings.checks:
-            # If the runtime refuses the file, its message about the file itself is the one to give.
-            with suppress(Unsupported):
-                steps = models.profile(self._problem, self._folder(position), seconds)
-        outcome.precision = profile.precision_of(steps)
-        if seconds and steps:
-            outcome.profile = profile.as_records(steps)
-            outcome.time_by_kind = profile.shares_by_kind(steps)
+        settings, outcome = self._settings, self.outcomes[position]
         fixes_noise = self._problem.draws_noise and (settings.checks or settings.mode == "B")
         if fixes_noise:
             models.load(self._problem, settings.seed, False, True)

@@ -51,7 +51,8 @@ def test_files_and_shapes_are_problems_of_their_own_and_resume():
     assert "a b.onnx by tokens" in Path("r.html").read_text()
     whole = Path("r.jsonl").read_text()
     Path("r.jsonl").write_text("".join(whole.splitlines(keepends=True)[:3]))
-    assert "holds 3 of 4" in dnnbench(*command, "--resume").err
+    done = dnnbench(*command, "--resume")
+    assert "holds 3 of 4" in done.err and done.out.count("onnxruntime takes") == 4
     first, *_ = found = read_results(Path("r.jsonl"))
     assert [(each.name, each.dims["tokens"]) for each in found] == [
         (name, tokens) for name in files for tokens in (4, 8)

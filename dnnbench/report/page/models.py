@@ -19,14 +19,12 @@ def _share(share: float | None, has_bar: bool = False) -> str:
 
 
 def _layer_cells(result: Result) -> list[str]:
-    return [
-        cell(layer_kind(result), result.problem),
-        cell(tail_of(result.name, _LONGEST_NAME), result.name),
-        number(result.count, str(result.count)),
-    ]  # fmt: skip
+    node = f"<small>{text(tail_of(result.name, _LONGEST_NAME))}</small>"
+    name = f'<td title="{text(result.problem)}">{text(layer_kind(result))}{node}</td>'
+    return [name, number(result.count, str(result.count))]
 
 
-_LAYER_HEADINGS = headings(["layer", "node"], "text") + headings(["count"], "number")
+_LAYER_HEADINGS = headings(["layer"], "text") + headings(["count"], "number")
 
 
 def _kinds(summary: ModelSummary) -> str:
@@ -100,7 +98,7 @@ def _alone_cells(results: Sequence[Result], placed: Sequence[int]) -> Iterator[s
         yield shown.replace("<td", '<td class="off"') if is_off else shown
     for each in (results[side] for side in placed):
         is_fused = each.fused_into and not each.in_model_ms
-        yield cell("fused", f"into {each.fused_into}") if is_fused else number(each.in_model_ms)
+        yield number(None, "fused") if is_fused else number(each.in_model_ms)
         yield _share(each.in_model_share)
 
 
