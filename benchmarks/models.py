@@ -52,12 +52,14 @@ def _dumped_inputs(arguments, folder):
 
 
 def _by_hand(runtime, model, inputs, threads):
-    """Its median in milliseconds, and its peak in bytes."""
-    script = Path(__file__).with_name("by_hand.py")
-    printed = subprocess.check_output(
-        [sys.executable, script, runtime, model, inputs, str(threads)]
-    )
-    return tuple(map(float, printed.split()))
+    """Its median in milliseconds, and its peak in bytes. OpenVINO fails now and then on Piper."""
+    command = [sys.executable, Path(__file__).with_name("by_hand.py"), runtime, model, inputs]
+    for _ in range(TURNS):
+        done = subprocess.run([*command, str(threads)], stdout=subprocess.PIPE)
+        if not done.returncode:
+            break
+    done.check_returncode()
+    return tuple(map(float, done.stdout.split()))
 
 
 def whole_runs(options):
@@ -71,7 +73,7 @@ def whole_runs(options):
                 ours, theirs = ({name: [] for name in RUNTIMES} for _ in range(2))
                 for _ in range(TURNS):
                     for each in _records("model", *arguments, f"--threads={threads}", "--mode=P"):
-                        ours[each["backend"]].append(each["time_median_ms"])
+                        ours[each["backend"]] += filter(None, [each["time_median_ms"]])
                     for name in RUNTIMES:
                         theirs[name].append(_by_hand(name, arguments[0], inputs, threads)[0])
                 pairs = [
