@@ -213,7 +213,10 @@ class RuntimeModels(Models):
         fragment, seconds = self._fragment(layer, folder), total_ms(placement.steps) / 1e3
         fragment, copies = self.repeated(fragment, cold_cache, seconds, most_bytes)
         copies *= placement.occurrences
-        self._timer = self.warmed(self._load_layer(layer.whole, fragment, placement), copies)
+        executable = self._load_layer(layer.whole, fragment, placement)
+        del fragment
+        _return_freed_memory()
+        self._timer = self.warmed(executable, copies)
         facts = self._facts("+".join(dict.fromkeys(step.op for step in placement.steps)))
         facts.precision, facts.repeats = precision_of(placement.steps), copies
         return facts
