@@ -41,18 +41,19 @@ Observe = Callable[[ModelProblem], Observation]
 class Suspects(NamedTuple):
     of_sizes: frozenset[str]
     of_lengths: frozenset[str]
+    of_branches: frozenset[str]
 
 
 def suspects(graph: Any, names: Sequence[str]) -> Suspects:
     sources = {name: frozenset([name]) for name in names}
-    sizes, lengths = set[str](), set[str]()
+    sizes, lengths, branches = set[str](), set[str](), set[str]()
 
     def reaching(tensors: Sequence[str]) -> frozenset[str]:
         return frozenset().union(*(sources.get(name, ()) for name in tensors))
 
     def walk(graph: Any) -> None:
         for node in graph.node:
-            for table, found in ((_SIZES, sizes), (_LENGTHS, lengths)):
+            for table, found in ((_SIZES, sizes), (_LENGTHS, lengths), ({"If": (0,)}, branches)):
                 places = table.get(node.op_type, ())
                 found |= reaching([name for n, name in enumerate(node.input) if n in places])
             for inner in subgraphs(node):
@@ -64,7 +65,7 @@ def suspects(graph: Any, names: Sequence[str]) -> Suspects:
                 sources.update(dict.fromkeys(node.output, own))
 
     walk(graph)
-    return Suspects(frozenset(sizes), frozenset(lengths))
+    return Suspects(frozenset(sizes), frozenset(lengths), frozenset(branches))
 
 
 def _alternatives(each: Input) -> Iterator[Input]:
@@ -110,8 +111,10 @@ def _refusal(problem: ModelProblem, names: Sequence[str], finding: str) -> Input
 def refuse_guesses(problem: ModelProblem, graph: Any, observe: Observe) -> None:
     made_up = [each for each in problem.inputs if each.is_made_up and each.elements]
     found = suspects(graph, [each.name for each in made_up])
-    tried = [each.name for each in made_up if each.name in found.of_sizes - found.of_lengths]
-    names = [each.name for each in made_up if each.name in found.of_lengths]
+    # No trial would hit on the one number that a condition asks for, such as a sampling rate.
+    settings = {each.name for each in made_up if each.recipe == "constant"} & found.of_branches
+    names = [each.name for each in made_up if each.name in found.of_lengths | settings]
+    tried = [each.name for each in made_up if each.name in found.of_sizes.difference(names)]
     try:
         names += _deciding(problem, tried, observe) if tried else []
     except Unsupported as reason:
