@@ -154,18 +154,20 @@ def test_an_empty_tensor(checker, driver, text):
 
 
 @pytest.mark.parametrize(
+    ("dims", "old", "new"),
+    [
+        ("64x40", "x - result_for(largest, p)", "x"),
+        ("8x20000", "largest = vf_splat(-FLT_MAX), sum", "largest = vf_splat(0), sum"),
+    ],
+)
+def test_the_default_fills_catch_a_wrong_maximum(planted, quick_builds, dims, old, new):
+    backend = f"--backend={planted('softmax/forward.c', old, new)}"
+    assert jsonl("softmax", dims, "--mode=C", "--threads=7", backend).statuses == ["FAILED"]
+
+
+@pytest.mark.parametrize(
     ("arguments", "fault"),
     [
-        # No shift by the maximum, and a start that makes NaN of a masked part.
-        ("softmax 64x40", ("softmax/forward.c", "x - result_for(largest, p)", "x")),
-        (
-            "softmax 8x20000",
-            (
-                "softmax/forward.c",
-                "largest = vf_splat(-FLT_MAX), sum",
-                "largest = vf_splat(0), sum",
-            ),
-        ),
         # E[x^2] - E[x]^2
         (
             "lnorm 16x96",

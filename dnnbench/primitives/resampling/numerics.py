@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dnnbench.core.arrays import Tensors
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.interval import ROUNDOFF, Expected, Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives.memory_bound.numerics import (
     Filling,
@@ -15,6 +15,9 @@ from dnnbench.primitives.memory_bound.numerics import (
 from dnnbench.primitives.memory_bound.windows import Terms, window_sums
 from dnnbench.primitives.resampling.driver import ResamplingProblem
 from dnnbench.primitives.statistics import LARGE_MEAN
+
+# Of the ratio of the sizes, its reciprocal, the product and the difference.
+_PLACE_ROUNDINGS = 4
 
 
 def _terms(inputs: int, outputs: int, is_linear: bool) -> Terms:
@@ -30,15 +33,34 @@ def _terms(inputs: int, outputs: int, is_linear: bool) -> Terms:
     return Terms(*(each[weights > 0] for each in both))
 
 
+def _slopes(inputs: int, outputs: int) -> Terms:
+    """How much of each input a result may gain or lose, if a kernel finds its place by other steps.
+    Near a whole place, that may be in either of two intervals."""
+    results = np.arange(outputs)
+    place = (results + 0.5) * inputs / outputs - 0.5
+    doubt = _PLACE_ROUNDINGS * ROUNDOFF * (place + 0.5) * (inputs != outputs)
+    first, last = (np.floor(place + shift).astype(int) for shift in (-doubt, doubt))
+    sources = np.clip(np.concatenate([first, first + 1, last, last + 1]), 0, inputs - 1)
+    return Terms(np.tile(results, 4), sources, np.tile(doubt / 2, 4))
+
+
+def _misplacement(problem: ResamplingProblem, given: Array, axes: list[Terms]) -> Array:
+    sizes, radius = problem.tensors[problem.ends[1]].dims[2:], np.zeros(1)
+    for axis, pair in enumerate(problem.sizes):
+        moved = [*axes[:axis], _slopes(*pair), *axes[axis + 1 :]]
+        radius = radius + window_sums(np.abs(given), moved, sizes, problem.is_forward).value
+    return np.nan_to_num(radius, posinf=0)
+
+
 def reference(problem: ResamplingProblem, inputs: Tensors) -> dict[str, Expected]:
     dims = problem.tensors[problem.ends[1]].dims
     is_linear = problem["alg"] == "linear"
     axes = [_terms(*sizes, is_linear) for sizes in problem.sizes]
 
     def compute(piece: Piece) -> Interval:
-        x = window_sums(
-            part(inputs, problem.ends[0], piece[:2]), axes, dims[2:], problem.is_forward, is_linear
-        )
+        given = part(inputs, problem.ends[0], piece[:2])
+        x = window_sums(given, axes, dims[2:], problem.is_forward, is_linear)
+        x = x.widened(_misplacement(problem, given, axes)) if is_linear else x
         return x.rounded() if problem["sdt"] == "s32" else x
 
     return expected_result(problem, inputs, compute, range(2, len(dims)))

@@ -21,6 +21,7 @@ from dnnbench.primitives.statistics import LARGE_MEAN
 # Of one exponential or logarithm, besides the rounding of its argument.
 _FUNCTION_ERROR = 2e-6
 _ARGUMENT_ROUNDINGS = 4
+_SCORE_OFFSETS = (100, 0, -115, 0)
 
 
 def _forward(problem: SoftmaxProblem, x: Array) -> Interval:
@@ -87,6 +88,13 @@ def _hard_lines(problem: SoftmaxProblem, filling: Filling, name: str, x: Array) 
     return np.select([kinds == kind for kind in range(8)], lines)
 
 
+def _score_offsets(filling: Filling, name: str, axis: int) -> Array:
+    """Attention's scores pass 89, where an exponential overflows, and whole rows lie as far below
+    zero. The first row is always one of the large ones."""
+    kinds = filling.by_line(name, [axis], len(_SCORE_OFFSETS))
+    return np.array(_SCORE_OFFSETS, np.float32).take(kinds - kinds.flat[0], mode="wrap")
+
+
 def fill(problem: SoftmaxProblem, filling: Filling) -> None:
     name, axis = "src" if problem.is_forward else "dst", problem["axis"]
     source = filling.sources[name]
@@ -97,6 +105,8 @@ def fill(problem: SoftmaxProblem, filling: Filling) -> None:
     x = (source.small_integers(4) if filling.is_exact else source.gaussian(2)).astype(np.float32)
     if filling.is_hard_float(name):
         x = _hard_lines(problem, filling, name, x)
+    elif not filling.is_exact and problem.is_forward and source.spec.dtype in LARGE_MEAN:
+        x += _score_offsets(filling, name, axis)
     if not problem.is_forward:
         x -= x.max(axis, keepdims=True)
         x -= np.log(np.exp(x).sum(axis, keepdims=True))
