@@ -56,7 +56,8 @@ def _heaviest_first(entries: Sequence[Entry]) -> list[Entry]:
 def _show(entry: Entry, found: Finding) -> None:
     name = f"{entry.name} {entry.variant}".strip() if entry.name else str(entry.problem)
     choices = " ".join(f"{knob}={value}" for knob, value in found.choices)
-    outcome = f"{found.speedup:.2f}x  {choices}" if choices else "the planner's own is kept"
+    kept = "the stored plan" if entry.choices and not found.refutes_stored else "the planner's own"
+    outcome = f"{found.speedup:.2f}x  {choices}" if choices else f"{kept} is kept"
     click.echo(printable(f"{name:<18} {found.candidates:>3} tried  {found.reason or outcome}"))
     for failed, result in found.failures:
         click.echo("\n".join([f"with {dict(failed)}:", *failure_lines(result)]), err=True)
@@ -114,8 +115,8 @@ def command(sets: tuple[str, ...], **given: Any) -> int:
         contender = replace(entry, choices=stored.get(key, ()))
         found = Tuner(request, sweep, LocalExecutor).tune(contender, knobs, seconds)
         findings.append(found)
-        if found.choices or (key in stored and not found.reason):
+        if found.choices or found.refutes_stored:
             store(path, {key: (found.choices, found.speedup)})
-        _show(entry, found)
+        _show(contender, found)
     click.echo(f"stored {sum(bool(each.choices) for each in findings)} plans in {path}")
     return int(any(each.failures for each in findings))

@@ -23,13 +23,15 @@ Knobs = Mapping[str, Sequence[int]]
 
 @dataclass
 class Finding:
-    """`choices` are empty unless they were confirmed. `reason` says why nothing could be tried."""
+    """`choices` are empty unless they were confirmed. `reason` says why nothing could be tried.
+    `refutes_stored` says that the stored plan is wrong, or surely slower than the planner's own."""
 
     choices: Choices = ()
     speedup: float = 1.0
     candidates: int = 0
     failures: list[tuple[Choices, Result]] = field(default_factory=list)
     reason: str | None = None
+    refutes_stored: bool = False
 
 
 def _neighbours(best: Callable[[], Choices], knobs: Knobs, stored: Choices) -> Iterator[Choices]:
@@ -80,14 +82,19 @@ class Tuner:
                     break
         return found
 
-    def _confirmed(self, entry: Entry, found: Finding) -> Finding:
-        """On every fill, then in fresh processes, each of which must show a gain beyond doubt."""
+    def _thoroughly(self, entry: Entry, choices: Choices) -> Iterator[Result]:
+        """Checked on every fill, and then timed in fresh processes."""
         settings = self.request.settings
         thorough = replace(settings, max_ms=settings.max_ms * _CONFIRMING_FACTOR)
         rounds = Rounds(replace(self.request, settings=thorough), self.sweep, self.open_site)
-        items, speedups = [(0, replace(entry, choices=found.choices))], []
         for number in range(1 + _CONFIRMING_ROUNDS):
-            ((_, tuned),) = rounds(number, items)
+            ((_, tuned),) = rounds(number, [(0, replace(entry, choices=choices))])
+            yield tuned
+
+    def _confirmed(self, entry: Entry, found: Finding) -> Finding:
+        """Each timing must show a gain beyond doubt."""
+        speedups = []
+        for number, tuned in enumerate(self._thoroughly(entry, found.choices)):
             if tuned.status in FAILURES:
                 found.failures.append((found.choices, tuned))
             if tuned.status in FAILURES or (
@@ -97,9 +104,20 @@ class Tuner:
             speedups += [tuned.speedup] if tuned.speedup else []
         return replace(found, speedup=geometric_mean(speedups))
 
+    def _is_refuted(self, entry: Entry) -> bool:
+        for number, tuned in enumerate(self._thoroughly(entry, entry.choices)):
+            if tuned.status in FAILURES:
+                return True
+            if number and (tuned.speedup_high or 1) >= 1:
+                return False
+        return True
+
     def tune(self, entry: Entry, knobs: Knobs, seconds: float) -> Finding:
-        """The entry's choices are the stored plan, which must win again to stay."""
+        """The entry's choices are the stored plan."""
         timing = 2 * _CONFIRMING_ROUNDS * _CONFIRMING_FACTOR * self.request.settings.max_ms / 1000
         reserved = timing + (1 + _CONFIRMING_ROUNDS) * _STARTING_SECONDS
         found = self._search(entry, knobs, time.monotonic() + seconds - reserved)
-        return self._confirmed(entry, found) if found.choices else found
+        found = self._confirmed(entry, found) if found.choices else found
+        if entry.choices and not found.choices and not found.reason:
+            found.refutes_stored = self._is_refuted(entry)
+        return found

@@ -59,10 +59,13 @@ def test_the_search_combines_knobs():
     assert (found.choices, found.speedup) == ((("a", 3), ("b", 2)), pytest.approx(1.3))
 
 
-def test_a_stored_plan_stays_only_if_it_wins_again():
+def test_a_stored_plan_goes_only_if_it_is_wrong_or_surely_slower():
     stored = (("a", 3), ("b", 2))
     assert tuned(lambda choices, _: 1.2 if choices == dict(stored) else 1, stored).choices == stored
-    assert tuned(lambda choices, _: 0.9, stored).choices == ()
+    assert tuned(lambda *_: 0.9, stored).refutes_stored
+    assert tuned(lambda *_: None, stored).refutes_stored
+    noisy = tuned(lambda _, is_confirming: 1.2 if is_confirming else 0.5, stored)
+    assert not noisy.refutes_stored and not tuned(lambda *_: 1, stored).refutes_stored
 
 
 def test_a_wrong_candidate_never_wins():
