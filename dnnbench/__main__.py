@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 
+from dnnbench.core.errors import ONLY_ON_LINUX
+
 _NEED_NO_WORKER = {
     "list", "cache", "merge", "report", "history", "import", "completion",
     "-h", "--help", "--version",
@@ -22,6 +24,9 @@ def _open_closed_streams() -> None:
 
 
 def main() -> None:
+    if sys.platform != "linux":
+        print(f"error: {ONLY_ON_LINUX}", file=sys.stderr)
+        sys.exit(2)
     _open_closed_streams()
     # Collecting seldom saves tens of milliseconds over the imports, and more at exit.
     gc.set_threshold(50_000)

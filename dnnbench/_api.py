@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import ONLY_ON_LINUX, InputError
 
 Word = str | int | float | os.PathLike[str]
 _START = "import sys; sys.path[0] = sys.argv.pop(1); from dnnbench.cli.call import main; main()"
@@ -22,6 +22,8 @@ def run(
     True sets a flag, and None leaves the option out. A problem that fails is a record like any
     other. What the command line would end with exit code 2 raises InputError.
     """
+    if sys.platform != "linux":
+        raise InputError(ONLY_ON_LINUX)
     # Every command imports this module, and few need these.
     import json
     import subprocess

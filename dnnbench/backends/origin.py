@@ -5,17 +5,29 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from dnnbench.core.digests import digest_of, mark_of
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.cache import checkouts_dir
 
 
 @dataclass(frozen=True)
 class Origin:
-    """`error` says why a plug-in could not be opened."""
+    """`error` says why a plug-in could not be opened. `digest` is of the files that its code is
+    made from, where a version does not tell."""
 
     version: str | None = None
     commit: str | None = None
     error: str | None = None
+    digest: str | None = None
+
+    @property
+    def code_id(self) -> str | None:
+        return mark_of(self.version, self.digest) if self.version or self.digest else None
+
+
+def digest_of_kernels(kernels: Path, planner: Path | None) -> str:
+    sources = (path for path in kernels.rglob("*") if path.suffix in (".c", ".h", ".cl"))
+    return digest_of([*sources, *(planner.rglob("*.py") if planner else ())])
 
 
 def commit_of(*paths: Path) -> str | None:
@@ -42,4 +54,5 @@ def origin_of_checkout(root: Path) -> Origin:
     version = re.search(r'__version__ = "(.*)"', (root / "dnnbench/__init__.py").read_text())
     is_exported = root.parent == checkouts_dir()
     commit = root.name if is_exported else commit_of(root / KERNELS.name, root / "dnnbench")
-    return Origin(version[1] if version else None, commit)
+    digest = digest_of_kernels(root / KERNELS.name, root / "dnnbench/backends/native")
+    return Origin(version[1] if version else None, commit, digest=digest)

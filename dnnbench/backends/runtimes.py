@@ -118,9 +118,8 @@ class RuntimeBackend(Backend):
             return "without VNNI, int8 sums saturate in 16 bits; try --reduce-range"
         if not problem.is_forward and types & {"bf16", "f16"}:
             return "it rounds the terms or the partial sums of a gradient to 16 bits"
-        if problem.driver == "resampling" and values["alg"] == "linear":
-            return "it finds the place in src with a rounded ratio of the sizes"
-        if problem.driver in ("bnorm", "gnorm"):
+        # Only with given statistics is that all that can go wrong.
+        if problem.driver in ("bnorm", "gnorm") and "G" in values["flags"]:
             return "it folds the mean into the shift, which loses digits where the two cancel"
         return None
 

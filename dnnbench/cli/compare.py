@@ -23,6 +23,7 @@ from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
+from dnnbench.report.earlier_files import EarlierFiles, has_content
 from dnnbench.report.output import format_of
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.request import Request, Sweep
@@ -34,7 +35,7 @@ from dnnbench.sets.overrides import Overrides, Source
 
 _DRIVER_OPTIONS = options.all_driver_options()
 _ROUND_MS, _THRESHOLD = 30, 0.05
-_FOR_FILES = ("threshold", "strict", "fail_on", "format", "outputs")
+_FOR_FILES = ("threshold", "strict", "fail_on", "allow_lost", "format", "outputs")
 
 
 def _parse_side(text: str) -> BackendSpec:
@@ -52,16 +53,21 @@ def _parse_verdicts(text: str) -> frozenset[str]:
 def _write(comparisons: Sequence[Comparison], given: Given) -> None:
     for each in comparisons:
         each.regressed |= each.verdict in (given["fail_on"] or ())
-    format_, errors = given["format"] or "table", []
+        each.regressed |= each.verdict == "lost" and not given["allow_lost"]
+    format_, errors, earlier = given["format"] or "table", [], EarlierFiles()
     for path in (*options.output_paths(given, has_page=False), None):
         try:
             if path is None:
                 WRITERS[format_](comparisons, sys.stdout)
                 continue
+            if has_content(path) and not comparisons:
+                continue
+            earlier.keep(path)
             with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
                 WRITERS[format_of(path)](comparisons, stream)
         except OSError as error:
             errors.append(f"cannot write to {path or 'stdout'}: {error.strerror}")
+    earlier.finish(not errors and all(each.verdict != "aborted" for each in comparisons))
     if format_ not in ("table", "markdown"):
         click.echo(summary(comparisons), err=True)
     if errors:
@@ -102,6 +108,7 @@ def _repro(
         "max-ms-per-prb": f"{request.settings.max_ms:g}",
         **({} if given["threshold"] is None else {"threshold": f"{given['threshold'] * 100:g}"}),
         **({"fail-on": ",".join(sorted(given["fail_on"]))} if given["fail_on"] else {}),
+        **({"allow-lost": ""} if given["allow_lost"] else {}),
     }  # fmt: skip
     options = as_words({name: value for name, value in words.items() if name not in OF_THE_BATCH})
     return f"dnnbench compare {options} {comparison.problem}"
@@ -200,10 +207,12 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
         options.option("--threshold", "threshold", "PERCENT", options.parse_threshold,
                        "The smallest change that counts. [5]"),
         options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
-                       "More verdicts that exit with 1, such as lost,inconclusive."),
+                       "More verdicts that exit with 1, such as broken,inconclusive."),
         options.option("--driver", "driver", "NAME",
                        partial(parse_word, "driver", words=(*DRIVERS, WHOLE_MODEL)),
                        "Takes this driver's descriptors, or whole models, in place of sets."),
+        click.Option(["--allow-lost"], is_flag=True,
+                     help="A problem that only the base runs does not fail the gate."),
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
         *model_options(),
@@ -215,7 +224,7 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
 )  # fmt: skip
 @options.sets_argument("SET... | OLD.jsonl NEW.jsonl")
 def command(sets: tuple[str, ...], **given: Any) -> int:
-    """Gate on a slowdown or a new failure.
+    """Gate on a slowdown, a new failure or a lost problem.
 
     With --base and --new, checks both on the sets and times them in paired rounds. With two result
     files, matches their problems. Exits with 1 for a regression.

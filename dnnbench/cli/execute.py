@@ -137,7 +137,10 @@ def _run_claimed(
 
         def open_output() -> None:
             total = len(range(batch.shard, request.batch_size, batch.shards)) * len(sweeps)
-            if not progress:
+            if progress and (change := progress.change(site.code_ids())):
+                click.echo(f"not resuming: {change} since {progress.path} was written", err=True)
+                progress.forget()
+            if not progress or progress.is_forgotten:
                 output.open(total)
                 return
             progress.drop_unfinished()
@@ -148,6 +151,7 @@ def _run_claimed(
 
         with closing(output):
             run_sweeps(site, batch, sweeps, output.write, open_output)
+            output.is_complete = True
     for complaint in output.doubts.complaints(settings.max_ms):
         warn(complaint)
     if output.tally.exit_code == NOTHING_RAN:

@@ -17,9 +17,27 @@ from dnnbench.cli.workloads import (
     read_workload,
     refuse_other_models,
 )
+from dnnbench.core.digests import mark_of
 from dnnbench.core.errors import InputError
 from dnnbench.core.values import parse_word
 from dnnbench.primitives import DRIVERS
+from dnnbench.report.earlier_files import has_content
+
+_SEAL = "# While this file matches the mark {}, an import may replace it.\n"
+
+
+def _sealed(text: str) -> str:
+    return text + _SEAL.format(mark_of(text))
+
+
+def _check_unedited(path: Path) -> None:
+    if has_content(path):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if text != _sealed(text[: text.rfind("\n", 0, -1) + 1]):
+            raise InputError(
+                f"{path} has been edited, or is from no import of this release, and is kept; "
+                "remove it, or give -o another name"
+            )
 
 
 @click.command(
@@ -52,13 +70,15 @@ def command(file: str, output: Path | None, kind: str | None, **given: Any) -> i
     check_model_options_apply(given, [kind])
     workload = read_workload(file, kind, given)
     check_not_overwritten([output] if output else [], workload.paths)
+    if output:
+        _check_unedited(output)
     text = workload.as_yaml(f"Imported from {'stdin' if file == '-' else Path(file).name}")
     if output is None:
         sys.stdout.write(text)
     else:
         try:
             output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_text(text)
+            output.write_text(_sealed(text), encoding="utf-8")
         except OSError as error:
             raise InputError(f"cannot write {output}: {error.strerror}") from None
     click.echo(f"imported {workload.summary()}", err=True)

@@ -37,7 +37,8 @@ def command(files: tuple[Path, ...], **given: Any) -> int:
         output.open(total=0)
         for results in merge.groups():
             output.write(None, results)
-    complaints = list(merge.complaints())
+        complaints = list(merge.complaints())
+        output.is_complete = not complaints
     for complaint in complaints:
         click.echo(f"error: {complaint}", err=True)
     return 1 if complaints else output.tally.exit_code

@@ -193,7 +193,8 @@ def source_of_sets(
     in_rounds: bool = False,
 ) -> Callable[[Overrides], Source]:
     """Models and logs among them are imported first. A model also runs whole if one of the backends
-    is a runtime. In a gate's or a tuner's rounds, its layers are problems like any other."""
+    is a runtime, or in a gate both. In a gate's or a tuner's rounds, its layers are problems like
+    any other."""
     from dnnbench.sets.yaml_sets import YamlSource
 
     kinds, imported = {name: _kind_of(name) for name in names}, {}
@@ -204,7 +205,8 @@ def source_of_sets(
         imported[name] = workload.as_yaml(f"Imported from {Path(name).name}")
     if not (files := [name for name, kind in kinds.items() if kind == "onnx"]):
         return partial(YamlSource, names, imported=imported)
-    whole, alone = any(spec.runs_models for spec in backends), not in_rounds
+    runtimes, alone = [spec.runs_models for spec in backends], not in_rounds
+    whole = any(runtimes) and (alone or all(runtimes))
     models = _model_sources(
         files, given, whole=whole, layers=True, in_place=whole and alone,
         shares=alone and not whole, own_budgets=alone,

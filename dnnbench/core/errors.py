@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+ONLY_ON_LINUX = "dnnbench runs only on Linux; elsewhere, use WSL, a container or a virtual machine"
+# This module must load on any system, to say that.
+STOP_SIGNALS = tuple(s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP"))
 
 
 class UserError(Exception):

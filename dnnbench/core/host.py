@@ -148,6 +148,8 @@ def available_memory() -> int:
         limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
         used = _read(folder / "memory.current") or _read(folder / "memory.usage_in_bytes")
         if limit.isdigit() and used.isdigit():
-            reclaimable = _amount(_read(folder / "memory.stat"), "inactive_file ")
+            # In cgroup v1 the usage counts the groups below too, and so do only the totals.
+            statistics = _read(folder / "memory.stat")
+            reclaimable = max(_amount(statistics, f"{of}inactive_file ") for of in ("", "total_"))
             amounts.append(int(limit) - int(used) + reclaimable)
     return min(amounts)

@@ -1,6 +1,7 @@
 """The record of one problem on one backend. docs/results.md describes each field."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
@@ -114,11 +115,19 @@ class Result(Measurement):
     model: str | None = None
     model_problem: str | None = None
     inputs: dict[str, str] | None = None
+    code_id: str | None = None
+    model_id: str | None = None
 
     @property
     def place(self) -> tuple[int, int]:
         """Where its problem comes in a run. The backends of one problem share it."""
         return self.sweep, self.index
+
+
+def is_reference(result: Result) -> bool:
+    """oneDNN falls back to plain loops that were never meant to be fast."""
+    is_onednn = result.backend.lower().partition(":")[0] == "onednn"
+    return is_onednn and bool(re.match(r"ref(?![a-z])", result.impl or ""))
 
 
 def is_like_inside(layer: Measurement) -> bool | None:
@@ -149,7 +158,7 @@ DIMENSIONS = (
 # model, whose dimensions have any names. A profile would outgrow a spreadsheet's cell.
 _LAST_COLUMNS = (
     "model", "model_problem", "precision", "output_error", "in_model_ms", "in_model_share",
-    "fused_into", "fused", "time_by_kind", "inputs", "dims",
+    "fused_into", "fused", "time_by_kind", "inputs", "dims", "code_id", "model_id",
 )  # fmt: skip
 _OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
 COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)
@@ -195,7 +204,7 @@ def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
     """A row of our CSV, where every value is text."""
     record: dict[str, Any] = {}
     for name, kind in (_field_types() | dict.fromkeys(DIMENSIONS, int | None)).items():
-        if (text := cells.get(name)) is None or (not text and isinstance(None, kind)):
+        if (text := cells.get(name)) is None or (not text.strip() and isinstance(None, kind)):
             continue
         if isinstance("", kind):
             record[name] = text[1:] if text[:1] == "'" and is_formula(text[1:]) else text
@@ -208,6 +217,9 @@ def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
             raise InputError(
                 f"the field {name} has {shorten(text)!r}, not a plain number"
             ) from None
+        # A spreadsheet may show a whole number with decimals.
+        if isinstance(record[name], float) and not isinstance(0.5, kind):
+            record[name] = int(record[name]) if record[name].is_integer() else record[name]
     sizes = {name: record.pop(name) for name in DIMENSIONS if name in record}
     record["dims"] = record.get("dims") or sizes or None
     return record | {name: cells[name] for name in ("verdict",) if name in cells}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import onnx
 import onnx.inliner
 
 from dnnbench.core.arrays import Array
+from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import InputError, shorten
 from dnnbench.core.values import ceil_div
 
@@ -157,6 +158,10 @@ class ModelFile:
         self.inputs = {e.name: e for e in self.proto.graph.input if e.name not in stored}
         tensors = stored_tensors(self.proto.graph)
         self.external_files = {self._external_file(each) for each in tensors if is_external(each)}
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.path, *self.external_files])
 
     def _external_file(self, tensor: Any) -> Path:
         """A model hub's cache links the model and its data into one other folder."""

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from dnnbench.core.arrays import Array
+from dnnbench.core.digests import digest_of, mark_of
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.layout import Dims
 from dnnbench.models.file import all_nodes, bytes_of
@@ -145,6 +146,7 @@ def whole_problem(model: Model, given: Given, typed: str) -> ModelProblem:
         inputs.append(_input(model, given, name, code, dims or ()))
     files = [each for each in (file.path, *file.external_files) if each.is_file()]
     folders = [each.parent for each in file.external_files] or [file.path.parent.resolve()]
+    inputs_digest = digest_of([Path(given.inputs)] if given.inputs else [])
     return ModelProblem(
         typed, file.path.absolute(), Path(os.path.commonpath(folders)), tuple(inputs),
         Path(given.inputs).absolute() if given.inputs else None,
@@ -153,7 +155,8 @@ def whole_problem(model: Model, given: Given, typed: str) -> ModelProblem:
         file.touched_bytes() + sum(bytes_of(each.code, each.dims) for each in inputs),
         draws_noise=not RANDOM_OPERATORS.isdisjoint(file.operators),
         has_thresholds=any(map(_THRESHOLDS.search, file.operators)),
-        has_functions=file.has_functions, refusal=refusal, resized=next(iter(model.resized), None),
+        has_functions=file.has_functions, digest=mark_of(file.digest, inputs_digest),
+        refusal=refusal, resized=next(iter(model.resized), None),
     )  # fmt: skip
 
 

@@ -68,7 +68,8 @@ class ModelProblem(Problem):
     """`file` is as typed, and `given` are the options that gave the inputs. `dims` are the named
     dimensions. `data_folder` holds its external data, once all links are followed.
 
-    `touched_bytes` are the weights and inputs that one call reads. `draws_noise` says that it has a
+    `digest` is of its files and its inputs' file. `touched_bytes` are the weights and inputs
+    that one call reads. `draws_noise` says that it has a
     node for random numbers, and `has_thresholds` one that can make much of a rounding error.
     `refusal` is why no runtime can be given the file. `resized` is an input whose size --shape has
     overruled: a copy of the file may then run, but the file itself cannot.
@@ -90,6 +91,7 @@ class ModelProblem(Problem):
     draws_noise: bool
     has_thresholds: bool
     has_functions: bool
+    digest: str
     refusal: str | None = None
     resized: str | None = None
     fpmath: str = FPMATH.default

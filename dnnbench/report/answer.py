@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dnnbench.core.result import Result
 from dnnbench.report.cells import printable, short_commit, tail_of, three_digits
-from dnnbench.report.totals import Totals
+from dnnbench.report.totals import Totals, is_unfair
 from dnnbench.sets.coverage import percent
 
 _MOST_LAYERS, _MOST_IN_A_SENTENCE, _LONGEST_NAME = 10, 3, 40
@@ -82,10 +82,10 @@ class Answer:
         self._problems = 0
 
     def add(self, name: str, results: Sequence[Result]) -> None:
-        self._problems += 1
+        self._problems += not is_unfair(results)
         self.totals.add(results)
         self._coverages[results[0].coverage, results[0].left_out] = None
-        if (winner := best_side(results)) is not None:
+        if not is_unfair(results) and (winner := best_side(results)) is not None:
             for side, each in zip(self._sides, results, strict=True):
                 if each.time_min_ms is not None:
                     side.add(name, each, winner, results[winner])

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dnnbench.core.result import WHOLE_MODEL, Result, is_like_inside
+from dnnbench.core.result import WHOLE_MODEL, Result, is_like_inside, is_reference
 from dnnbench.report.totals import Total
 from dnnbench.sets.entry import Entry
 
 EFFECTIVE_NOTE = "* effective: Winograd does fewer operations than are counted"
+REFERENCE_NOTE = "a reference kernel, which is no measure of the library's speed"
 _LONGEST_NODE = 32
 
 
@@ -73,6 +74,10 @@ def inside_text(result: Result) -> str | None:
         return result.fused_into and printable(f"fused into {result.fused_into}")
     mark = ", unlike alone" * (is_like_inside(result) is False)
     return f"{result.in_model_share:.1%} of the model{mark}"
+
+
+def remark_on(result: Result) -> str:
+    return result.reason or REFERENCE_NOTE * bool(result.time_min_ms and is_reference(result))
 
 
 def detail_lines(result: Result) -> list[str]:

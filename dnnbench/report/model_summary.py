@@ -14,6 +14,7 @@ from dnnbench.core.result import (
     is_like_inside,
 )
 from dnnbench.report.cells import layer_title, printable, short_commit, small_number, three_digits
+from dnnbench.report.totals import is_unfair
 from dnnbench.sets.coverage import percent
 
 _MOST_INPUTS, _MOST_KINDS, _SMALLEST_KIND = 4, 6, 0.005
@@ -206,10 +207,11 @@ class ModelSummary:
 
     def mean_speedups(self) -> str | None:
         """For want of shares to weigh the layers by."""
+        fair = [results for results in self.layers if not is_unfair(results)]
         parts = [
             f"{name} {geometric_mean(ratios):.2f}x"
             for side, name in enumerate(self.backends)
-            if (ratios := [ratio for each in self.layers if (ratio := each[side].speedup)])
+            if (ratios := [ratio for each in fair if (ratio := each[side].speedup)])
         ]
         text = f"Layers alone against {self.backends[-1]}, as geometric means: {', '.join(parts)}."
         return text if parts and not self.placed_sides() else None

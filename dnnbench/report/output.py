@@ -11,6 +11,7 @@ from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError, Unusable,
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.report.cells import failure_lines, label, printable
 from dnnbench.report.doubts import Doubts
+from dnnbench.report.earlier_files import EarlierFiles, has_content
 from dnnbench.report.explain import explanation
 from dnnbench.report.table import TableWriter
 from dnnbench.report.totals import Tally
@@ -72,6 +73,8 @@ def _uninterrupted() -> Iterator[None]:
 
 
 class Output:
+    """Whoever writes to it sets `is_complete` after the last result."""
+
     def __init__(
         self, make_main: Callable[[TextIO], Writer], paths: Sequence[Path], explains: bool = False
     ) -> None:
@@ -79,18 +82,29 @@ class Output:
         self.doubts = Doubts()
         self._writers: dict[str | Path, Writer] = {}
         self._progress: ProgressBar | None = None
-        self.tally, self.has_unusable_plugin = Tally(), False
+        self._earlier, self._occupied = EarlierFiles(), list[Path]()
+        self.tally, self.has_unusable_plugin, self.is_complete = Tally(), False, False
+
+    def _open_file(self, path: Path, mode: Literal["a", "w"]) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stream = path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        self._writers[path] = make_writer(format_of(path), stream, is_timed=True)
+
+    def _overwrite(self) -> None:
+        """Not before there is a result to write."""
+        while self._occupied:
+            self._earlier.keep(path := self._occupied.pop())
+            self._open_file(path, "w")
 
     def open(self, total: int, appended: Path | None = None) -> None:
-        """Only now are old files overwritten, so that a mistyped command leaves them alone."""
         for path in self._paths:
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                mode: Literal["a", "w"] = "a" if path == appended else "w"
-                stream = path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
-            except OSError as error:
-                raise InputError(f"cannot write {path}: {error.strerror}") from None
-            self._writers[path] = make_writer(format_of(path), stream, is_timed=True)
+            if path != appended and has_content(path):
+                self._occupied.append(path)
+            else:
+                self._open_file(path, "a" if path == appended else "w")
         self._writers[_STDOUT] = self._make_main(sys.stdout)
         if sys.stderr.isatty() and total:
             from dnnbench.report.progress import ProgressBar
@@ -118,6 +132,7 @@ class Output:
 
     def restore(self, results: Sequence[Result], source: Path) -> None:
         """Results of an earlier run count, and complete the other files."""
+        self._overwrite()
         self.tally.update(result.status for result in results)
         self._to_each(lambda writer: writer.write(None, results), _STDOUT, source)
         self._writers[_STDOUT].recall(results)
@@ -125,6 +140,7 @@ class Output:
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         with _uninterrupted():
             self._hide_progress()
+            self._overwrite()
             self.tally.update(result.status for result in results)
             self._to_each(lambda writer: writer.write(entry, results))
             for result in results:
@@ -142,4 +158,9 @@ class Output:
     def close(self) -> None:
         with _uninterrupted():
             self._hide_progress()
-            self._to_each(lambda writer: writer.finish(self.tally))
+            is_complete = False
+            try:
+                self._to_each(lambda writer: writer.finish(self.tally))
+                is_complete = self.is_complete and self.tally.total() > self.tally["SKIPPED"]
+            finally:
+                self._earlier.finish(is_complete)

@@ -15,6 +15,7 @@ from dnnbench.report.cells import (
     kernel_of,
     label,
     printable,
+    remark_on,
     three_digits,
 )
 from dnnbench.report.explain import explanation
@@ -179,7 +180,7 @@ class TableWriter(Writer):
             kernel = kernel_of(result).replace(f":{result.isa}:", ":")
             self._row(name, status, kernel, Figures.of_result(result), _speedup_style(result))
             self._inside_row(result)
-            for line in textwrap.wrap(printable(result.reason or ""), self._line_width - 4):
+            for line in textwrap.wrap(printable(remark_on(result)), self._line_width - 4):
                 self._print((f"    {line}", status[1].removeprefix("bold ")))
             for line in detail_lines(result):
                 self._print((line, ""))

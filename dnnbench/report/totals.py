@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dnnbench.core.result import FAILURES, Result
+from dnnbench.core.result import FAILURES, Result, is_reference
 
 
 @dataclass
@@ -62,16 +62,24 @@ class Total:
         return math.exp(self._log_speedups / self._speedups) if self._speedups else None
 
 
+def is_unfair(results: Sequence[Result]) -> bool:
+    return len(results) > 1 and any(each.time_min_ms and is_reference(each) for each in results)
+
+
 class Totals:
     """The backends on one target. Their totals cover the same problems: those that every backend
     timed, leaving aside a backend that timed none."""
 
     def __init__(self, backends: Sequence[str]) -> None:
-        self.backends, self._problems = backends, 0
+        self.backends, self._problems, self._references = backends, 0, 0
         self._by_timed_sides: dict[frozenset[int], list[Total]] = {}
 
     def add(self, results: Sequence[Result]) -> None:
-        if timed := frozenset(n for n, each in enumerate(results) if each.time_min_ms is not None):
+        if is_unfair(results):
+            self._references += 1
+        elif timed := frozenset(
+            n for n, each in enumerate(results) if each.time_min_ms is not None
+        ):
             self._problems += 1
             totals = self._by_timed_sides.setdefault(timed, [Total() for _ in results])
             for total, result in zip(totals, results, strict=True):
@@ -84,9 +92,10 @@ class Totals:
 
     def note(self) -> str | None:
         shared = next((total.problems for _, total in self.common()), 0)
-        if shared == self._problems:
-            return None
-        return f"totals cover the {shared} of {self._problems} problems that every backend timed"
+        common = f"totals cover the {shared} of {self._problems} problems that every backend timed"
+        references = f"totals and means leave out {self._references} where oneDNN ran a ref kernel"
+        notes = [common] * (shared != self._problems) + [references] * bool(self._references)
+        return "; ".join(notes) or None
 
 
 class Tally(Counter[str]):

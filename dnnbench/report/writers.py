@@ -9,7 +9,15 @@ from typing import TextIO
 
 from dnnbench.core.result import COLUMNS, FIELDS, WHOLE_MODEL, Result, is_formula
 from dnnbench.report.answer import Answer
-from dnnbench.report.cells import EFFECTIVE_NOTE, Figures, inside_text, kernel_of, label, printable
+from dnnbench.report.cells import (
+    EFFECTIVE_NOTE,
+    Figures,
+    inside_text,
+    kernel_of,
+    label,
+    printable,
+    remark_on,
+)
 from dnnbench.report.model_summary import ModelSummaries
 from dnnbench.report.totals import Tally
 from dnnbench.sets.entry import Entry
@@ -105,7 +113,7 @@ class MarkdownWriter(Writer):
         for each in results:
             self._row(
                 label(entry, each), each.backend, each.isa, str(each.threads), each.status,
-                kernel_of(each), *Figures.of_result(each).texts(), each.reason or "",
+                kernel_of(each), *Figures.of_result(each).texts(), remark_on(each),
             )  # fmt: skip
             if inside := inside_text(each):
                 time = Figures.of_time(each.in_model_ms).texts()

@@ -56,7 +56,10 @@ def _release(request: Request) -> None:
             _close_executors()
 
 
-def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -> list[Finished]:
+def _run_task(
+    version: str, request: Request, sweep: Sweep, items: list[Item]
+) -> list[Finished] | list[str | None]:
+    """Without items, it gives the marks of the backends' code."""
     if version != __version__:
         raise SetupError(f"a worker has dnnbench {__version__}, not {version}; install the same")
     for name in [name for name, value in _FROM_THE_NANNY.items() if os.environ.get(name) == value]:
@@ -67,7 +70,8 @@ def _run_task(version: str, request: Request, sweep: Sweep, items: list[Item]) -
                 _close_executors()
                 _executors[request, sweep] = LocalExecutor(request)
                 _executors[request, sweep].begin(sweep)
-            return list(_executors[request, sweep].run(items))
+            executor = _executors[request, sweep]
+            return list(executor.run(items)) if items else executor.code_ids()
         except BaseException:
             _close_executors()
             raise
@@ -116,7 +120,7 @@ class Cluster:
                 "and its workers have dnnbench; --resume goes on from the results so far."
             ) from None
 
-    def _collect(self, future: Any) -> list[Finished]:
+    def _collect(self, future: Any) -> list[Any]:
         with self._reported():
             return list(future.result())
 
@@ -125,7 +129,10 @@ class Cluster:
         self._sweep = sweep
         if not self._workers():
             warn(f"waiting for a worker to join {self._address}")
-        self._collect(self._submit([]))
+        self._code_ids = self._collect(self._submit([]))
+
+    def code_ids(self) -> list[str | None]:
+        return self._code_ids
 
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         """Results come as they finish, so that a slow machine holds no other's back."""

@@ -11,6 +11,7 @@ from typing import Any
 from dnnbench import __version__
 from dnnbench.backends import BackendSpec
 from dnnbench.backends.origin import Origin
+from dnnbench.core.digests import mark_of
 from dnnbench.core.errors import InputError, SetupError, Unsupported, warn
 from dnnbench.core.host import Choices, available_memory, default_threads, uneven_cpus, usable_cores
 from dnnbench.core.result import Result
@@ -21,6 +22,7 @@ from dnnbench.primitives.base import Problem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.footprint import memory_needed, model_bytes
 from dnnbench.runner.messages import Configure, Job, Outcome, Probe
+from dnnbench.runner.old_dumps import remove_old_dump
 from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.runner.process import WorkerProcess
 from dnnbench.runner.request import Finished, Item, Request, Sweep
@@ -107,11 +109,20 @@ class LocalExecutor:
         self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
         only_lists = request.modes == {"L"}
         self._origins = [Origin()] * len(request.backends) if only_lists else self._pool.start()
+        self._code_ids = self.code_ids()
         errors = [origin.error for origin in self._origins if origin.error]
         if errors and (len(errors) == len(self._origins) or not request.spares_the_rest):
             raise SetupError(errors[0])
         for error in errors:
             warn(f"{error}\nThe other backends run without it.")
+
+    def code_ids(self) -> list[str | None]:
+        """For each backend. Tuned plans are part of our kernels."""
+        plans = self._request.tuned.plans
+        return [
+            mark_of(each.code_id, plans) if plans and spec.kind == "native" else each.code_id
+            for spec, each in zip(self._request.backends, self._origins, strict=True)
+        ]
 
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         assert self._pool is not None
@@ -151,6 +162,9 @@ class LocalExecutor:
         settings = entry.applied_to(self._request.settings)
         settings = settings if self.is_timed else _without_timing(settings)
         folders = tuple(self._dump_folder(index, position) for position in positions)
+        if settings.dump and self._sweep.number == 0 and settings.mode != "L":
+            read = (settings.load, getattr(entry.problem, "inputs_path", None))
+            remove_old_dump(settings.dump / str(index), {each.resolve() for each in read if each})
         scratch = self._scratch_for(index, entry)
         job = Job(index, entry, settings, positions, folders, self._choices(entry), scratch)
         ticket, runtimes = Ticket(job), sum(spec.runs_models for spec in self._request.backends)
@@ -206,6 +220,7 @@ class LocalExecutor:
                 dims=dims, dt=types or None, dir=problem.direction, swept=entry.swept,
                 backend_version=origin.version, commit=origin.commit, label=request.label,
                 logged_ms=entry.logged_ms, left_out=left_out or None,
+                code_id=self._code_ids[position], model_id=entry.model_id,
                 **_of_its_model(entry), **measured,
             )  # fmt: skip
             results.append(result)

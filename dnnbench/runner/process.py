@@ -1,6 +1,7 @@
 """The parent's handle on a worker process, and a worker's on a guest."""
 
 import atexit
+import errno
 import os
 import signal
 import subprocess
@@ -35,7 +36,11 @@ class Child:
         python = words_from_environment("DNNBENCH_WORKER") or (sys.executable,)
         requests, answers = os.pipe(), os.pipe()
         self.channel, theirs = Channel(answers[0], requests[1]), (*shared, requests[0], answers[1])
-        self._crash_log = CrashLog()
+        try:
+            self._crash_log = CrashLog()
+        except OSError as error:
+            hint = "; raise 'ulimit -f'" * (error.errno == errno.EFBIG)
+            raise SetupError(f"cannot start a worker: {error.strerror}{hint}") from None
         log = self._crash_log.file.fileno()
         try:
             self._process = subprocess.Popen(

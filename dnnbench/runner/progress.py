@@ -14,9 +14,11 @@ class Progress:
     """What a .jsonl file holds of the batch that is being resumed."""
 
     def __init__(self, path: Path, backends: Sequence[str], seed: int) -> None:
-        self.path, self._end, self.count = path, 0, 0
+        self.path, self._end, self.count, self._backends = path, 0, 0, backends
+        self._code_ids = [set[str | None]() for _ in backends]
+        self._has_other_model = self.is_forgotten = False
         self._targets: dict[int, list[tuple[str, int]]] = {}
-        self._problems: dict[int, tuple[int, Result]] = {}
+        self._problems: dict[int, tuple[int, Result, str | None]] = {}
         # One result stands for all of the same conditions, so that memory stays small.
         examples: dict[object, Result] = {}
         is_cut_short = False
@@ -31,16 +33,25 @@ class Progress:
                 self._targets.setdefault(first.index, []).append((first.isa, first.threads))
                 kind = first.settings or (first.status, *stored_conditions(first).items())
                 example = examples.setdefault(kind, first)
-                self._problems[first.index] = hash((first.driver, first.problem)), example
+                self._problems[first.index] = (
+                    hash((first.driver, first.problem)),
+                    example,
+                    first.model_id,
+                )
+                for found, result in zip(self._code_ids, group.results, strict=True):
+                    found.add(result.code_id)
                 self._end, self.count = group.end, self.count + 1
 
     def _mismatch(self, difference: str) -> InputError:
         return InputError(f"cannot resume: {self.path} is from another command; {difference}")
 
-    def verify(self, index: int, driver: str, problem: str, conditions: Conditions) -> None:
+    def verify(
+        self, index: int, driver: str, problem: str, conditions: Conditions, model_id: str | None
+    ) -> None:
         if index not in self._problems:
             return
-        identity, example = self._problems[index]
+        identity, example, its_model = self._problems[index]
+        self._has_other_model |= its_model != model_id
         if identity != hash((driver, problem)):
             raise self._mismatch(f"its problem {index} is not {problem}")
         if found := list(differences(example, conditions)):
@@ -49,6 +60,16 @@ class Progress:
     def verify_size(self, size: int) -> None:
         if max(self._problems, default=-1) >= size:
             raise self._mismatch(f"it has more than these {size} problems")
+
+    def change(self, code_ids: Sequence[str | None]) -> str | None:
+        """What has become of the code that its results are about, if anything has."""
+        sides = zip(self._backends, self._code_ids, code_ids, strict=True)
+        changed = [name for name, found, wanted in sides if found - {wanted}]
+        changed += ["a model or its inputs"] * self._has_other_model
+        return f"{' and '.join(changed)} changed" if changed else None
+
+    def forget(self) -> None:
+        self._targets, self.is_forgotten = {}, True
 
     def holds(self, index: int, isa: str | None, threads: int | None) -> bool:
         """What the user left open may have been chosen otherwise, on another machine."""

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import sys
 import tempfile
@@ -18,8 +19,8 @@ _OTHER_FILES = {
     (b"\x1f\x8b",): "compressed by gzip; unpack it, or give <(zcat FILE)",
     (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text; save it as UTF-8",
     (b"PK\x03\x04",): "a zip archive or a workbook; give the .jsonl or .csv file",
-    (b"schema;", b"schema\t"): "a table without commas between its cells; save it as plain CSV",
 }
+_LONGEST_HEAD = 1 << 14
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -54,11 +55,19 @@ def _records(file: IO[bytes], name: Path, start: int) -> Iterator[tuple[Result, 
 
 def _is_csv(path: Path, name: Path) -> bool:
     with path.open("rb") as file:
-        head = file.read(16).removeprefix(_BOM).replace(b'"', b"")
+        head = file.read(_LONGEST_HEAD).removeprefix(_BOM)
     for beginnings, what in _OTHER_FILES.items():
         if head.startswith(beginnings):
             raise InputError(f"{name} is {what}")
-    return head.startswith(b"schema,")
+    first = next((line for line in head.lower().splitlines() if line.strip(b'", \t')), b"")
+    names = {cell.strip(b'" ') for cell in re.split(rb"[,;\t]", first)}
+    if first.lstrip().startswith(b"{") or b"schema" not in names:
+        return False
+    if b"," not in first:
+        raise InputError(
+            f"{name} is a table without commas between its cells; save it as plain CSV"
+        )
+    return True
 
 
 @cache
@@ -75,11 +84,13 @@ def _converted(path: Path, name: Path) -> IO[bytes]:
     csv.field_size_limit(sys.maxsize)
     lines = tempfile.NamedTemporaryFile()  # noqa: SIM115
     with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = csv.DictReader(file)
+        rows = csv.reader(file)
+        filled = (row for row in rows if any(map(str.strip, row)))
         try:
-            for row in filter(lambda row: any(row.values()), rows):
+            names = [cell.strip().lower() for cell in next(filled)]
+            for row in filled:
                 with at(f"{name}:{rows.line_num}"):
-                    record = record_from_cells(row)
+                    record = record_from_cells(dict(zip(names, row, strict=False)))
                     result_from_record(record)
                 lines.write(f"{json.dumps(record)}\n".encode())
         except (UnicodeDecodeError, csv.Error):

@@ -12,6 +12,7 @@ from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.host import Choices
 from dnnbench.core.settings import Settings
 from dnnbench.models.layers import InModel
+from dnnbench.models.problem import ModelProblem
 from dnnbench.primitives.base import Driver, Problem
 from dnnbench.sets.braces import Braces, parse_braces
 from dnnbench.sets.coverage import Coverage
@@ -64,6 +65,11 @@ class Entry:
     logged_ms: float | None = None
     coverage: Coverage | None = None
     in_model: InModel | None = None
+
+    @property
+    def model_id(self) -> str | None:
+        whole = self.in_model.whole if self.in_model else self.problem
+        return whole.digest if isinstance(whole, ModelProblem) else None
 
     def applied_to(self, settings: Settings) -> Settings:
         return replace(settings, **dict(self.settings)) if self.settings else settings

@@ -191,9 +191,11 @@ def test_files_are_matched_by_problem(write):
     assert {each["problem"]: each["verdict"] for each in done.records[:-1]} == {
         "a": "same", "b": "slower", "c": "faster", "d": "lost", "e": "inconclusive", "f": "added",
     }  # fmt: skip
-    assert done.code == 0 and "unpaired" in done.err and "differ in" not in done.err
-    assert dnnbench("compare", old, new, "--strict").code == 1
-    assert dnnbench("compare", old, new, "--strict", "--threshold=60%").code == 0
+    assert "unpaired" in done.err and "differ in" not in done.err
+    assert done.code == 1 and [e["problem"] for e in done.records if e["regressed"]] == ["d"]
+    lenient = "compare", old, new, "--allow-lost"
+    assert dnnbench(*lenient).code == 0 and dnnbench(*lenient, "--strict").code == 1
+    assert dnnbench(*lenient, "--strict", "--threshold=60%").code == 0
 
 
 def test_files_from_other_conditions_and_with_a_new_failure(write):

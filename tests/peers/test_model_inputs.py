@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from dnnbench.core.errors import InputError
 from dnnbench.models.dependence import suspects
@@ -107,7 +107,7 @@ def test_an_arrays_header_is_held_against_its_file():
 def test_values_are_suspect_only_where_they_reach_a_size():
     graph = sized(voice(Path("v.onnx")), ["frames=4"]).model.proto.graph
     found = suspects(graph, ["input", "input_lengths", "scales"])
-    assert found == ({"input_lengths", "scales"}, set())
+    assert found == ({"input_lengths", "scales"}, set(), set())
 
 
 @pytest.mark.parametrize("command", ["model", "run", "import"])
@@ -131,6 +131,28 @@ def test_a_value_that_changes_no_work_need_not_be_given():
     inputs = {"x": (FLOAT, [9]), "start": (INT64, [1])}
     path = save("m.onnx", nodes, inputs, {"zero": [0], "end": [5]})
     assert jsonl("model", path, ORT, "--mode=C").statuses == ["PASSED"]
+
+
+def test_a_setting_that_a_branch_asks_for_must_be_given():
+    def branch(operator, *inputs):
+        result = helper.make_tensor_value_info(operator, FLOAT, [4, 4])
+        return helper.make_graph([node(operator, inputs, [operator])], operator, [], [result])
+
+    branches = {"then_branch": branch("MatMul", "x", "x"), "else_branch": branch("Relu", "x")}
+    nodes = [node("Equal", ["rate", "wide"], ["is"]), node("If", ["is"], ["y"], **branches)]
+    path = save("m.onnx", nodes, {"x": (FLOAT, [4, 4]), "rate": (INT64, [1])}, {"wide": [16000]})
+    done = dnnbench("model", path, ORT, "--mode=C")
+    assert done.code == 2 and "values of rate" in done.err
+    assert jsonl("model", path, ORT, "--mode=C", "--input=rate=16000").statuses == ["PASSED"]
+
+
+def test_a_run_is_not_resumed_on_other_inputs():
+    command = "model", encoder(), ORT, "--mode=C", "--inputs=in.npz", "-or.jsonl", "--resume"
+    counts = []
+    for token in (1, 1, 2):
+        np.savez("in.npz", input_ids=ONES * token, attention_mask=ONES)
+        counts.append(len(jsonl(*command).records))
+    assert counts == [1, 0, 1]
 
 
 def test_a_length_inside_one_node_must_be_given():

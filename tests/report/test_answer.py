@@ -79,3 +79,19 @@ def test_a_run_writes_its_page_and_ends_its_table_with_the_answer(write):
         page.index("native takes") < page.index("GFLOPS by oc") < page.index("of the roof</title>")
     )
     assert "above the roof, most of all in" in done.out and done.out.endswith("\n2 passed\n")
+
+
+def test_a_reference_kernel_is_in_no_total():
+    answer = Answer(["a", "onednn"])
+    answer.add("x", [timed("a", 2), timed("onednn", 1, impl="brg_conv_fwd:avx2")])
+    answer.add("y", [timed("a", 1), timed("onednn", 5000, impl="ref:any")])
+    assert answer.ranking() == "onednn is fastest in all: 1.00 ms, against 2.00 on a."
+    assert answer.totals.note() == "totals and means leave out 1 where oneDNN ran a ref kernel"
+
+
+def test_a_long_page_keeps_the_failures_and_the_longest(monkeypatch):
+    monkeypatch.setattr("dnnbench.report.page.MOST_ROWS", 2)
+    results = [timed("a", n + 1, index=n, side=0, sides=1, name=f"layer{n}") for n in range(9)]
+    results[0] = replace(results[0], status="FAILED")
+    text = render(rows_of({Path("r.jsonl"): results})).partition("the longest: 2 of 9.")[2]
+    assert [n for n in range(9) if f"layer{n}" in text] == [0, 8]

@@ -249,9 +249,10 @@ def test_fail_on_makes_more_verdicts_fail(write):
     write({"set.yaml": f"driver: conv\noptions: {{dir: [FWD_B, BWD_D]}}\nproblems: [{SMALL}]"})
     new = f"--new=plugin:{ROOT}/docs/examples/naive.c"
     command = ("compare", "--base=native", new, "set.yaml", "--mode=C")
-    assert jsonl(*command).code == 0
-    done = jsonl(*command, "--fail-on=lost,inconclusive")
-    assert (done.code, [each["regressed"] for each in done.records]) == (1, [False, True])
+    for more, regressed in (((), [False, True]), (("--fail-on=untimed",), [True, True])):
+        done = jsonl(*command, *more)
+        assert (done.code, [each["regressed"] for each in done.records]) == (1, regressed)
+    assert jsonl(*command, "--allow-lost").code == 0
     assert "did you mean 'lost'" in dnnbench(*command, "--fail-on=lots").err
 
 

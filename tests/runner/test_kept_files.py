@@ -1,5 +1,6 @@
 """No run loses a finished result, or a file of the user's."""
 
+import csv
 import gzip
 import json
 import os
@@ -97,6 +98,57 @@ def test_a_shard_does_not_overwrite_another(write, name):
     assert [each["index"] for each in jsonl("merge", name).records] == [0, 2]
 
 
+def test_a_run_without_results_leaves_the_old_ones(write):
+    write({"r.jsonl": SAMPLE.read_bytes()})
+    assert dnnbench(*BATCH, "--match=nothing", "-or.jsonl").code == 3
+    assert Path("r.jsonl").read_bytes() == SAMPLE.read_bytes() and os.listdir() == ["r.jsonl"]
+
+
+def test_old_results_are_kept_until_the_new_are_complete(write):
+    write({"r.jsonl": SAMPLE.read_bytes()})
+    with stalled() as process:
+        process.send_signal(signal.SIGHUP)
+        assert b"is in r.previous.jsonl" in process.stderr.read()
+    assert json.loads(Path("r.jsonl").read_text().splitlines()[0])["status"] == "PASSED"
+    assert dnnbench(*BATCH, "--mode=L", "-or.jsonl").code == 0
+    assert [each.name for each in Path().glob("r.p*")] == ["r.previous.jsonl"]
+    assert Path("r.previous.jsonl").read_bytes() == SAMPLE.read_bytes()
+
+
+def test_resume_runs_again_after_a_plugin_has_changed(write):
+    write({"own.py": "from steps import *", "steps.py": "def run(problem, src): return src"})
+    command = (
+        "reorder",
+        "2x3",
+        "4x5",
+        "--backend=plugin:own.py",
+        "--mode=C",
+        "-or.jsonl",
+        "--resume",
+    )
+    assert jsonl(*command).statuses == ["PASSED"] * 2 and jsonl(*command).records == []
+    write({"steps.py": "def run(problem, src): return src + 1"})
+    done = jsonl(*command)
+    assert (done.code, done.statuses) == (1, ["FAILED"] * 2) and "own.py changed" in done.err
+    assert Path("r.jsonl").read_text() == done.out
+
+
+def test_an_import_replaces_only_its_own_unedited_set(write):
+    command = "import", SAMPLE.with_name("verbose.log"), "-oset.yaml"
+    assert dnnbench(*command).code == dnnbench(*command).code == 0
+    write({"set.yaml": (edited := "# Mine.\n" + Path("set.yaml").read_text())})
+    done = dnnbench(*command)
+    assert done.code == 2 and "edited" in done.err and Path("set.yaml").read_text() == edited
+
+
+def test_a_dump_holds_no_tensor_of_an_earlier_run(write):
+    write({"d/0/mine.npy": "text"})
+    for direction, has_bias in (("FWD_B", True), ("FWD_I", False)):
+        dnnbench("conv", f"--dir={direction}", SMALL, "--mode=C", "--dump=d")
+        assert Path("d/0/bias.npy").exists() == has_bias
+    assert Path("d/0/mine.npy").exists() and Path("d/0/src.npy").exists()
+
+
 def test_a_refused_run_leaves_no_empty_file(write):
     assert dnnbench(*BATCH, "--backend=native:nowhere", "-o", "r.jsonl").code == 2
     assert not Path("r.jsonl").exists()
@@ -155,6 +207,24 @@ def test_a_full_stdout_gets_one_line(write, command):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2 and "cannot write to stdout: No space left" in line
     assert "-o" not in command or "PASSED" in Path("r.jsonl").read_text()
+
+
+def test_a_limit_on_file_sizes_gets_one_line(write):
+    done = in_shell(f"ulimit -f 20; dnnbench conv {SMALL} --mode=C")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 2 and "ulimit -f" in line
+
+
+def test_our_csv_is_read_after_a_spreadsheet_has_saved_it(write):
+    dnnbench(*BATCH, "--mode=I", "-or.csv", "-or.jsonl")
+    with open("r.csv", newline="") as file:
+        names, *rows = csv.reader(file)
+    for row in rows:
+        row[names.index("ops")] += ".0"
+    table = [["  "], [f" {name.title()}" for name in names], *rows, [" "]]
+    with open("saved.csv", "w", newline="") as file:
+        csv.writer(file).writerows(row[::-1] for row in table)
+    assert jsonl("merge", "saved.csv").out == Path("r.jsonl").read_text()
 
 
 def test_a_hangup_gets_one_line_and_finishes_the_files(write):

@@ -9,7 +9,7 @@ from dnnbench.backends.base import FILTERED_OUT, Backend, Run
 from dnnbench.backends.native.implementation import Knobs, NativeDriver
 from dnnbench.backends.native.program import Program
 from dnnbench.backends.native.reorders import prepare_empty
-from dnnbench.backends.origin import Origin, commit_of
+from dnnbench.backends.origin import Origin, commit_of, digest_of_kernels
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices, Target
@@ -68,7 +68,8 @@ class NativeBackend(Backend):
     def origin(self) -> Origin:
         root = self._tree.root
         planner = [PACKAGE] * (root == KERNELS)
-        return Origin(__version__, commit_of(root, *planner))
+        digest = digest_of_kernels(root, Path(__file__).parent)
+        return Origin(__version__, commit_of(root, *planner), digest=digest)
 
 
 def open_backend(argument: str, target: Target) -> Backend:

@@ -1,5 +1,6 @@
 import os
 from importlib import import_module
+from pathlib import Path
 
 from dnnbench.backends.base import Backend, Run, refuse_f64
 from dnnbench.backends.onednn.library import Library, load_library
@@ -7,6 +8,7 @@ from dnnbench.backends.onednn.primitive import Setup
 from dnnbench.backends.onednn.threads import open_stream
 from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Tensors
+from dnnbench.core.digests import digest_of
 from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
@@ -50,7 +52,7 @@ class OneDnnBackend(Backend):
         return f"yes: {library.version} with {library.runtime}, {library.path}"
 
     def origin(self) -> Origin:
-        return Origin(self._library.version)
+        return Origin(self._library.version, digest=digest_of([Path(self._library.path)]))
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         if problem.factor_type == "int8" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:

@@ -19,6 +19,7 @@ from dnnbench.backends.onnxruntime.models import FLOAT_ACTIVATIONS, OnnxRuntimeM
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun, has_vnni
 from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.digests import digest_of
 from dnnbench.core.dtypes import bytes_of
 from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import KernelError, Unsupported
@@ -209,7 +210,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
         return f"yes: {self._library.version}, {self._library.path}"
 
     def origin(self) -> Origin:
-        return Origin(self._library.version)
+        return Origin(self._library.version, digest=digest_of([Path(self._library.path)]))
 
 
 def open_backend(argument: str, target: Target) -> Backend:

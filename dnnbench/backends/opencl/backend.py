@@ -10,7 +10,7 @@ from dnnbench.backends.opencl.constants import form_constants
 from dnnbench.backends.opencl.device import Device, abilities_of, find_devices, name_of, reported
 from dnnbench.backends.opencl.forms import FORMS, Form, choose_form
 from dnnbench.backends.opencl.run import Launch, seconds_of
-from dnnbench.backends.origin import Origin, commit_of
+from dnnbench.backends.origin import Origin, commit_of, digest_of_kernels
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported, at
 from dnnbench.core.host import Target
@@ -72,7 +72,8 @@ class OpenClBackend(Backend):
         return "\n".join([f"yes: {self._device.name}", *peak, *lines])
 
     def origin(self) -> Origin:
-        return Origin(__version__, commit_of(KERNELS, PACKAGE))
+        digest = digest_of_kernels(KERNELS / "opencl", PACKAGE / "backends/opencl")
+        return Origin(__version__, commit_of(KERNELS, PACKAGE), digest=digest)
 
 
 def open_backend(argument: str, target: Target) -> Backend:

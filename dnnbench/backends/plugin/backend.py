@@ -46,6 +46,7 @@ class PluginBackend(Backend):
     def __init__(self, build: Build, target: Target, seconds_to_load: float) -> None:
         self._files, self._path, self._target = build.files, build.path, target
         self._tree, self._library = kernel_tree(KERNELS), _loaded(build, seconds_to_load)
+        self._digest = build.digest()
         for name in (name for name in _REQUIRED if not self._symbol(name, "void *")):
             raise SetupError(
                 f"{self._path} does not define {name}, or has it static, hidden or with other "
@@ -111,7 +112,8 @@ class PluginBackend(Backend):
         return f"yes: {self._path}"
 
     def origin(self) -> Origin:
-        return Origin(commit=commit_of(self._path, *filter(self._is_beside, self._files)))
+        commit = commit_of(self._path, *filter(self._is_beside, self._files))
+        return Origin(commit=commit, digest=self._digest)
 
     def _is_beside(self, file: Path) -> bool:
         """git refuses a path outside its repository."""

@@ -8,6 +8,7 @@ from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 
+from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import SetupError
 from dnnbench.core.host import ALLOWED_CPUS
 from dnnbench.core.isa import Isa
@@ -19,6 +20,8 @@ from dnnbench.toolchain.tree import Unit, kernel_tree
 _CXX_SOURCES = (".cpp", ".cc", ".cxx", ".C")
 _SOURCES = (".c", ".S", ".s", *_CXX_SOURCES)
 _SHARED_LIBRARY = re.compile(r".*\.so(\.[0-9]+)*")
+# The preprocessor's mark for a file that it enters. A system header's has another flag.
+_OWN_HEADER = re.compile(r'^# 1 "(.*)" 1$', re.MULTILINE)
 _TAKE_A_VALUE = ("-I", "-L", "-l", "-D", "-U", "-include", "-isystem", "-iquote")
 
 
@@ -39,7 +42,7 @@ class Build:
         self.is_built = bool(_SHARED_LIBRARY.fullmatch(path.name))
         if not self.is_built and path.suffix not in _SOURCES:
             raise SetupError(f"a plug-in's name ends in .c, .cpp, .so or .py, unlike {path.name}")
-        self.files = [path]
+        self.files, self._headers = [path], set[Path]()
         self._compiling = [*Unit("", isa, isa.matrix_flags).all_flags, "-g"]
         self._compiling += kernel_tree(KERNELS).include_flags()
         self._flags, self._linking = list[str](), list[str]()
@@ -79,6 +82,7 @@ class Build:
         words = [*self._compiling, *self._own_flags(compiler), str(source)]
         # The user's headers may lie anywhere, so the compiler says what goes into the build.
         text = compiler.run([*words, "-E"], source, "", self._folder)
+        self._headers.update(self._folder / name for name in _OWN_HEADER.findall(text))
         return self._made(".o", compiler, [*words, "-c"], source, text, _digest(source))
 
     def _linked_files(self) -> Iterator[Path]:
@@ -87,6 +91,13 @@ class Build:
         folders, names = ([w[2:] for w in self._linking if w[:2] == flag] for flag in ("-L", "-l"))
         archives = (Path(f, n[1:] if n[:1] == ":" else f"lib{n}.a") for f in folders for n in names)
         yield from filter(Path.is_file, archives)
+
+    def digest(self) -> str:
+        """Of the user's own files, once it has been built."""
+        headers = (each for each in self._headers if not each.is_relative_to(KERNELS))
+        folders, names = ([w[2:] for w in self._linking if w[:2] == flag] for flag in ("-L", "-l"))
+        shared = (Path(folder, f"lib{name}.so") for folder in folders for name in names)
+        return digest_of([*self.files, *headers, *shared, *self._linked_files()])
 
     def library(self) -> Path:
         if self.is_built:

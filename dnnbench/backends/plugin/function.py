@@ -17,6 +17,7 @@ from dnnbench.backends.plugin.function_run import FunctionRun, arguments_of
 from dnnbench.backends.plugin.loading import loading
 from dnnbench.backends.plugin.python_problem import described
 from dnnbench.core.arrays import Tensors
+from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import SetupError, Unsupported, shorten
 from dnnbench.core.host import Target
 from dnnbench.primitives.base import Problem
@@ -86,4 +87,12 @@ class FunctionBackend(Backend):
 
     def origin(self) -> Origin:
         version = getattr(self._module, "__version__", None)
-        return Origin(None if version is None else str(version), commit_of(self._path))
+        folder = self._path.parent
+        loaded = (getattr(each, "__file__", None) for each in list(sys.modules.values()))
+        files = [Path(name) for name in loaded if isinstance(name, str)]
+        own = [n for n in files if n.is_relative_to(folder) and "site-packages" not in n.parts]
+        # It may import or load its neighbours only once it runs.
+        digest = digest_of([*own, *folder.glob("*.py"), *folder.glob("*.so")])
+        return Origin(
+            None if version is None else str(version), commit_of(self._path), digest=digest
+        )

@@ -15,6 +15,8 @@ from dnnbench.core.postops import PostOp
 
 _GROUP_SIZES, _COLUMNS_OF_A_TILE, _MIDDLE_NIBBLE = (32, 64, 128, 256), 16, 8
 
+_ROWS_AT_ONCE = 16
+
 
 def _per_column(operands: Operands, columns: int) -> Tensor:
     scales = operands.inputs.get("wei_scale", np.ones(1))
@@ -111,6 +113,11 @@ def under_floats(operands: Operands, src: Tensor) -> Operator:
         name, packed = "_weight_int4pack_mm_for_cpu", _nibble_product(operands, weights)
     else:
         _check_signed(operands)
+        if rows % _ROWS_AT_ONCE:
+            # It does not look, and reads past the ends.
+            raise Unsupported(
+                f"under 8-bit weights, PyTorch needs K in multiples of {_ROWS_AT_ONCE}"
+            )
         _per_column(operands, columns)
         scales = operands.constant("wei_scale", dtype)
         scales = torch.ones(1, dtype=TYPES[dtype]) if scales is None else scales.ravel()

@@ -1,13 +1,24 @@
 """A report as one HTML page, which needs no other file and no network."""
 
+import heapq
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 from typing import TextIO
 
 from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result
-from dnnbench.report.cells import Figures
-from dnnbench.report.page.markup import cell, headings, number, paragraphs, row, table, text
+from dnnbench.report.answer import weighted_ms
+from dnnbench.report.cells import Figures, remark_on
+from dnnbench.report.page.markup import (
+    MOST_ROWS,
+    cell,
+    headings,
+    number,
+    paragraphs,
+    row,
+    table,
+    text,
+)
 from dnnbench.report.page.opening import opening
 from dnnbench.report.plots import drawn, plots_of
 from dnnbench.report.plots.common import Plot
@@ -48,7 +59,7 @@ def _result(own: Row, is_logged: bool) -> str:
         cell(own.layer, result.problem), cell(own.series), cell(result.status),
         cell(result.impl, " ".join(filter(None, (result.plan, result.passed_over, result.notes)))),
         cell(result.bound), cell(unit), *map(number, numbers, shown),
-        *[number(result.logged_ms)] * is_logged, cell(result.reason),
+        *[number(result.logged_ms)] * is_logged, cell(remark_on(result)),
     ]  # fmt: skip
     return row(cells, "failed" * (result.status in FAILURES))
 
@@ -71,15 +82,26 @@ def _section(plot: Plot) -> str:
     )
 
 
+def _shown(rows: Sequence[Row]) -> list[Row]:
+    """The failures and then the longest, in their own order."""
+
+    def rank(number: int) -> tuple[bool, float]:
+        return rows[number].result.status in FAILURES, weighted_ms(rows[number].result)
+
+    return [rows[number] for number in sorted(heapq.nlargest(MOST_ROWS, range(len(rows)), rank))]
+
+
 def render(rows: Sequence[Row]) -> str:
-    sections = "\n".join(map(_section, plots_of(rows)))
+    shown = _shown(rows)
+    sections = "\n".join(map(_section, plots_of(shown)))
+    part = f"These and the plots are the failures and the longest: {len(shown):,} of {len(rows):,}."
     is_timed = any(each.result.time_min_ms for each in rows)
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
         summary=text(Tally(each.result.status for each in rows).summary()),
         answer=opening(rows),
         machines=_machines(rows),
         plots=sections or paragraphs([None if is_timed else _NO_PLOTS]),
-        results=_results(rows),
+        results=paragraphs([part] * (len(shown) < len(rows))) + _results(shown),
     )
 
 

@@ -5,6 +5,9 @@ from html import escape
 
 from dnnbench.report.cells import printable, three_digits
 
+# A browser sorts a table of so many at once.
+MOST_ROWS = 5000
+
 
 def text(value: object) -> str:
     return escape(printable("" if value is None else str(value)))

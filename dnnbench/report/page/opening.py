@@ -10,7 +10,16 @@ from dnnbench.report.answer import Answer, best_side, weighted_ms
 from dnnbench.report.cells import Figures
 from dnnbench.report.doubts import Doubts
 from dnnbench.report.model_summary import ModelSummary, is_of_a_model, model_key
-from dnnbench.report.page.markup import cell, headings, number, paragraphs, row, table, text
+from dnnbench.report.page.markup import (
+    MOST_ROWS,
+    cell,
+    headings,
+    number,
+    paragraphs,
+    row,
+    table,
+    text,
+)
 from dnnbench.report.page.models import models_opening
 from dnnbench.report.plots.common import grouped
 from dnnbench.report.series import Row
@@ -84,7 +93,8 @@ def _choices(answer: Answer, layers: Sequence[Layer]) -> str:
     explained = (
         f"The times are of one call. The saving is on {subject}, over all of a layer's calls."
     )
-    ordered = (each for _, each in sorted(rows, key=lambda pair: -pair[0]))
+    ordered = (each for _, each in sorted(rows, key=lambda pair: -pair[0])[:MOST_ROWS])
+    explained += f" These {MOST_ROWS:,} save the most." * (len(rows) > MOST_ROWS)
     content = paragraphs([explained]) + table(head, ordered, 'class="choices"')
     return f"<h3>The best backend for each of {len(rows)} layers</h3>{content}"
 
