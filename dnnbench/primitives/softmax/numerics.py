@@ -92,7 +92,8 @@ def _score_offsets(filling: Filling, name: str, axis: int) -> Array:
     """Attention's scores pass 89, where an exponential overflows, and whole rows lie as far below
     zero. The first row is always one of the large ones."""
     kinds = filling.by_line(name, [axis], len(_SCORE_OFFSETS))
-    return np.array(_SCORE_OFFSETS, np.float32).take(kinds - kinds.flat[0], mode="wrap")
+    offsets: Array = np.array(_SCORE_OFFSETS, np.float32).take(kinds - kinds.flat[0], mode="wrap")
+    return offsets
 
 
 def fill(problem: SoftmaxProblem, filling: Filling) -> None:
