@@ -10,6 +10,7 @@ from benchmarks import (
     costs,
     fairness,
     gate,
+    honest,
     inner_loops,
     model_ops,
     models,
@@ -51,6 +52,7 @@ SECTIONS = {
     "roof": fairness.share_of_the_roof,
     "plugins": plugins.steps,
     "blas": plugins.blas_inside_and_alone,
+    "accusations": honest.accusations,
     "gate": gate.quiet,
     "busy-gate": gate.busy,
 }

@@ -11,6 +11,7 @@ def by_driver(options):
     for driver in (*dict.fromkeys(each["driver"] for each in ours), "all"):
         own = [each for each in ours if driver in (each["driver"], "all")]
         speedups = [each["speedup"] for each in own]
-        roof = statistics.median(each["roofline_fraction"] for each in own)
+        shares = [each["roofline_fraction"] for each in own if each["roofline_fraction"]]
+        roof = f"{statistics.median(shares):.0%}" if shares else ""
         middle = statistics.median(speedups)
-        yield row(driver, mean_speedup(own), middle, min(speedups), f"{roof:.0%}", len(own))
+        yield row(driver, mean_speedup(own), middle, min(speedups), roof, len(own))

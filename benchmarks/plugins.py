@@ -24,7 +24,7 @@ def _beside_ours(plugin, flags, shape):
     return records(f"matmul {shape}", sides, f"--plugin-flags={flags}")[0]
 
 
-def _has_blas():
+def has_blas():
     command = ["cc", "-E", "-include", "cblas.h", "-xc", "/dev/null"]
     return subprocess.run(command, capture_output=True).returncode == 0
 
@@ -35,7 +35,7 @@ def steps(options):
     )
     with tempfile.TemporaryDirectory() as folder:
         for name, choices in STEPS.items():
-            for flags in (each for each in choices if each != BLAS or _has_blas()):
+            for flags in (each for each in choices if each != BLAS or has_blas()):
                 copy, text = Path(folder, name), (EXAMPLES / name).read_text()
                 copy.write_text(text)
                 found = _beside_ours(copy, flags, SHAPE)
@@ -51,7 +51,7 @@ def steps(options):
 
 
 def blas_inside_and_alone(options):
-    if not _has_blas():
+    if not has_blas():
         return
     yield heading("Its time inside over its time alone", "Shortest call", "Median call")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """What the runner asks of a backend."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,7 +35,8 @@ class Facts:
     it can take. `overhead_ms` is the part of a call that is not the operator. `rounded_inputs` are
     the constants that it cannot take as they are, as it took them; the reference gets them too.
     `can_leave_l2` says that it knows that mode of --cold-cache. One call does the work `repeats`
-    times.
+    times. One that `may_remember` runs a kernel that anybody may have written, and has
+    `sample_patched`. Its threads are those of `process`.
     """
 
     impl: str
@@ -55,6 +57,8 @@ class Facts:
     schedules: Sequence[Schedule] = ()
     overhead_ms: float | None = None
     rounded_inputs: Tensors = field(default_factory=dict)
+    may_remember: bool = False
+    process: int = field(default_factory=os.getpid)
 
 
 class Timed(ABC):
@@ -88,6 +92,11 @@ class Run(Timed):
     def reset(self, activations: Tensors, poisons: bool) -> None:
         """Gives it new values of these inputs, and with `poisons` spoils its outputs and
         scratch."""
+
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+        """Calls for so long, and gives the time of one more call. Just before that one, the inputs
+        take these values, of which few differ from theirs."""
+        raise NotImplementedError
 
     def fault(self) -> str | None:
         """What the run damaged, apart from the values of its outputs."""

@@ -25,7 +25,7 @@ def mode_for_model(touched_bytes: float, target: Target) -> str:
     """Where a model that reads so much in each call leaves a layer's weights."""
     if touched_bytes <= target.caches.l2 * target.threads:
         return "none"
-    return OUT_OF_L2 if touched_bytes <= _USABLE_L3 * target.caches.l3 else "wei"
+    return OUT_OF_L2 if touched_bytes <= _USABLE_L3 * target.all_l3 else "wei"
 
 
 def copies_needed(
@@ -35,7 +35,7 @@ def copies_needed(
     if mode == "none" or size / _SLOW_BYTES_PER_SECOND <= _NEGLIGIBLE_SHARE * seconds:
         return 1
     private = target.caches.l2 * target.threads
-    pool = _OVERFILL * (private + (private if mode == OUT_OF_L2 else target.caches.l3))
+    pool = _OVERFILL * (private + (private if mode == OUT_OF_L2 else target.all_l3))
     return max(1, min(math.ceil(min(pool, most_bytes) / size), _MOST_COPIES))
 
 

@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
-from dnnbench.toolchain.buffers import Buffer
+from dnnbench.toolchain.buffers import Buffer, deferred
 from dnnbench.toolchain.runtime import SCHEDULES, Subject, runtime_function
 from dnnbench.toolchain.tensors import Tensor
 
@@ -92,8 +92,10 @@ class MemoryRun(Run):
                 tensor.poison()
         for tensor in tensors:
             if tensor.spec.name in activations:
+                was_sealed = tensor.buffer.is_sealed
+                tensor.buffer.unseal()
                 tensor.write(activations[tensor.spec.name])
-                if tensor.buffer.is_sealed:
+                if was_sealed:
                     tensor.buffer.seal()
 
     def _is_output(self, tensor: Tensor) -> bool:
@@ -109,7 +111,7 @@ class HostRun(MemoryRun):
 
     def __init__(self, problem: Problem, facts: Facts, subject: Subject, memory: Memory) -> None:
         super().__init__(problem, facts, memory)
-        self._subject, facts.can_leave_l2 = subject, True
+        self._subject, facts.can_leave_l2, facts.may_remember = subject, True, True
         facts.threads_used = facts.threads_used or subject.team.threads
         facts.cores_used = min(facts.threads_used, subject.team.cores)
 
@@ -122,3 +124,11 @@ class HostRun(MemoryRun):
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         cold = flushed_and_read(cold_cache, self._memory.weights, self._memory.buffers)
         return self._subject.sample(calls, seconds, most, *cold)
+
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+        memory = self._memory
+        tensors = (*memory.tensors.values(), *memory.copies)
+        buffers = [each.buffer for each in tensors if each.spec.name in activations]
+        patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
+        cold = flushed_and_read(cold_cache, memory.weights, memory.buffers)
+        return self._subject.sample_patched(seconds, patches, *cold)

@@ -45,6 +45,7 @@ class RuntimeRun(HostRun):
     ) -> None:
         super().__init__(problem, facts, subject, memory)
         self._check, self._cold, self._timers = check, cold, dict[str, "Timer"]()
+        facts.may_remember = False
 
     def tried(self) -> "RuntimeRun":
         """Some operators look at their arguments only once they run."""

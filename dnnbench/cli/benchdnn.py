@@ -6,7 +6,7 @@ from functools import partial
 
 import click
 
-from dnnbench.cli.execute import NOTHING_RAN, chosen_settings, run_batch
+from dnnbench.cli.execute import chosen_settings, run_batch
 from dnnbench.cli.options import own_options
 from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, UnknownNameError
@@ -69,5 +69,4 @@ def run(arguments: Sequence[str], name: str) -> int:
     settings = replace(BENCHDNN_SETTINGS, **chosen_settings(given))
     typed = [word.partition("=")[0].removeprefix("--") for word in ours]
     writer = partial(BenchdnnWriter, settings=settings, own_options=typed)
-    code = run_batch(source, survey, settings, given, None if given["format"] else writer)
-    return 0 if code == NOTHING_RAN else code
+    return run_batch(source, survey, settings, given, None if given["format"] else writer)

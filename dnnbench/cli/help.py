@@ -13,7 +13,7 @@ _SECTIONS = {
         "--backend", "--plugin-flags", "--isa", "--threads", "--impl", "--skip-impl", "--tuned",
         "--no-tuned",
     ),
-    "Checking": ("--mode", "--fill", "--seed", "--load", "--dump", "--timeout"),
+    "Checking": ("--mode", "--fill", "--seed", "--fresh-seed", "--load", "--dump", "--timeout"),
     "Timing": ("--max-ms-per-prb", "--fix-times-per-prb", "--cold-cache"),
     "Output": ("--format", "--output", "--verbose", "--label"),
     "Big batches": ("--jobs", "--resume", "--shard", "--scheduler"),

@@ -155,6 +155,8 @@ def own_options(timeout: int = 600) -> list[click.Parameter]:
                completion.of_words(settings.FILLS)),
         option("--seed", "seed", "N", partial(parse_integer, highest=2**63 - 1),
                "Seed of the data. [0]"),
+        option("--fresh-seed", "fresh_seed", "N", partial(parse_integer, highest=2**63 - 1),
+               "Seed of the new inputs of later calls. [by chance if timed, or else --seed]"),
         *output_options(),
         option("--label", "label", "TEXT", str, "Stored in each record, for 'dnnbench history'."),
         click.Option(["--resume"], is_flag=True, help="Skip what the .jsonl output holds."),

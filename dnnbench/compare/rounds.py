@@ -36,6 +36,8 @@ class Rounds:
             return replace(self.request, settings=brief, modes=frozenset([mode]))
         mode, seed = settings.mode.replace("C", ""), settings.seed + number
         timed = replace(settings, mode=mode, seed=seed, dump=None, finds_roof=False)
+        # Once is enough to find a kernel that remembers.
+        timed = replace(timed, challenges=number == 1 and not settings.checks)
         # Whichever side is prepared first gets other addresses, so they take turns at that.
         backends = self.request.backends[:: -1 if number % 2 else 1]
         return replace(self.request, settings=timed, modes=frozenset([mode]), backends=backends)

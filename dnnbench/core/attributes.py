@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from dnnbench.core.dtypes import FPMATH_MODES
@@ -75,7 +74,9 @@ def _parse_old_attributes(text: str) -> tuple[tuple[str, Any], ...]:
         if name == "oscale":
             values[OUTPUT_SCALE.name] = OUTPUT_SCALE.parse(value)
         elif name == "post_ops":
-            values[POST_OPS.name] = parse_chain(re.sub(r"\bgelu\b", "gelu_tanh", value))
+            values[POST_OPS.name] = parse_chain(
+                re.sub(r"\bgelu\b", "gelu_tanh", value), scales=True
+            )
         elif name == "scales":
             values[SCALES.name] = SCALES.parse(re.sub(r"_(?=src|wei|dst)", "+", value))
         elif name == "zero_points":
@@ -135,11 +136,6 @@ REDUCE_RANGE = Option(
     "Promises 8-bit weights within {}..{}, which is faster without VNNI.".format(*REDUCED_WEIGHTS),
     rank=2, canonical=None, takes_empty=True, is_flag=True,
 )  # fmt: skip
-# oneDNN 3's own batches still have the third number of an eltwise op, which it ignores.
-AS_IN_ONEDNN_3 = tuple(
-    replace(each, parse=partial(parse_chain, scales=False)) if each is POST_OPS else each
-    for each in ATTRIBUTE_OPTIONS
-)
 
 
 def modernised(values: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -25,7 +25,7 @@ ALLOWED_CPUS = frozenset(os.sched_getaffinity(0))
 
 @dataclass(frozen=True)
 class Caches:
-    """Bytes. The first two levels are per core. The defaults serve where Linux does not say."""
+    """Bytes of one cache of each level. The defaults serve where Linux does not say."""
 
     l1: int = 32 << 10
     l2: int = 512 << 10
@@ -42,6 +42,11 @@ class Target:
     caches: Caches
     choices: Choices = ()
     family: str = ""
+
+    @property
+    def all_l3(self) -> int:
+        """Each chiplet or socket has a last cache of its own, and threads spread over them."""
+        return self.caches.l3 * min(self.threads, _last_caches())
 
     def chosen(self, knob: str, otherwise: int) -> int:
         return dict(self.choices).get(knob, otherwise)
@@ -136,6 +141,15 @@ def detect_caches() -> Caches:
         if size.endswith("K") and level in "123" and _read(folder / "type") != "Instruction":
             sizes[f"l{level}"] = int(size[:-1]) << 10
     return Caches(**sizes)
+
+
+@cache
+def _last_caches() -> int:
+    folders = (each for cpu in ALLOWED_CPUS for each in (_CPUS / f"cpu{cpu}/cache").glob("index*"))
+    return (
+        len({_read(each / "shared_cpu_list") for each in folders if _read(each / "level") == "3"})
+        or 1
+    )
 
 
 def _amount(text: str, key: str) -> int:

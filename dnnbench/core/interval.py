@@ -8,6 +8,7 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, rounded, widened
 from dnnbench.core.dtypes import INTEGER_RANGES, MINIFLOATS, TYPES
+from dnnbench.core.expected import Expected
 
 ROUNDOFF = TYPES["f32"].roundoff
 SMALLEST_F32 = 2.0**-149
@@ -21,27 +22,6 @@ _ROUNDINGS_PER_STEP = 5
 _F64_ALLOWANCE = 8 * TYPES["f64"].roundoff / ROUNDOFF
 
 Operand = Array | float
-
-
-@dataclass(frozen=True)
-class Expected:
-    """A reference result in the output's type, with narrow floats widened.
-
-    A point passes if it lies from `low` to `high`, or is NaN where `value` is, or is `free`.
-    """
-
-    value: Array
-    low: Array
-    high: Array
-    free: Array | None = None
-
-    @staticmethod
-    def exactly(value: Array) -> "Expected":
-        return Expected(value, value, value)
-
-    def moved(self, move: Callable[[Array], Array]) -> "Expected":
-        """In another shape or order."""
-        return Expected(**{name: move(v) for name, v in vars(self).items() if v is not None})
 
 
 def _fits_f32(values: Operand) -> Array:

@@ -7,6 +7,8 @@ from dnnbench.core.layout import Dims
 
 Piece = tuple[slice, ...]
 _ELEMENTS_AT_ONCE = 1 << 19
+# Of a reference. A larger one is computed piece by piece whenever it is needed.
+MOST_ELEMENTS_KEPT = 1 << 24
 
 
 def _steps(dims: Dims, elements: int) -> list[int]:

@@ -20,6 +20,12 @@ BINARY = ("add", "sub", "mul", "div", "min", "max", "eq", "ne", "lt", "le", "gt"
 ELTWISE_DST = tuple(
     f"{name}_dst" for name in ("relu", "elu", "tanh", "sqrt", "exp", "logistic", "clip_v2")
 )
+# Each takes many instructions or a slow one, and so about as long as this many operations.
+COSTLY_OPS = 50
+COSTLY = (
+    "elu", "exp", "gelu_erf", "gelu_tanh", "log", "logistic", "mish", "pow", "soft_relu", "sqrt",
+    "swish", "tanh",
+)  # fmt: skip
 _PER_CHANNEL = ("scale_shift", "binarize")
 _KINDS = (*ELTWISE, *ELTWISE_DST, *BINARY, *_PER_CHANNEL, "select", "sum", "prelu", "dw")
 
@@ -180,7 +186,7 @@ def _modernised(term: str, scales: bool) -> list[str]:
     return [term]
 
 
-def parse_chain(text: str, scales: bool = True) -> Chain:
+def parse_chain(text: str, scales: bool = False) -> Chain:
     """oneDNN 1.x quoted a chain, and ended its terms with semicolons. With `scales`, the third
     number of an eltwise op multiplies its result, as it did there."""
     terms = split_terms(text.strip("'").removesuffix(";").replace(";", "+"))

@@ -73,6 +73,24 @@ class Measurement:
     time_by_kind: dict[str, float] | None = None
     profile: list[dict[str, Any]] | None = None
 
+    def _at_median(self, of_shortest: float | None) -> float | None:
+        """Records keep their rates for the shortest call. People are shown those of the median."""
+        if of_shortest is None or not self.time_min_ms or not self.time_median_ms:
+            return of_shortest
+        return of_shortest * self.time_min_ms / self.time_median_ms
+
+    @property
+    def median_gflops(self) -> float | None:
+        return self._at_median(self.gflops)
+
+    @property
+    def median_gbps(self) -> float | None:
+        return self._at_median(self.gbps)
+
+    @property
+    def roof_share(self) -> float | None:
+        return self._at_median(self.roofline_fraction)
+
 
 @dataclass(kw_only=True)
 class Result(Measurement):

@@ -23,6 +23,7 @@ class Settings:
     mode: str = "CP"
     fills: tuple[str, ...] = ("exact", "real")
     seed: int = 0
+    fresh_seed: int | None = None
     max_ms: float = 500
     fix_times: int = 0
     cold_cache: str = "none"
@@ -31,6 +32,7 @@ class Settings:
     dump: Path | None = None
     load: Path | None = None
     finds_roof: bool = True
+    challenges: bool = True
     profile_seconds: float = 0.5
 
     @property

@@ -16,7 +16,7 @@ from dnnbench.primitives.sampler import Sampler
 
 if TYPE_CHECKING:
     from dnnbench.core.arrays import Tensors
-    from dnnbench.core.interval import Expected
+    from dnnbench.core.expected import Expected
 
 DIRECTIONS = ("FWD_B", "FWD_D", "FWD_I", "BWD_D", "BWD_W", "BWD_WB", "BWD_DW")
 NO_F64 = "data type f64 is not implemented"
@@ -125,6 +125,11 @@ class Problem(ABC):
         return False
 
     @property
+    def uncounted_ops(self) -> int:
+        """About what a good kernel spends on arithmetic that `ops` leaves out."""
+        return 0
+
+    @property
     def may_transform_weights(self) -> bool:
         return False
 
@@ -142,6 +147,12 @@ class Problem(ABC):
         """The inputs that may change from call to call. A backend may pack the others once."""
         specs = self.tensors.values()
         return tuple(s.name for s in specs if s.name in _ACTIVATIONS and s.role != "output")
+
+    @property
+    def overwritten(self) -> tuple[str, ...]:
+        """The activations that a call changes."""
+        names = {s.name if s.role == "updated" else s.shares for s in self.tensors.values()}
+        return tuple(name for name in self.activations if name in names)
 
     def promised_range(self, name: str) -> tuple[int, int] | None:
         """What the user says of a tensor's values, beyond its type."""

@@ -1,14 +1,13 @@
 """How far a sum in f32 may be from the exact one. docs/checking.md derives the constants."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, slices, widened
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_F32, SMALLEST_NORMAL_F32, Expected, Interval
-from dnnbench.core.layout import Dims
-from dnnbench.core.pieces import Piece, pieces
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_F32, SMALLEST_NORMAL_F32, Interval
+from dnnbench.core.pieces import pieces
 from dnnbench.primitives.base import Problem
 
 LARGEST_EXACT_SUM = 2**24
@@ -79,17 +78,3 @@ def bias_gradient(problem: Problem, inputs: Tensors) -> dict[str, Expected]:
     if not are_small_integers(diff_dst) or largest(magnitudes) >= LARGEST_EXACT_SUM:
         x = x.widened(product_radius(problem, sums, magnitudes, terms, 1))
     return {spec.name: x.stored_as(spec.dtype)}
-
-
-def joined(parts: Iterable[tuple[Piece, Expected]], dims: Dims) -> Expected:
-    """Puts the pieces of a tensor together, without holding them all."""
-    whole: dict[str, Array] = {}
-    for piece, part in parts:
-        if part.value.shape == dims:
-            return part
-        for field, values in vars(part).items():
-            if values is not None:
-                if field not in whole:
-                    whole[field] = np.zeros(dims, values.dtype)
-                whole[field][piece] = values
-    return Expected(**whole)

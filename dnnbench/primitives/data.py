@@ -11,6 +11,7 @@ from dnnbench.core.tensor import TensorSpec
 _SUBNORMAL = {"f64": 2.0**-1030, "f32": 2.0**-130, "bf16": 2.0**-129, "f16": 2.0**-17}
 _SUBNORMAL |= {"f8_e5m2": 2.0**-14, "f8_e4m3": 2.0**-6, "f4_e2m1": 1}
 _LARGE_MEAN = {"f32": 1000.0, "bf16": 30.0, "f16": 30.0}
+_ELEMENTS_PER_OUTLIER, _FEWEST_OUTLIERS = 1024, 8
 
 
 class Source:
@@ -73,6 +74,16 @@ class Source:
         values."""
         values = self.gaussian(mean=_LARGE_MEAN.get(self.spec.dtype, 2.0))
         return self.with_specials(self.with_subnormals(values, subnormal), specials)
+
+    def with_outliers(self, values: Array, low: float, high: float) -> Array:
+        """A few take sizes from `high` down to `low`, with either sign in turn."""
+        count = min(
+            max(values.size // _ELEMENTS_PER_OUTLIER, _FEWEST_OUTLIERS), values.size // 4 + 1
+        )
+        sizes = np.geomspace(high, low, count // 2 + 1).repeat(2)[:count]
+        places = self.random.choice(values.size, count, replace=False)
+        values.flat[places] = (sizes * np.resize([1, -1], count)).astype(values.dtype)
+        return values
 
     def with_subnormals(self, values: Array, where: tuple[slice, ...]) -> Array:
         tiny = self.random.uniform(-1, 1, values[where].shape) * _SUBNORMAL[self.spec.dtype]

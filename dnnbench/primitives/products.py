@@ -37,6 +37,9 @@ class ProductFiller(ABC):
     def data_zero_points(self) -> Array:
         """In a shape that broadcasts to the data's."""
 
+    def real_floats(self) -> Array:
+        return self.data.real()
+
     @abstractmethod
     def hard_floats(self) -> Array: ...
 
@@ -123,7 +126,7 @@ class ProductFiller(ABC):
     def _real_factors(self, density: float) -> tuple[Array, Array]:
         weights = self.weights.real()
         if self.data.spec.dtype in (*FLOATS, *MINIFLOATS):
-            data = self.hard_floats() if self.kind == "hard" else self.data.real()
+            data = self.hard_floats() if self.kind == "hard" else self.real_floats()
             is_narrow = self._result_type in MINIFLOATS
             return self.data.thinned(data, density) if is_narrow else data, weights
         data = self.data.real()

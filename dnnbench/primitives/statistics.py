@@ -7,16 +7,37 @@ import numpy as np
 from dnnbench.core.arrays import Array
 from dnnbench.core.interval import ROUNDOFF, Interval, Operand
 from dnnbench.primitives.bounds import sum_radius
+from dnnbench.primitives.data import Source
 
-# A sum may drift by as much as that of data whose mean is this many deviations, and no more. So a
-# large mean does not excuse a kernel from keeping its statistics accurate.
-_EXCUSED_MEAN = 4
 # Sums around a pivot near the mean cancel a little.
 _PIVOT_ALLOWANCE = 4
 # For a square root, a reciprocal and the products around them.
 ROUNDINGS = 8
 # As large as leaves the type some digits for a deviation of 1.
 LARGE_MEAN = {"f64": 1e4, "f32": 1e4, "bf16": 30.0, "f16": 200.0}
+_REAL_MEAN, _OUTLIER, _SMALL_DEVIATION = 400.0, 300.0, 0.003
+# Beyond this a plain sum in f32 no longer sees a deviation of 1, and its errors do not cancel.
+_LARGEST_SUM = 2**22
+
+
+def real_lines(source: Source, lines: Array, finds_statistics: bool) -> None:
+    """Gives each line of standard normal values a mean and a deviation. Where a kernel must find
+    them, there is also what models have: a large mean, an outlier, a variance below epsilon."""
+    deviations = source.random.uniform(0.5, 2, len(lines))
+    means = source.random.uniform(-1, 1, len(lines))
+    if finds_statistics:
+        # In 16 bits a large mean leaves few distinct values, whose errors would not cancel either.
+        if source.spec.dtype == "f32":
+            large = min(_REAL_MEAN, _LARGEST_SUM * len(lines) / max(1, lines.size))
+            means[0::8], means[4::8] = large, -large
+        means[1::8], deviations[1::8] = 0, _SMALL_DEVIATION
+    per_line = (-1, *[1] * (lines.ndim - 1))
+    lines *= deviations.reshape(per_line)
+    lines += means.reshape(per_line)
+    if finds_statistics and lines.size:
+        with_outlier = lines[2::8]
+        places = (source.random.integers(0, n, len(with_outlier)) for n in lines.shape[1:])
+        with_outlier[(np.arange(len(with_outlier)), *places)] = _OUTLIER
 
 
 @dataclass(frozen=True)
@@ -31,8 +52,7 @@ class Statistics:
     @staticmethod
     def measured(mean: Array, variance: Array, size: Array, count: int) -> "Statistics":
         """Of `count` values, whose absolute values have the mean `size`."""
-        drifting = np.minimum(np.abs(mean), _EXCUSED_MEAN * np.sqrt(variance))
-        mean_radius = sum_radius(drifting, size, count + ROUNDINGS)
+        mean_radius = sum_radius(mean, size, count + ROUNDINGS)
         variance_radius = _PIVOT_ALLOWANCE * sum_radius(variance, variance, count + ROUNDINGS)
         return Statistics(mean, variance, mean_radius, variance_radius + mean_radius**2)
 

@@ -14,18 +14,18 @@ _MOST_LAYERS, _MOST_IN_A_SENTENCE, _LONGEST_NAME = 10, 3, 40
 
 
 def weighted_ms(result: Result) -> float:
-    return result.count * (result.time_min_ms or 0)
+    return result.count * (result.time_median_ms or 0)
 
 
 def ms_above_roof(result: Result) -> float:
     """What it would save by running at its roof."""
-    share = result.roofline_fraction
+    share = result.roof_share
     return 0 if share is None else weighted_ms(result) * max(0, 1 - share)
 
 
 def best_side(results: Sequence[Result]) -> int | None:
     """In a tie the later one, since the last is the baseline."""
-    timed = [side for side, each in enumerate(results) if each.time_min_ms is not None]
+    timed = [side for side, each in enumerate(results) if each.time_median_ms is not None]
     return min(reversed(timed), key=lambda side: weighted_ms(results[side]), default=None)
 
 
@@ -87,7 +87,7 @@ class Answer:
         self._coverages[results[0].coverage, results[0].left_out] = None
         if not is_unfair(results) and (winner := best_side(results)) is not None:
             for side, each in zip(self._sides, results, strict=True):
-                if each.time_min_ms is not None:
+                if each.time_median_ms is not None:
                     side.add(name, each, winner, results[winner])
 
     @property

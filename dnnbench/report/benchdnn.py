@@ -52,6 +52,7 @@ class BenchdnnWriter(Writer):
         self._impls: Counter[str] = Counter()
         self._failures: list[str] = []
         self._summary = ""
+        self._devices: set[str] = set()
         self._total_ms: list[float] = []
 
     def _print(self, *lines: str) -> None:
@@ -62,6 +63,9 @@ class BenchdnnWriter(Writer):
         settings, switches = entry.applied_to(self._settings), dict(entry.switches)
         self._summary = switches.get("summary", "")
         for result in results:
+            if result.device and result.device not in self._devices:
+                self._devices.add(result.device)
+                self._print(f"Device: {result.device}")
             repro = repro_line(entry, settings, result, self._own_options)
             elapsed = f"({result.elapsed_ms or 0:.0f} ms)"
             line = f"{result.index}:{_status(result)} {elapsed} __REPRO: {repro}"

@@ -96,7 +96,8 @@ def _texts(entry: Entry, result: Result, repro: str) -> dict[str, str]:
         "desc": problem.descriptor(entry.typed_name),
         "name": entry.typed_name,
         "impl": result.impl or "",
-        "engine": "gpu" if result.device else "cpu",
+        # An OpenCL device that has threads is the CPU.
+        "engine": "gpu" if result.device and not result.threads_used else "cpu",
         "driver": result.driver,
         "attr": "".join(f"{word} " for word in problem.words() if word.startswith("--attr-")),
     }

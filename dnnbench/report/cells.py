@@ -77,7 +77,7 @@ def inside_text(result: Result) -> str | None:
 
 
 def remark_on(result: Result) -> str:
-    return result.reason or REFERENCE_NOTE * bool(result.time_min_ms and is_reference(result))
+    return result.reason or REFERENCE_NOTE * bool(result.time_median_ms and is_reference(result))
 
 
 def detail_lines(result: Result) -> list[str]:
@@ -122,12 +122,12 @@ class Figures:
                 three_digits(result.time_median_ms), _percent(result.time_spread),
                 small_number(result.output_error), "", _ratio(result.speedup),
             )  # fmt: skip
-        rate = three_digits(result.gbps if result.unit == "GB/s" else result.gflops)
+        rate = three_digits(result.median_gbps if result.unit == "GB/s" else result.median_gflops)
         return Figures(
-            three_digits(result.time_min_ms),
+            three_digits(result.time_median_ms),
             _percent(result.time_spread),
             rate + "*" * bool(rate and result.effective),
-            _percent(result.roofline_fraction),
+            _percent(result.roof_share),
             _ratio(result.speedup),
         )
 
@@ -138,7 +138,7 @@ class Figures:
             three_digits(total.milliseconds),
             "",
             rate + "*" * bool(rate and total.effective),
-            _percent(total.roofline_fraction),
+            _percent(total.roof_share),
             _ratio(total.speedup),
         )
 

@@ -8,11 +8,11 @@ from dnnbench.report.cells import printable, three_digits
 
 
 def _bound(result: Result) -> str | None:
-    if not result.bound or not result.peak_gflops or result.roofline_fraction is None:
+    if not result.bound or not result.peak_gflops or result.roof_share is None:
         return None
     unit = "GOPS" if result.unit == "GOPS" else "GFLOPS"
     peaks = f"{three_digits(result.peak_gflops)} {unit}"
-    text = f"by {result.bound}, at {result.roofline_fraction:.0%} of the roof."
+    text = f"by {result.bound}, at {result.roof_share:.0%} of the roof."
     if not result.peak_gbps:
         return f"{text} The device's peak is {peaks}."
     return (

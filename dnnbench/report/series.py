@@ -31,7 +31,9 @@ class Row:
 
     @property
     def rate(self) -> float:
-        return (self.result.gbps if self.result.unit == "GB/s" else self.result.gflops) or 0
+        return (
+            self.result.median_gbps if self.result.unit == "GB/s" else self.result.median_gflops
+        ) or 0
 
 
 def _labels(results: Sequence[Result], text_of: Callable[[Result], str]) -> list[str]:

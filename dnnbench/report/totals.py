@@ -15,6 +15,7 @@ class Total:
     problems: int = 0
     milliseconds: float = 0
     at_roofline: float = 0
+    with_roofline: float = 0
     ops: int = 0
     bytes: int = 0
     units: set[str] = field(default_factory=set)
@@ -25,12 +26,13 @@ class Total:
     _speedups: int = 0
 
     def add(self, result: Result) -> None:
-        if result.time_min_ms is None or result.time_median_ms is None:
+        if result.time_median_ms is None:
             return
-        weighted = result.count * result.time_min_ms
+        weighted = result.count * result.time_median_ms
         self.problems += 1
         self.milliseconds += weighted
-        self.at_roofline += weighted * (result.roofline_fraction or 0)
+        self.at_roofline += weighted * (result.roof_share or 0)
+        self.with_roofline += weighted * (result.roof_share is not None)
         self.ops += result.count * result.ops
         self.bytes += result.count * result.bytes
         self.units.add(result.unit)
@@ -49,8 +51,9 @@ class Total:
         return (self.bytes if self.units == {"GB/s"} else self.ops) / self.milliseconds / 1e6
 
     @property
-    def roofline_fraction(self) -> float | None:
-        return self.at_roofline / self.milliseconds if self.milliseconds else None
+    def roof_share(self) -> float | None:
+        """Of the problems that have a roof."""
+        return self.at_roofline / self.with_roofline if self.with_roofline else None
 
     @property
     def speedup(self) -> float | None:
@@ -63,7 +66,7 @@ class Total:
 
 
 def is_unfair(results: Sequence[Result]) -> bool:
-    return len(results) > 1 and any(each.time_min_ms and is_reference(each) for each in results)
+    return len(results) > 1 and any(each.time_median_ms and is_reference(each) for each in results)
 
 
 class Totals:
@@ -78,7 +81,7 @@ class Totals:
         if is_unfair(results):
             self._references += 1
         elif timed := frozenset(
-            n for n, each in enumerate(results) if each.time_min_ms is not None
+            n for n, each in enumerate(results) if each.time_median_ms is not None
         ):
             self._problems += 1
             totals = self._by_timed_sides.setdefault(timed, [Total() for _ in results])

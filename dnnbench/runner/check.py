@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnnbench.core.arrays import Array, widened
-from dnnbench.core.interval import Expected
-from dnnbench.core.pieces import Piece, pieces
+from dnnbench.core.expected import Expected
 from dnnbench.primitives.base import numbered_nouns
 from dnnbench.runner.diagnosis import Diagnosis
 
@@ -24,31 +23,26 @@ class Verdict:
     details: str | None = None
 
 
-def _passes(got: Array, expected: Expected, part: Piece) -> Array:
-    passes = (expected.low[part] <= got) & (got <= expected.high[part])
-    if not passes.all():
-        passes |= np.isnan(got) & np.isnan(expected.value[part])
-        if expected.free is not None:
-            passes |= expected.free[part]
-    return np.asarray(passes)
+def wrong_values(output: Array, expected: Expected) -> Array:
+    wrong = np.empty(output.shape, bool)
+    for piece, part in expected.parts():
+        wrong[piece] = ~part.passes(widened(output[piece]))
+    return wrong
 
 
 def compare(name: str, output: Array, expected: Expected, nouns: Sequence[str] = ()) -> Verdict:
-    max_error, wrong = 0.0, None
-    for part in pieces(output.shape):
-        got, value = widened(output[part]), expected.value[part]
-        if np.array_equal(got, value):
+    max_error, wrong, checked = 0.0, None, output.size
+    for piece, part in expected.parts():
+        got = widened(output[piece])
+        checked -= 0 if part.free is None else int(np.count_nonzero(part.free))
+        if np.array_equal(got, part.value):
             continue
-        errors = np.abs(got.astype(np.float64) - value)
-        counted = np.isfinite(errors)
-        if expected.free is not None:
-            counted &= ~expected.free[part]
+        errors = np.abs(got.astype(np.float64) - part.value)
+        counted = np.isfinite(errors) if part.free is None else np.isfinite(errors) & ~part.free
         max_error = max(max_error, float(errors.max(initial=0, where=counted)))
-        fails = ~_passes(got, expected, part)
-        if fails.any():
+        if (fails := ~part.passes(got)).any():
             wrong = np.zeros(output.shape, bool) if wrong is None else wrong
-            wrong[part] = fails
-    checked = output.size - (0 if expected.free is None else int(np.count_nonzero(expected.free)))
+            wrong[piece] = fails
     if wrong is None:
         return Verdict(max_error, None, checked)
     nouns = nouns or numbered_nouns(output.ndim)

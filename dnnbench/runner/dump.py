@@ -1,25 +1,31 @@
 """--dump: the tensors of a run as .npy files."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from dnnbench.backends.base import Run
 from dnnbench.core.arrays import Array, Tensors, widened
 from dnnbench.core.errors import SetupError
-from dnnbench.core.interval import Expected
+from dnnbench.core.expected import Expected
+from dnnbench.primitives.base import Problem
 
 
-def dump(folder: Path, run: Run, inputs: Tensors, expected: Mapping[str, Expected]) -> None:
+def dump(
+    folder: Path,
+    problem: Problem,
+    inputs: Tensors,
+    read: Callable[[str], Array],
+    expected: Mapping[str, Expected],
+) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, spec in run.problem.tensors.items():
+        for name, spec in problem.tensors.items():
             files: dict[str, Array] = {}
             if spec.role != "output":
                 files[name if spec.role == "input" else f"{name}.initial"] = inputs[name]
             if spec.role != "input":
-                files |= {name: run.read(name), f"{name}.expected": expected[name].value}
+                files |= {name: read(name), f"{name}.expected": expected[name].value}
             for stem, values in files.items():
                 shaped = widened(values).reshape(spec.dump_dims or spec.dims)
                 np.save(folder / f"{stem}.npy", np.ascontiguousarray(shaped))

@@ -2,7 +2,7 @@
 
 import math
 
-from dnnbench.core.pieces import piece_share
+from dnnbench.core.pieces import MOST_ELEMENTS_KEPT, piece_share
 from dnnbench.core.settings import Settings
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.models.problem import ModelProblem
@@ -16,6 +16,10 @@ _PER_PACKED, _WINOGRAD_GROWTH = 8, 4
 _PER_COPIED = 2
 # A value, its two bounds, whether it is free and whether it is wrong.
 _PER_EXPECTED = 14
+# Of a reference that is not kept, only a failure needs the value, and whether it is wrong.
+_PER_DIAGNOSED = 5
+# The new inputs of a later call, and the copies through which they are made.
+_COPIES_OF_ACTIVATIONS = 2
 # The reference's float64 copies: of the weights, and of the piece of the data that it works on.
 _PER_WEIGHT, _PER_ELEMENT_OF_A_PIECE = 24, 64
 # A fill may draw its values in a wider type.
@@ -51,12 +55,17 @@ def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:
     needed = given + backends * _backend_bytes(problem, data, weights)
     if backends > 1 or settings.times:
         needed += given  # On its way to a backend's own process.
-    if settings.checks or any(spec.dtype in ("bf16", "f16") for spec in inputs):
-        needed += _PER_DRAWN * max(spec.elements for spec in inputs)
+    # These two are never held at once.
+    drawn = _PER_DRAWN * max(spec.elements for spec in inputs)
+    fresh = sum(max(s.bytes, s.elements) for s in inputs if s.name in problem.activations)
+    if settings.checks or settings.times:
+        needed += max(drawn, _COPIES_OF_ACTIVATIONS * fresh)
+    elif any(spec.dtype in ("bf16", "f16") for spec in inputs):
+        needed += drawn
     if settings.checks or settings.dump:
         elements = sum(spec.elements for spec in data)
         piece = int(elements * max(piece_share(spec.dims, elements) for spec in data))
-        outputs = sum(spec.elements for spec in specs if spec.role != "input")
-        needed += given + outputs * _PER_EXPECTED
+        for count in (spec.elements for spec in specs if spec.role != "input"):
+            needed += count * (_PER_DIAGNOSED if count > MOST_ELEMENTS_KEPT else _PER_EXPECTED)
         needed += weights * _PER_WEIGHT + piece * _PER_ELEMENT_OF_A_PIECE
     return needed

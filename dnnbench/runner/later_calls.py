@@ -3,18 +3,33 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
+from numpy.random import Generator
+
 from dnnbench.backends.base import Run, Schedule
-from dnnbench.core.arrays import Tensors
+from dnnbench.core.arrays import Array, Tensors, widened
+from dnnbench.core.dtypes import MINIFLOATS
 from dnnbench.core.errors import KernelError
+from dnnbench.runner.check import wrong_values
+from dnnbench.runner.fresh_inputs import nudged, touched
+from dnnbench.runner.references import Case
 
 # Without timing, a run is still called a few times more, as far as that is quick.
 _FURTHER_CALLS, _FURTHER_SECONDS = 8, 0.0002
-_NEW_INPUTS = "in a later call, on new inputs"
 _OCCASIONS = {
     "usual": "in a later call, with outputs and scratch poisoned",
     "backward": "in a later call, with outputs and scratch poisoned and the tasks in reverse",
     "interleaved": "in a later call, with its threads interrupting each other",
 }
+# How many values change in each try. A result need not depend on every one.
+_TOUCHED = (2, 4, 8)
+_REMEMBERS = "it remembers results"
+_MOSTLY = 0.9
+# More than flushing the subnormals of f32 can move a result.
+_FLUSHED = 1e-30
+
+Check = Callable[[Case, Callable[[str], Array]], None]
+"""Raises KernelError unless the outputs that this function reads are right for the case."""
 
 
 @contextmanager
@@ -26,16 +41,24 @@ def _during(occasion: str) -> Iterator[None]:
 
 
 class LaterCalls:
-    """`inputs` are what these calls are to work on."""
+    """`first` is what the run was prepared with."""
 
-    def __init__(self, run: Run, inputs: Tensors) -> None:
-        self._run, specs = run, run.problem.tensors.values()
-        self._activations = {name: inputs[name] for name in run.problem.activations}
-        names = {spec.name if spec.role == "updated" else spec.shares for spec in specs}
-        self._overwritten = {name: inputs[name] for name in self._activations if name in names}
+    def __init__(self, run: Run, first: Case, check: Check) -> None:
+        self._run, self._problem, self._first, self._check = run, run.problem, first, check
 
-    def _again(self, schedule: Schedule, poisons: bool = True) -> dict[str, int]:
-        self._run.reset(self._overwritten, poisons)
+    def _activations(self, case: Case) -> Tensors:
+        return {name: case.inputs[name] for name in self._problem.activations}
+
+    def _outputs(self) -> Tensors:
+        specs = (spec for spec in self._problem.tensors.values() if spec.role != "input")
+        return {spec.name: widened(self._run.read(spec.name)).copy() for spec in specs}
+
+    def _call(self, activations: Tensors) -> None:
+        self._run.reset(activations, poisons=False)
+        self._run.execute()
+
+    def _again(self, inputs: Tensors, schedule: Schedule, poisons: bool = True) -> dict[str, int]:
+        self._run.reset({name: inputs[name] for name in self._problem.overwritten}, poisons)
         self._run.execute(schedule)
         return self._run.checksums()
 
@@ -43,7 +66,26 @@ class LaterCalls:
         if fault := self._run.fault():
             raise KernelError(fault)
 
-    def check(self, check_values: Callable[[], None], has_run_often: bool) -> None:
+    def _are_kept(self, case: Case, outputs: Tensors, earlier: Tensors) -> bool:
+        """Whether the wrong values are those that other inputs gave."""
+        for name, expected in case.expected(self._problem).items():
+            wrong = wrong_values(outputs[name], expected)
+            got, old = outputs[name][wrong], earlier[name][wrong]
+            if got.any() and np.mean(got == old) > _MOSTLY:
+                return True
+        return False
+
+    def _check_new(self, case: Case, before: Case) -> None:
+        """The run has just been called on it, and earlier on `before`."""
+        try:
+            self._check(case, self._run.read)
+        except KernelError as error:
+            outputs = self._outputs()
+            self._call(self._activations(before))
+            is_kept = self._are_kept(case, outputs, self._outputs())
+            raise KernelError(f"{_REMEMBERS}: " * is_kept + str(error)) from None
+
+    def check(self, case: Case, random: Generator, has_run_often: bool) -> None:
         """The first finds all memory as the calls before it left it, since poison would also wipe
         out whatever a kernel wrongly keeps there."""
         run = self._run
@@ -51,28 +93,81 @@ class LaterCalls:
             if not has_run_often:
                 run.sample(1, _FURTHER_SECONDS, _FURTHER_CALLS, "none")
             self._check_memory()
-        with _during(_NEW_INPUTS):
-            run.reset(self._activations, poisons=False)
-            run.execute()
-            check_values()
-        passed = run.checksums()
+        with _during("in a later call, on new inputs"):
+            self._call(self._activations(case))
+            self._check_new(case, self._first)
+        passed = found = run.checksums()
         for schedule in run.facts.schedules or ("usual",):
             with _during(_OCCASIONS[schedule]):
-                if (found := self._again(schedule)) != passed:
-                    check_values()
-                    if run.problem.attributes.is_deterministic:
+                if (found := self._again(case.inputs, schedule)) != passed:
+                    self._check(case, run.read)
+                    if self._problem.attributes.is_deterministic:
                         _demand_same_bits(passed, found)
+        may_remember = run.facts.may_remember and not self._problem.is_empty
+        for name in self._problem.activations if may_remember else ():
+            with _during(f"in a later call, with a few values of {name} changed"):
+                case, found = self._touch(case, name, found, random)
         with _during("in a later call"):
             self._check_memory()
 
+    def _touch(
+        self, before: Case, name: str, checksums: dict[str, int], random: Generator
+    ) -> tuple[Case, dict[str, int]]:
+        """A kernel that knows its inputs by a sample of them does not notice. Outputs that change
+        cost no reference."""
+        case = before
+        for count in _TOUCHED:
+            case = case.with_activations(
+                self._problem, {name: touched(case.inputs[name], count, random)}
+            )
+            self._call({each: case.inputs[each] for each in (name, *self._problem.overwritten)})
+            if (found := self._run.checksums()) != checksums:
+                return case, found
+        self._check_new(case, before)
+        return case, checksums
+
+    def check_nudged(self, random: Generator) -> None:
+        activations = self._activations(self._first)
+        case = self._first.with_activations(
+            self._problem, nudged(self._problem, activations, random)
+        )
+        with _during("in a later call, on inputs with other last digits"):
+            self._call(activations)
+            self._call(self._activations(case))
+            self._check_new(case, self._first)
+
+    def confirm_timed(self, activations: Tensors, timed: Tensors, has_subnormals: bool) -> None:
+        """The last call was a timed one, on `activations`; those before it were on `timed`. It must
+        give what a call gives that is not timed, or else be right too."""
+        run = self._run
+        checksums, outputs = run.checksums(), self._outputs()
+        if self._again(activations, "usual") == checksums:
+            return
+        untimed, case = self._outputs(), self._first.with_inputs(activations)
+        self._call(timed)
+        earlier = self._outputs()
+        types = {spec.dtype for spec in self._problem.tensors.values()}
+        # Timed calls flush subnormals, through which a kernel may also convert these types.
+        may_flush = has_subnormals or not types.isdisjoint(("f16", *MINIFLOATS))
+        for name, expected in case.expected(self._problem).items():
+            got = outputs[name]
+            is_excused = wrong_values(untimed[name], expected) | (
+                np.abs(got - expected.value) < _FLUSHED
+            )
+            is_excused |= may_flush & ((got != earlier[name]) | (got == 0))
+            np.copyto(got, expected.value, "unsafe", is_excused)
+        is_kept = self._are_kept(case, outputs, earlier)
+        with _during("in a timed call, on new inputs" + f": {_REMEMBERS}" * is_kept):
+            self._check(case, outputs.__getitem__)
+
     def compare_bits(self, prepare_again: Callable[[], Run]) -> None:
         """For --mode B, on the inputs of the first call."""
-        first = self._run.checksums()
+        first, inputs = self._run.checksums(), self._first.inputs
         with _during("in a second call"):
-            _demand_same_bits(first, self._again("usual", poisons=False))
+            _demand_same_bits(first, self._again(inputs, "usual", poisons=False))
         for schedule in self._run.facts.schedules:
             with _during(_OCCASIONS[schedule]):
-                _demand_same_bits(first, self._again(schedule))
+                _demand_same_bits(first, self._again(inputs, schedule))
         again = prepare_again()
         again.execute()
         _demand_same_bits(first, again.checksums())

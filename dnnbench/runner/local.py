@@ -173,7 +173,7 @@ class LocalExecutor:
         return ticket
 
     def _repro_options(
-        self, spec: BackendSpec, conditions: dict[str, str], fill: str | None
+        self, spec: BackendSpec, conditions: dict[str, str], outcome: Outcome
     ) -> str:
         own = {
             "backend": spec.typed,
@@ -185,7 +185,11 @@ class LocalExecutor:
         own |= {name: value for name, value in conditions.items() if name not in OF_THE_BATCH}
         if not spec.flags:
             own.pop("plugin-flags", None)
-        return as_words(own | ({"fill": fill} if fill and "fill" in own else {}))
+        if outcome.fill and "fill" in own:
+            own["fill"] = outcome.fill
+        if outcome.fresh_seed is not None:
+            own["fresh-seed"] = str(outcome.fresh_seed)
+        return as_words(own)
 
     def _finished(self, ticket: Ticket) -> Finished:
         job, machine, target, request = ticket.job, self._machine, self.target, self._request
@@ -204,8 +208,8 @@ class LocalExecutor:
             zip(request.backends, self._origins, strict=True)
         ):
             measured = dict(vars(ticket.outcomes[position]))
-            del measured["spoils_worker"]
-            repeated = self._repro_options(spec, conditions, measured.pop("fill"))
+            del measured["spoils_worker"], measured["fill"], measured["fresh_seed"]
+            repeated = self._repro_options(spec, conditions, ticket.outcomes[position])
             measured["coverage"] = measured["coverage"] or share
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,

@@ -67,8 +67,10 @@ class Job:
 
 @dataclass
 class Outcome(Measurement):
-    """With the fill that failed. `coverage` is the share of a model's time that its layers hold."""
+    """With the fill that failed, and the seed of the new inputs if they were drawn by chance.
+    `coverage` is the share of a model's time that its layers hold."""
 
     fill: str | None = None
+    fresh_seed: int | None = None
     spoils_worker: bool = False
     coverage: float | None = None

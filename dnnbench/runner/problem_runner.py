@@ -1,6 +1,7 @@
 """Inside a worker: takes one problem through its backends."""
 
 import math
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,19 +14,21 @@ import numpy as np
 
 from dnnbench.backends.base import FILTERED_OUT, Backend, Loaded, Models, Run
 from dnnbench.backends.cold import mode_for_model
-from dnnbench.core.arrays import Tensors
+from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import KernelError, Unsupported
-from dnnbench.core.result import AGREEMENT, WHOLE_MODEL, Status, is_like_inside
+from dnnbench.core.result import AGREEMENT, FAILURES, WHOLE_MODEL, Status, is_like_inside
 from dnnbench.core.settings import LOADED, OUT_OF_L2
 from dnnbench.models.layers import InModel
 from dnnbench.runner.check import compare
 from dnnbench.runner.dump import dump
 from dnnbench.runner.later_calls import LaterCalls
-from dnnbench.runner.measure import Timing, measure
+from dnnbench.runner.measure import measure
 from dnnbench.runner.messages import Job, Outcome
 from dnnbench.runner.references import Case, Cases
+from dnnbench.runner.remembering import Challenger
 from dnnbench.runner.roofline import Roof, Roofline
 from dnnbench.runner.status import WorkerStatus
+from dnnbench.runner.timing import Timing
 from dnnbench.runner.trial import Trial
 from dnnbench.sets.entry import ANY_IMPL
 
@@ -36,6 +39,8 @@ _OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
 # The last fill's run is the one that is timed, so it is the one most like real data.
 _FILL_ORDER = ("hard", "exact", "real", LOADED)
 _MOST_ATTEMPTS, _NOTABLE_SHARE, _NOTABLY_SLOWER = 4, 0.02, 1.35
+_TIMED_FILLS = ("real", LOADED)
+_SEED_BITS = 48
 _COLDNESS = {
     OUT_OF_L2: "Its weights come from the last cache, as in the model.",
     "wei": "Its weights come from memory, as in the model.",
@@ -79,6 +84,11 @@ class _Trial(Trial):
         super().__init__(job, runner.worker_status)
         self._runner, self._problem = runner, job.entry.problem
         self._runs: dict[int, Run] = {}
+        # Those that were slower on new inputs, but not on nudged ones.
+        self._suspects: set[int] = set()
+        settings = self._settings
+        seed = secrets.randbits(_SEED_BITS) if settings.times else settings.seed
+        self._fresh_seed = seed if settings.fresh_seed is None else settings.fresh_seed
 
     def run(self) -> None:
         settings = self._settings
@@ -87,9 +97,15 @@ class _Trial(Trial):
         for fill in others:
             self._first_calls(fill)
         case = self._first_calls(last)
-        timings, roof = self._time(last) if settings.times else ({}, None)
+        started = list(self._runs)
+        timings, roof = self._time(case, last) if settings.times else ({}, None)
         if case and settings.checks:
             self._later_calls(case, last)
+        for position in (
+            set(started) - set(self._going) if self._fresh_seed != settings.seed else ()
+        ):
+            if self.outcomes[position].status in FAILURES:
+                self.outcomes[position].fresh_seed = self._fresh_seed
         self._record({p: timing for p, timing in timings.items() if p in self._going}, roof)
 
     def _stop(self, position: int, status: Status, reason: str, fill: str | None = None) -> None:
@@ -128,46 +144,59 @@ class _Trial(Trial):
                     continue
                 run.execute()
                 if settings.dump:
-                    self._dump(position, case)
+                    self._dump(position, case, run.read)
                 if settings.checks:
-                    self._check(position, case, fill)
+                    self._check(position, fill, case, run.read)
                 if settings.mode == "B":
                     again = partial(self._prepare, position, case.inputs)
-                    LaterCalls(run, case.inputs).compare_bits(again)
+                    self._later(position, fill, case).compare_bits(again)
         return case if self._going else None
 
-    def _dump(self, position: int, case: Case) -> None:
+    def _dump(self, position: int, case: Case, read: Callable[[str], Array]) -> None:
         if folder := self._settings.dump:
             run = self._runs[position]
             case = case.with_inputs(run.facts.rounded_inputs)
             expected = case.expected(run.problem)
-            dump(folder / self._job.dump_folders[position], run, case.inputs, expected)
+            dump(
+                folder / self._job.dump_folders[position], run.problem, case.inputs, read, expected
+            )
 
-    def _check(self, position: int, case: Case, fill: str) -> None:
+    def _check(self, position: int, fill: str, case: Case, read: Callable[[str], Array]) -> None:
         run, outcome = self._runs[position], self.outcomes[position]
         with self._runner.worker_status.running(None, fill):
             expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
         verdicts = [
-            compare(name, run.read(name), each, run.problem.nouns(name))
+            compare(name, read(name), each, run.problem.nouns(name))
             for name, each in expected.items()
         ]
-        outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
-        outcome.errors = sum(each.errors for each in verdicts)
-        outcome.values_checked = sum(each.checked for each in verdicts)
-        outcome.details = "\n".join(filter(None, (each.details for each in verdicts))) or None
+        complaint = next(filter(None, (each.complaint for each in verdicts)), None)
+        # A result that passes has the same figures in every run.
+        if complaint or not case.is_fresh:
+            outcome.max_error = max(outcome.max_error or 0, *(each.max_error for each in verdicts))
+            outcome.errors = sum(each.errors for each in verdicts)
+            outcome.values_checked = sum(each.checked for each in verdicts)
+            outcome.details = "\n".join(filter(None, (each.details for each in verdicts))) or None
         if fault := run.fault():
             raise KernelError(fault)
-        if complaint := next(filter(None, (each.complaint for each in verdicts)), None):
-            self._dump(position, case)
+        if complaint:
+            self._dump(position, case, read)
             cause = self._runner.backends[position].explain_failure(self._problem, fill)
             raise KernelError(f"{complaint}. Likely cause: {cause}" if cause else complaint)
 
+    def _later(self, position: int, fill: str, first: Case) -> LaterCalls:
+        return LaterCalls(self._runs[position], first, partial(self._check, position, fill))
+
     def _later_calls(self, first: Case, fill: str) -> None:
-        case = first.later(self._problem)
-        for position, run in list(self._runs.items()):
+        case = first.later(self._problem, self._fresh_seed)
+        for position in list(self._runs):
+            calls, random = (
+                self._later(position, fill, first),
+                np.random.default_rng(self._fresh_seed),
+            )
             with self._attempt(position, fill):
-                check = partial(self._check, position, case, fill)
-                LaterCalls(run, case.inputs).check(check, has_run_often=self._settings.times)
+                calls.check(case, random, has_run_often=self._settings.times)
+                if position in self._suspects and fill in _TIMED_FILLS:
+                    calls.check_nudged(random)
 
     @property
     def _weight_bytes(self) -> int:
@@ -211,14 +240,40 @@ class _Trial(Trial):
         self._take_facts(position, facts)
         self._timed[position], outcome.layouts = Loaded(models, facts), None
 
-    def _time(self, fill: str) -> tuple[dict[int, Timing], Roof | None]:
+    def _timed_activations(self, case: Case, fill: str) -> Tensors:
+        """Zeros, small integers and NaN could flatter a kernel."""
+        problem, is_own = self._problem, fill in _TIMED_FILLS
+        inputs = case.inputs if is_own else problem.fill("real", self._settings.seed)
+        activations = {name: inputs[name] for name in problem.activations}
+        for position, run in [] if is_own else list(self._runs.items()):
+            with self._attempt(position, fill):
+                run.reset(activations, poisons=False)
+        return activations
+
+    def _challengers(
+        self, case: Case, fill: str, activations: Tensors, cold_cache: str
+    ) -> dict[int, Challenger]:
+        settings, found = self._settings, {}
+        if not settings.challenges or settings.mode in ("F", "S") or self._problem.is_empty:
+            return {}
+        for position, run in self._runs.items():
+            if run.facts.may_remember and self._timed[position] is run:
+                confirm = partial(
+                    self._later(position, fill, case).confirm_timed,
+                    timed=activations, has_subnormals=fill in ("hard", LOADED),
+                )  # fmt: skip
+                found[position] = Challenger(
+                    run,
+                    activations,
+                    cold_cache,
+                    self._fresh_seed,
+                    confirm if settings.checks else None,
+                )
+        return found
+
+    def _time(self, case: Case | None, fill: str) -> tuple[dict[int, Timing], Roof | None]:
         runner, problem, layer = self._runner, self._problem, self._job.entry.in_model
-        if fill not in ("real", LOADED) and self._runs:
-            # Zeros, small integers and NaN could flatter a kernel.
-            real = problem.fill("real", self._settings.seed)
-            for position, run in list(self._runs.items()):
-                with self._attempt(position, fill):
-                    run.reset({name: real[name] for name in problem.activations}, poisons=False)
+        activations = self._timed_activations(case, fill) if case else {}
         settings = replace(self._settings, cold_cache=self._cold_cache())
         self._timed |= self._runs
         for position, outcome in self.outcomes.items():
@@ -234,10 +289,19 @@ class _Trial(Trial):
             with runner.worker_status.clock_paused():
                 roof = runner.roofline.roof(problem, is_cold)
         watch = partial(self._attempt, fill=fill)
-        attempts: list[dict[int, Timing]] = []
+        challengers = (
+            self._challengers(case, fill, activations, settings.cold_cache) if case else {}
+        )
+        interludes = {position: each.interlude for position, each in challengers.items()}
+        probe, attempts = roof.probe if roof else None, list[dict[int, Timing]]()
         while not attempts or (len(attempts) < _MOST_ATTEMPTS and self._is_slowed(attempts[-1])):
-            attempts.append(measure(self._timed, settings, watch, roof.probe if roof else None))
-        return min(attempts, key=lambda each: sum(each[n].median for n in self._timed)), roof
+            attempts.append(measure(self._timed, settings, watch, probe, interludes=interludes))
+        timings = min(attempts, key=lambda each: sum(each[n].median for n in self._timed))
+        for position in challengers.keys() & self._timed.keys():
+            with watch(position):
+                if challengers[position].judge(timings[position]):
+                    self._suspects.add(position)
+        return timings, roof
 
     def _is_slowed(self, timings: dict[int, Timing]) -> bool:
         """Whether a layer that matters took much longer than the same nodes did inside the model,

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.interval import Expected
+from dnnbench.core.arrays import Tensors
+from dnnbench.core.expected import Expected
 from dnnbench.core.settings import Settings
 from dnnbench.primitives.base import Problem
+from dnnbench.runner.fresh_inputs import moved
 from dnnbench.runner.load import load
 
 _BUDGET_BYTES = 72 << 20
@@ -15,21 +16,14 @@ _BUDGET_BYTES = 72 << 20
 _BYTES_PER_ELEMENT, _BYTES_PER_CASE = 18, 4096
 
 
-def _moved(values: Array, dims: tuple[int, ...]) -> Array:
-    if not values.size:
-        return values
-    lines = values.reshape(dims)
-    shifts = tuple(extent // 3 + 1 for extent in lines.shape)
-    return np.roll(lines, shifts, tuple(range(lines.ndim))).reshape(values.shape)
-
-
 @dataclass
 class Case:
     inputs: Tensors
     size: int
     is_kept: bool = True
+    is_fresh: bool = False
     _references: dict[Problem, dict[str, Expected]] = field(default_factory=dict)
-    _later: "Case | None" = None
+    _later: "tuple[int, Case] | None" = None
 
     def expected(self, problem: Problem) -> dict[str, Expected]:
         """For the problem as a backend resolved it, which may have its own error bound."""
@@ -39,20 +33,22 @@ class Case:
         return self._references[meaning]
 
     def with_inputs(self, changed: Tensors) -> "Case":
-        return Case({**self.inputs, **changed}, self.size) if changed else self
+        return Case(self.inputs | changed, self.size, is_fresh=True) if changed else self
 
-    def later(self, problem: Problem) -> "Case":
-        """With activations that no kernel has seen. They are the same values in other places, and
-        so suit whatever the first ones suited."""
-        if self._later is None:
+    def with_activations(self, problem: Problem, activations: Tensors) -> "Case":
+        case = self.with_inputs(activations)
+        problem.settle(case.inputs)
+        return case
+
+    def later(self, problem: Problem, seed: int) -> "Case":
+        """With activations that no kernel has seen."""
+        if not self._later or self._later[0] != seed:
             if not self.is_kept:
                 self._references.clear()
-            moved = {
-                name: _moved(self.inputs[name], problem.line_dims) for name in problem.activations
-            }
-            self._later = Case({**self.inputs, **moved}, self.size)
-            problem.settle(self._later.inputs)
-        return self._later
+            activations = {name: self.inputs[name] for name in problem.activations}
+            fresh = moved(problem, activations, np.random.default_rng(seed))
+            self._later = seed, self.with_activations(problem, fresh)
+        return self._later[1]
 
 
 class Cases:

@@ -17,6 +17,8 @@ from dnnbench.toolchain.machine import detect_machine
 _THOROUGH_SECONDS, _THOROUGH_REPEATS = 0.05, 20
 # The part of a problem's time that probes of the bandwidth may take, and what one of memory costs.
 _BANDWIDTH_SHARE, _MEMORY_PROBE_SECONDS = 0.1, 0.5
+# A kernel that passes the roof has it measured again, but not more often than this.
+_SECONDS_BETWEEN_DOUBTS = 10
 
 
 class Roofline:
@@ -24,6 +26,7 @@ class Roofline:
 
     def __init__(self, target: Target, open_probes: Callable[[], Probes]) -> None:
         self.target, self._open_probes = target, open_probes
+        self._doubted: dict[str, float] = {}
 
     @cached_property
     def _probes(self) -> Probes:
@@ -57,6 +60,16 @@ class Roofline:
     def probe_bandwidth(self, level: str, seconds: float = 0) -> None:
         read, copy = self._probes.bandwidth(level, seconds)
         self._keep({f"{level} read": read, f"{level} copy": copy})
+
+    def doubt(self, figure: str) -> None:
+        """It may have been measured beside other work."""
+        if time.monotonic() < self._doubted.get(figure, 0):
+            return
+        if figure in LEVELS:
+            self.probe_bandwidth(figure, _THOROUGH_SECONDS)
+        else:
+            self.probe_compute(figure, _THOROUGH_REPEATS)
+        self._doubted[figure] = time.monotonic() + _SECONDS_BETWEEN_DOUBTS
 
     def roof(self, problem: Problem, is_cold: bool) -> "Roof":
         level = "memory" if is_cold else level_of(problem.bytes, self.target)
@@ -110,11 +123,19 @@ class Roof:
         return False
 
     def record(self, outcome: Outcome, seconds: float, device_peak: float | None) -> None:
-        """A device has a peak of its own, and no measured bandwidth."""
+        """A device has a peak of its own, and no measured bandwidth. Where uncounted arithmetic is
+        the limit, nothing is known of what can be reached, and there is no roof."""
+        problem = self._problem
+        if not device_peak and problem.bytes / self._bandwidth > seconds:
+            self._roofline.doubt(self._level)
+        if not (device_peak or outcome.effective) and problem.ops / self._compute > seconds:
+            self._roofline.doubt(problem.factor_type)
         self._roofline.store()
-        problem, compute = self._problem, device_peak or self._compute
+        compute = device_peak or self._compute
         computing = problem.ops / compute
         moving = 0 if device_peak else problem.bytes / self._bandwidth
+        if problem.uncounted_ops / compute > max(computing, moving):
+            return
         outcome.roofline_fraction = max(computing, moving) / seconds
         outcome.bound, outcome.peak_gflops = (
             "memory" if moving > computing else "compute",

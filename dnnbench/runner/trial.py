@@ -8,9 +8,9 @@ from pathlib import Path
 from dnnbench.backends.base import Facts, Timed
 from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, Unusable, UserError
 from dnnbench.core.result import Status
-from dnnbench.runner.measure import Timing, paired_speedup, quantile
 from dnnbench.runner.messages import Job, Outcome
 from dnnbench.runner.status import WorkerStatus, during
+from dnnbench.runner.timing import Timing, paired_speedup, quantile
 
 
 class Trial:
@@ -70,7 +70,7 @@ class Trial:
     def _record_times(self, timings: Mapping[int, Timing], baseline: int) -> None:
         for position, timing in timings.items():
             outcome, samples = self.outcomes[position], timing.samples
-            best, median = max(float(samples[0]), 1e-9), max(quantile(samples, 0.5), 1e-9)
+            best, median = max(float(samples[0]), 1e-9), max(timing.median, 1e-9)
             outcome.time_min_ms, outcome.time_median_ms = best * 1e3, median * 1e3
             outcome.time_mean_ms = float(samples.mean()) * 1e3
             outcome.time_spread = (quantile(samples, 0.75) - quantile(samples, 0.25)) / median

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import zlib
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Buffer:
         self._canaries = memory[GUARD_BYTES : end - size]
         self._canaries[:] = _CANARY
         self._checksum: int | None = None
+        self._has_changed = False
         self._guarded = Guarded(name, self.address, size, bits)
         note_buffer(self._guarded)
 
@@ -60,12 +62,27 @@ class Buffer:
         return self._checksum is not None
 
     def unseal(self) -> None:
-        self._checksum = None
+        """A change up to now is still a fault."""
+        self._has_changed, self._checksum = self._is_damaged(), None
+
+    def _is_damaged(self) -> bool:
+        return self._has_changed or (self.is_sealed and self._checksum != self.checksum())
 
     def fault(self) -> str | None:
         if (changed := self._canaries != _CANARY).any():
             lowest = self.address - len(changed) + int(changed.argmax())
             return f"wrote {self._guarded.place_of(lowest)}"
-        if self.is_sealed and self._checksum != self.checksum():
+        if self._is_damaged():
             return f"changed its input {self.name}"
         return None
+
+
+def deferred(buffers: Sequence[Buffer], write: Callable[[], None]) -> list[tuple[int, int]]:
+    """Takes back what `write` changes, and gives the address and the new value of each byte."""
+    before, patches = [each.bytes.copy() for each in buffers], []
+    write()
+    for buffer, old in zip(buffers, before, strict=True):
+        places = np.flatnonzero(buffer.bytes != old)
+        patches += [(buffer.address + int(place), int(buffer.bytes[place])) for place in places]
+        buffer.bytes[places] = old[places]
+    return patches

@@ -20,6 +20,7 @@ SCHEDULES = Unit("runtime/schedules.c", flags=("-fopenmp",))
 ONEDNN_POOL = Unit("runtime/onednn_pool.c", flags=("-fopenmp",))
 TIMER, TEAM, CRASH = Unit("runtime/timer.c"), Unit("runtime/team.c"), Unit("runtime/crash.c")
 _FOREVER = 1e9
+_MOST_BEFORE_A_PATCH = 1 << 16
 
 
 def runtime_function(unit: Unit, name: str) -> Any:
@@ -111,3 +112,20 @@ class Subject:
         with self.team.float_state(flushes=True):
             taken = self._sample(self._struct, calls, budget, buffer, most)
         return np.asarray(samples[:taken] * 1e-9)
+
+    def sample_patched(
+        self,
+        seconds: float,
+        patches: Sequence[tuple[int, int]],
+        cold: Sequence[Buffer],
+        warm: Sequence[Buffer],
+    ) -> float:
+        """Calls for so long, stores a byte at each address, and gives the time of one more call."""
+        ffi, struct = self._ffi, self._struct
+        pairs = [(ffi.cast("unsigned char *", address), byte) for address, byte in patches]
+        struct.patches = _owned = ffi.new("dnnb_patch[]", pairs)
+        struct.patch_count = len(pairs)
+        try:
+            return float(self.sample(1, seconds, _MOST_BEFORE_A_PATCH, cold, warm)[-1])
+        finally:
+            struct.patches = ffi.NULL

@@ -58,7 +58,7 @@ class Tuner:
     open_site: Callable[[Request], Site]
 
     def _search(self, entry: Entry, knobs: Knobs, deadline: float) -> Finding:
-        found, brief = Finding(), replace(self.request.settings, fills=("real",))
+        found, brief = Finding(), replace(self.request.settings, fills=("real",), challenges=False)
         with closing(self.open_site(replace(self.request, settings=brief))) as site:
             site.begin(self.sweep)
             for choices in _neighbours(lambda: found.choices, knobs, entry.choices):

@@ -50,13 +50,19 @@ typedef struct {
     int64_t bytes;
 } dnnb_range;
 
+typedef struct {
+    unsigned char *address;
+    unsigned char value;
+} dnnb_patch;
+
 /* Something to time. Before each sample its `cold` memory is evicted from the caches, and then its
- * `warm` memory is read. */
+ * `warm` memory is read. Unless `patches` is NULL, they are stored, and a last sample follows. */
 typedef struct {
     void (*run)(void *context);
     void *context;
     const dnnb_range *cold, *warm;
-    int64_t cold_count, warm_count;
+    const dnnb_patch *patches;
+    int64_t cold_count, warm_count, patch_count;
 } dnnb_subject;
 
 /* `parallel` is libgomp's GOMP_parallel, which the OpenMP libraries of LLVM and Intel have too.

@@ -55,8 +55,8 @@ void dnnb_run_openvino(void *context) {
 int64_t dnnb_sample(const dnnb_subject *subject, int64_t calls, int64_t budget_ns, double *samples,
                     int64_t capacity) {
     const int64_t deadline = now_ns() + budget_ns;
-    int64_t count = 0, end;
-    do {
+    /* One loop makes all calls, so that a kernel cannot tell the last by where it returns to. */
+    for (int64_t count = 1, is_patched = 0;; count++) {
         for (int64_t i = 0; i < subject->cold_count; i++)
             evict(subject->cold[i]);
         for (int64_t i = 0; i < subject->warm_count; i++)
@@ -64,8 +64,13 @@ int64_t dnnb_sample(const dnnb_subject *subject, int64_t calls, int64_t budget_n
         const int64_t start = now_ns();
         for (int64_t i = 0; i < calls; i++)
             subject->run(subject->context);
-        end = now_ns();
-        samples[count++] = (double)(end - start) / (double)calls;
-    } while (count < capacity && end < deadline);
-    return count;
+        const int64_t end = now_ns();
+        samples[count - 1] = (double)(end - start) / (double)calls;
+        if (count < capacity - (subject->patches != 0) && end < deadline)
+            continue;
+        if (!subject->patches || is_patched++)
+            return count;
+        for (int64_t i = 0; i < subject->patch_count; i++)
+            *subject->patches[i].address = subject->patches[i].value;
+    }
 }

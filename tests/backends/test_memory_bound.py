@@ -168,7 +168,6 @@ def test_the_default_fills_catch_a_wrong_maximum(planted, quick_builds, dims, ol
 @pytest.mark.parametrize(
     ("arguments", "fault"),
     [
-        # E[x^2] - E[x]^2
         (
             "lnorm 16x96",
             ("norm/lnorm_forward.c", "found = measured(args, b, found.mean, true)", ""),
@@ -176,10 +175,9 @@ def test_the_default_fills_catch_a_wrong_maximum(planted, quick_builds, dims, ol
         ("gnorm g8ic8ih9", ("loops/moments.h", "!vi_mask_bits(is_doubtful)", "true")),
     ],
 )
-def test_only_the_hard_fill_catches(planted, quick_builds, arguments, fault):
+def test_the_default_fills_catch_a_variance_in_one_pass(planted, quick_builds, arguments, fault):
     words = *arguments.split(), "--mode=C", "--threads=7", f"--backend={planted(*fault)}"
-    assert jsonl(*words, "--fill=exact,real").statuses == ["PASSED"]
-    assert jsonl(*words, "--fill=hard").statuses == ["FAILED"]
+    assert jsonl(*words).statuses == jsonl(*words, "--fill=hard").statuses == ["FAILED"]
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,6 @@ MENDED = {
     "empty-rounding-mode-runs-nothing": [SMALL],
     "backslash-glues-options": [f"--dir=BWD_D --skip-impl=ref {SMALL}"],
     "bare-cr-line-ends": [SMALL],
-    "eltwise-extra-field": [f"--attr-post-ops=linear:2:1+linear:4 {SMALL}"],
     "batch-first-directory-wins": [f"{SMALL}nfrom_s", f"{SMALL}nfrom_t"],
 }
 
@@ -220,7 +219,8 @@ def test_the_csv_template(words, row):
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
-        (["--conv", "--dir=FWD_D"], 0, "nothing ran"),
+        (["--conv", "--dir=FWD_D"], 3, "nothing ran"),
+        (["--conv", "--dt=f64", SMALL], 3, "every problem was skipped"),
         (["--conv", SMALL, "--dt=u8:s8:s32"], 0, "no effect"),
         (["--conv", "--dir=FWD", SMALL], 1, "unknown direction"),
         (["--conv", "--perf-template=%tiem%", SMALL], 1, "did you mean 'time'"),

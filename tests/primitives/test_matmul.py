@@ -58,10 +58,13 @@ def test_masks_without_a_bias_give_one_problem():
     assert [each and each.dims for each in biases] == [None, (2, 1), (1, 4), (2, 4)]
 
 
-def test_the_third_number_of_an_eltwise_op_is_ignored_with_a_warning():
+@pytest.mark.parametrize(
+    ("driver", "shape"), [("ip", "ic3oc4"), ("conv", "ic3ih4oc4kh1"), ("binary", "2x3:2x3")]
+)
+def test_the_third_number_of_an_eltwise_op_is_ignored_with_a_warning(driver, shape):
     with pytest.warns(InputWarning, match=r"\+linear:0.75 would apply it"):
-        typed = problem("--attr-post-ops=relu:0.5:0:0.75 ic3oc4", "ip")
-    assert typed == problem("--attr-post-ops=relu:0.5 ic3oc4", "ip")
+        typed = problem(f"--attr-post-ops=relu:0.5:0:0.75 {shape}", driver)
+    assert typed == problem(f"--attr-post-ops=relu:0.5 {shape}", driver)
 
 
 def test_only_weights_with_a_tag_are_an_activation():

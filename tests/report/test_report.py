@@ -65,7 +65,9 @@ def test_page_and_pictures(write):
 
 
 def test_results_without_times(write):
-    save("r.jsonl", [replace(RESULT, time_min_ms=None, gflops=None, gbps=None)])
+    save(
+        "r.jsonl", [replace(RESULT, time_min_ms=None, time_median_ms=None, gflops=None, gbps=None)]
+    )
     assert dnnbench("report", "r.jsonl").code == 0
     assert "nothing to plot" in Path("report.html").read_text()
     for output, message in (("r.png", "no result has a time"), ("r.pdf", "use .html")):
@@ -95,6 +97,7 @@ def test_verbose_explains_a_row():
 
 def test_the_bound_is_explained_with_its_figures():
     figures = {"peak_gflops": 100.0, "peak_gbps": 20.0, "roofline_fraction": 0.8}
+    figures["time_median_ms"] = RESULT.time_min_ms
     result = replace(RESULT, ops=10, bytes=40, bound="memory", memory_level="L3", **figures)
     assert (
         "by memory, at 80% of the roof. It does 0.250 operations a byte; "

@@ -14,6 +14,7 @@ from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
 from dnnbench.runner.measure import measure
+from dnnbench.runner.messages import Outcome
 from dnnbench.runner.roofline import Roofline
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem
@@ -194,6 +195,62 @@ def test_the_roof_is_probed_in_turns_and_never_lowered(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("driver", "text", "has_roof"),
+    [
+        ("eltwise", "--alg=relu 64x64", True),
+        ("eltwise", "--alg=gelu_erf 64x64", False),
+        ("binary", "--attr-post-ops=tanh 64x64:64x64", False),
+        ("softmax", "64x64", False),
+        ("softmax", "--dir=BWD_D 64x64", True),
+    ],
+)
+def test_there_is_no_roof_where_functions_take_longer_than_memory(
+    tmp_path, monkeypatch, driver, text, has_roof
+):
+    detect_machine()
+    monkeypatch.setenv("DNNBENCH_CACHE_DIR", str(tmp_path))
+    outcome = Outcome("PASSED")
+    roofline(1e12).roof(problem(text, driver), is_cold=False).record(outcome, 1, None)
+    assert (outcome.roofline_fraction is not None) == has_roof
+
+
+def test_a_kernel_that_passes_the_roof_has_it_measured_again(tmp_path, monkeypatch):
+    detect_machine()
+    monkeypatch.setenv("DNNBENCH_CACHE_DIR", str(tmp_path))
+    relu, outcome, probes = (
+        problem("--alg=relu 64x64", "eltwise"),
+        Outcome("PASSED"),
+        FakeProbes(1e15),
+    )
+    rates = iter([1e9, 8e9])
+    probes.bandwidth = lambda level, seconds: (next(rates),) * 2
+    (target,) = detect_machine().targets((), [7])
+    Roofline(target, lambda: probes).roof(relu, False).record(outcome, relu.bytes / 4e9, None)
+    assert outcome.roofline_fraction == pytest.approx(0.5)
+
+
+def test_the_last_caches_of_all_chiplets_count(write, tmp_path, monkeypatch):
+    files = {}
+    for cpu in range(4):
+        files[f"cpu{cpu}/cache/index3/shared_cpu_list"] = "0-1" if cpu < 2 else "2-3"
+        files[f"cpu{cpu}/cache/index3/level"] = "3"
+    targets = detect_machine().targets((), [1, 4])
+    write(files)
+    monkeypatch.setattr(host, "_CPUS", tmp_path)
+    monkeypatch.setattr(host, "ALLOWED_CPUS", {0, 1, 2, 3})
+    monkeypatch.setattr(host, "_last_caches", host._last_caches.__wrapped__)
+    assert [each.all_l3 / each.caches.l3 for each in targets] == [1, 2]
+
+
+def test_the_table_shows_the_median_call_and_its_rate(tmp_path):
+    (record,) = jsonl("conv", SMALL, "--mode=F").records
+    record |= {"time_min_ms": 1, "time_median_ms": 3, "gflops": 60, "roofline_fraction": 0.9}
+    (tmp_path / "r.jsonl").write_text(json.dumps(record | {"time_spread": 0}) + "\n")
+    row = dnnbench("merge", tmp_path / "r.jsonl", "--format=table").out.splitlines()[3]
+    assert row.split()[-4:] == ["3.00", "0%", "20.0", "30%"]
+
+
+@pytest.mark.parametrize(
     ("text", "isa", "wanted"),
     [
         ("--dt=bf16 --dir=BWD_WB", "avx512_core_bf16", {"f32", "bf16"}),
@@ -220,7 +277,7 @@ def test_totals_cover_the_problems_that_every_backend_ran(tmp_path, format_):
     backends = f"--backend=native,plugin:{ROOT}/docs/examples/naive.c"
     records = jsonl("conv", SMALL, "--dir=FWD_B,BWD_D", backends, "--mode=F").records
     for record, milliseconds in zip(records, (2, 3, 500), strict=False):
-        record["time_min_ms"] = milliseconds
+        record["time_median_ms"] = milliseconds
     (tmp_path / "r.jsonl").write_text("".join(json.dumps(each) + "\n" for each in records))
     out = dnnbench("merge", tmp_path / "r.jsonl", f"--format={format_}").out
     totals = [line for line in out.splitlines() if line.lstrip("| ").startswith("total")]

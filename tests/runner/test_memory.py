@@ -8,6 +8,7 @@ import pytest
 
 from dnnbench.core import pieces
 from dnnbench.core.settings import Settings
+from dnnbench.runner.check import compare
 from dnnbench.runner.footprint import memory_needed
 from tests.generate import batch
 from tests.helpers import parse, problem
@@ -76,3 +77,30 @@ def test_a_reference_in_bands_is_the_whole_one(driver, monkeypatch):
             for field in ("value", "low", "high"):
                 ours, theirs = getattr(banded[name], field), getattr(expected, field)
                 np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-9, err_msg=str(each))
+
+
+@pytest.mark.parametrize(
+    ("driver", "text"),
+    [
+        ("softmax", "--axis=1 6x50"),
+        ("lnorm", "--dir=FWD_D,BWD_DW --flags=CH 6x50"),
+        ("bnorm", "--dir=FWD_D,BWD_DW --flags=CHA mb3ic4ih5"),
+        ("conv", "mb3ic4ih5oc4kh3"),
+        ("ip", "mb6ic5oc50"),
+        ("prelu", "6x50:1x50"),
+    ],
+)
+def test_a_reference_that_is_too_large_to_keep_judges_alike(driver, text, monkeypatch):
+    monkeypatch.setattr(pieces, "_ELEMENTS_AT_ONCE", 60)
+    for each in (entry.problem for entry in parse(driver, text)):
+        inputs = each.fill("real", 0)
+        kept = each.reference(inputs)
+        with monkeypatch.context() as patch:
+            patch.setattr("dnnbench.core.expected.MOST_ELEMENTS_KEPT", 0)
+            unkept = each.reference(inputs)
+        for name, expected in kept.items():
+            wrong = expected.value.copy()
+            wrong.flat[-1] += 1
+            verdicts = [compare(name, got, unkept[name]) for got in (expected.value, wrong)]
+            assert verdicts == [compare(name, got, expected) for got in (expected.value, wrong)]
+            assert [verdict.errors for verdict in verdicts] == [0, 1]

@@ -60,7 +60,7 @@ FAULTS = {
     "idle after twenty calls": (before("if (PACKED[task]++ > 20) return;"), LATER),
     "idle while dst is written": (before("if (dst[0] == dst[0]) return;"), "on new inputs"),
     "idle while src is the same": (
-        before("if (PACKED[task] == src[0] + 99) return; PACKED[task] = src[0] + 99;"), "poisoned",
+        before("if (PACKED[task] == src[0] + 99) return; PACKED[task] = src[0] + 99;"), "remembers",
     ),
     "keeps src from its first call": (
         before("float *kept = PACKED + 64 + image * 1539; if (!PACKED[task]++) "

@@ -1,7 +1,7 @@
 """The arrays that a Python plug-in gets, and what is made of those that it returns."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from dnnbench.core.dtypes import INTEGER_RANGES
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Problem
-from dnnbench.toolchain.buffers import Buffer
+from dnnbench.toolchain.buffers import Buffer, deferred
 from dnnbench.toolchain.runtime import Team
 
 
@@ -74,6 +74,7 @@ class FunctionRun(Run):
         arguments = {names[name]: array for name, array in self._arrays.items()}
         self._caller = Caller(lambda: _finished(function(**arguments)), explain)
         self._subject, facts.can_leave_l2 = self._caller.subject(team), True
+        facts.may_remember = True
 
     def _take_result(self) -> Any:
         self._caller.check()
@@ -83,6 +84,9 @@ class FunctionRun(Run):
 
     def execute(self, schedule: Schedule = "usual") -> None:
         self._subject.call()
+        self._outputs = self._returned()
+
+    def _returned(self) -> Tensors:
         specs = {n: spec for n, spec in self.problem.tensors.items() if spec.role != "input"}
         if not isinstance(result := self._take_result(), dict):
             if len(specs) > 1:
@@ -90,28 +94,45 @@ class FunctionRun(Run):
             result = dict.fromkeys(specs, result)
         if missing := [name for name in specs if name not in result]:
             raise KernelError(f"returned no {missing[0]}; the outputs are {', '.join(specs)}")
-        self._outputs = {name: _as_output(spec, result[name]) for name, spec in specs.items()}
+        return {name: _as_output(spec, result[name]) for name, spec in specs.items()}
+
+    def _latest(self) -> Tensors:
+        """What a timed call returned is only looked at if it is asked for."""
+        self._outputs = self._outputs or self._returned()
+        return self._outputs
 
     def read(self, name: str) -> Array:
-        return self._outputs[name]
+        return self._latest()[name]
 
     def checksums(self) -> dict[str, int]:
-        return {name: zlib.crc32(values.tobytes()) for name, values in self._outputs.items()}
+        return {name: zlib.crc32(values.tobytes()) for name, values in self._latest().items()}
 
     def reset(self, activations: Tensors, poisons: bool) -> None:
         specs = self.problem.tensors
         overwritten = {spec.shares for spec in specs.values()}
         for name, values in activations.items():
+            self._buffers[name].unseal()
             self._arrays[name][...] = values.reshape(self._arrays[name].shape)
             if specs[name].role == "input" and name not in overwritten:
                 self._buffers[name].seal()
 
-    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+    def _cold(self, cold_cache: str) -> tuple[Sequence[Buffer], Sequence[Buffer]]:
         weights = [each for name, each in self._buffers.items() if name == "wei"]
-        cold = flushed_and_read(cold_cache, weights, list(self._buffers.values()))
-        samples = self._subject.sample(calls, seconds, most, *cold)
+        return flushed_and_read(cold_cache, weights, list(self._buffers.values()))
+
+    def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        samples = self._subject.sample(calls, seconds, most, *self._cold(cold_cache))
         self._take_result()
+        self._outputs = {}
         return samples
+
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+        buffers = [self._buffers[name] for name in activations]
+        patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
+        last = self._subject.sample_patched(seconds, patches, *self._cold(cold_cache))
+        self._take_result()
+        self._outputs = {}
+        return last
 
     def fault(self) -> str | None:
         return next(filter(None, map(Buffer.fault, self._buffers.values())), None)

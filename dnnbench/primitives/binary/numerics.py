@@ -3,13 +3,16 @@
 import numpy as np
 
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.dtypes import FLOATS
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.dtypes import BYTES, FLOATS
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives import postops
 from dnnbench.primitives.binary.driver import BinaryProblem
 from dnnbench.primitives.bounds import are_powers_of_two
 from dnnbench.primitives.memory_bound.numerics import Filling, expected_result, part
+
+_EVERY_WHOLE_RANGE = 5
 
 
 def reference(problem: BinaryProblem, inputs: Tensors) -> dict[str, Expected]:
@@ -38,9 +41,12 @@ def reference(problem: BinaryProblem, inputs: Tensors) -> dict[str, Expected]:
 def fill(problem: BinaryProblem, filling: Filling) -> None:
     values, sources = filling.values, filling.sources
     for name in ("src0", "src1"):
-        # Over their whole range integers would mostly saturate, and never be equal.
+        # Over their whole range integers would mostly saturate, and never be equal. A few must.
         if not filling.is_hard and sources[name].spec.dtype not in FLOATS:
+            whole_range = values[name].reshape(-1)[::_EVERY_WHOLE_RANGE]
             values[name] = sources[name].small_integers(8 if filling.is_exact else 16)
+            if sources[name].spec.dtype in BYTES:
+                values[name].reshape(-1)[::_EVERY_WHOLE_RANGE] = whole_range
         filling.add_subnormals(name)
         filling.add_specials(name, values[name].size // 16)
     if problem["alg"] == "div" and not filling.is_hard:

@@ -6,7 +6,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.primitives.bnorm.problem import BnormProblem
 from dnnbench.primitives.bnorm.reference import Normalization
 from dnnbench.primitives.data import Source
-from dnnbench.primitives.statistics import LARGE_MEAN
+from dnnbench.primitives.statistics import LARGE_MEAN, real_lines
 
 _FEWEST_CHANNELS_FOR_SPECIALS = 4
 
@@ -29,12 +29,9 @@ def _source_values(problem: BnormProblem, source: Source, kind: str) -> Array:
     if problem.dtype == "s8":
         return source.real()
     if kind == "real":
-        values, channel = (
-            source.random.standard_normal(dims, np.float32),
-            (dims[1], *[1] * (len(dims) - 2)),
-        )
-        values *= source.random.uniform(0.5, 2, channel)
-        values += source.random.uniform(-1, 1, channel)
+        values = source.random.standard_normal(dims, np.float32)
+        finds_statistics = problem.is_forward and "G" not in problem.flags
+        real_lines(source, np.moveaxis(values, 1, 0), finds_statistics)
         return source.typed(values)
     values = source.gaussian(mean=LARGE_MEAN[problem.dtype])
     # A special value spoils its whole channel, so they keep to the last two.

@@ -1,16 +1,17 @@
 """What a batch normalization must give, with the bounds of its rounding errors."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.interval import ROUNDOFF, Expected, Interval
+from dnnbench.core.expected import Expected, joined
+from dnnbench.core.interval import ROUNDOFF, Interval
 from dnnbench.core.pieces import Piece, pieces
 from dnnbench.core.postops import PostOp
 from dnnbench.primitives.bnorm.problem import BnormProblem
-from dnnbench.primitives.bounds import joined, sum_radius
+from dnnbench.primitives.bounds import sum_radius
 from dnnbench.primitives.postops import eltwise
 from dnnbench.primitives.statistics import ROUNDINGS, Statistics
 
@@ -39,13 +40,14 @@ class Normalization:
     def total(self, terms: Array) -> Array:
         return np.asarray(terms.sum((0, *range(2, terms.ndim)))).reshape(self._channel_shape)
 
-    def joined(self, results: Iterable[Expected]) -> Expected:
-        return joined(zip(self.parts, results, strict=True), self.problem.shape.dims)
+    def joined(self, results: Callable[[], Iterable[Expected]]) -> Expected:
+        return joined(lambda: zip(self.parts, results(), strict=True), self.problem.shape.dims)
 
     def _measure(self) -> Statistics:
         count, mean, size, variance = self.count, *np.zeros((3, *self._channel_shape))
         for piece in self.parts:
-            mean += self.total(self.data("src", piece)) / count
+            mean += self.total(self.data("src", piece))
+        mean /= count
         for piece in self.parts:
             values = self.data("src", piece)
             size += self.total(np.abs(values)) / count
@@ -68,11 +70,13 @@ def _per_channel(value: Array, radius: Array | float) -> Expected:
 
 def _forward(n: Normalization) -> dict[str, Expected]:
     problem, statistics, slope = n.problem, n.statistics, n.problem.relu_slope
-    results = (n.before_relu(piece) for piece in n.parts)
-    if slope is not None:
-        results = (eltwise(PostOp("relu", slope), each) for each in results)
+
+    def result(piece: Piece) -> Expected:
+        x = n.before_relu(piece)
+        return (x if slope is None else eltwise(PostOp("relu", slope), x)).stored_as(problem.dtype)
+
     return {
-        "dst": n.joined(each.stored_as(problem.dtype) for each in results),
+        "dst": n.joined(lambda: map(result, n.parts)),
         "mean": _per_channel(statistics.mean, statistics.mean_radius),
         "variance": _per_channel(statistics.variance, statistics.variance_radius),
     }
@@ -107,13 +111,14 @@ def _backward(n: Normalization) -> dict[str, Expected]:
         return Interval.point(value).widened(radius).stored_as(problem.dtype)
 
     expected = {
-        "diff_src": n.joined(diff_src(*part) for part in parts()),
+        "diff_src": n.joined(lambda: (diff_src(*part) for part in parts())),
         "diff_scale": _per_channel(diff_scale, scale_radius),
         "diff_shift": _per_channel(diff_shift, shift_radius),
     }
     if "A" in problem.flags:
-        masked = (Interval.point(gradient).stored_as(problem.dtype) for gradient, _ in parts())
-        expected["diff_src_add"] = n.joined(masked)
+        expected["diff_src_add"] = n.joined(
+            lambda: (Interval.point(gradient).stored_as(problem.dtype) for gradient, _ in parts())
+        )
     return expected
 
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, widened
-from dnnbench.core.interval import ROUNDOFF, Expected, Interval
+from dnnbench.core.expected import Expected, joined
+from dnnbench.core.interval import ROUNDOFF, Interval
 from dnnbench.core.pieces import Piece, pieces
 from dnnbench.primitives.bounds import (
     LARGEST_EXACT_SUM,
     are_powers_of_two,
     are_small_integers,
     bias_gradient,
-    joined,
     largest,
     product_radius,
 )
@@ -31,7 +31,7 @@ def reference(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
     spec = problem.tensors[problem.result]
     if spec.elements == 0:
         return {spec.name: Expected.exactly(np.zeros(spec.dims, np.float32))}
-    return {spec.name: joined(_parts(problem, inputs), spec.dims)}
+    return {spec.name: joined(lambda: _parts(problem, inputs), spec.dims)}
 
 
 def _margin(problem: ConvProblem) -> int:

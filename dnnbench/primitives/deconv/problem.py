@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dnnbench.core.attributes import AS_IN_ONEDNN_3, REDUCE_RANGE
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCE_RANGE
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
 from dnnbench.core.tags import ANY
@@ -26,7 +26,7 @@ OPTIONS = (
     *common.OF_A_LAYER,
     _ALGORITHM,
     tile_option(_ALGORITHM),
-    *AS_IN_ONEDNN_3,
+    *ATTRIBUTE_OPTIONS,
     REDUCE_RANGE,
     common.MINIBATCH,
 )

@@ -1,7 +1,7 @@
 """What a deconvolution must give."""
 
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.interval import Expected
+from dnnbench.core.expected import Expected
 from dnnbench.primitives.bounds import bias_gradient
 from dnnbench.primitives.conv import reference as conv
 from dnnbench.primitives.deconv.problem import DeconvProblem, mirrored_weights

@@ -10,7 +10,7 @@ from dnnbench.core.descriptor import split_dims
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported, unknown
 from dnnbench.core.options import Option
-from dnnbench.core.postops import ELTWISE, ELTWISE_DST, PostOp, parse_kind
+from dnnbench.core.postops import COSTLY, COSTLY_OPS, ELTWISE, ELTWISE_DST, PostOp, parse_kind
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import format_f32, parse_f32, parse_word
 from dnnbench.primitives import options as common
@@ -57,6 +57,11 @@ class EltwiseProblem(DimsProblem):
     def argument(self) -> str:
         """The tensor that the derivative is taken from."""
         return "dst" if self["alg"].endswith("_dst") else "src"
+
+    @property
+    def uncounted_ops(self) -> int:
+        own = self.tensors[self.ends[1]].elements * (self.function.kind in COSTLY)
+        return super().uncounted_ops + COSTLY_OPS * own
 
     def own_tensors(self) -> Iterator[TensorSpec]:
         data = TensorSpec(self.argument, self.shape, self["dt"], tag=self["tag"])

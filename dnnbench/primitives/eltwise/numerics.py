@@ -7,7 +7,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.core.postops import PostOp
 from dnnbench.primitives import postops
@@ -21,6 +22,8 @@ from dnnbench.primitives.memory_bound.numerics import (
 from dnnbench.primitives.postops import logistic
 
 _POSITIVE = ("log", "sqrt", "pow")
+# Models have activations whose exponential overflows. Only exp itself is spared them.
+_OUTLIERS, _LARGEST_EXPONENT = (10, 120), 80
 # Each function's kinks and overflows lie among these.
 _EDGES = (
     0,
@@ -161,6 +164,9 @@ def fill(problem: EltwiseProblem, filling: Filling) -> None:
         x = np.where(source.random.random(x.shape, np.float32) < 0.3, edges, 3 * x)
     elif op.kind in _POSITIVE:
         x = np.abs(x) + (1 if filling.is_exact else 0.125)
+    elif not filling.is_exact:
+        x = source.with_outliers(x, *_OUTLIERS)
+        x = np.minimum(x, _LARGEST_EXPONENT) if op.kind == "exp" else x
     if name == "dst":
         x = np.nan_to_num(postops.eltwise(op, Interval.point(x.astype(float))).value, posinf=1)
     values[name] = source.typed(x)

@@ -1,7 +1,7 @@
 """The inputs and the reference of an inner product, from those of its matrix multiplication."""
 
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.interval import Expected
+from dnnbench.core.expected import Expected
 from dnnbench.primitives.bounds import bias_gradient
 from dnnbench.primitives.ip.problem import IpProblem
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-from dnnbench.core.attributes import AS_IN_ONEDNN_3, REDUCE_RANGE, Attributes
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCE_RANGE, Attributes
 from dnnbench.core.descriptor import show_spatial
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.errors import Unsupported
@@ -20,7 +20,7 @@ from dnnbench.primitives.layer import LayerProblem
 from dnnbench.primitives.matmul.problem import SLOTS, MatmulProblem
 
 DEFAULT_MINIBATCH = 2
-OPTIONS = (*common.OF_A_LAYER, *AS_IN_ONEDNN_3, REDUCE_RANGE, common.MINIBATCH)
+OPTIONS = (*common.OF_A_LAYER, *ATTRIBUTE_OPTIONS, REDUCE_RANGE, common.MINIBATCH)
 
 
 @dataclass(frozen=True)

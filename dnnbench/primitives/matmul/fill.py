@@ -5,6 +5,8 @@ from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.matmul.problem import MatmulProblem
 from dnnbench.primitives.products import ProductFiller
 
+_BEYOND_F16 = 1e5
+
 
 def fill(problem: MatmulProblem, kind: str, seed: int) -> Tensors:
     return _Filler(problem, kind, seed).inputs()
@@ -13,6 +15,14 @@ def fill(problem: MatmulProblem, kind: str, seed: int) -> Tensors:
 class _Filler(ProductFiller):
     def data_zero_points(self) -> Array:
         return spread(self.values["src_zero_point"], self.data.spec.dims)
+
+    def real_floats(self) -> Array:
+        """Models in bf16 have outliers that f16 cannot hold. One drowns the rest of its row."""
+        data, types = self.data.real(), {self.data.spec.dtype, self._result_type}
+        is_wide = "bf16" in types and types <= {"bf16", "f32"}
+        if is_wide and self._problem.attributes.fpmath == "strict" and data.shape[-2] > 1:
+            data[..., -1, :1] = _BEYOND_F16
+        return data
 
     def hard_floats(self) -> Array:
         """A special value spoils a whole row of results, so a few rows get none."""

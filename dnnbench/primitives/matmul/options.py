@@ -1,6 +1,6 @@
 """The options of the matmul driver."""
 
-from dnnbench.core.attributes import AS_IN_ONEDNN_3, REDUCE_RANGE
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCE_RANGE
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
 from dnnbench.core.values import format_f32, parse_f32, parse_integer, parse_word
@@ -57,7 +57,7 @@ _LAYOUT = (
         takes_empty=True,
     ),
 )  # fmt: skip
-_ATTRIBUTES = (*AS_IN_ONEDNN_3, REDUCE_RANGE)
+_ATTRIBUTES = (*ATTRIBUTE_OPTIONS, REDUCE_RANGE)
 OPTIONS = (
     options.THREE_TYPES, _SRC_TAG, _WEI_TAG, _DST_TAG, _ENCODING, *_LAYOUT, *_ATTRIBUTES, *_BIAS
 )  # fmt: skip

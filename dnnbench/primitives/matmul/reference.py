@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, slices
-from dnnbench.core.interval import SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.core.expected import Expected, joined
+from dnnbench.core.interval import SMALLEST_NORMAL_F32, Interval
 from dnnbench.core.layout import Dims
 from dnnbench.core.pieces import Piece, broadcast_piece
 from dnnbench.primitives import bounds
@@ -30,8 +31,11 @@ def reference(problem: MatmulProblem, inputs: Tensors) -> dict[str, Expected]:
         zeros = np.zeros(dims, np.float32)
         return {"dst": replace(Expected.exactly(zeros), free=np.ones(dims, bool))}
     product = _Product(problem, inputs)
-    parts = ((piece, product.expected(piece)) for piece in _pieces(dims, problem.terms))
-    return {"dst": bounds.joined(parts, dims)}
+
+    def parts() -> Iterator[tuple[Piece, Expected]]:
+        return ((piece, product.expected(piece)) for piece in _pieces(dims, problem.terms))
+
+    return {"dst": joined(parts, dims)}
 
 
 def _pieces(dims: Dims, terms: int) -> Iterator[Piece]:

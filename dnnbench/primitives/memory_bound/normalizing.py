@@ -1,18 +1,21 @@
 """Inputs for a layer or group normalization, and what it must give."""
 
 import math
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import BYTES, FLOATS
-from dnnbench.core.interval import ROUNDOFF, Expected, Interval, Operand
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import ROUNDOFF, Interval, Operand
 from dnnbench.core.pieces import Piece, pieces_across
 from dnnbench.primitives.bounds import sum_radius
 from dnnbench.primitives.memory_bound import numerics
 from dnnbench.primitives.memory_bound.normalization import NormProblem
-from dnnbench.primitives.statistics import LARGE_MEAN, ROUNDINGS, Statistics
+from dnnbench.primitives.statistics import LARGE_MEAN, ROUNDINGS, Statistics, real_lines
 
 _OUTLIER = 60
 
@@ -60,6 +63,13 @@ class _Groups:
         )
         return Statistics(mean, variance)
 
+    def expected(self, compute: Callable[[Piece], Interval]) -> dict[str, Expected]:
+        """The other outputs are found on the way, so every piece is computed at least once."""
+        expected = numerics.expected_result(self.problem, self.inputs, compute, self.whole)
+        if sum(spec.role != "input" for spec in self.problem.tensors.values()) > 1:
+            deque(expected[self.problem.ends[1]].parts(), maxlen=0)
+        return expected
+
     def logical(self, x: Interval, piece: Piece) -> Interval:
         dims = self.inputs["src"][piece].shape
         return x.moved(lambda values: values.reshape(dims))
@@ -80,7 +90,7 @@ def _forward(problem: NormProblem[Any], inputs: Tensors) -> dict[str, Expected]:
         result = statistics.normalized(x, problem.epsilon, scale, shift, may_fold=is_integer)
         return numerics.scaled_as_src(groups.logical(result, piece), inputs)
 
-    expected = numerics.expected_result(problem, inputs, compute, groups.whole)
+    expected = groups.expected(compute)
     for name, value, radius in zip(("mean", "variance"), found[:2], found[2:], strict=True):
         if (spec := problem.tensors.get(name)) and spec.role == "output":
             x = Interval.point(value).widened(radius).rounded().freed(np.isinf(value))
@@ -112,7 +122,7 @@ def _backward(problem: NormProblem[Any], inputs: Tensors) -> dict[str, Expected]
                 radius += np.abs(factor) * (doubt + 2 * ROUNDINGS * ROUNDOFF * np.abs(mean))
         return groups.logical(Interval.point(gain * value).widened(gain * radius).rounded(), piece)
 
-    expected = numerics.expected_result(problem, inputs, compute, groups.whole)
+    expected = groups.expected(compute)
     values, sizes = sums.reshape(2, 2, -1)
     count = inputs["src"].size // values.shape[1] + ROUNDINGS
     for name, value, size in zip(("diff_scale", "diff_shift"), values, sizes, strict=True):
@@ -136,8 +146,7 @@ def _source_values(problem: NormProblem[Any], filling: numerics.Filling, lines: 
         values[kinds == 6, 0] = _OUTLIER
         values[kinds != 6] += LARGE_MEAN[source.spec.dtype]
     else:
-        values *= source.random.uniform(0.5, 2, (lines, 1))
-        values += source.random.uniform(-1, 1, (lines, 1))
+        real_lines(source, values, finds_statistics="variance" not in filling.values)
     return source.typed(values.reshape(source.spec.dims))
 
 

@@ -1,19 +1,20 @@
 """What their fills and references share: the attributes, and results that come in pieces."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.dtypes import FLOATS
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval, Operand
+from dnnbench.core.dtypes import FLOATS, TYPES
+from dnnbench.core.expected import Expected, joined
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval, Operand
 from dnnbench.core.layout import Dims
 from dnnbench.core.pieces import Piece, broadcast_piece, pieces_across
 from dnnbench.primitives.base import Numerics
-from dnnbench.primitives.bounds import are_powers_of_two, joined
+from dnnbench.primitives.bounds import are_powers_of_two
 from dnnbench.primitives.data import Source
 from dnnbench.primitives.matmul.parameters import spread
 from dnnbench.primitives.memory_bound.problem import MemoryBoundProblem
@@ -79,6 +80,18 @@ class Filling:
             % kinds
         )
 
+    def in_turn(self, name: str, along: Collection[int], kinds: int) -> Array:
+        """As `by_line`, but the numbers come in turn, so that few lines get the lowest."""
+        dims = [1 if dim in along else n for dim, n in enumerate(self.sources[name].spec.dims)]
+        return np.arange(math.prod(dims)).reshape(dims) % kinds
+
+    def give_one_sign(self, name: str, along: Collection[int], sign: int) -> None:
+        """To the first line and every fourth, so that no extreme can be sought from zero on."""
+        source, values = self.sources[name], self.values[name]
+        is_chosen = np.broadcast_to(self.in_turn(name, along, 4) == 0, values.shape)
+        if sign > 0 or TYPES[source.spec.dtype].lowest < 0:
+            values[is_chosen] = source.typed(sign * (np.abs(values[is_chosen].astype(float)) + 1))
+
 
 def part(inputs: Tensors, name: str, piece: Piece) -> Array:
     """What a piece of the result reads of a tensor that is broadcast over it."""
@@ -129,7 +142,9 @@ def expected_result(
             x = quantized(x, 1 / scale, zero_point, inputs)
         return stored(x, spec.dtype)
 
-    parts = ((piece, finished(piece)) for piece in pieces_across(spec.dims, whole))
+    def parts() -> Iterator[tuple[Piece, Expected]]:
+        return ((piece, finished(piece)) for piece in pieces_across(spec.dims, whole))
+
     return {spec.name: joined(parts, spec.dims)}
 
 

@@ -12,7 +12,7 @@ from dnnbench.core.descriptor import show_dims, show_pair
 from dnnbench.core.dtypes import FLOATS, MINIFLOATS
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.core.postops import operand_specs
+from dnnbench.core.postops import COSTLY, COSTLY_OPS, operand_specs
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.primitives.base import Driver, Numerics, Problem
@@ -108,6 +108,11 @@ class MemoryBoundProblem(Problem, Generic[Shape]):
     def ops(self) -> int:
         """One for each element of the largest tensor, since memory is the bound."""
         return max(spec.elements for spec in self.tensors.values())
+
+    @property
+    def uncounted_ops(self) -> int:
+        functions = sum(op.kind in COSTLY for op in self.attributes.post_ops)
+        return COSTLY_OPS * functions * self.tensors[self.ends[1]].elements
 
     def _validate_in_place(self) -> None:
         source, result = (self.tensors[name] for name in self.ends)

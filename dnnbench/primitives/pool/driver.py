@@ -69,6 +69,11 @@ class PoolProblem(MemoryBoundProblem[ConvShape]):
     def activations(self) -> tuple[str, ...]:
         return super().activations if self.is_forward else ("diff_dst",)
 
+    @property
+    def uncounted_ops(self) -> int:
+        """A tap takes the place of a multiply-add."""
+        return super().uncounted_ops + 2 * self.shape.taps * math.prod(self.shape.dst_dims)
+
     def own_tensors(self) -> Iterator[TensorSpec]:
         src = TensorSpec("src", self.shape.src_dims, self["dt"][0], tag=self["tag"])
         if self.records_maxima and not self.is_forward:

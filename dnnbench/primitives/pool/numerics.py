@@ -7,7 +7,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import TYPES
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives.bounds import LARGEST_EXACT_SUM, sum_radius
 from dnnbench.primitives.conv.shape import Axis
@@ -90,15 +91,17 @@ def reference(problem: PoolProblem, inputs: Tensors) -> dict[str, Expected]:
 
 
 def fill(problem: PoolProblem, filling: Filling) -> None:
-    """Hard planes are all negative, or full of ties, or far from zero."""
-    if filling.is_hard and (source := filling.sources.get("src")):
-        kinds, x = (
-            filling.by_line("src", range(2, len(source.spec.dims)), 4),
-            filling.values["src"].astype(float),
-        )
+    """Hard planes are all negative, or full of ties, or far from zero. Some real ones are all
+    negative too."""
+    source = filling.sources.get("src")
+    if source and filling.is_hard:
+        kinds = filling.by_line("src", range(2, len(source.spec.dims)), 4)
+        x = filling.values["src"].astype(float)
         planes = (-np.abs(x) - 1, np.rint(x) % 2 - 3, x + LARGE_MEAN.get(source.spec.dtype, 0), x)
         filling.values["src"] = source.typed(
             np.select([kinds == kind for kind in range(4)], planes)
         )
+    elif source and not filling.is_exact and problem["alg"] == "max":
+        filling.give_one_sign("src", range(2, len(source.spec.dims)), -1)
     name = problem.ends[0]
     filling.add_specials(name, filling.values[name].size // (16 * problem.shape.taps))

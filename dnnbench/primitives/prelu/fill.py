@@ -16,6 +16,8 @@ def fill(problem: PreluProblem, kind: str, seed: int) -> Tensors:
     if slopes.spec.dtype not in FLOATS:
         # Slopes over their whole range would saturate nearly every result.
         inputs["wei"] = slopes.small_integers(3)
+    # The larger of x and its product is right for every slope up to 1.
+    inputs["wei"].reshape(-1)[:1] = 1.75 if slopes.spec.dtype in FLOATS else 2
     if kind == "hard" and data.spec.dtype in FLOATS:
         data.with_subnormals(inputs["src"], (*[slice(None)] * (len(data.spec.dims) - 1), slice(1)))
         # Backward, each special value spoils its slope's sum, and most sums must stay finite.

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.expected import Expected, joined
+from dnnbench.core.interval import Interval
 from dnnbench.core.pieces import Piece, broadcast_piece, pieces
-from dnnbench.primitives.bounds import are_small_integers, joined, sum_radius
+from dnnbench.primitives.bounds import are_small_integers, sum_radius
 from dnnbench.primitives.prelu.problem import PreluProblem
 
 _LARGEST_EXACT_SUM = 2**24
@@ -28,8 +29,11 @@ def _selected(problem: PreluProblem, inputs: Tensors, name: str) -> Expected:
         # One product of floats has one correct rounding. s32 passes through f32 on its way.
         return (result.rounded() if "s32" in problem.types else result).stored_as(problem.types[0])
 
-    parts = (part(*arrays) for _, arrays in _parts(inputs, "src", name, "wei"))
-    return joined(zip(pieces(problem.dims[0]), parts, strict=True), problem.dims[0])
+    def parts() -> Iterator[tuple[Piece, Expected]]:
+        results = (part(*arrays) for _, arrays in _parts(inputs, "src", name, "wei"))
+        return zip(pieces(problem.dims[0]), results, strict=True)
+
+    return joined(parts, problem.dims[0])
 
 
 def _slope_gradient(problem: PreluProblem, inputs: Tensors) -> Expected:

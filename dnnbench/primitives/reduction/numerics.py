@@ -8,7 +8,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import FLOATS
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
 from dnnbench.core.pieces import broadcast_piece, pieces_across
 from dnnbench.core.postops import PostOp
 from dnnbench.primitives import postops
@@ -94,4 +95,6 @@ def fill(problem: ReductionProblem, filling: Filling) -> None:
     elif filling.is_hard_float("src"):
         signs = 1 - 2 * filling.by_line("src", problem.reduced, 2)
         filling.values["src"] = source.typed(signs * source.gaussian(mean=8).astype(np.float32))
+    elif problem["alg"] in ("min", "max") and not filling.is_exact:
+        filling.give_one_sign("src", problem.reduced, 1 if problem["alg"] == "min" else -1)
     filling.add_specials("src", results // 4)

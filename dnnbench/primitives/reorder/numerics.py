@@ -3,8 +3,9 @@
 import numpy as np
 
 from dnnbench.core.arrays import Tensors
-from dnnbench.core.dtypes import FLOATS, TYPES
-from dnnbench.core.interval import Expected, Interval
+from dnnbench.core.dtypes import FLOATS, INTEGER_RANGES, TYPES
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives.memory_bound.numerics import (
     Filling,
@@ -34,13 +35,16 @@ def reference(problem: ReorderProblem, inputs: Tensors) -> dict[str, Expected]:
 
 
 def fill(problem: ReorderProblem, filling: Filling) -> None:
-    """Real values span the result's range. Hard ones pass it, and many lie halfway between two."""
+    """Real values span the result's range, and a few pass it. Many hard ones pass it, or lie
+    halfway between two."""
     source, result = filling.sources["src"], TYPES[problem["ddt"]]
     if source.spec.dtype in FLOATS and not filling.is_exact:
         values = source.gaussian(min(result.highest, 256) / (1 if filling.is_hard else 4))
         if filling.is_hard:
             flat = values.reshape(-1)
             flat[::3] = np.rint(flat[::3].astype(float)) + 0.5
+        elif problem["ddt"] in INTEGER_RANGES and result.bits <= 8:
+            source.with_outliers(values, 2 * result.highest, 16 * result.highest)
         filling.values["src"] = values
     filling.add_subnormals("src")
     filling.add_specials("src", source.spec.elements // 16)

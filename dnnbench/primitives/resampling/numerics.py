@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.interval import ROUNDOFF, Expected, Interval
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import ROUNDOFF, Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.primitives.memory_bound.numerics import (
     Filling,

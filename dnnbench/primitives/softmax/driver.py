@@ -1,5 +1,6 @@
 """The grammar and tensors of softmax."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from dnnbench.core.descriptor import split_dims
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.options import Option
+from dnnbench.core.postops import COSTLY_OPS
 from dnnbench.core.tags import ANY
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import parse_integer
@@ -50,6 +52,16 @@ class SoftmaxProblem(DimsProblem):
     @property
     def is_log(self) -> bool:
         return bool(self["alg"] == "LOGSOFTMAX")
+
+    @property
+    def line_dims(self) -> tuple[int, ...]:
+        """Mixed lines could be masked whole."""
+        return self.shape
+
+    @property
+    def uncounted_ops(self) -> int:
+        is_product = not self.is_forward and not self.is_log
+        return super().uncounted_ops + COSTLY_OPS * math.prod(self.shape) * (not is_product)
 
     def own_tensors(self) -> Iterator[TensorSpec]:
         src = TensorSpec("src", self.shape, self["sdt"], tag=self["stag"])

@@ -4,7 +4,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
-from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Expected, Interval
+from dnnbench.core.expected import Expected
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32, Interval
 from dnnbench.core.pieces import Piece
 from dnnbench.core.postops import PostOp
 from dnnbench.primitives import postops
@@ -21,7 +22,7 @@ from dnnbench.primitives.statistics import LARGE_MEAN
 # Of one exponential or logarithm, besides the rounding of its argument.
 _FUNCTION_ERROR = 2e-6
 _ARGUMENT_ROUNDINGS = 4
-_SCORE_OFFSETS = (100, 0, -115, 0)
+_HIGH_SCORE, _LOW_SCORE, _MASK = 100, -115, -1e4
 
 
 def _forward(problem: SoftmaxProblem, x: Array) -> Interval:
@@ -88,12 +89,18 @@ def _hard_lines(problem: SoftmaxProblem, filling: Filling, name: str, x: Array) 
     return np.select([kinds == kind for kind in range(8)], lines)
 
 
-def _score_offsets(filling: Filling, name: str, axis: int) -> Array:
-    """Attention's scores pass 89, where an exponential overflows, and whole rows lie as far below
-    zero. The first row is always one of the large ones."""
-    kinds = filling.by_line(name, [axis], len(_SCORE_OFFSETS))
-    offsets: Array = np.array(_SCORE_OFFSETS, np.float32).take(kinds - kinds.flat[0], mode="wrap")
-    return offsets
+def _real_lines(problem: SoftmaxProblem, filling: Filling, x: Array) -> Array:
+    """As in attention. Scores pass 89, where an exponential overflows, and whole rows lie as far
+    below zero. One score may stand that far above its row, and either end may be masked."""
+    axis, size = problem["axis"], problem.shape[problem["axis"]]
+    kinds, lines = filling.in_turn("src", [axis], 8), np.moveaxis(x, axis, -1)
+    kinds = np.moveaxis(kinds, axis, -1)[..., 0]
+    lines[kinds == 0] += _HIGH_SCORE
+    lines[kinds == 1] += _LOW_SCORE
+    lines[kinds == 2, -1] += _HIGH_SCORE
+    lines[kinds == 3, size - size // 3 :] += _MASK
+    lines[kinds == 4, : size // 3] = _MASK if problem.is_log else -np.inf
+    return x
 
 
 def fill(problem: SoftmaxProblem, filling: Filling) -> None:
@@ -107,7 +114,7 @@ def fill(problem: SoftmaxProblem, filling: Filling) -> None:
     if filling.is_hard_float(name):
         x = _hard_lines(problem, filling, name, x)
     elif not filling.is_exact and problem.is_forward and source.spec.dtype in LARGE_MEAN:
-        x += _score_offsets(filling, name, axis)
+        x = _real_lines(problem, filling, x)
     if not problem.is_forward:
         x -= x.max(axis, keepdims=True)
         x -= np.log(np.exp(x).sum(axis, keepdims=True))

@@ -51,8 +51,8 @@ def _result(own: Row, is_logged: bool) -> str:
     result, is_whole = own.result, own.result.driver == WHOLE_MODEL
     unit = "error" if is_whole else result.unit
     numbers = (
-        result.count, result.time_median_ms if is_whole else result.time_min_ms, result.time_spread,
-        own.rate, result.roofline_fraction, result.speedup,
+        result.count, result.time_median_ms, result.time_spread,
+        own.rate, result.roof_share, result.speedup,
     )  # fmt: skip
     shown = (str(result.count), *Figures.of_result(result).texts())
     cells = [
@@ -95,7 +95,7 @@ def render(rows: Sequence[Row]) -> str:
     shown = _shown(rows)
     sections = "\n".join(map(_section, plots_of(shown)))
     part = f"These and the plots are the failures and the longest: {len(shown):,} of {len(rows):,}."
-    is_timed = any(each.result.time_min_ms for each in rows)
+    is_timed = any(each.result.time_median_ms for each in rows)
     return Template(Path(__file__).with_name("page.html").read_text()).substitute(
         summary=text(Tally(each.result.status for each in rows).summary()),
         answer=opening(rows),

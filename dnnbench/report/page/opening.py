@@ -44,12 +44,12 @@ def _totals(answer: Answer) -> str:
     for name, total in answer.totals.common():
         shown = Figures.of_total(total)
         figures = [
-            number(total.milliseconds), number(total.roofline_fraction, shown.roofline),
+            number(total.milliseconds), number(total.roof_share, shown.roofline),
             number(total.speedup, shown.speedup),
         ]  # fmt: skip
         rows.append(row([cell(name), *figures]))
     head = headings(["backend"], "text") + headings(["total ms", "roof", "speedup"], "number")
-    notes = ["Each layer's shortest call, times its count.", answer.logged(), answer.totals.note()]
+    notes = ["Each layer's median call, times its count.", answer.logged(), answer.totals.note()]
     return paragraphs(notes) + (table(head, rows, 'class="totals"') if rows else "")
 
 
@@ -59,7 +59,7 @@ def _slowest(answer: Answer) -> str:
         result = layer.result
         figures = [
             number(result.count, str(result.count)), number(weighted_ms(result)),
-            number(result.roofline_fraction, Figures.of_result(result).roofline),
+            number(result.roof_share, Figures.of_result(result).roofline),
             number(layer.above_roof_ms),
         ]  # fmt: skip
         names = [cell(layer.name, result.problem), cell(result.driver), cell(result.bound)]
@@ -80,10 +80,10 @@ def _choices(answer: Answer, layers: Sequence[Layer]) -> str:
         if (best := best_side(results)) is None:
             continue
         first, own = results[0], results[answer.subject]
-        saved = weighted_ms(own) - weighted_ms(results[best]) if own.time_min_ms else None
+        saved = weighted_ms(own) - weighted_ms(results[best]) if own.time_median_ms else None
         cells = [cell(name, first.problem), cell(answer.backends[best])]
         cells += [number(first.count, str(first.count))]
-        cells += [number(each.time_min_ms, is_best=n == best) for n, each in enumerate(results)]
+        cells += [number(each.time_median_ms, is_best=n == best) for n, each in enumerate(results)]
         rows.append(
             (saved or 0, row([*cells, *[number(first.logged_ms)] * is_logged, number(saved)]))
         )

@@ -28,7 +28,9 @@ _STYLE: Any = {
 
 
 def plots_of(rows: Sequence[Row]) -> Iterator[Plot]:
-    timed = [row for row in rows if row.result.time_min_ms and row.result.gflops and row.rate]
+    timed = [
+        row for row in rows if row.result.time_median_ms and row.result.median_gflops and row.rate
+    ]
     wholes = [row for row in rows if row.result.driver == WHOLE_MODEL and row.result.time_median_ms]
     yield from islice(models.plots(wholes), _MOST_SWEEPS)
     if timed:
@@ -64,7 +66,7 @@ def drawn(plots: Sequence[Plot], format_: str, has_titles: bool) -> bytes:
 def picture(rows: Sequence[Row], format_: str) -> bytes:
     plots = list(plots_of(rows))
     if not plots:
-        if any(row.result.time_min_ms for row in rows):
+        if any(row.result.time_median_ms for row in rows):
             raise InputError("whole runs without a sweep have no plot; write a .html page")
         raise InputError("no result has a time, so there is nothing to plot; run with --mode CP")
     return drawn(plots, format_, has_titles=True)

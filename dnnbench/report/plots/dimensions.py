@@ -41,7 +41,7 @@ def _curves(rows: Sequence[Row], axes: Mapping[str, Sequence[int]], axis: str, u
     for number, row in enumerate(rows):
         words = [row.series, *(word[2:] for word in _options(row) if word not in common)]
         words += [f"{name}={sizes[number]}" for name, sizes in axes.items() if name != axis]
-        rate = row.result.gbps if unit == "GB/s" else row.result.gflops
+        rate = row.result.median_gbps if unit == "GB/s" else row.result.median_gflops
         curves[printable(" ".join(words))][axes[axis][number]] = rate or 0
     return {name: curve for name, curve in curves.items() if len(curve) > 1}
 

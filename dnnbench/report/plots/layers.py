@@ -42,11 +42,11 @@ def _by_layer(
 
 def _times(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
     def bars(own: Sequence[Row], heights: list[float], thickness: float) -> Any:
-        times = [row.result.time_min_ms or 0 for row in own]
+        times = [row.result.time_median_ms or 0 for row in own]
         return axes.barh(heights, times, thickness, color=colours[own[0].series])
 
     _by_layer(rows, axes, bars)
-    axes.set_xlabel("shortest call, ms")
+    axes.set_xlabel("median call, ms")
 
 
 def _speedups(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:

@@ -30,8 +30,8 @@ def _intensity(row: Row) -> float:
 
 
 def _tooltip(row: Row) -> str:
-    share = row.result.roofline_fraction
-    text = f"{row.layer} on {row.series}: {three_digits(row.result.time_min_ms)} ms"
+    share = row.result.roof_share
+    text = f"{row.layer} on {row.series}: {three_digits(row.result.time_median_ms)} ms"
     return f"{text}, {share:.0%} of the roof" if share else text
 
 
@@ -43,10 +43,15 @@ def _label_points(rows: Sequence[Row], axes: Axes) -> None:
         for own in grouped(rows, lambda row: row.layer).values()
     ]
     slowest.sort(key=lambda row: -weighted_ms(row.result))
-    points = to_fraction.transform([(_intensity(row), row.result.gflops or 0) for row in rows])
+    points = to_fraction.transform(
+        [(_intensity(row), row.result.median_gflops or 0) for row in rows]
+    )
     taken: list[Bbox] = []
     for row in slowest[:_MOST_LABELS]:
-        text, point = tail_of(row.layer, _LONGEST_LABEL), (_intensity(row), row.result.gflops or 0)
+        text, point = (
+            tail_of(row.layer, _LONGEST_LABEL),
+            (_intensity(row), row.result.median_gflops or 0),
+        )
         (x, y), width = to_fraction.transform(point), len(text) * _CHARACTER_WIDTH
         for lines, left in product(_LINES_AWAY, (x + _GAP, x - _GAP - width)):
             box = Bbox.from_bounds(left, y + (lines - 0.5) * _LINE_HEIGHT, width, _LINE_HEIGHT)
@@ -70,7 +75,7 @@ def _draw(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
     handles, roofs = dict[str, Any](), set()
     for name, own in grouped(rows, lambda row: row.series).items():
         handles[name] = axes.scatter(
-            list(map(_intensity, own)), [row.result.gflops or 0 for row in own], s=22,
+            list(map(_intensity, own)), [row.result.median_gflops or 0 for row in own], s=22,
             color=colours[name], alpha=0.75, zorder=3, rasterized=len(rows) > _MOST_VECTOR_POINTS,
         )  # fmt: skip
         handles[name].set_urls([TOOLTIP + quote(_tooltip(row)) for row in own])
@@ -88,9 +93,9 @@ def _draw(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
                 )  # fmt: skip
                 handles[f"roof: {peak:.0f}, {level} {bandwidth:.0f} GB/s"] = line
     # Records without a bandwidth still tell the height of the roof above their own point.
-    bare = [row for row in rows if not row.result.peak_gbps and row.result.roofline_fraction]
+    bare = [row for row in rows if not row.result.peak_gbps and row.result.roof_share]
     if bare:
-        heights = [(r.result.gflops or 0) / (r.result.roofline_fraction or 1) for r in bare]
+        heights = [(r.result.median_gflops or 0) / (r.result.roof_share or 1) for r in bare]
         handles["roof"] = axes.scatter(list(map(_intensity, bare)), heights, marker="_", color="k")
     axes.set(xscale="log", yscale="log", xlabel="operations per byte", ylabel="GFLOPS or GOPS")
     plain_log(axes.xaxis)

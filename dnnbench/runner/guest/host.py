@@ -57,7 +57,7 @@ class Host:
         return str(self._run.problem), vars(self._run.facts)
 
     def on_run(self, method: str, *arguments: Any) -> Any:
-        """execute, read, checksums, reset, sample or fault."""
+        """Any method of Run."""
         return getattr(self._run, method)(*arguments)
 
     def on_backend(self, method: str) -> Any:

@@ -76,6 +76,10 @@ class Guest:
         self._awake.append(self)
         return self
 
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
     def _take_the_cores(self) -> None:
         for other in (each for each in self._awake if each is not self):
             if other._child.signal(signal.SIGSTOP):
@@ -144,6 +148,9 @@ class RemoteRun(Run):
         samples: Array = self._ask("sample", calls, seconds, most, cold_cache)
         return samples
 
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+        return float(self._ask("sample_patched", activations, seconds, cold_cache))
+
     def fault(self) -> str | None:
         fault: str | None = self._ask("fault")
         return fault
@@ -166,7 +173,7 @@ class RemoteBackend(Backend):
         )
         known = {field.name: facts[field.name] for field in fields(Facts) if field.name in facts}
         problem = problem if resolved == text else parse_problem(problem.driver, resolved)
-        return RemoteRun(self.guest, problem, Facts(**known))
+        return RemoteRun(self.guest, problem, replace(Facts(**known), process=self.guest.pid))
 
     def describe(self) -> str:
         return str(self.guest.ask("on_backend", "describe"))
