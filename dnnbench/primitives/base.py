@@ -37,6 +37,8 @@ class Problem(ABC):
     gives_4_bit_integers: ClassVar[bool] = False
     # Whether those same tensors may be f64.
     takes_f64: ClassVar[bool] = False
+    # The reference takes this dimension and all later ones whole, however large they are.
+    first_uncut_dim: ClassVar[int | None] = None
     # Whether its speed is quoted in GB/s on a machine where memory is its bound.
     unit_follows_bound: ClassVar[bool] = False
     direction: str

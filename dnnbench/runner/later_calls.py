@@ -10,6 +10,7 @@ from dnnbench.backends.base import Run, Schedule
 from dnnbench.core.arrays import Array, Tensors, widened
 from dnnbench.core.dtypes import MINIFLOATS
 from dnnbench.core.errors import KernelError
+from dnnbench.core.pieces import pieces_across
 from dnnbench.runner.check import wrong_values
 from dnnbench.runner.fresh_inputs import nudged, touched
 from dnnbench.runner.references import Case
@@ -75,15 +76,25 @@ class LaterCalls:
                 return True
         return False
 
+    def _check_unkept(
+        self, case: Case, read: Callable[[str], Array], both: Callable[[], tuple[Tensors, Tensors]]
+    ) -> None:
+        """After a failure, `both` gives these outputs and those of other inputs."""
+        try:
+            self._check(case, read)
+        except KernelError as error:
+            is_kept = self._are_kept(case, *both())
+            raise KernelError(f"{_REMEMBERS}: " * is_kept + str(error)) from None
+
     def _check_new(self, case: Case, before: Case) -> None:
         """The run has just been called on it, and earlier on `before`."""
-        try:
-            self._check(case, self._run.read)
-        except KernelError as error:
+
+        def both() -> tuple[Tensors, Tensors]:
             outputs = self._outputs()
             self._call(self._activations(before))
-            is_kept = self._are_kept(case, outputs, self._outputs())
-            raise KernelError(f"{_REMEMBERS}: " * is_kept + str(error)) from None
+            return outputs, self._outputs()
+
+        self._check_unkept(case, self._run.read, both)
 
     def check(self, case: Case, random: Generator, has_run_often: bool) -> None:
         """The first finds all memory as the calls before it left it, since poison would also wipe
@@ -143,22 +154,23 @@ class LaterCalls:
         checksums, outputs = run.checksums(), self._outputs()
         if self._again(activations, "usual") == checksums:
             return
+        if all(_are_alike(outputs[name], run.read(name)) for name in outputs):
+            return
         untimed, case = self._outputs(), self._first.with_inputs(activations)
         self._call(timed)
         earlier = self._outputs()
         types = {spec.dtype for spec in self._problem.tensors.values()}
-        # Timed calls flush subnormals, through which a kernel may also convert these types.
+        # A kernel may convert these types by way of subnormals. Only a stale value counts then.
         may_flush = has_subnormals or not types.isdisjoint(("f16", *MINIFLOATS))
         for name, expected in case.expected(self._problem).items():
             got = outputs[name]
             is_excused = wrong_values(untimed[name], expected) | (
-                np.abs(got - expected.value) < _FLUSHED
+                abs(got - untimed[name]) < _FLUSHED
             )
             is_excused |= may_flush & ((got != earlier[name]) | (got == 0))
             np.copyto(got, expected.value, "unsafe", is_excused)
-        is_kept = self._are_kept(case, outputs, earlier)
-        with _during("in a timed call, on new inputs" + f": {_REMEMBERS}" * is_kept):
-            self._check(case, outputs.__getitem__)
+        with _during("in a timed call, on new inputs"):
+            self._check_unkept(case, outputs.__getitem__, lambda: (outputs, earlier))
 
     def compare_bits(self, prepare_again: Callable[[], Run]) -> None:
         """For --mode B, on the inputs of the first call."""
@@ -171,6 +183,14 @@ class LaterCalls:
         again = prepare_again()
         again.execute()
         _demand_same_bits(first, again.checksums())
+
+
+def _are_alike(timed: Array, untimed: Array) -> bool:
+    """But for subnormals, which a timed call flushes."""
+    return all(
+        np.allclose(timed[part], widened(untimed[part]), 0, _FLUSHED, equal_nan=True)
+        for part in pieces_across(timed.shape)
+    )
 
 
 def _demand_same_bits(first: dict[str, int], second: dict[str, int]) -> None:

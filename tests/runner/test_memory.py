@@ -39,12 +39,38 @@ def test_a_run_without_checks_needs_no_room_for_a_reference():
         ("conv", "C", "mb1ic3ih540iw1920oc16kh3kw3ph1pw1"),
         ("conv", "R", "--dt=u8:s8:u8 mb1ic64ih540iw1920oc64kh3kw3ph1pw1"),
         ("bnorm", "C", "mb1ic8ih1200"),
+        ("gnorm", "C", "g1mb1ic2ih1200"),
     ],
 )
+@pytest.mark.sweep
 def test_one_large_image_stays_within_the_estimate(driver, mode, text):
     estimate = memory_needed(problem(text, driver), Settings(mode=mode), 1)
     arguments = (driver, *text.split(), f"--mode={mode}", "--fill=real")
     assert peak_bytes(*arguments) < estimate + INTERPRETER
+
+
+CYCLES = """import gc
+from dnnbench.backends import parse_backends
+from dnnbench.primitives import DRIVERS
+from dnnbench.sets.entry import ANY_IMPL
+from dnnbench.toolchain.machine import detect_machine
+from tests.generate import batch
+from tests.helpers import parse
+native = parse_backends("native")[0].open(*detect_machine().targets((), [2]))
+gc.set_debug(gc.DEBUG_SAVEALL)
+for driver in DRIVERS:
+    for each in (entry.problem for entry in parse(driver, batch(driver, 2, seed=3))):
+        native.prepare(each, each.fill("exact", 0), ANY_IMPL)
+        gc.collect()
+        if any(type(kept).__name__ == "Buffer" for kept in gc.garbage): print(driver, each)
+        gc.garbage.clear()
+"""
+
+
+@pytest.mark.sweep
+def test_a_runs_memory_is_freed_with_it(quick_builds):
+    done = subprocess.run([sys.executable, "-c", CYCLES], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
 @pytest.mark.parametrize(

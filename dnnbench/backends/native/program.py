@@ -149,8 +149,9 @@ class Program:
         return partial(self.tree.function, unit, name)
 
     def call(self, unit: Unit, kernel: str, ctype: str, fields: Fields) -> Call:
-        function = self.function(unit, kernel)
-        return lambda: (function(), new_structs(self.tree.ffi, ctype, [fields], self.owned))
+        # A call that held its program would keep all its memory until the next garbage collection.
+        function, ffi, owned = self.function(unit, kernel), self.tree.ffi, self.owned
+        return lambda: (function(), new_structs(ffi, ctype, [fields], owned))
 
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
         self._steps.append((calls, tasks, grain))

@@ -22,6 +22,7 @@ from dnnbench.primitives.shrinking import smaller_dims
 
 class GnormProblem(NormProblem[NormShape]):
     driver: ClassVar[str] = "gnorm"
+    first_uncut_dim: ClassVar[int | None] = 1
     options: ClassVar[tuple[Option, ...]] = (
         common.OF_A_NORMALIZATION,
         common.TWO_TYPES,

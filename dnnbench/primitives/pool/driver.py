@@ -41,6 +41,7 @@ class PoolProblem(MemoryBoundProblem[ConvShape]):
     beforehand. That is why src is an input then too."""
 
     driver: ClassVar[str] = "pool"
+    first_uncut_dim: ClassVar[int | None] = 2
     options: ClassVar[tuple[Option, ...]] = (
         common.FORWARD_OR_DATA,
         common.TWO_TYPES,

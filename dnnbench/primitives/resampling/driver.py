@@ -39,6 +39,7 @@ def _parse(text: str) -> tuple[Pair, str]:
 
 class ResamplingProblem(MemoryBoundProblem[Pair]):
     driver: ClassVar[str] = "resampling"
+    first_uncut_dim: ClassVar[int | None] = 2
     options: ClassVar[tuple[Option, ...]] = (
         common.FORWARD_OR_DATA,
         common.data_type("sdt", "src"),

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.arrays import Tensors
 from dnnbench.core.expected import Expected
 from dnnbench.core.interval import ROUNDOFF, Interval
 from dnnbench.core.pieces import Piece
@@ -45,23 +45,15 @@ def _slopes(inputs: int, outputs: int) -> Terms:
     return Terms(np.tile(results, 4), sources, np.tile(doubt / 2, 4))
 
 
-def _misplacement(problem: ResamplingProblem, given: Array, axes: list[Terms]) -> Array:
-    sizes, radius = problem.tensors[problem.ends[1]].dims[2:], np.zeros(1)
-    for axis, pair in enumerate(problem.sizes):
-        moved = [*axes[:axis], _slopes(*pair), *axes[axis + 1 :]]
-        radius = radius + window_sums(np.abs(given), moved, sizes, problem.is_forward).value
-    return np.nan_to_num(radius, posinf=0)
-
-
 def reference(problem: ResamplingProblem, inputs: Tensors) -> dict[str, Expected]:
     dims = problem.tensors[problem.ends[1]].dims
     is_linear = problem["alg"] == "linear"
     axes = [_terms(*sizes, is_linear) for sizes in problem.sizes]
+    doubts = [_slopes(*sizes) for sizes in problem.sizes if is_linear]
 
     def compute(piece: Piece) -> Interval:
         given = part(inputs, problem.ends[0], piece[:2])
-        x = window_sums(given, axes, dims[2:], problem.is_forward, is_linear)
-        x = x.widened(_misplacement(problem, given, axes)) if is_linear else x
+        x = window_sums(given, axes, dims[2:], problem.is_forward, is_linear, doubts)
         return x.rounded() if problem["sdt"] == "s32" else x
 
     return expected_result(problem, inputs, compute, range(2, len(dims)))
