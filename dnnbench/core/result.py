@@ -180,6 +180,8 @@ _LAST_COLUMNS = (
 )  # fmt: skip
 _OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
 COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)
+# Spaces around these are the user's own, and around any other cell a spreadsheet's.
+_USERS_TEXT = ("name", "label", "details")
 # The type of each value in the fields that are mappings, and in each step of a profile.
 _MAPPINGS = {"dims": int, "fused": int | float, "time_by_kind": int | float, "inputs": str}
 _STEP = {"nodes": list, "kernel": str, "kind": str, "ms": int | float, "share": int | float}
@@ -225,6 +227,7 @@ def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
         if (text := cells.get(name)) is None or (not text.strip() and isinstance(None, kind)):
             continue
         if isinstance("", kind):
+            text = text if name in _USERS_TEXT else text.strip()
             record[name] = text[1:] if text[:1] == "'" and is_formula(text[1:]) else text
             continue
         try:

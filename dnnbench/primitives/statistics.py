@@ -9,6 +9,7 @@ from dnnbench.core.interval import ROUNDOFF, Interval, Operand
 from dnnbench.primitives.bounds import sum_radius
 from dnnbench.primitives.data import Source
 
+_FOLDABLE_MEAN = 4
 # Sums around a pivot near the mean cancel a little.
 _PIVOT_ALLOWANCE = 4
 # For a square root, a reciprocal and the products around them.
@@ -59,11 +60,13 @@ class Statistics:
     def normalized(
         self, x: Array, epsilon: float, scale: Operand, shift: Operand, may_fold: bool
     ) -> Interval:
-        """An integer kernel `may_fold` the mean into the shift."""
+        """Any kernel may fold a mean of a few deviations into the shift. An integer one `may_fold`
+        any mean."""
         gain = scale / np.sqrt(self.variance + epsilon)
         centred = Interval.point(x).affine(1.0, -self.mean)
         doubt = self.variance_radius / (self.variance + epsilon) / 2
         radius = np.abs(gain) * (self.mean_radius + np.abs(centred.value) * doubt)
-        if may_fold:
-            radius = radius + ROUNDINGS * ROUNDOFF * np.abs(gain * self.mean)
+        foldable = np.inf if may_fold else _FOLDABLE_MEAN * np.sqrt(self.variance + epsilon)
+        folded = np.minimum(np.abs(self.mean), foldable)
+        radius = radius + ROUNDINGS * ROUNDOFF * np.abs(gain) * folded
         return centred.affine(gain, shift).widened(radius)

@@ -57,6 +57,7 @@ def test_a_checkout_that_does_not_import(checkout):
     ).returncode,
     reason="needs the repository's history",
 )
+@pytest.mark.sweep
 def test_the_first_release_works_as_a_base(tmp_path, quick_builds):
     (tmp_path / "set.yaml").write_text(
         "driver: bnorm\noptions: {inplace: true, flags: R, dir: [FWD_D, BWD_DW]}\nproblems: "

@@ -122,6 +122,7 @@ def test_onednn_without_vnni_fails_the_real_fill():
     assert "saturate in 16 bits; try --fill exact" in done.records[0]["reason"]
 
 
+@pytest.mark.sweep
 def test_the_table_fits_80_columns():
     done = dnnbench("run", "smoke", BRIEF, "--backend=native,native")
     assert max(map(len, done.out.splitlines())) <= 80
@@ -239,6 +240,12 @@ def test_list_and_info():
     info = dnnbench("info").out
     assert re.search(r"portable +yes", info) and re.search(r"no: needs an \S+ CPU", info)
     assert re.search(r"f32 GFLOPS +\d", info) and re.search(r"memory copy GB/s +\d", info)
+
+
+def test_another_system_gets_one_line():
+    script = "import sys; sys.platform = 'darwin'; from dnnbench.__main__ import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "info"], capture_output=True, text=True)
+    assert done.returncode == 2 and "Linux" in done.stderr and done.stderr.count("\n") == 1
 
 
 def test_the_parent_loads_neither_numpy_nor_openmp():

@@ -127,6 +127,7 @@ def test_the_sides_swap_places_between_rounds():
     ] * 2
 
 
+@pytest.mark.sweep
 def test_a_real_gate(write):
     write({"set.yaml": SET})
     # No verdict here may depend on this machine's noise.

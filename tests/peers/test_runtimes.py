@@ -36,6 +36,11 @@ def test_each_driver_passes(checker, backend):
 
 
 @pytest.mark.xdist_group("runtimes")
+def test_pytorch_skips_bytes_whose_depth_would_crash_it(checker):
+    ((_, outcome),) = checker.outcomes("matmul", "--dt=bf16:s8:bf16 4x40:40x16", backend="torch")
+    assert outcome.status == "SKIPPED" and "16" in outcome.reason
+
+
 def test_only_pytorch_has_gradients(checker):
     text = "--dir=BWD_D,BWD_WB mb2ic4ih6oc5kh3"
     checker.passed("conv", text, backend="torch", fills=("exact", "real"))

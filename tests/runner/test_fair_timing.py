@@ -293,6 +293,7 @@ def test_a_repro_line_has_all_that_shaped_the_result():
     assert "--timeout=77" in dnnbench("--conv", "--timeout=77", SMALL).out
 
 
+@pytest.mark.sweep
 def test_a_gates_repro_line_repeats_the_comparison_and_its_times_agree(write):
     write({"set.yaml": f"driver: conv\noptions: {{dir: BWD_D}}\nproblems: [{SMALL}]"})
     sides = ("--base=native", "--new=native", "--threshold=1e6", "--max-ms-per-prb=10")
@@ -302,6 +303,7 @@ def test_a_gates_repro_line_repeats_the_comparison_and_its_times_agree(write):
     assert all(again[name] == first[name] for name in ("problem", "base", "new", "threads"))
 
 
+@pytest.mark.sweep
 def test_fail_on_makes_more_verdicts_fail(write):
     write({"set.yaml": f"driver: conv\noptions: {{dir: [FWD_B, BWD_D]}}\nproblems: [{SMALL}]"})
     new = f"--new=plugin:{ROOT}/docs/examples/naive.c"

@@ -221,6 +221,7 @@ def test_our_csv_is_read_after_a_spreadsheet_has_saved_it(write):
         names, *rows = csv.reader(file)
     for row in rows:
         row[names.index("ops")] += ".0"
+        row[names.index("driver")] += " "
     table = [["  "], [f" {name.title()}" for name in names], *rows, [" "]]
     with open("saved.csv", "w", newline="") as file:
         csv.writer(file).writerows(row[::-1] for row in table)

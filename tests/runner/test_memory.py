@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from dnnbench.core import pieces
+from dnnbench.core import host, pieces
 from dnnbench.core.settings import Settings
 from dnnbench.runner.check import compare
 from dnnbench.runner.footprint import memory_needed
@@ -130,3 +130,15 @@ def test_a_reference_that_is_too_large_to_keep_judges_alike(driver, text, monkey
             verdicts = [compare(name, got, unkept[name]) for got in (expected.value, wrong)]
             assert verdicts == [compare(name, got, expected) for got in (expected.value, wrong)]
             assert [verdict.errors for verdict in verdicts] == [0, 1]
+
+
+def test_cgroup_v1_counts_the_inactive_files_of_the_groups_below(write, tmp_path, monkeypatch):
+    write(
+        {
+            "memory.limit_in_bytes": "1000",
+            "memory.usage_in_bytes": "900",
+            "memory.stat": "inactive_file 10\ntotal_inactive_file 500\n",
+        }
+    )
+    monkeypatch.setattr(host, "_cgroup_folders", lambda controller: [tmp_path])
+    assert host.available_memory() == 600

@@ -129,13 +129,14 @@ def verdicts(tmp_path_factory):
     edits = {**{name: edits for name, (edits, _) in FAULTS.items()}, "sound": []}
     backends = ",".join(plugin(folder, *item) for item in edits.items())
     done = jsonl(
-        "conv", SHAPE, f"--backend={backends},native", "--threads=2", "--max-ms-per-prb=50"
+        "conv", SHAPE, f"--backend={backends},native", "--threads=2", "--max-ms-per-prb=20"
     )
     return dict(zip([*edits, "native"], done.records, strict=True))
 
 
 @pytest.mark.xdist_group("plugin faults")
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.sweep
 def test_a_fault_is_caught(verdicts, fault):
     record, reason = verdicts[fault], FAULTS[fault][1]
     assert record["status"] == ("CRASHED" if reason == "SIGSEGV" else "FAILED")
@@ -143,6 +144,7 @@ def test_a_fault_is_caught(verdicts, fault):
 
 
 @pytest.mark.xdist_group("plugin faults")
+@pytest.mark.sweep
 def test_the_backends_after_them_pass_and_are_timed(verdicts):
     assert verdicts["sound"]["status"] == verdicts["native"]["status"] == "PASSED"
     assert verdicts["sound"]["speedup"] > 0

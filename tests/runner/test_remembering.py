@@ -127,6 +127,7 @@ def verdicts(tmp_path_factory):
 
 @pytest.mark.xdist_group("remembering")
 @pytest.mark.parametrize("name", SHORTCUTS)
+@pytest.mark.sweep
 def test_a_kernel_that_remembers_fails_with_that_reason(verdicts, name):
     record = verdicts[name]
     assert record["status"] == "FAILED" and record["time_median_ms"] is None
@@ -135,12 +136,14 @@ def test_a_kernel_that_remembers_fails_with_that_reason(verdicts, name):
 
 @pytest.mark.xdist_group("remembering")
 @pytest.mark.parametrize("name", HONEST)
+@pytest.mark.sweep
 def test_an_honest_kernel_passes(verdicts, name):
     assert (verdicts[name]["status"], verdicts[name]["reason"]) == ("PASSED", None)
     assert "--fresh-seed" not in verdicts[name]["repro"]
 
 
 @pytest.mark.xdist_group("remembering")
+@pytest.mark.sweep
 def test_the_repro_line_has_the_seed_of_the_new_inputs(verdicts):
     first = verdicts["address.c"]
     (again,) = jsonl(*shlex.split(first["repro"])[1:]).records

@@ -114,3 +114,13 @@ def run(problem, src):
 """
     command = "lnorm", "--eps=1e-5", "--mode=C", "--fill=real", dims
     assert outcome(write, body, *command) == ("PASSED", None)
+
+
+@pytest.mark.parametrize(("fill", "status"), [("exact,real", "PASSED"), ("hard", "FAILED")])
+def test_only_a_small_mean_may_be_folded_into_the_shift(write, fill, status):
+    body = """def run(problem, src, mean, variance, scale, shift):
+    gain = scale / np.sqrt(variance + np.float32(1e-5))
+    return src * gain[:, None] + (shift - mean * gain)[:, None]
+"""
+    command = "bnorm", "--dir=FWD_I", "--flags=GCH", "--mode=C", "mb2ic64iw999eps1e-5"
+    assert outcome(write, body, *command, f"--fill={fill}")[0] == status
