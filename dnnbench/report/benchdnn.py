@@ -65,7 +65,7 @@ class BenchdnnWriter(Writer):
         for result in results:
             if result.device and result.device not in self._devices:
                 self._devices.add(result.device)
-                self._print(f"Device: {result.device}")
+                print(printable(f"device: {result.device}"), file=sys.stderr)
             repro = repro_line(entry, settings, result, self._own_options)
             elapsed = f"({result.elapsed_ms or 0:.0f} ms)"
             line = f"{result.index}:{_status(result)} {elapsed} __REPRO: {repro}"

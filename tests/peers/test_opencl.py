@@ -73,7 +73,11 @@ def test_benchdnns_gpu_engine():
     done = dnnbench("--conv", "--engine=gpu", "--mode=CP", "--max-ms-per-prb=10", *SMALL)
     assert done.code == 0
     assert "--conv --engine=gpu --dt=u8:s8:u8" in done.out
-    assert "\nperf,gpu,width:ocl_" in done.out
+    from dnnbench.backends.opencl.device import abilities_of, find_devices, name_of
+
+    device = find_devices()[0]
+    engine = "cpu" if abilities_of(device).is_cpu else "gpu"
+    assert f"\nperf,{engine},width:ocl_" in done.out and f"device: {name_of(device)}" in done.err
     missing = dnnbench("--conv", "--engine=gpu:99", *SMALL)
     assert missing.code == 2 and "there is no OpenCL device 99. There are 0: " in missing.err
 

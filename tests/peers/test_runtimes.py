@@ -66,7 +66,7 @@ BYTES = "--attr-scales=src:common:0.5+wei:per_oc+dst:common:64 --attr-zero-point
         ("conv", f"--dt=s8:s8:s8 {BYTES}+dst:common:-5 ic8ih6oc16kh3ph1", "QLinearConv"),
         ("conv", f"--dt=s8:s8:s8 {BYTES} --attr-post-ops=relu ic8ih6oc8kh1", "QLinearConv"),
         ("conv", "--dir=FWD_I --dt=u8:s8:s32 ic8ih6oc8kh3", "ConvInteger"),
-        ("matmul", f"--dt=s8:s8:s8,s8:s8:f32 {BYTES} 5x64:64x16", "MatMul"),
+        ("matmul", f"--dt=s8:s8:s8,s8:s8:f32 {BYTES} --reduce-range 5x64:64x16", "MatMul"),
         ("gnorm", "--dir=FWD_I --flags=CH g8mb2ic8ih5 g2mb2ic8ih5", "InstanceNormalization"),
         ("pool", "--dir=FWD_I --dt=u8 --alg=avg_np ic8ih9kh3sh2", "QLinearAveragePool"),
         ("resampling", "--dir=FWD_I ic4ih3iw5oh9ow10 ic4ih3oh7", "Resize"),
