@@ -22,7 +22,8 @@ def swept_results():
     return [
         replace(
             RESULT, index=index, side=0, name=name, problem=f"--dir=FWD_I {mb}ic8ih8oc8kh1",
-            threads=threads, time_min_ms=time / threads, gflops=threads * 100 / time,
+            threads=threads, time_min_ms=time / threads, time_median_ms=time / threads,
+            gflops=threads * 100 / time,
             speedup=1.2, speedup_low=1.1, speedup_high=1.3,
         )
         for index, (name, time) in enumerate((("first", 9.0), (HOSTILE, 10.0), ("last", 0.5)))
