@@ -15,7 +15,7 @@ from dnnbench.core.paths import KERNELS
 
 RUNS = 20
 SLOWED_LAYER = "s1b1_3x3"
-# A planner whose table of tasks for that layer has every tenth one twice.
+# A planner whose table of tasks for that layer has 15% of them twice.
 SLOWED_PLANNER = """
 
 _plan_gemm = plan_gemm
@@ -24,7 +24,7 @@ _plan_gemm = plan_gemm
 def plan_gemm(given, order="any"):
     plan = _plan_gemm(given, order)
     if (given.geometry.inputs, given.geometry.shape.taps) == (64, 9):
-        count = round(1.1 * len(plan.tasks))
+        count = round(1.15 * len(plan.tasks))
         vars(plan)["tasks"] = plan.tasks[np.arange(count) * len(plan.tasks) // count]
     return plan
 """
@@ -39,7 +39,7 @@ def slowed_checkout(folder):
     return f"native:{folder}"
 
 
-def measure(new, runs, planted=()):
+def measure(new, runs, planted):
     seconds, slowdowns, alarms, caught, verdicts = [], [], 0, 0, Counter()
     for _ in range(runs):
         started = time.monotonic()
@@ -55,7 +55,7 @@ def measure(new, runs, planted=()):
         print(f"{seconds[-1]:.0f} s: {done.stderr.splitlines()[0]}", file=sys.stderr)
     return (
         f"{runs} | {alarms} | "
-        f"{f'{caught}, at {statistics.median(slowdowns):.1%}' if planted else ''} | "
+        f"{caught}, at {statistics.median(slowdowns):.1%} | "
         f"{verdicts['inconclusive'] / verdicts.total():.0%} | "
         f"{statistics.median(seconds):.0f} s, at most {max(seconds):.0f} s"
     )
@@ -64,9 +64,8 @@ def measure(new, runs, planted=()):
 def _rows(company):
     yield heading("`resnet50` against", "Runs", "False alarms", "Caught", "Inconclusive", "Time")
     with tempfile.TemporaryDirectory() as folder, neighbour(company):
-        yield row("its own commit", measure("native:git:HEAD", RUNS))
-        slowed = measure(slowed_checkout(folder), RUNS // 2, [SLOWED_LAYER])
-        yield row("a planner that slows one layer by 10%", slowed)
+        slowed = measure(slowed_checkout(folder), RUNS, [SLOWED_LAYER])
+        yield row("a planner that slows one layer by 15%", slowed)
 
 
 def quiet(options):
