@@ -49,9 +49,8 @@ class RuntimeRun(HostRun):
 
     def tried(self) -> "RuntimeRun":
         """Some operators look at their arguments only once they run."""
-        specs = self.problem.tensors.values()
-        overwritten = filter(None, (s.name if s.role == "updated" else s.shares for s in specs))
-        before = {name: self._memory.tensors[name].read().copy() for name in overwritten}
+        tensors = self._memory.tensors
+        before = {name: tensors[name].read().copy() for name in self.problem.overwritten}
         try:
             self.execute()
         except KernelError as error:
