@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 from benchmarks.common import COMMAND, heading, records, row
-from dnnbench.primitives import DRIVERS
+from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
 RANDOM_PROBLEMS = 100

@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from benchmarks.common import COMMAND, heading, row
-from dnnbench.primitives import DRIVERS
+from dnnbench.spec import DRIVERS
 
 
 def seconds(arguments, repeats=5, **environment):

@@ -6,8 +6,9 @@ import subprocess
 from collections import Counter
 
 from benchmarks.common import heading, row
-from dnnbench.backends.native import microkernels, units
 from dnnbench.core.isa import ISAS
+from dnnbench.native import microkernels
+from dnnbench.ops.conv.opencl.slicing import units
 from tests.isa import compile_check, spills, tools
 
 # Each instruction, with its multiply-adds.

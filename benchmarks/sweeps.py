@@ -3,7 +3,7 @@
 import statistics
 
 from benchmarks.common import LONG_MS, SLOW, against_onednn, heading, mean_speedup, retimed, row
-from dnnbench.primitives import DRIVERS
+from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
 SEED, MILLISECONDS, VERY_SLOW = 4021, 40, 0.6

@@ -12,7 +12,7 @@ from pathlib import Path
 _STREAMS = "stdout", "stderr"
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(
-    [__name__, "dnnbench.cli.driver", "dnnbench.cli.run", "dnnbench.primitives.conv.driver"]
+    [__name__, "dnnbench.cli.driver", "dnnbench.cli.run", "dnnbench.ops.conv.driver"]
 )
 
 

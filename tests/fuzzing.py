@@ -34,11 +34,11 @@ _MOST_ENTRIES = 20
 def feed(parser, text, folder):
     """Returns how many problems it gave. Any exception is a fault."""
     from dnnbench.core.errors import InputError, Unsupported
-    from dnnbench.primitives import DRIVERS, find_driver
     from dnnbench.sets.batch import BatchSource
     from dnnbench.sets.importing.verbose_log import import_log
     from dnnbench.sets.overrides import Overrides
     from dnnbench.sets.yaml_sets import YamlSource
+    from dnnbench.spec import DRIVERS, find_driver
 
     path, count = Path(folder, "input"), 0
     with warnings.catch_warnings():

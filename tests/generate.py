@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from dnnbench.primitives import DRIVERS, find_driver
-from dnnbench.primitives.conv import random as conv
-from dnnbench.primitives.sampler import Sampler
+from dnnbench.ops.conv import random as conv
+from dnnbench.spec import DRIVERS, find_driver
+from dnnbench.spec.sampler import Sampler
 from tests.helpers import LANES
 
 

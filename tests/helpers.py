@@ -10,11 +10,11 @@ import pytest
 from dnnbench.backends import parse_backends
 from dnnbench.core.errors import SetupError
 from dnnbench.core.settings import FILLS, Settings
-from dnnbench.primitives import find_driver
 from dnnbench.runner.messages import Configure, Job
 from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
+from dnnbench.spec import find_driver
 from dnnbench.toolchain.machine import detect_machine
 from tests import forked
 

@@ -11,8 +11,8 @@ from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices
-from dnnbench.primitives.base import NO_F64, Problem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.problem import NO_F64, Problem
 
 if TYPE_CHECKING:
     from dnnbench.models.layers import InModel, Placement

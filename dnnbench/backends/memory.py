@@ -7,7 +7,7 @@ from dnnbench.backends.cold import flushed_and_read
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer, deferred
 from dnnbench.toolchain.runtime import SCHEDULES, Subject, runtime_function
 from dnnbench.toolchain.tensors import Tensor
@@ -39,9 +39,9 @@ class Memory:
 
     def _filled(self, tensor: Tensor) -> Tensor:
         """With the input's values. An input that is not overwritten must not change."""
-        if tensor.spec.role != "output":
+        if tensor.spec.is_read:
             tensor.write(self.inputs[tensor.spec.name])
-        if tensor.spec.role == "input":
+        if not tensor.spec.is_written:
             tensor.buffer.seal()
         return tensor
 
@@ -68,12 +68,10 @@ class MemoryRun(Run):
         facts.layouts = {
             name: each.layout.tag
             for name, each in memory.tensors.items()
-            if name.endswith(("src", "src0", "src1", "wei", "dst"))
+            if each.spec.is_data or name.endswith("wei")
         }
         self._outputs = {
-            name: memory.tensors[name]
-            for name, spec in problem.tensors.items()
-            if spec.role != "input"
+            name: memory.tensors[name] for name, spec in problem.tensors.items() if spec.is_written
         }
         memory.inputs = {}
 
@@ -99,7 +97,7 @@ class MemoryRun(Run):
                     tensor.buffer.seal()
 
     def _is_output(self, tensor: Tensor) -> bool:
-        return tensor.spec.name in self._outputs and tensor.spec.role == "output"
+        return tensor.spec.name in self._outputs and not tensor.spec.is_read
 
     def fault(self) -> str | None:
         buffers, outputs = self._memory.buffers, self._outputs.values()

@@ -25,9 +25,11 @@ class Origin:
         return mark_of(self.version, self.digest) if self.version or self.digest else None
 
 
-def digest_of_kernels(kernels: Path, planner: Path | None) -> str:
+def digest_of_kernels(kernels: Path, package: Path, backend: str = "native") -> str:
+    """With their planners: every module that has the backend's name in its path."""
     sources = (path for path in kernels.rglob("*") if path.suffix in (".c", ".h", ".cl"))
-    return digest_of([*sources, *(planner.rglob("*.py") if planner else ())])
+    modules = (path for path in package.rglob("*.py") if backend in str(path.relative_to(package)))
+    return digest_of([*sources, *modules])
 
 
 def commit_of(*paths: Path) -> str | None:
@@ -54,5 +56,5 @@ def origin_of_checkout(root: Path) -> Origin:
     version = re.search(r'__version__ = "(.*)"', (root / "dnnbench/__init__.py").read_text())
     is_exported = root.parent == checkouts_dir()
     commit = root.name if is_exported else commit_of(root / KERNELS.name, root / "dnnbench")
-    digest = digest_of_kernels(root / KERNELS.name, root / "dnnbench/backends/native")
+    digest = digest_of_kernels(root / KERNELS.name, root / "dnnbench")
     return Origin(version[1] if version else None, commit, digest=digest)

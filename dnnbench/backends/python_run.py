@@ -9,7 +9,7 @@ from dnnbench.backends.runtimes import RuntimeRun
 from dnnbench.core.arrays import Array
 from dnnbench.core.errors import KernelError
 from dnnbench.core.paths import KERNELS
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Subject, Team
 from dnnbench.toolchain.tree import kernel_tree
 

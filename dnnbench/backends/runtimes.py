@@ -14,9 +14,10 @@ from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.isa import Isa
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.normalization import NormProblem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.runtime import Subject
 
@@ -112,14 +113,14 @@ class RuntimeBackend(Backend):
         return run
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
-        types, values = {spec.dtype for spec in problem.tensors.values()}, problem.values()
+        types = {spec.dtype for spec in problem.tensors.values()}
         may_saturate = not self.has_vnni and not problem.attributes.reduces_range
         if problem.factor_type == "int8" and fill != "exact" and may_saturate:
             return "without VNNI, int8 sums saturate in 16 bits; try --reduce-range"
         if not problem.is_forward and types & {"bf16", "f16"}:
             return "it rounds the terms or the partial sums of a gradient to 16 bits"
         # Only with given statistics is that all that can go wrong.
-        if problem.driver in ("bnorm", "gnorm") and "G" in values["flags"]:
+        if isinstance(problem, NormProblem) and "G" in problem.flags:
             return "it folds the mean into the shift, which loses digits where the two cancel"
         return None
 

@@ -13,7 +13,7 @@ import click
 
 from dnnbench import __version__
 from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserError
-from dnnbench.primitives import DRIVERS
+from dnnbench.spec import DRIVERS
 
 _SECTIONS = {
     "Check and time": ("run", "model", "random", "shrink", "compare", "tune"),

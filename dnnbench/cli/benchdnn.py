@@ -11,10 +11,10 @@ from dnnbench.cli.options import own_options
 from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, UnknownNameError
 from dnnbench.core.settings import BENCHDNN_SETTINGS
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.report.benchdnn import BenchdnnWriter
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
+from dnnbench.spec import DRIVERS, find_driver
 
 _OTHER_DRIVERS = (
     "brgemm", "concat", "graph", "lrn", "rnn", "sdpa", "self", "shuffle", "sum", "zeropad",

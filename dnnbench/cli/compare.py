@@ -21,7 +21,6 @@ from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
 from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.values import parse_word
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
 from dnnbench.report.earlier_files import EarlierFiles, has_content
 from dnnbench.report.output import format_of
@@ -32,6 +31,7 @@ from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
 from dnnbench.sets.overrides import Overrides, Source
+from dnnbench.spec import DRIVERS, find_driver
 
 _DRIVER_OPTIONS = options.all_driver_options()
 _ROUND_MS, _THRESHOLD = 30, 0.05

@@ -7,8 +7,8 @@ import click
 from dnnbench.cli.execute import execute
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, run_options
-from dnnbench.primitives import find_driver
 from dnnbench.sets.batch import BatchSource
+from dnnbench.spec import find_driver
 
 
 def driver_command(name: str) -> click.Command:

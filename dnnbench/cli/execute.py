@@ -20,7 +20,6 @@ from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
 from dnnbench.models.problem import ModelProblem
-from dnnbench.primitives import find_driver
 from dnnbench.report.output import Output, format_of, make_writer
 from dnnbench.report.writers import Writer
 from dnnbench.runner.local import LocalExecutor
@@ -30,6 +29,7 @@ from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
 from dnnbench.sets.files import exists
 from dnnbench.sets.overrides import Overrides, Source, Survey
+from dnnbench.spec import find_driver
 
 NOTHING_RAN = 3
 Given = Mapping[str, Any]

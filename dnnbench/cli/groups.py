@@ -5,8 +5,8 @@ from collections.abc import Callable
 import click
 
 from dnnbench.cli.help import Group
-from dnnbench.primitives import DRIVERS, find_driver
-from dnnbench.primitives.base import Driver
+from dnnbench.spec import DRIVERS, find_driver
+from dnnbench.spec.problem import Driver
 
 
 def for_each_driver(

@@ -20,8 +20,8 @@ from dnnbench.cli.workloads import (
 from dnnbench.core.digests import mark_of
 from dnnbench.core.errors import InputError
 from dnnbench.core.values import parse_word
-from dnnbench.primitives import DRIVERS
 from dnnbench.report.earlier_files import has_content
+from dnnbench.spec import DRIVERS
 
 _SEAL = "# While this file matches the mark {}, an import may replace it.\n"
 

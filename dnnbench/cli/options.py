@@ -20,11 +20,11 @@ from dnnbench.core.isa import ISAS
 from dnnbench.core.options import Option
 from dnnbench.core.tuned import DEFAULT_FILE
 from dnnbench.core.values import parse_integer, parse_number, parse_word
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.report.output import FORMATS, format_of, page_writer
 from dnnbench.sets.files import exists
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.state import parse_impl_filter
+from dnnbench.spec import DRIVERS, find_driver
 
 # A short --timeout is meant for kernels, and an import of JAX alone takes seconds.
 _LEAST_TO_LOAD = 10

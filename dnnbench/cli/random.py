@@ -10,8 +10,8 @@ from dnnbench.cli.groups import for_each_driver
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, option, run_options, without
 from dnnbench.core.values import parse_integer, parse_word
-from dnnbench.primitives.base import Driver
 from dnnbench.sets.random import RandomSource
+from dnnbench.spec.problem import Driver
 
 _COUNT = 100
 

@@ -15,7 +15,6 @@ from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, run_options, without
 from dnnbench.core.errors import InputError
 from dnnbench.core.result import Result
-from dnnbench.primitives.base import Driver
 from dnnbench.report.cells import failure_lines, printable
 from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Request, Sweep
@@ -23,6 +22,7 @@ from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.runner.shrink import SHRINKABLE, Shrinker
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
+from dnnbench.spec.problem import Driver
 
 # Each step that still hangs costs the whole limit.
 _TIMEOUT = 20
@@ -57,7 +57,7 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
             shrinker.run(show_step)
         finally:
             before, after = (
-                sum(math.prod(s.dims) for s in each.problem.tensors.values() if s.role != "input")
+                sum(math.prod(s.dims) for s in each.problem.tensors.values() if s.is_written)
                 for each in (entry, shrinker.entry)
             )
             summary = f"from {before:,} outputs to {after:,}, in {shrinker.attempts} attempts"

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.pieces import Piece
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
@@ -114,3 +115,12 @@ def starts_of(counts: Array) -> Array:
 def ranges(firsts: Array, counts: Array) -> Array:
     """The concatenation of range(first, first + count) for each pair."""
     return np.asarray(np.repeat(firsts - starts_of(counts), counts) + np.arange(counts.sum()))
+
+
+def spread(values: Array, dims: Dims, piece: Piece | None = None) -> Array:
+    """Scales or zero points with each group's repeated, to broadcast to a piece of a tensor."""
+    for dim, (size, count) in enumerate(zip(dims, values.shape, strict=True)):
+        if count > 1:
+            indices = np.arange(size)[piece[dim] if piece else slice(None)]
+            values = values.take(indices // (size // count), dim)
+    return values

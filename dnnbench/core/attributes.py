@@ -62,8 +62,9 @@ def _word(*words: str) -> Callable[[str], str]:
 
 
 POST_OPS = Option(
-    "attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain, rank=1, canonical=None
-)
+    "attr-post-ops", "", parse_chain, "A chain, as in sum+relu.", show_chain, rank=1,
+    canonical=None, has_terms=True,
+)  # fmt: skip
 
 
 def _parse_old_attributes(text: str) -> tuple[tuple[str, Any], ...]:
@@ -141,7 +142,9 @@ REDUCE_RANGE = Option(
 def modernised(values: Mapping[str, Any]) -> Mapping[str, Any]:
     """With what --attr says in place of the options that it stands for."""
     return (
-        {**values, **dict(values[OLD_ATTRIBUTES.name])} if values[OLD_ATTRIBUTES.name] else values
+        {**values, **dict(values[OLD_ATTRIBUTES.name])}
+        if values.get(OLD_ATTRIBUTES.name)
+        else values
     )
 
 
@@ -166,7 +169,10 @@ class Attributes:
             if option.takes_empty and values.get(option.name, option.default) != option.default
         )
         return Attributes(
-            values[SCALES.name], values[ZERO_POINTS.name], values[POST_OPS.name], hints
+            values.get(SCALES.name, ()),
+            values.get(ZERO_POINTS.name, ()),
+            values[POST_OPS.name],
+            hints,
         )
 
     def values(self) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from dnnbench.core.errors import InputError, shorten, unknown, warn
+from dnnbench.core.errors import InputError, at, shorten, unknown, warn
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import DECIMAL, parse_integer
+
+DEFAULT_MINIBATCH = 2
 
 
 def split_descriptor(text: str, keys: Collection[str]) -> tuple[dict[str, str], str]:
@@ -69,12 +71,23 @@ def split_dims(text: str, expected: str) -> tuple[Dims, str]:
     return dims, name
 
 
-def show_dims(dims: Dims, name: str = "") -> str:
-    return "x".join(map(str, dims)) + (name and f"_n{name}")
+def show_dims(*tensors: Dims) -> str:
+    return ":".join("x".join(map(str, dims)) for dims in tensors)
 
 
-def show_pair(pair: tuple[Dims, Dims], name: str) -> str:
-    return f"{show_dims(pair[0])}:{show_dims(pair[1], name)}"
+def parse_sizes(fields: Mapping[str, str], needed: Collection[str], example: str) -> dict[str, int]:
+    """Of a descriptor's fields. The `needed` ones must be given, and positive."""
+    if missing := [key for key in needed if key not in fields]:
+        raise InputError(f"{missing[0]} is missing, as in {example}")
+    sizes = {"mb": DEFAULT_MINIBATCH}
+    for key, value in fields.items():
+        with at(key):
+            sizes[key] = parse_integer(value, lowest=int(key in needed))
+    return sizes
+
+
+def show_minibatch(size: int, canonical: bool) -> str:
+    return f"mb{size}" * (size != DEFAULT_MINIBATCH or canonical)
 
 
 def spatial_sizes(sizes: Mapping[str, int]) -> Dims:

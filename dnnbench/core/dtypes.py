@@ -8,13 +8,18 @@ from dnnbench.core.values import ceil_div, parse_word
 @dataclass(frozen=True)
 class DataType:
     """`storage` is its name in numpy or ml_dtypes. A float has `mantissa_bits` after the point.
-    Conversion rounds to the nearest, ties to even, and an integer saturates."""
+    Conversion rounds to the nearest, ties to even, and an integer saturates.
+    `block` is the smallest unit that is stored: so many values in so many bytes."""
 
-    bits: int
+    block: tuple[int, int]
     storage: str
     lowest: float
     highest: float
     mantissa_bits: int | None = None
+
+    @property
+    def bits(self) -> int:
+        return 8 * self.block[1] // self.block[0]
 
     @property
     def roundoff(self) -> float:
@@ -22,26 +27,26 @@ class DataType:
         return 2.0 ** -(1 + (self.mantissa_bits or 0))
 
 
-def _float(bits: int, storage: str, mantissa_bits: int, highest: float) -> DataType:
-    return DataType(bits, storage, -highest, highest, mantissa_bits)
+def _float(block: tuple[int, int], storage: str, mantissa_bits: int, highest: float) -> DataType:
+    return DataType(block, storage, -highest, highest, mantissa_bits)
 
 
 TYPES = {
-    "f32": _float(32, "float32", 23, (2 - 2**-23) * 2.0**127),
-    "bf16": _float(16, "bfloat16", 7, (2 - 2**-7) * 2.0**127),
-    "f16": _float(16, "float16", 10, 65504),
-    "s32": DataType(32, "int32", -(2**31), 2**31 - 1),
-    "s16": DataType(16, "int16", -(2**15), 2**15 - 1),
-    "s8": DataType(8, "int8", -128, 127),
-    "u8": DataType(8, "uint8", 0, 255),
-    "bin": DataType(1, "int8", -1, 1),
-    "f64": _float(64, "float64", 52, (2 - 2**-52) * 2.0**1023),
-    "f8_e5m2": _float(8, "float8_e5m2", 2, 57344),
-    "f8_e4m3": _float(8, "float8_e4m3fn", 3, 448),
-    "e8m0": DataType(8, "float8_e8m0fnu", 2.0**-127, 2.0**127, 0),
-    "f4_e2m1": _float(4, "float4_e2m1fn", 1, 6),
-    "s4": DataType(4, "int8", -8, 7),
-    "u4": DataType(4, "uint8", 0, 15),
+    "f32": _float((1, 4), "float32", 23, (2 - 2**-23) * 2.0**127),
+    "bf16": _float((1, 2), "bfloat16", 7, (2 - 2**-7) * 2.0**127),
+    "f16": _float((1, 2), "float16", 10, 65504),
+    "s32": DataType((1, 4), "int32", -(2**31), 2**31 - 1),
+    "s16": DataType((1, 2), "int16", -(2**15), 2**15 - 1),
+    "s8": DataType((1, 1), "int8", -128, 127),
+    "u8": DataType((1, 1), "uint8", 0, 255),
+    "bin": DataType((32, 4), "int8", -1, 1),
+    "f64": _float((1, 8), "float64", 52, (2 - 2**-52) * 2.0**1023),
+    "f8_e5m2": _float((1, 1), "float8_e5m2", 2, 57344),
+    "f8_e4m3": _float((1, 1), "float8_e4m3fn", 3, 448),
+    "e8m0": DataType((1, 1), "float8_e8m0fnu", 2.0**-127, 2.0**127, 0),
+    "f4_e2m1": _float((2, 1), "float4_e2m1fn", 1, 6),
+    "s4": DataType((2, 1), "int8", -8, 7),
+    "u4": DataType((2, 1), "uint8", 0, 15),
 }
 FLOATS = ("f32", "bf16", "f16")
 MINIFLOATS = ("f8_e5m2", "f8_e4m3", "f4_e2m1")
@@ -61,10 +66,16 @@ def parse_dtype(text: str) -> str:
 
 
 def item_bytes(dtype: str) -> int:
-    """Bytes per stored element. Bits are stored 32 to a word."""
-    return 4 if dtype == "bin" else max(1, TYPES[dtype].bits // 8)
+    """Of one block, which for most types is one element."""
+    return TYPES[dtype].block[1]
 
 
 def bytes_of(elements: int, dtype: str) -> int:
-    """Of stored elements. Those of 4 bits lie two to a byte."""
-    return ceil_div(elements, 2) if TYPES[dtype].bits == 4 else elements * item_bytes(dtype)
+    """Of stored elements. A layout counts bits by their words already."""
+    values, size = TYPES[dtype].block
+    return (elements if dtype == "bin" else ceil_div(elements, values)) * size
+
+
+def c_type(dtype: str) -> str:
+    """Its name in dnnbench.h."""
+    return f"DNNB_{dtype.upper()}"

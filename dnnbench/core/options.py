@@ -17,6 +17,8 @@ class Option:
     `takes_empty`, an empty item of a list is the default. While the option `only_with` has its
     default, this one means nothing, and its list gives one problem. A flag is true or false, and
     is written without a value. One that `is_always_shown` prints its default in any repro line.
+    One that `is_layout` changes no value of a result. Shrinking drops the terms of one that
+    `has_terms`, one at a time.
     """
 
     name: str
@@ -32,6 +34,8 @@ class Option:
     only_with: "Option | None" = None
     is_flag: bool = False
     is_always_shown: bool = False
+    is_layout: bool = False
+    has_terms: bool = False
 
     @cached_property
     def default_values(self) -> tuple[Any, ...]:

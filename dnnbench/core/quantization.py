@@ -102,10 +102,16 @@ SCALES = Option(
     partial(_show_quantizers, format_f32, "f32"),
     rank=1,
     canonical=None,
+    has_terms=True,
 )
-BINARY_SCALES = replace(
-    SCALES, parse=partial(_parse_quantizers, _parse_scale, "f32", arguments=("src", "src1", "dst"))
-)
+
+
+def scales_of(*arguments: str) -> Option:
+    """--attr-scales, for a driver whose tensors have other names."""
+    parse = partial(_parse_quantizers, _parse_scale, "f32", arguments=arguments)
+    return replace(SCALES, parse=parse)
+
+
 ZERO_POINTS = Option(
     "attr-zero-points",
     "",
@@ -114,4 +120,5 @@ ZERO_POINTS = Option(
     partial(_show_quantizers, "{:.0f}".format, "s32"),
     rank=1,
     canonical=None,
+    has_terms=True,
 )

@@ -9,14 +9,16 @@ from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.tags import ANY
 from dnnbench.core.values import ceil_div
 
-Role = Literal["input", "output", "updated"]
+Role = Literal["activation", "constant", "state", "output", "gradient"]
+"""An activation may change from call to call, while a backend may pack a constant once. A call
+reads a state and overwrites it. A gradient is the output for a constant, such as diff_bias."""
+
 BITS_PER_WORD = 32
 
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """An `updated` tensor is an output that starts from given values.
-
+    """`is_data` marks what flows from layer to layer, unlike weights, statistics and scales.
     `dump_dims` is its shape in .npy files, where that differs. `shares` names the input whose
     memory an output overwrites.
     """
@@ -24,11 +26,24 @@ class TensorSpec:
     name: str
     dims: Dims
     dtype: str
-    role: Role = "input"
+    role: Role = "constant"
     tag: str = "abx"
     strides: Dims = ()
     dump_dims: Dims | None = None
     shares: str | None = None
+    is_data: bool = False
+
+    @staticmethod
+    def data(name: str, dims: Dims, dtype: str, tag: str, strides: Dims = ()) -> "TensorSpec":
+        return TensorSpec(name, dims, dtype, "activation", tag, strides, is_data=True)
+
+    @property
+    def is_read(self) -> bool:
+        return self.role in ("activation", "constant", "state")
+
+    @property
+    def is_written(self) -> bool:
+        return self.role in ("state", "output", "gradient")
 
     @property
     def is_any(self) -> bool:

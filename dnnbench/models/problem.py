@@ -2,21 +2,19 @@
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Literal
 from urllib.parse import quote, unquote
 
-from dnnbench.core.attributes import Attributes
 from dnnbench.core.dtypes import FPMATH_MODES
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
-from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import parse_word
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem, option
 
 Recipe = Literal["file", "values", "derived", "positions", "indices", "normal", "constant"]
 _MADE_UP = ("indices", "normal", "constant")
@@ -75,9 +73,6 @@ class ModelProblem(Problem):
     overruled: a copy of the file may then run, but the file itself cannot.
     """
 
-    driver: ClassVar[str] = WHOLE_MODEL
-    options: ClassVar[tuple[Option, ...]] = (FPMATH,)
-
     file: str
     path: Path
     data_folder: Path
@@ -94,17 +89,15 @@ class ModelProblem(Problem):
     digest: str
     refusal: str | None = None
     resized: str | None = None
-    fpmath: str = FPMATH.default
-    direction: str = "FWD_I"
-    attributes: Attributes = field(default_factory=Attributes)
-
-    def values(self) -> dict[str, Any]:
-        return {FPMATH.name: self.fpmath}
+    fpmath: str = option(FPMATH)
 
     def words(self, canonical: bool = False) -> list[str]:
         return [*self.given, *super().words(canonical)]
 
     def descriptor(self, name: str = "", canonical: bool = False) -> str:
+        return self.show_shape(canonical)
+
+    def show_shape(self, canonical: bool) -> str:
         return "./" * self.file.startswith("-") + escaped(self.file)
 
     def named_dims(self) -> dict[str, int]:
@@ -119,10 +112,9 @@ class ModelProblem(Problem):
             for each in self.inputs
         }
 
-    @property
-    def tensors(self) -> Mapping[str, TensorSpec]:
+    def declare_tensors(self) -> Iterable[TensorSpec]:
         """The runtime owns them all."""
-        return {}
+        return ()
 
     @property
     def ops(self) -> int:

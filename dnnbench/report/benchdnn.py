@@ -81,7 +81,7 @@ class BenchdnnWriter(Writer):
                 self._write_perf(entry, result, repro, switches.get("perf-template", ""))
 
     def _write_perf(self, entry: Entry, result: Result, repro: str, typed: str) -> None:
-        template = _cached_template(typed, result.driver)
+        template = _cached_template(typed, entry.problem.template_tokens)
         if not self._total_ms:
             headings = (part if isinstance(part, str) else part.heading for part in template.parts)
             self.stream.write(f"Template entries: {template.text}\n{''.join(headings)}\n")

@@ -61,7 +61,7 @@ def _number(token: Token, entry: Entry, result: Result) -> float:
     times = {"0": result.time_mean_ms, "+": result.time_max_ms}
     milliseconds = times.get(token.statistic, result.time_min_ms) or 0
     per_second = 1000 / milliseconds if milliseconds else 0
-    written = sum(spec.bytes for spec in entry.problem.tensors.values() if spec.role != "input")
+    written = sum(spec.bytes for spec in entry.problem.tensors.values() if spec.is_written)
     return {
         "time": milliseconds,
         "ops": result.ops,

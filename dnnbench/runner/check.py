@@ -7,8 +7,8 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, widened
 from dnnbench.core.expected import Expected
-from dnnbench.primitives.base import numbered_nouns
 from dnnbench.runner.diagnosis import Diagnosis
+from dnnbench.spec.problem import numbered_dims
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,6 @@ def compare(name: str, output: Array, expected: Expected, nouns: Sequence[str] =
             wrong[piece] = fails
     if wrong is None:
         return Verdict(max_error, None, checked)
-    nouns = nouns or numbered_nouns(output.ndim)
+    nouns = nouns or numbered_dims(output.ndim)
     found = Diagnosis(name, nouns, output, expected.value, wrong)
     return Verdict(max_error, found.complaint(), checked, found.count, "\n".join(found.details()))

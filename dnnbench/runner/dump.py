@@ -8,7 +8,7 @@ import numpy as np
 from dnnbench.core.arrays import Array, Tensors, widened
 from dnnbench.core.errors import SetupError
 from dnnbench.core.expected import Expected
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 
 def dump(
@@ -22,9 +22,9 @@ def dump(
         folder.mkdir(parents=True, exist_ok=True)
         for name, spec in problem.tensors.items():
             files: dict[str, Array] = {}
-            if spec.role != "output":
-                files[name if spec.role == "input" else f"{name}.initial"] = inputs[name]
-            if spec.role != "input":
+            if spec.is_read:
+                files[name if not spec.is_written else f"{name}.initial"] = inputs[name]
+            if spec.is_written:
                 files |= {name: read(name), f"{name}.expected": expected[name].value}
             for stem, values in files.items():
                 shaped = widened(values).reshape(spec.dump_dims or spec.dims)

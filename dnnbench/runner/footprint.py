@@ -6,7 +6,7 @@ from dnnbench.core.pieces import MOST_ELEMENTS_KEPT, piece_share
 from dnnbench.core.settings import Settings
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.models.problem import ModelProblem
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 # A product's tables have a few entries for each pixel, and planning them takes a few more.
 _PER_PIXEL = 128
@@ -32,9 +32,9 @@ def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> in
     specs = problem.tensors.values()
     stored = sum(spec.bytes * spec.layout().size // max(1, spec.elements) for spec in specs)
     copies = sum(
-        max(spec.bytes, spec.elements * _PER_COPIED) if spec.role == "input" else spec.bytes
+        max(spec.bytes, spec.elements * _PER_COPIED) if not spec.is_written else spec.bytes
         for spec in data
-        if spec.role == "input" or not spec.is_any
+        if not spec.is_written or not spec.is_any
     )
     pixels = max(spec.elements // max(1, math.prod(spec.dims[1:2])) for spec in data)
     packed = weights * _PER_PACKED * (1 + _WINOGRAD_GROWTH * problem.may_transform_weights)
@@ -48,8 +48,8 @@ def model_bytes(problem: ModelProblem, runtimes: int) -> int:
 
 def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:
     specs = problem.tensors.values()
-    inputs = [spec for spec in specs if spec.role != "output"]
-    data = [spec for spec in specs if spec.name.endswith(("dst", "src", "src_add", "src0", "src1"))]
+    inputs = [spec for spec in specs if spec.is_read]
+    data = [spec for spec in specs if spec.is_data]
     weights = sum(spec.elements for spec in specs if spec.name.endswith("wei"))
     given = sum(max(spec.bytes, spec.elements) for spec in inputs)
     needed = given + backends * _backend_bytes(problem, data, weights)
@@ -65,7 +65,7 @@ def memory_needed(problem: Problem, settings: Settings, backends: int) -> int:
     if settings.checks or settings.dump:
         elements = sum(spec.elements for spec in data)
         piece = int(elements * max(piece_share(spec.dims, elements) for spec in data))
-        for count in (spec.elements for spec in specs if spec.role != "input"):
+        for count in (spec.elements for spec in specs if spec.is_written):
             passing.append(count * _PER_DIAGNOSED)
             needed += count * _PER_EXPECTED * (count <= MOST_ELEMENTS_KEPT)
         if (first := problem.first_uncut_dim) is not None:

@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from dnnbench.core.arrays import Array, Tensors, slices
 from dnnbench.core.dtypes import TYPES
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 # A prime, so that the noise repeats in no two rows alike.
 _NOISE_PERIOD = 4099

@@ -51,7 +51,7 @@ class LaterCalls:
         return {name: case.inputs[name] for name in self._problem.activations}
 
     def _outputs(self) -> Tensors:
-        specs = (spec for spec in self._problem.tensors.values() if spec.role != "input")
+        specs = (spec for spec in self._problem.tensors.values() if spec.is_written)
         return {spec.name: widened(self._run.read(spec.name)).copy() for spec in specs}
 
     def _call(self, activations: Tensors) -> None:

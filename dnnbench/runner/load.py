@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, Tensors, numpy_type
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 
 def _converted(values: Array, dtype: str) -> Array:
@@ -61,13 +61,13 @@ def load(folder: Path, problem: Problem) -> Tensors:
         if each.is_single
     }
     for name, spec in problem.tensors.items():
-        path = folder / (f"{name}.initial.npy" if spec.role == "updated" else f"{name}.npy")
+        path = folder / (f"{name}.initial.npy" if spec.role == "state" else f"{name}.npy")
         if name in stated:
             inputs[name] = stated[name].astype(numpy_type(spec.dtype)).reshape(spec.dims)
-        elif spec.role != "output" and not path.exists():
+        elif spec.is_read and not path.exists():
             hint = "; --dir=FWD_I has no bias" * (name == "bias")
             raise InputError(f"--load: {path} is missing, which {problem} needs{hint}")
-        elif spec.role != "output":
+        elif spec.is_read:
             with at(f"--load: {path}"):
                 inputs[name] = _read(path, spec)
                 _check_promise(inputs[name], problem.promised_range(name))

@@ -18,7 +18,6 @@ from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import Key
 from dnnbench.models.problem import ModelProblem
-from dnnbench.primitives.base import Problem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.footprint import memory_needed, model_bytes
 from dnnbench.runner.messages import Configure, Job, Outcome, Probe
@@ -27,6 +26,7 @@ from dnnbench.runner.pool import Pool, Ticket
 from dnnbench.runner.process import WorkerProcess
 from dnnbench.runner.request import Finished, Item, Request, Sweep
 from dnnbench.sets.entry import Entry
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.machine import Machine
 
 

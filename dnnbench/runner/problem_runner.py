@@ -166,7 +166,7 @@ class _Trial(Trial):
         with self._runner.worker_status.running(None, fill):
             expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
         verdicts = [
-            compare(name, read(name), each, run.problem.nouns(name))
+            compare(name, read(name), each, run.problem.dim_names(name))
             for name, each in expected.items()
         ]
         complaint = next(filter(None, (each.complaint for each in verdicts)), None)

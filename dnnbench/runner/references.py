@@ -7,9 +7,9 @@ import numpy as np
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.expected import Expected
 from dnnbench.core.settings import Settings
-from dnnbench.primitives.base import Problem
 from dnnbench.runner.fresh_inputs import moved
 from dnnbench.runner.load import load
+from dnnbench.spec.problem import Problem
 
 _BUDGET_BYTES = 72 << 20
 # The inputs and their reference with its two bounds, twice; and a little for Python's own objects.
@@ -27,7 +27,7 @@ class Case:
 
     def expected(self, problem: Problem) -> dict[str, Expected]:
         """For the problem as a backend resolved it, which may have its own error bound."""
-        meaning = problem.meaning
+        meaning = problem.without_layouts
         if meaning not in self._references:
             self._references[meaning] = meaning.reference(self.inputs)
         return self._references[meaning]
@@ -37,7 +37,7 @@ class Case:
 
     def with_activations(self, problem: Problem, activations: Tensors) -> "Case":
         case = self.with_inputs(activations)
-        problem.settle(case.inputs)
+        problem.avoid_ties(case.inputs)
         return case
 
     def later(self, problem: Problem, seed: int) -> "Case":
@@ -59,7 +59,7 @@ class Cases:
     def get(self, problem: Problem, fill: str, settings: Settings, keep: bool) -> Case:
         """With `keep`, the same problem is about to come again, so it stays whatever its size."""
         seed, folder = settings.seed, settings.load
-        key = (problem.meaning, fill, seed)
+        key = (problem.without_layouts, fill, seed)
         if case := self._kept.pop(key, None):
             self._size -= case.size
         else:

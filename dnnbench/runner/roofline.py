@@ -6,11 +6,11 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from dnnbench.backends.native import microkernels
-from dnnbench.backends.native.probes import LEVELS, Probes, level_of
 from dnnbench.core.host import Target
-from dnnbench.primitives.base import Problem
+from dnnbench.native import microkernels
+from dnnbench.native.probes import LEVELS, Probes, level_of
 from dnnbench.runner.messages import Outcome
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.machine import detect_machine
 
@@ -97,7 +97,7 @@ class Roof:
 
     def __init__(self, roofline: Roofline, problem: Problem, level: str) -> None:
         self._roofline, self._problem, self._level = roofline, problem, level
-        written = sum(spec.bytes for spec in problem.tensors.values() if spec.role != "input")
+        written = sum(spec.bytes for spec in problem.tensors.values() if spec.is_written)
         self._copied_share = min(1, 2 * written / max(1, problem.bytes))
         wait = _MEMORY_PROBE_SECONDS / _BANDWIDTH_SHARE if level == "memory" else 0
         self._bandwidth_due = time.monotonic() + wait

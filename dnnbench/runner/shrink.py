@@ -1,28 +1,14 @@
 """Cuts a failing problem down, one step at a time, for as long as it fails in the same way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from dnnbench.core.result import Result
-from dnnbench.primitives import find_driver
-from dnnbench.primitives.base import Problem
 from dnnbench.runner.session import Site
 from dnnbench.sets.entry import Entry
+from dnnbench.spec.problem import Problem
 
 SHRINKABLE = ("FAILED", "CRASHED", "TIMEOUT")
-_LISTS = ("attr-post-ops", "attr-scales", "attr-zero-points")
-
-
-def _plainer(problem: Problem) -> Iterator[Problem]:
-    """With one option back at its default, or one term of a chain dropped."""
-    driver, values = find_driver(problem.driver), problem.values()
-    defaults = {option.name: option.default_values[0] for option in driver.options}
-    shape, _ = driver.parse(problem.descriptor())
-    for name, value in values.items():
-        terms = range(len(value)) if name in _LISTS else ()
-        for plainer in (defaults[name], *(value[:i] + value[i + 1 :] for i in terms)):
-            if plainer != value:
-                yield driver.build(shape, {**defaults, **values, name: plainer})
 
 
 class Shrinker:
@@ -47,9 +33,5 @@ class Shrinker:
         return self.entry is entry
 
     def run(self, on_step: Callable[[], None]) -> None:
-        while any(
-            self._still_fails(candidate)
-            for ways in (find_driver(self.entry.problem.driver).smaller, _plainer)
-            for candidate in ways(self.entry.problem)
-        ):
+        while any(map(self._still_fails, self.entry.problem.smaller())):
             on_step()

@@ -32,7 +32,7 @@ from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend, Models
-    from dnnbench.backends.native.probes import Probes
+    from dnnbench.native.probes import Probes
     from dnnbench.runner.model_trial import Opener
     from dnnbench.runner.problem_runner import ProblemRunner
 
@@ -83,7 +83,7 @@ def _open(request: Configure) -> "tuple[list[Backend], Callable[[], Probes]]":
     is_apart = any(checkouts) or any(spec.is_python for spec in specs)
     if not is_apart and not (is_foreign and (is_timed or len(specs) > 1)):
         backends = [_or_broken(spec, partial(spec.open, target)) for spec in specs]
-        from dnnbench.backends.native.probes import Probes
+        from dnnbench.native.probes import Probes
 
         return backends, partial(Probes, target)
     from dnnbench.runner.guest.remote import Guest, RemoteBackend, RemoteProbes

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dnnbench.core.errors import InputError, InputWarning, at, shorten, warn
-from dnnbench.primitives import find_driver
-from dnnbench.primitives.base import Driver, Problem
 from dnnbench.sets.entry import Family
 from dnnbench.sets.files import Files, check_include, exists
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.state import State
+from dnnbench.spec import find_driver
+from dnnbench.spec.problem import Driver, Problem
 
 _INPUTS = "DNNBENCH_INPUTS"
 _HOW_TO_FIND_INPUTS = f"for one of benchdnn's own, set {_INPUTS} to its inputs folder"

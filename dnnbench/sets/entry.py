@@ -13,9 +13,9 @@ from dnnbench.core.host import Choices
 from dnnbench.core.settings import Settings
 from dnnbench.models.layers import InModel
 from dnnbench.models.problem import ModelProblem
-from dnnbench.primitives.base import Driver, Problem
 from dnnbench.sets.braces import Braces, parse_braces
 from dnnbench.sets.coverage import Coverage
+from dnnbench.spec.problem import Driver, Problem
 
 MOST_PROBLEMS = 10_000_000
 OptionLists = Mapping[str, tuple[Any, ...]]
@@ -33,9 +33,8 @@ class ImplFilter:
     def __str__(self) -> str:
         return f"--{'impl' if self.wanted else 'skip-impl'}={','.join(self.parts)}"
 
-    def accepts(self, impl: str, name: str | None = None) -> bool:
-        """`name` is ours for the implementation, and must be given whole."""
-        return any(part in impl or part == name for part in self.parts) == self.wanted
+    def accepts(self, impl: str) -> bool:
+        return any(part in impl for part in self.parts) == self.wanted
 
 
 ANY_IMPL = ImplFilter(wanted=False, parts=())
@@ -97,8 +96,8 @@ class Family:
     @staticmethod
     def parsed(driver: Driver, descriptor: str, place: str) -> "Family":
         if braces := parse_braces(descriptor, place):
-            return Family(driver, driver.parse(braces.first)[0], None, {}, braces=braces)
-        return Family(driver, *driver.parse(descriptor), {})
+            return Family(driver, driver.parse_shape(braces.first)[0], None, {}, braces=braces)
+        return Family(driver, *driver.parse_shape(descriptor), {})
 
     @property
     def repeats(self) -> int:
@@ -117,7 +116,7 @@ class Family:
             return
         for descriptor, variant in self.braces.descriptors():
             with at(f"{self.braces.place} gives {shorten(descriptor)}"):
-                shape, name = self.driver.parse(descriptor)
+                shape, name = self.driver.parse_shape(descriptor)
             yield shape, name if self.typed_name is None else self.typed_name, variant
 
     def _axes(self) -> list[list[tuple[Any, ...]]]:

@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from dnnbench.core.errors import InputError, InputWarning, Unsupported
-from dnnbench.primitives.base import Driver, Problem
-from dnnbench.primitives.sampler import Sampler
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Family, check_total
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.where import Condition, parse_conditions
+from dnnbench.spec.problem import Driver, Problem
+from dnnbench.spec.sampler import Sampler
 
 _MOST_DRAWS, _MOST_AIMED_DRAWS = 200, 5000
 

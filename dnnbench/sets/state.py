@@ -7,11 +7,11 @@ from typing import Any
 from dnnbench.core.errors import InputError, UnknownNameError, unknown
 from dnnbench.core.perf_template import parse_template
 from dnnbench.core.settings import FILE_SETTINGS
-from dnnbench.primitives import DRIVERS
-from dnnbench.primitives.base import Driver
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.switches import SWITCHES
+from dnnbench.spec import DRIVERS
+from dnnbench.spec.problem import Driver
 
 _IMPL_OPTIONS = ("impl", "skip-impl", "global-impl", "global-skip-impl")
 
@@ -55,10 +55,10 @@ class State:
             *(option.name for option in driver.options),
             *("batch", "reset", "match", *_IMPL_OPTIONS, *FILE_SETTINGS),
         ]
-        if name not in (*known, *SWITCHES) and not driver.option(name):
+        if name not in (*known, *SWITCHES) and not driver.find_option(name):
             flags = (f"--{each}" for each in known)
             raise UnknownNameError(unknown(f"{driver.name} option", f"--{typed}", flags))
-        if not has_value and (option := driver.option(name)) and option.is_flag:
+        if not has_value and (option := driver.find_option(name)) and option.is_flag:
             return self._set(name, "true", driver)
         if not has_value or name == "reset":
             form = "--reset" if name == "reset" else f"--{name}=VALUE"
@@ -67,7 +67,7 @@ class State:
         return self._set(name, quoted[2] if quoted else value, driver)
 
     def _set(self, name: str, value: str, driver: Driver) -> "State":
-        if option := driver.option(name):
+        if option := driver.find_option(name):
             values = option.parse_list(value) if value else None
             return replace(self, lists=_with(self.lists, option.name, values))
         if name == "match":
@@ -81,6 +81,6 @@ class State:
             parsed = parse(value) if value else None
             return replace(self, settings=_with(self.settings, field, parsed))
         if name == "perf-template":
-            parse_template(value, driver.name)
+            parse_template(value, driver.template_tokens)
         text = SWITCHES[name][1](value) if value else None
         return replace(self, switches=_with(self.switches, name, text))

@@ -8,8 +8,8 @@ from typing import Any
 
 from dnnbench.core.errors import InputError, at, shorten, unknown
 from dnnbench.core.values import parse_integer
-from dnnbench.primitives.base import Driver, Problem
-from dnnbench.primitives.sampler import Sampler
+from dnnbench.spec.problem import Driver, Problem
+from dnnbench.spec.sampler import Sampler
 
 _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq,
@@ -91,7 +91,7 @@ def _parse(text: str, driver: Driver, sizes: Sequence[str]) -> Condition:
         raise InputError(f"expected one comparison, as in {_FORMS}; repeat --where for more")
     name, modulus, relation, operands = match.groups()
     is_equality = relation in ("=", "==", "!=")
-    if name not in sizes and (option := driver.option(name)):
+    if name not in sizes and (option := driver.find_option(name)):
         if modulus or not is_equality:
             raise InputError(f"{name} is an option, which takes only = and !=")
         return OptionCondition(option.name, option.parse_list(operands), relation != "!=")

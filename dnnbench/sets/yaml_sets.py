@@ -12,13 +12,13 @@ from dnnbench.core.errors import InputError, at, shorten, unknown
 from dnnbench.core.paths import PROBLEMS
 from dnnbench.core.values import parse_integer, parse_number
 from dnnbench.models.layers import InModel
-from dnnbench.primitives import DRIVERS, find_driver
-from dnnbench.primitives.base import Driver
 from dnnbench.sets.coverage import Coverage, Omission
 from dnnbench.sets.entry import LIKE_THE_MODEL, Family, OptionLists
 from dnnbench.sets.files import Files, check_include, exists
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.yaml_nodes import Document
+from dnnbench.spec import DRIVERS, find_driver
+from dnnbench.spec.problem import Driver
 
 _SET_KEYS = ("driver", "description", "include", "coverage", "model", "options", "problems")
 _PROBLEM_KEYS = ("name", "count", "desc", "options", "logged_ms", "layers")

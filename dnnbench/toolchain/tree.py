@@ -29,6 +29,12 @@ class Unit:
     isa: Isa | None = None
     flags: tuple[str, ...] = ()
 
+    @staticmethod
+    def of(file: str, isa: Isa | None, **macros: str | int | None) -> "Unit":
+        """Each macro is defined with DNNB_ before its name, unless it is None."""
+        values = ((name, int(v) if isinstance(v, bool) else v) for name, v in macros.items())
+        return Unit(file, isa, tuple(f"-DDNNB_{n.upper()}={v}" for n, v in values if v is not None))
+
     @property
     def all_flags(self) -> tuple[str, ...]:
         if self.isa is None:

@@ -34,14 +34,11 @@ typedef struct {
 /* The microkernel takes `steps` steps of a point, in which the slices lie `slice_bytes` apart.
  * `patch_rows` lists the multiples of the patch stride.
  *
- * With `expanded`, the weights are stored transformed across only, and the other axis is done on
- * the way. That pays when few patches share weights that outgrow the caches.
- *
  * Sums start from `bias`, one value of their type per channel. Integers may have several rows of
  * those, and then `bias_rows` has each pixel's. */
 typedef struct {
     winograd_source src;
-    dnnb_buffer products, sums, expanded;
+    dnnb_buffer products, sums;
     const char *weights, *bias;
     brgemm_microkernel microkernel;
     int64_t panel_width, slices, slice_bytes, steps;

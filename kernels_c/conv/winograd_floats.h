@@ -105,19 +105,6 @@ INLINE void evaluate(int n, int count, vf c[MOST_POINTS]) {
     }
 }
 
-/* The filter transform, but for the first and last point. Those stand in for their taps. */
-INLINE void inner_points(int n, int taps, vf w[MOST_POINTS]) {
-    w[0] *= n == 6 ? 4.F : -1.F;
-    evaluate(n, taps, w);
-    FOR_POINTS(q, pairs_of(n)) {
-        float distances = 2 * power(q, 2);
-        FOR_POINTS(other, pairs_of(n))
-            distances *= other == q ? 1 : power(q, 2) - power(other, 2);
-        w[2 * q + 1] *= 1 / distances;
-        w[2 * q + 2] *= 1 / distances;
-    }
-}
-
 INLINE vf whole_sum(vf gathered, const char *initial) { return gathered + vf_load(initial); }
 
 #endif

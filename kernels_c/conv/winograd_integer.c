@@ -41,20 +41,6 @@ INLINE void spread(int n, vh d[MOST_POINTS]) {
     }
 }
 
-/* Points 1 to 4 of F(4, 3)'s filter, from its middle tap and points 0 and 5, which are 15 times a
- * tap. No other size is expanded. */
-INLINE void inner_points(int n, int taps, vh w[MOST_POINTS]) {
-    if (n != 6 || taps != 3)
-        return;
-    const uint16_t inverse = (uint16_t)INVERSE_OF_15;
-    const vh first = w[0] * inverse, middle = w[1], last = w[2] * inverse;
-    const vh ends = 5 * (first + last);
-    w[1] = -(ends + 5 * middle);
-    w[2] = ends - 5 * middle;
-    w[3] = first + 2 * middle + 4 * last;
-    w[4] = 2 * middle - 4 * first - last;
-}
-
 /* One axis of the output transform. The results replace the first `count`. */
 INLINE void gather(int n, int count, vu m[MOST_POINTS]) {
     if (n == 1)

@@ -21,27 +21,12 @@ INLINE int64_t product_plane(const winograd_args *args, const winograd_task *tas
            CACHE_LINE;
 }
 
-/* Finishes the filter transform. Of a column's stored matrices, the first and last are its first
- * and last point as they are; this writes those between. */
-static void expand(const char *stored, char *expanded, int64_t matrix_bytes) {
-    for (int64_t at = 0; at < matrix_bytes; at += VEC_BYTES) {
-        operand w[MOST_POINTS] = {{0}};
-        FOR_POINTS(i, DOWN_TAPS)
-            w[i] = (operand)vi_load(stored + i * matrix_bytes + at);
-        inner_points(DOWN, DOWN_TAPS, w);
-        FOR_POINTS(i, DOWN - 2)
-            vi_store(expanded + i * matrix_bytes + at, (vi)w[i + 1]);
-    }
-}
-
 static void multiply_panel(const winograd_args *args, const winograd_task *task,
                            const conv_panel *panel, int64_t thread) {
     const brgemm_kernel kernel = args->microkernel.by_vectors[panel->vectors - 1];
     const int64_t tiles = (task->patches + args->microkernel.mr - 1) / args->microkernel.mr;
     const int64_t rows = task->patches / tiles, taller = task->patches % tiles;
     const int64_t matrix_bytes = args->steps * panel->vectors * args->microkernel.step_bytes;
-    char *expanded = args->expanded.base ? buffer_of(args->expanded, thread) : NULL;
-    const int64_t column_bytes = (expanded ? DOWN_TAPS : DOWN) * matrix_bytes;
     const brgemm_run run = {.steps = args->steps};
     brgemm_call call = {
         .a_rows = args->patch_rows,
@@ -51,18 +36,10 @@ static void multiply_panel(const winograd_args *args, const winograd_task *task,
         .ahead = args->weights + panel->weights,
     };
     for (int64_t k = 0; k < POINTS; k++) {
-        const char *column = args->weights + panel->weights + k / DOWN * column_bytes;
-        const int64_t y = k % DOWN;
-        if (expanded && y == 0)
-            expand(column, expanded, matrix_bytes);
-        if (!expanded || y == 0)
-            call.b = column + y * matrix_bytes;
-        else
-            call.b = y == DOWN - 1 ? column + column_bytes - matrix_bytes
-                                   : expanded + (y - 1) * matrix_bytes;
-        const char *next = expanded ? column + column_bytes : call.b + matrix_bytes;
+        call.b = args->weights + panel->weights + k * matrix_bytes;
+        const char *next = call.b + matrix_bytes;
         call.ahead = call.ahead < next ? next : call.ahead;
-        call.ahead_end = next + (expanded ? column_bytes : 2 * matrix_bytes);
+        call.ahead_end = next + 2 * matrix_bytes;
         call.in_cache = call.b;
         call.a = buffer_of(args->src.points, thread) + task->points + k * args->src.point_stride;
         call.sums = buffer_of(args->products, thread) + k * product_plane(args, task);

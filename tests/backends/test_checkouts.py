@@ -9,7 +9,7 @@ import pytest
 from tests.helpers import COMMAND, dnnbench, jsonl
 
 ROOT = Path(__file__).parents[2]
-FIRST_RELEASE = "63a1ace"
+LAST_RELEASE = "d04df85"
 LAYER = "mb1ic32ih14oc32kh3ph1"
 GIT = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.org")
 
@@ -19,7 +19,7 @@ def checkout(tmp_path):
     """A repository whose one commit differs from ours in the planner alone."""
     for name in ("dnnbench", "kernels_c"):
         shutil.copytree(ROOT / name, tmp_path / name)
-    planner = tmp_path / "dnnbench/backends/native/program.py"
+    planner = tmp_path / "dnnbench/native/program.py"
     planner.write_text(planner.read_text().replace("} tasks", "} other tasks"))
     for command in (["init", "-q", "-b", "main"], ["add", "."], ["commit", "-qm", "A change"]):
         subprocess.run([*GIT, *command], cwd=tmp_path, check=True)
@@ -53,16 +53,19 @@ def test_a_checkout_that_does_not_import(checkout):
 
 @pytest.mark.skipif(
     subprocess.run(
-        ["git", "cat-file", "-e", FIRST_RELEASE], cwd=ROOT, capture_output=True
+        ["git", "cat-file", "-e", LAST_RELEASE], cwd=ROOT, capture_output=True
     ).returncode,
     reason="needs the repository's history",
 )
 @pytest.mark.sweep
-def test_the_first_release_works_as_a_base(tmp_path, quick_builds):
+def test_the_last_release_works_as_a_base(tmp_path, quick_builds):
     (tmp_path / "set.yaml").write_text(
         "driver: bnorm\noptions: {inplace: true, flags: R, dir: [FWD_D, BWD_DW]}\nproblems: "
         "[ic9ih5]"
     )
-    sides = (f"--base=native:git:{FIRST_RELEASE}", "--new=native", "--threshold=1e6")
+    sides = (f"--base=native:git:{LAST_RELEASE}", "--new=native")
     done = jsonl("compare", *sides, tmp_path / "set.yaml", "--max-ms-per-prb=10", cwd=ROOT)
-    assert [(each["verdict"], each["rounds"]) for each in done.records] == [("same", 6)] * 3
+    rows = [each for each in done.records if each["kind"] == "problem"]
+    assert [(each["base_status"], each["new_status"]) for each in rows] == [("PASSED",) * 2] * 2
+    assert [each["base_impl"].split(":")[0] for each in rows] == ["bnorm", "bnorm_bwd"]
+    assert all(each["paired"] and each["base_ms"] > 0 and each["rounds"] >= 6 for each in rows)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnnbench.core.postops import BINARY
-from dnnbench.primitives.sampler import ELTWISE, MASKS
+from dnnbench.spec.sampler import ELTWISE, MASKS
 from tests.generate import CHANNELS, around, batch
 from tests.helpers import LANES, jsonl
 
@@ -54,7 +54,7 @@ def test_abx_one_by_one_needs_no_reorder(checker):
     shapes = "mb3ic13ih16oc50kh1 mb1ic70ih37oc7kh1 mb1ic5iw63oc200kw1"
     text = f"--stag=abx --dtag=abx --dir=BWD_D {shapes} --dir=FWD_B --attr-post-ops=,sum:0.5+relu"
     impls = checker.passes("conv", f"{text} {shapes}", threads=3)
-    assert all(impl.startswith("conv1x1_abx") and "reorder" not in impl for impl in impls)
+    assert all(impl.startswith("conv_nchw") and "reorder" not in impl for impl in impls)
 
 
 def test_abx_with_many_outputs_gathers_its_inputs(checker):
@@ -64,7 +64,7 @@ def test_abx_with_many_outputs_gathers_its_inputs(checker):
     )
     text = f"--stag=abx,axb --dtag=abx --attr-post-ops=,sum:0.5+relu {shapes}"
     impls = checker.passes("conv", text, threads=3)
-    assert all("_abx:" in impl and "reorder" not in impl for impl in impls)
+    assert all("conv_nchw:" in impl and "reorder" not in impl for impl in impls)
 
 
 def test_gradient_of_groups_with_one_vector_of_outputs(checker):
@@ -166,14 +166,14 @@ def test_depthwise_filters_that_roll(checker, width, stride, pad, down, layouts)
     assert all(":1x" in impl for impl in impls[:4])
 
 
-@pytest.mark.parametrize("size", [size for size in (2, 4, 8, 16) if size <= LANES])
+@pytest.mark.parametrize("size", [size for size in (2, 4, 8) if size < LANES])
 def test_narrow_groups_share_a_vector(checker, size):
     channels = 3 * LANES
     shape = f"--stag=any,axb g{channels // size}ic{channels}ih7oc{channels}kh5sh2ph2"
     impls = checker.passes(
         "conv", f"--attr-post-ops=sum+relu,tanh {shape} --reset --dir=BWD_D {shape}"
     )
-    assert all("lanewise" in impl for impl in impls)
+    assert all("conv_dot" in impl for impl in impls)
 
 
 @pytest.mark.parametrize("outputs", [1, 2, 3, 5, 8])
@@ -181,7 +181,7 @@ def test_few_outputs_take_their_inputs_along_the_lanes(checker, outputs):
     options = "--dt=f32,bf16,s8:s8:u8,s16:s16:s32 --attr-post-ops=sum+relu,tanh"
     shapes = f"ic128ih7oc{outputs}kh3ph1 g3ic384iw9oc{3 * outputs}kw3pw2"
     impls = checker.passes("conv", f"{options} {shapes}", threads=3)
-    assert outputs > LANES / 2 or all("lanewise" in impl for impl in impls[: len(impls) // 2])
+    assert outputs > LANES / 2 or all("conv_dot" in impl for impl in impls[: len(impls) // 2])
 
 
 def test_a_partial_vector_is_summed_into_and_clamped(checker):

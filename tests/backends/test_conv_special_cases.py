@@ -2,10 +2,10 @@
 
 import pytest
 
-from dnnbench.backends.native import microkernels
-from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
+from dnnbench.native import microkernels
+from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import LANES, problem, tuned
 
@@ -45,7 +45,7 @@ def test_the_phases_of_a_stride_become_channels(checker):
     )
     checker.runs("conv_phases", f"--dir=BWD_D --stag=any,abx,aBx8b {shapes}", threads=3)
     text = "--attr-post-ops=relu mb2ic5ih4oc2kh8sh4ph2"
-    assert checker.passes("deconv", text)[0].endswith("_phases")
+    assert checker.passes("deconv", text)[0].startswith("conv_phases")
 
 
 @pytest.mark.parametrize(

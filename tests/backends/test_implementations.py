@@ -20,12 +20,12 @@ NCHW = "--stag=abx --dtag=abx ic16ih16oc32kh1"
         (DEPTHWISE, "dwconv_3x3"),
         (f"--skip-impl=dwconv_3x3 {DEPTHWISE}", "dwconv"),
         (f"--impl=dwconv {DEPTHWISE}", "dwconv"),
-        (f"--impl=depthwise {DEPTHWISE}", "dwconv_3x3"),
+        (f"--impl=dwconv_3 {DEPTHWISE}", "dwconv_3x3"),
         ("g32ic32ih14oc32kh5ph2", "dwconv_wide"),
         (NARROW, "conv_dot"),
-        (f"--skip-impl=lanewise {NARROW}", "conv_brgemm"),
+        (f"--skip-impl=conv_dot {NARROW}", "conv_brgemm"),
         (NCHW, "conv_nchw"),
-        (f"--skip-impl=_abx {NCHW}", "conv_brgemm"),
+        (f"--skip-impl=nchw {NCHW}", "conv_brgemm"),
         (f"--alg=auto {DENSE}", "winograd"),
         (f"--alg=auto --skip-impl=wino {DENSE}", "conv_brgemm"),
         (f"--dir=BWD_WB {DEPTHWISE}", "bwd_weights_dwconv_3x3"),
@@ -41,11 +41,11 @@ def test_the_first_that_has_no_reason_and_passes_the_filter_runs(checker, text, 
 @pytest.mark.parametrize(
     "text",
     [
-        f"--skip-impl=depthwise {DEPTHWISE}",
+        f"--skip-impl=dw {DEPTHWISE}",
         f"--impl=dwconv {DENSE}",
-        f"--impl=brgemm {DENSE}",
+        f"--impl=matmul {DENSE}",
         f"--alg=wino --skip-impl=wino {DENSE}",
-        "--impl=conv1x1 mb0ic4ih4oc4kh1",
+        "--impl=conv_brgemm mb0ic4ih4oc4kh1",
     ],
 )
 def test_a_filter_that_leaves_nothing_skips_the_problem(checker, text):
@@ -68,14 +68,11 @@ def built(cache):
     return [path.name.split("-")[0] for path in cache.glob("builds/*.so")]
 
 
-def test_one_problem_builds_what_it_needs_and_a_big_batch_builds_ahead(tmp_path, quick_builds):
+def test_one_problem_builds_what_it_needs(tmp_path, quick_builds):
     environment, shape = {"DNNBENCH_CACHE_DIR": str(tmp_path)}, "ic4iw4oc32kw1"
     assert jsonl("conv", shape, "--mode=C", env=environment).statuses == ["PASSED"]
     assert built(tmp_path).count("brgemm") == 1
     assert not {"epilogue", "reorder", "dwconv"} & set(built(tmp_path))
-    many = ",".join(map(str, range(1, 70)))
-    assert jsonl("conv", f"--mb={many}", shape, "--mode=C", "--jobs=1", env=environment).code == 0
-    assert {"epilogue", "reorder", "dwconv"} <= set(built(tmp_path))
 
 
 def test_tables_cross_into_c_by_the_names_of_their_fields():

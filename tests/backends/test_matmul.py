@@ -16,12 +16,12 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
     ("kernel", "text"),
     [
         (
-            "gemm",
+            "brgemm",
             "--wtag=any,ab,ba --stag=ab,ba --bia-dt=f32 --attr-post-ops=sum+relu 67x150:150x128",
         ),
-        ("gemm", f"{INT8} --wtag=any,ab,ba 50x203:203x128"),
-        ("gemm", "--dt=bf16 --wtag=abc,acb 3x50x67:3x67x64 3x50x67:1x67x64 1x50x67:3x67x64"),
-        ("gemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
+        ("brgemm", f"{INT8} --wtag=any,ab,ba 50x203:203x128"),
+        ("brgemm", "--dt=bf16 --wtag=abc,acb 3x50x67:3x67x64 3x50x67:1x67x64 1x50x67:3x67x64"),
+        ("brgemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
         ("gemv", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab 1x192:192x128 7x192:192x126"),
         ("gemv", "--skip-impl=matmul_outer --wtag=ab --dtag=ab,ba 1x300:300x256 9x7:7x250"),
         ("dot", "--wtag=ba --dt=f32,u8:s8:s32 1x333:333x70 2x515:515x9"),
@@ -33,7 +33,7 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
 )
 def test_each_implementation_is_reached_and_passes(checker, small_caches, kernel, text):
     for each in (checker, small_caches):
-        assert {impl.split(":")[0] for impl in each.passes("matmul", text)} == {kernel}
+        assert {impl.split(":")[0] for impl in each.passes("matmul", text)} == {f"matmul_{kernel}"}
 
 
 @pytest.mark.parametrize("driver", ["matmul", "ip", "deconv"])
@@ -49,12 +49,12 @@ def test_widened_weights_that_lie_as_if_packed_are_still_scaled(checker):
 
 def test_a_filter_leads_to_the_next_implementation(checker):
     (impl,) = checker.passes("matmul", "--skip-impl=matmul_gemv --wtag=ab 1x30:30x128")
-    assert impl.startswith("gemm")
+    assert impl.startswith("matmul_brgemm")
 
 
 def test_a_few_long_rows_of_few_terms_are_split_by_columns(checker):
     (impl,) = checker.passes("matmul", "2x3:3x70000", threads=2)
-    assert impl.startswith("gemm")
+    assert impl.startswith("matmul_brgemm")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_few_long_rows_of_few_terms_are_split_by_columns(checker):
 )
 def test_a_stored_choice_of_kernel_holds_for_few_terms(checker, choices, kernel):
     (impl,) = checker.passes("matmul", "9x7:7x64", choose=tuned(**choices))
-    assert impl.startswith(kernel)
+    assert impl.startswith(f"matmul_{kernel}")
 
 
 def test_empty_problems(checker):

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dnnbench.backends.native import microkernels
-from dnnbench.backends.native.gemm import matrix_tasks
-from dnnbench.backends.native.gemm.matrix_tasks import Factor
 from dnnbench.core.isa import ISAS
+from dnnbench.native import microkernels
+from dnnbench.native.gemm import matrix_tasks
+from dnnbench.native.gemm.matrix_tasks import Factor
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import jsonl
 from tests.isa import workload

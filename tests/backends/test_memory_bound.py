@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from dnnbench.core.postops import BINARY, ELTWISE
-from dnnbench.primitives import find_driver
 from dnnbench.runner.check import compare
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
+from dnnbench.spec import find_driver
 from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn, problem
 from tests.isa.workload import MEMORY_BOUND, ONLY_F32
 

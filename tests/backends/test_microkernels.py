@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from dnnbench.backends.native import microkernels
 from dnnbench.core.host import Caches
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
+from dnnbench.native import microkernels
 from tests.generate import batch
 from tests.helpers import Checker
 
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 SITECUSTOMIZE = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
-from dnnbench.backends.native.microkernels import Microkernel, register
+from dnnbench.native.microkernels import Microkernel, register
 from dnnbench.core.isa import ISAS
 
 for isa in ISAS:
@@ -76,6 +76,6 @@ def test_every_isa_has_a_microkernel_for_every_kind_of_factor(isa):
 
 def test_no_planner_names_an_isa():
     names = re.compile("|".join([*ISAS, "x86", "asimd", "aarch64", r"isa\.needs"]), re.IGNORECASE)
-    files = (ROOT / "dnnbench/backends/native").rglob("*.py")
+    files = (path for path in (ROOT / "dnnbench").rglob("*.py") if "/native" in str(path))
     naming = {path.name for path in files if names.search(path.read_text())}
     assert naming == {"microkernels.py"}

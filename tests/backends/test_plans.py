@@ -5,22 +5,25 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from dnnbench.backends.native.conv import nchw
-from dnnbench.backends.native.conv.brgemm import ConvBrgemm
-from dnnbench.backends.native.conv.bwd_weights_plan import plan_bwd_weights
-from dnnbench.backends.native.conv.tasks import PlanInput, Source
-from dnnbench.backends.native.gemm.panels import Tile
-from dnnbench.backends.native.loops.lines import plan_lines, plan_rows
-from dnnbench.backends.native.loops.reorder import Matrix, plan_transpose
-from dnnbench.backends.native.loops.streaming import prefetches
-from dnnbench.backends.native.loops.window import geometry_of
-from dnnbench.backends.native.loops.windows import streaming_pays
-from dnnbench.backends.native.microkernels import find
 from dnnbench.core.arrays import ranges
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
+from dnnbench.core.paths import KERNELS
+from dnnbench.native.gemm.panels import Tile
+from dnnbench.native.loops.lines import plan_lines, plan_rows
+from dnnbench.native.loops.reorder import Matrix, plan_transpose
+from dnnbench.native.loops.streaming import streaming_unit
+from dnnbench.native.loops.windows import streaming_pays
+from dnnbench.native.microkernels import find
+from dnnbench.native.program import Program
+from dnnbench.ops.conv.native import nchw
+from dnnbench.ops.conv.native.brgemm import ConvBrgemm
+from dnnbench.ops.conv.native.bwd_weights_plan import plan_bwd_weights
+from dnnbench.ops.conv.native.geometry import geometry_of
+from dnnbench.ops.conv.native.tasks import PlanInput, Source
 from dnnbench.sets.yaml_sets import YamlSource
+from dnnbench.toolchain.tree import kernel_tree
 from tests.helpers import entries, problem
 
 RESNET = [entry.problem for entry in entries(YamlSource(["resnet50"]))]
@@ -71,7 +74,9 @@ def test_smaller_caches_give_shorter_blocks_of_k():
 
 def test_only_large_tensors_are_prefetched():
     target = Target(ISAS["avx2"], 2, Caches(32 << 10, 1 << 20))
-    assert [prefetches(size, target) for size in (3 << 10, 1 << 20)] == [False, True]
+    program = Program(kernel_tree(KERNELS), target, {})
+    units = [streaming_unit(program, "loops/map.c", size) for size in (3 << 10, 1 << 20)]
+    assert [each.flags for each in units] == [("-DDNNB_NO_PREFETCH=1",), ()]
     for rows, ahead in ((1, 0), (512, 4096)):
         assert plan_rows(rows, 4096, target, 0, False).fields["ahead"] == ahead
         assert plan_lines(Layout.from_tag((rows, 4096), "ab"), [1], target).fields["ahead"] == ahead

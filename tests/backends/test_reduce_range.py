@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from dnnbench.backends.native import microkernels
-from dnnbench.backends.native.conv.brgemm import ConvBrgemm
 from dnnbench.core.errors import InputError
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import FILLS
+from dnnbench.native import microkernels
+from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.runner.load import load
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.yaml_sets import YamlSource

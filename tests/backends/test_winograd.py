@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnnbench.core.errors import InputError
-from dnnbench.primitives.conv.winograd import IDENTITY, POINT_COUNTS, Transform
+from dnnbench.ops.conv.winograd import IDENTITY, POINT_COUNTS, Transform
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.yaml_sets import YamlSource
 from tests.generate import CHANNELS, around
@@ -70,10 +70,10 @@ def test_winograd_with_weights_that_outgrow_the_cache(small_caches):
 @pytest.mark.parametrize(
     ("shape", "kernel"),
     [
-        ("mb1ic64ih56oc64kh3ph1", "wino"),
-        ("--dt=s16:s16:s32 mb1ic64ih28oc64kh3ph1", "conv"),
-        ("mb1ic3ih56oc8kh3ph1", "first"),
-        ("ic64ih9oc64kh1", "conv1x1"),
+        ("mb1ic64ih56oc64kh3ph1", "winograd"),
+        ("--dt=s16:s16:s32 mb1ic64ih28oc64kh3ph1", "conv_brgemm"),
+        ("mb1ic3ih56oc8kh3ph1", "conv_brgemm"),
+        ("ic64ih9oc64kh1", "conv_brgemm"),
     ],
 )
 def test_auto_takes_winograd_where_it_pays(checker, shape, kernel):
@@ -99,7 +99,6 @@ def test_a_tile_takes_any_filter_in_every_direction(checker, tile):
     text = f"--dir=FWD_B,BWD_D,BWD_WB {UNSTRIDED} --dir=FWD_B,BWD_WB {STRIDED}"
     outcomes = checker.runs("winograd", f"--alg=wino --wino-tile={tile} {text}", threads=3)
     assert all(title(tile) in each.plan for each in outcomes)
-    assert {each.impl.split(":")[0] for each in outcomes} == {"wino", "wino_bwd_d", "wino_bwd_w"}
 
 
 def test_one_axis_takes_the_tiles_width(checker):

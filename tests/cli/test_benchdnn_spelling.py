@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from dnnbench.core.errors import InputError, InputWarning, Unsupported
 from dnnbench.core.settings import BENCHDNN_SETTINGS
-from dnnbench.primitives.sampler import Sampler
 from dnnbench.report.benchdnn_lines import repro_line
+from dnnbench.spec.sampler import Sampler
 from tests import generate
 from tests.helpers import SKIPPED_TAIL, dnnbench, parse, problem
 
@@ -105,7 +105,7 @@ MENDED = {
 
 @cases("quirks.jsonl")
 def test_no_quirk_is_misread_in_silence(case, write):
-    from dnnbench.primitives.conv.shape import parse_shape
+    from dnnbench.spec.window import parse_shape
 
     write(case.get("files", {}))
     parse_shape.cache_clear()

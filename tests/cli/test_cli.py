@@ -77,7 +77,7 @@ def test_a_fixed_number_of_calls(cold):
         (["run", "resnet5"], 2, "did you mean 'resnet50'"),
         (["conv", "g3ic4ih6oc8kh3"], 1, "does not divide"),
         (["conv", SMALL, "--dt=f64"], 3, "every problem was skipped"),
-        (["conv", SMALL, "--skip-impl=first"], 3, "every problem was skipped"),
+        (["conv", SMALL, "--skip-impl=conv"], 3, "every problem was skipped"),
         (["run", "smoke", "--match=nothing"], 3, "no problem"),
     ],
 )

@@ -1,108 +1,66 @@
 """Compiles every kernel with all warnings as errors, and reads its hot loops for spills."""
 
 import argparse
+import math
 import os
 import re
 import subprocess
 import sys
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from unittest import mock
 
-from dnnbench.backends.native import microkernels, units
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
-from dnnbench.primitives.conv.winograd import USUAL_TILE
+from dnnbench.native import microkernels
+from dnnbench.native.program import Program
+from dnnbench.spec import part_of
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.runtime import CRASH, ONEDNN_POOL, SCHEDULES, TEAM, THREADS, TIMER
-from dnnbench.toolchain.tree import Unit
+from dnnbench.toolchain.tree import Unit, kernel_tree
 from tests.builds import PRECOMPILING, precompile_headers
-from tests.isa import spills
+from tests.isa import spills, workload
 from tests.isa.tools import HOST, gcc_for
 
+QUICK_FORMS = 2
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 RUNTIME = (Unit("runtime/cpu.c"), THREADS, SCHEDULES, TEAM, TIMER, CRASH, ONEDNN_POOL)
 
 
-def matmul_units(isa):
-    f32, int8, int16, bf16 = (
-        microkernels.find(isa, kind) for kind in ("f32", "int8", "int16", "bf16")
-    )
-    vectors = 4 if isa.registers > 16 else 2
-    return [
-        units.MATMUL_GEMM,
-        units.dequantize(isa),
-        *(units.narrow(isa, dtype) for dtype in ("f8_e4m3", "f4_e2m1")),
-        units.matmul_pack(isa, f32, "f32", transposes=True, has_parameters=False),
-        units.matmul_pack(isa, bf16, "s4", transposes=False, has_parameters=True),
-        units.matmul_pack(isa, int8, "s8", transposes=False, has_parameters=False),
-        units.matmul_gemv(isa, "f32", False, False, vectors),
-        units.matmul_gemv(isa, "u4", True, True, vectors),
-        units.matmul_outer(isa),
-        units.matmul_dot(isa, f32, "f32", "f32", has_parameters=False),
-        units.matmul_dot(isa, int16, "u8", "s8", has_parameters=False),
-    ]
+def planned_units(isa):
+    """The libraries that the plans of the ISAs' workload name. Nothing is built or run."""
+    target, found = Target(isa, 3, Caches()), {}
+    has_matrices = any(row.is_matrix_unit for row in microkernels.all_of(isa))
+    for entry in (*workload.everything(0.2), *workload.for_matrix_unit(0) * has_matrices):
+        problem = entry.problem
+        with suppress(InputError, Unsupported), mock.patch.object(Program, "subject"):
+            problem.validate()
+            if not problem.is_empty:
+                program = Program(kernel_tree(KERNELS), target, problem.fill("exact", 0))
+                part_of(problem.driver, "native").DRIVER.prepare(problem, program)
+                found |= dict.fromkeys(sorted(program.units, key=repr))
+    return list(found)
 
 
-def memory_bound_units(isa):
-    def on_lines(name, rows, **flags):
-        return units.memory_bound(name, isa, "f32", "f32", rows=rows, segments=not rows, **flags)
-
-    return [
-        units.GNORM,
-        *(units.doubles(isa, kernel) for kernel in ("convert", "eltwise", "softmax")),
-        units.interleave(isa),
-        units.map_pass(isa, "LOADING", "s4"),
-        units.window(isa, "argmax", "f32", "f32", picks=True),
-        units.window(isa, "sum", "bf16", "f32", pixels=4, vectors=2),
-        on_lines("loops/reduce", False, normalizes=True, fetches_columns=True),
-        on_lines("softmax/forward", True, log=False),
-        on_lines("softmax/backward", False, log=True),
-        *(
-            on_lines(f"norm/lnorm_{each}", True, shifts=True, rms=False)
-            for each in ("forward", "backward")
-        ),
-    ]
-
-
-def all_units(isa):
-    """Where types change only a kernel's loads and stores, a sample of them."""
+def all_units(isa, most_forms=math.inf):
+    """Every microkernel, and of each other file the forms that bring a new flag."""
     rows = microkernels.all_of(isa)
-    whole = [row for row in rows if not row.header and not row.unit]
-    sources = {
-        "dwconv": ("f32", "bf16", "f16", "u8", "s8", "s16"),
-        **dict.fromkeys(("dwconv_wide", "dwconv_3x3"), ("f32", "u8")),
-        **dict.fromkeys(
-            ("nchw", "dwconv_nchw", "bwd_weights_dwconv", "bwd_weights_dwconv_3x3"), ("f32",)
-        ),
-    }
-    f32, bytes_, pairs = (microkernels.find(isa, kind, True) for kind in ("f32", "int7", "bf16"))
-    winograd = {"winograd": "f32", "winograd_bwd_weights": "f32", "winograd_integer": "s8"}
-    return [
-        units.CONV_GEMM,
-        *matmul_units(isa),
-        *memory_bound_units(isa),
-        *(units.brgemm(isa, row, v + 1) for row in rows for v in range(len(row.heights))),
-        *(
-            units.brgemm(isa, row, v + 1, bare=True)
-            for row in whole
-            if row.factors in ("f32", "int16")
-            for v in range(row.full_vectors)
-        ),
-        *(units.dot(isa, row) for row in whole if row.factors != "binary"),
-        *(units.probe(isa, row) for row in rows if not row.header),
-        *(units.tiled(name, isa, dtype) for name, dtypes in sources.items() for dtype in dtypes),
-        *(make(isa) for make in (units.bits, units.reorder, units.epilogue, units.gradient_sums)),
-        *(units.winograd(name, isa, dtype, USUAL_TILE) for name, dtype in winograd.items()),
-        *(units.bwd_weights(isa, row) for row in {f32, pairs}),
-        units.bwd_weights_groups(isa, "f32", 2, 3),
-        units.dwconv_bytes(isa, bytes_, flips=True),
-        units.by_tap(isa, "f32"),
-        *[units.bwd_weights_by_tap(isa)] * any(row.is_matrix_unit for row in rows),
-        units.bnorm(isa, "f32", backward=False),
-        units.bnorm(isa, "bf16", backward=True),
-        units.prelu(isa, "f32", "f16"),
-        units.prelu(isa, "s8", "s32"),
-    ]
+    found = [row.library("runtime/probe.c", isa) for row in rows if not row.header]
+    for row in rows:
+        widths = range(1, len(row.heights) + 1)
+        found += (row.library(row.source, isa, bare=False, vectors=v) for v in widths)
+    flags, forms = defaultdict(set), Counter()
+    for unit in planned_units(isa):
+        is_new = not forms[unit.source] or not flags[unit.source] >= set(unit.flags)
+        if is_new and forms[unit.source] < most_forms:
+            flags[unit.source].update(unit.flags)
+            forms[unit.source] += 1
+            found.append(unit)
+    return found
 
 
 def architecture_of(isa):
@@ -126,11 +84,8 @@ def _check(job):
     if done.returncode:
         return [f"{where}\n{done.stderr}"]
     # What plain C becomes is the compiler's choice, and SSE4.1 converts f16 in plain C.
-    is_tuned = (
-        unit.isa
-        and unit.isa.name != "portable"
-        and unit != units.tiled("dwconv", ISAS["sse41"], "f16")
-    )
+    converts_f16 = unit.isa and unit.isa.name == "sse41" and "=DNNB_F16" in " ".join(unit.flags)
+    is_tuned = unit.isa and unit.isa.name != "portable" and not converts_f16
     return [f"{where}: {each}" for each in spills.complaints(done.stdout)] if is_tuned else []
 
 
@@ -150,8 +105,9 @@ def check(isas, launcher=(PRECOMPILING,), is_quick=False):
     jobs, seen = [], set()
     for isa in isas:
         architecture = architecture_of(isa)
+        units = (*RUNTIME, *all_units(isa, QUICK_FORMS if is_quick else math.inf))
         for command in ((gcc_for(architecture),), ("clang", f"--target={architecture}-linux-gnu")):
-            for unit in (*RUNTIME, *all_units(isa)):
+            for unit in units:
                 own = (
                     microkernels.find(isa, "int8").a_type
                     if any("S16" in flag for flag in unit.flags)
@@ -171,12 +127,15 @@ def check(isas, launcher=(PRECOMPILING,), is_quick=False):
                 if is_read or parsed not in seen:
                     jobs.append((launcher, command, unit, is_read))
                 seen |= {key, parsed}
-    return _run_all(jobs)
+    unplanned = {str(path.relative_to(KERNELS)) for path in KERNELS.glob("*/*.c")}
+    unplanned -= {unit.source for _, _, unit, _ in jobs}
+    missed = [f"no problem of tests/isa/workload.py runs {each}" for each in sorted(unplanned)]
+    return missed * (len(isas) == len(ISAS)) + _run_all(jobs)
 
 
 def check_host():
     """Only the warnings that need no optimiser, which is quick enough for every edit."""
-    units = (*RUNTIME, *all_units(detect_machine().isas()[-1]))
+    units = (*RUNTIME, *all_units(detect_machine().isas()[-1], QUICK_FORMS))
     return _run_all(((PRECOMPILING,), ("gcc",), unit, False) for unit in units)
 
 

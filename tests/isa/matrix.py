@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from dnnbench.backends.native import microkernels
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
+from dnnbench.native import microkernels
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import Unit

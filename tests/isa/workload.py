@@ -8,11 +8,11 @@ import tempfile
 from pathlib import Path
 
 from dnnbench.core.paths import KERNELS
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
 from dnnbench.sets.yaml_sets import YamlSource
+from dnnbench.spec import DRIVERS, find_driver
 from tests.helpers import COMMAND, entries, jsonl, parse
 
 # Random problems are seldom large enough for the paths that abx takes.

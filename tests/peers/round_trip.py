@@ -20,9 +20,9 @@ from onnx.reference import ReferenceEvaluator
 from dnnbench.core.arrays import numpy_type
 from dnnbench.core.quantization import ADDED_AFTER_ROUNDING
 from dnnbench.core.tags import resolve_tag
-from dnnbench.sets.importing.onnx_model.graph import VIEWS
-from dnnbench.sets.importing.onnx_model.importer import Importer
-from dnnbench.sets.importing.onnx_model.inference import Inference
+from dnnbench.models.reading.graph import VIEWS
+from dnnbench.models.reading.importer import Importer
+from dnnbench.models.reading.inference import Inference
 from tests.peers.models import sized
 
 AGREES, LEFT_OUT, NO_WORK, DIFFERS = OUTCOMES = ("agrees", "left out", "no work", "differs")
@@ -184,7 +184,7 @@ class Replay:
         inputs = {
             name: self._operand(layer, spec).astype(numpy_type(spec.dtype))
             for name, spec in problem.tensors.items()
-            if spec.role != "output"
+            if spec.is_read
         }
         if inputs.get("dst_zero_point", np.zeros(2)).size == 1:
             inputs[ADDED_AFTER_ROUNDING] = inputs["dst_zero_point"]
@@ -192,7 +192,7 @@ class Replay:
             result = getattr(problem.reference(inputs)["dst"], self._end)
         is_reorder = problem.driver == "reorder"
         return (
-            result.transpose(resolve_tag(problem["dtag"], result.ndim)[0]) if is_reorder else result
+            result.transpose(resolve_tag(problem.tags[1], result.ndim)[0]) if is_reorder else result
         )
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from dnnbench.primitives.conv.random import descriptor
-from dnnbench.primitives.sampler import Sampler
+from dnnbench.ops.conv.random import descriptor
+from dnnbench.spec.sampler import Sampler
 from tests.helpers import problem
 
 SHAPES = [descriptor(Sampler(seed)) for seed in range(24)]

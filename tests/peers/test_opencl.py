@@ -10,14 +10,14 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from dnnbench.backends.opencl.device import reported
-from dnnbench.backends.opencl.flow import choose_layouts
 from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
-from dnnbench.backends.opencl.operands import padding_ranges
-from dnnbench.backends.opencl.plan import make_plan
 from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.layout import Layout
-from dnnbench.primitives.conv.random import descriptor
-from dnnbench.primitives.sampler import Sampler
+from dnnbench.ops.conv.opencl.flow import choose_layouts
+from dnnbench.ops.conv.opencl.operands import padding_ranges
+from dnnbench.ops.conv.opencl.plan import make_plan
+from dnnbench.ops.conv.random import descriptor
+from dnnbench.spec.sampler import Sampler
 from tests.helpers import INTEL_OPENCL, dnnbench, jsonl, problem
 from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD, SLICED
 

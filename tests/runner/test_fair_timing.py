@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from dnnbench.backends.base import Facts
-from dnnbench.backends.native.probes import multiply_adds
 from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
+from dnnbench.native.probes import multiply_adds
 from dnnbench.runner.measure import measure
 from dnnbench.runner.messages import Outcome
 from dnnbench.runner.roofline import Roofline

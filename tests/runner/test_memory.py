@@ -51,7 +51,7 @@ def test_one_large_image_stays_within_the_estimate(driver, mode, text):
 
 CYCLES = """import gc
 from dnnbench.backends import parse_backends
-from dnnbench.primitives import DRIVERS
+from dnnbench.spec import DRIVERS
 from dnnbench.sets.entry import ANY_IMPL
 from dnnbench.toolchain.machine import detect_machine
 from tests.generate import batch

@@ -6,8 +6,8 @@ import pytest
 from dnnbench.runner.patterns import patterns
 from tests.helpers import problem
 
-IMAGES = problem("mb6ic1ih9oc32kh1").nouns("dst")
-MATRICES = problem("6x32x9x4:6x32x4x9", "matmul").nouns("dst")
+IMAGES = problem("mb6ic1ih9oc32kh1").dim_names("dst")
+MATRICES = problem("6x32x9x4:6x32x4x9", "matmul").dim_names("dst")
 at = np.s_
 
 

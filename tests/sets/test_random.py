@@ -7,9 +7,9 @@ import pytest
 
 from dnnbench.core.dtypes import FLOATS, MINIFLOATS
 from dnnbench.core.errors import InputError
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
+from dnnbench.spec import DRIVERS, find_driver
 from tests.helpers import entries, jsonl
 
 

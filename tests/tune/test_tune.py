@@ -12,9 +12,9 @@ from dnnbench.backends.native.backend import knobs_of
 from dnnbench.core.errors import InputError
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, Key, TunedPlans, store
-from dnnbench.primitives import DRIVERS
 from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_results
+from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.tune.search import Tuner
 from tests.backends.test_memory_bound import LARGE

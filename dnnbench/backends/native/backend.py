@@ -1,31 +1,26 @@
-import itertools
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from dnnbench import __version__
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run
-from dnnbench.backends.native.implementation import Knobs, NativeDriver
-from dnnbench.backends.native.program import Program
-from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.backends.origin import Origin, commit_of, digest_of_kernels
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Choices, Target
 from dnnbench.core.paths import KERNELS, PACKAGE
-from dnnbench.primitives.base import Problem
+from dnnbench.native.implementation import Knobs, NativeDriver, passes_filter
+from dnnbench.native.program import EMPTY, Program
+from dnnbench.native.reorders import prepare_empty
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec import part_of
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import own_team
 from dnnbench.toolchain.tree import KernelTree, kernel_tree
 
-# From this many programs on, a worker is in a big batch, which builds ahead.
-_MANY_PROBLEMS = 64
-_problem_numbers = itertools.count()
-
 
 def _driver(name: str) -> NativeDriver[Any]:
-    driver: NativeDriver[Any] = import_module(f"{__package__}.{name}").DRIVER
+    driver: NativeDriver[Any] = part_of(name, "native").DRIVER
     return driver
 
 
@@ -41,20 +36,18 @@ class NativeBackend(Backend):
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         driver, target = _driver(problem.driver), self._target
-        if next(_problem_numbers) >= _MANY_PROBLEMS:
-            self._tree.load(*driver.likely_units(problem, target))
         # A stored plan may come from another release, or from an editor.
         knobs = knobs_of(problem, target) if target.choices else {}
         valid = tuple((name, n) for name, n in target.choices if n in knobs.get(name, ()))
         unknown = [f"{name}={n}" for name, n in target.choices if (name, n) not in valid]
         excluded: list[str] = []
         # A filter matches `impl`, which only the plan tells. So the walk starts again without it.
-        while "" not in excluded:
+        while EMPTY not in excluded:
             program = Program(self._tree, replace(target, choices=valid), inputs, excluded)
             if unknown:
                 program.notes.append(f"The tuned plan's {', '.join(unknown)} does not apply here.")
             prepared = (prepare_empty if problem.is_empty else driver.prepare)(problem, program)
-            if wanted.accepts(program.impl(prepared), program.chosen):
+            if passes_filter(wanted, program.impl(prepared)):
                 return program.run(prepared)
             excluded.append(program.chosen)
         raise Unsupported(FILTERED_OUT)
@@ -68,7 +61,7 @@ class NativeBackend(Backend):
     def origin(self) -> Origin:
         root = self._tree.root
         planner = [PACKAGE] * (root == KERNELS)
-        digest = digest_of_kernels(root, Path(__file__).parent)
+        digest = digest_of_kernels(root, PACKAGE)
         return Origin(__version__, commit_of(root, *planner), digest=digest)
 
 

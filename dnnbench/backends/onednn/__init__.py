@@ -1,4 +1,4 @@
-"""A real libdnnl, through its C API. The module named after a driver maps its problems."""
+"""A real libdnnl, through its C API. Each driver's onednn.py maps its problems."""
 
 from dnnbench.backends.onednn.library import load_library
 from dnnbench.core.host import Target

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dnnbench.backends.onednn import declarations as api
-from dnnbench.backends.onednn.primitive import Setup, type_code
+from dnnbench.backends.onednn.setup import Setup, type_code
 from dnnbench.core.attributes import Attributes
 from dnnbench.core.layout import Dims
 from dnnbench.core.postops import Chain, mask_bits, operand_names
@@ -58,9 +58,10 @@ class AttributeBuilder:
         for index, op in enumerate(chain):
             first, second = (operands.get(name) for name in operand_names(index))
             if op.name == "sum":
-                self.append("sum", op.alpha, int(op.beta), type_code(op.dtype))
+                self.append("sum", float(op.alpha), int(op.beta), type_code(op.dtype))
             elif first is None:
-                self.append("eltwise", api.ELTWISE[op.name.removesuffix("_dst")], op.alpha, op.beta)
+                code = api.ELTWISE[op.name.removesuffix("_dst")]
+                self.append("eltwise", code, float(op.alpha), float(op.beta))
             elif op.name == "prelu":
                 base = self.append("prelu", mask_bits(op.mask) & ((1 << len(first.dims)) - 1))
                 self.bindings[base | api.ARGUMENTS["wei"]] = replace(first, tag="axb")

@@ -1,10 +1,9 @@
 import os
-from importlib import import_module
 from pathlib import Path
 
 from dnnbench.backends.base import Backend, Run, refuse_f64
 from dnnbench.backends.onednn.library import Library, load_library
-from dnnbench.backends.onednn.primitive import Setup
+from dnnbench.backends.onednn.setup import Setup
 from dnnbench.backends.onednn.threads import open_stream
 from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Tensors
@@ -12,9 +11,9 @@ from dnnbench.core.digests import digest_of
 from dnnbench.core.environment import ISA_CAP
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
-from dnnbench.primitives.base import Problem
-from dnnbench.primitives.memory_bound.problem import MemoryBoundProblem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec import class_of
+from dnnbench.spec.problem import Problem
 
 _WITHOUT_VNNI = ("sse41", "avx", "avx2", "avx512_core")
 
@@ -26,12 +25,9 @@ class OneDnnBackend(Backend):
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         refuse_f64(problem)
-        if any(spec.dtype == "bin" for spec in problem.tensors.values()):
-            raise Unsupported("oneDNN has no binary convolution; its peer is --backend openvino")
-        setup = Setup(self._library, self._stream, inputs, wanted)
-        module = "conv" if problem.driver == "deconv" else problem.driver
-        module = "memory_bound" if isinstance(problem, MemoryBoundProblem) else module
-        run: Run = import_module(f"{__package__}.{module}").prepare(problem, setup)
+        if not (primitive := class_of(problem.driver, "onednn", "Primitive")):
+            raise Unsupported(f"oneDNN has no primitive for {problem.driver}; try openvino")
+        run: Run = primitive(problem, Setup(self._library, self._stream, inputs, wanted)).run()
         run.facts.has_roof = self._is_under_our_roof(problem)
         return run
 
@@ -57,13 +53,8 @@ class OneDnnBackend(Backend):
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         if problem.factor_type == "int8" and fill != "exact" and self._library.isa in _WITHOUT_VNNI:
             return "without VNNI, oneDNN's int8 sums saturate in 16 bits; try --fill exact"
-        if (
-            problem.driver == "lnorm"
-            and not problem.is_forward
-            and "M" in problem.values()["flags"]
-        ):
-            return "with flag M, oneDNN subtracts a mean that is no part of the true gradient"
-        return None
+        cause: str | None = class_of(problem.driver, "onednn", "Primitive").explain_failure(problem)
+        return cause
 
 
 def open_backend(argument: str, target: Target) -> Backend:

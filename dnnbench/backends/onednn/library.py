@@ -1,9 +1,10 @@
 """Finds and loads libdnnl. Nothing here may import numpy."""
 
+import ctypes
 import os
 import site
 import sys
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _HOW_TO_GET_IT = (
     "Install dnnbench's 'onednn' extra (pip install '.[onednn]' in its checkout), "
     "or name a library with --backend onednn:/path/to/libdnnl.so"
 )
+_C_TYPES = {bool: "int", int: "int", float: "float", list: "int64_t *", type(None): "void *"}
 
 
 def _find(argument: str) -> str:
@@ -41,23 +43,32 @@ class Library:
         except (OSError, AttributeError, self.ffi.error) as error:
             cause = str(error).split(": ", 1)[-1].rstrip(".")
             raise SetupError(f"cannot load oneDNN: {cause}. {_HOW_TO_GET_IT}") from None
+        self._symbols = ctypes.CDLL(path)
         self.version = f"{version.major}.{version.minor}.{version.patch}"
         self.runtime = api.RUNTIMES.get(version.cpu_runtime, "an unknown runtime")
         if version.major != 3:
             raise SetupError(f"{path} is oneDNN {self.version}, not version 3. {_HOW_TO_GET_IT}")
 
-    def function(self, name: str) -> Any:
-        try:
-            return getattr(self.functions, f"dnnl_{name}")
-        except (AttributeError, self.ffi.error):
-            raise Unsupported(f"oneDNN {self.version} lacks dnnl_{name}") from None
-
     def status_name(self, status: int) -> str:
         return str(self.ffi.string(self.functions.dnnl_status2str(status)).decode())
 
+    def _c_type(self, argument: object) -> str:
+        if isinstance(argument, self.ffi.CData):
+            return str(self.ffi.typeof(argument).cname)
+        return _C_TYPES[type(argument)]
+
+    def int64(self, value: int) -> Any:
+        """For an argument that is a dnnl_dim_t or a size_t."""
+        return self.ffi.cast("int64_t", value)
+
     def call(self, name: str, *arguments: Any) -> None:
-        """For set-up calls, where a failure means that oneDNN does not take the problem."""
-        status = self.function(name)(*(self.ffi.NULL if a is None else a for a in arguments))
+        """For set-up calls, where a failure means that oneDNN does not take the problem. The types
+        of the arguments are those of the function's parameters."""
+        if not (symbol := getattr(self._symbols, f"dnnl_{name}", None)):
+            raise Unsupported(f"oneDNN {self.version} lacks dnnl_{name}")
+        signature = f"int (*)({', '.join(map(self._c_type, arguments))})"
+        function = self.ffi.cast(signature, ctypes.cast(symbol, ctypes.c_void_p).value)
+        status = function(*(self.ffi.NULL if each is None else each for each in arguments))
         if status == api.OUT_OF_MEMORY:
             raise MemoryError
         if status != api.SUCCESS:
@@ -69,18 +80,18 @@ class Library:
         """A new handle, destroyed with its last reference if its `kind` is given."""
         handle = self.ffi.new("void **")
         self.call(name, handle, *arguments)
-        return self.ffi.gc(handle[0], self.function(f"{kind}_destroy")) if kind else handle[0]
+        return self.ffi.gc(handle[0], partial(self.call, f"{kind}_destroy")) if kind else handle[0]
 
     @cached_property
     def engine(self) -> Any:
-        return self.create("engine_create", api.CPU_ENGINE, 0)
+        return self.create("engine_create", api.CPU_ENGINE, self.int64(0))
 
     @cached_property
     def isa(self) -> str | None:
         """The best that it will use. Only on x86 does it say."""
         if os.uname().machine != "x86_64":
             return None
-        level = self.function("get_effective_cpu_isa")()
+        level = self.functions.dnnl_get_effective_cpu_isa()
         names = (name.lower() for name, bits in ONEDNN_LEVELS.items() if bits == level)
         return next(names, hex(level))
 

@@ -1,193 +1,120 @@
-"""From a primitive descriptor to a run, with oneDNN's preferred layouts in our guarded memory."""
+"""What a driver's onednn.py derives from: a problem as a primitive, and a log's line as options."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from dnnbench.backends.base import FILTERED_OUT, Facts, Run, Schedule
-from dnnbench.backends.memory import HostRun, Memory
+from dnnbench.backends.base import Run
 from dnnbench.backends.onednn import declarations as api
-from dnnbench.backends.onednn.library import Library
-from dnnbench.backends.onednn.threads import Stream
-from dnnbench.core.arrays import Tensors
-from dnnbench.core.dtypes import NARROW
-from dnnbench.core.errors import KernelError, Unsupported
-from dnnbench.core.layout import Dims, Layout
-from dnnbench.core.paths import KERNELS
-from dnnbench.core.tags import resolve_tag, spell_tag
-from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import round_up
-from dnnbench.primitives.base import Problem
-from dnnbench.sets.entry import ImplFilter
-from dnnbench.toolchain.runtime import TIMER, Subject, runtime_function
-from dnnbench.toolchain.tensors import Tensor
-from dnnbench.toolchain.tree import kernel_tree
+from dnnbench.backends.onednn.attributes import AttributeBuilder
+from dnnbench.backends.onednn.setup import OneDnnRun, Setup
+from dnnbench.core.postops import mask_bits
+from dnnbench.core.quantization import Quantizer
+from dnnbench.sets.importing.verbose_options import Line, Options
+from dnnbench.spec.problem import Problem
 
-_PAGE = 4096
+P = TypeVar("P", bound=Problem)
 
 
-def type_code(dtype: str | None) -> int:
-    if dtype and dtype not in api.TYPES:
-        raise Unsupported(f"oneDNN has no data type {dtype}")
-    return api.TYPES[dtype] if dtype else 0
+class Primitive(ABC, Generic[P]):
+    # Its names in a verbose log. The first is also that in the C API.
+    kinds: ClassVar[tuple[str, ...]]
+    # oneDNN's number for each value of --alg.
+    algorithms: ClassVar[Mapping[str, int]] = {}
+    # Whether a backward pass is created with the descriptor of the forward one.
+    takes_hint: ClassVar[bool] = True
+    # The tensors that only the forward pass takes, where that fills a workspace beforehand.
+    forward_only: ClassVar[tuple[str, ...]] = ()
+    # Whether scales and zero points may have any mask, and not only one for the channels.
+    takes_any_mask: ClassVar[bool] = False
 
+    def __init__(self, problem: P, setup: Setup) -> None:
+        self.problem, self.setup, self._hint = problem, setup, None
+        self.builder = AttributeBuilder(setup, problem.attributes)
+        self.add_attributes()
+        self.attributes = self.builder.finish()
+        if self.takes_hint and not problem.is_forward:
+            self._hint = type(self)(cast(P, problem.forward_pass), setup).descriptor()
 
-class OneDnnRun(HostRun):
-    def __init__(self, problem: Problem, impl: str, setup: "Setup", descriptor: Any) -> None:
-        self._library = setup.library
-        subject, self._call = setup.subject(descriptor, setup.arguments)
-        notes = ["oneDNN fell back on a reference kernel; ONEDNN_VERBOSE=dispatch says why."]
-        facts = Facts(impl, notes=notes * ("ref" in impl), backend_isa=self._library.isa)
-        super().__init__(problem, facts, subject, setup.memory)
+    @abstractmethod
+    def descriptor(self) -> Any: ...
 
-    def execute(self, schedule: Schedule = "usual") -> None:
-        super().execute()
-        if self._call.status != api.SUCCESS:
-            raise KernelError(
-                f"oneDNN failed with '{self._library.status_name(self._call.status)}'"
-            )
+    @staticmethod
+    def read(line: Line) -> Options:
+        """Of a line in a verbose log. It may change the line's shape."""
+        return line.ends()
 
+    @staticmethod
+    def explain_failure(problem: Any) -> str | None:
+        return None
 
-class Setup:
-    """Collects the memory of one primitive, by the numbers of its arguments."""
+    def argument(self, name: str) -> int | None:
+        """oneDNN's number for a tensor. Those of the attributes have none."""
+        return api.ARGUMENTS.get(name)
 
-    def __init__(
-        self, library: Library, stream: Stream, inputs: Tensors, wanted: ImplFilter
-    ) -> None:
-        self.library, self._stream, self.inputs, self._wanted = library, stream, inputs, wanted
-        self.memory = Memory(inputs)
-        self.arguments: dict[int, Any] = {}
-        # A descriptor reads its hint and its other arguments again for each next implementation.
-        self._described: list[Any] = []
+    def mask(self, name: str, each: Quantizer) -> int:
+        return mask_bits(each.mask) & (1 << len(self.problem.tensors["dst"].dims)) - 1
 
-    def describe(self, spec: TensorSpec | None) -> Any:
-        if spec is None:
-            return None
-        library, head = self.library, (len(spec.dims), list(spec.dims), type_code(spec.dtype))
-        if spec.strides:
-            strides = list(spec.strides)
-            return library.create(
-                "memory_desc_create_with_strides", *head, strides, kind="memory_desc"
-            )
-        tag = "any" if spec.is_any else spell_tag(*resolve_tag(spec.tag, len(spec.dims)))
-        if tag not in library.tags:
-            raise Unsupported(f"oneDNN has no format tag {tag}")
-        return library.create(
-            "memory_desc_create_with_tag", *head, library.tags[tag], kind="memory_desc"
-        )
+    def add_attributes(self) -> None:
+        attributes, specs = self.problem.attributes, self.problem.tensors
+        for name, each in attributes.quantizers():
+            argument = self.argument(each.argument) or 0
+            self.builder.quantize(argument, self.mask(name, each), specs[name], each.groups)
+        self.builder.add_chain(attributes.post_ops, specs)
 
-    def descriptor(self, name: str, *arguments: Any, version: str = "") -> Any:
-        """The first implementation's, whatever the user's filter says."""
-        name = f"{name}_primitive_desc_create{version}"
-        self._described.append(arguments)
-        return self.library.create(name, self.library.engine, *arguments, kind="primitive_desc")
+    @property
+    def algorithm(self) -> int:
+        return self.algorithms[self.problem.values()["alg"]]
 
-    def query(self, descriptor: Any, what: str, ctype: str) -> Any:
-        answer = self.library.ffi.new(f"{ctype} *")
-        self.library.call("primitive_desc_query", descriptor, api.QUERIES[what], 0, answer)
-        return answer[0]
+    @property
+    def kind(self) -> int:
+        kinds = {"FWD_I": api.INFERENCE, "BWD_D": api.BACKWARD_DATA}
+        usual = api.TRAINING if self.problem.is_forward else api.BACKWARD
+        return kinds.get(self.problem.direction, usual)
 
-    def choose_impl(self, descriptor: Any) -> str:
-        """Moves the descriptor on to the first implementation that the user's filter takes."""
-        while True:
-            impl = str(self.library.ffi.string(self.query(descriptor, "impl", "char *")).decode())
-            if self._wanted.accepts(impl):
-                return impl
-            if self.library.function("primitive_desc_next_impl")(descriptor) != api.SUCCESS:
-                raise Unsupported(FILTERED_OUT)
+    def described(self, *names: str) -> list[Any]:
+        return [self.setup.describe(self.problem.tensors.get(name)) for name in names]
 
-    def _chosen(self, descriptor: Any, argument: int) -> Any:
-        query = self.library.function("primitive_desc_query_md")
-        return query(descriptor, api.QUERIES["argument"], argument)
+    def create(self, suffix: str, *arguments: Any, version: str = "") -> Any:
+        """From the arguments between the engine and the hint."""
+        last = [self.attributes] if self.problem.is_forward else [self._hint, self.attributes]
+        return self.setup.descriptor(self.kinds[0] + suffix, *arguments, *last, version=version)
 
-    def _size(self, described: Any) -> int:
-        return int(self.library.function("memory_desc_get_size")(described))
+    def layer(self, *parameters: Any, reads: str = "", head: Sequence[Any] = ()) -> Any:
+        """Of one with two directions. Its backward pass also `reads` this tensor."""
+        head = [self.algorithm, *head] if self.algorithms else head
+        if self.problem.is_forward:
+            tensors = self.described("src", "dst")
+            return self.create("_forward", self.kind, *head, *tensors, *parameters)
+        tensors = self.described("diff_src", "diff_dst", *filter(None, [reads]))
+        return self.create("_backward", *head, *tensors, *parameters)
 
-    def _layout(self, described: Any, dims: Dims) -> Layout:
-        def ask(what: str, ctype: str) -> Any:
-            answer = self.library.ffi.new(f"{ctype} *")
-            self.library.call("memory_desc_query", described, api.QUERIES[what], answer)
-            return answer[0]
-
-        count = ask("block_count", "int")
-        strides, sizes, blocked = (
-            ask(what, "int64_t *") for what in ("strides", "block_sizes", "block_dims")
-        )
-        blocks = tuple((blocked[level], sizes[level]) for level in range(count))
-        return Layout(dims, tuple(strides[dim] for dim in range(len(dims))), blocks)
-
-    def _wrap(self, described: Any, address: int) -> Any:
-        library = self.library
-        handle = library.ffi.cast("void *", address)
-        return library.create("memory_create", described, library.engine, handle, kind="memory")
-
-    def bind(self, descriptor: Any, argument: int, spec: TensorSpec) -> None:
-        """Gives the primitive a tensor, in the layout that it chose if the user left that open."""
-        is_chosen = spec.is_any and spec.elements
-        described = self._chosen(descriptor, argument) if is_chosen else None
-        if described is None or not self._size(described):
-            spec = replace(spec, tag="abx") if spec.is_any else spec
-            described, layout = self.describe(spec), spec.layout()
-        elif spec.role == "input" and spec.name.endswith("wei") and spec.dtype not in NARROW:
-            self._bind_weights(described, argument, spec)
-            return
-        else:
-            layout = self._layout(described, spec.dims)
-        address = self.memory.tensor(spec, layout).address
-        self.arguments[argument] = self._wrap(described, address)
-
-    def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
-        """oneDNN packs them itself, since its packed form may hold more than a layout tells.
-        That of a narrow type does not, and oneDNN lacks reorders to it."""
-        plain, values = self.describe(replace(spec, tag="abx")), Tensor(spec, spec.layout())
-        values.write(self.inputs[spec.name])
-        buffer = self.memory.allocate(spec.name, self._size(described), is_weights=True)
-        packed = self.arguments[argument] = self._wrap(described, buffer.address)
-        engine = self.library.engine
-        reorder = self.library.create(
-            "reorder_primitive_desc_create", plain, engine, described, engine, None,
-            kind="primitive_desc",
-        )  # fmt: skip
-        ends = {
-            api.ARGUMENTS["src"]: self._wrap(plain, values.address),
-            api.ARGUMENTS["dst"]: packed,
+    def bind(self, descriptor: Any) -> None:
+        plain = {
+            n: spec for name, spec in self.problem.tensors.items() if (n := self.argument(name))
         }
-        self.subject(reorder, ends)[0].call()
-        buffer.seal()
+        for argument, spec in (plain | self.builder.bindings).items():
+            self.setup.bind(descriptor, argument, spec)
+        self.setup.bind_opaque(descriptor, "workspace")
 
-    def bind_unchecked(self, argument: int, spec: TensorSpec) -> None:
-        """Room for an output that the problem does not have."""
-        buffer = self.memory.allocate(spec.name, spec.bytes)
-        self.arguments[argument] = self._wrap(self.describe(spec), buffer.address)
+    def _fill_workspace(self) -> None:
+        """By the forward pass, outside the timed region."""
+        setup = self.setup
+        setup.bind(self._hint, api.ARGUMENTS["dst"], self.problem.forward_pass.tensors["dst"])
+        setup.bind_opaque(self._hint, "scratchpad")
+        setup.subject(self._hint, setup.arguments)[0].call()
+        for name in (*self.forward_only, "dst", "scratchpad"):
+            setup.arguments.pop(api.ARGUMENTS[name], None)
 
-    def bind_opaque(self, descriptor: Any, name: str) -> None:
-        """The scratchpad or workspace, if the primitive has one."""
-        described = self._chosen(descriptor, api.ARGUMENTS[name])
-        if not described or not self._size(described):
-            return
-        allocate = self.memory.scratch if name == "scratchpad" else self.memory.allocate
-        buffer = allocate(name, round_up(self._size(described), _PAGE))
-        self.arguments[api.ARGUMENTS[name]] = self._wrap(described, buffer.address)
+    def resolved(self, descriptor: Any) -> Problem:
+        """With oneDNN's choices, where they bear on the check."""
+        return self.problem
 
-    def subject(self, descriptor: Any, arguments: Mapping[int, Any]) -> tuple[Subject, Any]:
-        library, ffi = self.library, kernel_tree(KERNELS).ffi
-        primitive = library.create("primitive_create", descriptor, kind="primitive")
-        array = library.ffi.new("argument[]", list(arguments.items()))
-        pointers = {
-            "execute": library.function("primitive_execute"),
-            "wait": library.function("stream_wait"),
-            "primitive": primitive,
-            "stream": self._stream.handle,
-            "arguments": array,
-        }
-        call = ffi.new(
-            "dnnb_onednn_call *", {k: ffi.cast("void *", v) for k, v in pointers.items()}
-        )
-        call.argument_count = len(array)
-        owned = (primitive, array, dict(arguments), self.memory, self._described)
-        function = runtime_function(TIMER, "dnnb_run_onednn")
-        return Subject(function, call, owned, self._stream.team), call
-
-    def run(self, problem: Problem, impl: str, descriptor: Any) -> Run:
-        self.bind_opaque(descriptor, "scratchpad")
-        return OneDnnRun(problem, impl, self, descriptor)
+    def run(self) -> Run:
+        descriptor = self.descriptor()
+        impl = self.setup.choose_impl(descriptor)
+        self.bind(descriptor)
+        if self._hint and api.ARGUMENTS["workspace"] in self.setup.arguments:
+            self._fill_workspace()
+        self.setup.bind_opaque(descriptor, "scratchpad")
+        return OneDnnRun(self.resolved(descriptor), impl, self.setup, descriptor)

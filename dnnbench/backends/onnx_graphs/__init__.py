@@ -1,19 +1,18 @@
-"""A problem as an ONNX model, for the runtimes that read those."""
+"""A problem as an ONNX model, for the runtimes that read those. Each driver's onnx.py writes it."""
 
-from dnnbench.backends.onnx_graphs import memory_bound, products
+from dnnbench.backends.onnx_graphs import products as products
 from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.core.errors import Unsupported
-
-_OPERATORS = {**products.OPERATORS, **memory_bound.OPERATORS}
+from dnnbench.spec import part_of
 
 
 def build(graph: Builder) -> Builder:
     problem = graph.problem
-    if problem.driver not in _OPERATORS:
+    if not (mapping := part_of(problem.driver, "onnx")):
         raise Unsupported(f"ONNX has no operator for {problem.driver}")
     if not problem.is_forward:
         raise Unsupported("ONNX has no backward passes")
-    if any(spec.role == "output" and spec.name != "dst" for spec in problem.tensors.values()):
+    if any(not spec.is_read and spec.name != "dst" for spec in problem.tensors.values()):
         raise Unsupported("the operator gives no statistics; try --dir=FWD_I")
-    _OPERATORS[problem.driver](problem, graph)
+    mapping.write(problem, graph)
     return graph

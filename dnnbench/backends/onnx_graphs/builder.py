@@ -15,7 +15,7 @@ from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.quantization import ADDED_AFTER_ROUNDING
 from dnnbench.core.tags import resolve_tag
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 OLD_DST = "old_dst"
 _OPSET, _IR_VERSION = 21, 10

@@ -6,6 +6,7 @@ from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.core.dtypes import BYTES
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.postops import PostOp, operand_names
+from dnnbench.spec.normalization import NormProblem
 
 _WITHOUT_PARAMETERS = {
     "abs": "Abs", "exp": "Exp", "log": "Log", "logistic": "Sigmoid", "mish": "Mish",
@@ -78,3 +79,16 @@ def finish(graph: Builder, x: str) -> None:
         else:
             x = function(graph, op, x)
     graph.store(x, scale)
+
+
+def finish_scaled(graph: Builder, value: str) -> None:
+    """For a layer whose result the scale of src multiplies."""
+    finish(graph, graph.linear(value, graph.single("src_scale", 1)))
+
+
+def normalization_inputs(problem: NormProblem, graph: Builder) -> tuple[str, str, str]:
+    """src, the scale and the shift."""
+    if "G" in problem.flags:
+        raise Unsupported("the operator takes no statistics")
+    x, channels = graph.floats("src"), problem.tensors["src"].dims[problem.channel_dim]
+    return x, graph.optional("scale", 1, channels), graph.optional("shift", 0, channels)

@@ -27,8 +27,8 @@ from dnnbench.core.host import Target, cpus_by_preference
 from dnnbench.core.layout import Layout
 from dnnbench.core.paths import KERNELS
 from dnnbench.models.fragments import Fragment
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.batch import parse_problem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
@@ -43,8 +43,8 @@ class _Graph(Builder):
     rounds_before_zero_point = True
 
     def __init__(self, problem: Problem, inputs: Tensors, blocks_sum: bool) -> None:
-        is_integer_conv = problem.driver == "conv" and problem.factor_type == "int8"
-        super().__init__(problem, inputs, "axb" if is_integer_conv else "abx")
+        is_integer = problem.factor_type == "int8"
+        super().__init__(problem, inputs, problem.usual_tag if is_integer else "abx")
         self._blocks_sum = blocks_sum
         specs = problem.tensors.values()
         self.may_be_blocked = [spec.name for spec in specs if spec.is_any or spec.layout().blocks]
@@ -140,7 +140,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
 
     def _can_sum_blocks(self, problem: Problem) -> bool:
         dst = problem.tensors.get("dst")
-        if problem.driver != "conv" or not dst or (dst.role, dst.dtype) != ("updated", "f32"):
+        if problem.usual_tag != "axb" or not dst or (dst.role, dst.dtype) != ("state", "f32"):
             return False
         is_open = dst.is_any or bool(dst.layout().blocks)
         return is_open and len(dst.dims) == 4 and self._block > 1 and not dst.dims[1] % self._block
@@ -153,7 +153,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
                 return graph, session, model
         graph = _Graph(problem, inputs, blocks_sum=False)
         graph.may_be_blocked = [
-            n for n in graph.may_be_blocked if problem.tensors[n].role != "updated"
+            n for n in graph.may_be_blocked if problem.tensors[n].role != "state"
         ]
         return graph, *self._session(graph)
 

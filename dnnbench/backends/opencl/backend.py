@@ -1,14 +1,13 @@
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
 
 from dnnbench import __version__
 from dnnbench.backends.base import Backend, Run
-from dnnbench.backends.opencl import conv
-from dnnbench.backends.opencl.constants import form_constants
 from dnnbench.backends.opencl.device import Device, abilities_of, find_devices, name_of, reported
-from dnnbench.backends.opencl.forms import FORMS, Form, choose_form
+from dnnbench.backends.opencl.forms import FORMS, Form, choose_form, form_constants
 from dnnbench.backends.opencl.run import Launch, seconds_of
 from dnnbench.backends.origin import Origin, commit_of, digest_of_kernels
 from dnnbench.core.arrays import Tensors
@@ -16,10 +15,9 @@ from dnnbench.core.errors import Unsupported, at
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS, PACKAGE
 from dnnbench.core.values import parse_integer, parse_word
-from dnnbench.primitives.base import Problem
-from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.deconv.problem import DeconvProblem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec import part_of
+from dnnbench.spec.problem import Problem
 
 _PEAK_CHAINS, _PEAK_ITEMS_PER_UNIT, _PEAK_SECONDS = 8, 2048, 0.02
 
@@ -44,15 +42,10 @@ class OpenClBackend(Backend):
         self._device, self._form = device, form
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
-        if problem.driver not in ("conv", "deconv") or not isinstance(problem, ConvProblem):
-            raise Unsupported("the OpenCL kernels are for int8 convolution and deconvolution")
+        if not (kernels := part_of(problem.driver, "opencl")):
+            raise Unsupported(f"there are no OpenCL kernels for {problem.driver}")
         with reported():
-            if not isinstance(problem, DeconvProblem):
-                return conv.prepare(self._device, self._form, problem, inputs, wanted)
-            mirrored = problem.conv, problem.conv_inputs(inputs)
-            run = conv.prepare(self._device, self._form, *mirrored, wanted)
-        run.problem = problem
-        return run
+            return cast(Run, kernels.prepare(self._device, self._form, problem, inputs, wanted))
 
     def own_peak(self) -> float | None:
         return self._peak
@@ -72,7 +65,7 @@ class OpenClBackend(Backend):
         return "\n".join([f"yes: {self._device.name}", *peak, *lines])
 
     def origin(self) -> Origin:
-        digest = digest_of_kernels(KERNELS / "opencl", PACKAGE / "backends/opencl")
+        digest = digest_of_kernels(KERNELS / "opencl", PACKAGE, "opencl")
         return Origin(__version__, commit_of(KERNELS, PACKAGE), digest=digest)
 
 

@@ -62,3 +62,14 @@ def choose_form(name: str, abilities: Abilities) -> Form:
         "subgroup": Form(name, abilities.dot, 4, _SUB_GROUP_SIZE),
         "baseline": Form(name, "plain", 1, 1),
     }[name]
+
+
+Constants = dict[str, object]
+
+
+def form_constants(form: Form, dtype: str) -> Constants:
+    return {
+        "WIDTH": form.width, "LANES": form.lanes, f"DOT_{form.dot.upper()}": 1,
+        "SRC_IS_SIGNED": int(dtype == "s8"),
+        **({"SUB_GROUP_READS": 1} if form.name == "subgroup" else {}),
+    }  # fmt: skip

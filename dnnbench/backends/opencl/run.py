@@ -13,7 +13,7 @@ from dnnbench.backends.memory import Memory, MemoryRun
 from dnnbench.backends.opencl.device import Device, reported
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer
 
 # A multiple of every device's alignment for sub-buffers.

@@ -1,5 +1,6 @@
 import os
 import re
+from typing import cast
 
 import onnx
 import openvino
@@ -8,7 +9,6 @@ from dnnbench.backends.base import Backend, Facts, Run
 from dnnbench.backends.models import Timer
 from dnnbench.backends.onnx_graphs import build
 from dnnbench.backends.onnx_graphs.builder import Builder
-from dnnbench.backends.openvino import binconv
 from dnnbench.backends.openvino.library import Executed, Library
 from dnnbench.backends.openvino.models import OpenVinoModels
 from dnnbench.backends.origin import Origin
@@ -20,8 +20,10 @@ from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
 from dnnbench.core.postops import parse_chain
 from dnnbench.models.fragments import Fragment
-from dnnbench.primitives.base import Problem, ProductProblem
-from dnnbench.primitives.binconv.problem import BinconvProblem
+from dnnbench.spec import part_of
+from dnnbench.spec.layer import ProductProblem
+from dnnbench.spec.problem import Problem
+from dnnbench.spec.window import ConvShape
 from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
@@ -70,13 +72,14 @@ class OpenVinoBackend(RuntimeBackend):
         self._has_bf16 = target.isa.name.endswith(("bf16", "amx"))
 
     def has_overhead(self, problem: Problem) -> bool:
-        return problem.is_forward and not isinstance(problem, BinconvProblem)
+        return problem.is_forward and not part_of(problem.driver, "openvino")
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         dst = problem.tensors["dst"]
         if dst.dtype == "bf16" and not self._has_bf16:
             return "without bf16 instructions, it rounds some results to bf16 towards zero"
-        if "conv" in problem.driver and problem.tensors["src"].dtype == "s8" and not self.has_vnni:
+        is_filter = isinstance(problem, ProductProblem) and isinstance(problem.shape, ConvShape)
+        if is_filter and problem.tensors["src"].dtype == "s8" and not self.has_vnni:
             return "without VNNI, it halves the weights under an s8 src, and loses their last bit"
         if "src_zero_point" in problem.tensors and problem.factor_type != "int8":
             return "it folds the zero point into a shift, which loses digits where the two cancel"
@@ -93,11 +96,10 @@ class OpenVinoBackend(RuntimeBackend):
         }
 
     def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
-        if isinstance(problem, BinconvProblem):
-            return binconv.prepare(problem, inputs, self._threads)
+        if own := part_of(problem.driver, "openvino"):
+            return cast(Run, own.prepare(problem, inputs, self._threads))
         library, ffi = self._library, kernel_tree(KERNELS).ffi
-        open_tag = "axb" if "conv" in problem.driver else "abx"
-        graph = build(_Graph(problem, inputs, open_tag, _float_type(problem)))
+        graph = build(_Graph(problem, inputs, problem.usual_tag, _float_type(problem)))
         content, settings = graph.serialized(), self._settings(graph.float_type)
         compiled = library.compiled(content, settings)
         request = library.create("compiled_model_create_infer_request", "infer_request", compiled)

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from dnnbench.backends.base import FILTERED_OUT, Backend, Run, refuse_f64
-from dnnbench.backends.native.program import Prepared, Program
-from dnnbench.backends.native.reorders import prepare_empty
 from dnnbench.backends.origin import Origin, commit_of
 from dnnbench.backends.plugin.building import Build
 from dnnbench.backends.plugin.description import Description
@@ -18,8 +16,10 @@ from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import KernelError, SetupError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
-from dnnbench.primitives.base import Problem
+from dnnbench.native.program import Prepared, Program
+from dnnbench.native.reorders import prepare_empty
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Team, own_team
 from dnnbench.toolchain.tree import INTERFACE_VERSION, kernel_tree
 
@@ -103,7 +103,8 @@ class PluginBackend(Backend):
                     self._pack(struct)
             program.step([lambda: (self._run, struct)], plan.tasks)
         name = description.text(plan.name) or self._path.stem
-        run = program.run(Prepared(problem, "plugin", name))
+        program.chosen = "plugin"
+        run = program.run(Prepared(problem, name))
         if not wanted.accepts(run.facts.impl):
             raise Unsupported(FILTERED_OUT)
         return run

@@ -4,8 +4,8 @@ from dnnbench.backends.base import Backend, Run
 from dnnbench.backends.origin import Origin
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unusable
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.problem import Problem
 
 
 class BrokenBackend(Backend):

@@ -1,29 +1,17 @@
 """A problem as the dnnb_problem that a plug-in reads."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
-from dnnbench.backends.native.program import Fields, Place, Program
-from dnnbench.backends.native.units import c_type
+from dnnbench.core.dtypes import c_type
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
-from dnnbench.primitives.bnorm.problem import BnormProblem
-from dnnbench.primitives.conv.problem import ConvProblem
-from dnnbench.primitives.conv.shape import Axis
-from dnnbench.primitives.memory_bound.normalization import NormProblem
-from dnnbench.primitives.pool.driver import PoolProblem
+from dnnbench.native.program import Fields, Place, Program
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.structs import fill_struct, new_structs
 
 _NAMED = ("src", "wei", "bias", "dst", "diff_src", "diff_wei", "diff_bias", "diff_dst", "src1")
-
-
-def epsilon_of(problem: Problem) -> float | None:
-    if isinstance(problem, BnormProblem):
-        return problem.shape.epsilon
-    return problem.epsilon if isinstance(problem, NormProblem) else problem.values().get("eps")
 
 
 class Description:
@@ -44,14 +32,7 @@ class Description:
             "weights_change": "wei" in problem.activations,
         }
         fields |= {name: values[name] for name in ("axis", "alpha", "beta", "p") if name in values}
-        fields |= {"algorithm": values.get("alg", "").encode(), "epsilon": epsilon_of(problem) or 0}
-        if isinstance(problem, ConvProblem | PoolProblem):
-            axes = (*[Axis(1, 1, 1)] * 2, *problem.shape.axes)[-3:]
-            fields |= dict(zip("dhw", map(asdict, axes), strict=True))
-        if isinstance(problem, ConvProblem):
-            fields |= {"groups": problem.shape.groups, "pad_value": problem.padding}
-        elif isinstance(problem, NormProblem):
-            fields["groups"] = problem.groups
+        fields |= {"algorithm": values.get("alg", "").encode(), **problem.parameters()}
         self.struct = new_structs(self._ffi, "dnnb_problem", [fields], program.owned)
         self.bind({})
 

@@ -20,8 +20,8 @@ from dnnbench.core.arrays import Tensors
 from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import SetupError, Unsupported, shorten
 from dnnbench.core.host import Target
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Team
 
 _SIGNATURE = "def run(problem, **tensors)"

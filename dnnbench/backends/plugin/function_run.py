@@ -13,15 +13,15 @@ from dnnbench.core.arrays import Array, Tensors, numpy_type, widened
 from dnnbench.core.dtypes import INTEGER_RANGES
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer, deferred
 from dnnbench.toolchain.runtime import Team
 
 
 def arguments_of(problem: Problem) -> dict[str, str]:
     """The dump name of each tensor that has values before a call."""
-    given = (spec for spec in problem.tensors.values() if spec.role != "output")
-    return {spec.name: spec.name + ".initial" * (spec.role == "updated") for spec in given}
+    given = (spec for spec in problem.tensors.values() if spec.is_read)
+    return {spec.name: spec.name + ".initial" * (spec.role == "state") for spec in given}
 
 
 def _finished(result: Any) -> Any:
@@ -87,7 +87,7 @@ class FunctionRun(Run):
         self._outputs = self._returned()
 
     def _returned(self) -> Tensors:
-        specs = {n: spec for n, spec in self.problem.tensors.items() if spec.role != "input"}
+        specs = {n: spec for n, spec in self.problem.tensors.items() if spec.is_written}
         if not isinstance(result := self._take_result(), dict):
             if len(specs) > 1:
                 raise KernelError(f"returned no dict, but the outputs are {', '.join(specs)}")
@@ -113,7 +113,7 @@ class FunctionRun(Run):
         for name, values in activations.items():
             self._buffers[name].unseal()
             self._arrays[name][...] = values.reshape(self._arrays[name].shape)
-            if specs[name].role == "input" and name not in overwritten:
+            if not specs[name].is_written and name not in overwritten:
                 self._buffers[name].seal()
 
     def _cold(self, cold_cache: str) -> tuple[Sequence[Buffer], Sequence[Buffer]]:

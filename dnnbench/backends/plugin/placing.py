@@ -4,23 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from dnnbench.backends.native.program import Place, Program
-from dnnbench.backends.native.reorders import clear_padding, reorder
 from dnnbench.core.dtypes import NARROW
 from dnnbench.core.errors import InputError, KernelError, Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.tags import parse_tag
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.primitives.base import Problem
-
-_DATA = ("src", "dst", "diff_src", "diff_dst", "src_add", "diff_src_add", "src0", "src1", "src2")
+from dnnbench.native.program import Place, Program
+from dnnbench.native.reorders import clear_padding, reorder
+from dnnbench.spec.problem import Problem
 
 
 def _in_fixed_layout(program: Program, spec: TensorSpec) -> Place:
     if spec.dtype != "bin":
         return program.place(replace(spec, tag="abx", strides=()))
     dims = spec.dump_dims or spec.dims
-    if spec.role == "input":
+    if not spec.is_written:
         program.inputs[spec.name] = program.inputs[spec.name].reshape(dims)
     return program.place(replace(spec, dims=dims, tag="axb"))
 
@@ -37,18 +35,18 @@ def placed(program: Program, problem: Problem, tag: str) -> Iterator[dict[str, P
     """The plug-in's step is added inside."""
     places, results = {}, {}
     for name, spec in problem.tensors.items():
-        if name not in (*_DATA, *problem.activations) or spec.dtype == "bin":
+        if not (spec.is_data or name in problem.activations) or spec.dtype == "bin":
             places[name] = _in_fixed_layout(program, spec)
             continue
-        layout = _wanted_layout(spec, tag if name in _DATA else "abx")
+        layout = _wanted_layout(spec, tag if spec.is_data else "abx")
         given = places[name] = program.place(spec, layout)
         if not layout.coincides_with(given.layout):
             if spec.dtype in NARROW:
                 raise Unsupported(f"{name} in {spec.dtype} reaches a plug-in only as {layout.tag}")
             places[name] = Place(program.memory.copy(spec, layout).address, layout, spec.dtype)
-            if spec.role != "output":
+            if spec.is_read:
                 reorder(program, name, given, places[name])
-        if spec.role != "input":
+        if spec.is_written:
             results[name] = given
     yield places
     for name, given in results.items():

@@ -3,9 +3,8 @@
 from types import SimpleNamespace
 from typing import Any
 
-from dnnbench.backends.plugin.description import epsilon_of
 from dnnbench.core.options import Option
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 
 def _plain(option: Option, value: Any) -> Any:
@@ -27,9 +26,7 @@ def described(problem: Problem, threads: int) -> SimpleNamespace:
         "dims": problem.named_dims(),
         "shapes": {name: spec.dump_dims or spec.dims for name, spec in specs.items()},
         "types": {name: spec.dtype for name, spec in specs.items()},
-        "outputs": [name for name, spec in specs.items() if spec.role != "input"],
+        "outputs": [name for name, spec in specs.items() if spec.is_written],
         "post_ops": [(op.kind, op.alpha, op.beta) for op in problem.attributes.post_ops],
     }
-    if (epsilon := epsilon_of(problem)) is not None:
-        fields["epsilon"] = epsilon
-    return SimpleNamespace(**options | fields)
+    return SimpleNamespace(**problem.parameters() | options | fields)

@@ -13,16 +13,14 @@ from dnnbench.backends.cold import copies_needed
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.python_run import PythonRun
 from dnnbench.backends.runtimes import RuntimeBackend
-from dnnbench.backends.torch import memory_bound, normalizations, products
 from dnnbench.backends.torch.operands import Operands, Operator, Tensor, as_array
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported, shorten
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
-from dnnbench.primitives.base import Problem
+from dnnbench.spec import part_of
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Team
-
-_OPERATORS = {**products.OPERATORS, **normalizations.OPERATORS, **memory_bound.OPERATORS}
 
 
 def _explain(error: BaseException) -> str:
@@ -30,7 +28,7 @@ def _explain(error: BaseException) -> str:
 
 
 def _by_name(problem: Problem, result: Any) -> dict[str, Tensor]:
-    names = [name for name, spec in problem.tensors.items() if spec.role != "input"]
+    names = [name for name, spec in problem.tensors.items() if spec.is_written]
     return (
         {name: result[name] for name in names} if isinstance(result, dict) else {names[0]: result}
     )
@@ -94,7 +92,7 @@ class TorchBackend(RuntimeBackend):
         super().__init__(target)
         self._target = target
         torch.set_num_threads(target.threads)
-        warnings.filterwarnings("ignore", module="torch|dnnbench.backends.torch")
+        warnings.filterwarnings("ignore", module=r"torch|dnnbench\..*\.torch")
         # The loader looks in the libraries that it uses too, and so finds its own OpenMP.
         library = ctypes.CDLL(str(Path(torch.__file__).with_name("lib") / "libtorch_cpu.so"))
         parallel = getattr(library, "GOMP_parallel", None)
@@ -104,12 +102,12 @@ class TorchBackend(RuntimeBackend):
         return True
 
     def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
-        if problem.driver not in _OPERATORS:
+        if not (mapping := part_of(problem.driver, "torch")):
             raise Unsupported(f"PyTorch has no operator for {problem.driver}")
-        operands = Operands(problem, inputs, "axb" if "conv" in problem.driver else "abx")
+        operands = Operands(problem, inputs, problem.usual_tag)
 
         def make() -> Operator:
-            return _in_wanted_layout(operands, _OPERATORS[problem.driver](problem, operands))
+            return _in_wanted_layout(operands, mapping.operator(problem, operands))
 
         try:
             return _TorchRun(operands, make, self._team, self._target).tried()

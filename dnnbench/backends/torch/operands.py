@@ -9,7 +9,7 @@ from dnnbench.backends.memory import Memory
 from dnnbench.core.arrays import Array, Tensors, rounded, widened
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.errors import Unsupported
-from dnnbench.primitives.base import Problem
+from dnnbench.spec.problem import Problem
 
 Tensor = Any
 TYPES = {
@@ -39,8 +39,8 @@ class Operands:
         self.problem, self.inputs, self.memory = problem, inputs, Memory(inputs)
         self.rounded_inputs: Tensors = {}
         for name, spec in problem.tensors.items():
-            if name in problem.activations or spec.role != "input":
-                layout = spec.layout(open_tag if name.endswith(("src", "dst")) else "abx")
+            if name in problem.activations or spec.is_written:
+                layout = spec.layout(open_tag if spec.is_data else "abx")
                 if layout.blocks and not name.endswith("wei"):
                     raise Unsupported(f"{name}: PyTorch's tensors have no blocked layouts")
                 if spec.dtype not in TYPES:

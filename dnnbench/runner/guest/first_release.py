@@ -63,13 +63,13 @@ class Host:
             return self._run.sample(*arguments)
 
     def checksums(self) -> dict[str, int]:
-        outputs = (t for t in self._run._memory.tensors.values() if t.spec.role != "input")
+        outputs = (t for t in self._run._memory.tensors.values() if t.spec.is_written)
         return {each.spec.name: zlib.crc32(each.buffer.bytes.data) for each in outputs}
 
     def reset(self, activations: Any, poisons: bool) -> None:
         tensors = self._run._memory.tensors
         for tensor in tensors.values():
-            if poisons and tensor.spec.role == "output":
+            if poisons and not tensor.spec.is_read:
                 tensor.buffer.bytes[:] = tensor._poison
         for name in activations.keys() & tensors.keys():
             tensors[name].write(activations[name])

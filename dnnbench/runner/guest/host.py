@@ -16,8 +16,8 @@ from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
     from dnnbench.backends.base import Run
-    from dnnbench.backends.native.probes import Probes
     from dnnbench.core.arrays import Tensors
+    from dnnbench.native.probes import Probes
 
 
 class Host:
@@ -74,7 +74,7 @@ class Host:
 
     @cached_property
     def _probes(self) -> "Probes":
-        from dnnbench.backends.native.probes import Probes
+        from dnnbench.native.probes import Probes
 
         return Probes(self._target)
 

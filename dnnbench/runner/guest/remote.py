@@ -16,15 +16,15 @@ from typing import Any, ClassVar, cast
 
 from dnnbench.backends import BackendSpec
 from dnnbench.backends.base import Backend, Facts, Models, Run, Schedule
-from dnnbench.backends.native.probes import Probes
 from dnnbench.backends.origin import Origin, origin_of_checkout
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Crashed, InputError, KernelError, SetupError, Spoiled, Unsupported
 from dnnbench.core.host import Choices, Target
-from dnnbench.primitives.base import Problem
+from dnnbench.native.probes import Probes
 from dnnbench.runner.process import HOME, Child
 from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.entry import ImplFilter
+from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.tree import KernelTree
 
 _ERRORS: dict[str, Callable[[str], Exception]] = {

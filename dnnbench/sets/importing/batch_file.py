@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.primitives import DRIVERS, find_driver
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
+from dnnbench.spec import DRIVERS, find_driver
 
 
 def _has_a_meaning(source: BatchSource) -> bool:

@@ -4,21 +4,25 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from typing import Any
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.errors import InputError, Unsupported, shorten
 from dnnbench.core.postops import split_terms
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.importing.verbose_lines import Event, read_events
-from dnnbench.sets.importing.verbose_options import KINDS, Options, read_tensors
-from dnnbench.sets.importing.workload import (
+from dnnbench.sets.importing.verbose_options import Line, Options, read_tensors
+from dnnbench.sets.importing.workload import Workload
+from dnnbench.spec import (
+    DRIVERS,
     NO_DRIVER,
     UNKNOWN_SCALE,
     UNKNOWN_ZERO_POINT,
-    Workload,
-    build_problem,
+    class_of,
+    find_driver,
 )
+from dnnbench.spec.layer import ProductProblem
+from dnnbench.spec.problem import Driver, Problem
 
 _DIRECTIONS = {
     "forward_training": "FWD_D", "forward_inference": "FWD_I", "forward_scoring": "FWD_I",
@@ -42,6 +46,13 @@ _WITHOUT_EFFECT = ("attr-scratchpad", "attr-legacy-output-compensations")
 _INT8_KERNEL = re.compile(r"int8|[xsu]8s8")
 _STRIDED_OPERAND = re.compile(r"(\w+:\w+:[0-9]+:[A-Za-z]\w*):[0-9]+(?:x[0-9]+)+")
 _GARBLED = "the line is cut short or garbled"
+
+
+@cache
+def _kinds() -> dict[str, tuple[Driver, Any]]:
+    """The driver and the Primitive for each of a log's names."""
+    pairs = ((find_driver(name), class_of(name, "onednn", "Primitive")) for name in DRIVERS)
+    return {kind: pair for pair in pairs if pair[1] for kind in pair[1].kinds}
 
 
 def _quantizers(text: str, unknown: str, many: str | None) -> str:
@@ -75,8 +86,8 @@ def _post_op(term: str, remarks: set[str]) -> str:
     return _OPENVINO_POST_OPS.get(name, term)
 
 
-def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
-    options, keeps_masks = dict[str, str](), driver in ("matmul", "reorder")
+def _attributes(text: str, driver: Driver, keeps_masks: bool, remarks: set[str]) -> Options:
+    options: Options = {}
     for name, value in _attribute_pairs(text):
         if name in _LEGACY_ZERO_POINTS:
             terms = (options.get("attr-zero-points"), _LEGACY_ZERO_POINTS[name])
@@ -89,7 +100,7 @@ def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
             value = _quantizers(value, UNKNOWN_ZERO_POINT, None if keeps_masks else "per_dim_1")
         elif name == "attr-oscale":
             value = _quantizers(f"wei:{value}", UNKNOWN_SCALE, "per_oc").removeprefix("wei:")
-            if driver in ("deconv", "ip", "matmul"):
+            if issubclass(driver, ProductProblem) and not driver.find_option(name):
                 name, value = "attr-scales", f"wei:{value}"
         if name in ("attr-scales", "attr-zero-points", "attr-oscale"):
             remarks.add(
@@ -106,41 +117,38 @@ def _attributes(text: str, driver: str, remarks: set[str]) -> Options:
     return options
 
 
-def _oldest_integer_types(driver: str, tensors: str, remarks: set[str]) -> Options:
-    """Weights that meet s8 data carry sums, which their format's name tells."""
-    remarks.add("MKL-DNN 0.x logs no types; its int8 kernels stand as u8:s8:u8 or s8:s8:u8")
-    return {"dt": f"{'s8' if 's8s8' in tensors else 'u8'}:s8:u8" if driver != "pool" else "u8"}
-
-
 def _problem(kind: str, fields: Sequence[str], remarks: set[str]) -> Problem:
     """The oldest lines have no attributes."""
-    if kind not in KINDS:
+    if kind not in _kinds():
         raise Unsupported(NO_DRIVER)
     if len(fields) not in (5, 6) or fields[1] not in _DIRECTIONS:
         raise InputError(_GARBLED)
     kernel, direction, tensors, *attributes, extra, shape = fields
-    driver, read_options = KINDS[kind]
-    options = read_options(_DIRECTIONS[direction], read_tensors(tensors), extra)
+    driver, primitive = _kinds()[kind]
+    line = Line(_DIRECTIONS[direction], read_tensors(tensors), extra, shape)
+    options, shape = primitive.read(line), line.shape
     if not attributes and "f32" not in tensors and _INT8_KERNEL.search(kernel):
-        options |= _oldest_integer_types(driver, tensors, remarks)
-    if not attributes and driver != "gnorm":
+        remarks.add("MKL-DNN 0.x logs no types; its int8 kernels stand as u8:s8:u8 or s8:s8:u8")
+        # Weights that meet s8 data carry sums, which their format's name tells.
+        source = "s8" if "s8s8" in tensors else "u8"
+        options["dt"] = f"{source}:s8:u8" if issubclass(driver, ProductProblem) else source
+    if not attributes:
         shape = re.sub(r"(?<![a-z])g1(?![0-9])", "", shape)  # They print it without groups too.
-    if driver in ("softmax", "eltwise") and shape.startswith("mb"):
+    if not driver.keys and shape.startswith("mb"):
         # They name these dimensions too, and may give a matrix an image of one pixel.
         sizes = re.findall("[0-9]+", shape)
-        shape = "x".join(sizes[:2] if options["tag"] == "nc" else sizes)
+        shape = "x".join(sizes[:2] if options.get("tag") == "nc" else sizes)
     if "*" in shape:
         raise Unsupported("the log does not give its run-time dimensions")
-    if driver in ("matmul", "binary"):
-        shape = ":".join(shape.split(":")[:2])  # Older lines have dst too, and select has a third.
-    return build_problem(driver, options | _attributes("".join(attributes), driver, remarks), shape)
+    options |= _attributes("".join(attributes), driver, primitive.takes_any_mask, remarks)
+    return driver.from_texts(shape, options)
 
 
 def _is_whole_without_a_time(event: Event) -> bool:
     """A line that was cut inside its shape must not pass for a smaller problem."""
-    if event.kind not in KINDS or not event.fields:
+    if event.kind not in _kinds() or not event.fields:
         return True
-    has_windows = KINDS[event.kind][0] in ("conv", "deconv", "pool")
+    has_windows = "pw" in _kinds()[event.kind][0].keys
     return bool(re.search(r"pw-?[0-9]+$" if has_windows else r"[0-9]$", event.fields[-1]))
 
 

@@ -9,29 +9,17 @@ from typing import Any
 
 import yaml
 
-from dnnbench.core.errors import InputError, Unsupported, at, shorten
+from dnnbench.core.errors import InputError, Unsupported, shorten
 from dnnbench.core.postops import PostOp
 from dnnbench.core.values import LARGEST_INTEGER
 from dnnbench.models.layers import InModel, LayerNodes
-from dnnbench.primitives import find_driver
-from dnnbench.primitives.base import Problem
 from dnnbench.sets.coverage import Coverage, Omission, percent
 from dnnbench.sets.entry import LIKE_THE_MODEL, Family
-
-# What stands in where a workload does not tell a value. Neither changes a kernel's speed.
-UNKNOWN_SCALE, UNKNOWN_ZERO_POINT = "0.5", "1"
-NO_DRIVER = "dnnbench has no such driver"
+from dnnbench.spec import find_driver
+from dnnbench.spec.problem import Problem
 
 
-def build_problem(driver_name: str, options: Mapping[str, str], descriptor: str) -> Problem:
-    driver = find_driver(driver_name)
-    with at(shorten(descriptor)):
-        shape, _ = driver.parse(descriptor)
-    lists = {each.name: each.parse_list(options.get(each.name, "")) for each in driver.options}
-    return driver.build(shape, {name: values[0] for name, values in lists.items()})
-
-
-def _identity(problem: Any) -> Problem:
+def _identity(problem: Problem) -> Problem:
     """A quantized model's layers each have scales of their own, and are the same work."""
     attributes = problem.attributes
     scales, zero_points = (
@@ -42,8 +30,7 @@ def _identity(problem: Any) -> Problem:
     if scales:  # Some drivers have no scale of dst, and a linear post-op stands for it.
         chain = tuple(PostOp(op.name) if op.name == "linear" else op for op in chain)
     blank = replace(attributes, scales=scales, zero_points=zero_points, post_ops=chain)
-    same: Problem = replace(problem, attributes=blank)
-    return same
+    return problem.but(attributes=blank)
 
 
 def _options(problem: Problem) -> dict[str, str]:
@@ -141,7 +128,7 @@ class Workload:
             driver = find_driver(problem.driver)
             lists = {o.name: o.parse_list(texts[o.name]) for o in driver.options if o.name in texts}
             yield Family(
-                driver, driver.parse(problem.descriptor())[0], layer.names[0], lists, layer.count,
+                driver, problem.shape, layer.names[0], lists, layer.count,
                 settings=LIKE_THE_MODEL + settings, coverage=coverage,
                 in_model=replace(in_model, index=index),
             )  # fmt: skip

@@ -1,0 +1,156 @@
+"""The block sizes and thresholds of every planner. Cache sizes are read from the machine.
+
+Work and costs are counted in vector multiply-adds. A plain value holds for every CPU family.
+"""
+
+import math
+
+CACHE_LINE = 64
+LEAST_GAIN = 1.1  # A margin for the error of the costs below, in a choice between two methods.
+
+# Tasks
+TASKS_PER_THREAD = 16  # The last one to end then holds the other threads up only briefly.
+FEWEST_UNEVEN_TASKS, FEWEST_EVENED_MC = 8, 18  # Fewer tasks must divide evenly, into some tiles.
+LEAST_WORK_PER_THREAD = 4000  # Less is not worth waking a thread for,
+LEAST_WORK_PER_CLAIM = 6000  # or claiming from the shared counter.
+STEP_COST = 8000  # A further step waits for all threads, and reads what other cores wrote.
+
+# Loops around the microkernel
+FEWEST_MC = 48  # A panel's weights come from far away once for each block of pixels.
+MOST_MC = 200  # Larger blocks save nothing more, and leave fewer tasks.
+MOST_PLANE_MC = 768  # Except where each block begins new streams in memory.
+VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
+ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
+MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blocks of k.
+FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
+ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
+DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
+LOW_TILE_ROWS = 2.5, 4  # A lower tile takes as long as so many, with weights in L2 or beyond.
+MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
+MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
+
+# Matrix units
+FEWEST_MATRIX_ROWS, FEWEST_MATRIX_INPUTS = 4, 2  # With fewer, vectors are as fast.
+MOST_STEPS_TO_SPARE_A_COPY = 2  # Against the fewest. A short step takes as long as a full one.
+SLABS_LOST_PER_CLASS = 1.5  # A lone slab waits for its weights.
+TRANSPOSING_STEP_COST, PAIRING_STEP_COST = 360, 130  # 32 channels by 32 pixels, for the gradient.
+MOST_PACKED_PIXELS = 512  # A panel of them then stays in L1.
+FEWEST_MATRIX_MC, MATRIX_MC = 64, 256  # A call fills and drains its pipeline once.
+FEWEST_JOINED_PANELS = 4  # With fewer, the rows of A do not repay their way into L1.
+MATRIX_TASK_FACTOR = 2  # Tasks are so many times fewer than with vectors, since each is brief.
+PADDING_COST = 12  # For each vector of the source that is copied.
+
+# Matrix multiplication
+KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for transposing.
+FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.
+FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weights.
+MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
+# It pays sooner where widening is dear, since every tile of rows does that again.
+MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
+WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
+GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
+WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
+ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
+# A prefetch past the end of a tensor finds no page, and walks the page tables each time. So one
+# that fits L2 is prefetched only if it is so many times as long as the prefetch reaches.
+FEWEST_FETCH_DISTANCES = 32
+TRANSPOSE_COST = 8  # For each vector of weights.
+DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
+
+# Depthwise
+LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
+MOST_TERMS_BOUND_BY_MEMORY = 9  # With longer sums, the padding is not felt.
+LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
+SHORTEST_LINE = 4  # Shorter ones are mostly border.
+SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
+
+# Bands of results that stay in a thread's cache
+FEWEST_FUSED_ROWS = 12  # Neighbouring bands both compute the rows that they share.
+BAND_PIXELS = 48  # Whole tiles of six or four pixels, and whole cache lines of a plane.
+
+# conv_nchw
+NCHW_MOST_PIXELS = 512  # A run of a plane that suits the prefetcher.
+NCHW_TASKS_PER_THREAD = 6  # Fewer than elsewhere, since each has its own packing to start.
+NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are split instead.
+NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
+NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
+NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
+NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
+UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines of cache.
+NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
+NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up.
+
+# Winograd
+INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
+RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
+MEMORY_FETCH_COST = 12  # For a line of weights, beyond what it costs from L3.
+PATCHES = 48  # Enough to reuse weights, and few enough for L2.
+USABLE_L3 = 0.6  # The rest holds the data, and other programs'.
+WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More only leave L2.
+
+# Backward weights
+SPARE_REGISTERS = 4  # For a gradient, its exchanged copy, the order of that, and the bias.
+MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
+BAND_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a band.
+FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
+MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
+L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the next block.
+FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
+FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
+PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
+TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
+STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
+
+# Memory-bound loops, in elements
+LEAST_TASK = 8192  # Less is not worth handing to another thread.
+STREAMING_TASKS_PER_THREAD = 8  # More would shorten the streams that the prefetcher follows.
+FEWEST_WIDTHS_PER_PART = 192  # A part of a reduction costs a few passes over its width,
+FEWEST_WIDTHS_PER_THREAD = 16  # and its sums cross to other cores.
+CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of a task.
+SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
+LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
+FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
+BAND_ELEMENTS = 4096  # Several passes over so many stay in L1,
+LONGEST_BAND = 1 << 15  # and over this many in L2.
+BATCH_ELEMENTS = 2048  # Short rows go through a kernel's passes together, up to so many.
+MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
+FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
+SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together next.
+SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would often have to wait.
+FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
+WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
+LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
+MOST_VECTORS_FOR_RUNS, SHORTEST_PIXEL_RUN = 6, 6  # Wider pixels repay their own loops over taps.
+MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and break their ties.
+WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
+STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
+REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
+TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
+
+# By CPU family, with "" for any other. Zen 4 follows a stream better alone than with prefetches,
+# and both Zens share their last-level cache with few cores.
+PREFETCHES_STREAMS = {"": True, "zen4": False, "zen5": True}
+# Stores bypass it if the tensors take more than this share, in one pass over them or in two.
+L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+
+# Whether a window fetches the lines of its results even where they fit L2.
+FETCHES_RESULTS_FROM_L2 = {"": True, "zen4": False, "zen5": False}
+
+# Bytes. With pixels a multiple of this apart, tiles of pixels beat dwconv_3x3's walk along a line.
+SLIDING_ALIASING_STRIDE = {"": 2048, "zen4": 2048, "zen5": 512}
+
+# A line of Winograd's weights from L3. Zen 5 multiplies twice as fast, but does not fetch so.
+CACHED_FETCH_COST = {"": 3, "zen4": 3, "zen5": 7}
+
+# A multiply-add of half a vector, against a whole one. Zen 4 does a whole one in two halves.
+HALF_VECTOR_COST = {"": 1, "zen4": 0.58, "zen5": 1}
+
+# By the number of vector registers. Backward weights reads its source in place for up to this many
+# panels, or the second number if its pixels compete for cache sets. The narrow tiles of 16
+# registers read each pixel more often, and so pack sooner.
+MOST_PANELS_IN_PLACE = {16: (8, 0), 32: (math.inf, 2)}
+
+
+def claim_grain(tasks: int, work: float) -> int:
+    """How many tasks a thread claims at once. `work` is that of all."""
+    return math.ceil(LEAST_WORK_PER_CLAIM * tasks / max(work, 1))

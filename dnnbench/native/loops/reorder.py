@@ -1,0 +1,216 @@
+"""Plans for moving a tensor between layouts; kernels_c/reorder/reorder_api.h has the method."""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, outer_sum, table
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import ceil_div
+from dnnbench.native import cpus
+
+_COLOURS = 3
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """An element's offset is its row's plus its column's, in elements."""
+
+    rows: Array
+    columns: Array
+    dtype: str
+
+    @staticmethod
+    def of(layout: Layout, dtype: str, column_dim: int = 1) -> "Matrix":
+        offsets = [dim_offsets(layout, dim) for dim in range(len(layout.dims))]
+        columns = offsets.pop(min(column_dim, len(offsets) - 1))
+        return Matrix(outer_sum(offsets), columns, dtype)
+
+    def transposed(self) -> "Matrix":
+        return Matrix(self.columns, self.rows, self.dtype)
+
+    def with_rows(self, order: Array) -> "Matrix":
+        return Matrix(self.rows[order], self.columns, self.dtype)
+
+    def in_bytes(self) -> tuple[Array, Array]:
+        return self.rows * item_bytes(self.dtype), self.columns * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class ReorderPlan:
+    """`tables` are the array fields of reorder_args. `moves` counts vectors."""
+
+    kernel: str
+    types: tuple[str, str]
+    tables: dict[str, Array]
+    follows_result: bool = False
+    moves: int = 0
+
+    @property
+    def tasks(self) -> int:
+        return len(self.tables["tasks"])
+
+
+def span_starts(longest: int, *offsets: Array) -> Array:
+    """Where the stretches begin that are adjacent in all of the offsets."""
+    index = np.arange(len(offsets[0]))
+    breaks = reduce(np.logical_or, (np.diff(each, prepend=each[0]) != 1 for each in offsets))
+    stretch_start = np.maximum.accumulate(index * breaks)
+    return np.flatnonzero((index - stretch_start) % longest == 0)
+
+
+def _spans(starts: Array, counts: Array, source: Array, result: Array) -> Array:
+    return table(source=source[starts], result=result[starts], count=counts, first=starts)
+
+
+def _reaching_back(
+    starts: Array, offsets: Array, lanes: int, first_spans: Array
+) -> tuple[Array, Array]:
+    """A short span that continues a whole one overlaps it, since part of a vector is slow to move.
+    The `first_spans` of the tasks do not, so that no two threads write to one place."""
+    counts = np.diff(starts, append=len(offsets))
+    continues = np.diff(offsets, prepend=offsets[0])[starts] == 1
+    overlaps = (lanes - counts) * (continues & ~np.isin(np.arange(len(starts)), first_spans))
+    return starts - overlaps, counts + overlaps
+
+
+def _grid(row_cuts: Array, span_cuts: Array, by_span: bool = False) -> Array:
+    """A task for each part of the rows and each part of the spans."""
+    rows, spans = (row_cuts, span_cuts[:, None]) if by_span else (row_cuts[:, None], span_cuts)
+    return table(first_row=rows[:-1], end_row=rows[1:], first_span=spans[:-1], end_span=spans[1:])
+
+
+def _tasks(rows: int, spans: int, elements: int) -> Array:
+    wanted = ceil_div(elements, cpus.REORDER_TASK)
+    row_parts = min(rows, wanted)
+    span_cuts = even_cuts(spans, min(spans, ceil_div(wanted, row_parts)))
+    return _grid(even_cuts(rows, row_parts), span_cuts)
+
+
+def plan_copy(
+    source: Matrix, result: Matrix, row_ranges: tuple[Array, Array] | None = None
+) -> ReorderPlan:
+    """With `row_ranges`, task i moves just the rows of range i."""
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    starts = span_starts(cpus.LONGEST_SPAN, source.columns, result.columns)
+    width = len(from_columns)
+    spans = _spans(starts, np.diff(starts, append=width), from_columns, to_columns)
+    if row_ranges is None:
+        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
+    else:
+        first, end = row_ranges
+        tasks = table(first_row=first, end_row=end, first_span=0, end_span=len(starts))
+    jumps = np.cumsum((np.diff(source.rows) != width) | (np.diff(result.rows) != width))
+    jumps = np.append(0, jumps)
+    first, end = tasks["first_row"], tasks["end_row"]
+    if len(spans) == 1 and (jumps[first] == jumps[end - 1]).all():
+        # Each task's rows follow one another on both sides, and so are one long span.
+        each = np.arange(len(tasks))
+        spans = spans.repeat(len(tasks))
+        spans["count"] = (end - first) * width
+        tasks = table(first_row=first, end_row=first + 1, first_span=each, end_span=each + 1)
+    tables = {"from_rows": from_rows, "to_rows": to_rows, "column_spans": spans, "tasks": tasks}
+    return ReorderPlan("reorder_copy", (source.dtype, result.dtype), tables)
+
+
+def _cut_spans(offsets: Array, lanes: int, cuts: Array | None) -> tuple[Array, Array | None]:
+    """Where the spans start, and which of them each cut comes before."""
+    if cuts is None:
+        return span_starts(lanes, offsets), None
+    part = np.searchsorted(cuts, np.arange(len(offsets)), side="right")
+    starts = span_starts(lanes, offsets, np.arange(len(offsets)) + part)
+    return starts, np.searchsorted(starts, cuts)
+
+
+def plan_transpose(
+    source: Matrix,
+    result: Matrix,
+    lanes: int,
+    row_cuts: Array | None = None,
+    column_cuts: Array | None = None,
+    is_far: bool = False,
+) -> ReorderPlan:
+    """With cuts along one side, task i moves all that lies between cuts i and i + 1. A result that
+    `is_far`, and not soon read again, is written in order if its lines are long."""
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    rows, row_bounds = _cut_spans(source.rows, lanes, row_cuts)
+    columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
+    follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
+    follows_result |= is_far and len(from_columns) > cpus.TRANSPOSED_ACROSS
+    if column_cuts is None and (np.diff(result.rows[:2]) <= lanes).any():
+        # In a blocked result, it is the rows that follow one another.
+        follows_result = False
+    if row_bounds is not None:
+        tasks = _grid(row_bounds, np.array([0, len(columns)]))
+    elif column_bounds is not None:
+        tasks = _grid(np.array([0, len(rows)]), column_bounds)
+    else:
+        sides = (cpus.TRANSPOSED_ACROSS, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
+        down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
+        across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
+        tasks = _grid(down, across, by_span=follows_result)
+    row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])
+    column_spans = _reaching_back(columns, result.columns, lanes, tasks["first_span"])
+    tables = {
+        "from_columns": from_columns,
+        "to_rows": to_rows,
+        "row_spans": _spans(*row_spans, from_rows, to_rows),
+        "column_spans": _spans(*column_spans, from_columns, to_columns),
+        "tasks": tasks,
+    }
+    return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
+
+
+def plan_reorder(
+    source: Matrix, result: Matrix, target: Target, is_far: bool = False
+) -> ReorderPlan:
+    """Takes the way that needs the fewest vector moves."""
+    lanes = target.isa.lanes
+    rows_follow_source = len(source.columns) < 2 or result.columns[1] - result.columns[0] == 1
+    order = np.argsort((source if rows_follow_source else result).rows, kind="stable")
+    source, result = source.with_rows(order), result.with_rows(order)
+    ways = []
+    for a, b in ((source, result), (source.transposed(), result.transposed())):
+        copies = len(a.rows) * len(span_starts(lanes, a.columns, b.columns))
+        squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
+        ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
+    moves, transposes, source, result = min(ways, key=lambda way: way[0])
+    plan = (
+        plan_transpose(source, result, lanes, is_far=is_far)
+        if transposes
+        else plan_copy(source, result)
+    )
+    return replace(plan, moves=moves)
+
+
+def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
+    """For an image's three 16-bit colours, if a fourth may be written as zero."""
+    if source.dtype != result.dtype or item_bytes(source.dtype) != 2:
+        return None
+    pixels, colours = np.arange(len(source.rows)), np.arange(_COLOURS)
+    is_dense = all(
+        np.array_equal(each.columns, colours) and np.array_equal(each.rows, pixels * width)
+        for each, width in ((source, _COLOURS), (result, _COLOURS + 1))
+    )
+    if not is_dense:
+        return None
+    tasks = _tasks(len(pixels), 1, len(pixels))
+    return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})
+
+
+def plan_zeroing(matrix: Matrix) -> ReorderPlan:
+    return ReorderPlan("reorder_clear", (matrix.dtype,) * 2, plan_copy(matrix, matrix).tables)
+
+
+def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
+    """Writes the zeros in the padding of a blocked layout."""
+    padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
+    plans = []
+    for dim, size in enumerate(layout.dims):
+        if len(padded[dim]) > size and layout.size:
+            rows = outer_sum(padded[:dim] + padded[dim + 1 :])
+            plans.append(plan_zeroing(Matrix(rows, padded[dim][size:], dtype)))
+    return plans

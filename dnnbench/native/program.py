@@ -1,0 +1,222 @@
+"""Assembles the steps, tables and memory that the C runtime executes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dnnbench.backends.base import Facts, Run, Schedule
+from dnnbench.backends.memory import HostRun, Memory
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.paths import KERNELS
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import round_up
+from dnnbench.spec.problem import Problem
+from dnnbench.toolchain.runtime import THREADS, TIMER, Subject, Team, own_team, runtime_function
+from dnnbench.toolchain.structs import new_structs
+from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
+
+Fields = Mapping[str, Any]
+Call = Callable[[], tuple[Any, Any]]
+"""Gives a kernel and its arguments, once the libraries are built."""
+
+# Two cache lines, since they are fetched in pairs.
+_THREAD_ALIGNMENT = 128
+_PAGE = 4096
+EMPTY = "empty"
+
+
+class Prepared(NamedTuple):
+    """`problem` has the choices made that bear on the check. `detail` goes into `impl`."""
+
+    problem: Problem
+    detail: str
+
+
+@dataclass(frozen=True)
+class Place:
+    """A tensor in memory. With a thread stride, each thread has its own."""
+
+    address: int
+    layout: Layout
+    dtype: str
+    thread_stride: int = 0
+
+    @property
+    def buffer(self) -> Fields:
+        return {"base": self.address, "thread_stride": self.thread_stride}
+
+
+Placer = Callable[[Layout], Place]
+"""Gives a tensor's place, from the layout that a kernel would prefer."""
+
+
+class Program:
+    def __init__(
+        self, tree: KernelTree, target: Target, inputs: Tensors, excluded: Sequence[str] = ()
+    ) -> None:
+        self.tree, self.target, self.isa, self.inputs = tree, target, target.isa, inputs
+        self.memory = Memory(inputs)
+        # Names of implementations.
+        self.excluded, self.chosen = excluded, EMPTY
+        self.passed_over: dict[str, str] = {}
+        # What the problem costs beyond its kernel, such as a reorder. It shows in `impl`.
+        self.extras: list[str] = []
+        self.plans: list[str] = []
+        self.notes: list[str] = []
+        # Copies that the kernels read in place of a tensor.
+        self.stand_ins: dict[str, Place | Placer] = {}
+        self._steps: list[tuple[Sequence[Call], int, int]] = []
+        self.units: set[Unit] = set()
+        # What the structs point to.
+        self.owned: list[Any] = []
+        # The threads of a plug-in that starts its own. Ours would pin them to one core.
+        self.foreign_team: Team | None = None
+
+    def note_reorder(self, name: str, source: Layout, result: Layout) -> None:
+        self.extras.append("reorder")
+        self.notes.append(
+            f"The time includes a reorder of {name} from {source.tag} to {result.tag}."
+        )
+
+    def place(self, spec: TensorSpec, preferred: str | Layout = "abx") -> Place:
+        if stand_in := self.stand_ins.get(spec.name):
+            return stand_in if isinstance(stand_in, Place) else stand_in(spec.laid_out(preferred))
+        tensor = self.memory.tensors.get(spec.name) or self.memory.tensor(
+            spec, spec.layout(preferred)
+        )
+        return Place(tensor.address, tensor.layout, spec.dtype)
+
+    def permuted(self, spec: TensorSpec, order: Sequence[int]) -> Placer:
+        """The tensor, with these of its dimensions as 0, 1 and so on."""
+
+        def place(preferred: Layout) -> Place:
+            own = self.place(spec, preferred.permuted([order.index(d) for d in range(len(order))]))
+            return replace(own, layout=own.layout.permuted(order))
+
+        return place
+
+    @contextmanager
+    def view(
+        self, stand_ins: Mapping[str, Place | Placer], inputs: Tensors | None = None
+    ) -> Iterator["Program"]:
+        """The same program, for a problem whose tensors have other names, shapes or types."""
+        inner = copy(self)
+        inner.stand_ins, inner.inputs = {**self.stand_ins, **stand_ins}, inputs or self.inputs
+        yield inner
+        self.chosen = inner.chosen
+
+    def aside(self) -> "Program":
+        """The same program, for a lesser part that filters, tuning and -v are not about."""
+        other = copy(self)
+        other.excluded, other.passed_over, other.plans = (), {}, []
+        other.target = replace(self.target, choices=())
+        return other
+
+    def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
+        """Shared by all threads. Its padding is zero, and stays so."""
+        size, is_padded = layout.size * item_bytes(dtype), layout.padded_dims != layout.dims
+        return Place(self.scratch(name, size, zeroed=is_padded), layout, dtype)
+
+    def scratch(self, name: str, size: int, zeroed: bool = False) -> int:
+        """A call finds anything here, or if it is `zeroed`, zeros and what earlier calls left."""
+        allocate = self.memory.allocate if zeroed else self.memory.scratch
+        return allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
+
+    def per_thread(self, name: str, size: int, zeroed: bool = False) -> Fields:
+        """In pages of its own, since a core's prefetcher would fetch its neighbour's lines."""
+        stride = round_up(size, _PAGE)
+        base = self.scratch(name, stride * self.target.threads, zeroed)
+        return {"base": base, "thread_stride": stride}
+
+    def constant(self, name: str, values: Array, is_weights: bool = False) -> int:
+        """Guarded, read-only data that was prepared from the inputs, such as packed weights."""
+        buffer = self.memory.allocate(name, values.nbytes, is_weights)
+        buffer.bytes[:] = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        buffer.seal()
+        return buffer.address
+
+    def unit(self, file: str, **macros: str | int | None) -> Unit:
+        """A file of kernels_c, as it is built for this ISA."""
+        return Unit.of(file, self.isa, **macros)
+
+    def function(self, unit: Unit, name: str) -> Callable[[], Any]:
+        """Only the libraries that are named here get built, and all at once."""
+        self.units.add(unit)
+        return partial(self.tree.function, unit, name)
+
+    def call(self, unit: Unit, kernel: str, ctype: str, fields: Fields) -> Call:
+        # A call that held its program would keep all its memory until the next garbage collection.
+        function, ffi, owned = self.function(unit, kernel), self.tree.ffi, self.owned
+        return lambda: (function(), new_structs(ffi, ctype, [fields], owned))
+
+    def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
+        self._steps.append((calls, tasks, grain))
+
+    @property
+    def step_count(self) -> int:
+        return len(self._steps)
+
+    def join_steps(self, first: int) -> None:
+        """Makes one of two steps from this one on, if they have the same tasks. They must be
+        independent, or each task must need only the same task of the other."""
+        if len(steps := self._steps[first:]) == 2 and steps[0][1:] == steps[1][1:]:
+            self._steps[first:] = [([*steps[0][0], *steps[1][0]], *steps[0][1:])]
+
+    def step_in_each_thread(self, calls: Sequence[Call]) -> None:
+        """One task for each thread. With this grain none is stolen, so no thread goes without."""
+        self.step(calls, self.target.threads, grain=self.target.threads)
+
+    @contextmanager
+    def run_at_once(self) -> Iterator[None]:
+        """Steps that are added inside run now, after those so far, and are then dropped."""
+        kept = list(self._steps)
+        yield
+        self.subject().call()
+        self._steps[:] = kept
+
+    def subject(self) -> Subject:
+        ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads
+        self.tree.load(*self.units)
+        calls = [ffi.new("dnnb_call[]", [call() for call in each]) for each, _, _ in self._steps]
+        sizes = ((tasks, grain) for _, tasks, grain in self._steps)
+        steps = ffi.new(
+            "dnnb_step[]", [(c, len(c), *size) for c, size in zip(calls, sizes, strict=True)]
+        )
+        claim_bytes = len(steps) * threads * ffi.integer_const("DNNB_CLAIM_BYTES")
+        claims = ffi.new("char[]", claim_bytes + _THREAD_ALIGNMENT)
+        aligned = round_up(int(ffi.cast("uintptr_t", claims)), _THREAD_ALIGNMENT)
+        program = ffi.new(
+            "dnnb_program *", (steps, len(steps), threads, ffi.cast("char *", aligned))
+        )
+        owned = (calls, steps, claims, self.owned, self.memory)
+        if self.foreign_team:
+            function = runtime_function(TIMER, "dnnb_run_serially")
+            return Subject(function, program, owned, self.foreign_team)
+        function = runtime_function(THREADS, "dnnb_run_program")
+        return Subject(function, program, owned, own_team(threads))
+
+    def impl(self, prepared: Prepared) -> str:
+        extras = [*dict.fromkeys(self.extras), *["tuned"] * bool(self.target.choices)]
+        return "+".join([f"{self.chosen}:{self.isa.name}:{prepared.detail}", *extras])
+
+    def run(self, prepared: Prepared) -> Run:
+        counts = [count for _, count, _ in self._steps]
+        tasks = f"{' then '.join(map(str, counts)) or 'no'} tasks"
+        plan = "; ".join([self.chosen, *self.plans, tasks])
+        threads = min(self.target.threads, max([1, *counts]))
+        schedules: list[Schedule] = ["backward", "interleaved"] if threads > 1 else ["backward"]
+        if self.foreign_team:
+            threads, schedules = self.target.threads, []
+        facts = Facts(
+            self.impl(prepared), plan, self.notes, self.passed_over,
+            threads_used=threads, schedules=schedules,
+        )  # fmt: skip
+        return HostRun(prepared.problem, facts, self.subject(), self.memory)

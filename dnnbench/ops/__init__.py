@@ -1,0 +1,1 @@
+"""One folder for each operation; docs/architecture.md says what it holds."""

@@ -1,0 +1,3 @@
+from dnnbench.ops.conv.reference import fill, reference
+
+__all__ = ["fill", "reference"]

@@ -1,0 +1,174 @@
+"""What the direct implementations share, forward and backward data."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.values import round_up
+from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
+from dnnbench.native.gemm.operands import Feed
+from dnnbench.native.implementation import Implementation, Knobs
+from dnnbench.native.microkernels import Microkernel
+from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.reorders import writable
+from dnnbench.ops.conv.native import operands, packing, transposing
+from dnnbench.ops.conv.native.geometry import geometry_of
+from dnnbench.ops.conv.native.grouping import join_weights, with_joined_groups
+from dnnbench.ops.conv.native.layouts import layout_knobs, preferred_tags
+from dnnbench.ops.conv.native.packing import Route
+from dnnbench.ops.conv.native.tasks import PlanInput, Source
+from dnnbench.ops.conv.native.tiling import Bands
+from dnnbench.ops.conv.spec import ConvProblem
+
+PARTS = (1, 2, 4, 8, 16, 32)
+_FULL_ENOUGH = 0.9
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A convolution as a kernel computes it, from a source in this layout. With a dw post-op there
+    are two, and `names` gives the program's name for each tensor of the second."""
+
+    conv: ConvProblem
+    layout: Layout
+    bands: Bands | None = None
+    names: Mapping[str, str] = field(default_factory=dict)
+
+
+class DirectConv(Implementation[ConvProblem]):
+    def __init__(self, problem: ConvProblem, target: Target, stage: Stage | None = None) -> None:
+        super().__init__(problem, target)
+        if stage:
+            self.stage = stage
+
+    @cached_property
+    @abstractmethod
+    def kernel(self) -> Microkernel:
+        """The types and sizes of its tiles."""
+
+    @cached_property
+    @abstractmethod
+    def route(self) -> Route: ...
+
+    @abstractmethod
+    def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
+        """Of its kernel, on these fields of conv_args and any of its own."""
+
+    @cached_property
+    def stage(self) -> Stage:
+        conv = with_joined_groups(self.problem, self.target.isa.lanes)
+        bands = transposing.bands_for(conv, self.target)
+        tag = "axb" if bands else preferred_tags(conv, self.target)[not conv.is_forward]
+        return Stage(conv, conv.tensors[conv.factors[0]].layout(tag), bands)
+
+    @cached_property
+    def given(self) -> PlanInput:
+        conv = self.stage.conv
+        source = Source(self.stage.layout, conv.tensors[conv.factors[0]].dtype)
+        geometry = geometry_of(conv.shape, conv.is_forward)
+        return PlanInput(geometry, source, self.kernel, self.target, self.stage.bands)
+
+    @property
+    def prepared(self) -> Prepared:
+        return Prepared(self.problem, f"{self.given.source.dtype}:{self.route.plan.tile}")
+
+    def knobs(self) -> Knobs:
+        if self.why_impossible():
+            return {}
+        problem, knobs = self.problem, super().knobs() | layout_knobs(self.problem, self.target)
+        if not problem.fusion:
+            knobs |= {"pixels": (24, 48, 96, 192, 384, 768), "ranges": PARTS}
+            knobs |= {"pixels_outermost": (0, 1), "tasks": (1, 4, 64)}
+        if problem.shape.taps == 1 and problem.types[0] not in ("f32", "bin"):
+            knobs["staged_by_task"] = (0, 1)
+        return knobs
+
+    def can_be_short(self, dst: Place, is_folded: bool) -> bool:
+        return is_folded
+
+    def packed_weights(self, inputs: Tensors) -> Array:
+        return operands.packed_weights(self.stage.conv, inputs, self.kernel, self.route.plan)
+
+    def initial_sums(self, inputs: Tensors) -> Array:
+        shift = self.route.shift + self.route.late_shift
+        return operands.initial_sums(self.stage.conv, self.given.geometry, inputs, shift)
+
+    def feed(self, program: Program, given: Place) -> Feed:
+        return packing.feed(program, self.problem.factors[0], given, self.given, self.route)
+
+    def calls(self, program: Program, source: Feed, dst: Place) -> list[Call]:
+        """A `dst` that each thread has for itself holds one band at a time."""
+        conv, names, plan = self.stage.conv, self.stage.names, self.route.plan
+        specs = {n: replace(s, name=names.get(n, n)) for n, s in conv.tensors.items()}
+        inputs = {n: program.inputs[s.name] for n, s in specs.items() if s.name in program.inputs}
+        reads_bf16 = program.isa.dot_bf16 and self.route.source.dtype == "bf16"
+        finishing = Finishing.of(conv, specs, inputs, reads_bf16)
+        written, tiling = None, plan.tiling
+        if dst.thread_stride and self.stage.bands:
+            within_band = tiling.order - self.stage.bands.first[tiling.block_of_pixel]
+            written = within_band * dst.layout.strides[-1] * item_bytes(dst.dtype)
+        weights, initial = self.packed_weights(inputs), self.initial_sums(inputs)
+
+        def panels(is_folded: bool) -> Array:
+            masks = self.kernel.epilogue == "any"
+            is_short = self.can_be_short(dst, is_folded)
+            return plan.panels.table(weights, plan.panel_sources, dst, is_short, masks)
+
+        self._explain(program)
+        width = round_up(plan.tile.width, program.isa.lanes)
+        fields = {
+            "src": source.buffer,
+            "src_pixels": source.pixels,
+            "sums": program.per_thread("the partial sums", plan.sum_bytes(width)),
+            "weights": program.constant("wei", weights, is_weights=True),
+            "initial": per_channel(program, "the initial sums", initial, initial.dtype),
+            "initial_stride": initial[0].nbytes if len(initial) > 1 else 0,
+            "k_blocks": plan.reduction.k_blocks,
+            "k_block_steps": plan.reduction.k_block_steps,
+            "run_starts": plan.reduction.run_starts,
+            "runs": plan.reduction.runs,
+            "strips": tiling.strips,
+            # The last task's prefetch looks one further.
+            "tasks": np.append(plan.tasks, plan.tasks[-1:]),
+            "panel_width": width,
+            **build_epilogue(program, finishing, dst, tiling.order, panels, written),
+            **plan.fields,
+        }
+        return [*source.calls, self.call(program, fields, source, dst)]
+
+    def _explain(self, program: Program) -> None:
+        plan = self.route.plan
+        program.plans.append(
+            f"tiles of {plan.tile.rows} pixels by {plan.tile.width} channels, "
+            f"blocks of up to {plan.tiling.largest_block} pixels, panels: {len(plan.panels)}, "
+            f"reduction steps: {len(plan.reduction.taps)}, blocks of k: {plan.reduction.k_blocks}"
+        )
+        used = plan.panels.channels.sum() / (plan.panels.vectors.sum() * plan.tile.lanes)
+        if used < _FULL_ENOUGH and not plan.fields:
+            program.notes.append(f"The output channels fill only {used:.0%} of the vectors.")
+
+    def add_step(self, program: Program, given: Place, dst: Place) -> None:
+        calls = self.calls(program, self.feed(program, given), dst)
+        program.step(calls, len(self.route.plan.tasks), self.route.plan.grain)
+
+    def prepare(self, program: Program) -> Prepared:
+        conv, bands = self.stage.conv, self.stage.bands
+        spec = conv.tensors[conv.result]
+        if conv is not self.problem:
+            join_weights(program, self.problem.shape, conv.shape)
+        given = program.place(conv.tensors[conv.factors[0]], self.stage.layout)
+        if bands:
+            local = transposing.band_of_results(program, spec.dims, spec.dtype, bands)
+            calls = self.calls(program, self.feed(program, given), local)
+            transposing.add_step(program, spec, bands, local, calls)
+        else:
+            with writable(program, spec, preferred_tags(conv, self.target)[conv.is_forward]) as dst:
+                self.add_step(program, given, dst)
+        return self.prepared

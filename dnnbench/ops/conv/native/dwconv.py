@@ -1,0 +1,222 @@
+"""Depthwise convolution. Its tiles hold channels in both operands."""
+
+import sys
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
+from dnnbench.native import microkernels
+from dnnbench.native.gemm.operands import Feed, packed_layout, sign_shift
+from dnnbench.native.gemm.panels import MOST_VECTORS, Panels, Tile, full_tile, pack_weights
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.native.program import Call, Fields, Place, Program
+from dnnbench.native.reorders import has_adjacent_channels
+from dnnbench.ops.conv.native import lines
+from dnnbench.ops.conv.native.direct import DirectConv
+from dnnbench.ops.conv.native.operands import exact_factors, weights_by_output, widening_unit
+from dnnbench.ops.conv.native.packing import Route
+from dnnbench.ops.conv.native.reduction import plan_reduction
+from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, Source, split_by_channels
+from dnnbench.ops.conv.native.tiling import tile_pixels
+from dnnbench.toolchain.tree import Unit
+
+_TAPS = 3
+
+
+def _cut_channels(channels: int, tile: Tile, channel_block: int, overlaps: bool) -> Panels:
+    """Whole vectors, or one tail. No vector spans blocks of the source. With `overlaps` the tail is
+    a whole vector too, which computes some channels again."""
+    lanes, first = tile.lanes, 0
+    widths: list[int] = []
+    while first < channels:
+        width = min(channel_block - first % channel_block, channels - first, lanes)
+        if width == lanes and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
+            widths[-1] += width
+        else:
+            widths.append(width)
+        first += width
+    counts = np.array(widths)
+    firsts = starts_of(counts)
+    if overlaps and counts[-1] < lanes <= channels <= channel_block:
+        firsts[-1], counts[-1] = channels - lanes, lanes
+    return Panels(firsts, counts, -(-counts // lanes), lanes)
+
+
+class _Form(NamedTuple):
+    """`vectors` fixes the width of a panel."""
+
+    follows_lines: bool
+    overlaps: bool
+    vectors: int = 0
+
+
+def _panels(given: PlanInput, form: _Form) -> tuple[Tile, Panels]:
+    channels, kernel = given.geometry.output_dims[1], given.kernel
+    block, lanes = given.source.layout.channel_block, kernel.lanes
+    tile = Tile(kernel.heights[0], 2 if channels >= 2 * lanes and block >= lanes else 1, lanes)
+    if block >= channels >= lanes:
+        tile = full_tile(kernel, channels // lanes * lanes)
+    tile = replace(tile, vectors=form.vectors or tile.vectors)
+    return tile, _cut_channels(channels, tile, block, form.overlaps)
+
+
+def _source(given: PlanInput) -> Source:
+    layout, dtype = given.source.layout, given.source.dtype
+    if has_adjacent_channels(layout):
+        return given.source
+    return Source(packed_layout(layout.dims, layout.dims[1], dtype), dtype)
+
+
+@lru_cache(maxsize=128)
+def _route(original: PlanInput, form: _Form) -> Route:
+    given = replace(original, source=_source(original))
+    geometry, source, (tile, panels) = given.geometry, given.source, _panels(given, form)
+    work = geometry.pixels * int(panels.vectors.sum()) * (geometry.shape.taps + 2) * 2
+    split = split_by_channels(given, source.layout.channel_block, len(panels), tile.width, work)
+    if form.follows_lines:
+        tiling, reduction, windows = lines.plan_lines(geometry, source.byte_strides, split.blocks)
+        tile = replace(tile, rows=1 if lines.is_3x3(geometry.shape) else lines.OUTPUTS)
+        fields = {"windows": windows, "column_bytes": source.byte_strides[-1]}
+    else:
+        tiling, fields = tile_pixels(geometry, tile.rows, split.blocks), {}
+        # Each tap is a run of one step, which no other continues.
+        taps, step = geometry.tap_offsets(source.byte_strides), sys.maxsize
+        reduction = plan_reduction(geometry.uses, taps, np.zeros(1, int), sys.maxsize, step)
+    sources = source.channel_offsets[panels.vector_channels()]
+    plan = DirectPlan(tile, panels, sources, reduction, tiling, split, work, fields=fields)
+    return Route(source, "no" if source == original.source else "whole", plan)
+
+
+class Dwconv(DirectConv):
+    """Any filter, on tiles of pixels from one tap class."""
+
+    name, follows_lines = "dwconv", False
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its kernel is built for one vector of too few channels."""
+        return False
+
+    @property
+    def form(self) -> _Form:
+        """A sum would be added twice to channels that overlap. Ranges of panels that different
+        threads take would store them at once, and the same values."""
+        conv = self.stage.conv
+        result = conv.tensors[conv.result]
+        is_plain = result.is_any or not result.layout().blocks
+        return _Form(self.follows_lines, is_plain and not result.is_read)
+
+    def why_impossible(self) -> str | None:
+        return None if self.problem.shape.is_depthwise else "it is not depthwise"
+
+    @cached_property
+    def kernel(self) -> Microkernel:
+        factors = "f32" if self.problem.is_float else "int16"
+        return microkernels.find(self.target.isa, factors, in_vectors=True)
+
+    @cached_property
+    def route(self) -> Route:
+        return _route(self.given, self.form)
+
+    def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
+        if self.follows_lines and fields["initial_stride"]:
+            classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
+            fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
+        return program.call(self.unit, self.name, "conv_args", fields)
+
+    @property
+    def unit(self) -> Unit:
+        return widening_unit(
+            self.name, self.target.isa, self.route.source.dtype, partial=self.is_partial or None
+        )
+
+
+class DwconvWide(Dwconv):
+    """Eight outputs of a line, which load each input once for all its taps."""
+
+    name, follows_lines, switch = "dwconv_wide", True, "slides"
+
+    def why_impossible(self) -> str | None:
+        if reason := super().why_impossible() or lines.why_not(self.given.geometry, self.name):
+            return reason
+        _, panels = _panels(replace(self.given, source=_source(self.given)), self.form)
+        is_ragged = (panels.channels % self.kernel.lanes).any() and not self.is_partial
+        return "the channels do not lie in whole vectors" if is_ragged else None
+
+    def why_slower(self) -> str | None:
+        gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target.family)
+        return None if gains else "with channels last, it needs longer lines"
+
+
+class Dwconv3x3(DwconvWide):
+    """A whole line, with the filter in registers."""
+
+    name = "dwconv_3x3"
+
+    @property
+    def is_partial(self) -> bool:
+        return self.kernel.epilogue == "any" and self.problem.shape.ic < self.kernel.lanes
+
+
+class Dwconv3x3Bytes(DwconvWide):
+    """A whole line of bytes, with a column of the filter in each lane."""
+
+    name = "dwconv_3x3_bytes"
+
+    @property
+    def form(self) -> _Form:
+        return super().form._replace(vectors=MOST_VECTORS)
+
+    def why_slower(self) -> str | None:
+        return None
+
+    def why_impossible(self) -> str | None:
+        if not self.problem.multiplies_bytes:
+            return (
+                Dwconv.why_impossible(self) or "it takes bytes, without a zero point of the weights"
+            )
+        if reason := super().why_impossible():
+            return reason
+        if not self.given.geometry.uses.any(axis=1).all():
+            return "some outputs lie wholly in the padding"
+        layout = _source(self.given).layout
+        is_cut = layout.blocks and layout.channel_block % (MOST_VECTORS * self.kernel.lanes)
+        return "the source's blocks are narrower than its panels" if is_cut else None
+
+    @cached_property
+    def _arithmetic(self) -> Microkernel:
+        return microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
+
+    @cached_property
+    def route(self) -> Route:
+        """The kernel itself shifts the bytes. It widens them without a sign."""
+        route = _route(self.given, self.form)
+        wanted = "s8" if self._arithmetic.a_type == "s8" else "u8"
+        return replace(route, late_shift=sign_shift(route.source.dtype, wanted))
+
+    def packed_weights(self, inputs: Tensors) -> Array:
+        """For each tap of a row, the words that a column of the source meets."""
+        plan, filters = self.route.plan, weights_by_output(self.stage.conv, inputs)[:, 0, 0]
+        columns = np.zeros((len(filters), _TAPS, WORD_BYTES), numpy_type(self._arithmetic.b_type))
+        by_row = filters[:, plan.reduction.taps].reshape(len(filters), -1, _TAPS)
+        columns[..., : by_row.shape[1]] = by_row.swapaxes(1, 2)
+        words = columns if self._arithmetic.kr == WORD_BYTES else columns[..., [0, 2, 1, 3]]
+        return pack_weights(
+            plan.panels, np.ascontiguousarray(words).reshape(len(words), -1).view(np.uint32)
+        )
+
+    def can_be_short(self, dst: Place, is_folded: bool) -> bool:
+        width = MOST_VECTORS * self.kernel.lanes
+        return is_folded and not (dst.layout.blocks and dst.layout.channel_block % width)
+
+    @property
+    def unit(self) -> Unit:
+        return self._arithmetic.library(
+            f"conv/{self.name}.c", self.target.isa, flips=bool(self.route.late_shift)
+        )
+
+
+DWCONVS = (Dwconv3x3Bytes, Dwconv3x3, DwconvWide, Dwconv)

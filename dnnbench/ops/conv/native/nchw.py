@@ -1,0 +1,180 @@
+"""conv_nchw: from abx to abx with no reorder; kernels_c/conv/nchw_api.h has the method."""
+
+import math
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.native import cpus, microkernels
+from dnnbench.native.epilogue import Finishing, folded_floats, per_channel
+from dnnbench.native.gemm.operands import packed_layout
+from dnnbench.native.gemm.panels import Tile
+from dnnbench.native.implementation import Implementation, Knobs
+from dnnbench.native.loops.streaming import task_count
+from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.program import Fields, Prepared, Program
+from dnnbench.ops.conv.native.geometry import geometry_of
+from dnnbench.ops.conv.native.operands import weights_by_output, widening_unit
+from dnnbench.ops.conv.native.packing import is_nchw
+from dnnbench.ops.conv.native.tasks import Source
+from dnnbench.ops.conv.spec import ConvProblem
+from dnnbench.spec.window import ConvShape
+
+# As in nchw_api.h.
+_MOST_STREAMED_OUTPUTS, _MOST_SPREAD_INPUTS = 2, 3
+
+
+def is_pointwise(shape: ConvShape) -> bool:
+    return all((a.kernel, a.stride, a.padding, a.right_padding) == (1, 1, 0, 0) for a in shape.axes)
+
+
+def has_planes(*specs: TensorSpec) -> bool:
+    """Whether all lie as abx, and for one at least that differs from axb."""
+    layouts = [spec.layout("axb") for spec in specs]
+    are_plain = all(each.coincides_with(Layout.from_tag(each.dims, "abx")) for each in layouts)
+    return are_plain and any(map(is_nchw, layouts))
+
+
+def float_ending(problem: ConvProblem) -> Fields | None:
+    """The short epilogue, if the problem is all f32 and has one."""
+    if set(problem.types) != {"f32"} or problem.attributes.scales:
+        return None
+    return folded_floats(Finishing(problem.attributes.post_ops, {}), "f32")
+
+
+def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
+    """The length of the reduction, a group's outputs, and the pixels of one of their planes."""
+    _, outputs, *spatial = problem.tensors[problem.result].dims
+    channels = problem.tensors[problem.factors[0]].dims[1]
+    groups = problem.shape.groups
+    return channels // groups * problem.shape.taps, outputs // groups, math.prod(spatial)
+
+
+def _streams(problem: ConvProblem, target: Target) -> bool:
+    inputs, outputs, plane = _sizes(problem)
+    is_profitable = (
+        inputs * plane * WORD_BYTES > target.caches.l1 and plane >= cpus.NCHW_MOST_PIXELS
+    )
+    return is_pointwise(problem.shape) and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
+
+
+def _spreads(problem: ConvProblem, target: Target) -> bool:
+    inputs, outputs, plane = _sizes(problem)
+    is_possible = plane >= target.isa.lanes and not problem.tensors[problem.result].is_read
+    return (
+        is_possible and is_pointwise(problem.shape) and inputs <= min(_MOST_SPREAD_INPUTS, outputs)
+    )
+
+
+def _gathering(problem: ConvProblem) -> dict[str, Array]:
+    shape, geometry = problem.shape, geometry_of(problem.shape, True)
+    strides = Source(problem.tensors[problem.factors[0]].layout("axb"), "f32").byte_strides
+    inputs = outer_sum([np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)])
+    return {"pixel_offsets": geometry.pixel_bases(strides), "input_offsets": inputs}
+
+
+def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
+    """A task's packed pixels stay in the second-level cache, and all outputs pass over them.
+    Groups count as images."""
+    groups, (inputs, outputs, plane) = problem.shape.groups, _sizes(problem)
+    images = problem.shape.mb * groups
+    fitting = min(target.caches.l2 // 4 // (inputs * WORD_BYTES), cpus.NCHW_MOST_PIXELS)
+    streams = _streams(problem, target)
+    fitting = target.caches.l1 // 2 // (outputs * WORD_BYTES) if streams else fitting
+    # The last block also takes what is left over.
+    panels = max(1, round(plane / tile.width))
+    threads = target.threads
+    tasks = threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD)
+    wanted = ceil_div(tasks, images) if threads > 1 and not streams else 1
+    blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
+    blocks = min(panels, round_up(max(blocks, wanted), threads))
+    # Each range of outputs packs the pixels again.
+    ranges = min(ceil_div(outputs, 8 * tile.rows), ceil_div(threads, images * blocks))
+    is_few = images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads
+    if splits_outputs := is_few and images * panels % threads > 0:
+        blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
+        ranges = min(ceil_div(outputs, tile.rows), threads)
+    if _spreads(problem, target):
+        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l1 // 2))
+        parts = task_count(images * outputs * plane, target)
+        ranges = min(ceil_div(outputs, tile.rows), ceil_div(parts, images * blocks))
+    pixels = np.append(even_cuts(panels, blocks)[:-1] * tile.width, plane)[:, None]
+    channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
+    image = np.arange(images)[:, None, None] * plane
+    first = np.arange(images)[:, None, None] % groups * outputs
+    src, dst = ((image * count + pixels[:-1]) * WORD_BYTES for count in (inputs, outputs))
+    rows = table(
+        src=src if is_pointwise(problem.shape) else image + pixels[:-1],
+        dst=dst - first * plane * WORD_BYTES, pixels=np.diff(pixels, axis=0),
+        first_output=first + channels[:-1], end_output=first + channels[1:],
+    )  # fmt: skip
+    # The blocks are then uneven, so each thread's share is one range of outputs in all of them.
+    return rows.reshape(-1, ranges).T.ravel() if splits_outputs else rows
+
+
+class ConvNchw(Implementation[ConvProblem]):
+    name = "conv_nchw"
+
+    def why_not(self) -> str | None:
+        problem, shape, lanes = self.problem, self.problem.shape, self.target.isa.lanes
+        source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
+        if not has_planes(result) and not (is_pointwise(shape) and has_planes(source, result)):
+            return f"{result.name} is not abx"
+        if float_ending(problem) is None:
+            return "it takes only f32, with no post-ops but sum and a clamp"
+        inputs, outputs, plane = _sizes(problem)
+        transposing = (inputs + outputs) * cpus.NCHW_TRANSPOSE_COST / (inputs * outputs)
+        is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
+        is_deep = inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
+        if (is_deep or not is_filled) and outputs > lanes / 2:
+            return "with so many inputs or so few pixels, transposing is faster"
+        if is_pointwise(shape):
+            return None if has_planes(source, result) else f"{source.name} is not abx"
+        if shape.groups > 1:
+            return "it takes groups only with 1x1 filters"
+        is_plain = problem.is_forward and not source.layout("axb").blocks
+        if not is_plain or not geometry_of(shape, True).uses.all():
+            return "a filter or a stride must go forward, from a plain layout without padding"
+        is_profitable = outputs >= cpus.NCHW_OUTPUTS_PER_GATHERED * inputs
+        return None if is_profitable else "gathering the inputs would cost more than transposing"
+
+    def knobs(self) -> Knobs:
+        return {} if self.why_not() else {"in_place": (0, 1)}
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
+        kernel = microkernels.of_floats(program.isa)
+        tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
+        tasks, gathers = _tasks(problem, tile, self.target), not is_pointwise(problem.shape)
+        weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
+        row = packed_layout((outputs, inputs), inputs, "f32").strides[0]
+        spaced = np.pad(weights, [(0, 0), (0, row - inputs)])
+        streams, pixels = _streams(problem, self.target), int(tasks["pixels"].max())
+        packed_bytes = round_up(pixels, tile.width) * (outputs if streams else inputs) * WORD_BYTES
+        in_place = self.target.chosen("in_place", outputs <= cpus.NCHW_MOST_OUTPUTS_IN_PLACE)
+        fields = {
+            "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
+            "dst": program.place(problem.tensors[problem.result]).address,
+            "weights": program.constant("wei", spaced, is_weights=True),
+            "bias": per_channel(
+                program, "bias", program.inputs.get("bias", np.zeros(len(weights)))
+            ),
+            "packed": program.per_thread("the packed source", packed_bytes),
+            "inputs": inputs,
+            "plane_bytes": plane * WORD_BYTES,
+            "weight_stride": spaced[0].nbytes,
+            "reads_in_place": in_place and not gathers,
+            "tasks": tasks,
+            "folded": float_ending(problem),
+            **(_gathering(problem) if gathers else {}),
+        }
+        way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
+        entry = f"{self.name}_{way}" if way else self.name
+        call = program.call(widening_unit("nchw", program.isa), entry, "nchw_args", fields)
+        program.step([call], len(tasks))
+        program.plans.append(way or f"tiles of {tile.rows} channels by {tile.width} pixels")
+        return Prepared(problem, f"f32:{tile}")

@@ -1,0 +1,105 @@
+"""The constants that make the kernels' source that of one problem."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from dnnbench.backends.opencl.forms import Constants, Form, form_constants
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.layout import Layout
+from dnnbench.core.postops import operand_names
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.ops.conv.opencl.flow import Flow, has_runs
+from dnnbench.ops.conv.opencl.plan import Plan
+from dnnbench.spec.window import Axis
+
+Operands = Mapping[str, tuple[int, Layout]]
+"""Where each tensor of the post-ops starts in their common buffer, and its layout."""
+
+
+def float_literal(value: float) -> str:
+    return f"as_float({int(np.float32(value).view(np.uint32)):#x}U)"
+
+
+def _dimension(layout: Layout, dim: int) -> str:
+    levels = [level for level, (blocked, _) in enumerate(layout.blocks) if blocked == dim]
+    if len(levels) > 1:
+        raise Unsupported(f"the OpenCL kernels take one block for a dimension, unlike {layout.tag}")
+    if layout.dims[dim] == 1:
+        return "{1, 0, 0}"
+    inner = math.prod(size for _, size in layout.blocks[levels[0] + 1 :]) if levels else 0
+    return f"{{{layout.block(dim)}, {layout.strides[dim]}, {inner}}}"
+
+
+def _tensor(layout: Layout, dtype: str, groups: int, width: int) -> str:
+    dims = [_dimension(layout, dim) for dim in range(len(layout.dims))]
+    dims[2:2] = ["{1, 0, 0}"] * (5 - len(dims))
+    runs = layout.dims[1] > 1 and has_runs(layout, groups, width)
+    return f"{{{dtype.upper()}, {int(runs)}, {', '.join(dims)}}}"
+
+
+def _window(flow: Flow) -> Constants:
+    problem, constants = flow.problem, Constants()
+    axes = (*[Axis(1, 1, 1)] * 2, *problem.shape.axes)[-3:]
+    for letter, axis in zip("DHW", axes, strict=True):
+        sizes = (axis.input, axis.output)[:: 1 if problem.is_forward else -1]
+        values = (*sizes, axis.kernel, axis.stride, axis.padding, axis.dilation + 1)
+        names = ("IN", "OUT", "KERNEL", "STRIDE", "PADDING", "SPACING")
+        constants |= {f"{name}_{letter}": v for name, v in zip(names, values, strict=True)}
+    return {"BACKWARD": int(not problem.is_forward), "IMAGES": problem.shape.mb, **constants}
+
+
+def _post_ops(flow: Flow, operands: Operands, groups: int, width: int) -> str:
+    """Statements for the epilogue, where x is the value."""
+    specs: Mapping[str, TensorSpec] = flow.problem.tensors
+    statements = []
+    for index, op in enumerate(flow.problem.attributes.post_ops):
+        arguments = [
+            f"OPERAND({operands[name][0]}, "
+            f"((tensor){_tensor(operands[name][1], specs[name].dtype, groups, width)}))"
+            for name in operand_names(index)
+            if name in operands
+        ] or [float_literal(op.alpha), float_literal(op.beta)]
+        if op.name == "sum":
+            old = _tensor(flow.dst, op.dtype or specs["dst"].dtype, groups, width)
+            arguments.insert(0, f"OLD_VALUE(((tensor){old}))")
+        statements.append(f"x = op_{op.kind}(x, {', '.join(arguments)})")
+    return "; ".join(statements)
+
+
+def channel_row(flow: Flow, form: Form) -> int:
+    return flow.dst.dims[1] + form.width
+
+
+def conv_constants(
+    flow: Flow, form: Form, plan: Plan, operands: Operands, inverse_scale: float, largest: int
+) -> Constants:
+    """`largest` is the size of the largest buffer, in bytes."""
+    problem, specs = flow.problem, flow.problem.tensors
+    src_type, dst_type = specs[problem.factors[0]].dtype, specs[problem.result].dtype
+    # Depthwise vectors run across groups, so to the kernels all its channels are one group.
+    groups = 1 if plan.variant == "depthwise" else flow.groups
+    has_factors = not specs.keys().isdisjoint(("src_scale", "wei_scale", "bias"))
+    is_unchanged = len(specs) == 3 and not problem.attributes.post_ops
+    return {
+        "OFFSET": "uint" if largest < 2**31 else "ulong",
+        **form_constants(form, src_type),
+        **_window(flow),
+        "GROUPS": groups,
+        "INPUTS": flow.src.dims[1] // groups,
+        "OUTPUTS": flow.dst.dims[1] // groups,
+        "SRC": _tensor(flow.src, src_type, groups, form.width),
+        "DST": _tensor(flow.dst, dst_type, groups, form.width),
+        "PIXELS": plan.pixels, "VECTORS": plan.vectors, "ITEMS": plan.items, "TILES": plan.tiles,
+        **dict(zip(("LOCAL_ITEMS", "LOCAL_TILES"), plan.local_size(form), strict=True)),
+        "STRIPS": plan.strips, "PANEL_SETS": plan.panel_sets, "WORDS": plan.words,
+        **{name: int(value) for name, value in plan.constants.items()},
+        "CHANNEL_ROW": channel_row(flow, form),
+        "STORES_SUMS": int(is_unchanged and dst_type == "s32"),
+        "HAS_SCALE_OR_BIAS": int(has_factors),
+        "HAS_SRC_ZERO_POINT": int("src_zero_point" in specs),
+        "HAS_DST_ZERO_POINT": int("dst_zero_point" in specs),
+        "INVERSE_DST_SCALE": float_literal(inverse_scale),
+        "POST_OPS": _post_ops(flow, operands, groups, form.width),
+    }  # fmt: skip

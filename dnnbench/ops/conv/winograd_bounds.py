@@ -1,0 +1,68 @@
+"""How far Winograd's results may be from the exact ones. docs/checking.md derives the bounds."""
+
+import math
+
+import numpy as np
+
+from dnnbench.core.arrays import Array
+from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32
+from dnnbench.ops.conv import winograd
+from dnnbench.ops.conv.spec import ConvProblem
+from dnnbench.ops.conv.sums import data_sums, weight_sums
+from dnnbench.ops.conv.winograd import Transform
+from dnnbench.spec.window import Axis, ConvShape
+
+# Ten and a half deviations of a random walk's error.
+_ERROR_PER_AMPLIFICATION = 3.18
+
+
+def _transforms(problem: ConvProblem) -> tuple[Transform, ...]:
+    return winograd.transforms_of(problem.wino_tile or winograd.USUAL_TILE, problem.shape)
+
+
+def margin(problem: ConvProblem) -> int:
+    """How far beyond an output's own inputs its patch may reach."""
+    pairs = zip(_transforms(problem), problem.shape.axes, strict=True)
+    return max(each.points * each.input_step(axis) for each, axis in pairs)
+
+
+def _nearby(problem: ConvProblem, shape: ConvShape, data: Array) -> tuple[ConvShape, Array]:
+    """For each pixel of the other side, the largest input of any patch that may hold it. Also the
+    convolution of one tap over those."""
+    nearby, reads_input = np.abs(data), problem.direction != "BWD_D"
+    for dim, (axis, each) in enumerate(zip(shape.axes, _transforms(problem), strict=True), start=2):
+        if reads_input:
+            firsts, stride = np.arange(axis.output) * axis.stride - axis.padding, 1
+        else:
+            firsts, stride = np.arange(axis.input) + axis.padding - axis.span + 1, axis.stride
+        step, last = each.tap_step(axis), each.slice_starts(axis)[-1]
+        peaks = np.zeros((*nearby.shape[:dim], len(firsts), *nearby.shape[dim + 1 :]))
+        for tap in range((1 - each.outputs) * step, last + (each.points - 1) * step + 1):
+            places = (firsts + tap * (axis.dilation + 1)) // stride
+            np.maximum(peaks, nearby.take(places, dim, mode="clip"), out=peaks)
+        nearby = peaks
+    axes = tuple(Axis(size, size, 1) for size in nearby.shape[2:])
+    return ConvShape(len(data), shape.ic, shape.oc, axes, shape.groups), nearby
+
+
+def radius(problem: ConvProblem, scale: Array) -> Array:
+    gives_filter = problem.result == "diff_wei"
+    gain = math.prod(winograd.amplification(each, gives_filter) for each in _transforms(problem))
+    flushed = problem.terms * SMALLEST_NORMAL_F32
+    return np.asarray(_ERROR_PER_AMPLIFICATION * gain * ROUNDOFF * scale + flushed)
+
+
+def data_scale(problem: ConvProblem, shape: ConvShape, data: Array, by_tap: Array) -> Array:
+    """Every input of a patch, and every tap, has a part in the error of each of its outputs."""
+    slices = winograd.slice_count(problem.wino_tile or winograd.USUAL_TILE, shape)
+    taps = math.prod(each.taps for each in _transforms(problem))
+    # No less than the sum of the slices' root mean squares.
+    typical_tap = np.sqrt(np.sum(by_tap**2, axis=0, keepdims=True) * slices / taps)
+    return data_sums(*_nearby(problem, shape, data), typical_tap, problem.is_forward)
+
+
+def weights_scale(problem: ConvProblem, shape: ConvShape, src: Array, diff_dst: Array) -> Array:
+    """Likewise, with a patch of diff_dst as the filter. It is the same for all taps."""
+    outputs = math.prod(each.outputs for each in _transforms(problem))
+    sums = weight_sums(*_nearby(problem, shape, src), np.abs(diff_dst)) / math.sqrt(outputs)
+    return sums.reshape(*shape.wei_dims[: -len(shape.axes)], *[1] * len(shape.axes))

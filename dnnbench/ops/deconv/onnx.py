@@ -1,0 +1,3 @@
+from dnnbench.ops.conv.onnx import write
+
+__all__ = ["write"]

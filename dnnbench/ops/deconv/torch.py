@@ -1,0 +1,3 @@
+from dnnbench.ops.conv.torch import operator
+
+__all__ = ["operator"]

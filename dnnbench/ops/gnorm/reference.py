@@ -1,0 +1,3 @@
+from dnnbench.reference.normalization import fill, reference
+
+__all__ = ["fill", "reference"]

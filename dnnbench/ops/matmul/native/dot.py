@@ -1,0 +1,91 @@
+"""matmul_dot: a few rows or a few columns, with k along the lanes; see matmul/dot.c."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.core.dtypes import BYTES, NARROW, c_type
+from dnnbench.core.values import ceil_div
+from dnnbench.native import cpus, microkernels
+from dnnbench.native.gemm.panels import MOST_VECTORS, Tile, gemm_panels
+from dnnbench.native.implementation import Knobs
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.native.program import Program
+from dnnbench.ops.matmul.native import weights as b
+from dnnbench.ops.matmul.native.product import Plan, Product, Split
+from dnnbench.ops.matmul.native.rows import Source
+
+_MOST_ROWS = 4
+
+
+class MatmulDot(Product):
+    name, entry, switch = "matmul_dot", "matmul_dot", "lanewise"
+
+    def why_impossible(self) -> str | None:
+        problem, group = self.problem, b.group_size(self.problem)
+        if problem.sum_type == "s32":
+            is_plain = problem.types[1] in BYTES and "wei_zero_point" not in problem.tensors
+            return None if is_plain else "its integer weights are bytes without zero points"
+        is_cut = group < problem.terms and group % self.target.isa.lanes
+        return "the groups of k do not fill vectors" if is_cut else None
+
+    def why_slower(self) -> str | None:
+        """Costs are for each row, and count vector multiply-adds."""
+        terms, lanes, rows = self.problem.terms, self.target.isa.lanes, self.rows.per_matrix
+        own = self.columns * (ceil_div(terms, lanes) + cpus.DOT_FOLD_COST / 2)
+        other: float = ceil_div(self.columns, lanes) * terms
+        if self.given_strides and self.given_strides[1] != 1:
+            other += other * cpus.TRANSPOSE_COST / rows
+            own *= cpus.DOT_SLOWDOWN
+        else:
+            own *= 2
+            own += other * cpus.TRANSPOSE_COST / rows * (not self.problem.has_constant_weights)
+        return None if own < other else "broadcasting is faster"
+
+    def knobs(self) -> Knobs:
+        return super().knobs() if min(self.rows.per_matrix, self.columns) <= cpus.FEWEST_MC else {}
+
+    @cached_property
+    def _kernel(self) -> Microkernel:
+        """Of its arithmetic."""
+        problem = self.problem
+        is_bf16 = problem.types[:2] == ("bf16", "bf16") and not any(
+            map(problem.varies_with_k, ("src_scale", "wei_scale"))
+        )
+        factors = "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
+        return microkernels.find(self.target.isa, factors, in_vectors=True)
+
+    @property
+    def _source(self) -> Source:
+        """In its own type, if the kernel can widen that as it loads."""
+        problem, widest = self.problem, Source(self.problem, self._kernel.a_type)
+        stays = problem.types[0] not in NARROW and not widest.is_dequantized
+        return Source(problem, problem.types[0]) if stays else widest
+
+    def plan(self, program: Program) -> Plan:
+        problem, isa, columns, count = self.problem, program.isa, self.columns, self.rows.per_matrix
+        vectors = ceil_div(columns * self.rows.matrices, isa.lanes * cpus.TASKS_PER_THREAD)
+        tile = Tile(_MOST_ROWS, min(MOST_VECTORS, vectors), isa.lanes)
+        panels = gemm_panels(1, columns, tile)
+        firsts = panels.first
+        if problem.has_constant_weights:
+            weights = b.transposed(program, problem, firsts)
+        else:
+            weights = b.in_place(program, problem, firsts, adjacent_k=True)
+        is_scaled = problem.varies_with_k("wei_scale")
+        parameters = b.plan_parameters(program, problem, is_scaled, firsts, tile.width)
+        steps = ceil_div(problem.terms, isa.lanes) + cpus.DOT_FOLD_COST
+        work = self.work(max(columns, 2) * steps)
+        wanted = self.wanted_tasks(work)
+        ranges = min(len(panels), wanted)
+        # A block of rows stays in cache while its columns pass.
+        fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (WORD_BYTES * problem.terms))
+        blocks = max(ceil_div(wanted, ranges), ceil_div(count, min(fitting, cpus.MOST_MC)))
+        types = {"source": c_type(self._source.dtype), "weights": c_type(weights.dtype)}
+        unit = self._kernel.library("matmul/dot.c", isa, **types, has_parameters=parameters.exist)
+        split = Split(blocks, ranges, problem.terms, work, count >= columns).as_tuned(self.target)
+        return Plan(
+            unit, tile, panels, split,
+            self._source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
+            initial=np.zeros((1, columns), np.int32) if problem.sum_type == "s32" else None,
+        )  # fmt: skip

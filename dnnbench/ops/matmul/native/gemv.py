@@ -1,0 +1,111 @@
+"""matmul_gemv: a few rows against weights that are widened in registers; see matmul/gemv.c."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from dnnbench.core.dtypes import BYTES, FLOATS, TYPES, c_type
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.native import cpus, microkernels
+from dnnbench.native.gemm.panels import MOST_VECTORS, Panels, Tile, gemm_panels
+from dnnbench.native.implementation import Knobs
+from dnnbench.native.program import Fields, Program
+from dnnbench.ops.matmul.native import weights as b
+from dnnbench.ops.matmul.native.brgemm import factors_of
+from dnnbench.ops.matmul.native.product import Plan, Product, Split
+from dnnbench.ops.matmul.native.rows import Source
+from dnnbench.toolchain.tree import Unit
+
+
+def _most_rows(weights: str) -> int:
+    if weights in ("s4", "u4"):
+        return cpus.MOST_GEMV_ROWS_OF_NIBBLES
+    return (
+        cpus.MOST_GEMV_ROWS if weights in (*FLOATS, *BYTES) else cpus.MOST_GEMV_ROWS_OF_MINIFLOATS
+    )
+
+
+def _tile_rows(weights: str) -> int:
+    """Widening all but floats takes the registers of two rows."""
+    return 6 if weights in FLOATS else 4
+
+
+class MatmulGemv(Product):
+    name, switch = "matmul_gemv", "gemv"
+
+    @cached_property
+    def _tile(self) -> Tile:
+        """Registers hold its sums, a row of weights, and for narrow ones a row of offsets."""
+        isa = self.target.isa
+        rows = min(self.rows.per_matrix, _tile_rows(self.problem.types[1]))
+        vectors = rows + 1 + (self.problem.types[1] not in FLOATS)
+        return Tile(rows, 4 if 4 * vectors < isa.registers else 2, isa.lanes)
+
+    def why_impossible(self) -> str | None:
+        problem = self.problem
+        if problem.sum_type != "f32":
+            return "it sums floats"
+        if problem.has_constant_weights:
+            return None
+        if not self.given_strides or self.given_strides[1] != 1:
+            return "the weights' columns are not adjacent"
+        return None
+
+    def why_slower(self) -> str | None:
+        problem = self.problem
+        packed = microkernels.find(self.target.isa, factors_of(problem)).b_type
+        if self.rows.per_matrix > _most_rows(problem.types[1]):
+            return "with so many rows, packing the weights pays"
+        if problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
+            return "the microkernel reads these weights as they are"
+        is_narrow = self.columns <= self._tile.lanes and self.rows.per_matrix > self._tile.rows
+        return "its tiles of one vector would wait for their own sums" if is_narrow else None
+
+    def knobs(self) -> Knobs:
+        return super().knobs() if self.rows.per_matrix <= 2 * cpus.MOST_GEMV_ROWS else {}
+
+    def _microkernel(self, program: Program, panels: Panels, pairs: int) -> Fields:
+        dtype, specs = self.problem.types[1], self.problem.tensors
+        parameters = 2 if "wei_zero_point" in specs else int("wei_scale" in specs)
+        unit = partial(microkernels.of_floats(program.isa).library, "matmul/gemv.c", program.isa)
+        unit = partial(
+            unit, weights=c_type(dtype), rows=_tile_rows(dtype), has_parameters=parameters
+        )
+        widths = [round_up(v, pairs) * (v in panels.vectors) for v in range(1, MOST_VECTORS + 1)]
+        kernels = [v and program.function(unit(vectors=v), "matmul_gemv") for v in widths]
+        return {"by_vectors": kernels, "mr": self._tile.rows}
+
+    def plan(self, program: Program) -> Plan:
+        problem, tile, columns = self.problem, self._tile, self.columns
+        pairs = 2 if TYPES[problem.types[1]].bits == 4 else 1
+        paired = Tile(tile.rows, tile.vectors // pairs, tile.lanes * pairs)
+        wide = gemm_panels(
+            1, columns, paired, self.target.threads if self.rows.matrices == 1 else 1
+        )
+        panels = Panels(wide.first, wide.channels, -(-wide.channels // tile.lanes), tile.lanes)
+        tile, kc = replace(tile, vectors=int(wide.vectors.max()) * pairs), problem.terms
+        work = self.work(int(panels.vectors.sum()) * (kc + 2))
+        ranges, ahead = self.wanted_tasks(work), cpus.WEIGHTS_AHEAD
+        if problem.has_constant_weights:
+            weights = b.in_panels(program, problem, panels.first, tile.width)
+        else:
+            weights = b.in_place(program, problem, panels.first)
+            ahead = max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * weights.row_bytes)
+            if problem.tensors["wei"].bytes > self.target.caches.l3 * self.rows.matrices * 2 // 3:
+                # A few rows at a time and long stretches of each suit the prefetcher.
+                kc = min(kc, cpus.GEMV_KC)
+                ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
+                ahead = kc * weights.row_bytes
+        even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
+        parameters = b.plan_parameters(
+            program, problem, True, panels.first, tile.width, even_then_odd
+        )
+        fields = {"microkernel": self._microkernel(program, panels, pairs)}
+        split = Split(1, ranges, kc, work).as_tuned(self.target)
+        return Plan(
+            Unit("matmul/gemm.c"), tile, panels, split, Source(problem, "f32"),
+            weights, parameters, has_scaled_weights=True, fields=fields,
+            epilogue=microkernels.of_floats(program.isa).epilogue,
+            can_be_short=panels.vectors % pairs == 0, ahead=ahead,
+        )  # fmt: skip

@@ -1,0 +1,90 @@
+"""matmul_outer: a few terms for each result, written in long rows; see matmul/outer.c."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.values import ceil_div
+from dnnbench.native import cpus, microkernels
+from dnnbench.native.implementation import TUNED_OUT, Implementation, Knobs
+from dnnbench.native.loops.streaming import task_count
+from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.program import Prepared, Program
+from dnnbench.ops.matmul.native import weights as b
+from dnnbench.ops.matmul.native.rows import Rows, as_matrix
+from dnnbench.ops.matmul.spec import SLOTS, MatmulProblem
+
+_ROWS, _VECTORS = 6, 2
+
+
+class MatmulOuter(Implementation[MatmulProblem]):
+    name, switch = "matmul_outer", "outer"
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return Rows.of_problem(self.problem)
+
+    @property
+    def _tiles(self) -> int:
+        """Down one matrix."""
+        return ceil_div(self._rows.per_matrix, _ROWS)
+
+    @property
+    def _wanted_tasks(self) -> int:
+        return task_count(self.problem.tensors["dst"].elements, self.target)
+
+    def why_impossible(self) -> str | None:
+        problem = self.problem
+        is_plain = problem.tensors.keys() == set(SLOTS) and not problem.attributes.post_ops
+        if set(problem.types) != {"f32"} or not is_plain:
+            return "it takes f32, without a bias or attributes"
+        src, wei, dst = (problem.tensors[name].layout() for name in SLOTS)
+        if src.blocks or any(each.blocks or each.strides[-1] != 1 for each in (wei, dst)):
+            return "a layout is blocked, or its columns are not adjacent"
+        is_narrow = dst.dims[-1] < _VECTORS * self.target.isa.lanes
+        return "a row is shorter than two vectors" if is_narrow else None
+
+    def why_slower(self) -> str | None:
+        if self.problem.terms > cpus.WRITING_STEPS:
+            return "with so many terms, packing the weights pays"
+        if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
+            return TUNED_OUT
+        tiles = self._tiles * self._rows.matrices
+        is_short = tiles < min(self._wanted_tasks, self.target.threads)
+        return "so few rows would leave threads idle" if is_short else None
+
+    def knobs(self) -> Knobs:
+        return super().knobs() if self.problem.terms <= 2 * cpus.WRITING_STEPS else {}
+
+    def _tasks(self, weights: b.Weights) -> Array:
+        rows, tiles = self._rows, self._tiles
+        blocks = min(tiles, ceil_div(self._wanted_tasks, rows.matrices))
+        cuts = np.minimum(even_cuts(tiles, blocks) * _ROWS, rows.per_matrix)
+        cuts = cuts + np.arange(rows.matrices)[:, None] * rows.per_matrix
+        starts = weights.matrices[:, None] * WORD_BYTES
+        return table(first_row=cuts[:, :-1], end_row=cuts[:, 1:], b=starts)
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, columns, first = self.problem, self.problem.dst_dims[-1], np.zeros(1, int)
+        if problem.has_constant_weights:
+            weights = b.in_panels(program, problem, first, columns)
+        else:
+            weights = b.in_place(program, problem, first)
+        src, dst = (program.place(problem.tensors[name]) for name in ("src", "dst"))
+        a_rows, c_rows = (
+            self._rows.of(as_matrix(each).in_bytes()[0], each.layout.dims[:-1])
+            for each in (src, dst)
+        )
+        tasks = self._tasks(weights)
+        fields = {
+            "a": src.address, "b": weights.address, "c": dst.address, "a_rows": a_rows,
+            "c_rows": c_rows, "a_step": src.layout.strides[-1] * WORD_BYTES,
+            "b_step": weights.row_bytes, "k": problem.terms, "columns": columns, "tasks": tasks,
+        }  # fmt: skip
+        row = microkernels.of_floats(program.isa)
+        unit = row.library("matmul/outer.c", program.isa, rows=_ROWS, vectors=_VECTORS)
+        call = program.call(unit, self.name, "matmul_outer_args", fields)
+        work = problem.tensors["dst"].elements * (problem.terms + 2) / program.isa.lanes
+        program.step([call], len(tasks), cpus.claim_grain(len(tasks), work))
+        return Prepared(problem, f"f32:{_ROWS}x{_VECTORS * program.isa.lanes}")

@@ -1,0 +1,188 @@
+"""What the implementations share: tasks of some rows by some panels, and their step."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, table
+from dnnbench.core.dtypes import TYPES
+from dnnbench.core.host import Target
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.native import cpus
+from dnnbench.native.epilogue import build_epilogue, per_channel
+from dnnbench.native.gemm.panels import Panels, Tile
+from dnnbench.native.implementation import Implementation
+from dnnbench.native.loops.streaming import fetch_distance
+from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.program import Fields, Place, Prepared, Program
+from dnnbench.ops.matmul.native.results import results
+from dnnbench.ops.matmul.native.rows import Rows, Source
+from dnnbench.ops.matmul.native.weights import Parameters, Weights, strides_in_place
+from dnnbench.ops.matmul.spec import MatmulProblem
+from dnnbench.toolchain.tree import Unit
+
+PARTS = (1, 2, 4, 8, 16, 32, 64)
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each matrix's rows go into `blocks`, and its panels into `ranges`. `work` is that of all."""
+
+    blocks: int
+    ranges: int
+    kc: int
+    work: float
+    blocks_outermost: bool = True
+
+    def as_tuned(self, target: Target) -> "Split":
+        blocks, ranges = target.chosen("blocks", self.blocks), target.chosen("ranges", self.ranges)
+        return replace(self, blocks=blocks, ranges=ranges)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each
+    matrix, or one for all. `epilogue` is as in Microkernel, and serves the panels that
+    `can_be_short`. `ahead` is as in matmul_weights."""
+
+    unit: Unit
+    tile: Tile
+    panels: Panels
+    split: Split
+    source: Source
+    weights: Weights
+    parameters: Parameters
+    has_scaled_weights: bool
+    fields: Fields = field(default_factory=dict)
+    initial: Array | None = None
+    can_be_short: Array | bool = True
+    ahead: int = 0
+    epilogue: str = "none"
+
+
+def _ahead(plan: Plan, weight_bytes: int, target: Target) -> int:
+    return fetch_distance(plan.ahead, weight_bytes, weight_bytes < target.caches.l2)
+
+
+def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
+    """Rows of matmul_panel."""
+    is_short, masks = is_folded and plan.epilogue != "none", plan.epilogue == "any"
+    shared = plan.panels.table(np.zeros(0), np.array(0), dst, is_short, masks)
+    shared["is_short"] &= plan.can_be_short
+    names = "channel", "channels", "vectors", "spare_lanes", "is_short", "more"
+    own = {name: shared[name] for name in names}
+    return table(
+        **own, dst=tuple(shared["dst"].T), b=plan.weights.panels, parameters=plan.parameters.panels
+    )
+
+
+class Product(Implementation[MatmulProblem]):
+    entry = "matmul_gemm"
+
+    @cached_property
+    def rows(self) -> Rows:
+        return Rows.of_problem(self.problem)
+
+    @property
+    def columns(self) -> int:
+        return self.problem.dst_dims[-1]
+
+    @cached_property
+    def given_strides(self) -> tuple[int, int] | None:
+        """Along k and n, of weights that change from call to call and can be read in place."""
+        spec = self.problem.tensors["wei"]
+        return None if spec.is_any else strides_in_place(spec.layout(), spec.dtype)
+
+    @abstractmethod
+    def plan(self, program: Program) -> Plan:
+        """Adds the steps that must come first."""
+
+    def work(self, per_row: float) -> float:
+        """In all, from the vector multiply-adds for each row."""
+        return self.rows.matrices * max(self.rows.per_matrix, cpus.FEWEST_ROWS_OF_WORK) * per_row
+
+    def wanted_tasks(self, work: float) -> int:
+        """For each matrix."""
+        threads = min(self.target.threads, int(work / cpus.LEAST_WORK_PER_THREAD))
+        if threads <= 1:
+            return 1
+        tasks = min(
+            threads * cpus.TASKS_PER_THREAD,
+            round_up(int(work / cpus.LEAST_WORK_PER_CLAIM), threads),
+        )
+        return ceil_div(max(tasks, threads), self.rows.matrices)
+
+    def _tasks(self, plan: Plan, initial_stride: int) -> Array:
+        count, mr, split = self.rows.per_matrix, plan.tile.rows, plan.split
+        tiles = ceil_div(count, mr)
+        blocks, ranges = min(tiles, split.blocks), min(len(plan.panels), split.ranges)
+        rows = even_cuts(tiles, blocks) * count // tiles
+        panels = even_cuts(len(plan.panels), ranges)
+        rows, panels = (
+            (rows[:, None], panels) if split.blocks_outermost else (rows, panels[:, None])
+        )
+        matrix = np.arange(self.rows.matrices)[:, None, None]
+        return table(
+            first_row=matrix * count + rows[:-1], rows=np.diff(rows, axis=0),
+            first_panel=panels[:-1], end_panel=panels[1:], b=plan.weights.matrices[matrix],
+            parameters=np.reshape(plan.parameters.matrices, (-1, 1, 1)),
+            initial=matrix * initial_stride,
+        )  # fmt: skip
+
+    def _fields(self, program: Program, plan: Plan, tasks: Array, bias: Array) -> Fields:
+        weights, terms = plan.weights, self.problem.terms
+        keeps_all = plan.split.kc < terms or plan.panels.may_join
+        kept = (tasks["end_panel"] - tasks["first_panel"]).max() if keeps_all else 1
+        sums = int(kept * tasks["rows"].max()) * plan.tile.width
+        initial = bias.astype(np.float32) if plan.initial is None else plan.initial
+        return {
+            "initial": per_channel(program, "the initial sums", initial, initial.dtype),
+            "weights": {
+                "data": weights.address,
+                "k_stride": weights.k_stride,
+                "n_stride": weights.n_stride,
+                "ahead": _ahead(plan, self.problem.tensors["wei"].bytes, program.target),
+                **plan.parameters.fields,
+            },
+            "sums": program.per_thread("the partial sums", sums * WORD_BYTES),
+            "k": terms,
+            "kc": plan.split.kc,
+            "kr": plan.source.kr,
+            "lanes": plan.tile.lanes,
+            "b_item_bits": TYPES[weights.dtype].bits,
+            "panel_width": plan.tile.width,
+            "joins_panels": plan.panels.may_join,
+            # The last task's prefetch looks one further.
+            "tasks": np.append(tasks, tasks[-1:]),
+            **plan.fields,
+        }
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, plan = self.problem, self.plan(program)
+        tasks = self._tasks(
+            plan, self.columns * (plan.initial is not None and len(plan.initial) > 1)
+        )
+        feed = plan.source.feed(program, self.rows, tasks)
+        can_give_bf16 = plan.source.dtype == "bf16" and plan.epilogue != "none"
+        with results(program, problem, plan.has_scaled_weights, can_give_bf16) as output:
+            panels = partial(_panels, plan, output.dst)
+            fields = {
+                "a": feed.buffer,
+                "a_rows": feed.pixels,
+                **self._fields(program, plan, tasks, output.bias),
+                **build_epilogue(
+                    output.program, output.finishing, output.dst, self.rows.order, panels
+                ),
+            }
+            grain = cpus.claim_grain(len(tasks), plan.split.work)
+            call = program.call(plan.unit, self.entry, "matmul_args", fields)
+            program.step([*feed.calls, call], len(tasks), grain)
+        program.plans.append(
+            f"tiles of {plan.tile.rows} rows by {plan.tile.width} columns, "
+            f"blocks of up to {tasks['rows'].max()} rows, panels: {len(plan.panels)}, "
+            f"blocks of k: {ceil_div(problem.terms, plan.split.kc)}"
+        )
+        types = "_".join(dict.fromkeys(problem.types[:2]))
+        return Prepared(problem, f"{types}:{plan.tile}")

@@ -1,0 +1,211 @@
+"""A matrix multiplication: its options and tensors."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCE_RANGE, Attributes
+from dnnbench.core.descriptor import show_dims, split_pair
+from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES, MINIFLOATS
+from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.layout import Dims
+from dnnbench.core.postops import masked_dims, operand_specs
+from dnnbench.core.quantization import DW_PREFIX, Quantizer
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.ops.matmul import options as own
+from dnnbench.ops.matmul.options import DENSE
+from dnnbench.ops.matmul.random import line, model_sized
+from dnnbench.spec import options as common
+from dnnbench.spec.layer import ProductProblem
+from dnnbench.spec.options import NO_BIAS, refuse_tags_with_strides
+from dnnbench.spec.problem import Problem, attribute_options, numbered_dims, option
+from dnnbench.spec.shrinking import smaller_dims
+
+SLOTS = ("src", "wei", "dst")
+# Where each factor has K.
+K_DIM = {"src": -1, "wei": -2}
+_HIGHEST_RANK = 12
+_INTEGER_FACTORS = (*BYTES, "s4", "u4")
+_LARGEST_ZERO_POINT = 2**15 - 256
+
+
+@dataclass(frozen=True)
+class MatmulProblem(ProductProblem):
+    """The shape has the dimensions of src and of wei."""
+
+    summary = "Check and time matrix multiplications."
+    example = "--dt=f32,bf16 --wtag=any,ba 128x768:768x3072"
+    template_tokens = ("sdt", "stag", "wtag", "dtag")
+    narrow_tensors = (
+        *SLOTS, "bias", "src_scale", "wei_scale", "dst_scale", "src_zero_point", "wei_zero_point"
+    )  # fmt: skip
+    unit_follows_bound = True
+    random = staticmethod(line)
+    model_sized = staticmethod(model_sized)
+
+    shape: tuple[Dims, Dims]
+    types: tuple[str, str, str] = option(own.TYPES)
+    tags: tuple[str, str, str] = option(*own.TAGS)
+    encoding: str = option(own.ENCODING)
+    strides: tuple[Dims, Dims, Dims] = option(common.strides("SRC:WEI:DST"))
+    runtime_masks: tuple[int, int] = option(own.RUNTIME_MASKS)
+    attributes: Attributes = attribute_options(*ATTRIBUTE_OPTIONS, REDUCE_RANGE)
+    bias_option: str = option(own.BIAS_TYPE)
+    bias_mask: int = option(own.BIAS_MASK)
+
+    @classmethod
+    def parse_shape(cls, text: str) -> tuple[tuple[Dims, Dims], str]:
+        (src, wei), name = split_pair(
+            text, "MxK:KxN after any batch dimensions, as in 128x768:768x64"
+        )
+        if not 2 <= len(src) <= _HIGHEST_RANK:
+            raise InputError(f"src needs 2 to {_HIGHEST_RANK} dimensions, as in 1x768:768x64")
+        if len(wei) > len(src):
+            raise InputError("wei has more dimensions than src; put 1x before those of src")
+        return (src, wei), name
+
+    def normalized(self, values: Mapping[str, Any]) -> Problem:
+        has_bias = self.bias_option != NO_BIAS
+        return self if has_bias else replace(self, bias_mask=MatmulProblem.bias_mask)
+
+    def smaller_shapes(self) -> Iterator[tuple[Dims, Dims]]:
+        for *batch, rows, columns, terms in smaller_dims((*self.dst_dims, self.terms)):
+            src, wei = (tuple(map(min, batch, dims)) for dims in self.shape)
+            yield (*src, rows, terms), (*wei, terms, columns)
+
+    def smaller(self) -> Iterator[Problem]:
+        src, wei = self.shape
+        if len(src) > 2:
+            mask = self.bias_mask >> ("bias" in self.tensors)
+            yield replace(self, shape=(src[1:], wei[1:]), bias_mask=mask)
+        yield from super().smaller()
+
+    def words(self, canonical: bool = False) -> list[str]:
+        words, mask = super().words(canonical), f"--bia_mask={self.bias_mask}"
+        has_bias = self.bias_option != NO_BIAS
+        return [mask if has_bias and word.startswith("--bia_mask") else word for word in words]
+
+    def show_shape(self, canonical: bool) -> str:
+        return show_dims(*self.shape)
+
+    def named_dims(self) -> dict[str, int]:
+        *batch, rows, columns = self.dst_dims
+        return {"batch": math.prod(batch), "m": rows, "n": columns, "k": self.terms}
+
+    def descriptor_with(self, name: str, size: int) -> str:
+        (*src_batch, _, _), (*wei_batch, _, _) = self.shape
+        if name == "batch":
+            src_batch = wei_batch = [size]
+        m, n, k = ((self.named_dims() | {name: size})[each] for each in "mnk")
+        return show_dims((*src_batch, m, k), (*wei_batch, k, n))
+
+    def dim_names(self, tensor: str) -> tuple[str, ...]:
+        return (*numbered_dims(len(self.dst_dims) - 2), "row", "column")
+
+    @property
+    def dst_dims(self) -> Dims:
+        src, wei = self.shape
+        batch = (a * b and max(a, b) for a, b in zip(src[:-2], wei[:-2], strict=True))
+        return (*batch, src[-2], wei[-1])
+
+    @property
+    def terms(self) -> int:
+        return self.shape[0][-1]
+
+    @property
+    def ops(self) -> int:
+        return 2 * self.terms * math.prod(self.dst_dims)
+
+    @property
+    def unit(self) -> str:
+        return "GOPS" if self.factor_type == "int8" else "GFLOPS"
+
+    @cached_property
+    def quantizers(self) -> Mapping[str, Quantizer]:
+        """By the names of their tensors, with masks in bits. Policies count from the last
+        dimension."""
+        last = 1 << len(self.shape[0]) - 1
+        masks = {"per_oc": str(last), "per_ocic": str(last | last >> 1)}
+        pairs = self.attributes.quantizers()
+        return {name: replace(each, mask=masks.get(each.mask, each.mask)) for name, each in pairs}
+
+    def varies_with_k(self, name: str) -> bool:
+        """Of a scale or a zero point of a factor, which may be absent."""
+        return name in self.tensors and self.tensors[name].dims[K_DIM[name[:3]]] > 1
+
+    @property
+    def sum_type(self) -> str:
+        """Integers are summed exactly, unless a scale changes along the sum."""
+        is_scaled_inside = any(map(self.varies_with_k, ("src_scale", "wei_scale")))
+        return "s32" if self.factor_type == "int8" and not is_scaled_inside else "f32"
+
+    def declare_tensors(self) -> Iterator[TensorSpec]:
+        chain = self.attributes.post_ops
+        dims = dict(zip(SLOTS, (*self.shape, self.dst_dims), strict=True))
+        yield from self.product_tensors(*dims.values())
+        if self.bias_option != NO_BIAS:
+            yield TensorSpec(
+                "bias", masked_dims(str(self.bias_mask), dims["dst"]), self.bias_option
+            )
+        for name, each in self.quantizers.items():
+            yield TensorSpec(name, each.dims(dims.get(each.argument, (1,))), each.dtype)
+        yield from operand_specs(chain, dims["dst"])
+
+    def validate(self) -> None:
+        src, wei = self.shape
+        if src[-1] != wei[-2]:
+            raise InputError(f"src has {src[-1]} columns, but wei has {wei[-2]} rows")
+        if any(a != b and 1 not in (a, b) for a, b in zip(src[:-2], wei[:-2], strict=True)):
+            raise InputError("each batch dimension must be the same in src and wei, or 1 in either")
+        refuse_tags_with_strides(self.tags, self.strides)
+        if self.encoding != DENSE:
+            raise Unsupported("sparse tensors (--encoding) are not implemented")
+        self.validate_tensors()
+        self._validate_types()
+        self._validate_runtime_masks()
+        self.validate_post_ops(self.types[2])
+        for name, each in self.quantizers.items():
+            self._validate_quantizer(name, each)
+
+    def _validate_types(self) -> None:
+        src, wei, _ = self.types
+        floats = (*FLOATS, *MINIFLOATS)
+        has_bits = any(spec.dtype == "bin" for spec in self.tensors.values())
+        allowed = (*_INTEGER_FACTORS, *floats * (src in floats))
+        if has_bits or src not in (*floats, *_INTEGER_FACTORS) or wei not in allowed:
+            raise Unsupported(f"matmul is not implemented for {':'.join(self.types)}")
+
+    def _validate_runtime_masks(self) -> None:
+        """The reasons start as benchdnn's do."""
+        rank = len(self.shape[0])
+        src, wei = ([bool(mask >> dim & 1) for dim in range(rank)] for mask in self.runtime_masks)
+        if src[-1] != wei[-2] or src[:-2] != wei[:-2]:
+            raise Unsupported("Invalid case: K or a batch dimension is run-time in only one factor")
+        for name, flags in zip(SLOTS, (src, wei, [*src[:-1], wei[-1]]), strict=True):
+            if any(flags) and self.tensors[name].is_any:
+                raise Unsupported(f"Invalid case: {name} has run-time dimensions, and needs a tag")
+
+    def _validate_quantizer(self, name: str, each: Quantizer) -> None:
+        if each.argument.startswith(DW_PREFIX):
+            raise InputError(f"{name} needs a convolution with a dw post-op")
+        if each.mask in ("mx", "dynamic_fp"):
+            raise Unsupported(f"scales that the kernel computes ({each.mask}) are not implemented")
+        tensor = self.tensors[each.argument]
+        each.validate_groups(tensor.dims)
+        if each.argument == "dst" and max(self.tensors[name].dims[:-1]) > 1:
+            raise Unsupported(f"{name} is implemented as one value, or one for each column")
+        if name.endswith("scale"):
+            if each.dtype not in (*FLOATS, "f8_e5m2", "f8_e4m3", "e8m0"):
+                raise Unsupported(f"a scale of type {each.dtype} is not implemented")
+            return
+        if each.dtype not in INTEGER_RANGES:
+            raise Unsupported(f"a zero point of type {each.dtype} is not implemented")
+        low, high = INTEGER_RANGES[each.dtype]
+        if not low <= each.value <= high:
+            raise InputError(f"{name} is {each.value}, and {each.dtype} holds {low} to {high}")
+        if each.argument != "dst" and tensor.dtype not in INTEGER_RANGES:
+            raise Unsupported(f"{name} needs integer data")
+        if each.argument != "dst" and abs(each.value) > _LARGEST_ZERO_POINT:
+            raise Unsupported(f"{each.argument} less its zero point must fit 16 bits")

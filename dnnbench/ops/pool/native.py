@@ -1,0 +1,167 @@
+"""Pooling, over windows or as a reduction."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dnnbench.core.arrays import outer_sum
+from dnnbench.core.dtypes import TYPES, item_bytes
+from dnnbench.core.layout import Layout
+from dnnbench.native.implementation import NativeDriver
+from dnnbench.native.loops.axes import operand_layout
+from dnnbench.native.loops.lines import (
+    add_reduction,
+    reducible,
+)
+from dnnbench.native.loops.map import Op, add_map
+from dnnbench.native.loops.results import (
+    MemoryBound,
+    add_kernel,
+    as_f32,
+    in_order,
+    of_one_type,
+    written_as,
+)
+from dnnbench.native.loops.taps import Taps
+from dnnbench.native.loops.windows import (
+    add_window,
+    pixel_channels,
+    window_cuts,
+    window_unit,
+    windowed_tag,
+)
+from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.ops.pool.spec import PoolProblem
+from dnnbench.spec.window import Axis
+
+_MOST_TAPS_IN_A_BYTE = 255
+
+
+def _taps(axis: Axis, counts_padding: bool) -> Taps:
+    firsts = np.arange(axis.output)[:, None] * axis.stride - axis.padding
+    inputs = firsts + np.arange(axis.kernel) * (axis.dilation + 1)
+    results, numbers = np.nonzero(is_inside := (inputs >= 0) & (inputs < axis.input))
+    divisors = np.full(axis.output, axis.kernel) if counts_padding else is_inside.sum(1)
+    return Taps(
+        results,
+        inputs[is_inside],
+        1 / divisors[results],
+        numbers,
+        axis.output,
+        axis.input,
+        axis.kernel,
+        advance=axis.stride,
+    )
+
+
+class GlobalPool(MemoryBound[PoolProblem]):
+    name = "pool_global"
+
+    def why_not(self) -> str | None:
+        problem = self.problem
+        if any(
+            (a.output, a.kernel, a.padding, a.dilation) != (1, a.input, 0, 0)
+            for a in problem.shape.axes
+        ):
+            return "the window is not the whole image"
+        return "it records no maxima" if problem.records_maxima else None
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, reduced = self.problem, range(2, len(self.spec(0).dims))
+        layout = reducible(self.spec(0 if problem.is_forward else 1), reduced)
+        mean = [Op("linear", alpha=1 / problem.shape.taps)]
+        if not problem.is_forward:
+            with written_as(program, self.spec(1), layout) as result:
+                add_map(
+                    program, in_order(program, self.spec(0), layout), mean, result, self.streams
+                )
+            return self.prepared(problem.algorithm)
+        (src,) = of_one_type(program, [self.spec(0)], layout)
+        with written_as(program, self.spec(1), operand_layout(layout, self.spec(1).dims)) as result:
+            lowest = [Op("clip", alpha=TYPES[result.dtype].lowest, beta=math.inf)]
+            kind, ops = ("max", lowest) if problem.algorithm == "max" else ("sum", mean)
+            add_reduction(
+                program, kind, src, reduced, ops + self.finishing(program, result), result
+            )
+        return self.prepared(problem.algorithm)
+
+
+class Pool(MemoryBound[PoolProblem]):
+    name = "pool"
+
+    def _scatter(self, program: Program, dy: Place, chosen: Place, result: Place) -> None:
+        axes, strides = self.problem.shape.axes, result.layout.strides[2:]
+        along = list(zip(axes, strides, strict=True))
+        size, outputs = math.prod(a.input for a in axes), math.prod(a.output for a in axes)
+        cuts = window_cuts(
+            program, result.layout.size // size, size, result.layout.size, result.dtype != "f32"
+        )
+        fields = {
+            "from": as_f32(program, "diff_dst", dy).address,
+            "chosen": chosen.address,
+            "corners": outer_sum(
+                [(np.arange(a.output) * a.stride - a.padding) * s for a, s in along]
+            ),
+            "offsets": outer_sum([np.arange(a.kernel) * (a.dilation + 1) * s for a, s in along]),
+            "cuts": cuts,
+            "from_plane": outputs,
+            "to_plane": size,
+        }
+
+        def kernel(_: str, to: Fields) -> Call:
+            unit = window_unit(program, "route", "f32", "f32", chosen.dtype)
+            return program.call(unit, "window_scatter", "scatter_args", fields | {"to": to})
+
+        add_kernel(program, kernel, "f32", (), result, cuts * size)
+
+    def _record(self, program: Program, axes: Sequence[Taps], tag: str) -> Place:
+        """Going backward, this runs the forward pass once, outside the timed region."""
+        problem = self.problem
+        layout = Layout.from_tag(problem.shape.dst_dims, tag)
+        dtype = "u8" if problem.shape.taps <= _MOST_TAPS_IN_A_BYTE else "s32"
+        chosen = Place(
+            program.scratch("the maxima's taps", layout.size * item_bytes(dtype), zeroed=True),
+            layout,
+            dtype,
+        )
+        if not problem.is_forward:
+            with program.run_at_once():
+                (src,) = of_one_type(
+                    program, [problem.tensors["src"]], problem.tensors["src"].laid_out(tag)
+                )
+                unused = program.temporary("the forward pass's dst", layout, "f32")
+                add_window(program, "argmax", axes, src, (), unused, False, self._lowest, chosen)
+        return chosen
+
+    @property
+    def _lowest(self) -> float:
+        return TYPES[self.problem.types[1]].lowest
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, tag = self.problem, windowed_tag(self.spec(0))
+        axes = [_taps(axis, problem.algorithm == "avg_p") for axis in problem.shape.axes]
+        kind, chosen = "max" if problem.algorithm == "max" else "sum", None
+        if problem.records_maxima:
+            kind, chosen = (
+                "argmax" if problem.is_forward else "route",
+                self._record(program, axes, tag),
+            )
+        axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
+        (src,) = of_one_type(program, [self.spec(0)], self.spec(0).laid_out(tag))
+        layout = self.spec(1).laid_out(tag)
+        # The maximum of no taps is the lowest value.
+        gives_zeros = kind in ("sum", "route") or all(axis.counts.all() for axis in axes)
+        keeps_padding = gives_zeros and self.keeps_padding(layout)
+        with written_as(program, self.spec(1), layout, keeps_padding) as result:
+            if chosen and kind == "route" and pixel_channels(src.layout) == 1:
+                self._scatter(program, src, chosen, result)
+                return self.prepared("max:scatter")
+            ops = self.finishing(program, result)
+            form = add_window(
+                program, kind, axes, src, ops, result, self.streams, self._lowest, chosen
+            )
+        return self.prepared(f"{problem.algorithm}:{form}")
+
+
+DRIVER = NativeDriver(GlobalPool, Pool)

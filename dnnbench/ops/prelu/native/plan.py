@@ -1,0 +1,123 @@
+"""A map whose second operand, the slopes, is broadcast in any way; see prelu/prelu_api.h."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
+from dnnbench.core.host import Target
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.values import ceil_div
+from dnnbench.native import cpus
+from dnnbench.native.loops.axes import Axis, axes_of
+from dnnbench.native.loops.streaming import outgrows_cache, quad_of, task_count
+
+
+def _split(axes: list[Axis], quad: int) -> tuple[list[Axis], int, int]:
+    """The axes of the slopes' pattern, the length of a run, and the period."""
+    # Writing out a pattern pays even for longer runs, if it is then used many times over.
+    is_reused = len(axes) > 2 and axes[2].size >= cpus.FEWEST_REUSES
+    shortest = 2 * cpus.SHORTEST_VARYING_RUN if is_reused else cpus.SHORTEST_CONSTANT_RUN
+    if not axes[0].operand_stride and (axes[0].size >= shortest or len(axes) == 1):
+        return [], axes[0].size, 0
+    count = 1 if axes[0].operand_stride else 2
+    while (
+        count + 1 < len(axes) and axes[count].stride * axes[count].size < cpus.SHORTEST_VARYING_RUN
+    ):
+        count += 2
+    size = math.prod(axis.size for axis in axes[:count])
+    if count == len(axes) or (size > cpus.LONGEST_REPEATED_PATTERN and size % quad):
+        return axes[:count], size, size
+    length = size * axes[count].size
+    return axes[:count], length, min(length, math.lcm(size, quad))
+
+
+@dataclass(frozen=True)
+class BroadcastPlan:
+    """If the slopes must be written out, pattern[i] is the one at place i of a unit's period, and
+    a unit has `unit_slopes` of them. The gradient of slope j of a unit is the total of its sums at
+    places[j] plus each of `copies`; without `copies`, no slope is shared."""
+
+    period: int
+    unit_slopes: int
+    pattern: Array | None
+    places: Array
+    copies: Array | None
+    sum_count: int
+    streams: bool
+    tables: dict[str, Array]
+
+    @property
+    def slope_stride(self) -> int:
+        return self.period or 1
+
+
+def _tasks(
+    units: int, repeats: int, length: int, period: int, granule: int, wanted: int, forward: bool
+) -> tuple[Array, int]:
+    """Also returns how many copies of the sums they need."""
+    is_unshared = period == length
+
+    def parts(most: int, so_far: int) -> int:
+        return min(most, ceil_div(wanted, so_far))
+
+    granules = ceil_div(length, granule)
+    # Memory order is best. But backward, each part of the repeats needs its own copy of the sums.
+    if forward or repeats >= cpus.FEWEST_REUSES * wanted // 4:
+        repeat_parts = parts(repeats, 1)
+        unit_parts = parts(units, repeat_parts)
+        pieces = parts(granules, repeat_parts * unit_parts)
+    else:
+        unit_parts = parts(units, 1)
+        pieces = parts(max(1, length // 1024) if is_unshared else 1, unit_parts)
+        repeat_parts = parts(repeats, unit_parts * pieces)
+        pieces = max(pieces, parts(granules, unit_parts * repeat_parts))
+    repeat, unit, piece = np.indices((repeat_parts, unit_parts, pieces)).reshape(3, -1)
+    unit_cuts, repeat_cuts = even_cuts(units, unit_parts), even_cuts(repeats, repeat_parts)
+    cuts = np.minimum(even_cuts(granules, pieces) * granule, length)
+    start, end, stride = cuts[piece], cuts[piece + 1], period or 1
+    copy = repeat if is_unshared else repeat * pieces + piece
+    tasks = table(
+        first_unit=unit_cuts[unit], end_unit=unit_cuts[unit + 1], first_repeat=repeat_cuts[repeat],
+        end_repeat=repeat_cuts[repeat + 1], start=start, end=end, first_slope=start * is_unshared,
+        slopes=end - start if is_unshared else stride, sums=copy * units * stride,
+    )  # fmt: skip
+    return tasks, int(copy.max()) + 1
+
+
+@lru_cache(maxsize=64)
+def plan_broadcast(
+    data: Layout, dims: Dims, items: tuple[int, int], forward: bool, target: Target
+) -> BroadcastPlan:
+    axes, quad = axes_of(data, dims), quad_of(target)
+    inner, length, period = _split(axes, quad)
+    outer = [axis for axis in reversed(axes) if axis.stride >= length and axis not in inner]
+    units = outer_sum([axis.offsets(axis.stride) for axis in outer if axis.operand_stride])
+    repeats = outer_sum([axis.offsets(axis.stride) for axis in outer if not axis.operand_stride])
+    inner.reverse()
+    size = math.prod(axis.size for axis in inner)
+    unit_slopes = math.prod(axis.size for axis in inner if axis.operand_stride)
+    pattern = None
+    if period and period != unit_slopes:
+        pattern = np.resize(
+            outer_sum([axis.offsets(axis.operand_stride) for axis in inner]), period
+        )
+
+    granule = math.lcm(quad, cpus.CACHE_LINE, period if 0 < period < length else 1)
+    wanted = task_count(data.size, target)
+    tasks, copy_count = _tasks(len(units), len(repeats), length, period, granule, wanted, forward)
+    stride = period or 1
+    slope_count = len(units) * unit_slopes
+    places, copies = np.zeros(1, int), None
+    if not forward and slope_count < data.size:
+        places = outer_sum([axis.offsets(axis.stride) for axis in inner if axis.operand_stride])
+        shared = [axis.offsets(axis.stride) for axis in inner if not axis.operand_stride]
+        by_task = np.arange(copy_count) * len(units) * stride
+        copies = outer_sum([by_task, np.arange(0, stride, size), *shared])
+    footprint = data.size * items[0] * (3 - forward) + slope_count * items[1] * (2 - forward)
+    streams = length * min(items) % cpus.CACHE_LINE == 0 and outgrows_cache(footprint, target)
+    tables = {"units": units, "repeats": repeats, "tasks": tasks}
+    sum_count = copy_count * len(units) * stride
+    return BroadcastPlan(period, unit_slopes, pattern, places, copies, sum_count, streams, tables)

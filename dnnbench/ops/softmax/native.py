@@ -1,0 +1,112 @@
+"""Softmax programs; see softmax/softmax_api.h."""
+
+from functools import partial
+from typing import Any
+
+from dnnbench.core.values import round_up
+from dnnbench.native import cpus
+from dnnbench.native.doubles import DriverWithDoubles, InDoubles
+from dnnbench.native.loops.lines import Lines, plan_lines, reducible
+from dnnbench.native.loops.results import (
+    MemoryBound,
+    add_kernel,
+    is_direct,
+    of_one_type,
+    written_as,
+)
+from dnnbench.native.loops.streaming import typed_unit
+from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.ops.softmax.spec import SoftmaxProblem
+
+_FLOAT_BYTES = 4
+
+
+class Softmax(MemoryBound[SoftmaxProblem]):
+    name = "softmax"
+
+    def _work(self, program: Program, lines: Lines, result: Place, is_final: bool) -> Fields:
+        """Long rows work in dst, if that is where they end up."""
+        is_row = lines.is_row and len(lines.segments) == 1
+        is_long = lines.length >= cpus.SHORTEST_ROW_IN_DST and not self.streams
+        if is_row and is_final and (lines.parts > 1 or is_long):
+            return {"work": result.buffer}
+        if lines.parts > 1:
+            return {"work": program.temporary("the exponentials", result.layout, "f32").buffer}
+        segments = len(lines.segments)
+        each = segments * round_up(lines.span // segments, program.isa.lanes)
+        work = program.per_thread("the exponentials", lines.batch * each * _FLOAT_BYTES)
+        return {"work": work, "span_work": each}
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, axis, is_forward = self.problem, [self.problem.axis], self.problem.is_forward
+        layout = reducible(self.spec(0), axis)
+        names = ("src",) if is_forward else ("dst", "diff_dst")
+        src, *gradient = of_one_type(program, [problem.tensors[name] for name in names], layout)
+        with written_as(program, self.spec(1), layout) as result:
+            ops = self.finishing(program, result, scales_result=True)
+            direct = is_direct(src.dtype, ops, result)
+            lines = plan_lines(
+                layout,
+                axis,
+                self.target,
+                "rows" if is_forward else "columns",
+                0 if direct else cpus.BAND_ELEMENTS,
+            )
+            fields: dict[str, Any] = {
+                "lines": lines.fields,
+                "src": src.address,
+                "diff_dst": gradient[0].address if gradient else 0,
+                "zeroes_empty_rows": problem.algorithm == "SOFTMAX_INF_AS_ZERO",
+            }
+            if is_forward:
+                fields |= self._work(program, lines, result, direct and result.dtype == "f32")
+            direction = "forward" if is_forward else "backward"
+
+            def call(stage: str, dtype: str, to: Fields) -> Call:
+                unit = typed_unit(
+                    program,
+                    f"softmax/{direction}",
+                    src.dtype,
+                    dtype,
+                    **lines.flags,
+                    log=problem.is_log,
+                )
+                return program.call(unit, f"softmax_{stage}", "softmax_args", fields | {"to": to})
+
+            if lines.parts > 1:
+                fields["statistics"] = program.scratch(
+                    "the parts' sums", 2 * lines.parts * lines.kept.size * _FLOAT_BYTES
+                )
+                program.step(
+                    [call(direction, result.dtype if direct else "f32", {})], len(lines.tasks)
+                )
+            kernel = partial(call, "merge" if lines.parts > 1 else direction)
+            is_aligned = lines.length % program.isa.lanes == 0
+            add_kernel(
+                program, kernel, src.dtype, ops, result, lines.data_cuts, self.streams, is_aligned
+            )
+        return self.prepared(lines.form)
+
+
+class SoftmaxInDoubles(InDoubles[SoftmaxProblem]):
+    name = "softmax"
+
+    def prepare(self, program: Program) -> Prepared:
+        problem, unit = self.problem, program.unit("doubles/softmax.c")
+        lines = plan_lines(self.layout, [problem.axis], self.target)
+        fields = {
+            "lines": lines.fields,
+            "src": self.read(program, "src" if problem.is_forward else "dst"),
+            "diff_dst": 0 if problem.is_forward else self.read(program, "diff_dst"),
+            "is_row": lines.is_row,
+            "is_log": problem.is_log,
+            "zeroes_empty_rows": problem.algorithm == "SOFTMAX_INF_AS_ZERO",
+        }
+        with self.written(program) as result:
+            fields["result"] = result
+            call = program.call(unit, "doubles_softmax", "doubles_softmax_args", fields)
+            program.step([call], len(lines.tasks))
+        return self.prepared(lines.form)
+
+
+DRIVER = DriverWithDoubles(Softmax, SoftmaxInDoubles)

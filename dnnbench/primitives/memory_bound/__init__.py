@@ -1,1 +1,0 @@
-"""What the drivers without weights share: pooling, softmax, normalizations and their like."""

@@ -1,0 +1,1 @@
+"""What the drivers' fills and references share."""
