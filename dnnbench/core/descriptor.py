@@ -8,6 +8,7 @@ from dnnbench.core.layout import Dims
 from dnnbench.core.values import DECIMAL, parse_integer
 
 DEFAULT_MINIBATCH = 2
+KEY_AND_NUMBER = re.compile(rf"([a-z]+)({DECIMAL})_?", re.IGNORECASE | re.ASCII)
 
 
 def split_descriptor(text: str, keys: Collection[str]) -> tuple[dict[str, str], str]:
@@ -15,11 +16,9 @@ def split_descriptor(text: str, keys: Collection[str]) -> tuple[dict[str, str], 
     fields: dict[str, str] = {}
     position = 0
     while position < len(text) and text[position] not in "nN":
-        pattern = rf"(eps)({DECIMAL})_?|([a-z]+)([+-]?[0-9]+)_?"
-        match = re.compile(pattern, re.IGNORECASE | re.ASCII).match(text, position)
-        if not match:
+        if not (match := KEY_AND_NUMBER.match(text, position)):
             raise InputError(_describe_rest(text[position:]))
-        key, value = (match[1] or match[3]).lower(), match[2] or match[4]
+        key, value = match[1].lower(), match[2]
         if key not in keys:
             raise unknown("descriptor key", key, keys)
         if fields.get(key, value) != value:
@@ -50,25 +49,20 @@ def split_name(typed: str) -> tuple[str, int]:
     return (match[1], parse_integer(match[2])) if match else (name, 1)
 
 
-def _split_tensors(text: str, count: int, expected: str) -> tuple[list[Dims], str]:
-    dims = ":".join([r"([0-9]+(?:x[0-9]+)*)"] * count)
-    match = re.fullmatch(rf"{dims}(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
-    if not match:
+def split_tensors(text: str, expected: str, count: int | None = None) -> tuple[list[Dims], str]:
+    """The dimensions of `count` tensors, or of any number, and the name."""
+    dims = r"[0-9]+(?:x[0-9]+)*"
+    match = re.fullmatch(rf"({dims}(?::{dims})*)(?:_?n(.*))?", text, re.IGNORECASE | re.DOTALL)
+    if not match or count not in (None, match[1].count(":") + 1):
         raise InputError(f"expected {expected}")
-    *parts, name = match.groups()
-    return [tuple(map(parse_integer, part.lower().split("x"))) for part in parts], name or ""
+    parts = match[1].lower().split(":")
+    return [tuple(map(parse_integer, part.split("x"))) for part in parts], match[2] or ""
 
 
 def split_pair(text: str, expected: str) -> tuple[tuple[Dims, Dims], str]:
     """Two tensors' dimensions, and the name. A shorter second one gets ones on its right."""
-    (first, second), name = _split_tensors(text, 2, expected)
+    (first, second), name = split_tensors(text, expected, 2)
     return (first, second + (1,) * (len(first) - len(second))), name
-
-
-def split_dims(text: str, expected: str) -> tuple[Dims, str]:
-    """One tensor's dimensions, and the name."""
-    (dims,), name = _split_tensors(text, 1, expected)
-    return dims, name
 
 
 def show_dims(*tensors: Dims) -> str:

@@ -1,5 +1,6 @@
 """Scales and zero points, for every driver: their grammar, and how many values each has."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -68,7 +69,7 @@ def _parse_quantizers(
 ) -> Quantizers:
     found = {}
     for term in split_terms(text):
-        argument = term.split(":")[0].lower().replace("src0", "src")
+        argument = re.sub("^src0$", "src", term.split(":")[0].lower())
         argument = parse_word("argument", argument, arguments)
         mask, *rest = split_fields(term, 4, "ARGUMENT:POLICY[:VALUE][:TYPE[:GROUPS]]")
         if not mask:

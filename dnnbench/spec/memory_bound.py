@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, ClassVar
 
-from dnnbench.core.descriptor import show_dims, split_dims, split_pair
+from dnnbench.core.descriptor import show_dims, split_pair, split_tensors
 from dnnbench.core.dtypes import FLOATS, MINIFLOATS
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
@@ -28,6 +28,8 @@ _HIGHEST_RANK = 12
 class MemoryBoundProblem(Problem):
     # The tensors that may have a scale.
     scaled: ClassVar[tuple[str, ...]] = ()
+    takes_post_ops: ClassVar[bool] = True
+    backward_types: ClassVar[tuple[str, ...]] = ("f64", *FLOATS, *MINIFLOATS)
 
     @abstractmethod
     def own_tensors(self) -> Iterator[TensorSpec]:
@@ -111,6 +113,8 @@ class MemoryBoundProblem(Problem):
             raise InputError(f"{self.driver} needs a layout: abx, axb or a blocked one, not {ANY}")
         if len(source.dims) > _HIGHEST_RANK:
             raise InputError(f"a tensor has at most {_HIGHEST_RANK} dimensions")
+        if attributes.post_ops and not self.takes_post_ops:
+            raise Unsupported(f"{self.driver} takes no post-ops")
         if not self.is_forward and (attributes.post_ops or attributes.scales):
             raise Unsupported("post-ops and scales are for the forward directions")
         self.validate_quantizers()
@@ -121,7 +125,7 @@ class MemoryBoundProblem(Problem):
         if any(each.argument == "dst" and not each.value for each in attributes.scales):
             raise InputError("results are divided by the scale of dst, so it cannot be 0")
         for spec in specs.values():
-            if not self.is_forward and spec.dtype not in ("f64", *FLOATS, *MINIFLOATS):
+            if not self.is_forward and spec.dtype not in self.backward_types:
                 raise Unsupported(f"{self.direction} is implemented for floats")
             if spec.dtype in ("bin", "s16"):
                 raise Unsupported(f"data type {spec.dtype} is not implemented for {self.driver}")
@@ -132,7 +136,8 @@ class DimsProblem(MemoryBoundProblem):
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[Dims, str]:
-        return split_dims(text, f"the dimensions, as in {cls.example.split()[-1]}")
+        (dims,), name = split_tensors(text, f"the dimensions, as in {cls.example.split()[-1]}", 1)
+        return dims, name
 
     def show_shape(self, canonical: bool) -> str:
         return show_dims(self.shape)

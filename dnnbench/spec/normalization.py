@@ -72,6 +72,7 @@ class ImageNormProblem(NormProblem):
     """Its descriptor has keys. With `g` among them, it has groups."""
 
     keys: ClassVar[tuple[str, ...]] = ("mb", "ic", "id", "ih", "iw", "eps")
+    decimal_keys = ("eps",)
 
     shape: NormShape
 

@@ -56,6 +56,15 @@ def number(name: str, default: str, help: str) -> Option:
     return Option(name, default, parse_f32, help, format_f32)
 
 
+def axis(help: str) -> Option:
+    return Option("axis", "1", partial(parse_integer, lowest=-99), help)
+
+
+def validate_axis(dim: int, dims: Dims) -> None:
+    if not 0 <= dim < len(dims):
+        raise InputError(f"--axis={dim} is not a dimension; use 0 to {len(dims) - 1}")
+
+
 def show_boolean(value: bool) -> str:
     return str(value).lower()
 

@@ -1,6 +1,5 @@
 """What the rest of the program knows of an operation."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field, field, replace
@@ -9,6 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCED_WEIGHTS, Attributes
+from dnnbench.core.descriptor import KEY_AND_NUMBER
 from dnnbench.core.dtypes import BYTES, INTEGER_RANGES, NARROW, TYPES
 from dnnbench.core.errors import InputError, Unsupported, at, shorten
 from dnnbench.core.options import Option, option_words
@@ -54,6 +54,8 @@ class Problem(ABC):
     example: ClassVar[str]
     # The descriptor's, which a YAML problem may also give one by one.
     keys: ClassVar[tuple[str, ...]] = ()
+    # Those of them that are no sizes, and may have fractions.
+    decimal_keys: ClassVar[tuple[str, ...]] = ()
     # Its own tokens of --perf-template.
     template_tokens: ClassVar[tuple[str, ...]] = ()
     options: ClassVar[tuple[Option, ...]]
@@ -193,10 +195,11 @@ class Problem(ABC):
     def named_dims(self) -> dict[str, int]:
         """Its shape, by the keys of its descriptor. One without keys has d0, d1 and so on, of its
         first tensor."""
-        text = self.descriptor(canonical=True).partition("eps")[0]
+        text = self.descriptor(canonical=True)
         if text[0].isdigit():
             return {f"d{dim}": int(n) for dim, n in enumerate(text.partition(":")[0].split("x"))}
-        return {key: int(size) for key, size in re.findall(r"([a-z]+)(-?[0-9]+)", text)}
+        pairs = KEY_AND_NUMBER.findall(text)
+        return {key: int(size) for key, size in pairs if key not in self.decimal_keys}
 
     def descriptor_with(self, name: str, size: int) -> str:
         """With one of `named_dims` changed. It may be invalid."""
@@ -209,8 +212,8 @@ class Problem(ABC):
         # An axis deduces its output size, or else its padding.
         is_windowed = name[-1] in "dhw" and f"k{name[-1]}" in dims
         deduced = f"{'p' if name[0] == 'o' else 'o'}{name[-1]}" * is_windowed
-        kept = (f"{key}{value}" for key, value in (dims | {name: size}).items() if key != deduced)
-        return "".join([*kept, *text.partition("eps")[1:]])
+        fields = dict(KEY_AND_NUMBER.findall(text)) | {name: size}
+        return "".join(f"{key}{value}" for key, value in fields.items() if key != deduced)
 
     def dim_names(self, tensor: str) -> tuple[str, ...]:
         """What a place along each of its dimensions is called, in a failure."""

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 from dnnbench.core.attributes import Attributes
 from dnnbench.core.descriptor import show_dims
 from dnnbench.core.dtypes import TYPES
-from dnnbench.core.errors import InputError, Unsupported
+from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.core.options import Option
 from dnnbench.core.postops import COSTLY_OPS
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.core.values import parse_integer
 from dnnbench.spec import options as common
 from dnnbench.spec.memory_bound import DimsProblem
 from dnnbench.spec.problem import attribute_options, option
@@ -24,11 +21,6 @@ _ALGORITHMS = {
     "LOGSOFTMAX": "softmax_log",
     "SOFTMAX_INF_AS_ZERO": "softmax_accurate_inf_as_zero",
 }
-
-
-_AXIS = Option(
-    "axis", "1", partial(parse_integer, lowest=-99), "The dimension that is summed, from 0."
-)
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ class SoftmaxProblem(DimsProblem):
     types: tuple[str, str] = option(*common.END_TYPES)
     tags: tuple[str, str] = option(*common.END_TAGS)
     algorithm: str = option(common.algorithm("SOFTMAX", _ALGORITHMS))
-    axis: int = option(_AXIS)
+    axis: int = option(common.axis("The dimension that is summed, from 0."))
     minibatch: int = option(common.MINIBATCH)
     attributes: Attributes = attribute_options()
     in_place: bool = option(common.IN_PLACE)
@@ -71,10 +63,7 @@ class SoftmaxProblem(DimsProblem):
         yield from (source, result)
 
     def validate(self) -> None:
-        if not 0 <= self.axis < len(self.shape):
-            raise InputError(
-                f"--axis={self.axis} is not a dimension; use 0 to {len(self.shape) - 1}"
-            )
+        common.validate_axis(self.axis, self.shape)
         if 4 in (TYPES[self.types[0]].bits, TYPES[self.types[1]].bits):
             raise Unsupported("types of 4 bits are not implemented for softmax")
         super().validate()
