@@ -8,7 +8,6 @@ from collections import Counter
 from benchmarks.common import heading, row
 from dnnbench.core.isa import ISAS
 from dnnbench.native import microkernels
-from dnnbench.ops.conv.opencl.slicing import units
 from tests.isa import compile_check, spills, tools
 
 # Each instruction, with its multiply-adds.
@@ -25,7 +24,7 @@ MCA_VERSIONS, ITERATIONS = range(30, 16, -1), 300
 
 def _hottest_loop(isa, factors, multiply):
     kernel = microkernels.find(isa, factors)
-    unit = units.brgemm(isa, kernel, len(kernel.heights))
+    unit = kernel.library(kernel.source, isa, bare=False, vectors=len(kernel.heights))
     compiler = tools.gcc_for(compile_check.architecture_of(isa))
     text = compile_check.compiled((compiler,), unit, "-S").stdout
     lines = [line.strip() for line in text.splitlines()]

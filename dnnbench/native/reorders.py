@@ -1,19 +1,229 @@
-"""Timed steps that bring a tensor into a layout or type that a kernel can work on, and back."""
+"""Moves a tensor between layouts and types; kernels_c/reorder/reorder_api.h has the method."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import reduce
 
-from dnnbench.core.dtypes import NARROW, bytes_of, c_type
+import numpy as np
+
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, outer_sum, table
+from dnnbench.core.dtypes import NARROW, bytes_of, c_type, item_bytes
+from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
-from dnnbench.native.loops import reorder as plans
-from dnnbench.native.loops.reorder import Matrix, ReorderPlan
+from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.program import Call, Fields, Place, Prepared, Program
 from dnnbench.spec.problem import Problem
 
+_COLOURS = 3
 LayoutTest = Callable[[Layout], bool]
+_MOST_INTERLEAVED = 4
+_BITS = {1: "u8", 2: "s16", 4: "s32"}
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """An element's offset is its row's plus its column's, in elements."""
+
+    rows: Array
+    columns: Array
+    dtype: str
+
+    @staticmethod
+    def of(layout: Layout, dtype: str, column_dim: int = 1) -> "Matrix":
+        offsets = [dim_offsets(layout, dim) for dim in range(len(layout.dims))]
+        columns = offsets.pop(min(column_dim, len(offsets) - 1))
+        return Matrix(outer_sum(offsets), columns, dtype)
+
+    def transposed(self) -> "Matrix":
+        return Matrix(self.columns, self.rows, self.dtype)
+
+    def with_rows(self, order: Array) -> "Matrix":
+        return Matrix(self.rows[order], self.columns, self.dtype)
+
+    def in_bytes(self) -> tuple[Array, Array]:
+        return self.rows * item_bytes(self.dtype), self.columns * item_bytes(self.dtype)
+
+
+@dataclass(frozen=True)
+class ReorderPlan:
+    """`tables` are the array fields of reorder_args. `moves` counts vectors."""
+
+    kernel: str
+    types: tuple[str, str]
+    tables: dict[str, Array]
+    follows_result: bool = False
+    moves: int = 0
+
+    @property
+    def tasks(self) -> int:
+        return len(self.tables["tasks"])
+
+
+def span_starts(longest: int, *offsets: Array) -> Array:
+    """Where the stretches begin that are adjacent in all of the offsets."""
+    index = np.arange(len(offsets[0]))
+    breaks = reduce(np.logical_or, (np.diff(each, prepend=each[0]) != 1 for each in offsets))
+    stretch_start = np.maximum.accumulate(index * breaks)
+    return np.flatnonzero((index - stretch_start) % longest == 0)
+
+
+def _spans(starts: Array, counts: Array, source: Array, result: Array) -> Array:
+    return table(source=source[starts], result=result[starts], count=counts, first=starts)
+
+
+def _reaching_back(
+    starts: Array, offsets: Array, lanes: int, first_spans: Array
+) -> tuple[Array, Array]:
+    """A short span that continues a whole one overlaps it, since part of a vector is slow to move.
+    The `first_spans` of the tasks do not, so that no two threads write to one place."""
+    counts = np.diff(starts, append=len(offsets))
+    continues = np.diff(offsets, prepend=offsets[0])[starts] == 1
+    overlaps = (lanes - counts) * (continues & ~np.isin(np.arange(len(starts)), first_spans))
+    return starts - overlaps, counts + overlaps
+
+
+def _grid(row_cuts: Array, span_cuts: Array, by_span: bool = False) -> Array:
+    """A task for each part of the rows and each part of the spans."""
+    rows, spans = (row_cuts, span_cuts[:, None]) if by_span else (row_cuts[:, None], span_cuts)
+    return table(first_row=rows[:-1], end_row=rows[1:], first_span=spans[:-1], end_span=spans[1:])
+
+
+def _tasks(rows: int, spans: int, elements: int) -> Array:
+    wanted = ceil_div(elements, cpus.REORDER_TASK)
+    row_parts = min(rows, wanted)
+    span_cuts = even_cuts(spans, min(spans, ceil_div(wanted, row_parts)))
+    return _grid(even_cuts(rows, row_parts), span_cuts)
+
+
+def plan_copy(
+    source: Matrix, result: Matrix, row_ranges: tuple[Array, Array] | None = None
+) -> ReorderPlan:
+    """With `row_ranges`, task i moves just the rows of range i."""
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    starts = span_starts(cpus.LONGEST_SPAN, source.columns, result.columns)
+    width = len(from_columns)
+    spans = _spans(starts, np.diff(starts, append=width), from_columns, to_columns)
+    if row_ranges is None:
+        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
+    else:
+        first, end = row_ranges
+        tasks = table(first_row=first, end_row=end, first_span=0, end_span=len(starts))
+    jumps = np.cumsum((np.diff(source.rows) != width) | (np.diff(result.rows) != width))
+    jumps = np.append(0, jumps)
+    first, end = tasks["first_row"], tasks["end_row"]
+    if len(spans) == 1 and (jumps[first] == jumps[end - 1]).all():
+        # Each task's rows follow one another on both sides, and so are one long span.
+        each = np.arange(len(tasks))
+        spans = spans.repeat(len(tasks))
+        spans["count"] = (end - first) * width
+        tasks = table(first_row=first, end_row=first + 1, first_span=each, end_span=each + 1)
+    tables = {"from_rows": from_rows, "to_rows": to_rows, "column_spans": spans, "tasks": tasks}
+    return ReorderPlan("reorder_copy", (source.dtype, result.dtype), tables)
+
+
+def _cut_spans(offsets: Array, lanes: int, cuts: Array | None) -> tuple[Array, Array | None]:
+    """Where the spans start, and which of them each cut comes before."""
+    if cuts is None:
+        return span_starts(lanes, offsets), None
+    part = np.searchsorted(cuts, np.arange(len(offsets)), side="right")
+    starts = span_starts(lanes, offsets, np.arange(len(offsets)) + part)
+    return starts, np.searchsorted(starts, cuts)
+
+
+def plan_transpose(
+    source: Matrix,
+    result: Matrix,
+    lanes: int,
+    row_cuts: Array | None = None,
+    column_cuts: Array | None = None,
+    is_far: bool = False,
+) -> ReorderPlan:
+    """With cuts along one side, task i moves all that lies between cuts i and i + 1. A result that
+    `is_far`, and not soon read again, is written in order if its lines are long."""
+    (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
+    rows, row_bounds = _cut_spans(source.rows, lanes, row_cuts)
+    columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
+    follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
+    follows_result |= is_far and len(from_columns) > cpus.TRANSPOSED_ACROSS
+    if column_cuts is None and (np.diff(result.rows[:2]) <= lanes).any():
+        # In a blocked result, it is the rows that follow one another.
+        follows_result = False
+    if row_bounds is not None:
+        tasks = _grid(row_bounds, np.array([0, len(columns)]))
+    elif column_bounds is not None:
+        tasks = _grid(np.array([0, len(rows)]), column_bounds)
+    else:
+        sides = (cpus.TRANSPOSED_ACROSS, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
+        down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
+        across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
+        tasks = _grid(down, across, by_span=follows_result)
+    row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])
+    column_spans = _reaching_back(columns, result.columns, lanes, tasks["first_span"])
+    tables = {
+        "from_columns": from_columns,
+        "to_rows": to_rows,
+        "row_spans": _spans(*row_spans, from_rows, to_rows),
+        "column_spans": _spans(*column_spans, from_columns, to_columns),
+        "tasks": tasks,
+    }
+    return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
+
+
+def plan_reorder(
+    source: Matrix, result: Matrix, target: Target, is_far: bool = False
+) -> ReorderPlan:
+    """Takes the way that needs the fewest vector moves."""
+    lanes = target.isa.lanes
+    rows_follow_source = len(source.columns) < 2 or result.columns[1] - result.columns[0] == 1
+    order = np.argsort((source if rows_follow_source else result).rows, kind="stable")
+    source, result = source.with_rows(order), result.with_rows(order)
+    ways = []
+    for a, b in ((source, result), (source.transposed(), result.transposed())):
+        copies = len(a.rows) * len(span_starts(lanes, a.columns, b.columns))
+        squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
+        ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
+    moves, transposes, source, result = min(ways, key=lambda way: way[0])
+    plan = (
+        plan_transpose(source, result, lanes, is_far=is_far)
+        if transposes
+        else plan_copy(source, result)
+    )
+    return replace(plan, moves=moves)
+
+
+def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
+    """For an image's three 16-bit colours, if a fourth may be written as zero."""
+    if source.dtype != result.dtype or item_bytes(source.dtype) != 2:
+        return None
+    pixels, colours = np.arange(len(source.rows)), np.arange(_COLOURS)
+    is_dense = all(
+        np.array_equal(each.columns, colours) and np.array_equal(each.rows, pixels * width)
+        for each, width in ((source, _COLOURS), (result, _COLOURS + 1))
+    )
+    if not is_dense:
+        return None
+    tasks = _tasks(len(pixels), 1, len(pixels))
+    return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})
+
+
+def plan_zeroing(matrix: Matrix) -> ReorderPlan:
+    return ReorderPlan("reorder_clear", (matrix.dtype,) * 2, plan_copy(matrix, matrix).tables)
+
+
+def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
+    """Writes the zeros in the padding of a blocked layout."""
+    padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
+    plans = []
+    for dim, size in enumerate(layout.dims):
+        if len(padded[dim]) > size and layout.size:
+            rows = outer_sum(padded[:dim] + padded[dim + 1 :])
+            plans.append(plan_zeroing(Matrix(rows, padded[dim][size:], dtype)))
+    return plans
 
 
 def has_adjacent_channels(layout: Layout) -> bool:
@@ -39,14 +249,14 @@ def reorder_call(
 
 def reorder(program: Program, name: str, source: Place, result: Place, column_dim: int = 1) -> None:
     matrices = (Matrix.of(each.layout, each.dtype, column_dim) for each in (source, result))
-    plan = plans.plan_reorder(next(matrices), next(matrices), program.target)
+    plan = plan_reorder(next(matrices), next(matrices), program.target)
     program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
     if source.layout != result.layout:
         program.note_reorder(name, source.layout, result.layout)
 
 
 def clear_padding(program: Program, place: Place) -> None:
-    for plan in plans.plan_clearing(place.layout, place.dtype):
+    for plan in plan_clearing(place.layout, place.dtype):
         program.notes.append("The time includes zeroing the output's padding.")
         program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
 
@@ -103,7 +313,59 @@ def prepare_empty(problem: Problem, program: Program) -> Prepared:
             size = bytes_of(place.layout.size, spec.dtype)
             place = Place(place.address, Layout.from_tag((1, size), "ab"), "u8")
         if spec.elements:
-            plan = plans.plan_zeroing(Matrix.of(place.layout, place.dtype))
+            plan = plan_zeroing(Matrix.of(place.layout, place.dtype))
             program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
             clear_padding(program, place)
     return Prepared(problem, "none")
+
+
+def _interleave(program: Program, source: Place, result: Place, from_planes: bool) -> None:
+    (images, channels, *sizes), lanes = source.layout.dims, program.isa.lanes
+    pixels = math.prod(sizes)
+    order = np.arange(channels * lanes).reshape(channels, lanes).T.ravel()
+    vectors = ceil_div(pixels, lanes)
+    parts = min(vectors, ceil_div(task_count(source.layout.size, program.target), images))
+    cuts = np.minimum(even_cuts(vectors, parts) * lanes, pixels)
+    types = [
+        each.dtype if source.dtype != result.dtype else _BITS[item_bytes(each.dtype)]
+        for each in (source, result)
+    ]
+    fields = {
+        "from": source.address,
+        "to": result.address,
+        "channels": channels,
+        "pixels": pixels,
+        "tasks": table(image=np.arange(images)[:, None], first=cuts[:-1], end=cuts[1:]),
+        "picks": program.constant(
+            "the picks", (order if from_planes else order.argsort()).astype(np.int32)
+        ),
+        "from_type": c_type(types[0]),
+        "to_type": c_type(types[1]),
+        "from_planes": from_planes,
+    }
+    call = program.call(
+        program.unit("reorder/interleave.c"), "reorder_interleave", "interleave_args", fields
+    )
+    program.step([call], images * parts)
+
+
+def add_move(program: Program, source: Place, result: Place) -> None:
+    """Of one type, or between floats. The columns are the dimension that suits it best."""
+    dims, ends = source.layout.dims, (source, result)
+    if len(dims) > 2 and dims[1] <= _MOST_INTERLEAVED:
+        for tags in (("abx", "axb"), ("axb", "abx")):
+            if all(
+                p.layout.coincides_with(Layout.from_tag(dims, tag))
+                for p, tag in zip(ends, tags, strict=True)
+            ):
+                _interleave(program, source, result, tags[0] == "abx")
+                return
+    innermost = {min(range(len(dims)), key=each.layout.spacing) for each in ends}
+    matrices = (
+        [Matrix.of(each.layout, each.dtype, dim) for each in ends] for dim in sorted(innermost)
+    )
+    plan = min(
+        (plan_reorder(a, b, program.target, is_far=True) for a, b in matrices),
+        key=lambda plan: plan.moves,
+    )
+    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)

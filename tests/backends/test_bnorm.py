@@ -4,7 +4,7 @@ import pytest
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
-from dnnbench.ops.bnorm.native.plan import plan_reduce
+from dnnbench.ops.bnorm.native import plan_reduce
 from dnnbench.runner.check import compare
 from tests.generate import batch
 from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from dnnbench.core.isa import ISAS
 from dnnbench.native import microkernels
-from dnnbench.native.gemm import matrix_tasks
-from dnnbench.native.gemm.matrix_tasks import Factor
+from dnnbench.native.gemm import Factor, cut_for_matrix_unit
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import jsonl
 from tests.isa import workload
@@ -44,7 +43,7 @@ def test_the_step_suits_the_inputs(factors, source, rows, inputs, a_type, a_byte
 )
 def test_every_thread_gets_a_task_and_no_task_is_empty(rows, panels, threads):
     (target,) = detect_machine().targets((), [threads])
-    blocks, ranges, _ = matrix_tasks.cut(target, rows, panels, wanted=16 * threads)
+    blocks, ranges, _ = cut_for_matrix_unit(target, rows, panels, wanted=16 * threads)
     assert 1 <= blocks <= rows.count and 1 <= ranges <= panels.count
     assert blocks * ranges >= min(threads, panels.count)
 

@@ -10,18 +10,18 @@ from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
 from dnnbench.core.paths import KERNELS
-from dnnbench.native.gemm.panels import Tile
+from dnnbench.native.gemm import Tile
 from dnnbench.native.loops.lines import plan_lines, plan_rows
-from dnnbench.native.loops.reorder import Matrix, plan_transpose
 from dnnbench.native.loops.streaming import streaming_unit
 from dnnbench.native.loops.windows import streaming_pays
 from dnnbench.native.microkernels import find
 from dnnbench.native.program import Program
+from dnnbench.native.reorders import Matrix, plan_transpose
 from dnnbench.ops.conv.native import nchw
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.bwd_weights_plan import plan_bwd_weights
 from dnnbench.ops.conv.native.geometry import geometry_of
-from dnnbench.ops.conv.native.tasks import PlanInput, Source
+from dnnbench.ops.conv.native.plan import PlanInput, Source
 from dnnbench.sets.yaml_sets import YamlSource
 from dnnbench.toolchain.tree import kernel_tree
 from tests.helpers import entries, problem

@@ -4,9 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
-from dnnbench.backends.opencl.sources import program_text
-from dnnbench.ops.conv.opencl.constants import conv_constants
+from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form, program_text
+from dnnbench.ops.conv.opencl.arguments import conv_constants
 from dnnbench.ops.conv.opencl.flow import choose_layouts
 from dnnbench.ops.conv.opencl.plan import make_plan
 from tests.helpers import problem

@@ -13,8 +13,8 @@ from dnnbench.backends.opencl.device import reported
 from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
 from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.layout import Layout
+from dnnbench.ops.conv.opencl.arguments import padding_ranges
 from dnnbench.ops.conv.opencl.flow import choose_layouts
-from dnnbench.ops.conv.opencl.operands import padding_ranges
 from dnnbench.ops.conv.opencl.plan import make_plan
 from dnnbench.ops.conv.random import descriptor
 from dnnbench.spec.sampler import Sampler

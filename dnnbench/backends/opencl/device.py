@@ -8,8 +8,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from dnnbench.backends.opencl.forms import Abilities, Limits
-from dnnbench.backends.opencl.sources import program_text
+from dnnbench.backends.opencl.forms import Abilities, Limits, program_text
 from dnnbench.core.errors import KernelError, SetupError
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.tree import KernelTree

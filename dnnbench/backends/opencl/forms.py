@@ -1,13 +1,18 @@
-"""What a device allows, and the forms that the kernels can take on it."""
+"""What a device allows, the forms that the kernels can take on it, and their source text."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from dnnbench.core.errors import SetupError
+from dnnbench.core.paths import KERNELS
 
 FORMS = ("vector", "lanes", "subgroup", "baseline")
 # The one size that every Intel GPU has.
 _SUB_GROUP_SIZE = 16
 _LANES = 8
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -73,3 +78,23 @@ def form_constants(form: Form, dtype: str) -> Constants:
         "SRC_IS_SIGNED": int(dtype == "s8"),
         **({"SUB_GROUP_READS": 1} if form.name == "subgroup" else {}),
     }  # fmt: skip
+
+
+@cache
+def _source_text(name: str) -> str:
+    """With its includes in place, each once. Runtimes differ in how they search for them."""
+    seen = set()
+
+    def expanded(file: str) -> str:
+        if file in seen:
+            return ""
+        seen.add(file)
+        text = (KERNELS / "opencl" / file).read_text()
+        return _INCLUDE.sub(lambda match: expanded(match[1]), text)
+
+    return expanded(name)
+
+
+def program_text(name: str, constants: Mapping[str, object]) -> str:
+    lines = (f"#define {key} {value}\n" for key, value in constants.items())
+    return "".join(lines) + _source_text(name)

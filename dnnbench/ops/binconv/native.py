@@ -12,8 +12,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import BITS_PER_WORD
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
-from dnnbench.native.gemm.operands import Feed, packed_layout
-from dnnbench.native.gemm.panels import pack_weights
+from dnnbench.native.gemm import Feed, pack_weights, packed_layout
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.program import Place, Prepared, Program
 from dnnbench.native.reorders import writable
@@ -22,7 +21,7 @@ from dnnbench.ops.conv.native.direct import Stage
 from dnnbench.ops.conv.native.fused import prepare_fused
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.native.packing import Route
-from dnnbench.ops.conv.native.tasks import PlanInput, Source
+from dnnbench.ops.conv.native.plan import PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.toolchain.tensors import pack_bits
 

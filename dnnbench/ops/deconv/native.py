@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dnnbench.core.host import Target
 from dnnbench.native.implementation import Knobs, NativeDriver
-from dnnbench.native.layers import with_minifloats_widened
+from dnnbench.native.narrow import with_minifloats_widened
 from dnnbench.native.program import Placer, Prepared, Program
 from dnnbench.ops.conv import native as conv
 from dnnbench.ops.conv.spec import ConvProblem

@@ -12,7 +12,7 @@ import numpy as np
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.native.implementation import Knobs, NativeDriver
-from dnnbench.native.layers import with_minifloats_widened
+from dnnbench.native.narrow import with_minifloats_widened
 from dnnbench.native.program import Place, Prepared, Program
 from dnnbench.native.reorders import readable, writable
 from dnnbench.ops.ip.reference import product_inputs

@@ -7,10 +7,9 @@ from dnnbench.core.layout import Layout
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.map import add_map
-from dnnbench.native.loops.moves import add_move
 from dnnbench.native.loops.results import MemoryBound, as_f32, quantizer_ops, written_as
 from dnnbench.native.program import Place, Prepared, Program
-from dnnbench.native.reorders import clear_padding
+from dnnbench.native.reorders import add_move, clear_padding
 from dnnbench.ops.reorder.spec import ReorderProblem
 
 

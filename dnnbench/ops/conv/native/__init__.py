@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dnnbench.native.implementation import Implementation, NativeDriver
-from dnnbench.native.layers import with_minifloats_widened
+from dnnbench.native.narrow import with_minifloats_widened
 from dnnbench.native.program import Prepared, Program
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.bwd_weights import BWD_WEIGHTS
@@ -13,13 +13,11 @@ from dnnbench.ops.conv.native.bwd_weights_nchw import BwdWeightsNchw
 from dnnbench.ops.conv.native.by_tap import ConvByTap
 from dnnbench.ops.conv.native.dot import ConvDot
 from dnnbench.ops.conv.native.dwconv import DWCONVS
-from dnnbench.ops.conv.native.dwconv_nchw import DwconvNchw
 from dnnbench.ops.conv.native.fused import prepare_fused
-from dnnbench.ops.conv.native.nchw import ConvNchw
-from dnnbench.ops.conv.native.padded import ConvPadded
-from dnnbench.ops.conv.native.padding import needs_padding, with_padded_source
+from dnnbench.ops.conv.native.grouping import with_padded_channels
+from dnnbench.ops.conv.native.nchw import ConvNchw, DwconvNchw
+from dnnbench.ops.conv.native.padding import ConvPadded, needs_padding, with_padded_source
 from dnnbench.ops.conv.native.phases import ConvPhases
-from dnnbench.ops.conv.native.whole_vectors import with_padded_channels
 from dnnbench.ops.conv.native.winograd.bwd_weights import WinogradBwdWeights
 from dnnbench.ops.conv.native.winograd.data import Winograd
 from dnnbench.ops.conv.spec import ConvProblem

@@ -11,21 +11,34 @@ from dnnbench.core.arrays import table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm import matrix_tasks
-from dnnbench.native.gemm.matrix_tasks import Factor
-from dnnbench.native.gemm.operands import Feed, microkernel_fields
-from dnnbench.native.gemm.panels import Tile, choose_tile, gemm_panels
+from dnnbench.native.gemm import (
+    Factor,
+    Feed,
+    Tile,
+    choose_tile,
+    cut_for_matrix_unit,
+    gemm_panels,
+    microkernel_fields,
+)
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
-from dnnbench.ops.conv.native import reduction, tasks
 from dnnbench.ops.conv.native.direct import DirectConv
 from dnnbench.ops.conv.native.geometry import Geometry, geometry_of
 from dnnbench.ops.conv.native.operands import exact_factors
 from dnnbench.ops.conv.native.packing import Order, Route, find_route
-from dnnbench.ops.conv.native.reduction import Reduction
-from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, Split
-from dnnbench.ops.conv.native.tiling import tile_pixels
+from dnnbench.ops.conv.native.plan import (
+    DirectPlan,
+    PlanInput,
+    Reduction,
+    Split,
+    as_tuned,
+    dense_reduction,
+    plan_reduction,
+    tile_pixels,
+    wanted_tasks,
+    with_enough_tasks,
+)
 from dnnbench.toolchain.tree import Unit
 
 
@@ -44,10 +57,10 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
     if len(channels) % kernel.kr:
         axis = geometry.shape.axes[-1]
         width = axis.kernel if geometry.is_forward and not axis.dilation else 1
-        return reduction.dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
+        return dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
     room = target.chosen("chunk_kib", 0) << 10 or target.caches.l2 // 4
     kc = sys.maxsize if kernel.takes_k_whole else max(1, room // tile.vectors // kernel.step_bytes)
-    return reduction.plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
+    return plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
 
 
 def _split(
@@ -77,7 +90,7 @@ def _split(
     if order == "as packed":
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
         ranges = min(panels.count, ceil_div(geometry.input_dims[1], layout.channel_block))
-    counts = tasks.with_enough_tasks(given, mc, ranges, panels.count, work, order == "by task")
+    counts = with_enough_tasks(given, mc, ranges, panels.count, work, order == "by task")
     return Split(*counts, blocks_outermost)
 
 
@@ -99,10 +112,10 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
     weight_bytes = steps_per_tap * geometry.shape.taps * tile.width * kernel.b_bytes * len(panels)
     rows, weights = Factor(pixels, pixel_bytes), Factor(len(panels), weight_bytes / len(panels))
     if panels.may_join and order == "any" and groups == 1:
-        split = Split(*matrix_tasks.cut(target, rows, weights, tasks.wanted_tasks(target, work)))
+        split = Split(*cut_for_matrix_unit(target, rows, weights, wanted_tasks(target, work)))
     else:
         split = _split(given, order, tile, steps.k_blocks, rows, weights, work)
-    split = tasks.as_tuned(given, len(panels), split)
+    split = as_tuned(given, len(panels), split)
     sources = source.channel_offsets.reshape(groups, -1)[panels.first // geometry.outputs, :1]
     tiling = tile_pixels(geometry, tile.rows, split.blocks)
     return DirectPlan(tile, panels, sources, steps, tiling, split, work, weight_bytes)

@@ -9,7 +9,7 @@ from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels, reorders
-from dnnbench.native.gemm.panels import Tile
+from dnnbench.native.gemm import Tile
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Prepared, Program
@@ -26,7 +26,7 @@ from dnnbench.ops.conv.native.gradient_sums import Lanes, gradient_sums
 from dnnbench.ops.conv.native.layouts import layout_knobs, preferred_tags
 from dnnbench.ops.conv.native.operands import exact_factors, widening_unit
 from dnnbench.ops.conv.native.packing import groups_are_alike
-from dnnbench.ops.conv.native.tasks import PlanInput, Source
+from dnnbench.ops.conv.native.plan import PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 
 

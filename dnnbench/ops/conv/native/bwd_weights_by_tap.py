@@ -13,8 +13,7 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels, reorders
-from dnnbench.native.gemm.operands import microkernel_fields
-from dnnbench.native.gemm.panels import Tile, gemm_panels
+from dnnbench.native.gemm import Tile, gemm_panels, microkernel_fields
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Fields, Place, Prepared, Program

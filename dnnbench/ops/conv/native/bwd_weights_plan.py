@@ -19,12 +19,11 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.gemm.panels import Tile, choose_tile
+from dnnbench.native.gemm import Tile, choose_tile
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.tasks import PlanInput, Source
-from dnnbench.ops.conv.native.tiling import Tiling, tile_pixels
+from dnnbench.ops.conv.native.plan import PlanInput, Source, Tiling, tile_pixels
 
 BAND_ROWS, _TALL_ROWS = 32, 8
 

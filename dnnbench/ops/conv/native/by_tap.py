@@ -8,16 +8,13 @@ import numpy as np
 from dnnbench.core.arrays import Array
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.operands import Feed, microkernel_fields
-from dnnbench.native.gemm.panels import full_tile, gemm_panels
+from dnnbench.native.gemm import Feed, full_tile, gemm_panels, microkernel_fields
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.packing import Order, Route, find_route, readable_source
-from dnnbench.ops.conv.native.reduction import plan_reduction
-from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, Split
-from dnnbench.ops.conv.native.tiling import tile_pixels
+from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Split, plan_reduction, tile_pixels
 
 
 def _plan(given: PlanInput, order: Order) -> DirectPlan:

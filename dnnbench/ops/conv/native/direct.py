@@ -1,5 +1,6 @@
 """What the direct implementations share, forward and backward data."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,28 +8,71 @@ from functools import cached_property
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.arrays import Array, Tensors, even_cuts, ranges
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
-from dnnbench.core.layout import Layout
-from dnnbench.core.values import round_up
+from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import ceil_div, round_up
+from dnnbench.native import cpus
 from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
-from dnnbench.native.gemm.operands import Feed
+from dnnbench.native.gemm import Feed, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Call, Fields, Place, Prepared, Program
-from dnnbench.native.reorders import writable
-from dnnbench.ops.conv.native import operands, packing, transposing
+from dnnbench.native.reorders import Matrix, plan_transpose, reorder_call, writable
+from dnnbench.ops.conv.native import operands, packing
 from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.grouping import join_weights, with_joined_groups
 from dnnbench.ops.conv.native.layouts import layout_knobs, preferred_tags
-from dnnbench.ops.conv.native.packing import Route
-from dnnbench.ops.conv.native.tasks import PlanInput, Source
-from dnnbench.ops.conv.native.tiling import Bands
+from dnnbench.ops.conv.native.packing import Route, is_nchw
+from dnnbench.ops.conv.native.plan import Bands, PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 
 PARTS = (1, 2, 4, 8, 16, 32)
 _FULL_ENOUGH = 0.9
+
+
+def bands_for(problem: ConvProblem, target: Target) -> Bands | None:
+    """None if the result is not abx, or so small that bands would leave threads idle."""
+    data, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
+    if result.is_any or not is_nchw(result.layout()):
+        return None
+    dims, pixel_bytes = result.dims, sum(s.dims[1] * item_bytes(s.dtype) for s in (data, result))
+    plane = math.prod(dims[2:])
+    units = ceil_div(plane, cpus.BAND_PIXELS)
+    fitting = target.chosen("pixels", target.caches.l2 // 4 // pixel_bytes)
+    wanted = ceil_div(8 * target.threads, dims[0]) if target.threads > 1 else 1
+    count = min(units, max(ceil_div(plane, max(fitting, 1)), wanted))
+    if plane < cpus.BAND_PIXELS or count * dims[0] < 4 * target.threads:
+        return None
+    cuts = np.minimum(even_cuts(units, count) * cpus.BAND_PIXELS, plane)
+    starts = np.arange(dims[0])[:, None] * plane
+    return Bands((starts + cuts[:-1]).ravel(), (starts + cuts[1:]).ravel())
+
+
+def band_of_results(program: Program, dims: Dims, dtype: str, bands: Bands) -> Place:
+    """Room in each thread for the largest band."""
+    layout = packed_layout(dims, dims[1], dtype)
+    size = int((bands.end - bands.first).max()) * layout.strides[-1] * item_bytes(dtype)
+    scratch = program.per_thread("a band of results", size)
+    return Place(scratch["base"], layout, dtype, scratch["thread_stride"])
+
+
+def _add_transposing_step(
+    program: Program, spec: TensorSpec, bands: Bands, local: Place, calls: list[Call]
+) -> None:
+    """Runs the calls, which write to `local`, and moves its values from and to the output."""
+    dst, lanes, sizes = program.place(spec), program.isa.lanes, bands.end - bands.first
+    whole, cuts = Matrix.of(dst.layout, spec.dtype), np.append(bands.first, bands.end[-1])
+    within_band = ranges(np.zeros_like(sizes), sizes) * local.layout.strides[-1]
+    band = Matrix(within_band, np.arange(spec.dims[1]), spec.dtype)
+    if spec.role == "state":
+        fetching = plan_transpose(whole, band, lanes, row_cuts=cuts)
+        calls = [reorder_call(program, fetching, dst.buffer, local.buffer), *calls]
+    storing = plan_transpose(band.transposed(), whole.transposed(), lanes, column_cuts=cuts)
+    program.note_reorder(spec.name, local.layout, dst.layout)
+    program.step([*calls, reorder_call(program, storing, local.buffer, dst.buffer)], len(sizes))
 
 
 @dataclass(frozen=True)
@@ -64,7 +108,7 @@ class DirectConv(Implementation[ConvProblem]):
     @cached_property
     def stage(self) -> Stage:
         conv = with_joined_groups(self.problem, self.target.isa.lanes)
-        bands = transposing.bands_for(conv, self.target)
+        bands = bands_for(conv, self.target)
         tag = "axb" if bands else preferred_tags(conv, self.target)[not conv.is_forward]
         return Stage(conv, conv.tensors[conv.factors[0]].layout(tag), bands)
 
@@ -165,9 +209,9 @@ class DirectConv(Implementation[ConvProblem]):
             join_weights(program, self.problem.shape, conv.shape)
         given = program.place(conv.tensors[conv.factors[0]], self.stage.layout)
         if bands:
-            local = transposing.band_of_results(program, spec.dims, spec.dtype, bands)
+            local = band_of_results(program, spec.dims, spec.dtype, bands)
             calls = self.calls(program, self.feed(program, given), local)
-            transposing.add_step(program, spec, bands, local, calls)
+            _add_transposing_step(program, spec, bands, local, calls)
         else:
             with writable(program, spec, preferred_tags(conv, self.target)[conv.is_forward]) as dst:
                 self.add_step(program, given, dst)

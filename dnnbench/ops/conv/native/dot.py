@@ -10,8 +10,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.operands import Feed
-from dnnbench.native.gemm.panels import MOST_VECTORS, Panels, Tile
+from dnnbench.native.gemm import MOST_VECTORS, Feed, Panels, Tile
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
@@ -19,9 +18,13 @@ from dnnbench.ops.conv.native.direct import DirectConv
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.operands import exact_factors, weight_steps
 from dnnbench.ops.conv.native.packing import Order, Route, find_route, readable_source
-from dnnbench.ops.conv.native.reduction import plan_reduction
-from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, split_by_channels
-from dnnbench.ops.conv.native.tiling import tile_pixels
+from dnnbench.ops.conv.native.plan import (
+    DirectPlan,
+    PlanInput,
+    plan_reduction,
+    split_by_channels,
+    tile_pixels,
+)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,16 @@ import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
 from dnnbench.native import microkernels
-from dnnbench.native.gemm.operands import Feed, packed_layout, sign_shift
-from dnnbench.native.gemm.panels import MOST_VECTORS, Panels, Tile, full_tile, pack_weights
+from dnnbench.native.gemm import (
+    MOST_VECTORS,
+    Feed,
+    Panels,
+    Tile,
+    full_tile,
+    pack_weights,
+    packed_layout,
+    sign_shift,
+)
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import has_adjacent_channels
@@ -18,9 +26,14 @@ from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.direct import DirectConv
 from dnnbench.ops.conv.native.operands import exact_factors, weights_by_output, widening_unit
 from dnnbench.ops.conv.native.packing import Route
-from dnnbench.ops.conv.native.reduction import plan_reduction
-from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, Source, split_by_channels
-from dnnbench.ops.conv.native.tiling import tile_pixels
+from dnnbench.ops.conv.native.plan import (
+    DirectPlan,
+    PlanInput,
+    Source,
+    plan_reduction,
+    split_by_channels,
+    tile_pixels,
+)
 from dnnbench.toolchain.tree import Unit
 
 _TAPS = 3

@@ -11,14 +11,13 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.gemm.operands import packed_layout
+from dnnbench.native.gemm import packed_layout
 from dnnbench.native.implementation import choose
 from dnnbench.native.program import Prepared, Program
 from dnnbench.native.reorders import writable
-from dnnbench.ops.conv.native.direct import DirectConv, Stage
+from dnnbench.ops.conv.native.direct import DirectConv, Stage, band_of_results
 from dnnbench.ops.conv.native.dwconv import DWCONVS
-from dnnbench.ops.conv.native.tiling import Bands
-from dnnbench.ops.conv.native.transposing import band_of_results
+from dnnbench.ops.conv.native.plan import Bands
 from dnnbench.ops.conv.spec import ConvProblem, Fusion
 from dnnbench.spec.window import ConvShape
 

@@ -10,9 +10,9 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import reorders
-from dnnbench.native.loops.reorder import Matrix, plan_copy
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Program
+from dnnbench.native.reorders import Matrix, plan_copy
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.spec.window import ConvShape
 

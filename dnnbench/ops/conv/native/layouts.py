@@ -3,7 +3,7 @@
 from dnnbench.core.host import Target
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.panels import full_tile
+from dnnbench.native.gemm import full_tile
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.ops.conv.native import lines

@@ -7,9 +7,7 @@ from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.reduction import Reduction
-from dnnbench.ops.conv.native.tasks import Source
-from dnnbench.ops.conv.native.tiling import Bands, Tiling, changes
+from dnnbench.ops.conv.native.plan import Bands, Reduction, Source, Tiling, changes
 from dnnbench.spec.window import ConvShape
 
 OUTPUTS = 8

@@ -6,11 +6,10 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import FLOATS, c_type
 from dnnbench.core.isa import Isa
 from dnnbench.native import microkernels
-from dnnbench.native.gemm.operands import in_steps
-from dnnbench.native.gemm.panels import pack_weights
+from dnnbench.native.gemm import in_steps, pack_weights
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.tasks import DirectPlan
+from dnnbench.ops.conv.native.plan import DirectPlan
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.toolchain.tree import Unit
 

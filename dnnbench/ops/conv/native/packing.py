@@ -12,18 +12,19 @@ from dnnbench.core.dtypes import FLOATS, item_bytes
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus
-from dnnbench.native.gemm.operands import Feed, packed_layout, sign_shift
-from dnnbench.native.loops.reorder import (
+from dnnbench.native.gemm import Feed, packed_layout, sign_shift
+from dnnbench.native.program import Place, Program
+from dnnbench.native.reorders import (
     Matrix,
+    has_adjacent_channels,
     plan_colours,
     plan_copy,
     plan_reorder,
     plan_transpose,
+    reorder_call,
 )
-from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import has_adjacent_channels, reorder_call
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.tasks import DirectPlan, PlanInput, Source
+from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Source
 
 Order = Literal["any", "by task", "as packed"]
 """What packing asks of the tasks: that each has all panels, or that they follow its blocks, so that

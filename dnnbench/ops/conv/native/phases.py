@@ -14,9 +14,8 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tags import ANY
 from dnnbench.core.values import round_up
 from dnnbench.native.implementation import Implementation
-from dnnbench.native.loops.reorder import Matrix, plan_reorder
 from dnnbench.native.program import Place, Prepared, Program
-from dnnbench.native.reorders import clear_padding, reorder_call
+from dnnbench.native.reorders import Matrix, clear_padding, plan_reorder, reorder_call
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.spec import ConvProblem

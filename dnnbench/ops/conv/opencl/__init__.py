@@ -15,9 +15,14 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.values import round_up
-from dnnbench.ops.conv.native.operands import weights_by_output
-from dnnbench.ops.conv.opencl import operands
-from dnnbench.ops.conv.opencl.constants import Operands, channel_row, conv_constants
+from dnnbench.ops.conv.native.operands import packed_weights, weights_by_output
+from dnnbench.ops.conv.opencl.arguments import (
+    Operands,
+    channel_row,
+    conv_constants,
+    factor_rows,
+    padding_ranges,
+)
 from dnnbench.ops.conv.opencl.flow import check_supported, choose_layouts
 from dnnbench.ops.conv.opencl.plan import Plan, make_plan
 from dnnbench.ops.conv.spec import ConvProblem
@@ -89,7 +94,7 @@ class _Setup:
         layout, spec = self._flow.dst, self._problem.tensors[self._problem.result]
         if layout.padded_dims == layout.dims:
             return []
-        ranges = operands.padding_ranges(layout, item_bytes(spec.dtype))
+        ranges = padding_ranges(layout, item_bytes(spec.dtype))
         table = self._uploaded("the padding's ranges", ranges)
         return [Launch(self._helper("clear_padding"), (dst, table), (len(ranges),))]
 
@@ -106,10 +111,10 @@ class _Setup:
             raise Unsupported(FILTERED_OUT)
         src = self._mirrored(self._memory.tensor(specs[flow.problem.factors[0]], flow.src).buffer)
         dst = self._mirrored(self._memory.tensor(specs[flow.problem.result], flow.dst).buffer)
-        rows, inverse_scale = operands.factor_rows(flow, self._inputs, channel_row(flow, form))
+        rows, inverse_scale = factor_rows(flow, self._inputs, channel_row(flow, form))
         factors, (shared, places) = self._uploaded("the factors", rows), self._operands()
         while True:
-            packed = operands.packed_weights(flow, form, plan, self._inputs)
+            packed = packed_weights(flow, form, plan, self._inputs)
             largest = max(packed.nbytes, *(each.size for each in self._memory.buffers))
             constants = conv_constants(flow, form, plan, places, inverse_scale, largest)
             kernel = cl.Kernel(device.build(plan.source, constants), "convolve")

@@ -1,12 +1,13 @@
 """Picks the kernel, tile and work-group of a convolution, within a device's limits."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dnnbench.backends.opencl.forms import Form, Limits
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.values import ceil_div, round_up
-from dnnbench.ops.conv.opencl import slicing
 from dnnbench.ops.conv.opencl.flow import BLOCK, UNIT_WORDS, Flow, has_runs
 
 _USUAL_WORK_GROUP = 128
@@ -15,6 +16,17 @@ _USUAL_LOCAL_BYTES = 16 << 10
 # On a CPU, the weights of a work-group's panels should stay in the second-level cache.
 _USUAL_WEIGHT_BYTES = 256 << 10
 _GROUPS_PER_UNIT = 4
+
+# For sliced.cl. Without a dot product each byte takes a register, and the largest tile would spill.
+_LARGEST_TILE, _OTHER_TILES = (8, 2), ((4, 2), (8, 1), (4, 1), (2, 2), (2, 1))
+_PANELS, _COUNTS, _TAP_SLICES = (1, 2, 4), (1, 2, 4, 8, 16), (1, 3, 9)
+_MOST_WORK_ITEMS = 256
+_SUM_BYTES = 4
+
+# A compute unit's schedulers each take one warp at a time. The cycles are estimates, not timings.
+_WARP, _SCHEDULERS = 32, 4
+_DOT_CYCLES, _LOAD_CYCLES, _ADDRESS_CYCLES, _FINISHING_CYCLES = 2, 6, 30, 50
+_STARTING_CYCLES = _LATENCY_CYCLES = 200
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,10 @@ class Plan:
     local_bytes: int = 0
     slices: int = 1
     constants: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def work_items(self) -> int:
+        return self.items * self.tiles * self.slices
 
     def local_size(self, form: Form) -> tuple[int, int]:
         return (1, 1) if form.name == "vector" else (self.items, self.tiles * self.slices)
@@ -140,20 +156,59 @@ def _minibatch(flow: Flow, form: Form, limits: Limits) -> Plan:
     )  # fmt: skip
 
 
-def _sliced(flow: Flow, form: Form, cut: slicing.Slicing) -> Plan:
-    by_images, images = flow.variant == "minibatch", flow.dst.dims[0]
-    return Plan(
-        flow.variant, "sliced.cl", cut.pixels, cut.vectors, cut.panels * form.lanes, cut.tiles,
-        cut.strips(flow), cut.panel_sets(flow, form), cut.work_groups(flow, form),
-        words=slicing.units(flow) * UNIT_WORDS,
-        local_bytes=cut.local_bytes(form),
-        slices=cut.slices,
-        constants={
-            "BY_IMAGES": by_images, "CHANNEL_SLICES": cut.channel_slices,
-            "TAP_SLICES": cut.tap_slices,
-            "INTERLEAVED": math.gcd(cut.tiles, images // cut.pixels) if by_images else cut.tiles,
-        },
-    )  # fmt: skip
+def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
+    """The slices of a tile meet in local memory, with one vector of each pixel at a time."""
+    variant, units = flow.variant, ceil_div(flow.inputs, 4 * UNIT_WORDS)
+    by_images, images = variant == "minibatch", flow.dst.dims[0]
+    for (pixels, vectors), panels, tiles, channel_slices, tap_slices in itertools.product(
+        _OTHER_TILES if form.dot == "plain" else (_LARGEST_TILE, *_OTHER_TILES),
+        _PANELS,
+        _COUNTS,
+        [count for count in _COUNTS if count <= units],
+        [count for count in _TAP_SLICES if count <= flow.problem.shape.taps],
+    ):
+        items, slices = panels * form.lanes, channel_slices * tap_slices
+        strips = ceil_div(flow.pixels, tiles * pixels)
+        panel_sets = ceil_div(flow.outputs, items * vectors * form.width)
+        sums = items * tiles * slices * pixels * form.width if slices > 1 else 0
+        yield Plan(
+            variant, "sliced.cl", pixels, vectors, items, tiles, strips, panel_sets,
+            work_groups=strips * panel_sets * flow.groups,
+            words=units * UNIT_WORDS,
+            local_bytes=sums * _SUM_BYTES,
+            slices=slices,
+            constants={
+                "BY_IMAGES": by_images, "CHANNEL_SLICES": channel_slices, "TAP_SLICES": tap_slices,
+                "INTERLEAVED": math.gcd(tiles, images // pixels) if by_images else tiles,
+            },
+        )  # fmt: skip
+
+
+def _cycles(plan: Plan, flow: Flow, form: Form, limits: Limits) -> int:
+    """On a GPU: the work of the busiest scheduler, and one warp's waits for its loads."""
+    work_groups = ceil_div(plan.work_groups, limits.compute_units)
+    warps = ceil_div(work_groups * ceil_div(plan.work_items, _WARP), _SCHEDULERS)
+    taps = ceil_div(flow.problem.shape.taps, plan.constants["TAP_SLICES"])
+    steps = taps * ceil_div(plan.words // UNIT_WORDS, plan.constants["CHANNEL_SLICES"])
+    sums, loads = plan.pixels * plan.vectors, plan.pixels + UNIT_WORDS * plan.vectors
+    step = sums * form.width * UNIT_WORDS * _DOT_CYCLES + loads * _LOAD_CYCLES
+    around = _STARTING_CYCLES + taps * plan.pixels * _ADDRESS_CYCLES + sums * _FINISHING_CYCLES
+    return warps * (steps * step + around) + steps * _LATENCY_CYCLES
+
+
+def _sliced(flow: Flow, form: Form, limits: Limits) -> Plan:
+    """Of equally fast plans, that with the largest work-groups, whose tiles share cached lines."""
+    plans = [
+        plan
+        for plan in _sliced_plans(flow, form)
+        if plan.work_items <= min(limits.work_group, _MOST_WORK_ITEMS)
+        and plan.items <= limits.items[0]
+        and plan.tiles * plan.slices <= limits.items[1]
+        and plan.local_bytes <= limits.local_bytes
+    ]
+    if not plans:
+        raise Unsupported(f"the device's work-groups are too small for the {form.name} form")
+    return min(plans, key=lambda plan: (_cycles(plan, flow, form, limits), -plan.work_items))
 
 
 def _depthwise(flow: Flow, form: Form, limits: Limits) -> Plan:
@@ -175,8 +230,10 @@ def make_plan(flow: Flow, form: Form, limits: Limits) -> Plan:
         return Plan("baseline", "baseline.cl", 1, 1, items, 1, 1, 1, work_groups)
     if flow.variant == "depthwise":
         return _depthwise(flow, form, limits)
-    if form.name == "lanes" and slicing.suits(flow):
-        return _sliced(flow, form, slicing.choose(flow, form, limits))
+    # Where taps are skipped, only the pixels of a tile of images skip the same ones.
+    can_slice = flow.variant == "minibatch" or (flow.has_units and not flow.skips_taps)
+    if form.name == "lanes" and can_slice:
+        return _sliced(flow, form, limits)
     if flow.variant == "minibatch":
         return _minibatch(flow, form, limits)
     # A copy of whole rows pays if it serves several taps, or lets a backward pass skip some.

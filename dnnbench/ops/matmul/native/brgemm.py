@@ -9,13 +9,15 @@ from dnnbench.core.arrays import Array, numpy_type, spread, widened
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, c_type
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm import matrix_tasks
-from dnnbench.native.gemm.operands import in_steps, microkernel_fields
-from dnnbench.native.gemm.panels import (
+from dnnbench.native.gemm import (
+    Factor,
     Panels,
     Tile,
     choose_tile,
+    cut_for_matrix_unit,
     gemm_panels,
+    in_steps,
+    microkernel_fields,
     pack_weights,
 )
 from dnnbench.native.implementation import Knobs
@@ -124,9 +126,9 @@ class MatmulBrgemm(Product):
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
         if panels.may_join:
             steps = ceil_div(terms, kernel.kr)
-            rows = matrix_tasks.Factor(count, steps * kernel.a_bytes)
-            weights = matrix_tasks.Factor(len(panels), steps * tile.vectors * kernel.step_bytes)
-            blocks, ranges, by_rows = matrix_tasks.cut(self.target, rows, weights, wanted, packs)
+            rows = Factor(count, steps * kernel.a_bytes)
+            weights = Factor(len(panels), steps * tile.vectors * kernel.step_bytes)
+            blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
         if is_large and ceil_div(terms, kernel.kr) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:

@@ -7,7 +7,7 @@ import numpy as np
 from dnnbench.core.dtypes import BYTES, NARROW, c_type
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.panels import MOST_VECTORS, Tile, gemm_panels
+from dnnbench.native.gemm import MOST_VECTORS, Tile, gemm_panels
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Program

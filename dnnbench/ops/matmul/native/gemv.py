@@ -8,7 +8,7 @@ import numpy as np
 from dnnbench.core.dtypes import BYTES, FLOATS, TYPES, c_type
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.panels import MOST_VECTORS, Panels, Tile, gemm_panels
+from dnnbench.native.gemm import MOST_VECTORS, Panels, Tile, gemm_panels
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.program import Fields, Program
 from dnnbench.ops.matmul.native import weights as b

@@ -12,7 +12,7 @@ from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.epilogue import build_epilogue, per_channel
-from dnnbench.native.gemm.panels import Panels, Tile
+from dnnbench.native.gemm import Panels, Tile
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.loops.streaming import fetch_distance
 from dnnbench.native.microkernels import WORD_BYTES

@@ -11,11 +11,17 @@ from dnnbench.core.dtypes import INTEGER_RANGES, NARROW, c_type, item_bytes
 from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.gemm.operands import Feed, packed_layout, sign_shift
-from dnnbench.native.loops.reorder import Matrix, plan_copy, plan_reorder, plan_transpose
+from dnnbench.native.gemm import Feed, packed_layout, sign_shift
 from dnnbench.native.narrow import widened
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import reorder, reorder_call
+from dnnbench.native.reorders import (
+    Matrix,
+    plan_copy,
+    plan_reorder,
+    plan_transpose,
+    reorder,
+    reorder_call,
+)
 from dnnbench.ops.matmul.spec import MatmulProblem
 
 _NAME = "the packed source"

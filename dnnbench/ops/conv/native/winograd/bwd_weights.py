@@ -9,11 +9,11 @@ from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm.panels import Tile, full_tile
+from dnnbench.native.gemm import Tile, full_tile
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Prepared, Program
 from dnnbench.ops.conv.native.gradient_sums import gradient_sums
-from dnnbench.ops.conv.native.tasks import Source
+from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.native.winograd.choice import WinogradChoice
 from dnnbench.ops.conv.native.winograd.patches import Patches, odd_lines, with_whole_vectors
 

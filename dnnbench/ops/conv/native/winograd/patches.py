@@ -14,7 +14,7 @@ from dnnbench.native import cpus
 from dnnbench.native.program import Fields, Place, Program
 from dnnbench.native.reorders import readable
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.tasks import Source
+from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.winograd import IDENTITY, Transform, WinogradTile, transforms_of
 from dnnbench.spec.window import Axis
 

@@ -1,16 +1,20 @@
-"""Output channels, cut into the widths of register tiles."""
+"""What the loops around the microkernel share, in convolution and in matmul: panels of output
+channels, and A and B in the form that the microkernel reads."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, dim_offsets, even_cuts, table
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, numpy_type, table
 from dnnbench.core.dtypes import item_bytes
-from dnnbench.core.host import Caches
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.microkernels import Microkernel
-from dnnbench.native.program import Place
+from dnnbench.native.program import Call, Fields, Place, Program
 
 MOST_VECTORS = 4
 
@@ -137,3 +141,96 @@ def pack_weights(panels: Panels, by_channel: Array, together: int = 1) -> Array:
             by_vector = panel.reshape(-1, together, vectors, panels.lanes).swapaxes(1, 2)
             panel[:] = by_vector.reshape(panel.shape)
     return packed
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Where the tiles find each row of A, and the calls that must come before theirs."""
+
+    buffer: Fields
+    pixels: Array
+    calls: tuple[Call, ...] = ()
+
+
+def packed_layout(dims: tuple[int, ...], channels: int, dtype: str) -> Layout:
+    """Channels last. Pixels a power of two apart would compete for the same cache sets."""
+    item = item_bytes(dtype)
+    gap = 0 if channels * item % cpus.ALIASING_STRIDE else cpus.CACHE_LINE // item
+    spaced = Layout.from_tag((dims[0], channels + gap, *dims[2:]), "axb")
+    return replace(spaced, dims=(dims[0], channels, *dims[2:]))
+
+
+def sign_shift(given: str, packed: str) -> int:
+    """What is added to a byte to give it the sign that the tile wants."""
+    return {("s8", "u8"): 128, ("u8", "s8"): -128}.get((given, packed), 0)
+
+
+def in_steps(values: Array, kernel: Microkernel) -> Array:
+    """The last axis, in B's type and filled up with zeros, as (step, group of bytes)."""
+    *outer, count = values.shape
+    padded = np.zeros((*outer, round_up(count, kernel.kr)), numpy_type(kernel.b_type))
+    padded[..., :count] = values
+    groups = padded.view(f"u{kernel.b_group_bytes}")
+    return groups.reshape(*outer, -1, kernel.b_bytes // kernel.b_group_bytes)
+
+
+def microkernel_fields(
+    program: Program, kernel: Microkernel, panels: Panels, bare: bool, gives_f32: bool = False
+) -> Fields:
+    """A brgemm_microkernel, with only the widths that these panels have."""
+    sizes = set(panels.vectors.tolist())
+    library = partial(
+        kernel.library, kernel.source, program.isa, bare=bare, gives_f32=gives_f32 or None
+    )
+    libraries = {v: library(vectors=v) for v in sizes}
+    widths = range(1, max(libraries) + 1)
+    return {
+        "by_vectors": [v in libraries and program.function(libraries[v], "brgemm") for v in widths],
+        "setup": kernel.has_setup and program.function(libraries[widths[-1]], "brgemm_setup"),
+        "mr": kernel.heights[widths[-1] - 1],
+        "a_bytes": kernel.a_bytes,
+        "step_bytes": kernel.step_bytes,
+    }
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Rows of A, or panels of B."""
+
+    count: int
+    bytes_each: float
+
+    @property
+    def bytes(self) -> int:
+        return int(self.count * self.bytes_each)
+
+
+def cut_for_matrix_unit(
+    target: Target, rows: Factor, panels: Factor, wanted: int, is_b_dear: bool = False
+) -> tuple[int, int, bool]:
+    """Blocks of rows, ranges of panels, and whether the blocks are the outer loop. A task's parts
+    of both factors stay in L2. With `is_b_dear`, each block has to pack B again."""
+    room, b_stays = target.caches.l2 // 4, panels.bytes <= target.caches.l2 // 2
+    ranges = 1 if b_stays else min(panels.count, ceil_div(panels.bytes, room))
+    mc = cpus.MATRIX_MC
+    if is_b_dear or not b_stays:
+        mc = max(mc, min(cpus.MOST_PACKING_MC, int(room / max(rows.bytes_each, 1))))
+    blocks = ceil_div(rows.count, target.chosen("pixels", 0) or mc)
+
+    # Threads split the larger factor between them, and all read the smaller.
+    by_rows, threads = rows.bytes >= panels.bytes, min(wanted, target.threads)
+    wanted = max(threads, wanted // cpus.MATRIX_TASK_FACTOR)
+    if by_rows:
+        blocks = max(blocks, min(rows.count // cpus.FEWEST_MATRIX_MC, ceil_div(wanted, ranges)))
+    else:
+        most = panels.count // cpus.FEWEST_JOINED_PANELS
+        ranges = max(ranges, min(most, ceil_div(wanted, blocks)))
+    ranges = max(ranges, min(panels.count, ceil_div(threads, blocks)))
+    if blocks * ranges < cpus.FEWEST_UNEVEN_TASKS * threads:
+        even_blocks = round_up(blocks, threads // math.gcd(threads, ranges))
+        even_ranges = round_up(ranges, threads // math.gcd(threads, blocks))
+        if not by_rows and even_ranges <= panels.count:
+            ranges = even_ranges
+        elif rows.count >= even_blocks * cpus.FEWEST_EVENED_MC:
+            blocks = even_blocks
+    return blocks, ranges, by_rows

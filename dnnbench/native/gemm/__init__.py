@@ -1,1 +1,0 @@
-"""What the loops around the microkernel share, in convolution and in matmul."""
