@@ -16,7 +16,7 @@ def add_flat_step(program: Program, kernel: str, elements: int, fields: Fields) 
     tasks, unit = task_count(elements, program.target), program.unit(f"doubles/{kernel}.c")
     fields = {**fields, "cuts": even_cuts(elements, tasks)}
     name = f"doubles_{kernel}"
-    program.step([program.call(unit, name, f"{name}_args", fields)], tasks)
+    program.launch(unit, name, f"{name}_args", fields, tasks)
 
 
 def _convert(program: Program, doubles: Place, floats: Place, widens: bool) -> None:

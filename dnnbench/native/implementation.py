@@ -8,7 +8,7 @@ from dnnbench.backends.base import FILTERED_OUT
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.host import Target
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.problem import Problem
 
@@ -51,8 +51,8 @@ class Implementation(ABC, Generic[P]):
         return {self.switch: (0, 1)} if self.switch and not self.why_impossible() else {}
 
     @abstractmethod
-    def prepare(self, program: Program) -> Prepared:
-        """Plans the work, and adds its steps."""
+    def prepare(self, program: Program) -> str:
+        """Plans the work, and adds its steps. Returns what `impl` shows after the ISA."""
 
 
 def passes_filter(wanted: ImplFilter, impl: str) -> bool:
@@ -67,13 +67,14 @@ Candidate = TypeVar("Candidate", bound=Implementation)  # type: ignore[type-arg]
 def choose(candidates: Iterable[Candidate], program: Program) -> Candidate:
     """The first with no reason against it. The program keeps the others' reasons."""
     for each in candidates:
-        reason = "--impl or --skip-impl" if each.name in program.excluded else each.why_not()
+        is_excluded = each.name in program.choice.excluded
+        reason = "--impl or --skip-impl" if is_excluded else each.why_not()
         reason = reason or each.why_not_with(program.inputs)
         if reason is None:
-            program.chosen = each.name
+            program.choice.name = each.name
             return each
-        program.passed_over[each.name] = reason
-    raise Unsupported(FILTERED_OUT if program.excluded else reason)
+        program.choice.passed_over[each.name] = reason
+    raise Unsupported(FILTERED_OUT if program.choice.excluded else reason)
 
 
 class NativeDriver(Generic[P]):
@@ -83,7 +84,7 @@ class NativeDriver(Generic[P]):
     def implementations(self, problem: P) -> Sequence[type[Implementation[P]]]:
         return self._implementations
 
-    def prepare(self, problem: P, program: Program) -> Prepared:
+    def prepare(self, problem: P, program: Program) -> str:
         candidates = (kind(problem, program.target) for kind in self.implementations(problem))
         return choose(candidates, program).prepare(program)
 

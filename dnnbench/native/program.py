@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +33,14 @@ _PAGE = 4096
 EMPTY = "empty"
 
 
-class Prepared(NamedTuple):
-    """`problem` has the choices made that bear on the check. `detail` goes into `impl`."""
+@dataclass
+class Choice:
+    """Which implementation runs, and for -v its plan and the reasons against earlier ones."""
 
-    problem: Problem
-    detail: str
+    excluded: Sequence[str] = ()
+    name: str = EMPTY
+    passed_over: dict[str, str] = field(default_factory=dict)
+    plans: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,11 @@ class Program:
         self, tree: KernelTree, target: Target, inputs: Tensors, excluded: Sequence[str] = ()
     ) -> None:
         self.tree, self.target, self.isa, self.inputs = tree, target, target.isa, inputs
-        self.memory = Memory(inputs)
-        # Names of implementations.
-        self.excluded, self.chosen = excluded, EMPTY
-        self.passed_over: dict[str, str] = {}
+        self.memory, self.choice = Memory(inputs), Choice(excluded)
+        # Fields of the problem that the plan has decided, and that bear on the check.
+        self.resolved: dict[str, Any] = {}
         # What the problem costs beyond its kernel, such as a reorder. It shows in `impl`.
         self.extras: list[str] = []
-        self.plans: list[str] = []
         self.notes: list[str] = []
         # Copies that the kernels read in place of a tensor.
         self.stand_ins: dict[str, Place | Placer] = {}
@@ -103,21 +104,18 @@ class Program:
 
         return place
 
-    @contextmanager
     def view(
         self, stand_ins: Mapping[str, Place | Placer], inputs: Tensors | None = None
-    ) -> Iterator["Program"]:
+    ) -> "Program":
         """The same program, for a problem whose tensors have other names, shapes or types."""
         inner = copy(self)
         inner.stand_ins, inner.inputs = {**self.stand_ins, **stand_ins}, inputs or self.inputs
-        yield inner
-        self.chosen = inner.chosen
+        return inner
 
-    def aside(self) -> "Program":
-        """The same program, for a lesser part that filters, tuning and -v are not about."""
+    def auxiliary(self) -> "Program":
+        """The same program, for a helper kernel that filters, tuning and -v do not apply to."""
         other = copy(self)
-        other.excluded, other.passed_over, other.plans = (), {}, []
-        other.target = replace(self.target, choices=())
+        other.choice, other.target = Choice(), replace(self.target, choices=())
         return other
 
     def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
@@ -159,6 +157,13 @@ class Program:
 
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
         self._steps.append((calls, tasks, grain))
+
+    def launch(
+        self, unit: Unit | str, kernel: str, ctype: str, fields: Fields, tasks: int, grain: int = 1
+    ) -> None:
+        """A step of one call. A unit without macros may be given as its file."""
+        unit = self.unit(unit) if isinstance(unit, str) else unit
+        self.step([self.call(unit, kernel, ctype, fields)], tasks, grain)
 
     @property
     def step_count(self) -> int:
@@ -203,20 +208,20 @@ class Program:
         function = runtime_function(THREADS, "dnnb_run_program")
         return Subject(function, program, owned, own_team(threads))
 
-    def impl(self, prepared: Prepared) -> str:
+    def impl(self, detail: str) -> str:
         extras = [*dict.fromkeys(self.extras), *["tuned"] * bool(self.target.choices)]
-        return "+".join([f"{self.chosen}:{self.isa.name}:{prepared.detail}", *extras])
+        return "+".join([f"{self.choice.name}:{self.isa.name}:{detail}", *extras])
 
-    def run(self, prepared: Prepared) -> Run:
+    def run(self, problem: Problem, detail: str) -> Run:
         counts = [count for _, count, _ in self._steps]
         tasks = f"{' then '.join(map(str, counts)) or 'no'} tasks"
-        plan = "; ".join([self.chosen, *self.plans, tasks])
+        plan = "; ".join([self.choice.name, *self.choice.plans, tasks])
         threads = min(self.target.threads, max([1, *counts]))
         schedules: list[Schedule] = ["backward", "interleaved"] if threads > 1 else ["backward"]
         if self.foreign_team:
             threads, schedules = self.target.threads, []
         facts = Facts(
-            self.impl(prepared), plan, self.notes, self.passed_over,
+            self.impl(detail), plan, self.notes, self.choice.passed_over,
             threads_used=threads, schedules=schedules,
         )  # fmt: skip
-        return HostRun(prepared.problem, facts, self.subject(), self.memory)
+        return HostRun(problem.but(**self.resolved), facts, self.subject(), self.memory)

@@ -16,11 +16,11 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
 from dnnbench.native.loops.streaming import task_count
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.spec.problem import Problem
 
 _COLOURS = 3
-LayoutTest = Callable[[Layout], bool]
+LayoutTest = Callable[[Layout], object]
 _MOST_INTERLEAVED = 4
 _BITS = {1: "u8", 2: "s16", 4: "s32"}
 
@@ -305,7 +305,7 @@ def writable(
     clear_padding(program, given)
 
 
-def prepare_empty(problem: Problem, program: Program) -> Prepared:
+def prepare_empty(problem: Problem, program: Program) -> str:
     """For a problem without work. Outputs that sum over nothing are zero."""
     for spec in (spec for spec in problem.tensors.values() if spec.is_written):
         place = program.place(replace(spec, shares=None))
@@ -316,7 +316,7 @@ def prepare_empty(problem: Problem, program: Program) -> Prepared:
             plan = plan_zeroing(Matrix.of(place.layout, place.dtype))
             program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
             clear_padding(program, place)
-    return Prepared(problem, "none")
+    return "none"
 
 
 def _interleave(program: Program, source: Place, result: Place, from_planes: bool) -> None:
@@ -343,10 +343,9 @@ def _interleave(program: Program, source: Place, result: Place, from_planes: boo
         "to_type": c_type(types[1]),
         "from_planes": from_planes,
     }
-    call = program.call(
-        program.unit("reorder/interleave.c"), "reorder_interleave", "interleave_args", fields
+    program.launch(
+        "reorder/interleave.c", "reorder_interleave", "interleave_args", fields, images * parts
     )
-    program.step([call], images * parts)
 
 
 def add_move(program: Program, source: Place, result: Place) -> None:

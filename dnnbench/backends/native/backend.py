@@ -46,10 +46,10 @@ class NativeBackend(Backend):
             program = Program(self._tree, replace(target, choices=valid), inputs, excluded)
             if unknown:
                 program.notes.append(f"The tuned plan's {', '.join(unknown)} does not apply here.")
-            prepared = (prepare_empty if problem.is_empty else driver.prepare)(problem, program)
-            if passes_filter(wanted, program.impl(prepared)):
-                return program.run(prepared)
-            excluded.append(program.chosen)
+            detail = (prepare_empty if problem.is_empty else driver.prepare)(problem, program)
+            if passes_filter(wanted, program.impl(detail)):
+                return program.run(problem, detail)
+            excluded.append(program.choice.name)
         raise Unsupported(FILTERED_OUT)
 
     def tuned(self, choices: Choices) -> Backend:

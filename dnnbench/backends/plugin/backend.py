@@ -16,7 +16,7 @@ from dnnbench.core.arrays import Tensors
 from dnnbench.core.errors import KernelError, SetupError, Unsupported
 from dnnbench.core.host import Target
 from dnnbench.core.paths import KERNELS
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.native.reorders import prepare_empty
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.problem import Problem
@@ -89,7 +89,7 @@ class PluginBackend(Backend):
         program = Program(self._tree, self._target, dict(inputs))
         program.foreign_team = self._team if self._has_own_threads else None
         if problem.is_empty:
-            return program.run(prepare_empty(problem, program))
+            return program.run(problem, prepare_empty(problem, program))
         description = Description(program, problem)
         plan, struct = self._planned(description), description.struct
         tag = description.text(plan.layout) or "abx"
@@ -103,8 +103,8 @@ class PluginBackend(Backend):
                     self._pack(struct)
             program.step([lambda: (self._run, struct)], plan.tasks)
         name = description.text(plan.name) or self._path.stem
-        program.chosen = "plugin"
-        run = program.run(Prepared(problem, name))
+        program.choice.name = "plugin"
+        run = program.run(problem, name)
         if not wanted.accepts(run.facts.impl):
             raise Unsupported(FILTERED_OUT)
         return run

@@ -17,7 +17,7 @@ from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.map import COMMON_TYPES, Chain, Op, add_map
 from dnnbench.native.loops.streaming import KNOBS, outgrows_cache
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import readable, writable
 from dnnbench.spec.memory_bound import MemoryBoundProblem
 
@@ -129,8 +129,8 @@ class MemoryBound(Implementation[P]):
             ops.append(Op(op.kind, tuple(operands), op.alpha, op.beta))
         return ops + quantizer_ops(program, "dst", layout)
 
-    def prepared(self, form: str) -> Prepared:
-        return Prepared(self.problem, f"{self.spec(0).dtype}:{form}")
+    def detail(self, form: str) -> str:
+        return f"{self.spec(0).dtype}:{form}"
 
 
 def is_direct(

@@ -4,7 +4,7 @@ from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.map import Chain, Op, add_step
 from dnnbench.native.loops.results import MemoryBound, in_order, quantizer_ops, written_as
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.binary.spec import BinaryProblem
 
 # The band of the scaled src1, which no other operand takes.
@@ -14,7 +14,7 @@ _SCALED = 4
 class Binary(MemoryBound[BinaryProblem]):
     name = "binary"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         specs, algorithm = self.problem.tensors, self.problem.algorithm
         given = specs["dst"].layout()
         layout = operand_layout(given, given.dims)
@@ -34,7 +34,7 @@ class Binary(MemoryBound[BinaryProblem]):
                 chain.add(first, [*before, Op(algorithm, operands), *after])
 
             add_step(program, result, build, self.streams)
-        return self.prepared(algorithm)
+        return self.detail(algorithm)
 
 
 DRIVER = NativeDriver(Binary)

@@ -14,7 +14,7 @@ from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
 from dnnbench.native.gemm import Feed, pack_weights, packed_layout
 from dnnbench.native.implementation import NativeDriver
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm, plan_gemm
 from dnnbench.ops.conv.native.direct import Stage
@@ -22,7 +22,6 @@ from dnnbench.ops.conv.native.fused import prepare_fused
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.native.packing import Route
 from dnnbench.ops.conv.native.plan import PlanInput, Source
-from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.toolchain.tensors import pack_bits
 
 _BITS_PER_NIBBLE, _BYTES_PER_LANE = 4, 4
@@ -44,8 +43,7 @@ def _move_bits(
         "groups": groups,
         "channels": channels,
     }
-    call = program.call(program.unit("binconv/bits.c"), kernel, "bits_args", fields)
-    program.step([call], ceil_div(pixels, at_once))
+    program.launch("binconv/bits.c", kernel, "bits_args", fields, ceil_div(pixels, at_once))
 
 
 @lru_cache(maxsize=64)
@@ -76,8 +74,8 @@ class BinconvBrgemm(ConvBrgemm):
         return _route(self.given)
 
     @property
-    def prepared(self) -> Prepared:
-        return Prepared(self.problem, f"{self.kernel.arithmetic}:{self.route.plan.tile}")
+    def detail(self) -> str:
+        return f"{self.kernel.arithmetic}:{self.route.plan.tile}"
 
     def feed(self, program: Program, given: Place) -> Feed:
         source, geometry = self.route.source, self.given.geometry
@@ -108,7 +106,9 @@ class BinconvBrgemm(ConvBrgemm):
         padded = self.problem.padding * ((~uses).astype(np.int64) @ by_tap)
         return np.asarray(uses.sum(axis=1)[:, None] * signs.shape[2] + padded, np.int32)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
+        if fusion := self.problem.fusion:
+            return prepare_fused(self.problem, fusion, [BinconvBrgemm], program)
         given, spec = program.place(self.problem.tensors["src"], "axb"), self.problem.tensors["dst"]
         if spec.dtype == "bin":
             # Tasks may share a word of the output, so they write bytes, which a later step packs.
@@ -119,14 +119,7 @@ class BinconvBrgemm(ConvBrgemm):
         else:
             with writable(program, spec, "axb") as dst:
                 self.add_step(program, given, dst)
-        return self.prepared
+        return self.detail
 
 
-class BinconvDriver(NativeDriver[ConvProblem]):
-    def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
-        if problem.fusion:
-            return prepare_fused(problem, problem.fusion, [BinconvBrgemm], program)
-        return super().prepare(problem, program)
-
-
-DRIVER = BinconvDriver(BinconvBrgemm)
+DRIVER = NativeDriver(BinconvBrgemm)

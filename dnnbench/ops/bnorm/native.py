@@ -23,7 +23,7 @@ from dnnbench.native.loops.streaming import (
     streaming_unit,
     task_count,
 )
-from dnnbench.native.program import Fields, Place, Prepared, Program
+from dnnbench.native.program import Fields, Place, Program
 from dnnbench.native.reorders import readable, writable
 from dnnbench.ops.bnorm.spec import BnormProblem
 
@@ -174,8 +174,7 @@ def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: in
     kinds: Fields = {"data": c_type(problem.dtype), "backward": not problem.is_forward}
     unit = streaming_unit(program, "bnorm/bnorm.c", specs["src"].bytes, **kinds)
     for stage, tasks in plan.steps:
-        call = program.call(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks})
-        program.step([call], len(tasks))
+        program.launch(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks}, len(tasks))
 
 
 def _make_mask(program: Program, problem: BnormProblem, places: Places, mask: int) -> None:
@@ -193,7 +192,7 @@ class Bnorm(Implementation[BnormProblem]):
     def knobs(self) -> Knobs:
         return KNOBS
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, specs = self.problem, self.problem.tensors
         layout = specs["src"].layout()
         if groups_of(layout) is None:
@@ -214,13 +213,13 @@ class Bnorm(Implementation[BnormProblem]):
             if problem.has_mask and not problem.is_forward:
                 _make_mask(program, problem, places, mask)
             _add_steps(program, problem, places, mask)
-        program.plans.append(
+        program.choice.plans.append(
             f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
             f"{'streaming' if plan.streams else 'plain'} stores"
         )
         period, channels = plan.groups.period, layout.dims[1]
         form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
-        return Prepared(problem, f"{problem.dtype}:{form}")
+        return f"{problem.dtype}:{form}"
 
 
 DRIVER = NativeDriver(Bnorm)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from dnnbench.native.doubles import DriverWithDoubles, InDoubles, add_flat_step
 from dnnbench.native.loops.map import Op, add_map
 from dnnbench.native.loops.results import MemoryBound, in_order, written_as
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.eltwise.spec import EltwiseProblem
 
 
@@ -19,7 +19,7 @@ def _kind(problem: EltwiseProblem) -> str:
 class Eltwise(MemoryBound[EltwiseProblem]):
     name = "eltwise"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, layout, function = self.problem, self.spec(0).layout(), self.problem.function
         value = incoming = in_order(program, self.spec(0), layout)
         op = Op(_kind(problem), (), function.alpha, function.beta)
@@ -28,13 +28,13 @@ class Eltwise(MemoryBound[EltwiseProblem]):
             op = replace(op, operands=(incoming,), is_derivative=True)
         with written_as(program, self.spec(1), layout, self.keeps_padding(layout, op)) as result:
             add_map(program, value, [op, *self.finishing(program, result)], result, self.streams)
-        return self.prepared(function.name)
+        return self.detail(function.name)
 
 
 class EltwiseInDoubles(InDoubles[EltwiseProblem]):
     name = "eltwise"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, function = self.problem, self.problem.function
         fields = {
             "src": self.read(program, "src" if problem.is_forward else problem.argument),
@@ -45,7 +45,7 @@ class EltwiseInDoubles(InDoubles[EltwiseProblem]):
         }
         with self.written(program) as result:
             add_flat_step(program, "eltwise", self.layout.size, fields | {"result": result})
-        return self.prepared(function.name)
+        return self.detail(function.name)
 
 
 DRIVER = DriverWithDoubles(Eltwise, EltwiseInDoubles)

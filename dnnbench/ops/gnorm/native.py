@@ -29,7 +29,7 @@ from dnnbench.native.normalization import (
     channel_values,
     statistics,
 )
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.gnorm.spec import GnormProblem
 from dnnbench.toolchain.tree import Unit
 
@@ -66,7 +66,7 @@ class Gnorm(MemoryBound[GnormProblem]):
             )
         return lines, members
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, specs, layout = self.problem, self.problem.tensors, self._layout()
         names = dict.fromkeys(("src", problem.ends[0]))
         src, *gradient = of_one_type(program, [specs[name] for name in names], layout)
@@ -108,7 +108,7 @@ class Gnorm(MemoryBound[GnormProblem]):
                 steps.map(
                     src, [Op("normalize", (centres, gains, shifts)), *ops], result, self.streams
                 )
-                return self.prepared(lines.form)
+                return self.detail(lines.form)
             (dy,) = gradient
             if not is_given or "diff_scale" in specs or "diff_shift" in specs:
                 steps.reduce(
@@ -133,7 +133,7 @@ class Gnorm(MemoryBound[GnormProblem]):
                     self.streams,
                 )
             add_parameter_gradients(program, problem, parameters)
-        return self.prepared(lines.form)
+        return self.detail(lines.form)
 
 
 class _Steps:

@@ -11,9 +11,9 @@ import numpy as np
 
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
-from dnnbench.native.implementation import Knobs, NativeDriver
-from dnnbench.native.narrow import with_minifloats_widened
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.implementation import Knobs
+from dnnbench.native.narrow import LayerDriver
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import readable, writable
 from dnnbench.ops.ip.reference import product_inputs
 from dnnbench.ops.ip.spec import IpProblem
@@ -26,13 +26,11 @@ def _as_matrix(layout: Layout, joined: Sequence[int]) -> Layout | None:
     """With these dimensions as the columns, the last varying fastest, if their strides allow."""
     (other,) = set(range(len(layout.dims))) - set(joined)
     long = [dim for dim in joined if layout.dims[dim] > 1]
-    steps = pairwise(long)
-    if layout.blocks or any(
-        layout.strides[a] != layout.strides[b] * layout.dims[b] for a, b in steps
-    ):
+    strides = layout.strides
+    if layout.blocks or any(strides[a] != strides[b] * layout.dims[b] for a, b in pairwise(long)):
         return None
     dims = layout.dims[other], math.prod(layout.dims[dim] for dim in joined)
-    return Layout(dims, (layout.strides[other], layout.strides[long[-1]] if long else 1))
+    return Layout(dims, (strides[other], strides[long[-1]] if long else 1))
 
 
 def add_bias_gradient(problem: Problem, program: Program) -> None:
@@ -41,7 +39,7 @@ def add_bias_gradient(problem: Problem, program: Program) -> None:
         return
     source = problem.tensors["diff_dst"]
     pixels = (0, *range(2, len(source.dims)))
-    given = readable(program, source, "axb", lambda layout: bool(_as_matrix(layout, pixels)))
+    given = readable(program, source, "axb", partial(_as_matrix, joined=pixels))
     by_channel = _as_matrix(given.layout, pixels)
     assert by_channel
     layout, row = by_channel.permuted((1, 0)), partial(Layout.from_tag, tag="ab")
@@ -52,7 +50,7 @@ def add_bias_gradient(problem: Problem, program: Program) -> None:
         "dst": replace(program.place(spec), layout=row((1, spec.elements))),
     }
     product = MatmulProblem((ones.shape, layout.dims), ("f32", source.dtype, spec.dtype))
-    matmul.multiply(product, places, {"src": ones}, program.aside())
+    matmul.multiply(product, places, {"src": ones}, program.auxiliary())
 
 
 def _column_order(problem: IpProblem) -> tuple[str, Sequence[int]]:
@@ -67,36 +65,29 @@ def _column_order(problem: IpProblem) -> tuple[str, Sequence[int]]:
     return "axb", orders["axb"]
 
 
-def _prepare(problem: IpProblem, program: Program) -> Prepared:
-    (tag, order), places, inputs = _column_order(problem), {}, dict(program.inputs)
-    with ExitStack() as outputs:
-        for own, (name, is_transposed) in problem.matrices.items():
-            spec = problem.tensors[name]
-            if name == "wei" and spec.is_any:
-                inputs[name] = inputs[name].transpose(0, *order)
-                continue
-            flat = partial(_as_matrix, joined=order if len(spec.dims) > 2 else (1,))
-            wanted = spec, tag, lambda layout, flat=flat: bool(flat(layout))
-            place = (
-                readable(program, *wanted)
-                if own != "dst"
-                else outputs.enter_context(writable(program, *wanted))
+class IpDriver(LayerDriver[IpProblem]):
+    def prepare_wide(self, problem: IpProblem, program: Program) -> str:
+        (tag, order), places, inputs = _column_order(problem), {}, dict(program.inputs)
+        with ExitStack() as outputs:
+            for own, (name, is_transposed) in problem.matrices.items():
+                spec = problem.tensors[name]
+                if name == "wei" and spec.is_any:
+                    inputs[name] = inputs[name].transpose(0, *order)
+                    continue
+                flat = partial(_as_matrix, joined=order if len(spec.dims) > 2 else (1,))
+                if own == "dst":
+                    place = outputs.enter_context(writable(program, spec, tag, flat))
+                else:
+                    place = readable(program, spec, tag, flat)
+                layout = flat(place.layout)
+                assert layout
+                layout = layout.permuted((1, 0)) if is_transposed else layout
+                places[own] = replace(place, layout=layout)
+            detail = matmul.multiply(
+                problem.product, places, product_inputs(problem, inputs), program
             )
-            layout = flat(place.layout)
-            assert layout
-            places[own] = replace(
-                place, layout=layout.permuted((1, 0)) if is_transposed else layout
-            )
-        prepared = matmul.multiply(
-            problem.product, places, product_inputs(problem, inputs), program
-        )
-    add_bias_gradient(problem, program)
-    return prepared._replace(problem=problem)
-
-
-class IpDriver(NativeDriver[IpProblem]):
-    def prepare(self, problem: IpProblem, program: Program) -> Prepared:
-        return with_minifloats_widened(problem, program, _prepare)
+        add_bias_gradient(problem, program)
+        return detail
 
     def knobs(self, problem: IpProblem, target: Target) -> Knobs:
         return matmul.DRIVER.knobs(problem.product, target)

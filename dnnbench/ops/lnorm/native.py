@@ -19,14 +19,14 @@ from dnnbench.native.normalization import (
     channel_values,
     statistics,
 )
-from dnnbench.native.program import Call, Fields, Prepared, Program
+from dnnbench.native.program import Call, Fields, Program
 from dnnbench.ops.lnorm.spec import LnormProblem
 
 
 class Lnorm(MemoryBound[LnormProblem]):
     name = "lnorm"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, specs = self.problem, self.problem.tensors
         layout, channels = specs["src"].laid_out("abx"), problem.shape[-1]
         names = dict.fromkeys(("src", problem.ends[0]))
@@ -72,7 +72,7 @@ class Lnorm(MemoryBound[LnormProblem]):
             )
             if has_sums:
                 add_parameter_gradients(program, problem, sums)
-        return self.prepared("rms" if "M" in problem.flags else "rows")
+        return self.detail("rms" if "M" in problem.flags else "rows")
 
 
 DRIVER = NativeDriver(Lnorm)

@@ -31,7 +31,7 @@ from dnnbench.native.loops.windows import (
     window_unit,
     windowed_tag,
 )
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.pool.spec import PoolProblem
 from dnnbench.spec.window import Axis
 
@@ -67,7 +67,7 @@ class GlobalPool(MemoryBound[PoolProblem]):
             return "the window is not the whole image"
         return "it records no maxima" if problem.records_maxima else None
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, reduced = self.problem, range(2, len(self.spec(0).dims))
         layout = reducible(self.spec(0 if problem.is_forward else 1), reduced)
         mean = [Op("linear", alpha=1 / problem.shape.taps)]
@@ -76,7 +76,7 @@ class GlobalPool(MemoryBound[PoolProblem]):
                 add_map(
                     program, in_order(program, self.spec(0), layout), mean, result, self.streams
                 )
-            return self.prepared(problem.algorithm)
+            return self.detail(problem.algorithm)
         (src,) = of_one_type(program, [self.spec(0)], layout)
         with written_as(program, self.spec(1), operand_layout(layout, self.spec(1).dims)) as result:
             lowest = [Op("clip", alpha=TYPES[result.dtype].lowest, beta=math.inf)]
@@ -84,7 +84,7 @@ class GlobalPool(MemoryBound[PoolProblem]):
             add_reduction(
                 program, kind, src, reduced, ops + self.finishing(program, result), result
             )
-        return self.prepared(problem.algorithm)
+        return self.detail(problem.algorithm)
 
 
 class Pool(MemoryBound[PoolProblem]):
@@ -138,7 +138,7 @@ class Pool(MemoryBound[PoolProblem]):
     def _lowest(self) -> float:
         return TYPES[self.problem.types[1]].lowest
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, tag = self.problem, windowed_tag(self.spec(0))
         axes = [_taps(axis, problem.algorithm == "avg_p") for axis in problem.shape.axes]
         kind, chosen = "max" if problem.algorithm == "max" else "sum", None
@@ -156,12 +156,12 @@ class Pool(MemoryBound[PoolProblem]):
         with written_as(program, self.spec(1), layout, keeps_padding) as result:
             if chosen and kind == "route" and pixel_channels(src.layout) == 1:
                 self._scatter(program, src, chosen, result)
-                return self.prepared("max:scatter")
+                return self.detail("max:scatter")
             ops = self.finishing(program, result)
             form = add_window(
                 program, kind, axes, src, ops, result, self.streams, self._lowest, chosen
             )
-        return self.prepared(f"{problem.algorithm}:{form}")
+        return self.detail(f"{problem.algorithm}:{form}")
 
 
 DRIVER = NativeDriver(GlobalPool, Pool)

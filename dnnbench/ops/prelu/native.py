@@ -22,7 +22,7 @@ from dnnbench.native.loops.streaming import (
     streaming_unit,
     task_count,
 )
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (
     Matrix,
     plan_copy,
@@ -175,8 +175,7 @@ def _merge(program: Program, unit: Unit, plan: BroadcastPlan, sums: int, result:
         "pieces_per_task": at_once,
         "copy_count": len(plan.copies),
     }
-    call = program.call(unit, "prelu_merge", "prelu_merge_args", fields)
-    program.step([call], ceil_div(len(starts), at_once))
+    program.launch(unit, "prelu_merge", "prelu_merge_args", fields, ceil_div(len(starts), at_once))
 
 
 class Prelu(Implementation[PreluProblem]):
@@ -185,7 +184,7 @@ class Prelu(Implementation[PreluProblem]):
     def knobs(self) -> Knobs:
         return KNOBS
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, specs = self.problem, self.problem.tensors
         types = dict(zip(("data", "slopes"), map(c_type, problem.types), strict=True))
         unit = streaming_unit(program, "prelu/prelu.c", specs["src"].bytes, **types)
@@ -208,7 +207,7 @@ class Prelu(Implementation[PreluProblem]):
         }
         tasks = len(plan.tables["tasks"])
         if problem.is_forward:
-            program.step([program.call(unit, "prelu_forward", "prelu_args", fields)], tasks)
+            program.launch(unit, "prelu_forward", "prelu_args", fields, tasks)
         else:
             fields["diff_dst"] = program.place(specs["diff_dst"]).address
             with writable(program, specs["diff_wei"], layout, layout.coincides_with) as result:
@@ -216,13 +215,15 @@ class Prelu(Implementation[PreluProblem]):
                     fields["diff_slopes"] = result.address
                 else:
                     fields["sums"] = program.scratch("the sums", plan.sum_count * _FLOAT_BYTES)
-                program.step([program.call(unit, "prelu_backward", "prelu_args", fields)], tasks)
+                program.launch(unit, "prelu_backward", "prelu_args", fields, tasks)
                 if plan.copies is not None:
                     _merge(program, unit, plan, fields["sums"], result)
         stores = "streaming" if plan.streams else "plain"
-        program.plans.append(f"slopes repeat every {plan.period or 1} values, {stores} stores")
+        program.choice.plans.append(
+            f"slopes repeat every {plan.period or 1} values, {stores} stores"
+        )
         form = "one" if plan.period == 0 else "full" if layout.size == src.layout.size else "cycle"
-        return Prepared(problem, f"{src.dtype}:{form}")
+        return f"{src.dtype}:{form}"
 
 
 DRIVER = NativeDriver(Prelu)

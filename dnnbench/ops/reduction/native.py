@@ -14,7 +14,7 @@ from dnnbench.native.loops.results import (
     of_one_type,
     written_as,
 )
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.reduction.spec import ReductionProblem
 
 
@@ -35,14 +35,14 @@ class Reduction(MemoryBound[ReductionProblem]):
             ops.append(Op("sqrt") if power == 2 else Op("pow", alpha=1, beta=1 / power))
         return {1.0: "abs", 2.0: "squares"}.get(power, "powers"), ops
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, (kind, ops) = self.problem, self._kind_and_ops()
         layout = reducible(self.spec(0), problem.reduced)
         (src,) = of_one_type(program, [self.spec(0)], layout)
         with written_as(program, self.spec(1), operand_layout(layout, problem.shape[1])) as result:
             ops += self.finishing(program, result)
             lines = add_reduction(program, kind, src, problem.reduced, ops, result, problem.p)
-        return self.prepared(lines.form)
+        return self.detail(lines.form)
 
 
 DRIVER = NativeDriver(Reduction)

@@ -8,7 +8,7 @@ from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.map import add_map
 from dnnbench.native.loops.results import MemoryBound, as_f32, quantizer_ops, written_as
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import add_move, clear_padding
 from dnnbench.ops.reorder.spec import ReorderProblem
 
@@ -49,7 +49,7 @@ class Reorder(MemoryBound[ReorderProblem]):
             value, ops = wide, []
         add_map(program, value, ops, result, self.streams)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         specs = self.problem.tensors
         src, dst = program.place(specs["src"]), program.place(specs["dst"])
         is_plain = len(specs) == 2 and not specs["dst"].is_read and not _has_nibbles(dst)
@@ -67,7 +67,7 @@ class Reorder(MemoryBound[ReorderProblem]):
                 program, specs["dst"], operand_layout(dst.layout, dst.layout.dims)
             ) as result:
                 self._convert(program, src, result)
-        return self.prepared(dst.dtype)
+        return self.detail(dst.dtype)
 
 
 DRIVER = NativeDriver(Reorder)

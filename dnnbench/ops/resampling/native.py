@@ -11,7 +11,7 @@ from dnnbench.native.loops.windows import (
     add_window,
     windowed_tag,
 )
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.resampling.spec import ResamplingProblem
 
 
@@ -32,7 +32,7 @@ def _taps(inputs: int, outputs: int, is_linear: bool) -> Taps:
 class Resampling(MemoryBound[ResamplingProblem]):
     name = "resampling"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, tag = self.problem, windowed_tag(self.spec(0))
         axes = [_taps(*sizes, problem.algorithm == "linear") for sizes in problem.sizes]
         axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
@@ -41,7 +41,7 @@ class Resampling(MemoryBound[ResamplingProblem]):
         with written_as(program, self.spec(1), layout, self.keeps_padding(layout)) as result:
             ops = self.finishing(program, result)
             form = add_window(program, "sum", axes, src, ops, result, self.streams)
-        return self.prepared(f"{problem.algorithm}:{form}")
+        return self.detail(f"{problem.algorithm}:{form}")
 
 
 DRIVER = NativeDriver(Resampling)

@@ -15,7 +15,7 @@ from dnnbench.native.loops.results import (
     written_as,
 )
 from dnnbench.native.loops.streaming import typed_unit
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.softmax.spec import SoftmaxProblem
 
 _FLOAT_BYTES = 4
@@ -37,7 +37,7 @@ class Softmax(MemoryBound[SoftmaxProblem]):
         work = program.per_thread("the exponentials", lines.batch * each * _FLOAT_BYTES)
         return {"work": work, "span_work": each}
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, axis, is_forward = self.problem, [self.problem.axis], self.problem.is_forward
         layout = reducible(self.spec(0), axis)
         names = ("src",) if is_forward else ("dst", "diff_dst")
@@ -85,13 +85,13 @@ class Softmax(MemoryBound[SoftmaxProblem]):
             add_kernel(
                 program, kernel, src.dtype, ops, result, lines.data_cuts, self.streams, is_aligned
             )
-        return self.prepared(lines.form)
+        return self.detail(lines.form)
 
 
 class SoftmaxInDoubles(InDoubles[SoftmaxProblem]):
     name = "softmax"
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, unit = self.problem, program.unit("doubles/softmax.c")
         lines = plan_lines(self.layout, [problem.axis], self.target)
         fields = {
@@ -104,9 +104,10 @@ class SoftmaxInDoubles(InDoubles[SoftmaxProblem]):
         }
         with self.written(program) as result:
             fields["result"] = result
-            call = program.call(unit, "doubles_softmax", "doubles_softmax_args", fields)
-            program.step([call], len(lines.tasks))
-        return self.prepared(lines.form)
+            program.launch(
+                unit, "doubles_softmax", "doubles_softmax_args", fields, len(lines.tasks)
+            )
+        return self.detail(lines.form)
 
 
 DRIVER = DriverWithDoubles(Softmax, SoftmaxInDoubles)

@@ -1,11 +1,10 @@
 """The implementations of convolution, in the order in which they are tried."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from dnnbench.native.implementation import Implementation, NativeDriver
-from dnnbench.native.narrow import with_minifloats_widened
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.implementation import Implementation
+from dnnbench.native.narrow import LayerDriver
+from dnnbench.native.program import Program
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.bwd_weights import BWD_WEIGHTS
 from dnnbench.ops.conv.native.bwd_weights_by_tap import BwdWeightsByTap
@@ -26,36 +25,25 @@ _GENERAL = (ConvByTap, ConvBrgemm)
 _DIRECT = (*DWCONVS, ConvDot, *_GENERAL)
 
 
-class ConvDriver(NativeDriver[ConvProblem]):
+class ConvDriver(LayerDriver[ConvProblem]):
     def implementations(self, problem: ConvProblem) -> Sequence[type[Implementation[ConvProblem]]]:
-        if problem.result == "diff_wei":
-            return (
-                WinogradBwdWeights,
-                *(BwdWeightsNchw, BwdWeightsByTap, *BWD_WEIGHTS) * (problem.algorithm != "wino"),
-            )
+        is_gradient = problem.result == "diff_wei"
         if problem.algorithm == "wino":
-            return (Winograd,)
+            return (WinogradBwdWeights if is_gradient else Winograd,)
+        if is_gradient:
+            return WinogradBwdWeights, BwdWeightsNchw, BwdWeightsByTap, *BWD_WEIGHTS
         if problem.fusion:
             return _DIRECT
         return Winograd, ConvNchw, ConvPhases, DwconvNchw, *DWCONVS, ConvDot, ConvPadded, *_GENERAL
 
-    def prepare(self, problem: ConvProblem, program: Program) -> Prepared:
-        return with_minifloats_widened(problem, program, self._prepare)
-
-    def _prepare(self, problem: ConvProblem, program: Program) -> Prepared:
-        conv = problem
+    def prepare_wide(self, problem: ConvProblem, program: Program) -> str:
+        program.resolved.update(algorithm="direct", wino_tile=None)
         if needs_padding(problem, program):
             program.notes.append("The filter is so large that the source is padded in memory.")
-            conv = with_padded_source(problem, program)
-        if conv.fusion and conv.algorithm != "wino":
-            prepared = prepare_fused(conv, conv.fusion, _DIRECT, program)
-        else:
-            prepared = with_padded_channels(conv, program, super().prepare)
-        if isinstance(prepared.problem, ConvProblem) and program.chosen == Winograd.name:
-            resolved = replace(problem, algorithm="wino", wino_tile=prepared.problem.wino_tile)
-        else:
-            resolved = replace(problem, algorithm="direct", wino_tile=None)
-        return prepared._replace(problem=resolved)
+            problem = with_padded_source(problem, program)
+        if problem.fusion and problem.algorithm != "wino":
+            return prepare_fused(problem, problem.fusion, _DIRECT, program)
+        return super().prepare_wide(*with_padded_channels(problem, program))
 
 
 DRIVER = ConvDriver()

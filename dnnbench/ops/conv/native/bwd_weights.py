@@ -12,7 +12,7 @@ from dnnbench.native import cpus, microkernels, reorders
 from dnnbench.native.gemm import Tile
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.bwd_weights_plan import (
     BAND_ROWS,
@@ -93,7 +93,7 @@ class BwdWeights(Implementation[ConvProblem]):
         )
         return plan_bwd_weights(given, columns, self.follows_lines)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, (rows, columns) = self.problem, self._operands(program)
         sources = Source(rows.layout, rows.dtype), Source(columns.layout, columns.dtype)
         plan = self.plan(*sources)
@@ -112,12 +112,12 @@ class BwdWeights(Implementation[ConvProblem]):
                 **plan.fields,
             }
             program.step(self.calls(program, plan.largest_block, fields, gradient), tasks)
-        program.plans.append(
+        program.choice.plans.append(
             f"blocks of up to {plan.largest_block} steps, panels: {len(plan.fields['panels'])}, "
             f"copies of the sums: {plan.slices}"
         )
         dtype = problem.tensors[problem.factors[0]].dtype
-        return Prepared(problem, f"{dtype}:{plan.tile}")
+        return f"{dtype}:{plan.tile}"
 
 
 class BwdWeightsExchanged(BwdWeights):

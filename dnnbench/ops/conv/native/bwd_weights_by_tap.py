@@ -16,7 +16,7 @@ from dnnbench.native import cpus, microkernels, reorders
 from dnnbench.native.gemm import Tile, gemm_panels, microkernel_fields
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
-from dnnbench.native.program import Fields, Place, Prepared, Program
+from dnnbench.native.program import Fields, Place, Program
 from dnnbench.ops.conv.native.gradient_sums import gradient_sums
 from dnnbench.ops.conv.native.operands import exact_factors
 from dnnbench.ops.conv.spec import ConvProblem
@@ -169,7 +169,7 @@ class BwdWeightsByTap(Implementation[ConvProblem]):
             "result_rows": rows * self._width * item_bytes(dtype),
         }
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, shape, split, width = self.problem, self.problem.shape, self._split, self._width
         src, diff_dst = (
             reorders.readable(program, problem.tensors[name], "axb", _has_whole_pixels)
@@ -194,9 +194,9 @@ class BwdWeightsByTap(Implementation[ConvProblem]):
                 **sums,
             }
             unit = program.unit("conv/bwd_weights_by_tap.c")
-            program.step([program.call(unit, self.name, f"{self.name}_args", fields)], len(tasks))
-        program.plans.append(
+            program.launch(unit, self.name, f"{self.name}_args", fields, len(tasks))
+        program.choice.plans.append(
             f"blocks of {split.rows} inputs by {split.columns} outputs "
             f"by {self._kc(split)} pixels, copies of the sums: {split.slices}"
         )
-        return Prepared(problem, f"bf16:{tile}")
+        return f"bf16:{tile}"

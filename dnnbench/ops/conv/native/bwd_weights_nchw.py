@@ -13,7 +13,7 @@ from dnnbench.core.values import round_up
 from dnnbench.native import cpus, reorders
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.microkernels import WORD_BYTES
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.ops.conv.native.gradient_sums import merge_copies
 from dnnbench.ops.conv.native.nchw import has_planes, is_pointwise
 from dnnbench.ops.conv.spec import ConvProblem
@@ -42,7 +42,7 @@ class BwdWeightsNchw(Implementation[ConvProblem]):
         dims = shape.mb, shape.groups, place.layout.dims[1] // shape.groups, self._plane
         return Place(place.address, Layout.from_tag(dims, "abx"), place.dtype)
 
-    def _sum(self, program: Program, spec: TensorSpec, left: Place, right: Place) -> Prepared:
+    def _sum(self, program: Program, spec: TensorSpec, left: Place, right: Place) -> str:
         """Of left times right transposed, over the images. The narrower one is A."""
         images, *_, rows, _ = left.layout.dims
         floats = round_up(spec.elements, program.isa.lanes)
@@ -57,21 +57,21 @@ class BwdWeightsNchw(Implementation[ConvProblem]):
         product = MatmulProblem(
             (left.layout.dims, turned.layout.dims), (left.dtype, right.dtype, "f32")
         )
-        prepared = multiply(product, places, {"src": np.zeros(0)}, program.aside())
+        detail = multiply(product, places, {"src": np.zeros(0)}, program.auxiliary())
         others = sums + floats * WORD_BYTES
         merge_copies(program, {"first": sums, "others": others, "floats": floats, "slices": images})
         given = program.place(spec)
         plain = Place(sums, Layout.from_tag(spec.dims, "abx"), "f32")
         reorders.reorder(program, spec.name, plain, given)
         reorders.clear_padding(program, given)
-        return prepared
+        return detail
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem = self.problem
         src, diff_dst = (self._matrices(program, name) for name in problem.factors)
-        prepared = self._sum(program, problem.tensors["diff_wei"], diff_dst, src)
+        detail = self._sum(program, problem.tensors["diff_wei"], diff_dst, src)
         if spec := problem.tensors.get("diff_bias"):
             ones = program.constant("a row of ones", np.ones(self._plane, np.float32))
             row = Place(ones, Layout.from_tag((1, 1, 1, self._plane), "abx"), "f32")
             self._sum(program, spec, diff_dst, row)
-        return Prepared(problem, prepared.detail)
+        return detail

@@ -19,7 +19,7 @@ from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
 from dnnbench.native.gemm import Feed, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import Microkernel
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import Matrix, plan_transpose, reorder_call, writable
 from dnnbench.ops.conv.native import operands, packing
 from dnnbench.ops.conv.native.geometry import geometry_of
@@ -120,8 +120,8 @@ class DirectConv(Implementation[ConvProblem]):
         return PlanInput(geometry, source, self.kernel, self.target, self.stage.bands)
 
     @property
-    def prepared(self) -> Prepared:
-        return Prepared(self.problem, f"{self.given.source.dtype}:{self.route.plan.tile}")
+    def detail(self) -> str:
+        return f"{self.given.source.dtype}:{self.route.plan.tile}"
 
     def knobs(self) -> Knobs:
         if self.why_impossible():
@@ -189,7 +189,7 @@ class DirectConv(Implementation[ConvProblem]):
 
     def _explain(self, program: Program) -> None:
         plan = self.route.plan
-        program.plans.append(
+        program.choice.plans.append(
             f"tiles of {plan.tile.rows} pixels by {plan.tile.width} channels, "
             f"blocks of up to {plan.tiling.largest_block} pixels, panels: {len(plan.panels)}, "
             f"reduction steps: {len(plan.reduction.taps)}, blocks of k: {plan.reduction.k_blocks}"
@@ -202,7 +202,7 @@ class DirectConv(Implementation[ConvProblem]):
         calls = self.calls(program, self.feed(program, given), dst)
         program.step(calls, len(self.route.plan.tasks), self.route.plan.grain)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         conv, bands = self.stage.conv, self.stage.bands
         spec = conv.tensors[conv.result]
         if conv is not self.problem:
@@ -215,4 +215,4 @@ class DirectConv(Implementation[ConvProblem]):
         else:
             with writable(program, spec, preferred_tags(conv, self.target)[conv.is_forward]) as dst:
                 self.add_step(program, given, dst)
-        return self.prepared
+        return self.detail

@@ -13,7 +13,7 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.gemm import packed_layout
 from dnnbench.native.implementation import choose
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.conv.native.direct import DirectConv, Stage, band_of_results
 from dnnbench.ops.conv.native.dwconv import DWCONVS
@@ -40,7 +40,7 @@ def _bands(depthwise: ConvShape, pixel_bytes: int, target: Target) -> tuple[Band
 
 def prepare_fused(
     problem: ConvProblem, fusion: Fusion, kinds: Sequence[type[DirectConv]], program: Program
-) -> Prepared:
+) -> str:
     first, second, target = fusion.first, fusion.second, program.target
     dims, dtype = first.shape.dst_dims, first.types[2]
     pixel_bytes = packed_layout(dims, dims[1], dtype).strides[-1] * item_bytes(dtype)
@@ -60,4 +60,4 @@ def prepare_fused(
     with writable(program, problem.tensors["dst"], "axb") as dst:
         program.step([*calls, *tail.calls(program, feed, dst)], len(inner.first))
     program.extras.insert(0, "dw")
-    return head.prepared._replace(problem=problem)
+    return head.detail

@@ -1,6 +1,5 @@
 """Restates a convolution with narrow groups, so that its channels fill whole vectors."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus
 from dnnbench.native.epilogue import keeps_zero
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.spec.window import ConvShape
 
@@ -51,14 +50,12 @@ def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
     )
 
 
-def with_padded_channels(
-    problem: ConvProblem, program: Program, prepare: Callable[[ConvProblem, Program], Prepared]
-) -> Prepared:
+def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvProblem, Program]:
     """Takes the padding of a blocked layout for more groups. Their inputs and weights are zeros,
     so their results are the zeros that the padding must hold."""
     shape, tag = problem.shape, f"aBx{program.isa.lanes}b"
     if not _is_suitable(problem, program, tag):
-        return prepare(problem, program)
+        return problem, program
     channels = round_up(shape.ic, program.isa.lanes)
     whole = replace(
         problem,
@@ -70,12 +67,9 @@ def with_padded_channels(
     for name in (problem.factors[0], problem.result):
         given = program.place(problem.tensors[name], tag)
         stand_ins[name] = replace(given, layout=whole.tensors[name].layout())
-    inputs = {
-        name: np.zeros(whole.tensors[name].dims, values.dtype)
-        for name, values in program.inputs.items()
-        if name in ("wei", "bias")
-    }
-    for name, values in inputs.items():
-        values[: len(program.inputs[name])] = program.inputs[name]
-    with program.view(stand_ins, inputs) as inner:
-        return prepare(whole, inner)
+    inputs = {}
+    for name in {"wei", "bias"} & program.inputs.keys():
+        values = program.inputs[name]
+        inputs[name] = np.zeros(whole.tensors[name].dims, values.dtype)
+        inputs[name][: len(values)] = values
+    return whole, program.view(stand_ins, inputs)

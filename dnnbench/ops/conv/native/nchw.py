@@ -15,7 +15,7 @@ from dnnbench.native.gemm import Tile, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.microkernels import WORD_BYTES
-from dnnbench.native.program import Fields, Prepared, Program
+from dnnbench.native.program import Fields, Program
 from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.operands import weights_by_output, widening_unit
 from dnnbench.ops.conv.native.packing import is_nchw
@@ -145,7 +145,7 @@ class ConvNchw(Implementation[ConvProblem]):
     def knobs(self) -> Knobs:
         return {} if self.why_not() else {"in_place": (0, 1)}
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
         kernel = microkernels.of_floats(program.isa)
         tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
@@ -174,10 +174,9 @@ class ConvNchw(Implementation[ConvProblem]):
         }
         way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
         entry = f"{self.name}_{way}" if way else self.name
-        call = program.call(widening_unit("nchw", program.isa), entry, "nchw_args", fields)
-        program.step([call], len(tasks))
-        program.plans.append(way or f"tiles of {tile.rows} channels by {tile.width} pixels")
-        return Prepared(problem, f"f32:{tile}")
+        program.launch(widening_unit("nchw", program.isa), entry, "nchw_args", fields, len(tasks))
+        program.choice.plans.append(way or f"tiles of {tile.rows} channels by {tile.width} pixels")
+        return f"f32:{tile}"
 
 
 class DwconvNchw(Implementation[ConvProblem]):
@@ -206,7 +205,7 @@ class DwconvNchw(Implementation[ConvProblem]):
     def why_not_with(self, inputs: Tensors) -> str | None:
         return why_not_padded(self.problem, inputs)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, shape, lanes = self.problem, self.problem.shape, program.isa.lanes
         geometry = geometry_of(shape, problem.is_forward)
         inputs, outputs = geometry.input_dims[2:], geometry.output_dims[2:]
@@ -247,5 +246,5 @@ class DwconvNchw(Implementation[ConvProblem]):
         }
         unit, planes = widening_unit(self.name, program.isa), shape.mb * shape.ic
         grain = cpus.claim_grain(planes, planes * len(vectors) * shape.taps * cpus.UNALIGNED_COST)
-        program.step([program.call(unit, self.name, "dwconv_nchw_args", fields)], planes, grain)
-        return Prepared(problem, f"f32:{height}x{lanes}")
+        program.launch(unit, self.name, "dwconv_nchw_args", fields, planes, grain)
+        return f"f32:{height}x{lanes}"

@@ -18,7 +18,7 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import Matrix, plan_reorder, reorder_call
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.direct import Stage, bands_for
@@ -164,7 +164,7 @@ class ConvPadded(Implementation[ConvProblem]):
     def why_not_with(self, inputs: Tensors) -> str | None:
         return why_not_padded(self.problem, inputs)
 
-    def _folded(self, program: Program) -> Prepared:
+    def _folded(self, program: Program) -> str:
         """What fills the last word meets zero weights. For integers that may be the next pixel, but
         a float there could be NaN."""
         shape, per_word = self.problem.shape, WORD_BYTES // item_bytes(self._source_type)
@@ -197,13 +197,10 @@ class ConvPadded(Implementation[ConvProblem]):
         copy = program.place(padded.tensors[source])
         layout = replace(copy.layout, dims=folded.shape.src_dims)
         stage = Stage(folded, layout, bands_for(folded, self.target))
-        with program.view({source: replace(copy, layout=layout)}, inputs) as inner:
-            return ConvBrgemm(folded, self.target, stage).prepare(inner)
+        inner = program.view({source: replace(copy, layout=layout)}, inputs)
+        return ConvBrgemm(folded, self.target, stage).prepare(inner)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         if self._can_fold:
-            prepared = self._folded(program)
-        else:
-            padded = with_padded_source(self.problem, program)
-            prepared = ConvBrgemm(padded, self.target).prepare(program)
-        return prepared._replace(problem=self.problem)
+            return self._folded(program)
+        return ConvBrgemm(with_padded_source(self.problem, program), self.target).prepare(program)

@@ -14,7 +14,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tags import ANY
 from dnnbench.core.values import round_up
 from dnnbench.native.implementation import Implementation
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import Matrix, clear_padding, plan_reorder, reorder_call
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.operands import weights_by_output
@@ -69,7 +69,7 @@ class ConvPhases(Implementation[ConvProblem]):
             offsets.append(pixel * by_phase.strides[2 + dim] + phase * channels)
         return outer_sum(offsets)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, shape = self.problem, self.problem.shape
         data, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
         outputs, axes = math.prod(self._strides) * shape.ic, tuple(map(_forward, shape.axes))
@@ -86,10 +86,10 @@ class ConvPhases(Implementation[ConvProblem]):
         by_phase = program.temporary("the phases", layout, result.dtype)
         stand_ins: dict[str, Place] = {"src": program.place(data, "axb"), "dst": by_phase}
         dst = program.place(result, "axb")
-        with program.view(stand_ins, self._inputs(program.inputs)) as inner:
-            prepared = ConvBrgemm(forward, replace(self.target, choices=())).prepare(inner)
+        inner = program.view(stand_ins, self._inputs(program.inputs))
+        detail = ConvBrgemm(forward, replace(self.target, choices=())).prepare(inner)
         read = Matrix(self._places(layout), np.arange(shape.ic), result.dtype)
         copy = plan_reorder(read, Matrix.of(dst.layout, dst.dtype), self.target)
         program.step([reorder_call(program, copy, by_phase.buffer, dst.buffer)], copy.tasks)
         clear_padding(program, dst)
-        return Prepared(problem, prepared.detail)
+        return detail

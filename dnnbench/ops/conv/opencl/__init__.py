@@ -15,12 +15,13 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.values import round_up
-from dnnbench.ops.conv.native.operands import packed_weights, weights_by_output
+from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.opencl.arguments import (
     Operands,
     channel_row,
     conv_constants,
     factor_rows,
+    packed_weights,
     padding_ranges,
 )
 from dnnbench.ops.conv.opencl.flow import check_supported, choose_layouts

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dnnbench.core.arrays import Tensors
 from dnnbench.native.implementation import NativeDriver
-from dnnbench.native.program import Place, Prepared, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.ops.matmul.native.brgemm import MatmulBrgemm
 from dnnbench.ops.matmul.native.dot import MatmulDot
 from dnnbench.ops.matmul.native.gemv import MatmulGemv
@@ -17,8 +17,7 @@ DRIVER = NativeDriver(MatmulOuter, MatmulDot, MatmulGemv, MatmulBrgemm)
 
 def multiply(
     product: MatmulProblem, places: Mapping[str, Place], inputs: Tensors, program: Program
-) -> Prepared:
+) -> str:
     """A product of another driver's tensors. Weights without a place are constant."""
     src, wei, dst = (places[name].layout.strides if name in places else () for name in SLOTS)
-    with program.view(places, inputs) as inner:
-        return DRIVER.prepare(replace(product, strides=(src, wei, dst)), inner)
+    return DRIVER.prepare(replace(product, strides=(src, wei, dst)), program.view(places, inputs))

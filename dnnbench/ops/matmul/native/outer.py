@@ -10,7 +10,7 @@ from dnnbench.native import cpus, microkernels
 from dnnbench.native.implementation import TUNED_OUT, Implementation, Knobs
 from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.microkernels import WORD_BYTES
-from dnnbench.native.program import Prepared, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.matmul.native import weights as b
 from dnnbench.ops.matmul.native.rows import Rows, as_matrix
 from dnnbench.ops.matmul.spec import SLOTS, MatmulProblem
@@ -65,7 +65,7 @@ class MatmulOuter(Implementation[MatmulProblem]):
         starts = weights.matrices[:, None] * WORD_BYTES
         return table(first_row=cuts[:, :-1], end_row=cuts[:, 1:], b=starts)
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, columns, first = self.problem, self.problem.dst_dims[-1], np.zeros(1, int)
         if problem.has_constant_weights:
             weights = b.in_panels(program, problem, first, columns)
@@ -87,4 +87,4 @@ class MatmulOuter(Implementation[MatmulProblem]):
         call = program.call(unit, self.name, "matmul_outer_args", fields)
         work = problem.tensors["dst"].elements * (problem.terms + 2) / program.isa.lanes
         program.step([call], len(tasks), cpus.claim_grain(len(tasks), work))
-        return Prepared(problem, f"f32:{_ROWS}x{_VECTORS * program.isa.lanes}")
+        return f"f32:{_ROWS}x{_VECTORS * program.isa.lanes}"

@@ -16,7 +16,7 @@ from dnnbench.native.gemm import Panels, Tile
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.loops.streaming import fetch_distance
 from dnnbench.native.microkernels import WORD_BYTES
-from dnnbench.native.program import Fields, Place, Prepared, Program
+from dnnbench.native.program import Fields, Place, Program
 from dnnbench.ops.matmul.native.results import results
 from dnnbench.ops.matmul.native.rows import Rows, Source
 from dnnbench.ops.matmul.native.weights import Parameters, Weights, strides_in_place
@@ -159,7 +159,7 @@ class Product(Implementation[MatmulProblem]):
             **plan.fields,
         }
 
-    def prepare(self, program: Program) -> Prepared:
+    def prepare(self, program: Program) -> str:
         problem, plan = self.problem, self.plan(program)
         tasks = self._tasks(
             plan, self.columns * (plan.initial is not None and len(plan.initial) > 1)
@@ -179,10 +179,10 @@ class Product(Implementation[MatmulProblem]):
             grain = cpus.claim_grain(len(tasks), plan.split.work)
             call = program.call(plan.unit, self.entry, "matmul_args", fields)
             program.step([*feed.calls, call], len(tasks), grain)
-        program.plans.append(
+        program.choice.plans.append(
             f"tiles of {plan.tile.rows} rows by {plan.tile.width} columns, "
             f"blocks of up to {tasks['rows'].max()} rows, panels: {len(plan.panels)}, "
             f"blocks of k: {ceil_div(problem.terms, plan.split.kc)}"
         )
         types = "_".join(dict.fromkeys(problem.types[:2]))
-        return Prepared(problem, f"{types}:{plan.tile}")
+        return f"{types}:{plan.tile}"

@@ -109,10 +109,10 @@ def results(
     with ExitStack() as stack:
         if spec.dtype in NARROW:
             wide = stack.enter_context(as_f32(program, spec, program.place(spec)))
-            program = stack.enter_context(program.view({"dst": wide}))
+            program = program.view({"dst": wide})
             spec = replace(spec, dtype="f32")
         epilogue = _Epilogue(program, problem)
         turned = epilogue.turned(spec)
         (finishing, bias) = epilogue.finishing(has_scaled_weights, can_give_bf16)
-        inner = stack.enter_context(program.view(epilogue.stand_ins))
+        inner = program.view(epilogue.stand_ins)
         yield Results(inner, stack.enter_context(writable(inner, turned, "axb")), finishing, bias)

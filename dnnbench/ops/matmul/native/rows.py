@@ -140,10 +140,13 @@ class Source:
             "k": dims[-1],
             "group": dims[-1] // groups,
         }
-        call = program.call(
-            program.unit("matmul/dequantize.c"), "matmul_dequantize", "dequantize_args", fields
+        program.launch(
+            "matmul/dequantize.c",
+            "matmul_dequantize",
+            "dequantize_args",
+            fields,
+            ceil_div(rows, per_task),
         )
-        program.step([call], ceil_div(rows, per_task))
         program.notes.append(f"The time includes dequantizing src to {self.dtype}.")
         return copy
 

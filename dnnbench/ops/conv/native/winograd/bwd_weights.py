@@ -11,7 +11,7 @@ from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import Tile, full_tile
 from dnnbench.native.microkernels import WORD_BYTES
-from dnnbench.native.program import Fields, Prepared, Program
+from dnnbench.native.program import Fields, Program
 from dnnbench.ops.conv.native.gradient_sums import gradient_sums
 from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.native.winograd.choice import WinogradChoice
@@ -130,7 +130,7 @@ class WinogradBwdWeights(WinogradChoice):
             **where(Source(place.layout, place.dtype), lanes),
         }
 
-    def prepare(self, program: Program) -> Prepared:
+    def add_steps(self, program: Program) -> Tile:
         problem, patches, shape = self.problem, self.patches, self.problem.shape
         plan, (down, across) = _Plan(patches, self.target), patches.tile
         rows, row_bytes = plan.inputs + _SPARE_ROWS, plan.tile.width * WORD_BYTES
@@ -153,9 +153,10 @@ class WinogradBwdWeights(WinogradChoice):
         name = "winograd_bwd_weights"
         unit = self.unit(name, "f32")
         with gradient_sums(program, problem, plan.tile.width, plan.copies) as sums:
-            call = program.call(unit, name, "winograd_gradient_args", {**fields, **sums})
-            program.step([call], len(plan.tasks))
-        program.plans.append(
+            program.launch(
+                unit, name, "winograd_gradient_args", {**fields, **sums}, len(plan.tasks)
+            )
+        program.choice.plans.append(
             f"{self.title}, {plan.block} at a time, copies of the sums: {plan.copies}"
         )
-        return self.prepared(f"{problem.tensors[src].dtype}:{plan.tile}")
+        return plan.tile

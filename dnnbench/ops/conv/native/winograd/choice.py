@@ -1,13 +1,13 @@
 """What Winograd's implementations share: the choice of a tile, or of the direct algorithm."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from functools import cached_property
 
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
+from dnnbench.native.gemm import Tile
 from dnnbench.native.implementation import TUNED_OUT, Implementation, Knobs
-from dnnbench.native.program import Prepared
+from dnnbench.native.program import Program
 from dnnbench.ops.conv.native.geometry import Geometry, geometry_of
 from dnnbench.ops.conv.native.operands import exact_factors, widening_unit
 from dnnbench.ops.conv.native.winograd.patches import Patches
@@ -36,6 +36,10 @@ class WinogradChoice(Implementation[ConvProblem]):
     @abstractmethod
     def cost(self, patches: Patches) -> float:
         """In vector multiply-adds."""
+
+    @abstractmethod
+    def add_steps(self, program: Program) -> Tile:
+        """Returns the register tile of its products."""
 
     @cached_property
     def geometry(self) -> Geometry:
@@ -127,5 +131,6 @@ class WinogradChoice(Implementation[ConvProblem]):
         taps = {"down_taps": down.taps, "across_taps": across.taps}
         return widening_unit(name, self.target.isa, dtype, **sizes, **taps)
 
-    def prepared(self, detail: str) -> Prepared:
-        return Prepared(replace(self.problem, wino_tile=self.patches.tile), detail)
+    def prepare(self, program: Program) -> str:
+        program.resolved.update(algorithm="wino", wino_tile=self.patches.tile)
+        return f"{self.problem.tensors[self.problem.factors[0]].dtype}:{self.add_steps(program)}"

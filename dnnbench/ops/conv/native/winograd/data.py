@@ -21,7 +21,7 @@ from dnnbench.native.gemm import (
     pack_weights,
 )
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
-from dnnbench.native.program import Call, Fields, Place, Prepared, Program
+from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.conv.native import operands
 from dnnbench.ops.conv.native.plan import Source
@@ -206,7 +206,7 @@ class Winograd(WinogradChoice):
             fields["bias_rows"] = self.geometry.classes_of(patches.order) * initial[0].nbytes
         return fields
 
-    def prepare(self, program: Program) -> Prepared:
+    def add_steps(self, program: Program) -> Tile:
         problem, isa, patches = self.problem, program.isa, self.patches
         data, plan = problem.tensors[problem.factors[0]], self._plan(patches)
         dtype, lanes = "f32" if problem.is_float else data.dtype, isa.lanes * plan.per_word
@@ -240,5 +240,5 @@ class Winograd(WinogradChoice):
             fields |= self._multiplying(program, plan, dst)
             calls.append(call("winograd_multiply", plan.multiply_tasks))
             program.step(calls, len(plan.multiply_tasks))
-        program.plans.append(f"{self.title}, {plan.largest_block} at a time")
-        return self.prepared(f"{data.dtype}:{plan.tile}")
+        program.choice.plans.append(f"{self.title}, {plan.largest_block} at a time")
+        return plan.tile
