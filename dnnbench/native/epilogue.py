@@ -28,7 +28,7 @@ def per_channel(program: Program, name: str, values: Array, dtype: Any = np.floa
     return program.constant(name, padded)
 
 
-def largest_sum(problem: ProductProblem) -> float:
+def _largest_sum(problem: ProductProblem) -> float:
     """Of an integer problem's. Zero points may be anything."""
     is_bounded = problem.factor_type in ("int8", "binary") and not problem.attributes.zero_points
     return min(problem.terms * _LARGEST_BYTE_PRODUCT if is_bounded else math.inf, 2**31)
@@ -52,34 +52,27 @@ class Finishing:
     unless they are scaled. `can_give_bf16` says that the kernel's short epilogue can, and
     `can_give_f32` that it can from integer sums."""
 
+    problem: ProductProblem
     chain: Chain
     operands: Mapping[str, TensorSpec]
     before: Affine | None = None
     after: Affine | None = None
     can_give_bf16: bool = False
-    sum_type: str = "f32"
     can_give_f32: bool = False
-    largest_sum: float = 2**31
 
     @staticmethod
-    def of(
-        problem: ProductProblem,
-        specs: Mapping[str, TensorSpec],
-        inputs: Tensors,
-        bf16: bool = False,
-    ) -> "Finishing":
-        def given(name: str, default: float) -> Array:
-            channels = next(s.dims[1] for s in specs.values() if s.is_written)
-            return np.broadcast_to(inputs.get(name, np.array(default)).astype(float), channels)
-
+    def of(problem: ProductProblem, inputs: Tensors) -> "Finishing":
+        chain, specs = problem.attributes.post_ops, problem.tensors
         if problem.sum_type == "f32" and not problem.attributes.scales:
-            return Finishing(problem.attributes.post_ops, specs, can_give_bf16=bf16)
+            return Finishing(problem, chain, specs)
+
+        def given(name: str, default: float) -> Array:
+            values = inputs.get(name, np.array(default)).astype(float)
+            return np.broadcast_to(values, specs[problem.result].dims[1])
+
         before = Affine(given("src_scale", 1) * given("wei_scale", 1), given("bias", 0))
         after = Affine(1 / given("dst_scale", 1), given("dst_zero_point", 0))
-        return Finishing(
-            problem.attributes.post_ops, specs, before, after,
-            sum_type=problem.sum_type, largest_sum=largest_sum(problem),
-        )  # fmt: skip
+        return Finishing(problem, chain, specs, before, after)
 
 
 def _pixel_tensor(place: Place, pixels: Array | int) -> Fields:
@@ -123,29 +116,28 @@ def keeps_zero(chain: Chain) -> bool:
     """Whether it is known to give zero for a sum and an old value of zero."""
     if not (form := _sum_and_clamp(chain)):
         return False
-    return bool(
-        form[1]["low"] <= 0 <= form[1]["high"] and not form[0].beta and math.isfinite(form[0].alpha)
-    )
+    summed, fields = form
+    return fields["low"] <= 0 <= fields["high"] and not summed.beta and math.isfinite(summed.alpha)
 
 
-def folded_floats(finishing: Finishing, dtype: str) -> Fields | None:
+def folded_floats(chain: Chain, dtype: str, can_give_bf16: bool = False) -> Fields | None:
     """The short epilogue of float sums, where the chain has that form."""
-    if not (form := _sum_and_clamp(finishing.chain)):
+    if not (form := _sum_and_clamp(chain)):
         return None
     summed, fields = form
-    gives_bf16 = dtype == "bf16" and finishing.can_give_bf16 and summed.dtype in ("", dtype)
+    gives_bf16 = dtype == "bf16" and can_give_bf16 and summed.dtype in ("", dtype)
     if summed.beta or not (gives_bf16 or dtype == "f32"):
         return None
     return {**fields, "sum_scale": summed.alpha, "gives_bf16": gives_bf16}
 
 
 def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None:
-    before, after, form = finishing.before, finishing.after, _sum_and_clamp(finishing.chain)
+    before, chain, after = finishing.before, finishing.chain, finishing.after
     if before is None or after is None:
-        return folded_floats(finishing, dtype)
-    if not form or finishing.sum_type != "s32":
+        return folded_floats(chain, dtype, finishing.can_give_bf16)
+    if not (form := _sum_and_clamp(chain)) or finishing.problem.sum_type != "s32":
         return None
-    if finishing.can_give_f32 and after.is_identity and (short := folded_floats(finishing, dtype)):
+    if finishing.can_give_f32 and after.is_identity and (short := folded_floats(chain, dtype)):
         rows = {"scale": before.scale, "shift": before.shift}
         return {**short, **{n: per_channel(program, f"the {n}s", row) for n, row in rows.items()}}
     if dtype not in BYTES:
@@ -155,7 +147,7 @@ def _folded(program: Program, finishing: Finishing, dtype: str) -> Fields | None
     (summed, fields), scale, shift = form, after.scale[0], after.shift[0]
     clamp = np.array([fields["low"], fields["high"]])
     low, high = np.sort(np.rint(np.clip(clamp * scale + shift, *INTEGER_RANGES[dtype])))
-    largest = finishing.largest_sum * np.abs(before.scale) + np.abs(before.shift)
+    largest = _largest_sum(finishing.problem) * np.abs(before.scale) + np.abs(before.shift)
     largest = largest.max() + abs(summed.alpha) * (256 + abs(summed.beta))
     flip = 128 if (summed.dtype or dtype) == "s8" else 0
     return fields | {
@@ -211,7 +203,7 @@ def build_epilogue(
         ops.append(fields)
     ops += scale_shift(finishing.after)
     epilogue |= {
-        "sum_type": c_type(finishing.sum_type),
+        "sum_type": c_type(finishing.problem.sum_type),
         "ops": ops,
         "op_count": len(ops),
         "finish": program.function(program.unit("ukernel/epilogue.c"), "epilogue_finish"),

@@ -124,6 +124,11 @@ def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Pane
     )
 
 
+def k_block_bytes(target: Target) -> int:
+    """A block of k stays in L2, which feeds a tile fast enough. Shorter ones only cost passes."""
+    return target.chosen("chunk_kib", 0) << 10 or target.caches.l2 // 4
+
+
 def pack_weights(panels: Panels, by_channel: Array, together: int = 1) -> Array:
     """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes. The
     panel's vectors take turns, with so many steps `together`."""

@@ -38,8 +38,15 @@ def statistics(program: Program, problem: NormProblem, outputs: ExitStack) -> di
     return fields
 
 
+def parameter_sums(program: Program, parts: int, channels: int) -> Place:
+    """The partial sums of diff_scale, and then those of diff_shift."""
+    return program.temporary(
+        "the partial gradients", Layout.from_tag((2, parts, channels), "abc"), "f32"
+    )
+
+
 def add_parameter_gradients(program: Program, problem: NormProblem, sums: Place) -> None:
-    """`sums` are by gradient, part and channel. Both gradients are summed in one step."""
+    """From their `parameter_sums`. Both gradients are summed in one step."""
     _, parts, channels = sums.layout.dims
     layout, first = Layout.from_tag((parts, channels), "ab"), program.step_count
     for index, name in enumerate(("diff_scale", "diff_shift")):

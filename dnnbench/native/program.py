@@ -118,10 +118,10 @@ class Program:
         other.choice, other.target = Choice(), replace(self.target, choices=())
         return other
 
-    def temporary(self, name: str, layout: Layout, dtype: str) -> Place:
+    def temporary(self, name: str, layout: Layout, dtype: str, zeroed: bool = False) -> Place:
         """Shared by all threads. Its padding is zero, and stays so."""
         size, is_padded = layout.size * item_bytes(dtype), layout.padded_dims != layout.dims
-        return Place(self.scratch(name, size, zeroed=is_padded), layout, dtype)
+        return Place(self.scratch(name, size, zeroed or is_padded), layout, dtype)
 
     def scratch(self, name: str, size: int, zeroed: bool = False) -> int:
         """A call finds anything here, or if it is `zeroed`, zeros and what earlier calls left."""

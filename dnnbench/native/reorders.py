@@ -174,6 +174,15 @@ def plan_transpose(
     return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
 
 
+def plan_by_task(
+    source: Matrix, result: Matrix, firsts: Array, counts: Array, lanes: int, transposes: bool
+) -> ReorderPlan:
+    """Task i moves counts[i] rows from firsts[i] on, which the same task of a kernel then reads."""
+    if transposes:
+        return plan_transpose(source, result, lanes, np.append(firsts, len(source.rows)))
+    return plan_copy(source, result, (firsts, firsts + counts))
+
+
 def plan_reorder(
     source: Matrix, result: Matrix, target: Target, is_far: bool = False
 ) -> ReorderPlan:
@@ -188,12 +197,9 @@ def plan_reorder(
         squares = len(span_starts(lanes, a.rows)) * len(span_starts(lanes, b.columns))
         ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
     moves, transposes, source, result = min(ways, key=lambda way: way[0])
-    plan = (
-        plan_transpose(source, result, lanes, is_far=is_far)
-        if transposes
-        else plan_copy(source, result)
-    )
-    return replace(plan, moves=moves)
+    if transposes:
+        return replace(plan_transpose(source, result, lanes, is_far=is_far), moves=moves)
+    return replace(plan_copy(source, result), moves=moves)
 
 
 def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
@@ -211,19 +217,8 @@ def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
     return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})
 
 
-def plan_zeroing(matrix: Matrix) -> ReorderPlan:
-    return ReorderPlan("reorder_clear", (matrix.dtype,) * 2, plan_copy(matrix, matrix).tables)
-
-
-def plan_clearing(layout: Layout, dtype: str) -> list[ReorderPlan]:
-    """Writes the zeros in the padding of a blocked layout."""
-    padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
-    plans = []
-    for dim, size in enumerate(layout.dims):
-        if len(padded[dim]) > size and layout.size:
-            rows = outer_sum(padded[:dim] + padded[dim + 1 :])
-            plans.append(plan_zeroing(Matrix(rows, padded[dim][size:], dtype)))
-    return plans
+def lies_as(layout: Layout, tag: str) -> bool:
+    return layout.coincides_with(Layout.from_tag(layout.dims, tag))
 
 
 def has_adjacent_channels(layout: Layout) -> bool:
@@ -247,18 +242,38 @@ def reorder_call(
     return program.call(program.unit("reorder/reorder.c"), plan.kernel, "reorder_args", fields)
 
 
+def add_reorder_step(
+    program: Program, plan: ReorderPlan, source: Fields, result: Fields, shift: int = 0
+) -> None:
+    program.step([reorder_call(program, plan, source, result, shift)], plan.tasks)
+
+
 def reorder(program: Program, name: str, source: Place, result: Place, column_dim: int = 1) -> None:
     matrices = (Matrix.of(each.layout, each.dtype, column_dim) for each in (source, result))
     plan = plan_reorder(next(matrices), next(matrices), program.target)
-    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
+    add_reorder_step(program, plan, source.buffer, result.buffer)
     if source.layout != result.layout:
         program.note_reorder(name, source.layout, result.layout)
 
 
+def _zero(program: Program, place: Place, matrix: Matrix) -> None:
+    plan = replace(plan_copy(matrix, matrix), kernel="reorder_clear")
+    add_reorder_step(program, plan, place.buffer, place.buffer)
+
+
 def clear_padding(program: Program, place: Place) -> None:
-    for plan in plan_clearing(place.layout, place.dtype):
-        program.notes.append("The time includes zeroing the output's padding.")
-        program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
+    """Writes the zeros in the padding of a blocked layout."""
+    layout = place.layout
+    padded = [dim_offsets(layout, dim, size) for dim, size in enumerate(layout.padded_dims)]
+    for dim, size in enumerate(layout.dims):
+        if len(padded[dim]) > size and layout.size:
+            program.notes.append("The time includes zeroing the output's padding.")
+            rows = outer_sum(padded[:dim] + padded[dim + 1 :])
+            _zero(program, place, Matrix(rows, padded[dim][size:], place.dtype))
+
+
+def _copy_of(program: Program, spec: TensorSpec, tag: str | Layout, dtype: str | None) -> Place:
+    return program.temporary(f"the copy of {spec.name}", spec.laid_out(tag), dtype or spec.dtype)
 
 
 def readable(
@@ -272,7 +287,7 @@ def readable(
     given = program.place(spec, tag)
     if suits(given.layout) and dtype in (None, spec.dtype):
         return given
-    copy = program.temporary(f"the copy of {spec.name}", spec.laid_out(tag), dtype or spec.dtype)
+    copy = _copy_of(program, spec, tag, dtype)
     reorder(program, spec.name, given, copy)
     return copy
 
@@ -295,9 +310,7 @@ def writable(
         if clears_padding:
             return
     else:
-        copy = program.temporary(
-            f"the copy of {spec.name}", spec.laid_out(tag), dtype or spec.dtype
-        )
+        copy = _copy_of(program, spec, tag, dtype)
         if spec.role == "state":
             reorder(program, spec.name, given, copy, column_dim)
         yield copy
@@ -313,8 +326,7 @@ def prepare_empty(problem: Problem, program: Program) -> str:
             size = bytes_of(place.layout.size, spec.dtype)
             place = Place(place.address, Layout.from_tag((1, size), "ab"), "u8")
         if spec.elements:
-            plan = plan_zeroing(Matrix.of(place.layout, place.dtype))
-            program.step([reorder_call(program, plan, place.buffer, place.buffer)], plan.tasks)
+            _zero(program, place, Matrix.of(place.layout, place.dtype))
             clear_padding(program, place)
     return "none"
 
@@ -352,12 +364,9 @@ def add_move(program: Program, source: Place, result: Place) -> None:
     """Of one type, or between floats. The columns are the dimension that suits it best."""
     dims, ends = source.layout.dims, (source, result)
     if len(dims) > 2 and dims[1] <= _MOST_INTERLEAVED:
-        for tags in (("abx", "axb"), ("axb", "abx")):
-            if all(
-                p.layout.coincides_with(Layout.from_tag(dims, tag))
-                for p, tag in zip(ends, tags, strict=True)
-            ):
-                _interleave(program, source, result, tags[0] == "abx")
+        for first, second in (("abx", "axb"), ("axb", "abx")):
+            if lies_as(source.layout, first) and lies_as(result.layout, second):
+                _interleave(program, source, result, from_planes=first == "abx")
                 return
     innermost = {min(range(len(dims)), key=each.layout.spacing) for each in ends}
     matrices = (
@@ -367,4 +376,4 @@ def add_move(program: Program, source: Place, result: Place) -> None:
         (plan_reorder(a, b, program.target, is_far=True) for a, b in matrices),
         key=lambda plan: plan.moves,
     )
-    program.step([reorder_call(program, plan, source.buffer, result.buffer)], plan.tasks)
+    add_reorder_step(program, plan, source.buffer, result.buffer)

@@ -3,7 +3,6 @@ import pytest
 
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
-from dnnbench.core.layout import Layout
 from dnnbench.ops.bnorm.native import plan_reduce
 from dnnbench.runner.check import compare
 from tests.generate import batch
@@ -61,11 +60,8 @@ def test_streaming_stores_and_batches_of_channels(small_caches):
 
 
 def test_large_problems_stream_and_block_channels_for_the_cache():
-    layout, target = (
-        Layout.from_tag((64, 64, 112, 112), "aBx8b"),
-        Target(ISAS["avx2"], 16, Caches()),
-    )
-    plan = plan_reduce(layout, 4, (1, 2), True, target)
+    large = problem("--tag=aBx8b mb64ic64ih112", "bnorm")
+    plan = plan_reduce(large, large.tensors["src"].layout(), Target(ISAS["avx2"], 16, Caches()))
     assert plan.streams
     assert [kernel for kernel, _ in plan.steps].count("apply") == 8
     assert all(len(tasks) >= 16 for kernel, tasks in plan.steps if kernel != "factors")

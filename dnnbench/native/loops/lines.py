@@ -127,12 +127,8 @@ def _parts(
     lines: int, segments: int, inner: Axis, wanted: int, may_split: str, target: Target
 ) -> tuple[int, int, int]:
     """Into how many parts the lines, the segments and their length are cut."""
-    length, is_row, threads, quad = (
-        inner.size,
-        not inner.operand_stride,
-        target.threads,
-        quad_of(target),
-    )
+    length, is_row = inner.size, not inner.operand_stride
+    threads, quad = target.threads, quad_of(target)
     more = 1 if _is_enough(lines, wanted, threads) else ceil_div(min(wanted, 2 * threads), lines)
     pieces = segment_parts = 1
     if not is_row and more > 1 and may_split != "nothing":
@@ -228,16 +224,14 @@ def add_reduction(
 ) -> Lines:
     """`result` lies as `operand_layout` has it. Parts are merged by a second reduction."""
     lines = plan_lines(src.layout, reduced, program.target, "any")
+    last = lines
     if lines.parts > 1:
-        parts = program.temporary(
-            "the parts", Layout.from_tag((lines.parts, lines.kept.size), "ab"), "f32"
-        )
+        layout = Layout.from_tag((lines.parts, lines.kept.size), "ab")
+        parts = program.temporary("the parts", layout, "f32")
         call = reduce_call(program, lines, kind, src, {"data": parts.buffer}, power=power)
         program.step([call], len(lines.tasks))
         kind = kind if kind in ("max", "min", "mul") else "sum"
-        last, src = plan_lines(parts.layout, [0], program.target), parts
-    else:
-        last = lines
+        last, src = plan_lines(layout, [0], program.target), parts
 
     def kernel(_: str, to: Fields) -> Call:
         return reduce_call(program, last, kind, src, to, power=power)

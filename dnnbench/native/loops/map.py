@@ -12,6 +12,7 @@ from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
 from dnnbench.native.loops.axes import axes_of
 from dnnbench.native.loops.streaming import streaming_unit, task_count
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Call, Fields, Place, Program
 
 _ELEMENTARY = (
@@ -24,7 +25,6 @@ _ZERO_AT_ZERO = (
 )  # fmt: skip
 # Any other type has a pass of its own, which only converts it.
 COMMON_TYPES = (*FLOATS, *BYTES)
-_FLOAT_BYTES = 4
 # Whole quads and whole lines of cache, in any type.
 _GRANULE = 128
 
@@ -55,14 +55,6 @@ class Op:
         return (self.kind in _ZERO_AT_ZERO or is_sum) and bool(are_tame)
 
 
-def map_cuts(elements: int, passes: int, program: Program) -> Array:
-    count = task_count(elements, program.target)
-    if passes > 1:
-        count = max(count, ceil_div(elements, cpus.BAND_ELEMENTS))
-    granules = ceil_div(elements, _GRANULE)
-    return (even_cuts(granules, min(count, granules)) * _GRANULE).clip(max=elements)
-
-
 class Chain:
     """The passes that end in `result`, for tasks that take its elements between these cuts."""
 
@@ -70,11 +62,12 @@ class Chain:
         self._program, self._result, self._cuts, self._streams = program, result, cuts, streams
         self._bands: dict[int, Place] = {}
         self.calls: list[Call] = []
+        self.tasks = len(cuts) - 1
 
     def band(self, number: int = 0) -> Place:
         """Band 0 holds the value from pass to pass, and the others hold operands."""
         if number not in self._bands:
-            size = int(np.diff(self._cuts).max()) * _FLOAT_BYTES
+            size = int(np.diff(self._cuts).max()) * WORD_BYTES
             memory = self._program.per_thread(f"band {number}", size)
             self._bands[number] = Place(
                 memory["base"], self._result.layout, "f32", memory["thread_stride"]
@@ -108,7 +101,7 @@ class Chain:
             "beta": op.beta,
             **self._pattern(op.operands[0] if op.operands else to),
         }
-        program, size = self._program, to.layout.size * _FLOAT_BYTES
+        program, size = self._program, to.layout.size * WORD_BYTES
         unit = streaming_unit(program, "loops/map.c", size, group=op.group, data=c_type(dtype))
         self.calls.append(program.call(unit, "map_pass", "map_args", fields))
 
@@ -152,27 +145,21 @@ def add_step(
     """A map in a step of its own. One of several passes has short tasks, which keep its bands in
     cache."""
     elements = result.layout.size
-    trial = _Counted(program, result, np.array([0, elements]))
-    build(trial)
-    chain = Chain(program, result, cuts := map_cuts(elements, trial.passes, program), streams)
-    build(chain)
-    count = len(cuts) - 1
-    program.step(chain.calls, count, grain=count // task_count(elements, program.target) or 1)
+    granules, wanted = ceil_div(elements, _GRANULE), task_count(elements, program.target)
+
+    def chain_of(tasks: int) -> Chain:
+        cuts = (even_cuts(granules, min(tasks, granules)) * _GRANULE).clip(max=elements)
+        chain = Chain(program, result, cuts, streams)
+        build(chain)
+        return chain
+
+    chain = chain_of(max(wanted, ceil_div(elements, cpus.BAND_ELEMENTS)))
+    if len(chain.calls) == 1:
+        chain = chain_of(wanted)
+    program.step(chain.calls, chain.tasks, grain=chain.tasks // wanted or 1)
 
 
 def add_map(
     program: Program, value: Place, ops: Sequence[Op], result: Place, streams: bool = False
 ) -> None:
     add_step(program, result, lambda chain: chain.add(value, ops), streams)
-
-
-class _Counted(Chain):
-    """Only counts its passes."""
-
-    passes = 0
-
-    def band(self, number: int = 0) -> Place:
-        return Place(0, self._result.layout, "f32")
-
-    def _pass(self, op: Op, value: Place | None, to: Place) -> None:
-        self.passes += 1

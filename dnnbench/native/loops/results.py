@@ -16,7 +16,7 @@ from dnnbench.native import cpus
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.map import COMMON_TYPES, Chain, Op, add_map
-from dnnbench.native.loops.streaming import KNOBS, outgrows_cache
+from dnnbench.native.loops.streaming import outgrows_cache, typed_unit
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import readable, writable
 from dnnbench.spec.memory_bound import MemoryBoundProblem
@@ -76,26 +76,21 @@ def quantizer_ops(program: Program, tensor: str, data: Layout) -> list[Op]:
     """The scale and zero point of a tensor, as they apply to dst on the way out, and to any other
     on the way in."""
     scale, zero = (program.inputs.get(f"{tensor}_{what}") for what in ("scale", "zero_point"))
-    steps = []
-    if scale is not None:
-        steps.append(("mul", scale.astype(float) ** (-1 if tensor == "dst" else 1)))
-    if zero is not None:
-        steps.insert(
-            len(steps) * (tensor == "dst"),
-            ("add", zero.astype(float) * (1 if tensor == "dst" else -1)),
-        )
+    is_dst = tensor == "dst"
+    scaling = [] if scale is None else [("mul", scale.astype(float) ** (-1 if is_dst else 1))]
+    shifting = [] if zero is None else [("add", zero.astype(float) * (1 if is_dst else -1))]
     ops = [
         _with_constants(program, kind, f"the constants of {tensor}", values, data)
-        for kind, values in steps
+        for kind, values in (scaling + shifting if is_dst else shifting + scaling)
     ]
-    if tensor == "dst" and [op.kind for op in ops] == ["linear", "linear"]:
+    if is_dst and [op.kind for op in ops] == ["linear", "linear"]:
         return [replace(ops[0], beta=ops[1].beta)]
     return ops
 
 
 class MemoryBound(Implementation[P]):
     def knobs(self) -> Knobs:
-        return KNOBS
+        return {"streams": (0, 1), "tasks": (1, 2, 4, 8, 16, 32), "fetch_source": (0, 1)}
 
     def spec(self, end: int) -> TensorSpec:
         return self.problem.tensors[self.problem.ends[end]]
@@ -131,6 +126,24 @@ class MemoryBound(Implementation[P]):
 
     def detail(self, form: str) -> str:
         return f"{self.spec(0).dtype}:{form}"
+
+
+def typed_kernel(
+    program: Program,
+    file: str,
+    name: str,
+    ctype: str,
+    source: str,
+    fields: Fields,
+    **macros: str | int,
+) -> Kernel:
+    """A kernel that is built for the type of its `source` and for that of its results."""
+
+    def kernel(result: str, to: Fields) -> Call:
+        unit = typed_unit(program, file, source, result, **macros)
+        return program.call(unit, name, ctype, {**fields, "to": to})
+
+    return kernel
 
 
 def is_direct(

@@ -6,7 +6,6 @@ from dnnbench.native import cpus
 from dnnbench.native.program import Program
 from dnnbench.toolchain.tree import Unit
 
-KNOBS = {"streams": (0, 1), "tasks": (1, 2, 4, 8, 16, 32), "fetch_source": (0, 1)}
 _QUAD_VECTORS = 4
 
 

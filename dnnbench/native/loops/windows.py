@@ -16,14 +16,14 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.loops.map import Op
-from dnnbench.native.loops.results import add_kernel, is_direct
-from dnnbench.native.loops.streaming import task_count, typed_unit
+from dnnbench.native.loops.results import Kernel, add_kernel, is_direct, typed_kernel
+from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.loops.taps import Taps, identity
-from dnnbench.native.program import Call, Fields, Place, Program
-from dnnbench.toolchain.tree import Unit
+from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.program import Fields, Place, Program
 
 _TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
-_WORD_BYTES, _GROUPS = 4, 4
+_GROUPS = 4
 _MOST_VECTORS, _AVX512_BYTES = 8, 64
 
 
@@ -60,7 +60,7 @@ def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
     return {"tables": program.constant("the picks", packed), "vector_step": step, "picks": picks}
 
 
-def pick_fields(program: Program, rows: Taps, columns: Taps, channels: int, item: int) -> Fields:
+def _pick_fields(program: Program, rows: Taps, columns: Taps, channels: int, item: int) -> Fields:
     """A group has as many rows as fill their vectors best, while they are few enough for L1."""
     lanes, length = program.isa.lanes, columns.result_count * channels
     longest = max(length, columns.source_count * channels)
@@ -94,11 +94,8 @@ def windowed_tag(spec: TensorSpec) -> str:
 
 def _axis_fields(program: Program, name: str, taps: Taps, stride: int, numbers: Array) -> Fields:
     packed = np.zeros(len(taps.results), _TAP)
-    packed["offset"], packed["weight"], packed["number"] = (
-        taps.sources * stride,
-        taps.weights,
-        numbers,
-    )
+    packed["offset"] = taps.sources * stride
+    packed["weight"], packed["number"] = taps.weights, numbers
     bounds = np.append(0, np.cumsum(taps.counts))
     return {"bounds": bounds, "taps": program.constant(name, packed), "count": taps.result_count}
 
@@ -125,7 +122,7 @@ def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: b
     through a band, and to copy that costs more than it saves if they are most of the traffic."""
     if target.isa.vector_bytes >= cpus.CACHE_LINE:
         return True
-    is_aliased = group > 0 and group * _WORD_BYTES % cpus.STREAM_ALIASING_STRIDE == 0
+    is_aliased = group > 0 and group * WORD_BYTES % cpus.STREAM_ALIASING_STRIDE == 0
     return bool(target.chosen("streams", not (is_aliased if is_aligned else is_enlarging)))
 
 
@@ -181,7 +178,7 @@ class _Image:
     def stacks_rows(self, kind: str) -> bool:
         """Where pixels have no periods to share their taps with, rows share them instead."""
         pixels, _ = self.tile(kind)
-        fits = pixels * self.from_row * _WORD_BYTES <= self.target.caches.l1
+        fits = pixels * self.from_row * WORD_BYTES <= self.target.caches.l1
         return pixels > 1 and fits and not self._has_periods(pixels)
 
     @property
@@ -199,7 +196,7 @@ class _Image:
             is_shared = across * pixels > 2 * self.columns.source_count
             return not is_shared or down * across <= cpus.MOST_ARGMAX_TAPS_AT_ONCE
         vectors = ceil_div(self.channels, lanes) * pixels
-        is_far = self.from_row * _WORD_BYTES > self.target.caches.l1 // 3
+        is_far = self.from_row * WORD_BYTES > self.target.caches.l1 // 3
         first = ceil_div(self.from_row, lanes) * (down + cpus.WINDOW_PASS_COSTS[is_far])
         # A pixel that shares its taps with none spends about a load on the loop over each, and
         # part of a vector costs as much again.
@@ -218,14 +215,12 @@ class _Image:
 
     def fields(self, program: Program, kind: str, dtype: str) -> Fields:
         rows, columns, lanes = self.rows, self.columns, program.isa.lanes
-        picking = (
-            pick_fields(program, rows, columns, self.channels, item_bytes(dtype))
-            if self.picks
-            else {}
-        )
-        joined = _GROUPS * picking["group_rows"] if self.picks else 1
         pixels, _ = self.tile(kind)
-        joined = pixels if self.stacks_rows(kind) else joined
+        joined = pixels if self.stacks_rows(kind) else 1
+        picking: Fields = {}
+        if self.picks:
+            picking = _pick_fields(program, rows, columns, self.channels, item_bytes(dtype))
+            joined = _GROUPS * picking["group_rows"]
         work = round_up(self.from_row * joined, lanes) + 2 * lanes
         down, across = rows.numbers * columns.span, columns.numbers + 1
         runs = columns.periodic_runs(pixels) if self._has_periods(pixels) else 0
@@ -235,7 +230,7 @@ class _Image:
             "channels": self.channels,
             "from_row": self.from_row,
             "from_plane": self.from_row * rows.source_count,
-            "work": program.per_thread("the joined rows", 2 * work * _WORD_BYTES),
+            "work": program.per_thread("the joined rows", 2 * work * WORD_BYTES),
             "work_size": work,
             "is_direct": self.takes_one_pass(kind),
             "runs": columns.runs if self.takes_runs else runs,
@@ -246,12 +241,17 @@ class _Image:
         }
 
 
-def window_unit(
-    program: Program, kind: str, source: str, result: str, chosen: str, **forms: int
-) -> Unit:
+def window_kernel(
+    program: Program, kind: str, source: str, chosen: Place | None, fields: Fields, **forms: int
+) -> Kernel:
+    """`chosen` has the taps of the maxima. The kind "scatter" is a route in the other order."""
+    name, ctype = "window_rows", "window_args"
+    if kind == "scatter":
+        kind, name, ctype = "route", "window_scatter", "scatter_args"
+    fields = {**fields, "chosen": chosen.address if chosen else 0}
     flags = dict.fromkeys(("picks", "whole", "fetches", "vectors"), 0) | {"pixels": 1} | forms
-    named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen)}
-    return typed_unit(program, "loops/window", source, result, **named, **flags)
+    named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen.dtype if chosen else "u8")}
+    return typed_kernel(program, "loops/window", name, ctype, source, fields, **named, **flags)
 
 
 def add_window(
@@ -268,7 +268,7 @@ def add_window(
     """`kind` is sum, max, argmax or route. Returns what the lanes of its vectors hold."""
     target, dtype, sizes = program.target, src.dtype, (src.layout.size, result.layout.size)
     image = _Image.of(axes, src.layout, kind != "route", target)
-    words, rest = divmod(image.channels * item_bytes(dtype), _WORD_BYTES)
+    words, rest = divmod(image.channels * item_bytes(dtype), WORD_BYTES)
     is_plain = not (ops or image.picks or rest) and result.dtype == dtype
     if is_plain and (plain := _on_words(kind, axes, dtype)):
         # A map could not stream these, since its tensors would have another size.
@@ -288,25 +288,18 @@ def add_window(
     cuts = cuts if by_planes is None else by_planes
     # Results that outnumber their sources are written faster than the CPU fetches their lines.
     room = target.caches.l1 if cpus.FETCHES_RESULTS_FROM_L2[target.family] else target.caches.l2
-    outruns_fetches = is_enlarging and sizes[1] > target.threads * room // _WORD_BYTES
+    outruns_fetches = is_enlarging and sizes[1] > target.threads * room // WORD_BYTES
     own = {
         "from": src.address,
-        "chosen": chosen.address if chosen else 0,
         "cuts": cuts,
         "lowest": lowest,
         "joins_planes": by_planes is not None,
         "fetches_results": outruns_fetches and not (streams or has_bands),
     }
-
     pixels, vectors = image.tile(kind)
-
-    def kernel(to_type: str, to: Fields) -> Call:
-        unit = window_unit(
-            program, kind, dtype, to_type, chosen.dtype if chosen else "u8", picks=image.picks,
-            whole=image.channels % lanes == 0, fetches=fetches_source,
-            pixels=pixels, vectors=vectors,
-        )  # fmt: skip
-        return program.call(unit, "window_rows", "window_args", {**fields, **own, "to": to})
-
+    kernel = window_kernel(
+        program, kind, dtype, chosen, {**fields, **own}, picks=image.picks,
+        whole=image.channels % lanes == 0, fetches=fetches_source, pixels=pixels, vectors=vectors,
+    )  # fmt: skip
     add_kernel(program, kernel, dtype, ops, result, cuts * image.to_row, streams, is_aligned)
     return "pixels" if image.picks else "channels"

@@ -56,7 +56,8 @@ def _route(given: PlanInput) -> Route:
         tables = geometry.shape.groups * ceil_div(geometry.inputs, _BITS_PER_NIBBLE)
         source = Source(packed_layout(dims, tables * kernel.a_bytes, "u8"), "u8")
     is_ready = kernel.a_type == "bin" and geometry.inputs % BITS_PER_WORD == 0
-    return Route(source, "no" if is_ready else "whole", plan_gemm(replace(given, source=source)))
+    plan = plan_gemm(replace(given, source=source), "any")
+    return Route(source, "no" if is_ready else "whole", plan)
 
 
 class BinconvBrgemm(ConvBrgemm):

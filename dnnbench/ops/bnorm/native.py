@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
@@ -15,20 +15,20 @@ from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.implementation import Implementation, Knobs, NativeDriver
+from dnnbench.native.implementation import NativeDriver
+from dnnbench.native.loops.results import MemoryBound
 from dnnbench.native.loops.streaming import (
-    KNOBS,
     outgrows_cache,
     quad_of,
     streaming_unit,
     task_count,
 )
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Place, Program
-from dnnbench.native.reorders import readable, writable
+from dnnbench.native.reorders import lies_as, readable, writable
 from dnnbench.ops.bnorm.spec import BnormProblem
 
 Places = Mapping[str, Place]
-_FLOAT_BYTES = 4
 _PER_CHANNEL = ("mean", "variance", "scale", "shift", "diff_scale", "diff_shift")
 
 
@@ -47,14 +47,10 @@ def groups_of(layout: Layout) -> Groups | None:
     """None for a layout that the kernels cannot work on."""
     mb, channels, *spatial = layout.dims
     pixels = math.prod(spatial)
-
-    def is_tagged(tag: str) -> bool:
-        return layout.coincides_with(Layout.from_tag(layout.dims, tag))
-
-    if is_tagged("axb"):
+    if lies_as(layout, "axb"):
         return Groups(channels, 1, mb * pixels * channels, 0, 0)
     period = layout.block(1)
-    if is_tagged(f"aBx{period}b" if layout.blocks else "abx"):
+    if lies_as(layout, f"aBx{period}b" if layout.blocks else "abx"):
         return Groups(period, mb, pixels * period, layout.size // mb, pixels * period)
     return None
 
@@ -101,17 +97,17 @@ def _staged_steps(
 
 
 @lru_cache(maxsize=64)
-def plan_reduce(
-    layout: Layout, item: int, tensors: tuple[int, int], needs_sums: bool, target: Target
-) -> ReducePlan:
-    """`tensors` counts the full-size ones that are read, and those that take memory in all."""
-    groups = groups_of(layout)
+def plan_reduce(problem: BnormProblem, layout: Layout, target: Target) -> ReducePlan:
+    groups, item, needs_sums = groups_of(layout), item_bytes(problem.dtype), problem.needs_sums
     assert groups is not None
     threads, count = target.threads, ceil_div(layout.dims[1], groups.period)
     width = math.lcm(groups.period, quad_of(target))
     is_aligned = groups.run_length * item % cpus.CACHE_LINE == 0
-    streams = is_aligned and outgrows_cache(layout.size * item * tensors[1], target, 1 + needs_sums)
-    group_bytes = groups.runs * groups.run_length * item * tensors[0]
+    stored = sum(len(spec.dims) > 1 and not spec.shares for spec in problem.tensors.values())
+    is_large = outgrows_cache(layout.size * item * stored, target, 1 + needs_sums)
+    # In place, each line is in cache already, and to bypass the cache would only evict it.
+    streams = is_aligned and is_large and not problem.in_place
+    group_bytes = groups.runs * groups.run_length * item * (1 if problem.is_forward else 2)
     wanted = task_count(layout.size, target)
     cached_groups = max(1, target.caches.l3 // 2 // group_bytes)
 
@@ -131,25 +127,16 @@ def plan_reduce(
     return ReducePlan(groups, count, width, len(parts), streams, tuple(steps))
 
 
-def _plan(problem: BnormProblem, layout: Layout, program: Program) -> ReducePlan:
-    full = [spec for spec in problem.tensors.values() if len(spec.dims) > 1]
-    tensors = (1 if problem.is_forward else 2, sum(spec.shares is None for spec in full))
-    item = item_bytes(problem.dtype)
-    plan = plan_reduce(layout, item, tensors, problem.needs_sums, program.target)
-    # In place, each line is in cache already, and to bypass the cache would only evict it.
-    return replace(plan, streams=False) if problem.in_place else plan
-
-
 def _mask_stride(plan: ReducePlan, program: Program) -> int:
     return round_up(plan.groups.run_length, quad_of(program.target)) // 8
 
 
 def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: int) -> None:
-    plan = _plan(problem, places["src"].layout, program)
+    plan = plan_reduce(problem, places["src"].layout, program.target)
     constant, specs = program.tree.ffi.integer_const, problem.tensors
     addresses = {name: place.address for name, place in places.items() if name in specs}
-    row_bytes = plan.group_count * plan.groups.period * _FLOAT_BYTES
-    work_bytes = constant("BNORM_WORK_ROWS") * plan.width * _FLOAT_BYTES
+    row_bytes = plan.group_count * plan.groups.period * WORD_BYTES
+    work_bytes = constant("BNORM_WORK_ROWS") * plan.width * WORD_BYTES
     fields = {
         **{name: addresses.get(name, 0) for name in ("src", *_PER_CHANNEL)},
         **vars(plan.groups),
@@ -177,27 +164,15 @@ def _add_steps(program: Program, problem: BnormProblem, places: Places, mask: in
         program.launch(unit, f"bnorm_{stage}", "bnorm_args", {**fields, "tasks": tasks}, len(tasks))
 
 
-def _make_mask(program: Program, problem: BnormProblem, places: Places, mask: int) -> None:
-    """Runs the forward kernel once, outside the timed region."""
-    forward = problem.forward_pass
-    layout = places["src"].layout
-    unused = program.temporary("the forward pass's dst", layout, problem.dtype)
-    with program.run_at_once():
-        _add_steps(program, forward, {**places, "dst": unused}, mask)
-
-
-class Bnorm(Implementation[BnormProblem]):
+class Bnorm(MemoryBound[BnormProblem]):
     name = "bnorm"
-
-    def knobs(self) -> Knobs:
-        return KNOBS
 
     def prepare(self, program: Program) -> str:
         problem, specs = self.problem, self.problem.tensors
         layout = specs["src"].layout()
         if groups_of(layout) is None:
             layout = Layout.from_tag(layout.dims, "axb")
-        plan, places = _plan(problem, layout, program), {}
+        plan, places = plan_reduce(problem, layout, program.target), {}
         mask_bytes = plan.group_count * plan.groups.runs * _mask_stride(plan, program)
         # Going backward, the mask is an input, and so must last.
         mask = program.scratch("the mask", mask_bytes, zeroed=True) if problem.has_mask else 0
@@ -211,7 +186,12 @@ class Bnorm(Implementation[BnormProblem]):
                     writing = writable(program, spec, layout, layout.coincides_with)
                     places[name] = outputs.enter_context(writing)
             if problem.has_mask and not problem.is_forward:
-                _make_mask(program, problem, places, mask)
+                # The forward kernel makes it once, outside the timed region.
+                dst = program.temporary(
+                    "the forward pass's dst", places["src"].layout, problem.dtype
+                )
+                with program.run_at_once():
+                    _add_steps(program, problem.forward_pass, {**places, "dst": dst}, mask)
             _add_steps(program, problem, places, mask)
         program.choice.plans.append(
             f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
@@ -219,7 +199,7 @@ class Bnorm(Implementation[BnormProblem]):
         )
         period, channels = plan.groups.period, layout.dims[1]
         form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
-        return f"{problem.dtype}:{form}"
+        return self.detail(form)
 
 
 DRIVER = NativeDriver(Bnorm)

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 
-from dnnbench.core.layout import Layout
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.lines import plan_rows
@@ -11,15 +10,16 @@ from dnnbench.native.loops.results import (
     add_kernel,
     is_direct,
     of_one_type,
+    typed_kernel,
     written_as,
 )
-from dnnbench.native.loops.streaming import typed_unit
 from dnnbench.native.normalization import (
     add_parameter_gradients,
     channel_values,
+    parameter_sums,
     statistics,
 )
-from dnnbench.native.program import Call, Fields, Program
+from dnnbench.native.program import Program
 from dnnbench.ops.lnorm.spec import LnormProblem
 
 
@@ -48,24 +48,13 @@ class Lnorm(MemoryBound[LnormProblem]):
                 **statistics(program, problem, outputs),
             }
             if has_sums:
-                sums = program.temporary(
-                    "the sums", Layout.from_tag((2, len(lines.tasks), channels), "abc"), "f32"
-                )
+                sums = parameter_sums(program, len(lines.tasks), channels)
                 fields["sums"] = sums.address
-
-            def kernel(dtype: str, to: Fields) -> Call:
-                name = "lnorm_forward" if problem.is_forward else "lnorm_backward"
-                unit = typed_unit(
-                    program,
-                    f"norm/{name}",
-                    src.dtype,
-                    dtype,
-                    **lines.flags,
-                    shifts="shift" in specs,
-                    rms="M" in problem.flags,
-                )
-                return program.call(unit, name, "lnorm_args", fields | {"to": to})
-
+            name = "lnorm_forward" if problem.is_forward else "lnorm_backward"
+            macros = {**lines.flags, "shifts": "shift" in specs, "rms": "M" in problem.flags}
+            kernel = typed_kernel(
+                program, f"norm/{name}", name, "lnorm_args", src.dtype, fields, **macros
+            )
             is_aligned = channels % program.isa.lanes == 0
             add_kernel(
                 program, kernel, src.dtype, ops, result, lines.data_cuts, self.streams, is_aligned

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dnnbench.core.arrays import outer_sum
-from dnnbench.core.dtypes import TYPES, item_bytes
+from dnnbench.core.dtypes import TYPES
 from dnnbench.core.layout import Layout
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
@@ -28,10 +28,10 @@ from dnnbench.native.loops.windows import (
     add_window,
     pixel_channels,
     window_cuts,
-    window_unit,
+    window_kernel,
     windowed_tag,
 )
-from dnnbench.native.program import Call, Fields, Place, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.ops.pool.spec import PoolProblem
 from dnnbench.spec.window import Axis
 
@@ -99,7 +99,6 @@ class Pool(MemoryBound[PoolProblem]):
         )
         fields = {
             "from": as_f32(program, "diff_dst", dy).address,
-            "chosen": chosen.address,
             "corners": outer_sum(
                 [(np.arange(a.output) * a.stride - a.padding) * s for a, s in along]
             ),
@@ -108,11 +107,7 @@ class Pool(MemoryBound[PoolProblem]):
             "from_plane": outputs,
             "to_plane": size,
         }
-
-        def kernel(_: str, to: Fields) -> Call:
-            unit = window_unit(program, "route", "f32", "f32", chosen.dtype)
-            return program.call(unit, "window_scatter", "scatter_args", fields | {"to": to})
-
+        kernel = window_kernel(program, "scatter", "f32", chosen, fields)
         add_kernel(program, kernel, "f32", (), result, cuts * size)
 
     def _record(self, program: Program, axes: Sequence[Taps], tag: str) -> Place:
@@ -120,11 +115,7 @@ class Pool(MemoryBound[PoolProblem]):
         problem = self.problem
         layout = Layout.from_tag(problem.shape.dst_dims, tag)
         dtype = "u8" if problem.shape.taps <= _MOST_TAPS_IN_A_BYTE else "s32"
-        chosen = Place(
-            program.scratch("the maxima's taps", layout.size * item_bytes(dtype), zeroed=True),
-            layout,
-            dtype,
-        )
+        chosen = program.temporary("the maxima's taps", layout, dtype, zeroed=True)
         if not problem.is_forward:
             with program.run_at_once():
                 (src,) = of_one_type(
@@ -143,10 +134,8 @@ class Pool(MemoryBound[PoolProblem]):
         axes = [_taps(axis, problem.algorithm == "avg_p") for axis in problem.shape.axes]
         kind, chosen = "max" if problem.algorithm == "max" else "sum", None
         if problem.records_maxima:
-            kind, chosen = (
-                "argmax" if problem.is_forward else "route",
-                self._record(program, axes, tag),
-            )
+            kind = "argmax" if problem.is_forward else "route"
+            chosen = self._record(program, axes, tag)
         axes = axes if problem.is_forward else [axis.transposed() for axis in axes]
         (src,) = of_one_type(program, [self.spec(0)], self.spec(0).laid_out(tag))
         layout = self.spec(1).laid_out(tag)

@@ -10,31 +10,30 @@ import numpy as np
 from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
 from dnnbench.core.dtypes import c_type, item_bytes
 from dnnbench.core.host import Target
-from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
-from dnnbench.native.implementation import Implementation, Knobs, NativeDriver
+from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import Axis, axes_of, operand_layout
+from dnnbench.native.loops.results import MemoryBound
 from dnnbench.native.loops.streaming import (
-    KNOBS,
     outgrows_cache,
     quad_of,
     streaming_unit,
     task_count,
 )
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (
     Matrix,
+    add_reorder_step,
     plan_copy,
     readable,
-    reorder_call,
     span_starts,
     writable,
 )
 from dnnbench.ops.prelu.spec import PreluProblem
 from dnnbench.toolchain.tree import Unit
-
-_FLOAT_BYTES = 4
 
 
 def _split(axes: list[Axis], quad: int) -> tuple[list[Axis], int, int]:
@@ -110,9 +109,8 @@ def _tasks(
 
 
 @lru_cache(maxsize=64)
-def plan_broadcast(
-    data: Layout, dims: Dims, items: tuple[int, int], forward: bool, target: Target
-) -> BroadcastPlan:
+def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> BroadcastPlan:
+    dims, items, forward = problem.shape[1], [*map(item_bytes, problem.types)], problem.is_forward
     axes, quad = axes_of(data, dims), quad_of(target)
     inner, length, period = _split(axes, quad)
     outer = [axis for axis in reversed(axes) if axis.stride >= length and axis not in inner]
@@ -156,7 +154,7 @@ def _written_out(program: Program, plan: BroadcastPlan, slopes: Place) -> int:
         "the repeated slopes", len(unit) * plan.period * item_bytes(slopes.dtype)
     )
     copy = plan_copy(source, result)
-    program.step([reorder_call(program, copy, slopes.buffer, {"base": address})], copy.tasks)
+    add_reorder_step(program, copy, slopes.buffer, {"base": address})
     return address
 
 
@@ -178,11 +176,8 @@ def _merge(program: Program, unit: Unit, plan: BroadcastPlan, sums: int, result:
     program.launch(unit, "prelu_merge", "prelu_merge_args", fields, ceil_div(len(starts), at_once))
 
 
-class Prelu(Implementation[PreluProblem]):
+class Prelu(MemoryBound[PreluProblem]):
     name = "prelu"
-
-    def knobs(self) -> Knobs:
-        return KNOBS
 
     def prepare(self, program: Program) -> str:
         problem, specs = self.problem, self.problem.tensors
@@ -191,10 +186,7 @@ class Prelu(Implementation[PreluProblem]):
         src = program.place(specs["src"])
         out = program.place(specs["dst" if problem.is_forward else "diff_src"])
         layout = operand_layout(src.layout, problem.shape[1])
-        items = (item_bytes(problem.types[0]), item_bytes(problem.types[1]))
-        plan = plan_broadcast(
-            src.layout, problem.shape[1], items, problem.is_forward, program.target
-        )
+        plan = plan_broadcast(problem, src.layout, self.target)
         slopes = readable(program, specs["wei"], layout, layout.coincides_with)
         fields: dict[str, Any] = {
             "src": src.address,
@@ -214,7 +206,7 @@ class Prelu(Implementation[PreluProblem]):
                 if plan.copies is None:
                     fields["diff_slopes"] = result.address
                 else:
-                    fields["sums"] = program.scratch("the sums", plan.sum_count * _FLOAT_BYTES)
+                    fields["sums"] = program.scratch("the sums", plan.sum_count * WORD_BYTES)
                 program.launch(unit, "prelu_backward", "prelu_args", fields, tasks)
                 if plan.copies is not None:
                     _merge(program, unit, plan, fields["sums"], result)
@@ -223,7 +215,7 @@ class Prelu(Implementation[PreluProblem]):
             f"slopes repeat every {plan.period or 1} values, {stores} stores"
         )
         form = "one" if plan.period == 0 else "full" if layout.size == src.layout.size else "cycle"
-        return f"{src.dtype}:{form}"
+        return self.detail(form)
 
 
 DRIVER = NativeDriver(Prelu)

@@ -1,6 +1,5 @@
 """Softmax programs; see softmax/softmax_api.h."""
 
-from functools import partial
 from typing import Any
 
 from dnnbench.core.values import round_up
@@ -8,17 +7,17 @@ from dnnbench.native import cpus
 from dnnbench.native.doubles import DriverWithDoubles, InDoubles
 from dnnbench.native.loops.lines import Lines, plan_lines, reducible
 from dnnbench.native.loops.results import (
+    Kernel,
     MemoryBound,
     add_kernel,
     is_direct,
     of_one_type,
+    typed_kernel,
     written_as,
 )
-from dnnbench.native.loops.streaming import typed_unit
-from dnnbench.native.program import Call, Fields, Place, Program
+from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.program import Fields, Place, Program
 from dnnbench.ops.softmax.spec import SoftmaxProblem
-
-_FLOAT_BYTES = 4
 
 
 class Softmax(MemoryBound[SoftmaxProblem]):
@@ -34,7 +33,7 @@ class Softmax(MemoryBound[SoftmaxProblem]):
             return {"work": program.temporary("the exponentials", result.layout, "f32").buffer}
         segments = len(lines.segments)
         each = segments * round_up(lines.span // segments, program.isa.lanes)
-        work = program.per_thread("the exponentials", lines.batch * each * _FLOAT_BYTES)
+        work = program.per_thread("the exponentials", lines.batch * each * WORD_BYTES)
         return {"work": work, "span_work": each}
 
     def prepare(self, program: Program) -> str:
@@ -45,13 +44,9 @@ class Softmax(MemoryBound[SoftmaxProblem]):
         with written_as(program, self.spec(1), layout) as result:
             ops = self.finishing(program, result, scales_result=True)
             direct = is_direct(src.dtype, ops, result)
-            lines = plan_lines(
-                layout,
-                axis,
-                self.target,
-                "rows" if is_forward else "columns",
-                0 if direct else cpus.BAND_ELEMENTS,
-            )
+            may_split = "rows" if is_forward else "columns"
+            longest = 0 if direct else cpus.BAND_ELEMENTS
+            lines = plan_lines(layout, axis, self.target, may_split, longest)
             fields: dict[str, Any] = {
                 "lines": lines.fields,
                 "src": src.address,
@@ -61,26 +56,19 @@ class Softmax(MemoryBound[SoftmaxProblem]):
             if is_forward:
                 fields |= self._work(program, lines, result, direct and result.dtype == "f32")
             direction = "forward" if is_forward else "backward"
+            file, macros = f"softmax/{direction}", {**lines.flags, "log": problem.is_log}
 
-            def call(stage: str, dtype: str, to: Fields) -> Call:
-                unit = typed_unit(
-                    program,
-                    f"softmax/{direction}",
-                    src.dtype,
-                    dtype,
-                    **lines.flags,
-                    log=problem.is_log,
+            def stage(name: str) -> Kernel:
+                return typed_kernel(
+                    program, file, name, "softmax_args", src.dtype, fields, **macros
                 )
-                return program.call(unit, f"softmax_{stage}", "softmax_args", fields | {"to": to})
 
+            kernel = stage(f"softmax_{direction}")
             if lines.parts > 1:
-                fields["statistics"] = program.scratch(
-                    "the parts' sums", 2 * lines.parts * lines.kept.size * _FLOAT_BYTES
-                )
-                program.step(
-                    [call(direction, result.dtype if direct else "f32", {})], len(lines.tasks)
-                )
-            kernel = partial(call, "merge" if lines.parts > 1 else direction)
+                size = 2 * lines.parts * lines.kept.size * WORD_BYTES
+                fields["statistics"] = program.scratch("the parts' sums", size)
+                program.step([kernel(result.dtype if direct else "f32", {})], len(lines.tasks))
+                kernel = stage("softmax_merge")
             is_aligned = lines.length % program.isa.lanes == 0
             add_kernel(
                 program, kernel, src.dtype, ops, result, lines.data_cuts, self.streams, is_aligned

@@ -18,6 +18,7 @@ from dnnbench.native.gemm import (
     choose_tile,
     cut_for_matrix_unit,
     gemm_panels,
+    k_block_bytes,
     microkernel_fields,
 )
 from dnnbench.native.implementation import Knobs
@@ -26,7 +27,7 @@ from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.direct import DirectConv
 from dnnbench.ops.conv.native.geometry import Geometry, geometry_of
 from dnnbench.ops.conv.native.operands import exact_factors
-from dnnbench.ops.conv.native.packing import Order, Route, find_route
+from dnnbench.ops.conv.native.packing import Order
 from dnnbench.ops.conv.native.plan import (
     DirectPlan,
     PlanInput,
@@ -50,7 +51,6 @@ def _pixels_read_per_output(geometry: Geometry) -> float:
 
 
 def _reduction(given: PlanInput, tile: Tile) -> Reduction:
-    """A block of k stays in L2, which feeds a tile fast enough. Shorter ones only cost passes."""
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
     taps = geometry.tap_offsets(source.byte_strides)
     channels = source.channel_offsets[: source.layout.dims[1] // geometry.shape.groups]
@@ -58,7 +58,7 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
         axis = geometry.shape.axes[-1]
         width = axis.kernel if geometry.is_forward and not axis.dilation else 1
         return dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
-    room = target.chosen("chunk_kib", 0) << 10 or target.caches.l2 // 4
+    room = k_block_bytes(target)
     kc = sys.maxsize if kernel.takes_k_whole else max(1, room // tile.vectors // kernel.step_bytes)
     return plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)
 
@@ -94,7 +94,7 @@ def _split(
     return Split(*counts, blocks_outermost)
 
 
-def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
+def plan_gemm(given: PlanInput, order: Order) -> DirectPlan:
     """A task passes MC pixels by KC steps of one panel's weights at a time."""
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
     groups, pixels = geometry.shape.groups, geometry.pixels
@@ -123,6 +123,7 @@ def plan_gemm(given: PlanInput, order: Order = "any") -> DirectPlan:
 
 class ConvBrgemm(DirectConv):
     name = "conv_brgemm"
+    planner = staticmethod(plan_gemm)
 
     def why_impossible(self) -> str | None:
         return "it is depthwise" if self.problem.shape.is_depthwise else None
@@ -155,10 +156,6 @@ class ConvBrgemm(DirectConv):
         whole = microkernels.fastest(self.target.isa, exact_factors(conv), source.dtype, *sizes)
         return whole, microkernels.half_of(self.target.isa, whole)
 
-    @cached_property
-    def route(self) -> Route:
-        return find_route(self.given, plan_gemm)
-
     def can_be_short(self, dst: Place, is_folded: bool) -> bool:
         if self.kernel.epilogue == "converts":
             return dst.dtype == "f32" and not self.problem.attributes.post_ops
@@ -175,10 +172,9 @@ class ConvBrgemm(DirectConv):
                 "fetch_results", written > room and not dst.layout.blocks
             ),
         }
-        is_large = read.layout.size * item_bytes(read.dtype) > room
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.bands
-        if is_in_order and target.chosen("fetch_source", is_large and weights_stay):
+        if is_in_order and target.chosen("fetch_source", read.bytes > room and weights_stay):
             pixels = source.pixels + plan.reduction.runs["offset"].max(initial=0)
             starts = plan.tiling.blocks["first_pixel"]
             first, end = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)

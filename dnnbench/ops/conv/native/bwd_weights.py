@@ -5,7 +5,6 @@ from dataclasses import replace
 from dnnbench.core.arrays import pixel_offsets
 from dnnbench.core.dtypes import c_type, item_bytes
 from dnnbench.core.host import Target
-from dnnbench.core.isa import Isa
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels, reorders
@@ -30,12 +29,6 @@ from dnnbench.ops.conv.native.plan import PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 
 
-def gradient_kernel(problem: ConvProblem, isa: Isa) -> Microkernel:
-    """The types and sizes of the tiles."""
-    factors = "f32" if problem.shape.is_depthwise else exact_factors(problem)
-    return microkernels.find(isa, factors, in_vectors=True)
-
-
 class BwdWeights(Implementation[ConvProblem]):
     """A GEMM whose reduction runs over the pixels."""
 
@@ -45,6 +38,12 @@ class BwdWeights(Implementation[ConvProblem]):
     @property
     def is_exchanged(self) -> bool:
         return self.lanes == "inputs"
+
+    @property
+    def _kernel(self) -> Microkernel:
+        """The types and sizes of the tiles."""
+        factors = "f32" if self.lanes == "groups" else exact_factors(self.problem)
+        return microkernels.find(self.target.isa, factors, in_vectors=True)
 
     def why_impossible(self) -> str | None:
         return "it is depthwise" if self.problem.shape.is_depthwise else None
@@ -65,7 +64,7 @@ class BwdWeights(Implementation[ConvProblem]):
         panels = int((fields["tasks"]["end_panel"] - fields["tasks"]["first_panel"]).max())
         rows = {"packed_src": BAND_ROWS, "packed_diff_dst": panels * fields["panel_width"]}
         own = {name: program.per_thread(name, n * pixels * WORD_BYTES) for name, n in rows.items()}
-        row = gradient_kernel(self.problem, program.isa)
+        row = self._kernel
         has_lower = len(row.heights) > row.full_vectors or None
         unit = row.library("conv/bwd_weights.c", program.isa, three_vector_tiles=has_lower)
         return [program.call(unit, "bwd_weights_gemm", "bwd_weights_args", {**fields, **own})]
@@ -88,9 +87,7 @@ class BwdWeights(Implementation[ConvProblem]):
 
     def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
         geometry = geometry_of(self.problem.shape, not self.is_exchanged)
-        given = PlanInput(
-            geometry, rows, gradient_kernel(self.problem, self.target.isa), self.target
-        )
+        given = PlanInput(geometry, rows, self._kernel, self.target)
         return plan_bwd_weights(given, columns, self.follows_lines)
 
     def prepare(self, program: Program) -> str:
@@ -171,11 +168,8 @@ def _why_not_in_vectors(problem: ConvProblem, target: Target) -> str | None:
         return "its operands have one type"
     for name, tag in zip(problem.factors, preferred_tags(problem, target), strict=True):
         layout = problem.tensors[name].layout(tag)
-        if (
-            reorders.has_adjacent_channels(layout)
-            and layout.blocks
-            and layout.block(1) % target.isa.lanes
-        ):
+        is_narrow = layout.blocks and layout.block(1) % target.isa.lanes
+        if is_narrow and reorders.has_adjacent_channels(layout):
             return f"the blocks of {name} are narrower than a vector"
     return None
 
@@ -217,7 +211,7 @@ class BwdWeightsGroups(BwdWeights):
     def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
         shape, isa = self.problem.shape, self.target.isa
         geometry = geometry_of(replace(shape, groups=shape.ic), True)
-        given = PlanInput(geometry, rows, microkernels.of_floats(isa), self.target)
+        given = PlanInput(geometry, rows, self._kernel, self.target)
         plan = plan_bwd_weights(given, columns, False, Tile(self._taps, 1, isa.lanes))
         return replace(plan, fields={**plan.fields, "rows": shape.taps * shape.group_ic})
 

@@ -103,12 +103,6 @@ def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target
     return bool(target.chosen("in_place", panels <= most))
 
 
-def _is_scattered_in_place(geometry: Geometry, src: Source, target: Target) -> bool:
-    """Very few channels would be packed a word or two at a time."""
-    is_profitable = geometry.inputs <= cpus.FEW_CHANNELS and geometry.shape.groups == 1
-    return src.dtype == "f32" and bool(target.chosen("in_place", is_profitable))
-
-
 def _bands(
     geometry: Geometry, src: Source, vector: int, in_place: bool, is_tall: bool
 ) -> tuple[Array, Array, Array]:
@@ -141,10 +135,11 @@ def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
     by_slot = np.argsort(slots, kind="stable")
     strip, slots = strip[by_slot], slots[by_slot]
     firsts = np.flatnonzero((np.diff(slots, prepend=-1) != 0) | (np.diff(strip, prepend=-2) != 1))
-    covered = np.append(0, np.cumsum(strips["tiles"][strip]))[np.append(firsts, len(strip))]
     starts = strips["first_pixel"] - blocks["first_pixel"][strip_blocks]
     return {
-        "ranges": table(first=starts[strip[firsts]], count=np.diff(covered)),
+        "ranges": table(
+            first=starts[strip[firsts]], count=np.add.reduceat(strips["tiles"][strip], firsts)
+        ),
         "range_starts": np.searchsorted(slots[firsts], np.arange(len(blocks) * selections + 1)),
     }
 
@@ -160,11 +155,8 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     More slices cost more merging; more parts of one operand, more packing of the other.
     """
     geometry, target = given.geometry, given.target
-    shape, lanes, pixels = (
-        geometry.shape,
-        given.kernel.lanes,
-        ceil_div(geometry.pixels, given.kernel.kr),
-    )
+    shape, lanes = geometry.shape, given.kernel.lanes
+    pixels = ceil_div(geometry.pixels, given.kernel.kr)
     groups = 1 if shape.is_depthwise else shape.groups
     rows, vectors = shape.taps * geometry.inputs, ceil_div(geometry.output_dims[1] // groups, lanes)
     work = groups * (pixels + cpus.STORE_COST) * rows * vectors
@@ -208,10 +200,8 @@ def plan_bwd_weights(
     given: PlanInput, diff_dst: Source, follows_lines: bool, tile: Tile | None = None
 ) -> BwdWeightsPlan:
     """Blocks that were cut for threads, which then split something else, are only shorter."""
-    blocks, tile = (
-        _block_count(given, given.target.threads),
-        tile or _tile(given.geometry, given.kernel),
-    )
+    blocks = _block_count(given, given.target.threads)
+    tile = tile or _tile(given.geometry, given.kernel)
     plan = _plan(given, diff_dst, tile, blocks, follows_lines)
     blocks = _block_count(given, min(plan.slices, given.target.threads))
     if blocks >= len(plan.fields["blocks"]):
@@ -287,7 +277,9 @@ def _plan(
     else:
         is_tall = _is_tall(geometry, src, tile, target)
         in_place = is_tall or _reads_in_place(geometry, src, group_panels, target)
-        scatters = not in_place and _is_scattered_in_place(geometry, src, target)
+        # Very few channels would be packed a word or two at a time.
+        is_few = geometry.inputs <= cpus.FEW_CHANNELS and groups == 1
+        scatters = not in_place and src.dtype == "f32" and target.chosen("in_place", is_few)
         if scatters:
             fields["row_offsets"] = np.append(_row_offsets(geometry, src), 0) * WORD_BYTES
         tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile

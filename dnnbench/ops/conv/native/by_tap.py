@@ -13,7 +13,7 @@ from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
-from dnnbench.ops.conv.native.packing import Order, Route, find_route, readable_source
+from dnnbench.ops.conv.native.packing import Order, readable_source
 from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Split, plan_reduction, tile_pixels
 
 
@@ -32,6 +32,7 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
 
 class ConvByTap(ConvBrgemm):
     name, switch = "conv_by_tap", "by_tap"
+    planner = staticmethod(_plan)
 
     def why_impossible(self) -> str | None:
         shape = self.problem.shape
@@ -69,10 +70,6 @@ class ConvByTap(ConvBrgemm):
     @cached_property
     def kernel(self) -> Microkernel:
         return self._kernels[0]
-
-    @cached_property
-    def route(self) -> Route:
-        return find_route(self.given, _plan)
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         geometry, plan = self.given.geometry, self.route.plan

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
-from dnnbench.native.gemm import Feed, packed_layout
+from dnnbench.native.gemm import Feed, in_steps, pack_weights, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
@@ -26,7 +26,7 @@ from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.grouping import join_weights, with_joined_groups
 from dnnbench.ops.conv.native.layouts import layout_knobs, preferred_tags
 from dnnbench.ops.conv.native.packing import Route, is_nchw
-from dnnbench.ops.conv.native.plan import Bands, PlanInput, Source
+from dnnbench.ops.conv.native.plan import Bands, DirectPlan, PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 
 PARTS = (1, 2, 4, 8, 16, 32)
@@ -87,6 +87,8 @@ class Stage:
 
 
 class DirectConv(Implementation[ConvProblem]):
+    planner: Callable[[PlanInput, packing.Order], DirectPlan]
+
     def __init__(self, problem: ConvProblem, target: Target, stage: Stage | None = None) -> None:
         super().__init__(problem, target)
         if stage:
@@ -98,8 +100,8 @@ class DirectConv(Implementation[ConvProblem]):
         """The types and sizes of its tiles."""
 
     @cached_property
-    @abstractmethod
-    def route(self) -> Route: ...
+    def route(self) -> Route:
+        return packing.find_route(self.given, self.planner)
 
     @abstractmethod
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
@@ -138,11 +140,21 @@ class DirectConv(Implementation[ConvProblem]):
         return is_folded
 
     def packed_weights(self, inputs: Tensors) -> Array:
-        return operands.packed_weights(self.stage.conv, inputs, self.kernel, self.route.plan)
+        conv, kernel, reduction = self.stage.conv, self.kernel, self.route.plan.reduction
+        if reduction.values is None:
+            by_tap = operands.weight_steps(conv, inputs, kernel)
+            order = reduction.taps * by_tap.shape[2] + reduction.words
+            steps = by_tap.reshape(len(by_tap), -1, by_tap.shape[3]).take(order, axis=1)
+        else:
+            weights = operands.weights_by_output(conv, inputs)[0]
+            by_tap = np.pad(weights.swapaxes(1, 2).reshape(len(weights), -1), [(0, 0), (0, 1)])
+            steps = in_steps(by_tap.take(reduction.values, axis=1), kernel)
+        return pack_weights(
+            self.route.plan.panels, steps.reshape(len(steps), -1), kernel.groups_together
+        )
 
     def initial_sums(self, inputs: Tensors) -> Array:
-        shift = self.route.shift + self.route.late_shift
-        return operands.initial_sums(self.stage.conv, self.given.geometry, inputs, shift)
+        return operands.initial_sums(self.stage.conv, self.given.geometry, inputs, self.route.shift)
 
     def feed(self, program: Program, given: Place) -> Feed:
         return packing.feed(program, self.problem.factors[0], given, self.given, self.route)
@@ -153,7 +165,7 @@ class DirectConv(Implementation[ConvProblem]):
         specs = {n: replace(s, name=names.get(n, n)) for n, s in conv.tensors.items()}
         inputs = {n: program.inputs[s.name] for n, s in specs.items() if s.name in program.inputs}
         reads_bf16 = program.isa.dot_bf16 and self.route.source.dtype == "bf16"
-        finishing = Finishing.of(conv, specs, inputs, reads_bf16)
+        finishing = replace(Finishing.of(conv, inputs), operands=specs, can_give_bf16=reads_bf16)
         written, tiling = None, plan.tiling
         if dst.thread_stride and self.stage.bands:
             within_band = tiling.order - self.stage.bands.first[tiling.block_of_pixel]

@@ -17,7 +17,7 @@ from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.direct import DirectConv
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.operands import exact_factors, weight_steps
-from dnnbench.ops.conv.native.packing import Order, Route, find_route, readable_source
+from dnnbench.ops.conv.native.packing import Order, readable_source
 from dnnbench.ops.conv.native.plan import (
     DirectPlan,
     PlanInput,
@@ -105,6 +105,7 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
 
 class ConvDot(DirectConv):
     name, switch = "conv_dot", "lanewise"
+    planner = staticmethod(_plan)
 
     def why_impossible(self) -> str | None:
         shape = self.problem.shape
@@ -132,10 +133,6 @@ class ConvDot(DirectConv):
         inputs = conv.shape.group_ic if conv.is_forward else conv.shape.group_oc
         is_ragged = inputs > kernel.lanes and inputs % (kernel.lanes * kernel.kr)
         return replace(kernel, a_bytes=kernel.step_bytes) if is_ragged else kernel
-
-    @cached_property
-    def route(self) -> Route:
-        return find_route(self.given, _plan)
 
     def packed_weights(self, inputs: Tensors) -> Array:
         """From (output, tap, word) to (panel, round, step, turn, lane)."""

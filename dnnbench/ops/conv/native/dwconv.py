@@ -24,7 +24,12 @@ from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import has_adjacent_channels
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.direct import DirectConv
-from dnnbench.ops.conv.native.operands import exact_factors, weights_by_output, widening_unit
+from dnnbench.ops.conv.native.operands import (
+    exact_factors,
+    initial_sums,
+    weights_by_output,
+    widening_unit,
+)
 from dnnbench.ops.conv.native.packing import Route
 from dnnbench.ops.conv.native.plan import (
     DirectPlan,
@@ -187,10 +192,8 @@ class Dwconv3x3Bytes(DwconvWide):
         return None
 
     def why_impossible(self) -> str | None:
-        if not self.problem.multiplies_bytes:
-            return (
-                Dwconv.why_impossible(self) or "it takes bytes, without a zero point of the weights"
-            )
+        if self.problem.shape.is_depthwise and not self.problem.multiplies_bytes:
+            return "it takes bytes, without a zero point of the weights"
         if reason := super().why_impossible():
             return reason
         if not self.given.geometry.uses.any(axis=1).all():
@@ -203,12 +206,15 @@ class Dwconv3x3Bytes(DwconvWide):
     def _arithmetic(self) -> Microkernel:
         return microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)
 
-    @cached_property
-    def route(self) -> Route:
-        """The kernel itself shifts the bytes. It widens them without a sign."""
-        route = _route(self.given, self.form)
-        wanted = "s8" if self._arithmetic.a_type == "s8" else "u8"
-        return replace(route, late_shift=sign_shift(route.source.dtype, wanted))
+    @property
+    def _shift(self) -> int:
+        """What the kernel itself adds to each byte. It widens them without a sign."""
+        return sign_shift(
+            self.route.source.dtype, "s8" if self._arithmetic.a_type == "s8" else "u8"
+        )
+
+    def initial_sums(self, inputs: Tensors) -> Array:
+        return initial_sums(self.stage.conv, self.given.geometry, inputs, self._shift)
 
     def packed_weights(self, inputs: Tensors) -> Array:
         """For each tap of a row, the words that a column of the source meets."""
@@ -228,7 +234,7 @@ class Dwconv3x3Bytes(DwconvWide):
     @property
     def unit(self) -> Unit:
         return self._arithmetic.library(
-            f"conv/{self.name}.c", self.target.isa, flips=bool(self.route.late_shift)
+            f"conv/{self.name}.c", self.target.isa, flips=bool(self._shift)
         )
 
 

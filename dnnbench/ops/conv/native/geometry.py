@@ -65,10 +65,8 @@ def _axis_classes(axis: Axis, forward: bool) -> tuple[Array, Array, Array, Array
         lowest, highest = -bases, axis.input - 1 - bases
     else:
         shifted = np.arange(axis.input) + axis.padding
-        (bases, phases), (steps, tap_phases) = (
-            divmod(shifted, axis.stride),
-            divmod(reach, axis.stride),
-        )
+        bases, phases = divmod(shifted, axis.stride)
+        steps, tap_phases = divmod(reach, axis.stride)
         deltas = -steps
         lowest, highest = shifted - (axis.output - 1) * axis.stride, shifted
     first, end = np.searchsorted(reach, lowest), np.searchsorted(reach, highest, side="right")

@@ -49,8 +49,7 @@ def _store_bias(program: Program, spec: TensorSpec, sums: Fields, groups: int) -
     result, row = program.place(spec), np.zeros(1, int)
     lanes = np.arange(sums["floats"]).reshape(groups, -1)[:, : spec.elements // groups].ravel()
     copy = plan_copy(Matrix(row, lanes, "f32"), Matrix(row, np.arange(len(lanes)), result.dtype))
-    call = reorders.reorder_call(program, copy, {"base": sums["first"]}, result.buffer)
-    program.step([call], copy.tasks)
+    reorders.add_reorder_step(program, copy, {"base": sums["first"]}, result.buffer)
 
 
 @contextmanager

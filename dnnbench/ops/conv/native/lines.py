@@ -98,13 +98,7 @@ def plan_lines(
     described = _tile_classes(geometry, pixels[firsts], outputs)
     numbers = np.ravel_multi_index(tuple(described.T), described.max(axis=0) + 1)
     _, examples, classes = np.unique(numbers, return_index=True, return_inverse=True)
-
-    tiles = changes(block[firsts] * len(examples) + classes)
-    strips = table(
-        first_pixel=firsts[tiles], rows=outputs[tiles], tiles=np.diff(tiles, append=len(firsts)),
-        tap_class=classes[tiles],
-    )  # fmt: skip
     axis, (filter_rows, columns, _) = geometry.shape.axes[-1], described[examples].T
     windows = table(columns=columns, taps=axis.kernel, stride=axis.stride)
-    tiling = Tiling.of(pixels, strips, block[firsts[tiles]])
+    tiling = Tiling.of_tiles(pixels, outputs, classes, block[firsts])
     return tiling, _reduction(geometry, byte_strides, filter_rows), windows

@@ -10,12 +10,13 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.epilogue import Finishing, folded_floats, per_channel
+from dnnbench.native.epilogue import folded_floats, per_channel
 from dnnbench.native.gemm import Tile, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Program
+from dnnbench.native.reorders import lies_as
 from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.operands import weights_by_output, widening_unit
 from dnnbench.ops.conv.native.packing import is_nchw
@@ -35,15 +36,14 @@ def is_pointwise(shape: ConvShape) -> bool:
 def has_planes(*specs: TensorSpec) -> bool:
     """Whether all lie as abx, and for one at least that differs from axb."""
     layouts = [spec.layout("axb") for spec in specs]
-    are_plain = all(each.coincides_with(Layout.from_tag(each.dims, "abx")) for each in layouts)
-    return are_plain and any(map(is_nchw, layouts))
+    return all(lies_as(each, "abx") for each in layouts) and any(map(is_nchw, layouts))
 
 
 def float_ending(problem: ConvProblem) -> Fields | None:
     """The short epilogue, if the problem is all f32 and has one."""
     if set(problem.types) != {"f32"} or problem.attributes.scales:
         return None
-    return folded_floats(Finishing(problem.attributes.post_ops, {}), "f32")
+    return folded_floats(problem.attributes.post_ops, "f32")
 
 
 def _sizes(problem: ConvProblem) -> tuple[int, int, int]:

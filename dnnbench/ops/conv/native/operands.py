@@ -6,10 +6,9 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.dtypes import FLOATS, c_type
 from dnnbench.core.isa import Isa
 from dnnbench.native import microkernels
-from dnnbench.native.gemm import in_steps, pack_weights
+from dnnbench.native.gemm import in_steps
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.plan import DirectPlan
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.toolchain.tree import Unit
 
@@ -38,21 +37,6 @@ def weight_steps(problem: ConvProblem, inputs: Tensors, kernel: Microkernel) -> 
     """(output channel, tap, step, group of bytes)."""
     weights = weights_by_output(problem, inputs)
     return in_steps(weights.reshape(-1, *weights.shape[2:]).swapaxes(1, 2), kernel)
-
-
-def packed_weights(
-    problem: ConvProblem, inputs: Tensors, kernel: Microkernel, plan: DirectPlan
-) -> Array:
-    reduction = plan.reduction
-    if reduction.values is None:
-        by_tap = weight_steps(problem, inputs, kernel)
-        order = reduction.taps * by_tap.shape[2] + reduction.words
-        steps = by_tap.reshape(len(by_tap), -1, by_tap.shape[3]).take(order, axis=1)
-    else:
-        weights = weights_by_output(problem, inputs)[0]
-        by_tap = np.pad(weights.swapaxes(1, 2).reshape(len(weights), -1), [(0, 0), (0, 1)])
-        steps = in_steps(by_tap.take(reduction.values, axis=1), kernel)
-    return pack_weights(plan.panels, steps.reshape(len(steps), -1), kernel.groups_together)
 
 
 def initial_sums(

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from dnnbench.core.arrays import dim_offsets
-from dnnbench.core.dtypes import FLOATS, item_bytes
+from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus
@@ -16,11 +16,13 @@ from dnnbench.native.gemm import Feed, packed_layout, sign_shift
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (
     Matrix,
+    add_reorder_step,
     has_adjacent_channels,
+    lies_as,
+    plan_by_task,
     plan_colours,
     plan_copy,
     plan_reorder,
-    plan_transpose,
     reorder_call,
 )
 from dnnbench.ops.conv.native.geometry import Geometry
@@ -35,20 +37,17 @@ _NAME = "the packed source"
 @dataclass(frozen=True)
 class Route:
     """The source is read as it is, or `packed` first: once for all, or by each thread or task.
-    `shift` is added to each integer on the way, to give it the sign that the tile wants, and
-    `late_shift` by the kernel itself."""
+    `shift` is added to each integer on the way, to give it the sign that the tile wants."""
 
     source: Source
     packed: Literal["no", "whole", "thread", "task"]
     plan: DirectPlan
     shift: int = 0
-    late_shift: int = 0
 
 
 def is_nchw(layout: Layout) -> bool:
     """Whether it is abx, where that differs from axb."""
-    is_plain = layout.coincides_with(Layout.from_tag(layout.dims, "abx"))
-    return is_plain and layout.channel_block == 1 and layout.dims[1] > 1
+    return lies_as(layout, "abx") and layout.channel_block == 1 and layout.dims[1] > 1
 
 
 def groups_are_alike(layout: Layout, groups: int) -> bool:
@@ -106,7 +105,7 @@ def find_route(given: PlanInput, planner: Callable[[PlanInput, Order], DirectPla
     is_private = (
         not plan.split.blocks_outermost
         and layout.channel_block >= cpus.FEW_CHANNELS
-        and source.layout.size * item_bytes(source.dtype) <= target.caches.l2
+        and source.bytes <= target.caches.l2
     )
     return Route(source, "thread" if is_private else "whole", plan, shift)
 
@@ -137,10 +136,8 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         pixels = geometry.pixel_bases(given.layout.strides)[tiling.order]
         read = Matrix(pixels, dim_offsets(given.layout, 1), given.dtype)
         written = Matrix(places * source.layout.strides[-1], columns, source.dtype)
-        if is_nchw(given.layout):
-            copy = plan_transpose(read, written, program.isa.lanes, np.append(firsts, len(pixels)))
-        else:
-            copy = plan_copy(read, written, (firsts, firsts + plan.tasks["pixels"]))
+        counts, transposes = plan.tasks["pixels"], is_nchw(given.layout)
+        copy = plan_by_task(read, written, firsts, counts, program.isa.lanes, transposes)
         size = tiling.largest_block * source.byte_strides[-1] + inputs.kernel.a_bytes
         own = program.per_thread(_NAME, size, is_padded)
         call = reorder_call(program, copy, given.buffer, own, route.shift)
@@ -154,7 +151,7 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         lines = (np.arange(0, source.layout.size, width), np.arange(width))
         read, written = Matrix(*lines, given.dtype), Matrix(*lines, source.dtype)
     # The last step of a dense row may reach past the last pixel.
-    size = source.layout.size * item_bytes(source.dtype) + inputs.kernel.a_bytes
+    size = source.bytes + inputs.kernel.a_bytes
     if route.packed == "thread":
         own = program.per_thread(_NAME, size, is_padded)
         firsts = np.zeros(program.target.threads, int)
@@ -163,5 +160,5 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         return Feed(own, bases)
     shared = {"base": program.scratch(_NAME, size, is_padded)}
     copy = plan_colours(read, written) or plan_reorder(read, written, program.target)
-    program.step([reorder_call(program, copy, given.buffer, shared, route.shift)], copy.tasks)
+    add_reorder_step(program, copy, given.buffer, shared, route.shift)
     return Feed(shared, bases)

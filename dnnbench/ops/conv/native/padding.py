@@ -19,7 +19,7 @@ from dnnbench.native import cpus
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import Matrix, plan_reorder, reorder_call
+from dnnbench.native.reorders import Matrix, add_reorder_step, plan_reorder
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.direct import Stage, bands_for
 from dnnbench.ops.conv.native.geometry import Geometry, class_table_size, geometry_of
@@ -104,7 +104,7 @@ def with_padded_source(problem: ConvProblem, program: Program, stride: int = 0) 
         places = _as_lines(given), _as_lines(inside)
     read, written = (Matrix.of(each.layout, each.dtype) for each in places)
     plan = plan_reorder(read, written, program.target)
-    program.step([reorder_call(program, plan, given.buffer, inside.buffer)], plan.tasks)
+    add_reorder_step(program, plan, given.buffer, inside.buffer)
     program.notes.append(f"The time includes a copy of {spec.name} that holds its padding.")
     program.stand_ins[spec.name] = Place(tensor.address, layout, spec.dtype)
     if reads_input:

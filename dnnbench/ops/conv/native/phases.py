@@ -15,7 +15,12 @@ from dnnbench.core.tags import ANY
 from dnnbench.core.values import round_up
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import Matrix, clear_padding, plan_reorder, reorder_call
+from dnnbench.native.reorders import (
+    Matrix,
+    add_reorder_step,
+    clear_padding,
+    plan_reorder,
+)
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.spec import ConvProblem
@@ -90,6 +95,6 @@ class ConvPhases(Implementation[ConvProblem]):
         detail = ConvBrgemm(forward, replace(self.target, choices=())).prepare(inner)
         read = Matrix(self._places(layout), np.arange(shape.ic), result.dtype)
         copy = plan_reorder(read, Matrix.of(dst.layout, dst.dtype), self.target)
-        program.step([reorder_call(program, copy, by_phase.buffer, dst.buffer)], copy.tasks)
+        add_reorder_step(program, copy, by_phase.buffer, dst.buffer)
         clear_padding(program, dst)
         return detail

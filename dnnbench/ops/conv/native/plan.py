@@ -55,7 +55,7 @@ def dense_reduction(
     within = ranges(np.zeros_like(steps), steps * kr)
     values = np.repeat(first_taps * channels, steps * kr) + within
     values[within >= np.repeat(lengths, steps * kr)] = -1
-    runs = table(offset=tap_offsets[first_taps], first_step=np.cumsum(steps) - steps, steps=steps)
+    runs = table(offset=tap_offsets[first_taps], first_step=starts_of(steps), steps=steps)
     runs = runs[which.ravel()]
     taps = np.repeat(first_taps, steps)
     run_starts = np.searchsorted(classes, np.arange(len(uses) + 1))
@@ -84,7 +84,7 @@ def plan_reduction(
     entry_taps = np.tile(np.arange(tap_count), len(piece_starts))
     entry_words = np.repeat(piece_starts, tap_count)
     lengths = np.repeat(np.diff(piece_starts, append=word_count), tap_count)
-    first_steps = np.cumsum(lengths) - lengths
+    first_steps = starts_of(lengths)
     sources = word_offsets[entry_words] + tap_offsets[entry_taps]
     steps = word_count * tap_count
     granule = tap_count if longest * tap_count <= 1.5 * kc else 1
@@ -104,9 +104,7 @@ def plan_reduction(
     )
     firsts = np.flatnonzero(~continues)
     starts = entries[firsts]
-    run_lengths = np.diff(
-        np.append(0, np.cumsum(lengths[entries]))[np.append(firsts, len(entries))]
-    )
+    run_lengths = np.add.reduceat(lengths[entries], firsts)
     return Reduction(
         taps=np.repeat(entry_taps, lengths),
         words=np.repeat(entry_words - first_steps, lengths) + np.arange(steps),
@@ -140,6 +138,17 @@ class Tiling:
         sizes = np.diff(firsts, append=len(order))
         blocks = table(first_strip=cuts[:-1], end_strip=cuts[1:], first_pixel=firsts, pixels=sizes)
         return Tiling(order, strips, blocks)
+
+    @staticmethod
+    def of_tiles(order: Array, sizes: Array, classes: Array, blocks: Array) -> "Tiling":
+        """From each tile's pixels, class and block. Neighbours that agree in all make a strip."""
+        differs = np.diff([sizes, classes, blocks], prepend=-1).any(axis=0)
+        firsts = np.flatnonzero(differs)
+        strips = table(
+            first_pixel=starts_of(sizes)[firsts], rows=sizes[firsts],
+            tiles=np.diff(firsts, append=len(sizes)), tap_class=classes[firsts],
+        )  # fmt: skip
+        return Tiling.of(order, strips, blocks[firsts])
 
     @property
     def block_of_pixel(self) -> Array:
@@ -179,22 +188,13 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     block, tap_class = divmod(keys[starts], class_count)
     if not isinstance(blocks, Bands):
         by_place = np.argsort(pixels[starts + sizes // 2], kind="stable")
-        work = (np.maximum(sizes, rows // 2) * (geometry.uses.sum(axis=1) + 0.25)[tap_class])[
-            by_place
-        ]
+        taps = geometry.uses.sum(axis=1)[tap_class]
+        work = (np.maximum(sizes, rows // 2) * (taps + 0.25))[by_place]
         block[by_place] = (np.cumsum(work) - work / 2) * (blocks / work.sum())
 
-    strip_keys = (block * class_count + tap_class) * (rows + 1) + rows - sizes
-    by_strip = np.argsort(strip_keys, kind="stable")
-    block, tap_class, sizes = block[by_strip], tap_class[by_strip], sizes[by_strip]
-    first_tiles = changes(strip_keys[by_strip])
-    first_pixels = starts_of(sizes)[first_tiles]
-    tile_counts = np.diff(first_tiles, append=len(sizes))
-    strips = table(
-        first_pixel=first_pixels, rows=sizes[first_tiles], tiles=tile_counts,
-        tap_class=tap_class[first_tiles],
-    )  # fmt: skip
-    return Tiling.of(pixels[ranges(starts[by_strip], sizes)], strips, block[first_tiles])
+    tile = np.lexsort((-sizes, tap_class, block))
+    order = pixels[ranges(starts[tile], sizes[tile])]
+    return Tiling.of_tiles(order, sizes[tile], tap_class[tile], block[tile])
 
 
 @dataclass(frozen=True)

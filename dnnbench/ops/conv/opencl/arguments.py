@@ -135,7 +135,7 @@ def packed_weights(flow: Flow, form: Form, plan: Plan, inputs: Tensors) -> Array
 
 def factor_rows(flow: Flow, inputs: Tensors, row: int) -> tuple[Array, float]:
     """Each channel's scale, shift and zero point, and the inverse of the output's scale."""
-    finishing = Finishing.of(flow.problem, flow.problem.tensors, inputs)
+    finishing = Finishing.of(flow.problem, inputs)
     assert finishing.before and finishing.after
     rows = np.stack([finishing.before.scale, finishing.before.shift, finishing.after.shift])
     return _padded(rows, len(rows), row).astype(np.float32), float(finishing.after.scale[0])

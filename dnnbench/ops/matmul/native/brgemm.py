@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, numpy_type, spread, widened
+from dnnbench.core.arrays import Array, numpy_type, spread, starts_of, widened
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, c_type
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
@@ -17,6 +17,7 @@ from dnnbench.native.gemm import (
     cut_for_matrix_unit,
     gemm_panels,
     in_steps,
+    k_block_bytes,
     microkernel_fields,
     pack_weights,
 )
@@ -98,7 +99,7 @@ class MatmulBrgemm(Product):
         packed = np.stack([pack_weights(panels, each, kernel.groups_together) for each in matrices])
         per_vector = kernel.lanes * round_up(problem.terms, kernel.kr)
         matrices = np.arange(len(packed)) * per_vector * int(panels.vectors.sum())
-        starts = (np.cumsum(panels.vectors) - panels.vectors) * per_vector
+        starts = starts_of(panels.vectors) * per_vector
         address = program.constant("wei", packed, is_weights=True)
         return b.Weights(address, kernel.b_type, matrices, starts, 0, 0), values
 
@@ -110,28 +111,25 @@ class MatmulBrgemm(Product):
         return is_plain and is_one_panel and not is_scaled
 
     def _kc(self, tile: Tile, takes_k_whole: bool) -> int:
-        """A block of B stays in L2, which feeds a tile fast enough."""
         kernel, steps = self.kernel, ceil_div(self.problem.terms, self.kernel.kr)
-        room = self.target.chosen("chunk_kib", 0) << 10 or self.target.caches.l2 // 4
-        blocks = (
-            1 if takes_k_whole else max(1, round(steps * tile.vectors * kernel.step_bytes / room))
-        )
+        size = steps * tile.vectors * kernel.step_bytes
+        blocks = 1 if takes_k_whole else max(1, round(size / k_block_bytes(self.target)))
         return min(steps, round_up(ceil_div(steps, blocks), cpus.KC_GRANULE)) * kernel.kr
 
     def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
         count, terms, kernel = self.rows.per_matrix, self.problem.terms, self.kernel
-        threads, l2 = self.target.threads, self.target.caches.l2
-        slots = kernel.step_cost(self.target.isa)
-        work = self.work(int(panels.vectors.sum()) * (ceil_div(terms, kernel.kr) * slots + 2))
+        threads, l2, steps = self.target.threads, self.target.caches.l2, ceil_div(terms, kernel.kr)
+        work = self.work(
+            int(panels.vectors.sum()) * (steps * kernel.step_cost(self.target.isa) + 2)
+        )
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
         if panels.may_join:
-            steps = ceil_div(terms, kernel.kr)
             rows = Factor(count, steps * kernel.a_bytes)
             weights = Factor(len(panels), steps * tile.vectors * kernel.step_bytes)
             blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
-        if is_large and ceil_div(terms, kernel.kr) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
+        if is_large and steps <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
             return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
@@ -167,8 +165,7 @@ class MatmulBrgemm(Product):
         panels = gemm_panels(1, self.columns, tile, target.threads if is_split_by_panels else 1)
         tile = replace(tile, vectors=int(panels.vectors.max()))
         source = Source(problem, kernel.a_type, kernel.kr)
-        offset = source.offset(program)
-        initial = np.zeros((1, self.columns), np.int32) if problem.sum_type == "s32" else None
+        offset, initial = source.offset(program), None
         if not problem.has_constant_weights:
             weights = b.in_place(program, problem, panels.first)
             packs = not self._lies_as_packed(weights, panels)

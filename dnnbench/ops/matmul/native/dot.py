@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from dnnbench.core.dtypes import BYTES, NARROW, c_type
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
@@ -49,9 +47,8 @@ class MatmulDot(Product):
     def _kernel(self) -> Microkernel:
         """Of its arithmetic."""
         problem = self.problem
-        is_bf16 = problem.types[:2] == ("bf16", "bf16") and not any(
-            map(problem.varies_with_k, ("src_scale", "wei_scale"))
-        )
+        is_scaled = problem.varies_with_k("src_scale") or problem.varies_with_k("wei_scale")
+        is_bf16 = problem.types[:2] == ("bf16", "bf16") and not is_scaled
         factors = "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
         return microkernels.find(self.target.isa, factors, in_vectors=True)
 
@@ -87,5 +84,4 @@ class MatmulDot(Product):
         return Plan(
             unit, tile, panels, split,
             self._source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
-            initial=np.zeros((1, columns), np.int32) if problem.sum_type == "s32" else None,
         )  # fmt: skip

@@ -46,11 +46,9 @@ class MatmulGemv(Product):
         problem = self.problem
         if problem.sum_type != "f32":
             return "it sums floats"
-        if problem.has_constant_weights:
-            return None
-        if not self.given_strides or self.given_strides[1] != 1:
-            return "the weights' columns are not adjacent"
-        return None
+        is_adjacent = self.given_strides and self.given_strides[1] == 1
+        is_readable = problem.has_constant_weights or is_adjacent
+        return None if is_readable else "the weights' columns are not adjacent"
 
     def why_slower(self) -> str | None:
         problem = self.problem

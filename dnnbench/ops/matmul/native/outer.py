@@ -1,34 +1,29 @@
 """matmul_outer: a few terms for each result, written in long rows; see matmul/outer.c."""
 
-from functools import cached_property
-
 import numpy as np
 
 from dnnbench.core.arrays import Array, even_cuts, table
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.implementation import TUNED_OUT, Implementation, Knobs
+from dnnbench.native.implementation import TUNED_OUT, Knobs
 from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Program
 from dnnbench.ops.matmul.native import weights as b
-from dnnbench.ops.matmul.native.rows import Rows, as_matrix
-from dnnbench.ops.matmul.spec import SLOTS, MatmulProblem
+from dnnbench.ops.matmul.native.product import Matmul
+from dnnbench.ops.matmul.native.rows import as_matrix
+from dnnbench.ops.matmul.spec import SLOTS
 
 _ROWS, _VECTORS = 6, 2
 
 
-class MatmulOuter(Implementation[MatmulProblem]):
+class MatmulOuter(Matmul):
     name, switch = "matmul_outer", "outer"
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return Rows.of_problem(self.problem)
 
     @property
     def _tiles(self) -> int:
         """Down one matrix."""
-        return ceil_div(self._rows.per_matrix, _ROWS)
+        return ceil_div(self.rows.per_matrix, _ROWS)
 
     @property
     def _wanted_tasks(self) -> int:
@@ -50,7 +45,7 @@ class MatmulOuter(Implementation[MatmulProblem]):
             return "with so many terms, packing the weights pays"
         if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
             return TUNED_OUT
-        tiles = self._tiles * self._rows.matrices
+        tiles = self._tiles * self.rows.matrices
         is_short = tiles < min(self._wanted_tasks, self.target.threads)
         return "so few rows would leave threads idle" if is_short else None
 
@@ -58,7 +53,7 @@ class MatmulOuter(Implementation[MatmulProblem]):
         return super().knobs() if self.problem.terms <= 2 * cpus.WRITING_STEPS else {}
 
     def _tasks(self, weights: b.Weights) -> Array:
-        rows, tiles = self._rows, self._tiles
+        rows, tiles = self.rows, self._tiles
         blocks = min(tiles, ceil_div(self._wanted_tasks, rows.matrices))
         cuts = np.minimum(even_cuts(tiles, blocks) * _ROWS, rows.per_matrix)
         cuts = cuts + np.arange(rows.matrices)[:, None] * rows.per_matrix
@@ -66,14 +61,14 @@ class MatmulOuter(Implementation[MatmulProblem]):
         return table(first_row=cuts[:, :-1], end_row=cuts[:, 1:], b=starts)
 
     def prepare(self, program: Program) -> str:
-        problem, columns, first = self.problem, self.problem.dst_dims[-1], np.zeros(1, int)
+        problem, columns, first = self.problem, self.columns, np.zeros(1, int)
         if problem.has_constant_weights:
             weights = b.in_panels(program, problem, first, columns)
         else:
             weights = b.in_place(program, problem, first)
         src, dst = (program.place(problem.tensors[name]) for name in ("src", "dst"))
         a_rows, c_rows = (
-            self._rows.of(as_matrix(each).in_bytes()[0], each.layout.dims[:-1])
+            self.rows.of(as_matrix(each).in_bytes()[0], each.layout.dims[:-1])
             for each in (src, dst)
         )
         tasks = self._tasks(weights)

@@ -17,7 +17,7 @@ from dnnbench.native.implementation import Implementation
 from dnnbench.native.loops.streaming import fetch_distance
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Place, Program
-from dnnbench.ops.matmul.native.results import results
+from dnnbench.ops.matmul.native.results import Results
 from dnnbench.ops.matmul.native.rows import Rows, Source
 from dnnbench.ops.matmul.native.weights import Parameters, Weights, strides_in_place
 from dnnbench.ops.matmul.spec import MatmulProblem
@@ -44,7 +44,7 @@ class Split:
 @dataclass(frozen=True)
 class Plan:
     """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each
-    matrix, or one for all. `epilogue` is as in Microkernel, and serves the panels that
+    matrix, if those are not zero. `epilogue` is as in Microkernel, and serves the panels that
     `can_be_short`. `ahead` is as in matmul_weights."""
 
     unit: Unit
@@ -62,10 +62,6 @@ class Plan:
     epilogue: str = "none"
 
 
-def _ahead(plan: Plan, weight_bytes: int, target: Target) -> int:
-    return fetch_distance(plan.ahead, weight_bytes, weight_bytes < target.caches.l2)
-
-
 def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
     """Rows of matmul_panel."""
     is_short, masks = is_folded and plan.epilogue != "none", plan.epilogue == "any"
@@ -78,16 +74,14 @@ def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
     )
 
 
-class Product(Implementation[MatmulProblem]):
+class Matmul(Implementation[MatmulProblem]):
+    def __init__(self, problem: MatmulProblem, target: Target) -> None:
+        super().__init__(problem, target)
+        self.rows, self.columns = Rows(problem), problem.dst_dims[-1]
+
+
+class Product(Matmul):
     entry = "matmul_gemm"
-
-    @cached_property
-    def rows(self) -> Rows:
-        return Rows.of_problem(self.problem)
-
-    @property
-    def columns(self) -> int:
-        return self.problem.dst_dims[-1]
 
     @cached_property
     def given_strides(self) -> tuple[int, int] | None:
@@ -114,7 +108,7 @@ class Product(Implementation[MatmulProblem]):
         )
         return ceil_div(max(tasks, threads), self.rows.matrices)
 
-    def _tasks(self, plan: Plan, initial_stride: int) -> Array:
+    def _tasks(self, plan: Plan) -> Array:
         count, mr, split = self.rows.per_matrix, plan.tile.rows, plan.split
         tiles = ceil_div(count, mr)
         blocks, ranges = min(tiles, split.blocks), min(len(plan.panels), split.ranges)
@@ -124,15 +118,16 @@ class Product(Implementation[MatmulProblem]):
             (rows[:, None], panels) if split.blocks_outermost else (rows, panels[:, None])
         )
         matrix = np.arange(self.rows.matrices)[:, None, None]
+        is_shared = plan.initial is None or len(plan.initial) == 1
         return table(
             first_row=matrix * count + rows[:-1], rows=np.diff(rows, axis=0),
             first_panel=panels[:-1], end_panel=panels[1:], b=plan.weights.matrices[matrix],
             parameters=np.reshape(plan.parameters.matrices, (-1, 1, 1)),
-            initial=matrix * initial_stride,
+            initial=0 if is_shared else matrix * self.columns,
         )  # fmt: skip
 
     def _fields(self, program: Program, plan: Plan, tasks: Array, bias: Array) -> Fields:
-        weights, terms = plan.weights, self.problem.terms
+        weights, terms, size = plan.weights, self.problem.terms, self.problem.tensors["wei"].bytes
         keeps_all = plan.split.kc < terms or plan.panels.may_join
         kept = (tasks["end_panel"] - tasks["first_panel"]).max() if keeps_all else 1
         sums = int(kept * tasks["rows"].max()) * plan.tile.width
@@ -143,7 +138,7 @@ class Product(Implementation[MatmulProblem]):
                 "data": weights.address,
                 "k_stride": weights.k_stride,
                 "n_stride": weights.n_stride,
-                "ahead": _ahead(plan, self.problem.tensors["wei"].bytes, program.target),
+                "ahead": fetch_distance(plan.ahead, size, size < self.target.caches.l2),
                 **plan.parameters.fields,
             },
             "sums": program.per_thread("the partial sums", sums * WORD_BYTES),
@@ -161,20 +156,17 @@ class Product(Implementation[MatmulProblem]):
 
     def prepare(self, program: Program) -> str:
         problem, plan = self.problem, self.plan(program)
-        tasks = self._tasks(
-            plan, self.columns * (plan.initial is not None and len(plan.initial) > 1)
-        )
+        tasks, results = self._tasks(plan), Results(program, problem)
         feed = plan.source.feed(program, self.rows, tasks)
         can_give_bf16 = plan.source.dtype == "bf16" and plan.epilogue != "none"
-        with results(program, problem, plan.has_scaled_weights, can_give_bf16) as output:
-            panels = partial(_panels, plan, output.dst)
+        with results.dst() as dst:
+            finishing, bias = results.finishing(plan.has_scaled_weights, can_give_bf16)
+            panels = partial(_panels, plan, dst)
             fields = {
                 "a": feed.buffer,
                 "a_rows": feed.pixels,
-                **self._fields(program, plan, tasks, output.bias),
-                **build_epilogue(
-                    output.program, output.finishing, output.dst, self.rows.order, panels
-                ),
+                **self._fields(program, plan, tasks, bias),
+                **build_epilogue(results.program, finishing, dst, self.rows.order, panels),
             }
             grain = cpus.claim_grain(len(tasks), plan.split.work)
             call = program.call(plan.unit, self.entry, "matmul_args", fields)

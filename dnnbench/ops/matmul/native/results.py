@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,21 +11,11 @@ from dnnbench.core.dtypes import NARROW
 from dnnbench.core.layout import Layout
 from dnnbench.core.postops import PostOp, operand_names
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.native.epilogue import Affine, Finishing, largest_sum
+from dnnbench.native.epilogue import Affine, Finishing
 from dnnbench.native.narrow import as_f32
-from dnnbench.native.program import Place, Placer, Program
+from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.matmul.spec import MatmulProblem
-
-
-@dataclass(frozen=True)
-class Results:
-    """`program` knows the tensors in the epilogue's order. Float sums start from `bias`."""
-
-    program: Program
-    dst: Place
-    finishing: Finishing
-    bias: Array
 
 
 def gives_f32(problem: MatmulProblem) -> bool:
@@ -33,34 +23,45 @@ def gives_f32(problem: MatmulProblem) -> bool:
     return problem.sum_type == "s32" and problem.types[2] == "f32"
 
 
-class _Epilogue:
+class Results:
+    """`program` is a view that knows the tensors in the epilogue's order of dimensions."""
+
     def __init__(self, program: Program, problem: MatmulProblem) -> None:
-        self._program, self._problem = program, problem
+        self._own, self._problem, self.program = program, problem, program.view({})
         rank = len(problem.dst_dims)
         self._order = (0, rank - 1, *range(1, rank - 1))
-        self.stand_ins: dict[str, Place | Placer] = {}
 
-    def turned(self, spec: TensorSpec) -> TensorSpec:
+    def _transposed(self, spec: TensorSpec) -> TensorSpec:
         """Under a name of its own, with the columns as dimension 1."""
         name, dims = f"{spec.name} by column", tuple(spec.dims[dim] for dim in self._order)
-        self.stand_ins[name] = self._program.permuted(spec, self._order)
+        self.program.stand_ins[name] = self._own.permuted(spec, self._order)
         return TensorSpec(name, dims, spec.dtype, spec.role)
 
     def _constant(self, name: str, values: Array) -> TensorSpec:
         layout = Layout.from_tag(values.shape, "abx").permuted(self._order)
-        self.stand_ins[name] = Place(
-            self._program.constant(name, values.astype(np.float32)), layout, "f32"
-        )
+        address = self.program.constant(name, values.astype(np.float32))
+        self.program.stand_ins[name] = Place(address, layout, "f32")
         return TensorSpec(name, layout.dims, "f32")
+
+    @contextmanager
+    def dst(self) -> Iterator[Place]:
+        """The kernel's step is added inside."""
+        spec = self._problem.tensors["dst"]
+        with ExitStack() as stack:
+            if spec.dtype in NARROW:
+                wide = stack.enter_context(as_f32(self._own, spec, self._own.place(spec)))
+                self._own, spec = self._own.view({"dst": wide}), replace(spec, dtype="f32")
+            yield stack.enter_context(writable(self.program, self._transposed(spec), "axb"))
 
     def _given(self, name: str, default: float) -> Array:
         dims = self._problem.dst_dims
         if name not in self._problem.tensors:
             return np.full((1,) * len(dims), default, float)
-        return spread(self._program.inputs[name].astype(float), dims)
+        return spread(self.program.inputs[name].astype(float), dims)
 
     def finishing(self, has_scaled_weights: bool, can_give_bf16: bool) -> tuple[Finishing, Array]:
-        """What varies by column goes into the two affine steps, and the rest before the chain."""
+        """What varies by column goes into the two affine steps, and the rest before the chain.
+        Also returns what float sums start from."""
         problem, columns = self._problem, self._problem.dst_dims[-1]
         applied = {"src_scale": problem.varies_with_k("src_scale"), "wei_scale": has_scaled_weights}
         scale, first_ops = np.ones(columns), []
@@ -78,41 +79,16 @@ class _Epilogue:
         inverse, zero = 1 / self._given("dst_scale", 1), self._given("dst_zero_point", 0)
         after = Affine(*(np.broadcast_to(each.ravel(), columns) for each in (inverse, zero)))
 
-        operands = {operand_names(index)[0]: spec for index, (_, spec) in enumerate(first_ops)}
-        for index in range(len(problem.attributes.post_ops)):
-            for own, name in zip(
-                operand_names(len(first_ops) + index), operand_names(index), strict=True
-            ):
-                if name in problem.tensors:
-                    operands[own] = self.turned(problem.tensors[name])
+        operands = {operand_names(index)[0]: each for index, (_, each) in enumerate(first_ops)}
         chain = (*(op for op, _ in first_ops), *problem.attributes.post_ops)
-        if problem.sum_type == "f32" and (scale == 1).all() and after.is_identity:
-            return Finishing(chain, operands, can_give_bf16=can_give_bf16), bias
+        for index in range(len(first_ops), len(chain)):
+            given = map(problem.tensors.get, operand_names(index - len(first_ops)))
+            for name, spec in zip(operand_names(index), given, strict=True):
+                if spec:
+                    operands[name] = self._transposed(spec)
         finishing = Finishing(
-            chain,
-            operands,
-            Affine(scale, bias),
-            after,
-            sum_type=problem.sum_type,
-            can_give_f32=gives_f32(problem),
-            largest_sum=largest_sum(problem),
+            problem, chain, operands, None, None, can_give_bf16, gives_f32(problem)
         )
-        return finishing, np.zeros(columns)
-
-
-@contextmanager
-def results(
-    program: Program, problem: MatmulProblem, has_scaled_weights: bool, can_give_bf16: bool
-) -> Iterator[Results]:
-    """The kernel's step is added inside."""
-    spec = problem.tensors["dst"]
-    with ExitStack() as stack:
-        if spec.dtype in NARROW:
-            wide = stack.enter_context(as_f32(program, spec, program.place(spec)))
-            program = program.view({"dst": wide})
-            spec = replace(spec, dtype="f32")
-        epilogue = _Epilogue(program, problem)
-        turned = epilogue.turned(spec)
-        (finishing, bias) = epilogue.finishing(has_scaled_weights, can_give_bf16)
-        inner = program.view(epilogue.stand_ins)
-        yield Results(inner, stack.enter_context(writable(inner, turned, "axb")), finishing, bias)
+        if problem.sum_type == "f32" and (scale == 1).all() and after.is_identity:
+            return finishing, bias
+        return replace(finishing, before=Affine(scale, bias), after=after), np.zeros(columns)

@@ -16,9 +16,9 @@ from dnnbench.native.narrow import widened
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (
     Matrix,
-    plan_copy,
+    add_reorder_step,
+    plan_by_task,
     plan_reorder,
-    plan_transpose,
     reorder,
     reorder_call,
 )
@@ -27,24 +27,13 @@ from dnnbench.ops.matmul.spec import MatmulProblem
 _NAME = "the packed source"
 
 
-@dataclass(frozen=True)
 class Rows:
     """Those of dst, numbered so that the ones that share a matrix of weights are side by side."""
 
-    dims: Dims
-    weights_batch: Dims
-
-    @classmethod
-    def of_problem(cls, problem: MatmulProblem) -> "Rows":
-        return cls(problem.dst_dims[:-1], problem.shape[1][:-2])
-
-    @property
-    def matrices(self) -> int:
-        return math.prod(self.weights_batch)
-
-    @property
-    def per_matrix(self) -> int:
-        return math.prod(self.dims) // self.matrices
+    def __init__(self, problem: MatmulProblem) -> None:
+        self.dims, self.weights_batch = problem.dst_dims[:-1], problem.shape[1][:-2]
+        self.matrices = math.prod(self.weights_batch)
+        self.per_matrix = math.prod(self.dims) // self.matrices
 
     @cached_property
     def order(self) -> Array:
@@ -154,12 +143,8 @@ class Source:
         """Each task has other rows, and finds them in its own cache."""
         firsts, counts = tasks["first_row"], tasks["rows"]
         written = self._copy_of(ranges(np.zeros_like(counts), counts))
-        if _has_adjacent_k(given.layout):
-            plan = plan_copy(read, written, (firsts, firsts + counts))
-        else:
-            plan = plan_transpose(
-                read, written, program.isa.lanes, np.append(firsts, len(read.rows))
-            )
+        transposes = not _has_adjacent_k(given.layout)
+        plan = plan_by_task(read, written, firsts, counts, program.isa.lanes, transposes)
         size = int(counts.max()) * self._stride * item_bytes(self.dtype)
         own = program.per_thread(_NAME, size, self._is_padded)
         call = reorder_call(program, plan, given.buffer, own, self._shift)
@@ -170,10 +155,9 @@ class Source:
         given, dims = program.place(self.problem.tensors["src"]), self.problem.shape[0][:-1]
         given = widened(program, "src", given) if given.dtype in NARROW else given
         read, written = as_matrix(given), self._copy_of(np.arange(math.prod(dims)))
+        packed_rows = rows.of(written.in_bytes()[0], dims)
         if self.is_dequantized:
-            return Feed(
-                {"base": self._dequantized(program, given)}, rows.of(written.in_bytes()[0], dims)
-            )
+            return Feed({"base": self._dequantized(program, given)}, packed_rows)
         if not _has_adjacent_k(given.layout):
             program.note_reorder("src", given.layout, Layout.from_tag(given.layout.dims, "abx"))
         elif given.dtype != self.dtype or self._is_padded:
@@ -184,5 +168,5 @@ class Source:
             return self._copied_by_task(program, given, read.with_rows(rows.order), tasks)
         copy = {"base": self._room(program, len(read.rows))}
         plan = plan_reorder(read, written, program.target)
-        program.step([reorder_call(program, plan, given.buffer, copy, self._shift)], plan.tasks)
-        return Feed(copy, rows.of(written.in_bytes()[0], dims))
+        add_reorder_step(program, plan, given.buffer, copy, self._shift)
+        return Feed(copy, packed_rows)

@@ -13,7 +13,6 @@ from dnnbench.native.gemm import Tile, full_tile
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Program
 from dnnbench.ops.conv.native.gradient_sums import gradient_sums
-from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.native.winograd.choice import WinogradChoice
 from dnnbench.ops.conv.native.winograd.patches import Patches, odd_lines, with_whole_vectors
 
@@ -119,15 +118,13 @@ class WinogradBwdWeights(WinogradChoice):
         """A winograd_source."""
         problem, patches, lanes = self.problem, self.patches, program.isa.lanes
         place = with_whole_vectors(program, problem.tensors[name], "f32", lanes)
-        where = patches.of_inputs if name == problem.factors[0] else patches.of_outputs
         point_stride = odd_lines(block * row_bytes)
         size = patches.points * point_stride
         return {
-            "data": place.buffer,
             "points": program.per_thread(f"the transformed {name}", size, zeroed=True),
             "point_stride": point_stride,
             "patch_stride": row_bytes,
-            **where(Source(place.layout, place.dtype), lanes),
+            **patches.source_fields(place, lanes, of_outputs=name == problem.factors[1]),
         }
 
     def add_steps(self, program: Program) -> Tile:

@@ -93,10 +93,8 @@ class WinogradChoice(Implementation[ConvProblem]):
         return min((Patches(self.geometry, tile) for tile in tiles), key=self.cost)
 
     def _is_profitable(self) -> bool:
-        row, outputs = (
-            microkernels.find(self.target.isa, exact_factors(self.problem)),
-            self.geometry.outputs,
-        )
+        row = microkernels.find(self.target.isa, exact_factors(self.problem))
+        outputs = self.geometry.outputs
         vectors = ceil_div(outputs, row.lanes) if outputs > row.lanes / 2 else outputs / row.lanes
         direct = self.problem.ops / 2 / outputs * vectors * row.slots / row.kr
         return direct > cpus.LEAST_GAIN * self.cost(self.patches)

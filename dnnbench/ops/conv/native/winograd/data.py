@@ -24,7 +24,6 @@ from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.conv.native import operands
-from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.native.winograd.choice import WinogradChoice
 from dnnbench.ops.conv.native.winograd.patches import Patches, odd_lines, with_whole_vectors
 
@@ -185,7 +184,7 @@ class Winograd(WinogradChoice):
         plain = operands.weights_by_output(problem, program.inputs)[0]
         steps = in_steps(_transformed(plain, plan), kernel)
         weights = pack_weights(plan.panels, steps.reshape(len(steps), -1))
-        finishing = Finishing.of(problem, problem.tensors, program.inputs)
+        finishing = Finishing.of(problem, program.inputs)
         initial = operands.initial_sums(problem, self.geometry, program.inputs)
         panels = partial(plan.panels.table, weights, np.array(0), dst)
         row, (down, across) = plan.largest_block * plan.tile.width * WORD_BYTES, patches.tile
@@ -216,11 +215,10 @@ class Winograd(WinogradChoice):
         room = "the transformed source", patches.points * plan.point_stride, is_padded
         is_shared = plan.is_shared
         source = {
-            "data": src.buffer,
             "points": {"base": program.scratch(*room)} if is_shared else program.per_thread(*room),
             "point_stride": plan.point_stride,
             "patch_stride": plan.patch_stride,
-            **patches.of_inputs(Source(src.layout, src.dtype), lanes),
+            **patches.source_fields(src, lanes),
         }
         fields = {
             "src": source,

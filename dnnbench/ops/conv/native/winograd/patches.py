@@ -142,26 +142,24 @@ class Patches:
         patches["first_pixel"] = starts_of(patches["rows"][0] * patches["columns"][0])
         return patches.ravel()
 
-    def _fields(self, source: Source, lanes: int, patches: Array, steps: list[int]) -> Fields:
+    def source_fields(self, place: Place, lanes: int, of_outputs: bool = False) -> Fields:
+        """Those of winograd_source that say where the inputs are, or the outputs' gradients."""
+        lines, source = self._lines, Source(place.layout, place.dtype)
+        if of_outputs:
+            windows = [(e.origins[None], 0 * e.sizes[None], e.sizes[None]) for e in lines]
+        else:
+            windows = [line.windows() for line in lines]
+        _, down, across = (line.output_step if of_outputs else line.input_step for line in lines)
         strides = _three(source.byte_strides)
         return {
+            "data": place.buffer,
             "channels": source.layout.dims[1],
-            "row_stride": strides[1] * steps[1],
-            "column_stride": strides[2] * steps[2],
+            "row_stride": strides[1] * down,
+            "column_stride": strides[2] * across,
             "patch_count": self.count,
             "vectors": source.channel_offsets[::lanes],
-            "patches": patches,
+            "patches": self._table(source.byte_strides, windows),
         }
-
-    def of_inputs(self, source: Source, lanes: int) -> Fields:
-        """The fields of winograd_source that say where the tensor's values are."""
-        patches = self._table(source.byte_strides, [line.windows() for line in self._lines])
-        return self._fields(source, lanes, patches, [line.input_step for line in self._lines])
-
-    def of_outputs(self, source: Source, lanes: int) -> Fields:
-        windows = [(e.origins[None], 0 * e.sizes[None], e.sizes[None]) for e in self._lines]
-        patches = self._table(source.byte_strides, windows)
-        return self._fields(source, lanes, patches, [line.output_step for line in self._lines])
 
     @cached_property
     def order(self) -> Array:
