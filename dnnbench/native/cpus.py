@@ -25,7 +25,7 @@ MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blo
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
-LOW_TILE_ROWS = 2.5, 4  # A lower tile takes as long as so many, with weights in L2 or beyond.
+LOW_TILE_ROWS = 2.5, 4  # The least rows that a tile costs, with weights in L2 or beyond it.
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
@@ -37,7 +37,7 @@ TRANSPOSING_STEP_COST, PAIRING_STEP_COST = 360, 130  # 32 channels by 32 pixels,
 MOST_PACKED_PIXELS = 512  # A panel of them then stays in L1.
 FEWEST_MATRIX_MC, MATRIX_MC = 64, 256  # A call fills and drains its pipeline once.
 FEWEST_JOINED_PANELS = 4  # With fewer, the rows of A do not repay their way into L1.
-MATRIX_TASK_FACTOR = 2  # Tasks are so many times fewer than with vectors, since each is brief.
+MATRIX_TASK_FACTOR = 2  # Divides the number of tasks, since each is briefer than with vectors.
 PADDING_COST = 12  # For each vector of the source that is copied.
 
 # Matrix multiplication
@@ -45,14 +45,14 @@ KC_GRANULE = 16  # Steps. A block of k is then whole vectors of any weights, for
 FEWEST_PACKING_MC, MOST_PACKING_MC = 192, 1024  # Each block of rows packs the weights again.
 FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weights.
 MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
-# It pays sooner where widening is dear, since every tile of rows does that again.
+# It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
 GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
 # A prefetch past the end of a tensor finds no page, and walks the page tables each time. So one
-# that fits L2 is prefetched only if it is so many times as long as the prefetch reaches.
+# that fits L2 is prefetched only if it is this many times as long as the prefetch reaches.
 FEWEST_FETCH_DISTANCES = 32
 TRANSPOSE_COST = 8  # For each vector of weights.
 DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
@@ -64,9 +64,9 @@ LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
 SHORTEST_LINE = 4  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
 
-# Bands of results that stay in a thread's cache
-FEWEST_FUSED_ROWS = 12  # Neighbouring bands both compute the rows that they share.
-BAND_PIXELS = 48  # Whole tiles of six or four pixels, and whole cache lines of a plane.
+# Blocks of results that stay in a thread's cache
+FEWEST_FUSED_ROWS = 12  # Neighbouring blocks both compute the rows that they share.
+PIXEL_GRANULE = 48  # Whole tiles of six or four pixels, and whole cache lines of a plane.
 
 # conv_nchw
 NCHW_MOST_PIXELS = 512  # A run of a plane that suits the prefetcher.
@@ -91,12 +91,12 @@ WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More o
 # Backward weights
 SPARE_REGISTERS = 4  # For a gradient, its exchanged copy, the order of that, and the bias.
 MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
-BAND_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a band.
+GRADIENT_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a block.
 FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
 MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
 L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the next block.
 FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
-FEWEST_BAND_ROWS = 12  # With fewer channels, one tap is too few rows for a band.
+FEWEST_RANGE_ROWS = 12  # With fewer channels, one tap is too few rows for a row range.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
 STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
@@ -110,9 +110,9 @@ CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of 
 SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
 LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
 FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
-BAND_ELEMENTS = 4096  # Several passes over so many stay in L1,
-LONGEST_BAND = 1 << 15  # and over this many in L2.
-BATCH_ELEMENTS = 2048  # Short rows go through a kernel's passes together, up to so many.
+SCRATCH_ELEMENTS = 4096  # Several passes over this many stay in L1,
+LONGEST_SCRATCH = 1 << 15  # and over this many in L2.
+BATCH_ELEMENTS = 2048  # The most in a batch of short rows that share a kernel's passes.
 MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
 FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
 SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together next.

@@ -131,7 +131,7 @@ def k_block_bytes(target: Target) -> int:
 
 def pack_weights(panels: Panels, by_channel: Array, together: int = 1) -> Array:
     """From (channel, step) to each panel's (step, lane), with zeros in the unused lanes. The
-    panel's vectors take turns, with so many steps `together`."""
+    panel's vectors take turns, of `together` steps each."""
     steps = by_channel.shape[1]
     ends = np.cumsum(panels.vectors) * panels.lanes * steps
     packed = np.zeros(ends[-1], by_channel.dtype)
@@ -211,14 +211,14 @@ class Factor:
 
 
 def cut_for_matrix_unit(
-    target: Target, rows: Factor, panels: Factor, wanted: int, is_b_dear: bool = False
+    target: Target, rows: Factor, panels: Factor, wanted: int, packs_b: bool = False
 ) -> tuple[int, int, bool]:
     """Blocks of rows, ranges of panels, and whether the blocks are the outer loop. A task's parts
-    of both factors stay in L2. With `is_b_dear`, each block has to pack B again."""
+    of both factors stay in L2. With `packs_b`, each block has to pack B again."""
     room, b_stays = target.caches.l2 // 4, panels.bytes <= target.caches.l2 // 2
     ranges = 1 if b_stays else min(panels.count, ceil_div(panels.bytes, room))
     mc = cpus.MATRIX_MC
-    if is_b_dear or not b_stays:
+    if packs_b or not b_stays:
         mc = max(mc, min(cpus.MOST_PACKING_MC, int(room / max(rows.bytes_each, 1))))
     blocks = ceil_div(rows.count, target.chosen("pixels", 0) or mc)
 

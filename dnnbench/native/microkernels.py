@@ -189,7 +189,7 @@ def _with_step_for(row: Microkernel, inputs: int) -> Microkernel:
 
 
 def fastest(isa: Isa, factors: str, source: str, rows: int, inputs: int) -> Microkernel:
-    """For so many rows of this type, each with runs of `inputs` elements."""
+    """For `rows` rows of type `source`, each with runs of `inputs` elements."""
     first = find(isa, factors)
     if not first.unit:
         return first

@@ -7,9 +7,7 @@ import numpy as np
 
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.layout import Layout
-from dnnbench.native.loops.lines import (
-    add_reduction,
-)
+from dnnbench.native.loops.lines import add_reduction
 from dnnbench.native.loops.results import as_f32, in_order, written_as
 from dnnbench.native.program import Fields, Place, Program
 from dnnbench.spec.normalization import NormProblem

@@ -19,7 +19,7 @@ from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.spec.problem import Problem
 
-_COLOURS = 3
+_RGB = 3
 LayoutTest = Callable[[Layout], object]
 _MOST_INTERLEAVED = 4
 _BITS = {1: "u8", 2: "s16", 4: "s32"}
@@ -202,14 +202,14 @@ def plan_reorder(
     return replace(plan_copy(source, result), moves=moves)
 
 
-def plan_colours(source: Matrix, result: Matrix) -> ReorderPlan | None:
-    """For an image's three 16-bit colours, if a fourth may be written as zero."""
+def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:
+    """For an image's three 16-bit channels, if a fourth may be written as zero."""
     if source.dtype != result.dtype or item_bytes(source.dtype) != 2:
         return None
-    pixels, colours = np.arange(len(source.rows)), np.arange(_COLOURS)
+    pixels, channels = np.arange(len(source.rows)), np.arange(_RGB)
     is_dense = all(
-        np.array_equal(each.columns, colours) and np.array_equal(each.rows, pixels * width)
-        for each, width in ((source, _COLOURS), (result, _COLOURS + 1))
+        np.array_equal(each.columns, channels) and np.array_equal(each.rows, pixels * width)
+        for each, width in ((source, _RGB), (result, _RGB + 1))
     )
     if not is_dense:
         return None

@@ -160,6 +160,6 @@ def test_half_vectors_are_chosen_where_they_cost_less(family, outputs, lanes):
         assert ConvBrgemm(conv, target).kernel.lanes == lanes
 
 
-def test_three_colours_in_bf16_are_filled_up_to_two_pairs(checker):
+def test_three_channels_in_bf16_are_filled_up_to_two_pairs(checker):
     shapes = "mb1ic3ih1oc8kh3ph1 ic3ih9oc32kh3sh2ph1 mb1ic3ih70oc8kh3sh2"
     checker.passes("conv", f"--dt=bf16 --stag=axb {shapes}", fills=("real", "hard"))

@@ -80,7 +80,7 @@ class Lines:
     def fields(self) -> Fields:
         """A row fetches the next batch, unless that would leave L1 again. Columns fetch their
         neighbours."""
-        ahead = self.batch * (min(self.length, cpus.BAND_ELEMENTS) if self.is_row else self.quad)
+        ahead = self.batch * (min(self.length, cpus.SCRATCH_ELEMENTS) if self.is_row else self.quad)
         if len(self.starts) > 1 and (
             len(self.segments) > 1 if self.is_row else self.length <= self.quad
         ):
@@ -119,7 +119,7 @@ class Lines:
 
 
 def _is_enough(count: int, wanted: int, threads: int) -> bool:
-    """Whether so many equal tasks keep the threads evenly busy."""
+    """Whether `count` equal tasks keep the threads evenly busy."""
     return count >= min(wanted, 4 * threads) or count % threads == 0
 
 

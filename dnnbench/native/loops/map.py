@@ -60,19 +60,19 @@ class Chain:
 
     def __init__(self, program: Program, result: Place, cuts: Array, streams: bool = False) -> None:
         self._program, self._result, self._cuts, self._streams = program, result, cuts, streams
-        self._bands: dict[int, Place] = {}
+        self._scratch: dict[int, Place] = {}
         self.calls: list[Call] = []
         self.tasks = len(cuts) - 1
 
-    def band(self, number: int = 0) -> Place:
-        """Band 0 holds the value from pass to pass, and the others hold operands."""
-        if number not in self._bands:
+    def scratch(self, number: int = 0) -> Place:
+        """Per thread, in f32. Number 0 holds the value between passes, and the others operands."""
+        if number not in self._scratch:
             size = int(np.diff(self._cuts).max()) * WORD_BYTES
-            memory = self._program.per_thread(f"band {number}", size)
-            self._bands[number] = Place(
+            memory = self._program.per_thread(f"scratch {number}", size)
+            self._scratch[number] = Place(
                 memory["base"], self._result.layout, "f32", memory["thread_stride"]
             )
-        return self._bands[number]
+        return self._scratch[number]
 
     def tensor(self, place: Place) -> dict[str, Any]:
         """As a task_tensor."""
@@ -105,13 +105,13 @@ class Chain:
         unit = streaming_unit(program, "loops/map.c", size, group=op.group, data=c_type(dtype))
         self.calls.append(program.call(unit, "map_pass", "map_args", fields))
 
-    def _loaded(self, place: Place, band: int) -> Place:
-        self._pass(Op("load", (place,)), None, self.band(band))
-        return self.band(band)
+    def _loaded(self, place: Place, number: int) -> Place:
+        self._pass(Op("load", (place,)), None, self.scratch(number))
+        return self.scratch(number)
 
     def _apply(self, op: Op, value: Place, to: Place) -> Place:
         """One pass has one narrow type and one way of broadcasting. Whatever differs is loaded into
-        a band first. Returns where the result is: in `to`, unless its type differs too."""
+        scratch first. Returns where the result is: in `to`, unless its type differs too."""
         types = (each.dtype for each in (value, *op.operands, to))
         usable = ("f32", next((t for t in types if t in COMMON_TYPES and t != "f32"), "f32"))
         if value.dtype not in usable or value.layout.dims != to.layout.dims:
@@ -123,7 +123,7 @@ class Chain:
             else each
             for number, each in enumerate(op.operands, start=1)
         )
-        to = to if to.dtype in usable else self.band()
+        to = to if to.dtype in usable else self.scratch()
         self._pass(replace(op, operands=operands), value, to)
         return to
 
@@ -132,7 +132,7 @@ class Chain:
         to = to or self._result
         for number, op in enumerate(ops, start=1):
             is_between = number < len(ops) and to is self._result
-            value = self._apply(op, value, self.band() if is_between else to)
+            value = self._apply(op, value, self.scratch() if is_between else to)
         if value is not to:
             if "f32" not in (value.dtype, to.dtype) and value.dtype != to.dtype:
                 value = self._loaded(value, 0)
@@ -142,7 +142,7 @@ class Chain:
 def add_step(
     program: Program, result: Place, build: Callable[[Chain], None], streams: bool = False
 ) -> None:
-    """A map in a step of its own. One of several passes has short tasks, which keep its bands in
+    """A map in a step of its own. One of several passes has short tasks, which keep its scratch in
     cache."""
     elements = result.layout.size
     granules, wanted = ceil_div(elements, _GRANULE), task_count(elements, program.target)
@@ -153,7 +153,7 @@ def add_step(
         build(chain)
         return chain
 
-    chain = chain_of(max(wanted, ceil_div(elements, cpus.BAND_ELEMENTS)))
+    chain = chain_of(max(wanted, ceil_div(elements, cpus.SCRATCH_ELEMENTS)))
     if len(chain.calls) == 1:
         chain = chain_of(wanted)
     program.step(chain.calls, chain.tasks, grain=chain.tasks // wanted or 1)

@@ -168,16 +168,16 @@ def add_kernel(
     the caches only with f32 vectors that `is_aligned` promises to be so."""
     count = tasks if isinstance(tasks, int) else len(tasks) - 1
     longest = math.inf if isinstance(tasks, int) else np.diff(tasks).max()
-    must_stream = streams and not is_aligned and longest <= cpus.LONGEST_BAND
+    must_stream = streams and not is_aligned and longest <= cpus.LONGEST_SCRATCH
     if is_direct(source_type, ops, result, must_stream):
         to = {"data": result.buffer, "streams": streams and is_aligned and result.dtype == "f32"}
         program.step([kernel(result.dtype, to)], count)
-    elif isinstance(tasks, int) or longest > cpus.LONGEST_BAND * 4:
+    elif isinstance(tasks, int) or longest > cpus.LONGEST_SCRATCH * 4:
         whole = program.temporary("the results as f32", result.layout, "f32")
         program.step([kernel("f32", {"data": whole.buffer})], count)
         add_map(program, whole, ops, result, streams)
     else:
         chain = Chain(program, result, tasks, streams)
-        first = kernel("f32", chain.tensor(chain.band()))
-        chain.add(chain.band(), ops)
+        first = kernel("f32", chain.tensor(chain.scratch()))
+        chain.add(chain.scratch(), ops)
         program.step([first, *chain.calls], count)

@@ -22,7 +22,7 @@ def outgrows_cache(size: int, target: Target, passes: int = 1) -> bool:
 
 
 def streaming_unit(program: Program, file: str, size: int, **macros: str | int) -> Unit:
-    """For a tensor of so many bytes. One that fits L1 gains nothing from prefetches, and would pay
+    """For a tensor of `size` bytes. One that fits L1 gains nothing from prefetches, and would pay
     for those past its end."""
     target = program.target
     is_worthwhile = cpus.PREFETCHES_STREAMS[target.family] and size > target.caches.l1

@@ -58,7 +58,7 @@ class Taps:
         return self._repeats(self.period, self.advance)
 
     def periodic_runs(self, periods: int) -> Array:
-        """For each result, the length of so many periods if they begin there, and otherwise 1."""
+        """For each result, the length of `periods` periods if they begin there, and otherwise 1."""
         fits = self._periodic_repeats >= (periods - 1) * self.period
         return np.where(fits, periods * self.period, 1)
 

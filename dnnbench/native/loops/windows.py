@@ -101,9 +101,9 @@ def _axis_fields(program: Program, name: str, taps: Taps, stride: int, numbers: 
 
 
 def window_cuts(program: Program, count: int, each: int, work: int, is_short: bool) -> Array:
-    """Of `count` rows or planes with so many results each. `work` counts elements in all."""
+    """Of `count` rows or planes with `each` results apiece. `work` counts elements in all."""
     wanted = max(
-        task_count(work, program.target), ceil_div(count * each, cpus.BAND_ELEMENTS) * is_short
+        task_count(work, program.target), ceil_div(count * each, cpus.SCRATCH_ELEMENTS) * is_short
     )
     return even_cuts(count, min(count, wanted))
 
@@ -119,7 +119,7 @@ def _on_words(kind: str, axes: Sequence[Taps], dtype: str) -> str | None:
 def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: bool) -> bool:
     """Where a vector is only part of a line, it may not. Picks and stacked rows write groups of
     `group` results by turns, whose unfinished lines can evict each other. Unaligned results go
-    through a band, and to copy that costs more than it saves if they are most of the traffic."""
+    through scratch, and to copy that costs more than it saves if they are most of the traffic."""
     if target.isa.vector_bytes >= cpus.CACHE_LINE:
         return True
     is_aliased = group > 0 and group * WORD_BYTES % cpus.STREAM_ALIASING_STRIDE == 0
@@ -142,7 +142,7 @@ class _Image:
     def of(axes: Sequence[Taps], layout: Layout, may_pick: bool, target: Target) -> "_Image":
         channels = pixel_channels(layout)
         is_sparse = channels < cpus.LEAST_FILLED_PIXEL * round_up(channels, target.isa.lanes)
-        has_small_tables = channels == 1 or axes[-1].result_count * channels <= cpus.LONGEST_BAND
+        has_small_tables = channels == 1 or axes[-1].result_count * channels <= cpus.LONGEST_SCRATCH
         picks = may_pick and is_sparse and has_small_tables
         *outer, columns = axes if len(axes) > 1 or picks else (*axes, identity(1))
         planes = layout.size // (channels * math.prod(layout.dims[2:]))
@@ -280,11 +280,11 @@ def add_window(
     fetches_source, is_enlarging = streams and sizes[0] >= sizes[1], sizes[1] > 2 * sizes[0]
     group_rows = fields.get("group_rows", fields["stacks_rows"] and not fields["is_direct"])
     streams &= streaming_pays(target, group_rows * image.to_row, is_aligned, is_enlarging)
-    has_bands = not is_direct(dtype, ops, result, streams and not is_aligned)
+    uses_scratch = not is_direct(dtype, ops, result, streams and not is_aligned)
     cuts = window_cuts(
-        program, image.planes * image.rows.result_count, image.to_row, sum(sizes), has_bands
+        program, image.planes * image.rows.result_count, image.to_row, sum(sizes), uses_scratch
     )
-    by_planes = None if has_bands else image.cuts_between_planes(kind, len(cuts) - 1)
+    by_planes = None if uses_scratch else image.cuts_between_planes(kind, len(cuts) - 1)
     cuts = cuts if by_planes is None else by_planes
     # Results that outnumber their sources are written faster than the CPU fetches their lines.
     room = target.caches.l1 if cpus.FETCHES_RESULTS_FROM_L2[target.family] else target.caches.l2
@@ -294,7 +294,7 @@ def add_window(
         "cuts": cuts,
         "lowest": lowest,
         "joins_planes": by_planes is not None,
-        "fetches_results": outruns_fetches and not (streams or has_bands),
+        "fetches_results": outruns_fetches and not (streams or uses_scratch),
     }
     pixels, vectors = image.tile(kind)
     kernel = window_kernel(

@@ -7,7 +7,7 @@ from dnnbench.native.loops.results import MemoryBound, in_order, quantizer_ops, 
 from dnnbench.native.program import Program
 from dnnbench.ops.binary.spec import BinaryProblem
 
-# The band of the scaled src1, which no other operand takes.
+# The scratch buffer of the scaled src1, which no other operand takes.
 _SCALED = 4
 
 
@@ -29,7 +29,7 @@ class Binary(MemoryBound[BinaryProblem]):
             def build(chain: Chain) -> None:
                 operands = tuple(others)
                 if scaling:
-                    operands = (chain.band(_SCALED), *others[1:])
+                    operands = (chain.scratch(_SCALED), *others[1:])
                     chain.add(others[0], scaling, operands[0])
                 chain.add(first, [*before, Op(algorithm, operands), *after])
 

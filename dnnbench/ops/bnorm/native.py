@@ -17,12 +17,7 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.results import MemoryBound
-from dnnbench.native.loops.streaming import (
-    outgrows_cache,
-    quad_of,
-    streaming_unit,
-    task_count,
-)
+from dnnbench.native.loops.streaming import outgrows_cache, quad_of, streaming_unit, task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Place, Program
 from dnnbench.native.reorders import lies_as, readable, writable

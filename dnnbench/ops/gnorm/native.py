@@ -11,18 +11,9 @@ from dnnbench.core.layout import Layout
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
-from dnnbench.native.loops.lines import (
-    Lines,
-    plan_lines,
-    reduce_call,
-    without,
-)
+from dnnbench.native.loops.lines import Lines, plan_lines, reduce_call, without
 from dnnbench.native.loops.map import Chain, Op, add_map
-from dnnbench.native.loops.results import (
-    MemoryBound,
-    of_one_type,
-    written_as,
-)
+from dnnbench.native.loops.results import MemoryBound, of_one_type, written_as
 from dnnbench.native.normalization import (
     add_parameter_gradients,
     channel_values,
@@ -56,9 +47,11 @@ class Gnorm(MemoryBound[GnormProblem]):
             layout, members = Layout.from_tag((mb, problem.groups, members * pixels), "abx"), 1
         at_once = members if is_planar else layout.outer(1) if layout.blocks else 1
         reduced = range(2, len(layout.dims))
-        lines = plan_lines(layout, reduced, self.target, "any", cpus.LONGEST_BAND)
+        lines = plan_lines(layout, reduced, self.target, "any", cpus.LONGEST_SCRATCH)
         if lines.parts == 1 and at_once > 1 and len(lines.starts) % at_once == 0:
-            whole = plan_lines(layout, reduced, self.target, "nothing", cpus.LONGEST_BAND, at_once)
+            whole = plan_lines(
+                layout, reduced, self.target, "nothing", cpus.LONGEST_SCRATCH, at_once
+            )
             lines = (
                 whole if len(whole.tasks) >= min(len(lines.tasks), self.target.threads) else lines
             )

@@ -35,7 +35,7 @@ class Lnorm(MemoryBound[LnormProblem]):
         with ExitStack() as outputs:
             result = outputs.enter_context(written_as(program, self.spec(1), layout))
             ops = self.finishing(program, result, scales_result=True)
-            longest = 0 if is_direct(src.dtype, ops, result) or has_sums else cpus.BAND_ELEMENTS
+            longest = 0 if is_direct(src.dtype, ops, result) or has_sums else cpus.SCRATCH_ELEMENTS
             lines = plan_rows(layout.size // channels, channels, self.target, longest, has_sums)
             fields = {
                 "lines": lines.fields,

@@ -10,10 +10,7 @@ from dnnbench.core.dtypes import TYPES
 from dnnbench.core.layout import Layout
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
-from dnnbench.native.loops.lines import (
-    add_reduction,
-    reducible,
-)
+from dnnbench.native.loops.lines import add_reduction, reducible
 from dnnbench.native.loops.map import Op, add_map
 from dnnbench.native.loops.results import (
     MemoryBound,

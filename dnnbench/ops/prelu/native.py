@@ -16,12 +16,7 @@ from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import Axis, axes_of, operand_layout
 from dnnbench.native.loops.results import MemoryBound
-from dnnbench.native.loops.streaming import (
-    outgrows_cache,
-    quad_of,
-    streaming_unit,
-    task_count,
-)
+from dnnbench.native.loops.streaming import outgrows_cache, quad_of, streaming_unit, task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (

@@ -4,16 +4,9 @@ import math
 
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
-from dnnbench.native.loops.lines import (
-    add_reduction,
-    reducible,
-)
+from dnnbench.native.loops.lines import add_reduction, reducible
 from dnnbench.native.loops.map import Op
-from dnnbench.native.loops.results import (
-    MemoryBound,
-    of_one_type,
-    written_as,
-)
+from dnnbench.native.loops.results import MemoryBound, of_one_type, written_as
 from dnnbench.native.program import Program
 from dnnbench.ops.reduction.spec import ReductionProblem
 

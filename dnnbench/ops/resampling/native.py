@@ -7,10 +7,7 @@ import numpy as np
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.results import MemoryBound, of_one_type, written_as
 from dnnbench.native.loops.taps import Taps
-from dnnbench.native.loops.windows import (
-    add_window,
-    windowed_tag,
-)
+from dnnbench.native.loops.windows import add_window, windowed_tag
 from dnnbench.native.program import Program
 from dnnbench.ops.resampling.spec import ResamplingProblem
 

@@ -45,7 +45,7 @@ class Softmax(MemoryBound[SoftmaxProblem]):
             ops = self.finishing(program, result, scales_result=True)
             direct = is_direct(src.dtype, ops, result)
             may_split = "rows" if is_forward else "columns"
-            longest = 0 if direct else cpus.BAND_ELEMENTS
+            longest = 0 if direct else cpus.SCRATCH_ELEMENTS
             lines = plan_lines(layout, axis, self.target, may_split, longest)
             fields: dict[str, Any] = {
                 "lines": lines.fields,

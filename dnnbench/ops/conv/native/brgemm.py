@@ -99,7 +99,7 @@ def plan_gemm(given: PlanInput, order: Order) -> DirectPlan:
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
     groups, pixels = geometry.shape.groups, geometry.pixels
     tile = choose_tile(kernel, geometry.outputs, target.chosen("vectors", 0))
-    is_split_by_panels = not given.bands and pixels < cpus.FEWEST_MC * target.threads
+    is_split_by_panels = not given.fixed_blocks and pixels < cpus.FEWEST_MC * target.threads
     shares = target.threads if is_split_by_panels else 1
     panels, steps = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
     panels = replace(panels, may_join=kernel.is_matrix_unit)
@@ -173,7 +173,7 @@ class ConvBrgemm(DirectConv):
             ),
         }
         is_in_order = self.route.packed != "task" and not read.layout.blocks
-        weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.bands
+        weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks
         if is_in_order and target.chosen("fetch_source", read.bytes > room and weights_stay):
             pixels = source.pixels + plan.reduction.runs["offset"].max(initial=0)
             starts = plan.tiling.blocks["first_pixel"]

@@ -77,7 +77,7 @@ class BwdWeightsByTap(Implementation[ConvProblem]):
         shape = self.problem.shape
         by_vectors = shape.group_ic * ceil_div(shape.group_oc, self._kernel.lanes) * self._width / 2
         gains = self._step_cost(shape.group_ic, shape.group_oc) < by_vectors
-        return None if gains else "with so few channels, packing would cost too much"
+        return None if gains else "with this few channels, packing would cost too much"
 
     def knobs(self) -> Knobs:
         return {} if self.why_impossible() else {"by_tap": (0, 1), "slices": _PARTS}

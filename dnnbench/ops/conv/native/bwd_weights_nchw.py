@@ -34,7 +34,7 @@ class BwdWeightsNchw(Implementation[ConvProblem]):
         if shape.is_depthwise or not is_pointwise(shape) or not has_planes(*operands):
             return "it takes 1x1 filters, with both operands in abx"
         is_small = self._plane < cpus.NCHW_FEWEST_GRADIENT_PIXELS
-        return "with so few pixels, transposing is faster" if is_small else None
+        return "with this few pixels, transposing is faster" if is_small else None
 
     def _matrices(self, program: Program, name: str) -> Place:
         """By image and group: channels by pixels."""

@@ -7,14 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnbench.core.arrays import (
-    Array,
-    dim_offsets,
-    even_cuts,
-    pixel_offsets,
-    starts_of,
-    table,
-)
+from dnnbench.core.arrays import Array, dim_offsets, even_cuts, pixel_offsets, starts_of, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
@@ -25,7 +18,7 @@ from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import PlanInput, Source, Tiling, tile_pixels
 
-BAND_ROWS, _TALL_ROWS = 32, 8
+RANGE_ROWS, _TALL_ROWS = 32, 8
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,7 @@ def channel_pieces(source: Source, lanes: int) -> Array:
 
 
 def _piece_ranges(starts: Array, lanes: Array) -> tuple[Array, Array, Array]:
-    """The first piece, the end piece and the length of each band or panel."""
+    """The first piece, the end piece and the length of each row range or panel."""
     firsts = np.flatnonzero(lanes == 0)
     bounds = np.searchsorted(starts, np.append(firsts, len(lanes)))
     return bounds[:-1], bounds[1:], np.diff(firsts, append=len(lanes))
@@ -98,17 +91,17 @@ def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target
     adjacent = len(offsets) / len(_piece_starts(np.arange(len(offsets)), len(offsets), offsets))
     if src.dtype != "f32" or adjacent < cpus.FEWEST_ADJACENT_ROWS:
         return False
-    is_aliased = src.byte_strides[-1] % cpus.BAND_ALIASING_STRIDE == 0
+    is_aliased = src.byte_strides[-1] % cpus.GRADIENT_ALIASING_STRIDE == 0
     most = cpus.MOST_PANELS_IN_PLACE[target.isa.registers][is_aliased]
     return bool(target.chosen("in_place", panels <= most))
 
 
-def _bands(
+def _row_ranges(
     geometry: Geometry, src: Source, vector: int, in_place: bool, is_tall: bool
 ) -> tuple[Array, Array, Array]:
-    """The bands, their pieces, and for each class and selection whether the one is in the other."""
+    """The row ranges (`bands` in C), their pieces, and which tap classes each selection takes."""
     channels, taps = geometry.inputs, geometry.shape.taps
-    if channels >= cpus.FEWEST_BAND_ROWS or taps == 1 or is_tall:
+    if channels >= cpus.FEWEST_RANGE_ROWS or taps == 1 or is_tall:
         selected = geometry.uses
         selection, rows = np.repeat(np.arange(taps), channels), np.arange(taps * channels)
     else:
@@ -117,14 +110,14 @@ def _bands(
     index, offsets = np.arange(len(rows)), _row_offsets(geometry, src)[rows]
     breaks = (np.diff(selection, prepend=-1) != 0) | (np.diff(rows, prepend=-2) != 1)
     breaks[1:] |= in_place & (np.diff(offsets) != 1)
-    lanes = (index - np.maximum.accumulate(index * breaks)) % BAND_ROWS
+    lanes = (index - np.maximum.accumulate(index * breaks)) % RANGE_ROWS
     starts = _piece_starts(lanes, vector, offsets)
     first_piece, end_piece, counts = _piece_ranges(starts, lanes)
-    bands = table(
+    row_ranges = table(
         first_piece=first_piece, end_piece=end_piece, first_row=rows[lanes == 0], rows=counts,
         selection=selection[lanes == 0],
     )  # fmt: skip
-    return bands, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
+    return row_ranges, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
 
 
 def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
@@ -150,7 +143,7 @@ def _part_counts(most: int, least: int) -> set[int]:
 
 
 def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> tuple[int, ...]:
-    """Into how many parts to cut pixels, panels and bands, of `most` of each, for the least time.
+    """Into how many parts to cut pixels, panels and rows, of `most` of each, for the least time.
 
     More slices cost more merging; more parts of one operand, more packing of the other.
     """
@@ -165,10 +158,10 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     packs = 0 if shape.is_depthwise else cpus.PACK_COST * groups * pixels
 
     def duration(parts: tuple[int, ...]) -> float:
-        slices, panel_parts, band_parts = parts
-        total = work + packs * (panel_parts * rows / lanes + band_parts * vectors)
+        slices, panel_parts, row_parts = parts
+        total = work + packs * (panel_parts * rows / lanes + row_parts * vectors)
         total += cpus.MERGE_COST * (slices - 1) * groups * rows * vectors
-        tasks = groups * slices * panel_parts * band_parts
+        tasks = groups * slices * panel_parts * row_parts
         total += cpus.TASK_COST * tasks + cpus.STEP_COST * (slices > 1)
         unevenness = np.prod([ceil_div(m, p) * p / m for m, p in zip(most, parts, strict=True)])
         lag = cpus.STRAGGLING if threads > 1 else 0
@@ -187,9 +180,9 @@ def _block_count(given: PlanInput, slices: int) -> int:
     geometry, target = given.geometry, given.target
     steps = target.caches.l2 // cpus.L2_BYTES_PER_BLOCK_STEP
     if geometry.shape.is_depthwise:
-        steps = target.caches.l1 // (BAND_ROWS * WORD_BYTES)
+        steps = target.caches.l1 // (RANGE_ROWS * WORD_BYTES)
     elif geometry.shape.groups > 1:
-        words = max(BAND_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
+        words = max(RANGE_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
         steps = target.caches.l1 // (words * WORD_BYTES)
     blocks = ceil_div(geometry.pixels, target.chosen("pixels", steps * given.kernel.kr))
     return max(blocks, min(round_up(blocks, slices), geometry.pixels // cpus.FEWEST_BLOCK_PIXELS))
@@ -264,7 +257,7 @@ def _plan(
     }
     if given.kernel.kr > 1:
         fields["pair_masks"] = np.where(pixels[:, 0] == pixels[:, 1], 0, -1)
-    band_count, band_rows, least_panel_parts = 0, np.array([0]), 1
+    range_count, first_rows, least_panel_parts = 0, np.array([0]), 1
     if shape.is_depthwise:
         uses = np.pad(geometry.uses, [(0, 0), (0, -shape.taps % tile.rows)])
         pieces = _pieces(starts, lanes, src_channels, item_bytes(src.dtype))
@@ -285,30 +278,30 @@ def _plan(
         tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile
         packed = np.arange(tiling.largest_block) * WORD_BYTES
         if not in_place and not scatters:
-            fields["packed_src_pixels"] = packed * BAND_ROWS
+            fields["packed_src_pixels"] = packed * RANGE_ROWS
         if not _has_panels_in_place(geometry, diff_dst, tile, target):
             fields["packed_diff_dst_pixels"] = packed * tile.width
-        bands, pieces, selected = _bands(geometry, src, tile.lanes, in_place, is_tall)
-        fields |= {"bands": bands, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
-        band_count, fields["selections"] = len(bands), selected.shape[1]
-        # Bands of different classes share rows, and so must share a task.
+        row_ranges, pieces, selected = _row_ranges(geometry, src, tile.lanes, in_place, is_tall)
+        fields |= {"bands": row_ranges, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
+        range_count, fields["selections"] = len(row_ranges), selected.shape[1]
+        # Row ranges of different classes share rows, and so must share a task.
         fields["bands_are_disjoint"] = are_disjoint = selected is geometry.uses
-        band_rows = bands["first_row"] if are_disjoint else band_rows
+        first_rows = row_ranges["first_row"] if are_disjoint else first_rows
         packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
         least_panel_parts = min(group_panels, ceil_div(packed_bytes, target.caches.l2 // 2))
 
-    most = (len(tiling.blocks), group_panels, len(band_rows))
-    slices, panel_parts, band_parts = _split(given, most, least_panel_parts)
+    most = (len(tiling.blocks), group_panels, len(first_rows))
+    slices, panel_parts, row_parts = _split(given, most, least_panel_parts)
     block_cuts, panel_cuts = even_cuts(most[0], slices), even_cuts(group_panels, panel_parts)
-    firsts = even_cuts(len(band_rows), band_parts)[:-1]
-    band_cuts, row_cuts = np.append(firsts, band_count), np.append(band_rows[firsts], rows)
-    slice_, group, band, panel = np.indices((slices, groups, band_parts, panel_parts))
+    firsts = even_cuts(len(first_rows), row_parts)[:-1]
+    range_cuts, row_cuts = np.append(firsts, range_count), np.append(first_rows[firsts], rows)
+    slice_, group, part, panel = np.indices((slices, groups, row_parts, panel_parts))
     fields["tasks"] = table(
         slice=slice_, first_block=block_cuts[slice_], end_block=block_cuts[slice_ + 1],
         first_panel=group * group_panels + panel_cuts[panel],
         end_panel=group * group_panels + panel_cuts[panel + 1],
-        src=src.channel_offsets[group * geometry.inputs], first_band=band_cuts[band],
-        end_band=band_cuts[band + 1], first_row=row_cuts[band], end_row=row_cuts[band + 1],
+        src=src.channel_offsets[group * geometry.inputs], first_band=range_cuts[part],
+        end_band=range_cuts[part + 1], first_row=row_cuts[part], end_row=row_cuts[part + 1],
     )  # fmt: skip
     # A prefetch in each step slows a tile by some 5%, so it needs a cause.
     room = target.caches.l2 * target.threads // 2

@@ -40,8 +40,8 @@ class ConvByTap(ConvBrgemm):
             return "it is depthwise"
         if shape.taps == 1 or self.given.geometry.pixels > cpus.MOST_PIXELS_BY_TAP:
             return "its pixels share their taps"
-        if self.stage.bands or self.kernel.factors == "binary":
-            return "it takes neither bits nor bands of results"
+        if self.stage.fixed_blocks or self.kernel.factors == "binary":
+            return "it takes neither bits nor results that stay in scratch"
         layout = readable_source(self.given)[0].layout
         is_cut = (
             layout.channel_block < layout.dims[1] or layout.dims[1] // shape.groups % self.kernel.kr
@@ -49,7 +49,7 @@ class ConvByTap(ConvBrgemm):
         return "a pixel's inputs are not whole, adjacent steps" if is_cut else None
 
     def _row_slots(self, counts: Array) -> Array:
-        """What so many rows cost. A low tile waits for its weights."""
+        """The cost of each count of rows. A low tile waits for its weights."""
         is_far = self.problem.tensors["wei"].bytes > self.target.caches.l2 * self.target.threads
         tiles = -(-counts // self.kernel.heights[0])
         return np.asarray(np.maximum(counts, tiles * cpus.LOW_TILE_ROWS[is_far]))

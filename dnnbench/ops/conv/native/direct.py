@@ -26,51 +26,52 @@ from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.grouping import join_weights, with_joined_groups
 from dnnbench.ops.conv.native.layouts import layout_knobs, preferred_tags
 from dnnbench.ops.conv.native.packing import Route, is_nchw
-from dnnbench.ops.conv.native.plan import Bands, DirectPlan, PlanInput, Source
+from dnnbench.ops.conv.native.plan import DirectPlan, FixedBlocks, PlanInput, Source
 from dnnbench.ops.conv.spec import ConvProblem
 
 PARTS = (1, 2, 4, 8, 16, 32)
 _FULL_ENOUGH = 0.9
 
 
-def bands_for(problem: ConvProblem, target: Target) -> Bands | None:
-    """None if the result is not abx, or so small that bands would leave threads idle."""
+def transposing_blocks(problem: ConvProblem, target: Target) -> FixedBlocks | None:
+    """Each task transposes its own block of an abx result, while that is in its cache. None if the
+    result is not abx, or so small that these blocks would leave threads idle."""
     data, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
     if result.is_any or not is_nchw(result.layout()):
         return None
     dims, pixel_bytes = result.dims, sum(s.dims[1] * item_bytes(s.dtype) for s in (data, result))
     plane = math.prod(dims[2:])
-    units = ceil_div(plane, cpus.BAND_PIXELS)
+    units = ceil_div(plane, cpus.PIXEL_GRANULE)
     fitting = target.chosen("pixels", target.caches.l2 // 4 // pixel_bytes)
     wanted = ceil_div(8 * target.threads, dims[0]) if target.threads > 1 else 1
     count = min(units, max(ceil_div(plane, max(fitting, 1)), wanted))
-    if plane < cpus.BAND_PIXELS or count * dims[0] < 4 * target.threads:
+    if plane < cpus.PIXEL_GRANULE or count * dims[0] < 4 * target.threads:
         return None
-    cuts = np.minimum(even_cuts(units, count) * cpus.BAND_PIXELS, plane)
+    cuts = np.minimum(even_cuts(units, count) * cpus.PIXEL_GRANULE, plane)
     starts = np.arange(dims[0])[:, None] * plane
-    return Bands((starts + cuts[:-1]).ravel(), (starts + cuts[1:]).ravel())
+    return FixedBlocks((starts + cuts[:-1]).ravel(), (starts + cuts[1:]).ravel())
 
 
-def band_of_results(program: Program, dims: Dims, dtype: str, bands: Bands) -> Place:
-    """Room in each thread for the largest band."""
+def scratch_for_results(program: Program, dims: Dims, dtype: str, blocks: FixedBlocks) -> Place:
+    """Room in each thread for the largest block."""
     layout = packed_layout(dims, dims[1], dtype)
-    size = int((bands.end - bands.first).max()) * layout.strides[-1] * item_bytes(dtype)
-    scratch = program.per_thread("a band of results", size)
+    size = int((blocks.end - blocks.first).max()) * layout.strides[-1] * item_bytes(dtype)
+    scratch = program.per_thread("a block of results", size)
     return Place(scratch["base"], layout, dtype, scratch["thread_stride"])
 
 
 def _add_transposing_step(
-    program: Program, spec: TensorSpec, bands: Bands, local: Place, calls: list[Call]
+    program: Program, spec: TensorSpec, blocks: FixedBlocks, local: Place, calls: list[Call]
 ) -> None:
     """Runs the calls, which write to `local`, and moves its values from and to the output."""
-    dst, lanes, sizes = program.place(spec), program.isa.lanes, bands.end - bands.first
-    whole, cuts = Matrix.of(dst.layout, spec.dtype), np.append(bands.first, bands.end[-1])
-    within_band = ranges(np.zeros_like(sizes), sizes) * local.layout.strides[-1]
-    band = Matrix(within_band, np.arange(spec.dims[1]), spec.dtype)
+    dst, lanes, sizes = program.place(spec), program.isa.lanes, blocks.end - blocks.first
+    whole, cuts = Matrix.of(dst.layout, spec.dtype), np.append(blocks.first, blocks.end[-1])
+    within_block = ranges(np.zeros_like(sizes), sizes) * local.layout.strides[-1]
+    scratch = Matrix(within_block, np.arange(spec.dims[1]), spec.dtype)
     if spec.role == "state":
-        fetching = plan_transpose(whole, band, lanes, row_cuts=cuts)
+        fetching = plan_transpose(whole, scratch, lanes, row_cuts=cuts)
         calls = [reorder_call(program, fetching, dst.buffer, local.buffer), *calls]
-    storing = plan_transpose(band.transposed(), whole.transposed(), lanes, column_cuts=cuts)
+    storing = plan_transpose(scratch.transposed(), whole.transposed(), lanes, column_cuts=cuts)
     program.note_reorder(spec.name, local.layout, dst.layout)
     program.step([*calls, reorder_call(program, storing, local.buffer, dst.buffer)], len(sizes))
 
@@ -82,7 +83,7 @@ class Stage:
 
     conv: ConvProblem
     layout: Layout
-    bands: Bands | None = None
+    fixed_blocks: FixedBlocks | None = None
     names: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -110,16 +111,16 @@ class DirectConv(Implementation[ConvProblem]):
     @cached_property
     def stage(self) -> Stage:
         conv = with_joined_groups(self.problem, self.target.isa.lanes)
-        bands = bands_for(conv, self.target)
-        tag = "axb" if bands else preferred_tags(conv, self.target)[not conv.is_forward]
-        return Stage(conv, conv.tensors[conv.factors[0]].layout(tag), bands)
+        blocks = transposing_blocks(conv, self.target)
+        tag = "axb" if blocks else preferred_tags(conv, self.target)[not conv.is_forward]
+        return Stage(conv, conv.tensors[conv.factors[0]].layout(tag), blocks)
 
     @cached_property
     def given(self) -> PlanInput:
         conv = self.stage.conv
         source = Source(self.stage.layout, conv.tensors[conv.factors[0]].dtype)
         geometry = geometry_of(conv.shape, conv.is_forward)
-        return PlanInput(geometry, source, self.kernel, self.target, self.stage.bands)
+        return PlanInput(geometry, source, self.kernel, self.target, self.stage.fixed_blocks)
 
     @property
     def detail(self) -> str:
@@ -160,16 +161,16 @@ class DirectConv(Implementation[ConvProblem]):
         return packing.feed(program, self.problem.factors[0], given, self.given, self.route)
 
     def calls(self, program: Program, source: Feed, dst: Place) -> list[Call]:
-        """A `dst` that each thread has for itself holds one band at a time."""
+        """A `dst` that each thread has for itself holds one block at a time."""
         conv, names, plan = self.stage.conv, self.stage.names, self.route.plan
         specs = {n: replace(s, name=names.get(n, n)) for n, s in conv.tensors.items()}
         inputs = {n: program.inputs[s.name] for n, s in specs.items() if s.name in program.inputs}
         reads_bf16 = program.isa.dot_bf16 and self.route.source.dtype == "bf16"
         finishing = replace(Finishing.of(conv, inputs), operands=specs, can_give_bf16=reads_bf16)
         written, tiling = None, plan.tiling
-        if dst.thread_stride and self.stage.bands:
-            within_band = tiling.order - self.stage.bands.first[tiling.block_of_pixel]
-            written = within_band * dst.layout.strides[-1] * item_bytes(dst.dtype)
+        if dst.thread_stride and self.stage.fixed_blocks:
+            within_block = tiling.order - self.stage.fixed_blocks.first[tiling.block_of_pixel]
+            written = within_block * dst.layout.strides[-1] * item_bytes(dst.dtype)
         weights, initial = self.packed_weights(inputs), self.initial_sums(inputs)
 
         def panels(is_folded: bool) -> Array:
@@ -215,15 +216,15 @@ class DirectConv(Implementation[ConvProblem]):
         program.step(calls, len(self.route.plan.tasks), self.route.plan.grain)
 
     def prepare(self, program: Program) -> str:
-        conv, bands = self.stage.conv, self.stage.bands
+        conv, blocks = self.stage.conv, self.stage.fixed_blocks
         spec = conv.tensors[conv.result]
         if conv is not self.problem:
             join_weights(program, self.problem.shape, conv.shape)
         given = program.place(conv.tensors[conv.factors[0]], self.stage.layout)
-        if bands:
-            local = band_of_results(program, spec.dims, spec.dtype, bands)
+        if blocks:
+            local = scratch_for_results(program, spec.dims, spec.dtype, blocks)
             calls = self.calls(program, self.feed(program, given), local)
-            _add_transposing_step(program, spec, bands, local, calls)
+            _add_transposing_step(program, spec, blocks, local, calls)
         else:
             with writable(program, spec, preferred_tags(conv, self.target)[conv.is_forward]) as dst:
                 self.add_step(program, given, dst)

@@ -1,4 +1,4 @@
-"""A convolution and its dw post-op. Each task runs both on a band of rows, so what lies between
+"""A convolution and its dw post-op. Each task runs both on a range of rows, so what lies between
 them never leaves the thread's cache."""
 
 from collections.abc import Sequence
@@ -15,15 +15,17 @@ from dnnbench.native.gemm import packed_layout
 from dnnbench.native.implementation import choose
 from dnnbench.native.program import Program
 from dnnbench.native.reorders import writable
-from dnnbench.ops.conv.native.direct import DirectConv, Stage, band_of_results
+from dnnbench.ops.conv.native.direct import DirectConv, Stage, scratch_for_results
 from dnnbench.ops.conv.native.dwconv import DWCONVS
-from dnnbench.ops.conv.native.plan import Bands
+from dnnbench.ops.conv.native.plan import FixedBlocks
 from dnnbench.ops.conv.spec import ConvProblem, Fusion
 from dnnbench.spec.window import ConvShape
 
 
-def _bands(depthwise: ConvShape, pixel_bytes: int, target: Target) -> tuple[Bands, Bands]:
-    """Each band's pixels between the stages, which stay in one core's cache, and after them."""
+def _row_ranges(
+    depthwise: ConvShape, pixel_bytes: int, target: Target
+) -> tuple[FixedBlocks, FixedBlocks]:
+    """Each range's pixels between the stages, which stay in one core's cache, and after them."""
     down, across = depthwise.axes
     fitting = max(target.caches.l2 // 2 // (pixel_bytes * across.input), cpus.FEWEST_FUSED_ROWS)
     count = round_up(ceil_div(down.input, fitting) * depthwise.mb, target.threads)
@@ -35,7 +37,7 @@ def _bands(depthwise: ConvShape, pixel_bytes: int, target: Target) -> tuple[Band
     after = (
         ((image * down.output + rows) * across.output).ravel() for rows in (cuts[:-1], cuts[1:])
     )
-    return Bands(*between), Bands(*after)
+    return FixedBlocks(*between), FixedBlocks(*after)
 
 
 def prepare_fused(
@@ -44,9 +46,9 @@ def prepare_fused(
     first, second, target = fusion.first, fusion.second, program.target
     dims, dtype = first.shape.dst_dims, first.types[2]
     pixel_bytes = packed_layout(dims, dims[1], dtype).strides[-1] * item_bytes(dtype)
-    inner, outer = _bands(second.shape, pixel_bytes, target)
+    inner, outer = _row_ranges(second.shape, pixel_bytes, target)
     given = program.place(first.tensors["src"], "axb")
-    between = band_of_results(program, dims, dtype, inner)
+    between = scratch_for_results(program, dims, dtype, inner)
 
     stage = Stage(first, given.layout, inner)
     head = choose((kind(first, target, stage) for kind in kinds), program)
@@ -55,8 +57,8 @@ def prepare_fused(
     stage = Stage(second, between.layout, outer, fusion.names)
     tails = (kind(second, target, stage) for kind in DWCONVS)
     tail = next(each for each in tails if not each.why_not())
-    feed, bands = tail.feed(program, between), tail.route.plan.tiling.block_of_pixel
-    feed = replace(feed, pixels=feed.pixels - inner.first[bands] * pixel_bytes)
+    feed, blocks = tail.feed(program, between), tail.route.plan.tiling.block_of_pixel
+    feed = replace(feed, pixels=feed.pixels - inner.first[blocks] * pixel_bytes)
     with writable(program, problem.tensors["dst"], "axb") as dst:
         program.step([*calls, *tail.calls(program, feed, dst)], len(inner.first))
     program.extras.insert(0, "dw")

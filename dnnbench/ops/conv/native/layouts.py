@@ -31,7 +31,7 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     if problem.result != "diff_wei":
         return 0, 0
     kernel = microkernels.of_floats(target.isa)
-    # The weights' gradient takes a band of channels from each of many pixels.
+    # The weights' gradient takes a few channels from each of many pixels.
     if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:
         # Each vector is then a line of cache, and both operands lie as if they were packed.
         if is_exchanged:

@@ -7,7 +7,7 @@ from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.plan import Bands, Reduction, Source, Tiling, changes
+from dnnbench.ops.conv.native.plan import FixedBlocks, Reduction, Source, Tiling, changes
 from dnnbench.spec.window import ConvShape
 
 OUTPUTS = 8
@@ -44,13 +44,13 @@ def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
     return bool(layout.blocks) or (is_long and geometry.shape.taps > 3) or is_wide(geometry.shape)
 
 
-def _bands(geometry: Geometry, count: int) -> Bands:
+def _cut_image(geometry: Geometry, count: int) -> FixedBlocks:
     """Of whole lines if there are enough, and otherwise of whole tiles."""
     pixels, width = geometry.pixels, geometry.output_dims[-1]
     unit = width if pixels // width >= count else OUTPUTS
     units = ceil_div(pixels, unit)
     cuts = np.minimum(even_cuts(units, min(units, count)) * unit, pixels)
-    return Bands(cuts[:-1], cuts[1:])
+    return FixedBlocks(cuts[:-1], cuts[1:])
 
 
 def _tile_classes(geometry: Geometry, first_pixels: Array, outputs: Array) -> Array:
@@ -84,12 +84,12 @@ def _reduction(geometry: Geometry, byte_strides: Dims, classes: Array) -> Reduct
 
 
 def plan_lines(
-    geometry: Geometry, byte_strides: Dims, blocks: int | Bands
+    geometry: Geometry, byte_strides: Dims, blocks: int | FixedBlocks
 ) -> tuple[Tiling, Reduction, Array]:
     """The last is the table of conv_window."""
-    bands = blocks if isinstance(blocks, Bands) else _bands(geometry, blocks)
-    sizes = bands.end - bands.first
-    pixels, block = ranges(bands.first, sizes), np.repeat(np.arange(len(sizes)), sizes)
+    blocks = blocks if isinstance(blocks, FixedBlocks) else _cut_image(geometry, blocks)
+    sizes = blocks.end - blocks.first
+    pixels, block = ranges(blocks.first, sizes), np.repeat(np.arange(len(sizes)), sizes)
     lines = changes(block * geometry.pixels + pixels // geometry.output_dims[-1])
     lengths = np.diff(lines, append=len(pixels))
     longest = cpus.LONGEST_SEGMENT if is_3x3(geometry.shape) else OUTPUTS

@@ -131,7 +131,7 @@ class ConvNchw(Implementation[ConvProblem]):
         is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
         is_deep = inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
         if (is_deep or not is_filled) and outputs > lanes / 2:
-            return "with so many inputs or so few pixels, transposing is faster"
+            return "with this many inputs or this few pixels, transposing is faster"
         if is_pointwise(shape):
             return None if has_planes(source, result) else f"{source.name} is not abx"
         if shape.groups > 1:
@@ -199,7 +199,9 @@ class DwconvNchw(Implementation[ConvProblem]):
         own = (shape.taps * cpus.UNALIGNED_COST + cpus.RESULT_COST) / filled
         other = (shape.taps + 3 * cpus.NCHW_TRANSPOSE_COST) * round_up(shape.ic, lanes) / shape.ic
         return (
-            None if own < other else "with such short lines or so many taps, transposing is faster"
+            None
+            if own < other
+            else "with lines this short or this many taps, transposing is faster"
         )
 
     def why_not_with(self, inputs: Tensors) -> str | None:

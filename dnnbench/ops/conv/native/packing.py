@@ -20,9 +20,9 @@ from dnnbench.native.reorders import (
     has_adjacent_channels,
     lies_as,
     plan_by_task,
-    plan_colours,
     plan_copy,
     plan_reorder,
+    plan_rgb_padding,
     reorder_call,
 )
 from dnnbench.ops.conv.native.geometry import Geometry
@@ -159,6 +159,6 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         program.step_in_each_thread([reorder_call(program, copy, given.buffer, own, route.shift)])
         return Feed(own, bases)
     shared = {"base": program.scratch(_NAME, size, is_padded)}
-    copy = plan_colours(read, written) or plan_reorder(read, written, program.target)
+    copy = plan_rgb_padding(read, written) or plan_reorder(read, written, program.target)
     add_reorder_step(program, copy, given.buffer, shared, route.shift)
     return Feed(shared, bases)

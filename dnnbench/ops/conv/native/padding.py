@@ -21,7 +21,7 @@ from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import Matrix, add_reorder_step, plan_reorder
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
-from dnnbench.ops.conv.native.direct import Stage, bands_for
+from dnnbench.ops.conv.native.direct import Stage, transposing_blocks
 from dnnbench.ops.conv.native.geometry import Geometry, class_table_size, geometry_of
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.spec.window import Axis, ConvShape
@@ -34,7 +34,7 @@ _CHANNELS_PER_ENTRY = 8
 def needs_padding(problem: ConvProblem, program: Program) -> bool:
     data, reads_input = problem.tensors[problem.factors[0]], problem.direction != "BWD_D"
     channels = data.dims[1] // problem.shape.groups
-    copies = channels if channels < cpus.FEWEST_BAND_ROWS else channels // _CHANNELS_PER_ENTRY
+    copies = channels if channels < cpus.FEWEST_RANGE_ROWS else channels // _CHANNELS_PER_ENTRY
     if class_table_size(problem.shape, reads_input) * copies <= cpus.MOST_CLASS_ENTRIES:
         return False
     has_border = padded_shape(problem.shape, reads_input) != problem.shape
@@ -196,7 +196,7 @@ class ConvPadded(Implementation[ConvProblem]):
         source = padded.factors[0]
         copy = program.place(padded.tensors[source])
         layout = replace(copy.layout, dims=folded.shape.src_dims)
-        stage = Stage(folded, layout, bands_for(folded, self.target))
+        stage = Stage(folded, layout, transposing_blocks(folded, self.target))
         inner = program.view({source: replace(copy, layout=layout)}, inputs)
         return ConvBrgemm(folded, self.target, stage).prepare(inner)
 

@@ -115,7 +115,7 @@ def plan_reduction(
 
 
 @dataclass(frozen=True, eq=False)
-class Bands:
+class FixedBlocks:
     """Blocks that the caller dictates, as ranges of pixels. They may overlap."""
 
     first: Array
@@ -163,11 +163,11 @@ def changes(values: Array) -> Array:
     return np.flatnonzero(np.diff(values, prepend=values[0] - 1))
 
 
-def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
+def tile_pixels(geometry: Geometry, rows: int, blocks: int | FixedBlocks) -> Tiling:
     """A tile's pixels share a class but need not be neighbours: the left border of six image rows
     makes one full tile. So nearly all tiles are full, whatever the image's size."""
     class_count = len(geometry.uses)
-    if isinstance(blocks, Bands):
+    if isinstance(blocks, FixedBlocks):
         sizes = blocks.end - blocks.first
         pixels = ranges(blocks.first, sizes)
         keys = np.repeat(np.arange(len(sizes)) * class_count, sizes)
@@ -186,7 +186,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | Bands) -> Tiling:
     sizes = np.repeat(counts // tiles, tiles) + (rank_in_key < np.repeat(counts % tiles, tiles))
     starts = starts_of(sizes)
     block, tap_class = divmod(keys[starts], class_count)
-    if not isinstance(blocks, Bands):
+    if not isinstance(blocks, FixedBlocks):
         by_place = np.argsort(pixels[starts + sizes // 2], kind="stable")
         taps = geometry.uses.sum(axis=1)[tap_class]
         work = (np.maximum(sizes, rows // 2) * (taps + 0.25))[by_place]
@@ -219,19 +219,19 @@ class Source:
 
 @dataclass(frozen=True)
 class PlanInput:
-    """All that a plan depends on. `bands` are blocks of pixels that the caller dictates."""
+    """All that a plan depends on."""
 
     geometry: Geometry
     source: Source
     kernel: Microkernel
     target: Target
-    bands: Bands | None = None
+    fixed_blocks: FixedBlocks | None = None
 
 
 class Split(NamedTuple):
     """How many blocks of pixels, how many ranges of panels, and which loop is the outer one."""
 
-    blocks: int | Bands
+    blocks: int | FixedBlocks
     ranges: int = 1
     blocks_outermost: bool = True
 
@@ -301,8 +301,8 @@ def with_enough_tasks(
 
 
 def as_tuned(given: PlanInput, panels: int, split: Split) -> Split:
-    if given.bands:
-        return Split(given.bands)
+    if given.fixed_blocks:
+        return Split(given.fixed_blocks)
     ranges = min(panels, given.target.chosen("ranges", split.ranges))
     is_outermost = given.target.chosen("pixels_outermost", split.blocks_outermost)
     return Split(split.blocks, ranges, bool(is_outermost))

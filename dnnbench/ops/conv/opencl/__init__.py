@@ -59,7 +59,7 @@ class _Setup:
         return cl.Kernel(self._device.build("helpers.cl", {}), name)
 
     def _operands(self) -> tuple[Any, Operands]:
-        """The post-ops' tensors share a buffer, since a kernel may have only so many arguments."""
+        """The post-ops' tensors share a buffer, since a kernel's arguments are limited."""
         places, parts, size = {}, [], 0
         for name, spec in self._problem.tensors.items():
             if name.startswith("post_op"):

@@ -54,7 +54,7 @@ class MatmulGemv(Product):
         problem = self.problem
         packed = microkernels.find(self.target.isa, factors_of(problem)).b_type
         if self.rows.per_matrix > _most_rows(problem.types[1]):
-            return "with so many rows, packing the weights pays"
+            return "with this many rows, packing the weights pays"
         if problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             return "the microkernel reads these weights as they are"
         is_narrow = self.columns <= self._tile.lanes and self.rows.per_matrix > self._tile.rows

@@ -42,12 +42,12 @@ class MatmulOuter(Matmul):
 
     def why_slower(self) -> str | None:
         if self.problem.terms > cpus.WRITING_STEPS:
-            return "with so many terms, packing the weights pays"
+            return "with this many terms, packing the weights pays"
         if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
             return TUNED_OUT
         tiles = self._tiles * self.rows.matrices
         is_short = tiles < min(self._wanted_tasks, self.target.threads)
-        return "so few rows would leave threads idle" if is_short else None
+        return "this few rows would leave threads idle" if is_short else None
 
     def knobs(self) -> Knobs:
         return super().knobs() if self.problem.terms <= 2 * cpus.WRITING_STEPS else {}

@@ -22,7 +22,7 @@ _MOST_BYTE_PRODUCTS = 2**29 // (255 * 128)
 
 
 def _thriftiest(axis: Axis, points: int) -> Transform:
-    """The one of so many points that multiplies least; the identity, if none saves anything."""
+    """The transform of this size that multiplies least; the identity, if none saves anything."""
     candidates = (Transform(points + 1 - taps, taps) for taps in range(points - 1, 1, -1))
     return min(
         (IDENTITY, *candidates),
