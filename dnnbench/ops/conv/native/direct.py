@@ -18,7 +18,7 @@ from dnnbench.native import cpus
 from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
 from dnnbench.native.gemm import Feed, in_steps, pack_weights, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
-from dnnbench.native.microkernels import Microkernel
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import Matrix, plan_transpose, reorder_call, writable
 from dnnbench.ops.conv.native import operands, packing
@@ -180,10 +180,11 @@ class DirectConv(Implementation[ConvProblem]):
 
         self._explain(program)
         width = round_up(plan.tile.width, program.isa.lanes)
+        task_sums = ceil_div(len(plan.panels), plan.split.ranges) * tiling.largest_block * width
         fields = {
             "src": source.buffer,
             "src_pixels": source.pixels,
-            "sums": program.per_thread("the partial sums", plan.sum_bytes(width)),
+            "sums": program.per_thread("the partial sums", task_sums * WORD_BYTES),
             "weights": program.constant("wei", weights, is_weights=True),
             "initial": per_channel(program, "the initial sums", initial, initial.dtype),
             "initial_stride": initial[0].nbytes if len(initial) > 1 else 0,

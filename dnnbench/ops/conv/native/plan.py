@@ -262,11 +262,6 @@ class DirectPlan:
     def grain(self) -> int:
         return cpus.claim_grain(len(self.tasks), self.work)
 
-    def sum_bytes(self, width: int) -> int:
-        """Room for all of one task's sums, in rows of this width."""
-        panels = ceil_div(len(self.panels), self.split.ranges)
-        return panels * self.tiling.largest_block * width * WORD_BYTES
-
 
 def _busy_threads(target: Target, work: float) -> int:
     return max(1, min(target.threads, int(work / cpus.LEAST_WORK_PER_THREAD)))

@@ -1,7 +1,6 @@
 """A convolution as the kernels see it, and the layouts of its data."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,33 +20,15 @@ _MINIBATCH_MULTIPLE = 16
 _FEW_CHANNELS = 4
 
 
-@dataclass(frozen=True)
 class Flow:
     """A convolution in the direction that its data flow. Channels are counted per group."""
 
-    problem: ConvProblem
-    src: Layout
-    dst: Layout
-
-    @property
-    def groups(self) -> int:
-        return self.problem.shape.groups
-
-    @property
-    def inputs(self) -> int:
-        return self.src.dims[1] // self.groups
-
-    @property
-    def outputs(self) -> int:
-        return self.dst.dims[1] // self.groups
-
-    @property
-    def rows(self) -> int:
-        return self.dst.dims[0] * math.prod(self.dst.dims[2:-1])
-
-    @property
-    def pixels(self) -> int:
-        return self.rows * self.dst.dims[-1]
+    def __init__(self, problem: ConvProblem, src: Layout, dst: Layout) -> None:
+        self.problem, self.src, self.dst = problem, src, dst
+        self.groups = problem.shape.groups
+        self.inputs, self.outputs = src.dims[1] // self.groups, dst.dims[1] // self.groups
+        self.rows = dst.dims[0] * math.prod(dst.dims[2:-1])
+        self.pixels = self.rows * dst.dims[-1]
 
     @property
     def skips_taps(self) -> bool:

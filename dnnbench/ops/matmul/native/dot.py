@@ -1,13 +1,11 @@
 """matmul_dot: a few rows or a few columns, with k along the lanes; see matmul/dot.c."""
 
-from functools import cached_property
-
 from dnnbench.core.dtypes import BYTES, NARROW, c_type
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import MOST_VECTORS, Tile, gemm_panels
 from dnnbench.native.implementation import Knobs
-from dnnbench.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Program
 from dnnbench.ops.matmul.native import weights as b
 from dnnbench.ops.matmul.native.product import Plan, Product, Split
@@ -43,21 +41,12 @@ class MatmulDot(Product):
     def knobs(self) -> Knobs:
         return super().knobs() if min(self.rows.per_matrix, self.columns) <= cpus.FEWEST_MC else {}
 
-    @cached_property
-    def _kernel(self) -> Microkernel:
-        """Of its arithmetic."""
+    @property
+    def _factors(self) -> str:
         problem = self.problem
         is_scaled = problem.varies_with_k("src_scale") or problem.varies_with_k("wei_scale")
         is_bf16 = problem.types[:2] == ("bf16", "bf16") and not is_scaled
-        factors = "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
-        return microkernels.find(self.target.isa, factors, in_vectors=True)
-
-    @property
-    def _source(self) -> Source:
-        """In its own type, if the kernel can widen that as it loads."""
-        problem, widest = self.problem, Source(self.problem, self._kernel.a_type)
-        stays = problem.types[0] not in NARROW and not widest.is_dequantized
-        return Source(problem, problem.types[0]) if stays else widest
+        return "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
 
     def plan(self, program: Program) -> Plan:
         problem, isa, columns, count = self.problem, program.isa, self.columns, self.rows.per_matrix
@@ -78,10 +67,14 @@ class MatmulDot(Product):
         # A block of rows stays in cache while its columns pass.
         fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (WORD_BYTES * problem.terms))
         blocks = max(ceil_div(wanted, ranges), ceil_div(count, min(fitting, cpus.MOST_MC)))
-        types = {"source": c_type(self._source.dtype), "weights": c_type(weights.dtype)}
-        unit = self._kernel.library("matmul/dot.c", isa, **types, has_parameters=parameters.exist)
+        kernel = microkernels.find(isa, self._factors, in_vectors=True)
+        source = Source(problem, kernel.a_type)
+        if problem.types[0] not in NARROW and not source.is_dequantized:
+            source = Source(problem, problem.types[0])  # The kernel widens it as it loads.
+        types = {"source": c_type(source.dtype), "weights": c_type(weights.dtype)}
+        unit = kernel.library("matmul/dot.c", isa, **types, has_parameters=parameters.exist)
         split = Split(blocks, ranges, problem.terms, work, count >= columns).as_tuned(self.target)
         return Plan(
             unit, tile, panels, split,
-            self._source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
+            source, weights, parameters, is_scaled, {"microkernel": {"mr": tile.rows}},
         )  # fmt: skip

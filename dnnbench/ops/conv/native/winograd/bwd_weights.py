@@ -1,8 +1,5 @@
 """Winograd's gradient of the weights and the bias."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from dnnbench.core.arrays import Array, even_cuts, table
@@ -20,76 +17,43 @@ from dnnbench.ops.conv.native.winograd.patches import Patches, odd_lines, with_w
 _SPARE_ROWS = 3
 
 
-@dataclass(frozen=True)
 class _Plan:
     """A task transforms its own inputs and gradients, a block of patches at a time. So the more
     channels it takes, the less is transformed twice, and the larger its sums are."""
 
-    patches: Patches
-    target: Target
+    def __init__(self, patches: Patches, target: Target) -> None:
+        self.patches, geometry, count = patches, patches.geometry, patches.count
+        self.tile = tile = full_tile(microkernels.of_floats(target.isa), geometry.outputs)
+        self._panels = ceil_div(geometry.outputs, tile.width)
+        self._vectors = ceil_div(geometry.inputs, tile.lanes)
+        most_patches = target.chosen("patches", cpus.MOST_GRADIENT_PATCHES)
+        # With one block, a panel's sums are finished at once, and should stay in L2.
+        most_inputs = cpus.WINOGRAD_GRADIENT_CHANNELS // (1 + (count <= most_patches))
+        self._input_parts = ceil_div(self._vectors * tile.lanes, most_inputs)
+        # Of a task, in whole vectors.
+        self.inputs = ceil_div(self._vectors, self._input_parts) * tile.lanes
 
-    @cached_property
-    def tile(self) -> Tile:
-        kernel = microkernels.of_floats(self.target.isa)
-        return full_tile(kernel, self.patches.geometry.outputs)
-
-    @property
-    def panels(self) -> int:
-        return ceil_div(self.patches.geometry.outputs, self.tile.width)
-
-    @property
-    def _vectors(self) -> int:
-        return ceil_div(self.patches.geometry.inputs, self.tile.lanes)
-
-    @cached_property
-    def _input_parts(self) -> int:
-        """With one block, a panel's sums are finished at once, and should stay in L2."""
-        most = cpus.WINOGRAD_GRADIENT_CHANNELS // (1 + (self.patches.count <= self._most_patches))
-        return ceil_div(self._vectors * self.tile.lanes, most)
-
-    @property
-    def inputs(self) -> int:
-        """Of a task, in whole vectors."""
-        return ceil_div(self._vectors, self._input_parts) * self.tile.lanes
-
-    @property
-    def _most_patches(self) -> int:
-        return self.target.chosen("patches", cpus.MOST_GRADIENT_PATCHES)
-
-    @cached_property
-    def _parts(self) -> tuple[int, int]:
-        """Of the panels, and of the patches. With one block no sums are kept between panels."""
-        count, threads = self.patches.count, self.target.threads
-        others = self.patches.slices * self._input_parts
-        most = cpus.WINOGRAD_GRADIENT_CHANNELS // self.tile.width
-        parts = 1 if count <= self._most_patches else ceil_div(self.panels, max(most, 1))
+        # With one block no sums are kept between panels.
+        most_panels = max(cpus.WINOGRAD_GRADIENT_CHANNELS // tile.width, 1)
+        parts = 1 if count <= most_patches else ceil_div(self._panels, most_panels)
+        others, threads = patches.slices * self._input_parts, target.threads
         wanted = 2 * threads if threads > 1 else 1
-        if count <= self._most_patches * wanted:
-            parts = min(self.panels, max(parts, ceil_div(wanted, others)))
+        if count <= most_patches * wanted:
+            parts = min(self._panels, max(parts, ceil_div(wanted, others)))
         tasks, copies = others * parts, 1
         while tasks * copies < wanted * 2 and tasks * copies % threads:
             copies += 1
-        return parts, min(copies, count)
-
-    @property
-    def copies(self) -> int:
-        return self._parts[1]
-
-    @cached_property
-    def block(self) -> int:
-        count = ceil_div(self.patches.count, self.copies)
-        return ceil_div(count, ceil_div(count, self._most_patches))
-
-    @property
-    def kept_panels(self) -> int:
-        is_one_block = self.block * self.copies >= self.patches.count
-        return 1 if is_one_block else ceil_div(self.panels, self._parts[0])
+        self._panel_parts, self.copies = parts, min(copies, count)
+        per_copy = ceil_div(count, self.copies)
+        self.block = ceil_div(per_copy, ceil_div(per_copy, most_patches))
+        is_one_block = self.block * self.copies >= count
+        self.kept_panels = 1 if is_one_block else ceil_div(self._panels, parts)
 
     @property
     def tasks(self) -> Array:
-        sizes = self.copies, self._input_parts, self._parts[0], self.patches.slices
+        sizes = self.copies, self._input_parts, self._panel_parts, self.patches.slices
         patches, vectors, panels = map(
-            even_cuts, (self.patches.count, self._vectors, self.panels), sizes
+            even_cuts, (self.patches.count, self._vectors, self._panels), sizes
         )
         copy, vector, panel, slice_ = np.indices(sizes)
         return table(
@@ -103,7 +67,7 @@ class _Plan:
         """In vector multiply-adds."""
         patches, inputs = self.patches, max(self.patches.geometry.inputs, _SPARE_ROWS + 1)
         vectors = ceil_div(patches.geometry.outputs, self.tile.lanes)
-        transforms = self._vectors * self._parts[0] * cpus.INPUT_POINT_COST
+        transforms = self._vectors * self._panel_parts * cpus.INPUT_POINT_COST
         transforms += vectors * self._input_parts * cpus.OUTPUT_POINT_COST
         sums = inputs * vectors * (ceil_div(patches.count, self.block) + 1) * cpus.SUMS_COST
         each_point = patches.count * (inputs * vectors + transforms) + sums

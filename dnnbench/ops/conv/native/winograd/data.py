@@ -1,7 +1,6 @@
 """Winograd's forward and backward-data convolution."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.epilogue import Finishing, build_epilogue, per_channel
 from dnnbench.native.gemm import (
-    Panels,
     Tile,
     full_tile,
     gemm_panels,
@@ -40,74 +38,33 @@ def _tasks(*columns: Array | int) -> Array:
     return table(**dict(zip(names, columns, strict=True)))
 
 
-@dataclass(frozen=True)
 class WinogradPlan:
     """Each task transforms its own patches, which then stay in its cache. If there are too few,
     one step transforms them for all threads."""
 
-    patches: Patches
-    kernel: Microkernel
-    target: Target
+    def __init__(self, patches: Patches, kernel: Microkernel, target: Target) -> None:
+        self.patches, self.kernel, self.target = patches, kernel, target
+        geometry, lanes, threads = patches.geometry, target.isa.lanes, target.threads
+        self.per_word = 1 if kernel.a_type == "f32" else 2
+        channel_words = ceil_div(geometry.inputs, self.per_word)
+        self._vectors = ceil_div(channel_words, lanes)
+        # Each slice begins a new vector, unless one store writes it, over the last one's end.
+        self.slice_words = self._vectors * lanes if self._vectors > 1 else channel_words
+        # The words that hold a transformed point, and those that the transform stores.
+        self.words = (patches.slices - 1) * self.slice_words + channel_words
+        stored = self.words - channel_words + self._vectors * lanes
+        self.patch_stride = odd_lines(round_up(stored * WORD_BYTES, kernel.a_bytes))
 
-    @property
-    def per_word(self) -> int:
-        return 1 if self.kernel.a_type == "f32" else 2
-
-    @property
-    def _channel_words(self) -> int:
-        return ceil_div(self.patches.geometry.inputs, self.per_word)
-
-    @property
-    def _vectors(self) -> int:
-        return ceil_div(self._channel_words, self.target.isa.lanes)
-
-    @property
-    def slice_words(self) -> int:
-        """Each slice begins a new vector, unless one store writes it, over the last one's end."""
-        return self._vectors * self.target.isa.lanes if self._vectors > 1 else self._channel_words
-
-    @property
-    def words(self) -> int:
-        """How many hold a transformed point."""
-        return (self.patches.slices - 1) * self.slice_words + self._channel_words
-
-    @cached_property
-    def tile(self) -> Tile:
-        return full_tile(self.kernel, self.patches.geometry.outputs)
-
-    @cached_property
-    def panels(self) -> Panels:
-        shares = self.target.threads if self.is_shared else 1
-        return gemm_panels(1, self.patches.geometry.outputs, self.tile, shares)
-
-    @cached_property
-    def patch_stride(self) -> int:
-        stored = self.words - self._channel_words + self._vectors * self.target.isa.lanes
-        return odd_lines(round_up(stored * WORD_BYTES, self.kernel.a_bytes))
-
-    @cached_property
-    def _blocks(self) -> int:
-        return max(1, round(self.patches.count / self.target.chosen("patches", cpus.PATCHES)))
-
-    @property
-    def is_shared(self) -> bool:
-        return self._blocks < self.target.threads
-
-    @cached_property
-    def _cuts(self) -> Array:
-        count, rows = self.patches.count, self.tile.rows
-        blocks = self._blocks if self.is_shared else round_up(self._blocks, self.target.threads)
-        tiles = ceil_div(count, rows)
-        return np.asarray(even_cuts(tiles, min(blocks, tiles)) * count // tiles)
-
-    @property
-    def largest_block(self) -> int:
-        return int(np.diff(self._cuts).max())
-
-    @property
-    def point_stride(self) -> int:
-        held = self.patches.count if self.is_shared else self.largest_block
-        return odd_lines(held * self.patch_stride)
+        blocks = max(1, round(patches.count / target.chosen("patches", cpus.PATCHES)))
+        self.is_shared = blocks < threads
+        self.tile = full_tile(kernel, geometry.outputs)
+        self.panels = gemm_panels(1, geometry.outputs, self.tile, threads if self.is_shared else 1)
+        blocks = blocks if self.is_shared else round_up(blocks, threads)
+        tiles = ceil_div(patches.count, self.tile.rows)
+        self._cuts = even_cuts(tiles, min(blocks, tiles)) * patches.count // tiles
+        self.largest_block = int(np.diff(self._cuts).max())
+        held = patches.count if self.is_shared else self.largest_block
+        self.point_stride = odd_lines(held * self.patch_stride)
 
     @property
     def transform_tasks(self) -> Array:
@@ -128,10 +85,6 @@ class WinogradPlan:
         return _tasks(first, sizes, first * self.patch_stride, panel, panel + 1)
 
     @property
-    def _weight_bytes(self) -> int:
-        return self.patches.points * self.words * self.patches.geometry.outputs * WORD_BYTES
-
-    @property
     def cost(self) -> float:
         """In vector multiply-adds."""
         patches, kernel, caches = self.patches, self.kernel, self.target.caches
@@ -143,9 +96,10 @@ class WinogradPlan:
         cost += vectors * (
             points * cpus.OUTPUT_POINT_COST + patches.geometry.pixels * cpus.RESULT_COST
         )
-        far = self._weight_bytes * (self._weight_bytes > caches.l2)
+        weight_bytes = patches.points * self.words * patches.geometry.outputs * WORD_BYTES
+        far = weight_bytes * (weight_bytes > caches.l2)
         cached = far * cpus.CACHED_FETCH_COST[self.target.family]
-        uncached = max(0, self._weight_bytes - caches.l3 * cpus.USABLE_L3) * cpus.MEMORY_FETCH_COST
+        uncached = max(0, weight_bytes - caches.l3 * cpus.USABLE_L3) * cpus.MEMORY_FETCH_COST
         return cost + (cached + uncached) / cpus.CACHE_LINE * (len(self._cuts) - 1)
 
 
