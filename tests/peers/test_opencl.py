@@ -92,7 +92,7 @@ def test_what_it_lacks_is_skipped_with_a_reason(checker):
     for driver, text, reason in (
         ("conv", SMALL[1], "u8 or s8 by s8"),
         ("conv", f"--attr-zero-points=wei:common:1 {' '.join(SMALL)}", "weight zero point"),
-        ("prelu", "2x3:1x3", "for int8 convolution"),
+        ("prelu", "2x3:1x3", "no OpenCL kernels for prelu"),
     ):
         ((_, outcome),) = checker.outcomes(driver, text, backend="opencl")
         assert outcome.status == "SKIPPED" and reason in outcome.reason
