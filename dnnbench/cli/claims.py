@@ -4,12 +4,12 @@ import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from os.path import exists
 from pathlib import Path
 
 from dnnbench.core.errors import InputError
 from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch
-from dnnbench.sets.files import exists
 
 
 def check_not_overwritten(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

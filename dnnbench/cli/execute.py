@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import fields, replace
 from functools import partial
+from os.path import exists
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -27,7 +28,6 @@ from dnnbench.runner.progress import Progress
 from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
-from dnnbench.sets.files import exists
 from dnnbench.sets.overrides import Overrides, Source, Survey
 from dnnbench.spec import find_driver
 

@@ -1,10 +1,11 @@
 """Reads the models that a command names, with their inputs. All that can be wrong with them comes
 to light here, before any problem runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,24 +23,13 @@ from dnnbench.models.problem import ModelProblem, unescaped_path
 from dnnbench.models.shapes import Model, known_name, listed
 from dnnbench.report.cells import printable
 from dnnbench.runner.model_probe import ModelProbe
-from dnnbench.sets.entry import Entry
+from dnnbench.sets.entry import Family
 from dnnbench.sets.importing.onnx_model import import_model
 from dnnbench.sets.importing.workload import Workload
-from dnnbench.sets.models import ModelRun, Shapes, shape_sweep
+from dnnbench.sets.models import Shapes, shape_sweep
 
 # The defaults of --max-ms-per-prb. A model's time is the answer, and its layers are many.
 _WHOLE_MS, _LAYER_MS = 1000, 150
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """`in_place` layers are timed on the model's own nodes, and `shares` are taken beforehand."""
-
-    whole: bool = False
-    layers: bool = False
-    in_place: bool = False
-    shares: bool = False
-    own_budgets: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,15 +40,6 @@ class Sized:
     problem: ModelProblem
     variant: str
     swept: str | None
-
-
-def _read(path: Path) -> ModelFile:
-    try:
-        return ModelFile(path)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except MALFORMED_FILE as error:
-        raise InputError(f"{path} is damaged: {shorten(repr(error))}") from None
 
 
 def _check_names(option: str, names: Sequence[str], files: Sequence[ModelFile]) -> None:
@@ -103,7 +84,7 @@ class ModelFiles:
         inputs = options["inputs"] and unescaped_path(options["inputs"])
         arrays = read_arrays(Path(inputs)) if inputs else {}
         self._given = Given((), parse_values(options["input_values"]), inputs, arrays)
-        self._files = {name: _read(path) for name, path in names.items()}
+        self._files = {name: ModelFile(path) for name, path in names.items()}
         files = list(self._files.values())
         _check_names("--input", list(self._given.values), files)
         _check_names(f"--inputs {inputs}", list(arrays), files)
@@ -124,7 +105,7 @@ class ModelFiles:
         swept = self._swept if len(found) > 1 else None
         return [Sized(found[each], each, _variant(each, list(found)), swept) for each in found]
 
-    def workload(self, sized: Sized, probe: ModelProbe, has_shares: bool) -> Workload:
+    def _workload(self, sized: Sized, probe: ModelProbe, has_shares: bool) -> Workload:
         problem = sized.problem
         observe = partial(probe.observe, problem) if self._may_run else None
         profile = partial(probe.profile, problem) if self._may_run and has_shares else None
@@ -133,43 +114,58 @@ class ModelFiles:
         workload.in_model = InModel(problem.file, problem.touched_bytes)
         return workload
 
-    def refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool = False) -> None:
-        """Without a run, a layer whose shape hangs on values is left out instead."""
+    def _refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool) -> None:
+        """Without a run, a layer whose shape depends on values is left out instead."""
         if not sized.problem.refusal and (runs_whole or (self._may_run and probe.is_installed)):
             refuse_guesses(sized.problem, sized.model.proto.graph, probe.observe)
 
-    def _run(self, sized: Sized, probe: ModelProbe, wanted: Wanted) -> ModelRun:
-        problem, budget = sized.problem, wanted.own_budgets
-        if not wanted.layers:
+    def imported(self, name: str) -> Workload:
+        sized, *others = self.sized(name)
+        if others:
+            raise InputError("a set holds one shape; give --shape without a sweep")
+        with closing(ModelProbe()) as probe:
+            self._refuse_guesses(sized, probe, runs_whole=False)
+            return self._workload(sized, probe, has_shares=True)
+
+    def _families(
+        self, sized: Sized, probe: ModelProbe, whole: bool, layers: bool, in_rounds: bool
+    ) -> Iterator[Family]:
+        problem, in_place = sized.problem, whole and layers and not in_rounds
+        if not layers:
             try:
                 problem.validate()
             except Unsupported as reason:
                 raise InputError(f"{problem.file}: {reason}") from None
-        self.refuse_guesses(sized, probe, wanted.whole)
-        settings = [("max_ms", _WHOLE_MS)] * budget
-        settings += [("profile_seconds", FULL_PROFILE_SECONDS * self._may_run)] * wanted.in_place
-        name = Path(problem.file).name
-        whole = Entry(
-            problem, name, settings=tuple(settings), variant=sized.variant, swept=sized.swept
-        )
-        if not wanted.layers:
-            return ModelRun(whole, ())
-        workload = self.workload(sized, probe, wanted.shares)
+        self._refuse_guesses(sized, probe, whole)
+        if whole:
+            settings: dict[str, float] = {} if in_rounds else {"max_ms": _WHOLE_MS}
+            if in_place:
+                settings["profile_seconds"] = FULL_PROFILE_SECONDS if self._may_run else 0
+            yield Family(
+                ModelProblem, problem, Path(problem.file).name, {},
+                settings=tuple(settings.items()), variant=sized.variant, swept=sized.swept,
+            )  # fmt: skip
+        if not layers:
+            return
+        workload = self._workload(sized, probe, has_shares=not (whole or in_rounds))
         say_what_is_left_out(workload)
         click.echo(printable(f"imported {workload.summary()} {sized.variant}".rstrip()), err=True)
-        if not workload and not wanted.whole:
+        if not workload and not whole:
             raise InputError(f"{problem.file} has no usable layer of any driver")
         is_runnable = self._may_run and not (problem.refusal or problem.resized)
-        nodes = workload.layer_nodes() if wanted.in_place and is_runnable else ()
+        nodes = workload.layer_nodes() if in_place and is_runnable else ()
         layer = InModel(
             problem.file, problem.touched_bytes, problem, nodes, 0, workload.left_out_nodes
         )
-        families = workload.families(layer, (("max_ms", _LAYER_MS),) * budget)
-        return ModelRun(whole if wanted.whole else None, list(families))
+        yield from workload.families(layer, () if in_rounds else (("max_ms", _LAYER_MS),))
 
-    def runs(self, wanted: Wanted) -> dict[str, list[ModelRun]]:
+    def families(self, whole: bool, layers: bool, in_rounds: bool) -> dict[str, list[Family]]:
+        """Of each file: at each shape its whole run, its layers, or both. With both, a runtime's
+        layers are timed on the model's own nodes. A gate's or a tuner's rounds have time budgets
+        of their own, and there a layer is a problem like any other."""
         shapes = {name: self.sized(name) for name in self._files}
         with closing(ModelProbe()) as probe:
-            return {
-                name: [self._run(n, probe, wanted) for n in own] for name, own in shapes.items()
-            }
+            of_shape = partial(
+                self._families, probe=probe, whole=whole, layers=layers, in_rounds=in_rounds
+            )
+            return {name: list(chain(*map(of_shape, own))) for name, own in shapes.items()}

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from os.path import exists
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,6 @@ from dnnbench.core.options import Option
 from dnnbench.core.tuned import DEFAULT_FILE
 from dnnbench.core.values import parse_integer, parse_number, parse_word
 from dnnbench.report.output import FORMATS, format_of, page_writer
-from dnnbench.sets.files import exists
 from dnnbench.sets.match import compile_match
 from dnnbench.sets.state import parse_impl_filter
 from dnnbench.spec import DRIVERS, find_driver

@@ -4,9 +4,9 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
+from os.path import isfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from dnnbench.backends import BackendSpec
 from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.models.problem import unescaped_path
 from dnnbench.report.cells import printable
-from dnnbench.sets.files import exists
+from dnnbench.sets.files import Files
 from dnnbench.sets.importing.verbose_lines import MARK, uncoloured
 from dnnbench.sets.overrides import Joined, Overrides, Source
 
@@ -83,10 +83,12 @@ def _is_log(path: Path) -> bool:
     return any(MARK.search(uncoloured(line)) for line in _lines(path))
 
 
-def _read(path: Path, kind: str | None, given: Mapping[str, Any]) -> "Workload":
+def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> "Workload":
     from dnnbench.sets.importing.batch_file import import_batch
     from dnnbench.sets.importing.verbose_log import import_log
 
+    if kind == "onnx":
+        return _model_files({name: path}, given).imported(name)
     if kind == "batch" or (not kind and given["driver"]):
         return import_batch(path, given["driver"])
     if kind == "log" or _is_log(path):
@@ -118,18 +120,6 @@ def _model_files(names: Mapping[str, Path], given: Mapping[str, Any]) -> "ModelF
     return ModelFiles(names, given)
 
 
-def _read_model(name: str, path: Path, given: Mapping[str, Any]) -> "Workload":
-    from dnnbench.runner.model_probe import ModelProbe
-
-    files = _model_files({name: path}, given)
-    sized, *others = files.sized(name)
-    if others:
-        raise InputError("a set holds one shape; give --shape without a sweep")
-    with closing(ModelProbe()) as probe:
-        files.refuse_guesses(sized, probe)
-        return files.workload(sized, probe, has_shares=True)
-
-
 def say_what_is_left_out(workload: "Workload") -> None:
     for line in (*workload.omissions(), *sorted(workload.remarks)):
         click.echo(printable(line), err=True)
@@ -140,8 +130,7 @@ def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Wor
     name = "stdin" if file == "-" else file
     try:
         with _rereadable(file) as path:
-            is_model = kind == "onnx"
-            workload = _read_model(name, path, given) if is_model else _read(path, kind, given)
+            workload = _read(name, path, kind, given)
     except InputError as error:
         raise InputError(re.sub(r"/\S*/dnnbench-piped", lambda _: name, str(error))) from None
     except OSError as error:
@@ -160,29 +149,28 @@ def _kind_of(name: str) -> str | None:
     if suffix in (".onnx", ".log"):
         return suffix[1:]
     refuse_other_models(name)
-    may_be_log = suffix not in ("", ".yaml", ".yml") and exists(path) and path.is_file()
+    may_be_log = suffix not in ("", ".yaml", ".yml") and isfile(path)
     return "log" if may_be_log and _is_log(path) else None
 
 
 def _model_sources(
-    names: Sequence[str], given: Mapping[str, Any], **wanted: bool
+    names: Sequence[str], given: Mapping[str, Any], whole: bool, layers: bool, in_rounds: bool
 ) -> dict[str, Callable[[Overrides], Source]]:
     paths = {name: unescaped_path(name) for name in names}
     files = _model_files({path: Path(path) for path in paths.values()}, given)
-    from dnnbench.cli.model_files import Wanted
     from dnnbench.sets.models import ModelSource
 
-    runs = files.runs(Wanted(**wanted))
-    return {name: partial(ModelSource, runs[path], files.paths) for name, path in paths.items()}
+    families = files.families(whole, layers, in_rounds)
+    return {name: partial(ModelSource, families[path], files.paths) for name, path in paths.items()}
 
 
 def source_of_models(
     names: Sequence[str], given: Mapping[str, Any], in_rounds: bool = False
 ) -> Callable[[Overrides], Source]:
-    """Their whole runs alone. A gate's rounds have budgets of their own."""
+    """Their whole runs alone."""
     for name in names:
         refuse_other_models(name)
-    sources = _model_sources(names, given, whole=True, own_budgets=not in_rounds)
+    sources = _model_sources(names, given, whole=True, layers=False, in_rounds=in_rounds)
     return lambda overrides: Joined([sources[name](overrides) for name in names])
 
 
@@ -193,32 +181,19 @@ def source_of_sets(
     in_rounds: bool = False,
 ) -> Callable[[Overrides], Source]:
     """Models and logs among them are imported first. A model also runs whole if one of the backends
-    is a runtime, or in a gate both. In a gate's or a tuner's rounds, its layers are problems like
-    any other."""
+    is a runtime, or in a gate both."""
     from dnnbench.sets.yaml_sets import YamlSource
 
-    kinds, imported = {name: _kind_of(name) for name in names}, {}
+    kinds, files = {name: _kind_of(name) for name in names}, Files()
     check_model_options_apply(given, kinds.values())
     for name in (name for name, kind in kinds.items() if kind == "log"):
         workload = read_workload(name, "log", given)
         click.echo(f"imported {workload.summary()}", err=True)
-        imported[name] = workload.as_yaml(f"Imported from {Path(name).name}")
-    if not (files := [name for name, kind in kinds.items() if kind == "onnx"]):
-        return partial(YamlSource, names, imported=imported)
-    runtimes, alone = [spec.runs_models for spec in backends], not in_rounds
-    whole = any(runtimes) and (alone or all(runtimes))
-    models = _model_sources(
-        files, given, whole=whole, layers=True, in_place=whole and alone,
-        shares=alone and not whole, own_budgets=alone,
-    )  # fmt: skip
-
-    def source(overrides: Overrides) -> Source:
-        parts: list[Source] = []
-        for is_model, own in groupby(names, models.__contains__):
-            if is_model:
-                parts += [models[name](overrides) for name in own]
-            else:
-                parts.append(YamlSource(list(own), overrides, imported))
-        return Joined(parts)
-
-    return source
+        files.kept[Path(name)] = [workload.as_yaml(f"Imported from {Path(name).name}")]
+    sources: dict[str, Callable[[Overrides], Source]]
+    sources = {name: partial(YamlSource, [name], files=files) for name in names}
+    if models := [name for name, kind in kinds.items() if kind == "onnx"]:
+        runtimes = [spec.runs_models for spec in backends]
+        whole = any(runtimes) and (not in_rounds or all(runtimes))
+        sources |= _model_sources(models, given, whole, layers=True, in_rounds=in_rounds)
+    return lambda overrides: Joined([sources[name](overrides) for name in names])

@@ -8,6 +8,7 @@ from typing import Any
 
 import onnx
 import onnx.inliner
+from onnx.external_data_helper import uses_external_data
 
 from dnnbench.core.arrays import Array
 from dnnbench.core.digests import digest_of
@@ -50,10 +51,6 @@ def stored_tensors(graph: Any) -> Iterator[Any]:
     yield from (a.t for node in all_nodes(graph) for a in node.attribute if a.HasField("t"))
 
 
-def is_external(tensor: Any) -> bool:
-    return bool(tensor.data_location == onnx.TensorProto.EXTERNAL)
-
-
 def bytes_of(code: int, dims: Any) -> int:
     name = onnx.TensorProto.DataType.Name(code)
     size = onnx.helper.tensor_dtype_to_np_dtype(code).itemsize if code else 0
@@ -71,7 +68,7 @@ def _external_bytes(tensor: Any, folder: Path, most: int) -> bytes:
 
 
 def load_external_data(graph: Any, folder: Path) -> None:
-    for tensor in filter(is_external, stored_tensors(graph)):
+    for tensor in filter(uses_external_data, stored_tensors(graph)):
         tensor.raw_data = _external_bytes(tensor, folder, bytes_of(tensor.data_type, tensor.dims))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
@@ -151,13 +148,19 @@ class ModelFile:
     """`proto` is the graph without the values of its weights."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.proto = path, without_weights(read_graph(path))
+        self.path = path
+        try:
+            self.proto = without_weights(read_graph(path))
+            external = filter(uses_external_data, stored_tensors(self.proto.graph))
+            self.external_files = set(map(self._external_file, external))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        except MALFORMED_FILE as error:
+            raise InputError(f"{path} is damaged: {shorten(repr(error))}") from None
         self.has_functions = self.proto.doc_string == _INLINED
         # Old models list their weights as inputs too.
         stored = {each.name for each in self.proto.graph.initializer}
         self.inputs = {e.name: e for e in self.proto.graph.input if e.name not in stored}
-        tensors = stored_tensors(self.proto.graph)
-        self.external_files = {self._external_file(each) for each in tensors if is_external(each)}
 
     @cached_property
     def digest(self) -> str:
@@ -193,7 +196,7 @@ class ModelFile:
     def array_of(self, tensor: Any, most_bytes: int) -> Array | None:
         """None if its file is missing, or its data do not fit its shape."""
         try:
-            if is_external(tensor):
+            if uses_external_data(tensor):
                 data = _external_bytes(tensor, self.path.parent, most_bytes)
                 tensor = onnx.TensorProto(
                     data_type=tensor.data_type, dims=tensor.dims, raw_data=data

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote, unquote
 
 from dnnbench.core.dtypes import FPMATH_MODES
@@ -90,6 +90,11 @@ class ModelProblem(Problem):
     refusal: str | None = None
     resized: str | None = None
     fpmath: str = option(FPMATH)
+
+    @classmethod
+    def build(cls, shape: "ModelProblem", values: Mapping[str, Any]) -> "ModelProblem":
+        """It has no descriptor, so another problem stands for its shape."""
+        return shape.but(fpmath=values[FPMATH.name])
 
     def words(self, canonical: bool = False) -> list[str]:
         return [*self.given, *super().words(canonical)]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
 
-from dnnbench.models.file import graphs, is_external, read_graph, stored_tensors
+from dnnbench.models.file import graphs, read_graph, stored_tensors
 from dnnbench.models.inputs import RANDOM_OPERATORS
 from dnnbench.models.problem import ModelProblem
 
@@ -65,7 +66,7 @@ def staged(problem: ModelProblem, fixes_noise: bool = True) -> Any:
     """Its external data are named within the problem's `data_folder`, since a runtime follows no
     link out of the folder that it is given."""
     model = read_graph(problem.path)
-    for tensor in filter(is_external, stored_tensors(model.graph)):
+    for tensor in filter(uses_external_data, stored_tensors(model.graph)):
         for entry in (each for each in tensor.external_data if each.key == "location"):
             file = (problem.path.parent / entry.value).resolve()
             entry.value = str(file.relative_to(problem.data_folder))

@@ -3,13 +3,14 @@
 import os
 import re
 import warnings
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dnnbench.core.errors import InputError, InputWarning, at, shorten, warn
 from dnnbench.sets.entry import Family
-from dnnbench.sets.files import Files, check_include, exists
+from dnnbench.sets.files import Files, check_include
 from dnnbench.sets.overrides import Overrides, Survey
 from dnnbench.sets.state import State
 from dnnbench.spec import find_driver
@@ -40,13 +41,24 @@ def tokenize(lines: Iterable[str], path: Path) -> Iterator[Token]:
         yield pending.removesuffix("\\"), place
 
 
-@dataclass(frozen=True)
-class _Cursor:
+class _Cursor(NamedTuple):
     """`folders` are those of the batch files so far, where later ones are looked for."""
 
     state: State
     folders: tuple[Path, ...] = ()
     unused_option: str | None = None
+
+
+@dataclass
+class _Pass:
+    """One reading of the input. A survey gives a Survey in place of each file's families."""
+
+    is_survey: bool
+    cursor: _Cursor
+
+
+def _total(items: Iterable[Family | Survey]) -> Survey:
+    return sum((each if isinstance(each, Survey) else Survey.of(each) for each in items), Survey())
 
 
 class BatchSource:
@@ -61,40 +73,36 @@ class BatchSource:
         self._seen: dict[tuple[Path, _Cursor, int], tuple[Survey, _Cursor]] = {}
 
     def survey(self) -> Survey:
-        total = Survey()
-        for item in self._walk_all(surveying=True):
-            total += item if isinstance(item, Survey) else Survey.of(item)
+        reading = _Pass(True, _Cursor(State()))
+        total = _total(self._walk(self._tokens, reading, ()))
+        if unused := reading.cursor.unused_option:
+            warn(f"{unused} follows the last descriptor, and so has no effect")
         return total
 
     def families(self) -> Iterator[Family]:
-        return (item for item in self._walk_all(surveying=False) if isinstance(item, Family))
-
-    def _walk_all(self, surveying: bool) -> Iterator[Family | Survey]:
-        cursor = yield from self._walk(self._tokens, _Cursor(State()), (), surveying)
-        if cursor.unused_option and surveying:
-            warn(f"{cursor.unused_option} follows the last descriptor, and so has no effect")
+        items = self._walk(self._tokens, _Pass(False, _Cursor(State())), ())
+        return (item for item in items if isinstance(item, Family))
 
     def _walk(
-        self, tokens: Iterable[Token], cursor: _Cursor, parents: tuple[Path, ...], surveying: bool
-    ) -> Generator[Family | Survey, None, _Cursor]:
+        self, tokens: Iterable[Token], reading: _Pass, parents: tuple[Path, ...]
+    ) -> Iterator[Family | Survey]:
         for word, place in tokens:
             included = family = None
             where = f"{place}: {shorten(word)}" if place else shorten(word)
+            state, folders, _ = reading.cursor
             with at(where):
                 if word.lower().startswith("--batch="):
-                    included = self._find(word[len("--batch=") :], cursor, parents)
+                    included = self._find(word[len("--batch=") :], folders, parents)
                 elif word.startswith("-"):
-                    state = cursor.state.after(word, self._driver)
                     unused = None if word.lower() == "--reset" else where
-                    cursor = _Cursor(state, cursor.folders, unused)
+                    reading.cursor = _Cursor(state.after(word, self._driver), folders, unused)
                 else:
-                    family = self._family(word, where, cursor.state, in_file=bool(parents))
+                    family = self._family(word, where, state, in_file=bool(parents))
+                    reading.cursor = _Cursor(state, folders)
             if included:
-                cursor = yield from self._include(included, cursor, parents, surveying)
+                yield from self._include(included, reading, parents)
             elif family:
                 yield family
-                cursor = replace(cursor, unused_option=None) if cursor.unused_option else cursor
-        return cursor
 
     def _family(self, word: str, place: str, state: State, in_file: bool) -> Family:
         if in_file and word.count('"') % 2:
@@ -106,14 +114,14 @@ class BatchSource:
         )  # fmt: skip
         return self._overrides.applied(family)
 
-    def _find(self, typed: str, cursor: _Cursor, parents: tuple[Path, ...]) -> Path | None:
+    def _find(self, typed: str, earlier: Iterable[Path], parents: tuple[Path, ...]) -> Path | None:
         name = re.sub(r"^([\"'])(.*)\1$", r"\2", typed)
         if not name:
             return None
-        folders = [Path(), *(parent.parent for parent in parents[-1:]), *cursor.folders]
+        folders = [Path(), *(parent.parent for parent in parents[-1:]), *earlier]
         if inputs := os.environ.get(_INPUTS):
             folders += [Path(inputs, self._driver.name), Path(inputs)]
-        path = next((folder / name for folder in folders if exists(folder / name)), None)
+        path = next((folder / name for folder in folders if os.path.exists(folder / name)), None)
         if path is not None and path.is_dir():
             raise InputError("this is a folder, not a batch file")
         if path is None:
@@ -127,29 +135,22 @@ class BatchSource:
         return path
 
     def _include(
-        self, path: Path, cursor: _Cursor, parents: tuple[Path, ...], surveying: bool
-    ) -> Generator[Family | Survey, None, _Cursor]:
-        cursor = replace(cursor, folders=tuple(dict.fromkeys((*cursor.folders, path.parent))))
-        key = (path, cursor, len(parents))
-        if key in self._seen and (surveying or self._seen[key][0].size == 0):
-            survey, after = self._seen[key]
+        self, path: Path, reading: _Pass, parents: tuple[Path, ...]
+    ) -> Iterator[Family | Survey]:
+        folders = tuple(dict.fromkeys((*reading.cursor.folders, path.parent)))
+        reading.cursor = before = reading.cursor._replace(folders=folders)
+        key = (path, before, len(parents))
+        items = self._walk(tokenize(self._files.lines(path), path), reading, (*parents, path))
+        if reading.is_survey and key not in self._seen:
+            survey = _total(items)
+            if survey.size == 0 and reading.cursor == before:
+                warn(f"{path} holds no problem")
+            self._seen[key] = survey, reading.cursor
+        if key in self._seen and (reading.is_survey or self._seen[key][0].size == 0):
+            survey, reading.cursor = self._seen[key]
             yield survey
-            return after
-        tokens = tokenize(self._files.lines(path), path)
-        walk = self._walk(tokens, cursor, (*parents, path), surveying)
-        if not surveying:
-            return (yield from walk)
-        survey = Survey()
-        while True:
-            try:
-                item = next(walk)
-            except StopIteration as end:
-                if survey.size == 0 and end.value == cursor:
-                    warn(f"{path} holds no problem")
-                self._seen[key] = survey, end.value
-                yield survey
-                return self._seen[key][1]
-            survey += item if isinstance(item, Survey) else Survey.of(item)
+        else:
+            yield from items
 
 
 def parse_problem(driver: str, text: str) -> Problem:

@@ -77,7 +77,8 @@ class Entry:
 @dataclass(frozen=True)
 class Family:
     """`lists` need hold only the options that were given. With `braces`, the shape is their
-    first, and a name may be None for that of each descriptor."""
+    first, and a name may be None for that of each descriptor. `variant` and `swept` are as in an
+    Entry."""
 
     driver: Driver
     shape: Any
@@ -89,6 +90,8 @@ class Family:
     settings: tuple[tuple[str, Any], ...] = ()
     switches: tuple[tuple[str, str], ...] = ()
     braces: Braces | None = None
+    variant: str = ""
+    swept: str | None = None
     logged_ms: float | None = None
     coverage: Coverage | None = None
     in_model: InModel | None = None
@@ -96,7 +99,8 @@ class Family:
     @staticmethod
     def parsed(driver: Driver, descriptor: str, place: str) -> "Family":
         if braces := parse_braces(descriptor, place):
-            return Family(driver, driver.parse_shape(braces.first)[0], None, {}, braces=braces)
+            shape, _ = driver.parse_shape(braces.first)
+            return Family(driver, shape, None, {}, braces=braces, swept=braces.typed)
         return Family(driver, *driver.parse_shape(descriptor), {})
 
     @property
@@ -112,7 +116,7 @@ class Family:
     def shapes(self) -> Iterator[tuple[Any, str, str]]:
         """Each with its name as typed, and what tells it from the others."""
         if not self.braces:
-            yield self.shape, self.typed_name or "", ""
+            yield self.shape, self.typed_name or "", self.variant
             return
         for descriptor, variant in self.braces.descriptors():
             with at(f"{self.braces.place} gives {shorten(descriptor)}"):
@@ -152,8 +156,7 @@ class Family:
             variant = [told, *(f"{each.name}={each.show(named[each.name])}" for each in crossed)]
             entry = Entry(
                 problem, name, count, self.impl_filter, self.settings, " ".join(variant).lstrip(),
-                self.switches, typed_name, named.get("mb", 0),
-                swept=self.braces.typed if self.braces else None,
+                self.switches, typed_name, named.get("mb", 0), swept=self.swept,
                 logged_ms=self.logged_ms, coverage=self.coverage, in_model=self.in_model,
             )  # fmt: skip
             yield from repeat(entry, self.repeats)

@@ -10,21 +10,18 @@ DEEPEST_INCLUDE = 32
 
 
 class Files:
-    """Remembers what came from pipes, since problems are read twice: to check, then to run."""
+    """`kept` has what came from pipes, since problems are read twice: to check, then to run."""
 
     def __init__(self) -> None:
-        self._piped: dict[Path, list[str]] = {}
+        self.kept: dict[Path, list[str]] = {}
         self.paths: set[Path] = set()
 
     def lines(self, path: Path) -> Iterator[str]:
         self.paths.add(path)
         try:
-            if path.is_file():
-                yield from _read(path)
-            else:
-                if path not in self._piped:
-                    self._piped[path] = list(_read(path))
-                yield from self._piped[path]
+            if path not in self.kept and not path.is_file():
+                self.kept[path] = list(_read(path))
+            yield from self.kept[path] if path in self.kept else _read(path)
         except UnicodeDecodeError:
             raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
         except OSError as error:
@@ -42,15 +39,6 @@ def _read(path: Path) -> Iterator[str]:
                 yield line
     if left < 0:
         raise InputError(f"{path} is larger than {LARGEST_FILE >> 20} MiB; split it")
-
-
-def exists(path: Path) -> bool:
-    """Unlike Path.exists, this also answers for names that the system rejects."""
-    try:
-        path.stat()
-    except (OSError, ValueError):
-        return False
-    return True
 
 
 def check_include(path: Path, parents: Sequence[Path]) -> None:

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.layout import Dims
-from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.models.given import parse_sizes
-from dnnbench.models.problem import FPMATH, ModelProblem
+from dnnbench.models.problem import FPMATH
 from dnnbench.sets.braces import parse_braces
-from dnnbench.sets.entry import Entry, Family
-from dnnbench.sets.overrides import Expanding, Overrides, Survey
+from dnnbench.sets.entry import Family
+from dnnbench.sets.overrides import Overrides, Survey
 
 _MOST_SHAPES = 1000
 _OUTSIDE_BRACES = r"(?![^{}]*\})"
@@ -45,63 +44,23 @@ def shape_sweep(texts: Sequence[str]) -> tuple[list[Shapes], str | None]:
 
 
 @dataclass(frozen=True)
-class _Whole:
-    entry: Entry
-
-    def entries(self) -> Iterator[Entry]:
-        yield self.entry
-
-
-@dataclass(frozen=True)
-class ModelRun:
-    """A model at one shape. Without `whole`, only its layers run."""
-
-    whole: Entry | None
-    layers: Sequence[Family]
-
-
-@dataclass(frozen=True)
 class ModelSource:
-    runs: Sequence[ModelRun]
+    """`unchanged` are a model's families before the command line's options apply."""
+
+    unchanged: Sequence[Family]
     paths: Collection[Path]
     overrides: Overrides
 
-    def _modes(self) -> tuple[str, ...]:
+    def families(self) -> Iterator[Family]:
         texts = {**self.overrides.defaults, **self.overrides.texts}
-        return FPMATH.parse_list(texts.get(FPMATH.name, ""))
-
-    def _whole(self, entry: Entry, fpmath: str) -> Entry:
-        assert isinstance(entry.problem, ModelProblem)
-        told = f" {FPMATH.name}={fpmath}" * (len(self._modes()) > 1)
-        return replace(
-            entry, problem=replace(entry.problem, fpmath=fpmath),
-            variant=f"{entry.variant}{told}".strip(),
-            settings=tuple(p for p in entry.settings if p[0] not in self.overrides.fixed_settings),
-        )  # fmt: skip
-
-    def _layers(self, run: ModelRun) -> Iterator[Family]:
-        """They belong to the whole run before them."""
-        for family in run.layers:
+        *_, fpmath = FPMATH.parse_list(texts.get(FPMATH.name, ""))
+        for family in map(self.overrides.applied, self.unchanged):
             if (layer := family.in_model) and layer.whole:
-                whole = replace(layer.whole, fpmath=self._modes()[-1])
-                family = replace(family, in_model=replace(layer, whole=whole))
-            yield self.overrides.applied(family)
-
-    def families(self) -> Iterator[Expanding]:
-        match = self.overrides.match
-        for run in self.runs:
-            for entry in (
-                (self._whole(run.whole, mode) for mode in self._modes()) if run.whole else ()
-            ):
-                if not match or match.search(f"--{WHOLE_MODEL} {entry.problem}"):
-                    yield _Whole(entry)
-            yield from self._layers(run)
+                # It belongs to the last whole run before it.
+                layer = replace(layer, whole=layer.whole.but(fpmath=fpmath))
+                yield replace(family, in_model=layer)
+            else:
+                yield replace(family, impl_filter=None)
 
     def survey(self) -> Survey:
-        size = len(self._modes()) * sum(bool(run.whole) for run in self.runs)
-        wholes = Survey(
-            size, frozenset([WHOLE_MODEL]), frozenset([None]), bool(self.overrides.match),
-            frozenset(["cpu"]),
-        )  # fmt: skip
-        layers = (Survey.of(family) for run in self.runs for family in self._layers(run))
-        return sum(layers, wholes if size else Survey())
+        return sum(map(Survey.of, self.families()), Survey())

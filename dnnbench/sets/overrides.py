@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
-from dnnbench.sets.entry import Entry, Family, ImplFilter, OptionLists, check_total
+from dnnbench.sets.entry import Family, ImplFilter, OptionLists, check_total
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,6 @@ class Survey:
         )
 
 
-class Expanding(Protocol):
-    def entries(self) -> Iterator[Entry]: ...
-
-
 class Source(Protocol):
     @property
     def paths(self) -> Collection[Path]:
@@ -87,7 +83,7 @@ class Source(Protocol):
     def survey(self) -> Survey:
         """Reads all of the input, so that an error in it is found before anything runs."""
 
-    def families(self) -> Iterator[Expanding]: ...
+    def families(self) -> Iterator[Family]: ...
 
 
 @dataclass(frozen=True)
@@ -101,5 +97,5 @@ class Joined:
     def survey(self) -> Survey:
         return sum((source.survey() for source in self.sources), Survey())
 
-    def families(self) -> Iterator[Expanding]:
+    def families(self) -> Iterator[Family]:
         return (family for source in self.sources for family in source.families())

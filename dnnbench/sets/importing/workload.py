@@ -1,6 +1,6 @@
 """The layers that an import finds, merged, and what it leaves out."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -47,12 +47,6 @@ class _Layer:
     occurrences: list[tuple[str, ...]] = field(default_factory=list)
 
 
-@dataclass
-class _Omitted:
-    count: int = 0
-    milliseconds: float = 0
-
-
 class Workload:
     """`measured` says where its times are from, and `covered_ms` is that of the layers."""
 
@@ -60,7 +54,7 @@ class Workload:
         """With `keeps_values`, problems that differ in a scale or zero point stay apart."""
         self._keeps_values = keeps_values
         self._layers: dict[Problem, _Layer] = {}
-        self._omitted = defaultdict[tuple[str, str], _Omitted](_Omitted)
+        self._omitted: dict[tuple[str, str], tuple[float, int]] = {}
         self.remarks: set[str] = set()
         self.paths: Collection[Path] = ()
         self.in_model: InModel | None = None
@@ -93,16 +87,16 @@ class Workload:
         self.covered_ms += sum(logged)
 
     def omit(self, what: str, why: str, count: int = 1, milliseconds: float = 0) -> None:
-        omitted = self._omitted[shorten(what, 40), why]
-        omitted.count += count
-        omitted.milliseconds += milliseconds
+        key = shorten(what, 40), why
+        time_so_far, count_so_far = self._omitted.get(key, (0, 0))
+        self._omitted[key] = time_so_far + milliseconds, count_so_far + count
 
     def coverage(self) -> Coverage:
-        whole = self.covered_ms + sum(each.milliseconds for each in self._omitted.values())
-        ranked = sorted(self._omitted.items(), key=lambda i: (-i[1].milliseconds, -i[1].count))
+        whole = self.covered_ms + sum(time for time, _ in self._omitted.values())
+        ranked = sorted(self._omitted.items(), key=lambda item: item[1], reverse=True)
         left_out = tuple(
-            Omission(what, each.count, why, each.milliseconds / whole if whole else None)
-            for (what, why), each in ranked
+            Omission(what, count, why, time / whole if whole else None)
+            for (what, why), (time, count) in ranked
         )
         if not whole:
             return Coverage(left_out)
