@@ -6,7 +6,7 @@ import pickle
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -31,6 +31,8 @@ from dnnbench.toolchain.spreading import spread_threads
 WARMING_CALLS = 2
 # A call of a layer lasts at least this long, so that what the call itself costs does not show.
 _SHORTEST_CALL, _MOST_REPEATS = 0.0005, 128
+Settings = Mapping[str, str]
+"""In a runtime's own words."""
 
 
 class Executable(ABC):
@@ -90,6 +92,7 @@ class RuntimeModels(Models):
 
     # Whether it leaves out nodes whose results nobody takes, and does equal work only once.
     prunes: ClassVar[bool] = False
+    settings_by_fpmath: ClassVar[Mapping[str, Settings]]
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -112,11 +115,15 @@ class RuntimeModels(Models):
         """For each, the nodes with the values that they get inside the model."""
 
     @abstractmethod
-    def _load_layer(
-        self, problem: ModelProblem, fragment: Fragment, layer: Placement
-    ) -> Executable: ...
+    def _load_fragment(
+        self, fragment: Fragment, settings: Settings, own: Collection[str]
+    ) -> Executable:
+        """With `own`, only the kernels that do the work of these nodes of the file count."""
 
-    def repeated(
+    def _settings_for(self, problem: ModelProblem) -> dict[str, str]:
+        return dict(self.settings_by_fpmath.get(problem.fpmath, {}))
+
+    def _repeated(
         self, fragment: Fragment, mode: str, seconds: float, most_bytes: float = math.inf
     ) -> tuple[Fragment, int]:
         """With as many copies of its work as this mode of --cold-cache needs, and their number.
@@ -131,10 +138,15 @@ class RuntimeModels(Models):
         has_own_outputs = self.prunes or mode == "all"
         return repeated(fragment, copies, is_cold, inputs * is_cold, has_own_outputs), copies
 
-    def warmed(self, executable: Executable, copies: int) -> Timer:
+    def _warmed(self, executable: Executable, copies: int) -> Timer:
         for _ in range(WARMING_CALLS):
             executable.run()
         return Timer(executable, self._target.threads, copies)
+
+    def cold(self, fragment: Fragment, settings: Settings, mode: str, seconds: float) -> Timer:
+        """Of a problem's model, in this mode of --cold-cache. A warm call takes `seconds`."""
+        fragment, copies = self._repeated(fragment, mode, seconds)
+        return self._warmed(self._load_fragment(fragment, settings, ()), copies)
 
     def _facts(self, impl: str) -> Facts:
         return Facts(impl, threads_used=self._target.threads, can_leave_l2=True)
@@ -166,7 +178,7 @@ class RuntimeModels(Models):
         self._profiled, failure = None, folder / "failure"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        # It stays if the runtime crashes, and spares the next process the same fate.
+        # The file stays if the runtime crashes, so that the next process does not try again.
         failure.write_text(ascii(problem))
         steps = self._profile(problem, folder, seconds)
         failure.unlink()
@@ -211,12 +223,12 @@ class RuntimeModels(Models):
         assert layer.whole
         placement = self.place(layer, folder)
         fragment, seconds = self._fragment(layer, folder), total_ms(placement.steps) / 1e3
-        fragment, copies = self.repeated(fragment, cold_cache, seconds, most_bytes)
+        fragment, copies = self._repeated(fragment, cold_cache, seconds, most_bytes)
         copies *= placement.occurrences
-        executable = self._load_layer(layer.whole, fragment, placement)
+        executable = self._load_fragment(fragment, self._settings_for(layer.whole), placement.nodes)
         del fragment
         _return_freed_memory()
-        self._timer = self.warmed(executable, copies)
+        self._timer = self._warmed(executable, copies)
         facts = self._facts("+".join(dict.fromkeys(step.op for step in placement.steps)))
         facts.precision, facts.repeats = precision_of(placement.steps), copies
         return facts

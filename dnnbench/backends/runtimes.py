@@ -75,7 +75,7 @@ class RuntimeRun(HostRun):
         return samples
 
     def fault(self) -> str | None:
-        """The padding of a runtime's own layout is its own affair."""
+        """The padding of a runtime's own layout is not checked."""
         return next(filter(None, map(Buffer.fault, self._memory.buffers)), None)
 
 

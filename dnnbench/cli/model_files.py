@@ -117,7 +117,7 @@ class ModelFiles:
     def _refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool) -> None:
         """Without a run, a layer whose shape depends on values is left out instead."""
         if not sized.problem.refusal and (runs_whole or (self._may_run and probe.is_installed)):
-            refuse_guesses(sized.problem, sized.model.proto.graph, probe.observe)
+            refuse_guesses(sized.problem, sized.model.file.proto.graph, probe.observe)
 
     def imported(self, name: str) -> Workload:
         sized, *others = self.sized(name)

@@ -17,7 +17,7 @@ from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.models.problem import unescaped_path
 from dnnbench.report.cells import printable
 from dnnbench.sets.files import Files
-from dnnbench.sets.importing.verbose_lines import MARK, uncoloured
+from dnnbench.sets.importing.verbose_lines import MARK, without_ansi_codes
 from dnnbench.sets.overrides import Joined, Overrides, Source
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _is_log(path: Path) -> bool:
-    return any(MARK.search(uncoloured(line)) for line in _lines(path))
+    return any(MARK.search(without_ansi_codes(line)) for line in _lines(path))
 
 
 def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> "Workload":

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dnnbench.core.errors import InputError, Unsupported
-from dnnbench.models.file import subgraphs, tensors_read
+from dnnbench.models.graphs import subgraphs, tensors_read
 from dnnbench.models.problem import Input, ModelProblem
 from dnnbench.models.profile import Observation
 from dnnbench.models.shapes import listed

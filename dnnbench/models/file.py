@@ -1,7 +1,6 @@
 """An ONNX file and its external data."""
 
 import math
-from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from dnnbench.core.arrays import Array
 from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import InputError, shorten
 from dnnbench.core.values import ceil_div
+from dnnbench.models.graphs import all_nodes, graphs, stored_tensors
 
 MALFORMED_FILE = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError)
 # Larger tensors are weights, whose values say nothing of a layer.
@@ -23,32 +23,6 @@ _MOST_NODES = 200_000
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 _INLINED = "Its functions are written out."
 _LFS_POINTER = b"version https://git-lfs"
-
-
-def subgraphs(node: Any) -> list[Any]:
-    return [each.g for each in node.attribute if each.HasField("g")]
-
-
-def graphs(graph: Any) -> Iterator[Any]:
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs(node):
-            yield from graphs(inner)
-
-
-def all_nodes(graph: Any) -> Iterator[Any]:
-    return (node for each in graphs(graph) for node in each.node)
-
-
-def tensors_read(node: Any) -> list[str]:
-    """With those that its subgraphs read."""
-    inner = (name for graph in subgraphs(node) for each in all_nodes(graph) for name in each.input)
-    return [name for name in (*node.input, *inner) if name]
-
-
-def stored_tensors(graph: Any) -> Iterator[Any]:
-    yield from (tensor for each in graphs(graph) for tensor in each.initializer)
-    yield from (a.t for node in all_nodes(graph) for a in node.attribute if a.HasField("t"))
 
 
 def bytes_of(code: int, dims: Any) -> int:

@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 
 from dnnbench.core.arrays import Array
-from dnnbench.models.file import bytes_of, load_external_data, tensors_read
-from dnnbench.models.fusions import constant_tensors
+from dnnbench.models.file import bytes_of, load_external_data
+from dnnbench.models.graphs import GraphIndex, tensors_read
 
 # Smaller constants are shapes, scales and biases.
 _SMALLEST_WEIGHTS = 1 << 12
@@ -47,25 +47,21 @@ class Cutter:
     """Of a model whose external data lie in `folder`."""
 
     def __init__(self, model: Any, folder: Path) -> None:
-        self._model, self._folder, graph = model, folder, model.graph
-        self._makers = {name: node for node in graph.node for name in node.output}
-        self._places = {node.name: place for place, node in enumerate(graph.node)}
-        self._stored = {each.name: each for each in graph.initializer}
-        self._constants = constant_tensors(graph)
+        self._model, self._folder, self._index = model, folder, GraphIndex(model.graph)
+        self._stored = {each.name: each for each in model.graph.initializer}
 
     def nodes(self, names: Collection[str], and_before: Collection[str] = ()) -> list[Any]:
         """With those that make their constants, and any of the operators `and_before` that lead up
         to them."""
-        found = {self._places[name] for name in names if name in self._places}
-        waiting = list(found)
-        while waiting:
-            for tensor in tensors_read(self._model.graph.node[waiting.pop()]):
-                maker = self._makers.get(tensor)
-                is_taken = maker and (tensor in self._constants or maker.op_type in and_before)
-                if maker and is_taken and (place := self._places[maker.name]) not in found:
-                    found.add(place)
-                    waiting.append(place)
-        return [self._model.graph.node[place] for place in sorted(found)]
+        index = self._index
+        found = [name for name in dict.fromkeys(names) if name in index.nodes]
+        for name in found:  # It grows meanwhile.
+            for tensor in filter(index.producers.__contains__, tensors_read(index.nodes[name])):
+                producer = index.producers[tensor]
+                is_taken = tensor in index.constants or index.nodes[producer].op_type in and_before
+                if is_taken and producer not in found:
+                    found.append(producer)
+        return [index.nodes[name] for name in index.in_order(found)]
 
     def inputs(self, nodes: Collection[Any]) -> list[str]:
         made = {name for node in nodes for name in node.output}
@@ -116,7 +112,7 @@ def repeated(
     own_inputs: Collection[str],
     own_outputs: bool,
 ) -> Fragment:
-    """A model that does its work so many times in turn. The copies share all that is not their own.
+    """A model that does its work `copies` times in turn. The copies share all but their own parts.
     Without `own_outputs` only the first one's are results, so their memory can be used again."""
     graph = fragment.model.graph
     weights = fragment.weights if own_weights else []

@@ -5,17 +5,18 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
+from onnx.helper import tensor_dtype_to_np_dtype
 
 from dnnbench.core.arrays import Array
 from dnnbench.core.digests import digest_of, mark_of
 from dnnbench.core.errors import InputError, at
 from dnnbench.core.layout import Dims
-from dnnbench.models.file import all_nodes, bytes_of
+from dnnbench.models.file import bytes_of
 from dnnbench.models.given import Given, read_arrays
+from dnnbench.models.graphs import all_nodes, attributes_of
 from dnnbench.models.problem import Input, ModelProblem, escaped
 from dnnbench.models.shapes import Model
 
@@ -32,24 +33,18 @@ _PASS_INDICES_ON = ("Reshape", "Unsqueeze", "Squeeze", "Flatten", "Identity", "C
 _NOT_NUMBERS = (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
 
 
-def numpy_type(code: int) -> "np.dtype[Any]":
-    dtype: np.dtype[Any] = onnx.helper.tensor_dtype_to_np_dtype(code)
-    return dtype
-
-
-def converted(values: Array, code: int) -> Array:
+def _check_fits(values: Array, code: int) -> None:
     """Floats are rounded to the input's type. Integers must fit it."""
     with np.errstate(all="ignore"):
-        result = values.astype(numpy_type(code))
+        result = values.astype(tensor_dtype_to_np_dtype(code))
     if result.dtype.kind in "biu" and not np.array_equal(result, values):
         unfit = values[result != values].flat[0]
         raise InputError(f"it takes {result.dtype}, which cannot hold {unfit}")
-    return result
 
 
 def _table_rows(model: Model, name: str) -> int | None:
     """Of the smallest embedding that this input is looked up in."""
-    graph, aliases, rows = model.proto.graph, {name}, []
+    graph, aliases, rows = model.file.proto.graph, {name}, []
     tables = {each.name: each.dims for each in graph.initializer if each.dims}
     for node in all_nodes(graph):
         first, *others = map(str, [*node.input, "", ""])
@@ -58,8 +53,7 @@ def _table_rows(model: Model, name: str) -> int | None:
         elif node.op_type in _PASS_INDICES_ON and first in aliases:
             aliases.update(node.output)
         elif node.op_type.startswith("Gather") and first in tables and others[0] in aliases:
-            axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
-            rows.append(tables[first][axis])
+            rows.append(tables[first][attributes_of(node).get("axis", 0)])
         elif node.op_type == "EmbedLayerNormalization" and first in aliases:
             rows += tables.get(others[1], ())[:1]
     return min(rows, default=None)
@@ -91,12 +85,12 @@ def _first_position(model: Model, count: int) -> int:
 
 
 def _not_given(model: Model, name: str, code: int, dims: Dims) -> Input:
-    dtype, lower = numpy_type(code), name.lower()
+    dtype, lower = tensor_dtype_to_np_dtype(code), name.lower()
     if dtype.kind not in "biu":
         return Input(name, code, dims, *(("constant", (1,)) if "mask" in lower else ("normal", ())))
     if "mask" in lower:
         return Input(name, code, dims, "derived", (1,))
-    if re.search("position", lower) and dims and dtype.kind != "b":
+    if "position" in lower and dims and dtype.kind != "b":
         return Input(name, code, dims, "positions", (_first_position(model, dims[-1]),))
     if dtype.kind != "b" and (length := _length_of(model, name, dims)) is not None:
         return Input(name, code, dims, "derived", (length,))
@@ -110,11 +104,11 @@ def _input(model: Model, given: Given, name: str, code: int, dims: Dims) -> Inpu
             values, count = given.values[name], math.prod(dims)
             if len(values) not in (1, count):
                 raise InputError(f"it is {list(dims)}, and takes {count} values, not {len(values)}")
-            converted(np.array(values), code)
+            _check_fits(np.array(values), code)
         return Input(name, code, dims, "values", values)
     if name in given.arrays:
         with at(f"--inputs {given.inputs}: {name}"):
-            converted(given.arrays[name], code)
+            _check_fits(given.arrays[name], code)
         return Input(name, code, dims, "file")
     return _not_given(model, name, code, dims)
 
@@ -173,7 +167,7 @@ def _drawn(each: Input, generator: np.random.Generator) -> Array:
 
 def feeds_of(problem: ModelProblem, seed: int = 0) -> dict[str, Array]:
     """An input's values do not depend on the recipes of the others."""
-    is_read = problem.inputs_path and any(each.recipe == "file" for each in problem.inputs)
+    is_read = any(each.recipe == "file" for each in problem.inputs)
     arrays = read_arrays(problem.inputs_path) if problem.inputs_path and is_read else {}
     feeds = {}
     for number, each in enumerate(problem.inputs):
@@ -181,5 +175,5 @@ def feeds_of(problem: ModelProblem, seed: int = 0) -> dict[str, Array]:
         values = arrays.get(each.name) if each.recipe == "file" else _drawn(each, generator)
         if values is None or np.shape(values) != each.dims:
             raise InputError(f"{problem.inputs_path} has changed since the run began")
-        feeds[each.name] = np.array(values, numpy_type(each.code), order="C")
+        feeds[each.name] = np.array(values, tensor_dtype_to_np_dtype(each.code), order="C")
     return feeds

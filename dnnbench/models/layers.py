@@ -58,7 +58,7 @@ class Placement:
     """
 
     steps: tuple[Step, ...] = ()
-    nodes: tuple[str, ...] = ()
+    nodes: frozenset[str] = frozenset()
     occurrences: int = 1
     milliseconds: float | None = None
     share: float | None = None
@@ -116,14 +116,14 @@ def placements(
     owned = defaultdict[Occurrence, list[Step]](list)
     for step in (step for step in steps if step.name in owners):
         owned[owners[step.name]].append(step)
-    guests = [(each, host) for each, host in hosts.items() if each not in owned]
+    absorbed = [(each, host) for each, host in hosts.items() if each not in owned]
     fused = defaultdict[int, Counter[str]](Counter)
-    for (number, _), (host, _) in guests:
+    for (number, _), (host, _) in absorbed:
         fused[host][layers[number].problem] += 1
     for (number, _), own in owned.items():
         if not left_out.isdisjoint(node for step in own for node in step.nodes):
             fused[number][_LEFT_OUT] += 1
-    host_names = {number: layers[host].name for (number, _), (host, _) in guests}
+    host_names = {number: layers[host].name for (number, _), (host, _) in absorbed}
     whole, found = total_ms(steps), []
     for number, layer in enumerate(layers):
         turns = [turn for turn in range(len(layer.occurrences)) if (number, turn) in owned]
@@ -132,12 +132,12 @@ def placements(
             continue
         mean = fmean(total_ms(owned[number, turn]) for turn in turns)
         chosen = _representatives({turn: owned[number, turn] for turn in turns})
+        own = [step for turn in chosen for step in owned[number, turn]]
+        nodes = {node for turn in chosen for node in layer.occurrences[turn]}
         found.append(
             Placement(
-                tuple(step for turn in chosen for step in owned[number, turn]),
-                tuple(node for turn in chosen for node in layer.occurrences[turn]),
-                len(chosen), mean,
-                mean * len(turns) / whole if whole else None,
+                tuple(own), frozenset(nodes.union(*(step.nodes for step in own))), len(chosen),
+                mean, mean * len(turns) / whole if whole else None,
                 {problem: count / len(turns) for problem, count in fused[number].items()},
             )
         )  # fmt: skip

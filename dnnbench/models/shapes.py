@@ -51,8 +51,7 @@ class Model:
     --shape has overruled a size that the file states."""
 
     def __init__(self, file: ModelFile, given: Given) -> None:
-        self.file, self.path, self.proto, self.inputs = file, file.path, file.proto, file.inputs
-        self.array_of = file.array_of
+        self.file, self.inputs = file, file.inputs
         self.stated = {name: sizes_of(each) for name, each in self.inputs.items()}
         self._sizes, self._typed = dict(self.stated), set[str]()
         self.symbols: dict[str, int] = {}
@@ -67,10 +66,6 @@ class Model:
         for name, values in given.values.items():
             self._take_count(name, len(values))
         self.input_dims = {name: self._resolved(name) for name in self.inputs}
-
-    @property
-    def is_resized(self) -> bool:
-        return bool(self.resized)
 
     def _set_shape(self, name: str, dims: Dims) -> None:
         symbols = symbols_of(self.file)
@@ -94,8 +89,7 @@ class Model:
         self._typed.add(name)
 
     def _take_shape(self, name: str, dims: Dims) -> None:
-        wanted = self._sizes[name] if self._sizes[name] is not None else list(dims)
-        assert wanted is not None
+        wanted = list(dims) if (stated := self._sizes[name]) is None else stated
         pairs = list(zip(wanted, dims, strict=False))
         if len(wanted) != len(dims) or any(isinstance(a, int) and a != b for a, b in pairs):
             source = "--shape says" if name in self._typed else "the model takes"

@@ -8,7 +8,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from dnnbench.models.file import graphs, read_graph, stored_tensors
+from dnnbench.models.file import read_graph
+from dnnbench.models.graphs import attributes_of, graphs, opset_of, stored_tensors
 from dnnbench.models.inputs import RANDOM_OPERATORS
 from dnnbench.models.problem import ModelProblem
 
@@ -19,8 +20,7 @@ _OPSET_OF_RANGE = 11
 
 def _fixed_noise(node: Any, seed: int) -> Iterator[Any]:
     """Nodes that look up, in a table, what this one would draw."""
-    given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-    generator = np.random.default_rng(seed)
+    given, generator = attributes_of(node), np.random.default_rng(seed)
     if "Normal" in node.op_type:
         table = generator.normal(given.get("mean", 0), given.get("scale", 1), _NOISE_PERIOD)
     else:
@@ -45,7 +45,7 @@ def _fixed_noise(node: Any, seed: int) -> Iterator[Any]:
 
 
 def _fix_noise(model: Any) -> None:
-    opset = max((o.version for o in model.opset_import if o.domain in ("", "ai.onnx")), default=1)
+    has_range = opset_of(model) >= _OPSET_OF_RANGE
     # Without a type of its own, a node takes its input's, which the graph need not state.
     has_halves = any(each.data_type == TensorProto.FLOAT16 for each in model.graph.initializer)
     for graph in list(graphs(model.graph)):
@@ -53,7 +53,7 @@ def _fix_noise(model: Any) -> None:
             node = graph.node[place]
             stated = {each.name for each in node.attribute}
             is_typed = "dtype" in stated or not has_halves
-            if node.op_type.startswith("Random") and opset >= _OPSET_OF_RANGE and is_typed:
+            if node.op_type.startswith("Random") and has_range and is_typed:
                 parts = list(_fixed_noise(node, place))
                 del graph.node[place]
                 for part in reversed(parts):

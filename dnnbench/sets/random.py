@@ -10,11 +10,11 @@ from dnnbench.core.errors import InputError, InputWarning, Unsupported
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Family, check_total
 from dnnbench.sets.overrides import Overrides, Survey
-from dnnbench.sets.where import Condition, parse_conditions
+from dnnbench.sets.where import Condition, SizeCondition, parse_conditions
 from dnnbench.spec.problem import Driver, Problem
 from dnnbench.spec.sampler import Sampler
 
-_MOST_DRAWS, _MOST_AIMED_DRAWS = 200, 5000
+_MOST_DRAWS, _MOST_WHERE_DRAWS = 200, 5000
 
 
 def _problems(family: Family) -> Iterator[Problem]:
@@ -55,18 +55,22 @@ class RandomSource:
 
         return parse_conditions(self.where, self.driver, example)
 
-    def _aimed(self, sampler: Sampler) -> Family | None:
+    def _meeting_conditions(self, sampler: Sampler) -> Family | None:
+        """One draw, with its sizes changed where a condition asks for others."""
         family = self._parsed(words := self._drawn(sampler))
         for condition in self._conditions:
-            if not condition.holds(problem := next(_problems(family))):
-                if not (descriptor := condition.mended(problem, sampler)):
-                    return None
-                try:
-                    with warnings.catch_warnings():
-                        warnings.simplefilter("error", InputWarning)
-                        family = self._parsed([*words[:-1], descriptor])
-                except (InputError, InputWarning):
-                    return None
+            if condition.holds(problem := next(_problems(family))):
+                continue
+            if not isinstance(condition, SizeCondition):
+                return None
+            if not (descriptor := condition.resized(problem, sampler)):
+                return None
+            try:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("error", InputWarning)
+                    family = self._parsed([*words[:-1], descriptor])
+            except (InputError, InputWarning):
+                return None
         holds = all(each.holds(p) for p in _problems(family) for each in self._conditions)
         return family if holds and _is_valid(family) else None
 
@@ -75,12 +79,12 @@ class RandomSource:
         invalid is drawn again."""
         sampler = Sampler(f"{self.seed} {number}")
         if self.where:
-            for _ in range(_MOST_AIMED_DRAWS):
-                if aimed := self._aimed(sampler):
-                    return aimed
+            for _ in range(_MOST_WHERE_DRAWS):
+                if found := self._meeting_conditions(sampler):
+                    return found
             raise InputError(
                 f"--where: no valid {self.driver.name} problem has {' and '.join(self.where)}, in "
-                f"{_MOST_AIMED_DRAWS:,} draws; the conditions or options may contradict each other"
+                f"{_MOST_WHERE_DRAWS:,} draws; the conditions or options may contradict each other"
             )
         for _ in range(_MOST_DRAWS):
             family = self._parsed(self._drawn(sampler))

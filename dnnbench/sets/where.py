@@ -34,9 +34,6 @@ class OptionCondition:
     def holds(self, problem: Problem) -> bool:
         return (problem.values().get(self.name) in self.values) == self.is_wanted
 
-    def mended(self, problem: Problem, sampler: Sampler) -> str | None:
-        return None
-
 
 @dataclass(frozen=True)
 class SizeCondition:
@@ -62,7 +59,7 @@ class SizeCondition:
         numbers = self._numbers(sizes := _sizes(problem))
         return numbers is not None and self._accepts(sizes[self.name], numbers)
 
-    def mended(self, problem: Problem, sampler: Sampler) -> str | None:
+    def resized(self, problem: Problem, sampler: Sampler) -> str | None:
         """A descriptor where it holds. Waiting for one to be drawn could take for ever."""
         numbers = self._numbers(_sizes(problem))
         if numbers is None or self.name not in problem.named_dims():

@@ -105,7 +105,7 @@ def test_an_arrays_header_is_held_against_its_file():
 
 
 def test_values_are_suspect_only_where_they_reach_a_size():
-    graph = sized(voice(Path("v.onnx")), ["frames=4"]).model.proto.graph
+    graph = sized(voice(Path("v.onnx")), ["frames=4"]).model.file.proto.graph
     found = suspects(graph, ["input", "input_lengths", "scales"])
     assert found == ({"input_lengths", "scales"}, set(), set())
 

@@ -35,6 +35,18 @@ def test_each_driver_passes(checker, backend):
         assert all(checker.passes(driver, text, backend=backend, fills=("exact", "real")))
 
 
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
+@pytest.mark.xdist_group("runtimes")
+def test_forms_that_are_written_for_each_runtime(checker, backend):
+    nibbles = "--dt=f32:s4:f32,f32:u4:f32 --attr-fpmath=strict:true --attr-scales=,wei:per_oc"
+    for driver, text in [
+        ("matmul", f"{nibbles} --attr-zero-points=wei:common:3 2x33:33x7"),
+        ("lnorm", "--dir=FWD_I --flags=CM 6x48"),
+        ("gnorm", "--dir=FWD_I --flags=CH g2mb2ic8ih5"),
+    ]:
+        assert all(checker.passes(driver, text, backend=backend, fills=("exact", "real")))
+
+
 @pytest.mark.xdist_group("runtimes")
 def test_pytorch_skips_bytes_whose_depth_would_crash_it(checker):
     ((_, outcome),) = checker.outcomes("matmul", "--dt=bf16:s8:bf16 4x40:40x16", backend="torch")

@@ -81,6 +81,8 @@ def test_merge_keys_and_built_in_includes(read):
         ("driver: conv\nproblems:\n  - {desc: ic4ih6oc8kh3, ic: 5}", "not both"),
         ("driver: conv\nproblems:\n  - {ic: 4, oc: 8, ih: 6x6, kh: 3}", "ih: '6x6'"),
         ("driver: conv\nproblems:\n  - ic4ih6oc8", r"set.yaml:3: .*kh is missing"),
+        ("driver: conv\nproblems:\n  - &a {<<: *a}", "set.yaml:3: a mapping merges itself"),
+        (PROBLEM + "coverage: {share: -1}", "set.yaml:3: share: it must be finite"),
         ("driver: conv\nproblems: [a", "bad YAML"),
         ("driver: !!python/name:os.system conv", "no meaning"),
         ("--dir=FWD_I\nic4ih6oc8kh3", "for a batch file"),
@@ -98,6 +100,11 @@ def test_aliases_count_against_the_limit(read):
     first = f"&one {{desc: ic4ih6oc8kh3, options: {{mb: [{minibatches}]}}}}"
     with pytest.raises(InputError, match="10,000,000"):
         read(f"driver: conv\nproblems: [{first}{', *one' * 2000}]")
+
+
+def test_merges_that_double_at_each_level_are_read_once(read):
+    levels = "".join(f"  - &m{n + 1} {{<<: [*m{n}, *m{n}]}}\n" for n in range(100))
+    assert len(read(f"driver: conv\nproblems:\n  - &m0 {{desc: ic4ih6oc8kh3}}\n{levels}")) == 101
 
 
 @pytest.mark.parametrize("name", builtin_sets())

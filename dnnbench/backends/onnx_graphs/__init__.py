@@ -1,6 +1,5 @@
 """A problem as an ONNX model, for the runtimes that read those. Each driver's onnx.py writes it."""
 
-from dnnbench.backends.onnx_graphs import products as products
 from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.core.errors import Unsupported
 from dnnbench.spec import part_of

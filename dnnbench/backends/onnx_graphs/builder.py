@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from dnnbench.backends.memory import Memory
-from dnnbench.core.arrays import Array, Tensors, numpy_type, pack_nibbles, rounded
+from dnnbench.core.arrays import Array, Tensors, numpy_type, rounded
 from dnnbench.core.dtypes import BYTES, FLOATS, TYPES
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims, Layout
@@ -20,6 +21,7 @@ from dnnbench.spec.problem import Problem
 OLD_DST = "old_dst"
 _OPSET, _IR_VERSION = 21, 10
 _LARGEST_MODEL = 2**31 - 2**20
+_NIBBLES = {"s4": ml_dtypes.int4, "u4": ml_dtypes.uint4}
 _CODES = {
     "f32": "FLOAT", "bf16": "BFLOAT16", "f16": "FLOAT16", "s32": "INT32", "s8": "INT8",
     "u8": "UINT8", "s4": "INT4", "u4": "UINT4", "bool": "BOOL",
@@ -43,8 +45,9 @@ def _order(layout: Layout) -> list[int]:
 class Builder:
     """`layouts` and `shapes` are those of the model's inputs and of its output, dst. A tensor whose
     layout is open gets `open_tag`. A `float_type` other than f32 is for operators without
-    numbers of their own, which would be rounded."""
+    numbers of their own, which would be rounded. `runtime` names the backend that will load it."""
 
+    runtime = ""
     # ONNX says so, and ONNX Runtime does. OpenVINO adds the zero point first, as a problem does.
     rounds_before_zero_point = False
 
@@ -70,13 +73,9 @@ class Builder:
     def constant(self, values: Array | float | Dims, dtype: str = "") -> str:
         """`dtype` may also be int64, for shapes and axes."""
         dtype = dtype or self.float_type
+        stored = _NIBBLES.get(dtype) or (numpy_type(dtype) if dtype in TYPES else dtype)
         name, array = f"constant{len(self._constants)}", np.asarray(values)
-        if dtype in ("s4", "u4"):
-            tensor = helper.make_tensor(name, type_code(dtype), array.shape, _nibbles(array), True)
-        else:
-            typed = array.astype(numpy_type(dtype) if dtype in TYPES else dtype, copy=False)
-            tensor = numpy_helper.from_array(typed, name)
-        self._constants.append(tensor)
+        self._constants.append(numpy_helper.from_array(array.astype(stored, copy=False), name))
         return name
 
     def optional(self, name: str, otherwise: float, size: int) -> str:
@@ -162,13 +161,6 @@ class Builder:
     def old_dst(self) -> str:
         return self.floats(OLD_DST)
 
-    def root_mean_square_norm(self, x: str, scale: str, epsilon: float) -> str:
-        """As exporters spell it, which is the form that runtimes fuse."""
-        squares = self.add("Pow", x, self.constant(2))
-        mean = self.add("ReduceMean", squares, self.constant((-1,), "int64"))
-        root = self.add("Sqrt", self.add("Add", mean, self.constant(epsilon)))
-        return self.add("Mul", self.add("Div", x, root), scale)
-
     def integer_product(self, op: str, attributes: dict[str, Any], weights: Array | None) -> bool:
         """A runtime may have operators of its own for the whole problem. Returns whether so."""
         return False
@@ -195,25 +187,18 @@ class Builder:
             self.add("Identity", value)
         self._nodes[-1].output[0] = "dst"
 
-    def group_norm(self, x: str, scale: str, shift: str, groups: int, epsilon: float) -> str:
-        return self.add("GroupNormalization", x, scale, shift, epsilon=epsilon, num_groups=groups)
-
     def described(self, name: str) -> Any:
         return helper.make_tensor_value_info(name, type_code(self.dtype(name)), self.shapes[name])
 
-    def serialized(self) -> bytes:
-        if (
-            sum(spec.bytes for spec in self.problem.tensors.values() if spec.name == "wei")
-            > _LARGEST_MODEL
-        ):
+    def model(self) -> Any:
+        if (weights := self.problem.tensors.get("wei")) and weights.bytes > _LARGEST_MODEL:
             raise Unsupported("an ONNX model holds at most 2 GiB of weights")
         inputs = [self.described(name) for name in self.shapes if name != "dst"]
         graph = helper.make_graph(
             self._nodes, "problem", inputs, [self.described("dst")], self._constants
         )
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
-        return bytes(model.SerializeToString())
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
     def placed(self, may_overlap: bool) -> tuple[Memory, dict[str, int]]:
         """The memory of the model's inputs and output, and the address of each. Without
@@ -247,7 +232,3 @@ class Builder:
             notes.append("It rounds before it adds dst's zero point, and so does the reference.")
         names = " and ".join(name for name in self.rounded_inputs if name in self.inputs)
         return notes + [f"It rounds {names}, and so does the reference."] * bool(names)
-
-
-def _nibbles(values: Array) -> bytes:
-    return pack_nibbles(values.ravel()).tobytes()

@@ -1,15 +1,13 @@
 import math
 import os
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from dnnbench.backends.base import Backend, Facts, Run
-from dnnbench.backends.models import Timer
 from dnnbench.backends.onnx_graphs import build
 from dnnbench.backends.onnx_graphs.builder import OLD_DST, Builder, type_code
 from dnnbench.backends.onnxruntime.blocked import cut_reorders, uses_blocks
@@ -40,6 +38,7 @@ class _Graph(Builder):
     """With `blocks_sum`, the old dst comes through a pooling that changes nothing, since only a
     result in blocks is added inside a convolution."""
 
+    runtime = "onnxruntime"
     rounds_before_zero_point = True
 
     def __init__(self, problem: Problem, inputs: Tensors, blocks_sum: bool) -> None:
@@ -56,24 +55,6 @@ class _Graph(Builder):
     def old_dst(self) -> str:
         old = super().old_dst()
         return self.add("MaxPool", old, kernel_shape=[1, 1]) if self._blocks_sum else old
-
-    def root_mean_square_norm(self, x: str, scale: str, epsilon: float) -> str:
-        return self.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon, axis=-1)
-
-    def group_norm(self, x: str, scale: str, shift: str, groups: int, epsilon: float) -> str:
-        """As exporters spell it. It has no kernel for the operator itself."""
-        if "s8" in self.problem.values()["dt"]:
-            # It fails on quantizers of s8 next to a Reshape.
-            return super().group_norm(x, scale, shift, groups, epsilon)
-        dims = self.problem.tensors["src"].dims
-
-        def shaped(value: str, *sizes: int) -> str:
-            return self.add("Reshape", value, self.constant(sizes, "int64"))
-
-        plain = (self.constant(np.full(groups, each)) for each in (1, 0))
-        x = self.add("InstanceNormalization", shaped(x, 0, groups, -1), *plain, epsilon=epsilon)
-        gain, offset = (shaped(each, -1, *[1] * (len(dims) - 2)) for each in (scale, shift))
-        return self.add("Add", self.add("Mul", shaped(x, *dims), gain), offset)
 
     def integer_product(self, op: str, attributes: dict[str, Any], weights: Array | None) -> bool:
         IntegerProduct(self, op, attributes, weights).build()
@@ -115,8 +96,9 @@ class OnnxRuntimeBackend(RuntimeBackend):
         is_exact = {"session.x64quantprecision": str(int(may_saturate))}
         with tempfile.TemporaryDirectory() as folder:
             path, settings = Path(folder, "optimized.onnx"), self._settings | is_exact
+            content = build(graph).model().SerializeToString()
             session = self._library.session(
-                build(graph).serialized(), self._threads, settings, optimizes=True, saved=path
+                content, self._threads, settings, optimizes=True, saved=path
             )
             return session, onnx.load(path, load_external_data=False)
 
@@ -162,16 +144,10 @@ class OnnxRuntimeBackend(RuntimeBackend):
         library = self._library
         owned = [library.create("IoBinding", session, kind="IoBinding")]
         for name, shape in graph.shapes.items():
-            dtype, data = graph.dtype(name), library.ffi.cast("void *", addresses[name])
-            described = bytes_of(math.prod(shape), dtype), list(shape), len(shape), type_code(dtype)
-            owned.append(
-                library.create(
-                    "TensorWithDataAsOrtValue", library.memory, data, *described, kind="Value"
-                )
-            )
-            library.call(
-                "BindOutput" if name == "dst" else "BindInput", owned[0], name.encode(), owned[-1]
-            )
+            dtype, bind = graph.dtype(name), "BindOutput" if name == "dst" else "BindInput"
+            size = bytes_of(math.prod(shape), dtype)
+            owned.append(library.tensor(addresses[name], size, shape, type_code(dtype)))
+            library.call(bind, owned[0], name.encode(), owned[-1])
         return owned
 
     def prepare_operator(self, problem: Problem, inputs: Tensors) -> Run:
@@ -198,12 +174,7 @@ class OnnxRuntimeBackend(RuntimeBackend):
         subject = Subject(
             runtime_function(TIMER, "dnnb_run_onnxruntime"), call, [session, owned], self._team
         )
-
-        def cold(mode: str, seconds: float) -> Timer:
-            fragment, copies = self._models.repeated(Fragment(model, feeds), mode, seconds)
-            return self._models.warmed(self._models.load_fragment(fragment, {}), copies)
-
-        feeds = graph.feeds(memory)
+        cold = partial(self._models.cold, Fragment(model, graph.feeds(memory)), {})
         return RuntimeRun(problem, facts, subject, memory, check, cold).tried()
 
     def describe(self) -> str:

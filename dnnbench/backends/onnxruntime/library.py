@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -128,8 +128,13 @@ class Library:
         return self.create("RunOptions")
 
     @cached_property
-    def memory(self) -> Any:
+    def _memory(self) -> Any:
         return self.create("CpuMemoryInfo", _ARENA, _ORDINARY_MEMORY)
+
+    def tensor(self, address: int, size: int, dims: Sequence[int], code: int) -> Any:
+        """Over `size` bytes of the caller's memory."""
+        described = self.ffi.cast("void *", address), size, list(dims), len(dims), code
+        return self.create("TensorWithDataAsOrtValue", self._memory, *described, kind="Value")
 
     def session(
         self,

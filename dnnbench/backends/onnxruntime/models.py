@@ -6,21 +6,22 @@ A layer is cut from the graph that it has optimized, so the same kernels run in 
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import onnx
 
-from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels
+from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels, Settings
 from dnnbench.backends.onnxruntime import events
 from dnnbench.backends.onnxruntime.library import Library
 from dnnbench.backends.onnxruntime.session import Session
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.host import Target
-from dnnbench.models.file import name_nodes, tensors_read, without_weights
+from dnnbench.models.file import name_nodes, without_weights
 from dnnbench.models.fragments import Cutter, Fragment
 from dnnbench.models.fusions import covered_nodes
+from dnnbench.models.graphs import GraphIndex, attributes_of
 from dnnbench.models.inputs import feeds_of
 from dnnbench.models.kinds import kind_of
 from dnnbench.models.layers import Placement
@@ -29,10 +30,6 @@ from dnnbench.models.profile import Observation, Step
 from dnnbench.models.staging import staged
 
 FLOAT_ACTIVATIONS = {"session.qdq_matmulnbits_accuracy_level": "1"}
-_BY_FPMATH = {
-    "strict": FLOAT_ACTIVATIONS,
-    "bf16": {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"},
-}
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 _SAVED_DATA = {"session.optimized_model_external_initializers_file_name": "weights"}
 _OPTIMIZED = "optimized.onnx"
@@ -46,7 +43,7 @@ _INT8_ACCURACY = 4
 
 
 def _precision(event: events.Event, node: Any) -> str | None:
-    level = next((each.i for each in node.attribute if each.name == "accuracy_level"), 0)
+    level = attributes_of(node).get("accuracy_level")
     is_integer = level == _INT8_ACCURACY or _INTEGER_OPERATORS.search(event.op)
     return "int8" if is_integer else _TYPES.get(event.first_type)
 
@@ -60,17 +57,15 @@ def _read_optimized(folder: Path) -> Any:
 def _steps(original: Any, folder: Path, timed: Sequence[tuple[events.Event, float]]) -> list[Step]:
     """The profiler numbers the nodes that have no name. They were saved in the order of a call."""
     graph = _read_optimized(folder).graph
-    covered, by_name = covered_nodes(original, graph), {node.name: node for node in graph.node}
+    covered, index = covered_nodes(original, graph), GraphIndex(graph)
+    readers = index.readers
     seen, unnamed = {event.name for event, _ in timed}, defaultdict[str, list[Any]](list)
-    readers = defaultdict[str, list[str]](list)
-    for node in reversed(graph.node):
-        unnamed[node.op_type] += [node] * (node.name not in seen)
-        for name in tensors_read(node):
-            readers[name].append(node.name)
+    for node in (node for node in reversed(graph.node) if node.name not in seen):
+        unnamed[node.op_type].append(node)
     steps = []
     for event, milliseconds in timed:
         spare = unnamed[event.op]
-        node = by_name.get(event.name) or (
+        node = index.nodes.get(event.name) or (
             spare.pop() if spare else onnx.NodeProto(name=event.name)
         )
         steps.append(
@@ -85,7 +80,12 @@ def _steps(original: Any, folder: Path, timed: Sequence[tuple[events.Event, floa
 class OnnxRuntimeModels(RuntimeModels):
     """`settings` are those of its threads."""
 
-    def __init__(self, library: Library, target: Target, settings: Mapping[str, str]) -> None:
+    settings_by_fpmath: ClassVar[Mapping[str, Settings]] = {
+        "strict": FLOAT_ACTIVATIONS,
+        "bf16": {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"},
+    }
+
+    def __init__(self, library: Library, target: Target, settings: Settings) -> None:
         super().__init__(target)
         self._library, self._settings = library, dict(settings)
 
@@ -94,7 +94,7 @@ class OnnxRuntimeModels(RuntimeModels):
         model: bytes | Path,
         feeds: Tensors,
         outputs: Sequence[str],
-        settings: Mapping[str, str],
+        settings: Settings,
         **options: Any,
     ) -> Session:
         threads, settings = self._target.threads, self._settings | dict(settings)
@@ -104,47 +104,45 @@ class OnnxRuntimeModels(RuntimeModels):
     def _load_file(
         self, problem: ModelProblem, feeds: Tensors, is_reference: bool, fixes_noise: bool
     ) -> Executable:
-        settings = _BY_FPMATH.get(problem.fpmath, {})
+        settings = self._settings_for(problem)
         source = staged(problem).SerializeToString() if fixes_noise else problem.path
         settings = settings | {_DATA_FOLDER: str(problem.data_folder)} if fixes_noise else settings
         return self._session(source, feeds, problem.outputs, settings, optimizes=not is_reference)
 
-    def _profiled_session(
-        self, problem: ModelProblem, folder: Path, **options: Any
-    ) -> tuple[Session, Any]:
-        """With the graph that it was given."""
+    def _profiled_calls(
+        self, problem: ModelProblem, folder: Path, seconds: float, **options: Any
+    ) -> tuple[list[list[events.Event]], Any]:
+        """The calls after the warm-up, or with no time a single one; and the graph that the runtime
+        was given."""
         model = staged(problem)
         content, model = model.SerializeToString(), without_weights(model)
-        settings = _BY_FPMATH.get(problem.fpmath, {}) | _SAVED_DATA
+        settings = self._settings_for(problem) | _SAVED_DATA
         settings |= {_DATA_FOLDER: str(problem.data_folder)}
         feeds, prefix = feeds_of(problem), folder / "profile"
         session = self._session(
             content, feeds, problem.outputs, settings, profile=prefix, **options
         )
-        return session, model.graph
-
-    def observe(self, problem: ModelProblem, folder: Path) -> Observation:
-        session, _ = self._profiled_session(problem, folder, optimizes=False)
-        session.run()
-        session.close()
-        (call,) = events.read_calls(next(folder.glob("profile*")))
-        return events.observation(call)
-
-    def _profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
-        saved = folder / _OPTIMIZED
-        session, graph = self._profiled_session(problem, folder, optimizes=True, saved=saved)
+        del content
         warming = WARMING_CALLS if seconds else 0
         for _ in range(warming):
             session.run()
         deadline = time.monotonic() + seconds
-        most = max(_FEWEST_CALLS, int(seconds * _MOST_EVENTS_A_SECOND) // len(graph.node))
+        most = max(_FEWEST_CALLS, int(seconds * _MOST_EVENTS_A_SECOND) // len(model.graph.node))
         for call in range(1, most + 1):
             session.run()
-            if time.monotonic() > deadline and (call >= _FEWEST_CALLS or not seconds):
+            if not seconds or (call >= _FEWEST_CALLS and time.monotonic() > deadline):
                 break
         session.close()
-        calls = events.read_calls(next(folder.glob("profile*")))
-        return _steps(graph, folder, events.typical_ms(calls[warming:]))
+        return events.read_calls(next(folder.glob("profile*")))[warming:], model.graph
+
+    def observe(self, problem: ModelProblem, folder: Path) -> Observation:
+        (call,), _ = self._profiled_calls(problem, folder, 0, optimizes=False)
+        return events.observation(call)
+
+    def _profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
+        saved = folder / _OPTIMIZED
+        calls, graph = self._profiled_calls(problem, folder, seconds, optimizes=True, saved=saved)
+        return _steps(graph, folder, events.typical_ms(calls))
 
     def _cut(
         self, problem: ModelProblem, folder: Path, layers: Sequence[Placement]
@@ -163,13 +161,10 @@ class OnnxRuntimeModels(RuntimeModels):
             session.close()
         return (cutter.cut(nodes, values, {}) for nodes in parts)
 
-    def load_fragment(self, fragment: Fragment, settings: Mapping[str, str]) -> Executable:
-        """As it is, since it has been optimized."""
+    def _load_fragment(
+        self, fragment: Fragment, settings: Settings, own: Collection[str]
+    ) -> Executable:
+        """As it is, since it has been optimized. So it has no edges to leave out."""
         outputs = [each.name for each in fragment.model.graph.output]
         content = fragment.model.SerializeToString()
         return self._session(content, dict(fragment.feeds), outputs, settings, optimizes=False)
-
-    def _load_layer(
-        self, problem: ModelProblem, fragment: Fragment, layer: Placement
-    ) -> Executable:
-        return self.load_fragment(fragment, _BY_FPMATH.get(problem.fpmath, {}))

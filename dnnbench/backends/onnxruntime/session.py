@@ -28,12 +28,8 @@ class Session(Executable):
         )  # fmt: skip
 
     def _value_of(self, values: Array) -> Any:
-        library, code = self._library, helper.np_dtype_to_tensor_dtype(values.dtype)
-        data = library.ffi.cast("void *", values.ctypes.data)
-        described = values.nbytes, list(values.shape), values.ndim, code
-        return library.create(
-            "TensorWithDataAsOrtValue", library.memory, data, *described, kind="Value"
-        )
+        code = helper.np_dtype_to_tensor_dtype(values.dtype)
+        return self._library.tensor(values.ctypes.data, values.nbytes, values.shape, code)
 
     def _release_results(self) -> None:
         release, nothing = self._library.function("ReleaseValue"), self._library.ffi.NULL

@@ -1,12 +1,11 @@
 import os
 import re
+from functools import partial
 from typing import cast
 
-import onnx
 import openvino
 
 from dnnbench.backends.base import Backend, Facts, Run
-from dnnbench.backends.models import Timer
 from dnnbench.backends.onnx_graphs import build
 from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.backends.openvino.library import Executed, Library
@@ -33,6 +32,8 @@ _FUSED_ACTIVATIONS = parse_chain("relu+clip:0:6+gelu_erf+gelu_tanh+tanh+logistic
 
 class _Graph(Builder):
     """Spelt so that OpenVINO takes its integer kernels."""
+
+    runtime = "openvino"
 
     def dequantized_input(self, name: str, *parameters: str) -> str:
         """It finds no dequantization behind a transposition."""
@@ -100,8 +101,8 @@ class OpenVinoBackend(RuntimeBackend):
             return cast(Run, own.prepare(problem, inputs, self._threads))
         library, ffi = self._library, kernel_tree(KERNELS).ffi
         graph = build(_Graph(problem, inputs, problem.usual_tag, _float_type(problem)))
-        content, settings = graph.serialized(), self._settings(graph.float_type)
-        compiled = library.compiled(content, settings)
+        model, settings = graph.model(), self._settings(graph.float_type)
+        compiled = library.compiled(model.SerializeToString(), settings)
         request = library.create("compiled_model_create_infer_request", "infer_request", compiled)
         memory, addresses = graph.placed(may_overlap=False)
         for name, dims in graph.shapes.items():
@@ -114,30 +115,19 @@ class OpenVinoBackend(RuntimeBackend):
             if call.status:
                 raise KernelError(library.last_error())
 
-        def cold(mode: str, seconds: float) -> Timer:
-            fragment = Fragment(onnx.ModelProto.FromString(content), feeds)
-            fragment, copies = self._models.repeated(fragment, mode, seconds)
-            return self._models.warmed(self._models.load_fragment(fragment, settings), copies)
-
-        feeds = graph.feeds(memory)
+        cold = partial(self._models.cold, Fragment(model, graph.feeds(memory)), settings)
         subject = Subject(
             runtime_function(TIMER, "dnnb_run_openvino"), call, [compiled, request], self._team
         )
-        run = RuntimeRun(
-            problem,
-            Facts("", notes=graph.notes(), rounded_inputs=graph.rounded_inputs),
-            subject,
-            memory,
-            check,
-            cold,
-        ).tried()
+        facts = Facts("", notes=graph.notes(), rounded_inputs=graph.rounded_inputs)
+        run = RuntimeRun(problem, facts, subject, memory, check, cold).tried()
         nodes = library.executed(request)
         products = [node.kernel.lower() for node in nodes if _PRODUCTS.search(node.op)]
         if graph.has_dequantized_factors and not any(each.endswith("8") for each in products):
             raise Unsupported("OpenVINO would multiply these integers as floats")
-        run.facts.impl = _kernels(nodes)
-        run.facts.threads_used = int(library.setting(compiled, "INFERENCE_NUM_THREADS"))
-        run.facts.cores_used = min(run.facts.threads_used, len(os.sched_getaffinity(0)))
+        facts.impl = _kernels(nodes)
+        facts.threads_used = int(library.setting(compiled, "INFERENCE_NUM_THREADS"))
+        facts.cores_used = min(facts.threads_used, len(os.sched_getaffinity(0)))
         return run
 
     def describe(self) -> str:

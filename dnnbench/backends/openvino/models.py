@@ -9,21 +9,22 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import ml_dtypes
 import numpy as np
 import openvino
 
-from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels
+from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels, Settings
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported, shorten
 from dnnbench.core.host import Target
 from dnnbench.models.file import load_external_data, without_weights
 from dnnbench.models.fragments import Cutter, Fragment, original_name
-from dnnbench.models.fusions import Gaps, stem
+from dnnbench.models.fusions import stem, with_gaps_filled
+from dnnbench.models.graphs import GraphIndex
 from dnnbench.models.inputs import feeds_of
 from dnnbench.models.kinds import kind_of
 from dnnbench.models.layers import Placement
@@ -35,20 +36,17 @@ STRICT = {
     "EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_PRECISION_HINT": "f32",
     "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
 }  # fmt: skip
-_BY_FPMATH = {
-    "strict": STRICT, "tf32": STRICT,
-    **{name: {"INFERENCE_PRECISION_HINT": name} for name in ("bf16", "f16")},
-}  # fmt: skip
 _COUNTING = {"PERF_COUNT": "YES"}
 _BURSTS, _MOST_CALLS, _LAYER_BURST_SECONDS = 4, 200, 0.02
 _NO_WORK = ("Input", "Output", "Const")
 # It finds an integer layer by the quantizers in front of it.
 _QUANTIZERS = ("DequantizeLinear", "QuantizeLinear")
 _INTEGERS = ("i8", "u8", "i4", "u4")
+core = cache(openvino.Core)
 
 
 @contextmanager
-def _refusals() -> Iterator[None]:
+def refusals() -> Iterator[None]:
     """Its messages begin with the places in its source that passed them on."""
     try:
         yield
@@ -78,7 +76,7 @@ class _Request(Executable):
         self._feeds = {number: _as_input(feeds[min(names)]) for number, names in ports if names}
 
     def run(self) -> None:
-        with _refusals():
+        with refusals():
             self.request.infer(self._feeds, share_inputs=True, share_outputs=self._shares)
         self._calls += 1
 
@@ -120,11 +118,6 @@ def _file_nodes(facts: Mapping[str, str], names: Mapping[str, str]) -> list[str]
     return list(dict.fromkeys(names[each] for each in stems if each))
 
 
-def _names_in(graph: Any) -> dict[str, str]:
-    makers = {name: node.name for node in graph.node for name in node.output if name}
-    return makers | {node.name: node.name for node in graph.node}
-
-
 def _source(problem: ModelProblem, is_staged: bool) -> str | bytes:
     """The file itself where that will do, since its weights are then only mapped. OpenVINO follows
     no link out of its folder, and a model hub's cache is made of those."""
@@ -132,7 +125,7 @@ def _source(problem: ModelProblem, is_staged: bool) -> str | bytes:
         return str(problem.path)
     model = staged(problem, fixes_noise=is_staged)
     load_external_data(model.graph, problem.data_folder)
-    with _refusals():
+    with refusals():
         return bytes(model.SerializeToString())
 
 
@@ -152,40 +145,40 @@ class _LayerRequest(_Request):
             self.counted_share = min(own / whole, 1) if own > 0 else 1
 
     def run(self) -> None:
-        with _refusals():
+        with refusals():
             self.request.infer(share_outputs=True)
         self._calls += 1
 
 
 class OpenVinoModels(RuntimeModels):
     prunes = True
+    settings_by_fpmath: ClassVar[Mapping[str, Settings]] = {
+        "strict": STRICT, "tf32": STRICT,
+        **{name: {"INFERENCE_PRECISION_HINT": name} for name in ("bf16", "f16")},
+    }  # fmt: skip
 
     def __init__(self, target: Target, has_vnni: bool) -> None:
         super().__init__(target)
         self._has_vnni = has_vnni
 
-    @cached_property
-    def _core(self) -> Any:
-        return openvino.Core()
-
-    def _compiled(self, model: Any, settings: Mapping[str, str]) -> Any:
+    def _compiled(self, model: Any, settings: Settings) -> Any:
         threads = {"INFERENCE_NUM_THREADS": str(self._target.threads)}
-        with _refusals():
-            model = self._core.read_model(model) if isinstance(model, bytes) else model
-            return self._core.compile_model(model, "CPU", threads | dict(settings))
+        with refusals():
+            model = core().read_model(model) if isinstance(model, bytes) else model
+            return core().compile_model(model, "CPU", threads | dict(settings))
 
     def _load_file(
         self, problem: ModelProblem, feeds: Tensors, is_reference: bool, fixes_noise: bool
     ) -> Executable:
-        settings = STRICT if is_reference else _BY_FPMATH.get(problem.fpmath, {})
+        settings = STRICT if is_reference else self._settings_for(problem)
         compiled = self._compiled(_source(problem, fixes_noise), settings)
         return _Request(compiled, feeds, problem.outputs, copies=True)
 
     def _read_staged(self, problem: ModelProblem) -> Any:
         """With its nodes under the names that we know them by."""
         source = _source(problem, problem.draws_noise or problem.has_functions)
-        with _refusals():
-            return self._core.read_model(source)
+        with refusals():
+            return core().read_model(source)
 
     def _precision(self, node: Any, facts: Mapping[str, str], compiled: Any) -> str:
         """Under integer weights it rounds f32 activations to 8 bits, though it names them f32."""
@@ -197,8 +190,7 @@ class OpenVinoModels(RuntimeModels):
         return "int8" if name in _INTEGERS else name
 
     def _steps(self, graph: Any, compiled: Any, seconds: Mapping[str, float]) -> Iterator[Step]:
-        names, operators = _names_in(graph), {node.name: node.op_type for node in graph.node}
-        gaps = Gaps(graph)
+        index = GraphIndex(graph)
         nodes, readers = compiled.get_runtime_model().get_ordered_ops(), defaultdict(list)
         for node in nodes:
             for value in node.input_values():
@@ -207,8 +199,8 @@ class OpenVinoModels(RuntimeModels):
             name, facts = node.get_friendly_name(), _facts_of(node)
             if (op := facts["layerType"]) in _NO_WORK or name not in seconds:
                 continue
-            own = gaps.filled(_file_nodes(facts, names), kind_of([op]))
-            kind = kind_of([operators[each] for each in own] if op == "Subgraph" and own else [op])
+            own = with_gaps_filled(index, _file_nodes(facts, index.names), kind_of([op]))
+            kind = kind_of(index.operators(own) if op == "Subgraph" and own else [op])
             yield Step(
                 name, op, kind, tuple(own), max(seconds[name], 0) * 1e3,
                 self._precision(node, facts, compiled), tuple(readers[name]),
@@ -216,7 +208,7 @@ class OpenVinoModels(RuntimeModels):
 
     def _profile(self, problem: ModelProblem, folder: Path, seconds: float) -> list[Step]:
         graph = without_weights(staged(problem)).graph
-        settings = _BY_FPMATH.get(problem.fpmath, {}) | _COUNTING
+        settings = self._settings_for(problem) | _COUNTING
         compiled = self._compiled(self._read_staged(problem), settings)
         request = _Request(compiled, feeds_of(problem), (), copies=False)
         for _ in range(WARMING_CALLS * bool(seconds)):
@@ -230,7 +222,7 @@ class OpenVinoModels(RuntimeModels):
         self, problem: ModelProblem, folder: Path, layers: Sequence[Placement]
     ) -> Iterator[Fragment | None]:
         cutter, values = Cutter(staged(problem), problem.data_folder), feeds_of(problem)
-        parts = [cutter.nodes(_own_nodes(layer), _QUANTIZERS) for layer in layers]
+        parts = [cutter.nodes(layer.nodes, _QUANTIZERS) for layer in layers]
         model = self._read_staged(problem)
         # It picks other kernels for sizes that are open.
         open_dims = {
@@ -243,32 +235,24 @@ class OpenVinoModels(RuntimeModels):
         read = {name for nodes in parts for name in cutter.inputs(nodes)}
         wanted = read & open_dims.keys() - values.keys()
         if wanted:
-            with _refusals():
+            with refusals():
                 model.add_outputs(sorted(wanted))
             request = _Request(self._compiled(model, STRICT), values, list(wanted), copies=False)
             request.run()
             values = values | request.outputs()
         return (cutter.cut(nodes, values, open_dims) for nodes in parts)
 
-    def load_fragment(
-        self, fragment: Fragment, settings: Mapping[str, str], own: Collection[str] = ()
+    def _load_fragment(
+        self, fragment: Fragment, settings: Settings, own: Collection[str]
     ) -> Executable:
-        """With `own`, only the kernels that do these nodes' work count."""
         compiled = self._compiled(fragment.model.SerializeToString(), {**settings, **_COUNTING})
-        names = {name: original_name(n) for name, n in _names_in(fragment.model.graph).items()}
+        names = {
+            name: original_name(n) for name, n in GraphIndex(fragment.model.graph).names.items()
+        }
         counted = [
             node.get_friendly_name()
             for node in (compiled.get_runtime_model().get_ordered_ops() if own else ())
             if not set(own).isdisjoint(_file_nodes(_facts_of(node), names))
         ]
-        with _refusals():
+        with refusals():
             return _LayerRequest(compiled, dict(fragment.feeds), counted)
-
-    def _load_layer(
-        self, problem: ModelProblem, fragment: Fragment, layer: Placement
-    ) -> Executable:
-        return self.load_fragment(fragment, _BY_FPMATH.get(problem.fpmath, {}), _own_nodes(layer))
-
-
-def _own_nodes(layer: Placement) -> set[str]:
-    return {*layer.nodes, *(name for step in layer.steps for name in step.nodes)}

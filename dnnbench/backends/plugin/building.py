@@ -85,19 +85,16 @@ class Build:
         self._headers.update(self._folder / name for name in _OWN_HEADER.findall(text))
         return self._made(".o", compiler, [*words, "-c"], source, text, _digest(source))
 
-    def _linked_files(self) -> Iterator[Path]:
-        """Those of the user's that become part of the library."""
-        yield from (each for each in self.files if each.suffix in (".a", ".o"))
+    def _libraries(self, suffix: str) -> Iterator[Path]:
+        """What the -l flags find in the -L folders."""
         folders, names = ([w[2:] for w in self._linking if w[:2] == flag] for flag in ("-L", "-l"))
-        archives = (Path(f, n[1:] if n[:1] == ":" else f"lib{n}.a") for f in folders for n in names)
-        yield from filter(Path.is_file, archives)
+        files = [name[1:] if name.startswith(":") else f"lib{name}{suffix}" for name in names]
+        return filter(Path.is_file, (Path(folder, file) for folder in folders for file in files))
 
     def digest(self) -> str:
         """Of the user's own files, once it has been built."""
         headers = (each for each in self._headers if not each.is_relative_to(KERNELS))
-        folders, names = ([w[2:] for w in self._linking if w[:2] == flag] for flag in ("-L", "-l"))
-        shared = (Path(folder, f"lib{name}.so") for folder in folders for name in names)
-        return digest_of([*self.files, *headers, *shared, *self._linked_files()])
+        return digest_of([*self.files, *headers, *self._libraries(".so"), *self._libraries(".a")])
 
     def library(self) -> Path:
         if self.is_built:
@@ -107,7 +104,8 @@ class Build:
             objects = list(map(str, pool.map(self._object, sources)))
         linker = find_compiler("CXX" if any(s.suffix in _CXX_SOURCES for s in sources) else "CC")
         words = [*self._own_flags(linker), "-shared", *objects, *self._linking, *LIBRARIES]
-        return self._made(".so", linker, words, self.path, *map(_digest, self._linked_files()))
+        linked = [*(f for f in self.files if f.suffix in (".a", ".o")), *self._libraries(".a")]
+        return self._made(".so", linker, words, self.path, *map(_digest, linked))
 
 
 def _digest(file: Path) -> str:

@@ -58,7 +58,7 @@ def _check_takes(function: Callable[..., Any], names: list[str]) -> None:
             f"run does not take the problem and {', '.join(names)}: {error}"
         ) from None
     except ValueError:
-        pass  # A built-in function has no signature, and will speak for itself.
+        pass  # A built-in function has no signature; calling it shows what it takes.
 
 
 class FunctionBackend(Backend):

@@ -93,7 +93,7 @@ class Graph:
                 self.consumers[name].append(node)
 
     def truncate(self, count: int) -> None:
-        """Takes back the nodes after the first so many."""
+        """Takes back the nodes after the first `count`."""
         for node in self.nodes[count:]:
             for name in dict.fromkeys(node.inputs):
                 self.consumers[name].remove(node)

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,7 +14,8 @@ from onnx import helper, numpy_helper
 from dnnbench.core.arrays import Array
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.models.file import LARGEST_KEPT, subgraphs
+from dnnbench.models.file import LARGEST_KEPT
+from dnnbench.models.graphs import ONNX_DOMAINS, attributes_of, captured, opset_of, subgraphs
 from dnnbench.models.reading.expansions import Expansion, expansion_of
 from dnnbench.models.reading.graph import (
     FURTHER_OUTPUT,
@@ -26,7 +27,7 @@ from dnnbench.models.reading.graph import (
     known,
 )
 from dnnbench.models.reading.parts import LEFT_OUT, Parts
-from dnnbench.models.reading.windows import output_sizes, result_dims
+from dnnbench.models.reading.windows import axes_of_window, result_dims
 from dnnbench.models.shapes import Model, sizes_of
 
 _LARGEST_SHAPE = 1 << 10
@@ -44,7 +45,6 @@ _SHAPED_AS_FIRST = (
     "BatchNormalization", "GroupNormalization", "PRelu", "Scatter", "ScatterElements", "ScatterND"
 )  # fmt: skip
 _INFERRING_OPSET = 16
-_ONNX_DOMAINS = ("", "ai.onnx")
 _EXPANDED_OPSET = 21
 Scope = MutableMapping[str, str]
 """The name in the graph of each tensor that goes by another in the model."""
@@ -52,18 +52,11 @@ Observed = Mapping[str, list[Value]]
 """The outputs that nodes had in a run, by the nodes' names."""
 
 
-def _captured(proto: Any) -> Iterator[str]:
-    """All that its subgraphs read."""
-    for node in (node for graph in subgraphs(proto) for node in graph.node):
-        yield from (*node.input, *_captured(node))
-
-
 class Inference:
     def __init__(self, model: Model, observed: Observed) -> None:
         self._model, self._observed, self.graph = model, observed, Graph()
-        imports = model.proto.opset_import
-        self._opset = next((o.version for o in imports if o.domain in _ONNX_DOMAINS), 1)
-        main, scope = model.proto.graph, dict[str, str]()
+        self._opset = opset_of(model.file.proto)
+        main, scope = model.file.proto.graph, dict[str, str]()
         self._declared = {each.name: each for each in (*main.value_info, *main.output)}
         for name, each in model.inputs.items():
             self.graph.values[name] = Value(each.type.tensor_type.elem_type, model.input_dims[name])
@@ -73,7 +66,7 @@ class Inference:
     def _stored(self, tensor: Any) -> Value:
         elements = math.prod(tensor.dims)
         is_small = 0 <= elements <= LARGEST_KEPT
-        array = self._model.array_of(tensor, elements * _WIDEST_ELEMENT) if is_small else None
+        array = self._model.file.array_of(tensor, elements * _WIDEST_ELEMENT) if is_small else None
         return Value(tensor.data_type, tuple(tensor.dims), True, array)
 
     def _walk(self, graph: Any, scope: Scope, prefix: str) -> None:
@@ -95,7 +88,7 @@ class Inference:
                     scope[mask] = prefix + mask
                     self.graph.values[scope[mask]] = Value(onnx.TensorProto.BOOL, dims, True)
             else:
-                inputs += [scope.get(name, name) for name in _captured(proto)]
+                inputs += [scope.get(name, name) for name in captured(proto)]
                 outputs = [name and prefix + name for name in proto.output]
                 scope.update(zip(proto.output, outputs, strict=True))
                 self._add(proto, inputs, outputs)
@@ -112,10 +105,9 @@ class Inference:
         scope.update(zip(proto.output, results, strict=True))
 
     def _add(self, proto: Any, inputs: list[str], outputs: list[str]) -> None:
-        attributes = {each.name: helper.get_attribute_value(each) for each in proto.attribute}
-        kind, is_own = proto.op_type, proto.domain in _ONNX_DOMAINS
+        kind, is_own = proto.op_type, proto.domain in ONNX_DOMAINS
         op = kind if is_own else f"{proto.domain}.{kind}"
-        node = Node(op, inputs, outputs, attributes, proto.name, kind, self._opset)
+        node = Node(op, inputs, outputs, attributes_of(proto), proto.name, kind, self._opset)
         if op == "Dropout":
             node.refusal = "dropout in training is not implemented"
         if expansion := expansion_of(node):
@@ -174,7 +166,7 @@ class Inference:
         ]
 
     def _as_declared(self, name: str) -> Value:
-        if name not in self._declared or self._model.is_resized:
+        if name not in self._declared or self._model.resized:
             return Value()
         declared = self._declared[name]
         return Value(declared.type.tensor_type.elem_type, self._model.dims_of(sizes_of(declared)))
@@ -207,7 +199,7 @@ class Inference:
     def _check_reshape(self, node: Node, before: Dims | None, after: Dims | None) -> None:
         if before is not None and after is not None and math.prod(before) != math.prod(after):
             raise InputError(
-                f"{self._model.path}: the node {node.name} reshapes {list(before)} to "
+                f"{self._model.file.path}: the node {node.name} reshapes {list(before)} to "
                 f"{list(after)}. The model was exported for other sizes; give those with --shape, "
                 "or export it with dynamic axes"
             )
@@ -222,11 +214,12 @@ class Inference:
 
 
 def _windowed(node: Node, given: list[Value], values: list[Value]) -> list[Value]:
+    """As runtimes have them. ONNX's inference errs on ceil_mode, and on SAME's output_padding."""
     if (data := given[0].dims) is None or (inferred := values[0].dims) is None:
         return values
     try:
         kernel = node.attributes.get("kernel_shape") or (given[1].dims or ())[2:]
-        dims = inferred[:2] + output_sizes(node, data, kernel)
+        dims = inferred[:2] + tuple(axis.output for axis in axes_of_window(node, data[2:], kernel))
     except (InputError, LookupError, ValueError, ArithmeticError):
         return values
     return [Value(each.code, dims) for each in values]
@@ -284,5 +277,5 @@ def _computed(node: Node, proto: Any, arrays: Mapping[str, Array]) -> list[Value
         with np.errstate(all="ignore"):
             results = ReferenceEvaluator(graph, opsets={"": node.opset}).run(None, arrays)
         return [known(np.asarray(each)) for each in results]
-    except Exception:  # As many kinds as it has operators.
+    except Exception:  # Its operators raise errors of many kinds.
         return []

@@ -61,11 +61,6 @@ def axes_of_window(node: Node, sizes: Dims, kernel: Dims) -> Iterator[NodeAxis]:
         yield NodeAxis(size, output, taps, stride, before, dilation - 1, total - before, overhang)
 
 
-def output_sizes(node: Node, data: Dims, kernel: Dims) -> Dims:
-    """As runtimes have them. ONNX's inference errs on ceil_mode, and on SAME's output_padding."""
-    return tuple(axis.output for axis in axes_of_window(node, data[2:], kernel))
-
-
 def image_descriptor(dims: Dims) -> str:
     if not 2 <= len(dims) <= 5:
         raise Unsupported("it is implemented for ranks 2 to 5")

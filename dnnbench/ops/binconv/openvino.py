@@ -4,7 +4,7 @@ import os
 import time
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import openvino
 from openvino import opset1
 
 from dnnbench.backends.base import Facts, Run, Schedule
+from dnnbench.backends.openvino.models import core, refusals
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
 from dnnbench.ops.binconv.spec import BinconvProblem
@@ -19,7 +20,6 @@ from dnnbench.ops.binconv.spec import BinconvProblem
 _NODE = "BinaryConvolution"
 _CALLS_PER_SAMPLE, _CALLS_PER_MODEL = 10, 40
 _RESOLUTION = 1e-6
-_core = cache(openvino.Core)
 
 
 def _model(problem: BinconvProblem, weights: Array) -> Any:
@@ -116,8 +116,6 @@ def prepare(problem: BinconvProblem, inputs: Tensors, threads: int) -> Run:
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",
     }
-    compile_ = partial(_core().compile_model, _model(problem, inputs["wei"]), "CPU", settings)
-    try:
+    compile_ = partial(core().compile_model, _model(problem, inputs["wei"]), "CPU", settings)
+    with refusals():
         return OpenVinoRun(problem, compile_, inputs["src"])
-    except RuntimeError as error:
-        raise Unsupported(f"OpenVINO: {str(error).strip().splitlines()[-1]}") from None

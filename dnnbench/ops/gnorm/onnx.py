@@ -6,12 +6,28 @@ from dnnbench.ops.gnorm.spec import GnormProblem
 from dnnbench.spec.problem import Problem
 
 
+def _as_exported(problem: GnormProblem, graph: Builder, x: str, scale: str, shift: str) -> str:
+    """An instance normalization of the groups, as exporters spell it."""
+    dims, groups = problem.shape.dims, problem.groups
+
+    def shaped(value: str, *sizes: int) -> str:
+        return graph.add("Reshape", value, graph.constant(sizes, "int64"))
+
+    x, plain = shaped(x, 0, groups, -1), (graph.constant((each,) * groups) for each in (1, 0))
+    x = graph.add("InstanceNormalization", x, *plain, epsilon=problem.epsilon)
+    gain, offset = (shaped(each, -1, *[1] * (len(dims) - 2)) for each in (scale, shift))
+    return graph.add("Add", graph.add("Mul", shaped(x, *dims), gain), offset)
+
+
 def write(problem: GnormProblem, graph: Builder) -> None:
-    dims, inputs = problem.shape.dims, normalization_inputs(problem, graph)
-    if problem.groups == dims[1] and len(dims) > 2:
+    dims, groups, inputs = problem.shape.dims, problem.groups, normalization_inputs(problem, graph)
+    if groups == dims[1] and len(dims) > 2:
         x = graph.add("InstanceNormalization", *inputs, epsilon=problem.epsilon)
+    elif graph.runtime == "onnxruntime" and "s8" not in problem.values()["dt"]:
+        # It has no kernel for the operator itself, but fails on quantizers of s8 next to a Reshape.
+        x = _as_exported(problem, graph, *inputs)
     else:
-        x = graph.group_norm(*inputs, problem.groups, problem.epsilon)
+        x = graph.add("GroupNormalization", *inputs, epsilon=problem.epsilon, num_groups=groups)
     finish_scaled(graph, x)
 
 

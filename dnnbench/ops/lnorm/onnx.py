@@ -13,10 +13,20 @@ from dnnbench.spec.problem import Problem
 _HIGHEST_RANK = 5
 
 
+def _rms_norm(graph: Builder, x: str, scale: str, epsilon: float) -> str:
+    if graph.runtime == "onnxruntime":
+        return graph.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon, axis=-1)
+    # As exporters spell it, which is the form that runtimes fuse.
+    squares = graph.add("Pow", x, graph.constant(2))
+    mean = graph.add("ReduceMean", squares, graph.constant((-1,), "int64"))
+    root = graph.add("Sqrt", graph.add("Add", mean, graph.constant(epsilon)))
+    return graph.add("Mul", graph.add("Div", x, root), scale)
+
+
 def write(problem: LnormProblem, graph: Builder) -> None:
     x, scale, shift = normalization_inputs(problem, graph)
     if "M" in problem.flags:
-        x = graph.root_mean_square_norm(x, scale, problem.epsilon)
+        x = _rms_norm(graph, x, scale, problem.epsilon)
         x = graph.add("Add", x, shift) if "H" in problem.flags else x
     else:
         x = graph.add("LayerNormalization", x, scale, shift, epsilon=problem.epsilon)

@@ -10,7 +10,8 @@ from dnnbench.sets.overrides import Overrides
 from dnnbench.spec import DRIVERS, find_driver
 
 
-def _has_a_meaning(source: BatchSource) -> bool:
+def _has_a_valid_problem(source: BatchSource) -> bool:
+    """One that is only not implemented counts."""
     for entry in (entry for family in source.families() for entry in family.entries()):
         with suppress(InputError):
             with suppress(Unsupported):
@@ -30,7 +31,7 @@ def _source(path: Path, driver: str | None) -> BatchSource:
         except InputError as error:
             errors.append(f"as a {name} batch file: {error}")
             continue
-        if _has_a_meaning(source):
+        if _has_a_valid_problem(source):
             return source
         readers.append(source)
     if readers:

@@ -22,7 +22,7 @@ def _graph_of(model: Model, observed: Observed) -> Graph:
         return Inference(model, observed).graph
     except (*MALFORMED, RecursionError) as error:
         raise InputError(
-            f"{model.path} is damaged: its nodes do not fit together ({shorten(repr(error))})"
+            f"{model.file.path} is damaged: its nodes do not fit together ({shorten(repr(error))})"
         ) from None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 MARK = re.compile(r"(?:onednn|dnnl|mkldnn)_verbose,", re.IGNORECASE)
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_ANSI_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _EVENT = re.compile(
     r"(?:v[0-9]+,)?(?:[0-9.]+,)?(?:primitive,)?(?P<event>exec|create(?::\w*cache\w*)?),"
     r"(?:(?:cpu|gpu)[:0-9]*,)?"
@@ -28,8 +28,8 @@ class Event(NamedTuple):
     milliseconds: float | None
 
 
-def uncoloured(line: str) -> str:
-    return _COLOUR.sub("", line) if "\x1b" in line else line
+def without_ansi_codes(line: str) -> str:
+    return _ANSI_CODE.sub("", line) if "\x1b" in line else line
 
 
 def _event(text: str) -> Event | None:
@@ -51,7 +51,7 @@ def _with_following_rows(lines: Iterable[str]) -> Iterator[list[str]]:
     """What follows each mark in its line, and then the next lines that have none."""
     rows: list[str] = []
     for line in lines:
-        before, *pieces = MARK.split(uncoloured(line).rstrip("\r\n"))
+        before, *pieces = MARK.split(without_ansi_codes(line).rstrip("\r\n"))
         if rows and not pieces and len(rows) < _MOST_WRAPPED_ROWS:
             rows.append(before)
         for piece in pieces:
@@ -60,7 +60,7 @@ def _with_following_rows(lines: Iterable[str]) -> Iterator[list[str]]:
     yield from [rows] * bool(rows)
 
 
-def _unwrapped(rows: list[str], is_sound: Callable[[Event], bool]) -> Event | None:
+def _unwrapped(rows: list[str], is_valid: Callable[[Event], bool]) -> Event | None:
     """Rows are joined until there is a time. A line may also have lost its time, and the rows
     after it may be the application's."""
     text, events = "", []
@@ -73,8 +73,8 @@ def _unwrapped(rows: list[str], is_sound: Callable[[Event], bool]) -> Event | No
                 break
     if len(events) < 2:
         return next(iter(events), None)
-    return next(filter(is_sound, reversed(events)), events[0])
+    return next(filter(is_valid, reversed(events)), events[0])
 
 
-def read_events(lines: Iterable[str], is_sound: Callable[[Event], bool]) -> Iterator[Event]:
-    return filter(None, (_unwrapped(rows, is_sound) for rows in _with_following_rows(lines)))
+def read_events(lines: Iterable[str], is_valid: Callable[[Event], bool]) -> Iterator[Event]:
+    return filter(None, (_unwrapped(rows, is_valid) for rows in _with_following_rows(lines)))

@@ -168,12 +168,12 @@ def import_log(lines: Iterable[str]) -> Workload:
     def is_whole(event: Event) -> bool:
         return event.milliseconds is not None or _is_whole_without_a_time(event)
 
-    def is_sound(event: Event) -> bool:
+    def is_valid(event: Event) -> bool:
         return is_whole(event) and isinstance(read(event.kind, event.fields), Problem)
 
     calls = Counter[tuple[str, tuple[str, ...]]]()
     times = defaultdict[tuple[str, tuple[str, ...]], list[float]](list)
-    for event in read_events(lines, is_sound):
+    for event in read_events(lines, is_valid):
         key = event.kind, event.fields if is_whole(event) else ()
         calls[key] += event.has_run
         if event.has_run and event.milliseconds is not None:
