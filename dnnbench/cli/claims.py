@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from os.path import exists
 from pathlib import Path
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, file_errors
 from dnnbench.runner.result_files import read_groups
 from dnnbench.runner.session import Batch
 
@@ -20,7 +20,7 @@ def check_not_overwritten(outputs: Iterable[Path], inputs: Iterable[Path]) -> No
 
 
 def check_no_other_shard(paths: Iterable[Path], batch: Batch, batch_id: str | None) -> None:
-    for path in (path for path in paths if batch_id and path.is_file() and path.stat().st_size):
+    for path in (path for path in paths if batch_id and path.is_file()):
         first = None
         with suppress(InputError, StopIteration), closing(read_groups(path)) as groups:
             first = next(groups).results[0]
@@ -34,11 +34,9 @@ def check_no_other_shard(paths: Iterable[Path], batch: Batch, batch_id: str | No
 @contextmanager
 def _claimed(path: Path) -> Iterator[None]:
     is_new = not exists(path)
-    try:
+    with file_errors("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
     with os.fdopen(descriptor, "ab"):
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from dnnbench.core.comparison import Verdict
+from dnnbench.runner.timing import median_with_interval
 
-_CONFIDENCE = 0.95
 # The chance that a batch without any change has a slowdown confirmed, before the threshold counts.
 _FALSE_ALARMS = 0.01
 Key = TypeVar("Key")
@@ -23,12 +23,7 @@ class Estimate:
 
     @staticmethod
     def of(speedups: Sequence[float]) -> "Estimate":
-        """The median, with the sign test's interval, which needs six values."""
-        from scipy import stats  # It takes a second, and saved results do not need it.
-
-        interval = stats.quantile_test(speedups).confidence_interval(_CONFIDENCE)
-        low, high = (None if math.isnan(end) else float(end) for end in interval)
-        return Estimate(float(np.median(speedups)), low, high)
+        return Estimate(*median_with_interval(np.array(speedups)))
 
     def is_beyond(self, threshold: float) -> bool:
         return abs(math.log(self.speedup)) > math.log1p(threshold)
@@ -45,7 +40,7 @@ class Estimate:
 
 def confirmed(speedups: Mapping[Key, Sequence[float]]) -> set[Key]:
     """Those that differ from 1, by the signed-rank test with Holm's correction."""
-    from scipy import stats
+    from scipy import stats  # It is slow to import, and only suspects need it.
 
     chances = {
         key: float(stats.wilcoxon(logs).pvalue) if (logs := np.log(values)).any() else 1.0

@@ -75,6 +75,15 @@ def at(place: str) -> Iterator[None]:
 
 
 @contextmanager
+def file_errors(action: str, path: object) -> Iterator[None]:
+    """Turns an OSError into "cannot <action> <path>", with its cause."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot {action} {path}: {error.strerror}") from None
+
+
+@contextmanager
 def needing_extra(extra: str, purpose: str) -> Iterator[None]:
     """For imports that only an optional part of the installation provides."""
     try:

@@ -1,15 +1,10 @@
 """The record of one problem on one backend. docs/results.md describes each field."""
 
-import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cache
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Literal, TypedDict
 
-from dnnbench.core.errors import InputError, shorten
-
-SCHEMA = 1
+from dnnbench.core.migrations import RESULT_SCHEMA
 
 Status = Literal[
     "PASSED", "EXECUTED", "INITIALIZED", "LISTED", "SKIPPED",
@@ -23,6 +18,14 @@ FAR_OUTPUT_ERROR = 0.5
 # The most that a layer's times alone and inside its model may differ by, as a factor. A profiler
 # counts whole microseconds, and costs a few for each node, so less than that is no difference.
 AGREEMENT, _PROFILER_DOUBT_MS = 1.5, 0.002
+
+
+class ProfileStep(TypedDict):
+    nodes: list[str]
+    kernel: str
+    kind: str
+    ms: float
+    share: float
 
 
 @dataclass
@@ -71,7 +74,7 @@ class Measurement:
     fused_into: str | None = None
     fused: dict[str, float] | None = None
     time_by_kind: dict[str, float] | None = None
-    profile: list[dict[str, Any]] | None = None
+    profile: list[ProfileStep] | None = None
 
     def _at_median(self, of_shortest: float | None) -> float | None:
         """Records keep their rates for the shortest call. People are shown those of the median."""
@@ -94,7 +97,7 @@ class Measurement:
 
 @dataclass(kw_only=True)
 class Result(Measurement):
-    schema: int = SCHEMA
+    schema: int = RESULT_SCHEMA
     index: int
     driver: str
     name: str
@@ -141,6 +144,16 @@ class Result(Measurement):
         """Where its problem comes in a run. The backends of one problem share it."""
         return self.sweep, self.index
 
+    @property
+    def median_rate(self) -> float | None:
+        """In its `unit`."""
+        return self.median_gbps if self.unit == "GB/s" else self.median_gflops
+
+    @property
+    def weighted_ms(self) -> float:
+        """The time of all its occurrences."""
+        return self.count * (self.time_median_ms or 0)
+
 
 def is_reference(result: Result) -> bool:
     """oneDNN falls back to plain loops that were never meant to be fast."""
@@ -180,70 +193,6 @@ _LAST_COLUMNS = (
 )  # fmt: skip
 _OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
 COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)
-# Spaces around these are the user's own, and around any other cell a spreadsheet's.
-_USERS_TEXT = ("name", "label", "details")
-# The type of each value in the fields that are mappings, and in each step of a profile.
-_MAPPINGS = {"dims": int, "fused": int | float, "time_by_kind": int | float, "inputs": str}
-_STEP = {"nodes": list, "kernel": str, "kind": str, "ms": int | float, "share": int | float}
-
-
-@cache
-def _field_types() -> dict[str, Any]:
-    """In JSON a whole number may stand for a float."""
-    hints = {**get_type_hints(Result), "status": str, "profile": list | None}
-    hints |= dict.fromkeys(_MAPPINGS, dict | None)
-    return {name: hint | int if float in get_args(hint) else hint for name, hint in hints.items()}
-
-
-def _is_step(step: object) -> bool:
-    return isinstance(step, dict) and all(isinstance(step.get(n), t) for n, t in _STEP.items())
-
-
-def result_from_record(record: object) -> Result:
-    """Fields that it does not know, such as a script may have added, are passed over."""
-    if not isinstance(record, dict) or "schema" not in record:
-        raise InputError("not a dnnbench result")
-    if "verdict" in record and "status" not in record:
-        raise InputError("this is a verdict of 'dnnbench compare', not a result of a run")
-    if isinstance(record["schema"], int) and record["schema"] > SCHEMA:
-        raise InputError(f"schema {record['schema']!r} is from a newer dnnbench than this one")
-    for name, kind in _field_types().items():
-        if not isinstance(record.get(name), kind):
-            raise InputError(f"the field {name} is missing or of the wrong type")
-    for name, kind in _MAPPINGS.items():
-        if not all(isinstance(each, kind) for each in (record.get(name) or {}).values()):
-            raise InputError(f"the field {name} has a value of the wrong type")
-    if not all(map(_is_step, record.get("profile") or ())):
-        raise InputError("the field profile has a step that lacks a field")
-    if record["status"] not in get_args(Status):
-        raise InputError(f"unknown status {record['status']!r}")
-    return Result(**{name: record.get(name) for name in FIELDS})  # type: ignore[arg-type]
-
-
-def record_from_cells(cells: Mapping[str, str | None]) -> dict[str, Any]:
-    """A row of our CSV, where every value is text."""
-    record: dict[str, Any] = {}
-    for name, kind in (_field_types() | dict.fromkeys(DIMENSIONS, int | None)).items():
-        if (text := cells.get(name)) is None or (not text.strip() and isinstance(None, kind)):
-            continue
-        if isinstance("", kind):
-            text = text if name in _USERS_TEXT else text.strip()
-            record[name] = text[1:] if text[:1] == "'" and is_formula(text[1:]) else text
-            continue
-        try:
-            record[name] = json.loads(
-                text if name in _MAPPINGS else text.lower(), parse_constant=int
-            )
-        except (ValueError, RecursionError):
-            raise InputError(
-                f"the field {name} has {shorten(text)!r}, not a plain number"
-            ) from None
-        # A spreadsheet may show a whole number with decimals.
-        if isinstance(record[name], float) and not isinstance(0.5, kind):
-            record[name] = int(record[name]) if record[name].is_integer() else record[name]
-    sizes = {name: record.pop(name) for name in DIMENSIONS if name in record}
-    record["dims"] = record.get("dims") or sizes or None
-    return record | {name: cells[name] for name in ("verdict",) if name in cells}
 
 
 def is_formula(text: str) -> bool:

@@ -8,12 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, at, file_errors
 from dnnbench.core.host import Choices
+from dnnbench.core.migrations import TUNED_VERSION, check_version
+from dnnbench.core.validation import validated
 
-VERSION = 1
 DEFAULT_FILE = "dnnbench-tuned.json"
 
 
@@ -25,38 +26,41 @@ class Key(NamedTuple):
     problem: str
 
 
+class _Plan(TypedDict):
+    cpu: str
+    isa: str
+    threads: int
+    driver: str
+    problem: str
+    choices: dict[str, int]
+
+
+class _File(TypedDict):
+    version: int
+    plans: list[dict[str, Any]]
+
+
 def _text(lines: list[str]) -> str:
     plans = ",\n".join(lines)
-    return f'{{"version": {VERSION}, "plans": [\n{plans}\n]}}\n'
+    return f'{{"version": {TUNED_VERSION}, "plans": [\n{plans}\n]}}\n'
 
 
 def _read(path: Path) -> list[dict[str, Any]]:
     """Whole records, so that writing the file again keeps what a later release has added."""
     try:
-        # Another run may have just made the file, and not yet written it.
-        content = json.loads(path.read_text("utf-8-sig") or _text([]))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        with file_errors("read", path):
+            # Another run may have just made the file, and not yet written it.
+            content = json.loads(path.read_text("utf-8-sig") or _text([]))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON in UTF-8: {error}. Mend or move it") from None
-    version = content.get("version") if isinstance(content, dict) else None
-    if not isinstance(version, int) or not isinstance(content.get("plans"), list):
-        raise InputError(
-            f"{path} is not a file of tuned plans: it needs a whole number as "
-            "version, and a list of plans"
-        )
-    if version > VERSION:
-        raise InputError(
-            f"{path} has version {version}, from a newer dnnbench; upgrade, or move it"
-        )
-    kinds = {**Key.__annotations__, "choices": dict}
-    for number, plan in enumerate(content["plans"], start=1):
-        for name, kind in kinds.items():
-            if not isinstance(plan, dict) or not isinstance(plan.get(name), kind):
-                raise InputError(f"{path}: plan {number}: {name} is missing or of the wrong type")
-        if not all(isinstance(value, int) for value in plan["choices"].values()):
-            raise InputError(f"{path}: plan {number}: a choice is not a whole number")
-    return list(content["plans"])
+    with at(f"{path} is not a file of tuned plans"):
+        file = validated(content, _File)
+    with at(str(path)):
+        check_version("version", file["version"], TUNED_VERSION)
+    for number, plan in enumerate(file["plans"], start=1):
+        with at(f"{path}: plan {number}"):
+            validated(plan, _Plan)
+    return file["plans"]
 
 
 def _key(plan: Mapping[str, Any]) -> Key:
@@ -95,21 +99,16 @@ def _locked(path: Path) -> Iterator[None]:
 def store(path: Path, winners: Mapping[Key, tuple[Choices, float]]) -> None:
     """Adds plans with their speed-ups; one without choices is removed. They go one to a line, in a
     fixed order, which keeps diffs small."""
-    try:
+    with file_errors("write", path):
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
         with _locked(target):
             plans = {_key(plan): plan for plan in _read(path)}
             for key, (choices, speedup) in winners.items():
-                plans[key] = {
-                    **key._asdict(),
-                    "choices": dict(choices),
-                    "speedup": round(speedup, 3),
-                }
+                winner = {"choices": dict(choices), "speedup": round(speedup, 3)}
+                plans[key] = key._asdict() | winner
             kept = [json.dumps(plans[key]) for key in sorted(plans) if plans[key]["choices"]]
             partial = target.with_name(f"{target.name}.partial")
             partial.write_text(_text(kept))
             partial.chmod(target.stat().st_mode)
             partial.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None

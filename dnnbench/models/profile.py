@@ -62,7 +62,7 @@ def shares_by_kind(steps: Sequence[Step]) -> dict[str, float]:
     return {kind: round(share, 5) for kind, share in shares.most_common() if share}
 
 
-def as_records(steps: Sequence[Step]) -> list[dict[str, Any]]:
+def as_records(steps: Sequence[Step]) -> list[Any]:
     whole = total_ms(steps) or 1
     return [
         {

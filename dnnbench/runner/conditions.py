@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from dnnbench.core.migrations import OPTIONS_IN_FIRST_RESULTS
 from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result
 from dnnbench.core.settings import Settings
 from dnnbench.runner.request import Request
@@ -16,8 +17,6 @@ _DEFAULTS = Settings()
 _OF_PATIENCE = ("max-ms-per-prb", "timeout")
 # A repro line runs one problem, and names its ISA.
 OF_THE_BATCH = ("start", "max-cpu-isa")
-# What the repro line of a result without `settings` has.
-_IN_OLDER_RESULTS = ("mode", "fill", "load", "seed", "impl", "skip-impl")
 
 
 def conditions_of(entry: Entry, request: Request) -> dict[str, str]:
@@ -82,7 +81,7 @@ def _described(had: Conditions, wanted: Conditions, results: Sequence[Result]) -
     if not all(each.settings for each in results):
         # The repro line of a failure names just the fill that failed.
         has_failed = any(each.status in FAILURES for each in results)
-        names = [name for name in _IN_OLDER_RESULTS if name != "fill" or not has_failed]
+        names = [name for name in OPTIONS_IN_FIRST_RESULTS if name != "fill" or not has_failed]
     for name in (name for name in names if had.get(name) != wanted.get(name)):
         before = f"--{name}={had[name]}" if name in had else f"no --{name}"
         yield f"{before}, not --{name}={wanted[name]}" if name in wanted else before

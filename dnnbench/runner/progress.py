@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, file_errors
 from dnnbench.core.result import Result
 from dnnbench.runner.conditions import Conditions, differences, stored_conditions
 from dnnbench.runner.result_files import read_groups
@@ -22,7 +22,9 @@ class Progress:
         # One result stands for all of the same conditions, so that memory stays small.
         examples: dict[object, Result] = {}
         is_cut_short = False
-        for group in read_groups(path, as_it_is=True) if path.exists() else ():
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a plain file, which --resume needs")
+        for group in read_groups(path, only_json=True) if path.exists() else ():
             first, names = group.results[0], [result.backend for result in group.results]
             if is_cut_short or names != list(backends[: len(names)]) or first.seed != seed:
                 raise self._mismatch(f"it has --backend={','.join(names)} --seed={first.seed}")
@@ -33,11 +35,8 @@ class Progress:
                 self._targets.setdefault(first.index, []).append((first.isa, first.threads))
                 kind = first.settings or (first.status, *stored_conditions(first).items())
                 example = examples.setdefault(kind, first)
-                self._problems[first.index] = (
-                    hash((first.driver, first.problem)),
-                    example,
-                    first.model_id,
-                )
+                identity = hash((first.driver, first.problem))
+                self._problems[first.index] = identity, example, first.model_id
                 for found, result in zip(self._code_ids, group.results, strict=True):
                     found.add(result.code_id)
                 self._end, self.count = group.end, self.count + 1
@@ -65,7 +64,8 @@ class Progress:
         """What has become of the code that its results are about, if anything has."""
         sides = zip(self._backends, self._code_ids, code_ids, strict=True)
         changed = [name for name, found, wanted in sides if found - {wanted}]
-        changed += ["a model or its inputs"] * self._has_other_model
+        if self._has_other_model:
+            changed.append("a model or its inputs")
         return f"{' and '.join(changed)} changed" if changed else None
 
     def forget(self) -> None:
@@ -78,10 +78,7 @@ class Progress:
 
     def drop_unfinished(self) -> None:
         """Leaves the file with whole groups, and ready for the next line."""
-        try:
-            with self.path.open("ab+") as file:
-                file.truncate(self._end)
-                if self._end and os.pread(file.fileno(), 1, self._end - 1) != b"\n":
-                    file.write(b"\n")
-        except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        with file_errors("write", self.path), self.path.open("ab+") as file:
+            file.truncate(self._end)
+            if self._end and os.pread(file.fileno(), 1, self._end - 1) != b"\n":
+                file.write(b"\n")

@@ -2,35 +2,53 @@
 
 import csv
 import json
-import re
+import math
 import shutil
 import sys
 import tempfile
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from dnnbench.core.errors import InputError, at, warn
-from dnnbench.core.result import Result, record_from_cells, result_from_record
+from dnnbench.core.errors import InputError, at, file_errors, warn
+from dnnbench.core.migrations import RESULT_SCHEMA, check_version
+from dnnbench.core.result import DIMENSIONS, Result, is_formula
+from dnnbench.core.validation import validated
 
-_OTHER_FILES = {
-    (b"\x1f\x8b",): "compressed by gzip; unpack it, or give <(zcat FILE)",
-    (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text; save it as UTF-8",
-    (b"PK\x03\x04",): "a zip archive or a workbook; give the .jsonl or .csv file",
-}
 _LONGEST_HEAD = 1 << 14
-_BOM = b"\xef\xbb\xbf"
+_NOT_TEXT = (
+    "is not UTF-8 text. Unpack it if it is a gzip or zip file, "
+    "or save it as CSV in UTF-8 if it is a workbook or UTF-16"
+)
+# An empty cell is null, except in these columns.
+_REQUIRED_TEXT = [field.name for field in fields(Result) if field.type is str]
+# Spaces around these are the user's own, and around any other cell a spreadsheet's.
+_USERS_TEXT = ("name", "label", "details")
+_MAPPINGS = ("dims", "fused", "time_by_kind", "inputs")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Group:
-    """One problem's results on one target, and the bytes of the file that hold them."""
+    """One problem's results on one target, and the positions in the file that enclose them."""
 
-    results: tuple[Result, ...]
+    results: list[Result]
     start: int
     end: int
+
+
+def _result(record: object, strict: bool = True) -> Result:
+    if not isinstance(record, dict) or "schema" not in record:
+        raise InputError("not a dnnbench result")
+    if "verdict" in record and "status" not in record:
+        raise InputError("this is a verdict of 'dnnbench compare', not a result of a run")
+    check_version("schema", validated(record["schema"], int, strict), RESULT_SCHEMA)
+    result = validated(record, Result, strict)
+    for name, value in vars(result).items():
+        if isinstance(value, float) and not math.isfinite(value):
+            raise InputError(f"{name} is {value}, not a plain number")
+    return result
 
 
 def _could_be_torn(line: bytes) -> bool:
@@ -38,40 +56,70 @@ def _could_be_torn(line: bytes) -> bool:
     return line.strip(b"\0")[:1] in b"{" and not line.endswith(b"\n") and b"\r" not in line
 
 
-def _records(file: IO[bytes], name: Path, start: int) -> Iterator[tuple[Result, int, int]]:
-    file.seek(start)
-    for number, line in enumerate(file, start=1):
-        end = start + len(line)
-        try:
-            if line.strip():
-                with at(f"{name}:{number}"):
-                    yield result_from_record(json.loads(line, parse_constant=int)), start, end
-        except (ValueError, RecursionError):
-            if not _could_be_torn(line):
-                raise InputError(f"{name}:{number}: not a result in JSON on one line") from None
-            warn(f"{name}: the last line is torn, and is left out")
-        start = end
-
-
-def _is_csv(path: Path, name: Path) -> bool:
+def _json_results(path: Path, name: Path, start: int) -> Iterator[tuple[Result, int, int]]:
     with path.open("rb") as file:
-        head = file.read(_LONGEST_HEAD).removeprefix(_BOM)
-    for beginnings, what in _OTHER_FILES.items():
-        if head.startswith(beginnings):
-            raise InputError(f"{name} is {what}")
-    first = next((line for line in head.lower().splitlines() if line.strip(b'", \t')), b"")
-    names = {cell.strip(b'" ') for cell in re.split(rb"[,;\t]", first)}
-    if first.lstrip().startswith(b"{") or b"schema" not in names:
-        return False
-    if b"," not in first:
-        raise InputError(
-            f"{name} is a table without commas between its cells; save it as plain CSV"
-        )
-    return True
+        file.seek(start)
+        for number, line in enumerate(file, start=1):
+            try:
+                if text := line.decode("utf-8-sig").strip():
+                    with at(f"{name}:{number}"):
+                        yield _result(json.loads(text, parse_constant=int)), start, file.tell()
+            except (ValueError, RecursionError) as error:
+                if _could_be_torn(line):
+                    warn(f"{name}: the last line is torn, and is left out")
+                elif isinstance(error, UnicodeError) or b"\0" in line:
+                    raise InputError(f"{name}:{number} {_NOT_TEXT}") from None
+                else:
+                    raise InputError(f"{name}:{number}: not a result in JSON on one line") from None
+            start = file.tell()
+
+
+def _record_of_row(cells: Mapping[str, str]) -> dict[str, Any]:
+    record: dict[str, Any] = {}
+    for name, cell in cells.items():
+        text = cell if name in _USERS_TEXT else cell.strip()
+        if text.startswith("'") and is_formula(text[1:]):
+            text = text[1:]
+        if text.strip() or name in _REQUIRED_TEXT:
+            record[name] = text
+    for name in record.keys() & _MAPPINGS:
+        try:
+            record[name] = json.loads(record[name], parse_constant=int)
+        except (ValueError, RecursionError):
+            raise InputError(f"{name} is not a mapping in JSON") from None
+    sizes = {name: record[name] for name in DIMENSIONS if name in record}
+    return record | {"dims": record.get("dims") or sizes or None}
+
+
+def _csv_results(path: Path, name: Path, start: int) -> Iterator[tuple[Result, int, int]]:
+    csv.field_size_limit(sys.maxsize)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = csv.reader(iter(file.readline, ""))  # Iterating over the file disables tell().
+        filled = (row for row in rows if any(map(str.strip, row)))
+        try:
+            names = [cell.strip().lower() for cell in next(filled)]
+            if len(names) == 1:
+                raise InputError(f"{name} is a table without commas; save it as plain CSV")
+            start = file.seek(start or file.tell())
+            for row in filled:
+                with at(f"{name}:{rows.line_num}"):
+                    record = _record_of_row(dict(zip(names, row, strict=False)))
+                    yield _result(record, strict=False), start, file.tell()
+                start = file.tell()
+        except (UnicodeError, csv.Error):
+            raise InputError(f"{name} {_NOT_TEXT}") from None
+
+
+def _is_csv(path: Path) -> bool:
+    """Whether its first line is our header, in any order of columns."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        header = file.read(_LONGEST_HEAD).lstrip('", \t\n').partition("\n")[0]
+    return "schema" in header.lower() and not header.startswith(("{", "["))
 
 
 @cache
 def _piped_copy(path: Path) -> IO[bytes]:
+    """A pipe can be read only once, and only in order."""
     copy = tempfile.NamedTemporaryFile()  # noqa: SIM115
     with path.open("rb") as stream:
         shutil.copyfileobj(stream, copy)
@@ -79,52 +127,23 @@ def _piped_copy(path: Path) -> IO[bytes]:
     return copy
 
 
-@cache
-def _converted(path: Path, name: Path) -> IO[bytes]:
-    csv.field_size_limit(sys.maxsize)
-    lines = tempfile.NamedTemporaryFile()  # noqa: SIM115
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = csv.reader(file)
-        filled = (row for row in rows if any(map(str.strip, row)))
-        try:
-            names = [cell.strip().lower() for cell in next(filled)]
-            for row in filled:
-                with at(f"{name}:{rows.line_num}"):
-                    record = record_from_cells(dict(zip(names, row, strict=False)))
-                    result_from_record(record)
-                lines.write(f"{json.dumps(record)}\n".encode())
-        except (UnicodeDecodeError, csv.Error):
-            raise InputError(f"{name} is not CSV in UTF-8; save it as that") from None
-    lines.flush()
-    return lines
-
-
-def _json_lines(path: Path, as_it_is: bool) -> Path:
-    """A file that can be read again, and from any place."""
-    if as_it_is and not path.is_file():
-        raise InputError(f"{path} is not a plain file, which --resume needs")
-    source = path if path.is_file() else Path(_piped_copy(path).name)
-    is_csv = _is_csv(source, path) and not as_it_is
-    return Path(_converted(source, path).name) if is_csv else source
-
-
-def read_groups(path: Path, start: int = 0, as_it_is: bool = False) -> Generator[Group, None, None]:
-    """The last group lacks some backends if the run was killed while writing it. With `as_it_is`,
-    their places are those in the file itself."""
-    results: list[Result] = []
-    first = last = start
-    try:
-        with _json_lines(path, as_it_is).open("rb") as file:
-            for result, begin, end in _records(file, path, start):
-                if results and (result.side == 0 or result.place != results[0].place):
-                    yield Group(tuple(results), first, last)
-                    results = []
-                first, last = first if results else begin, end
-                results.append(result)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if results:
-        yield Group(tuple(results), first, last)
+def read_groups(
+    path: Path, start: int = 0, only_json: bool = False
+) -> Generator[Group, None, None]:
+    """The last group lacks some backends if the run was killed while writing it."""
+    group = None
+    with file_errors("read", path):
+        source = path if path.is_file() else Path(_piped_copy(path).name)
+        read = _csv_results if _is_csv(source) and not only_json else _json_results
+        for result, begin, end in read(source, path, start):
+            if group and (result.side == 0 or result.place != group.results[0].place):
+                yield group
+                group = None
+            group = group or Group([], begin, end)
+            group.results.append(result)
+            group.end = end
+    if group:
+        yield group
 
 
 def read_results(path: Path) -> list[Result]:

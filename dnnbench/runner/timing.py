@@ -56,17 +56,23 @@ def clean_ratios(own: Timing, baseline: Timing) -> Array:
     return np.asarray(ratios[~np.isnan(ratios)])
 
 
-def paired_speedup(own: Timing, baseline: Timing) -> tuple[float, float | None, float | None]:
-    """The median ratio of rounds, with the sign test's interval where there are enough of them."""
-    ratios = np.sort(clean_ratios(own, baseline))
-    if not len(ratios):
-        ratios = np.sort(baseline.medians(drops_stalls=False) / own.medians(drops_stalls=False))
-    count, outside, tail = len(ratios), 0, 0
+def median_with_interval(values: Array) -> tuple[float, float | None, float | None]:
+    """The interval is the sign test's, which needs six values."""
+    ordered = np.sort(values)
+    count, outside, tail = len(ordered), 0, 0
     ways, allowed = 1, (2**count) // round(2 / (1 - _CONFIDENCE))
     while tail + ways <= allowed:
         tail += ways
         ways = ways * (count - outside) // (outside + 1)
         outside += 1
     if outside == 0:
-        return quantile(ratios, 0.5), None, None
-    return quantile(ratios, 0.5), float(ratios[outside - 1]), float(ratios[-outside])
+        return quantile(ordered, 0.5), None, None
+    return quantile(ordered, 0.5), float(ordered[outside - 1]), float(ordered[-outside])
+
+
+def paired_speedup(own: Timing, baseline: Timing) -> tuple[float, float | None, float | None]:
+    """The median ratio of rounds, with its interval."""
+    ratios = clean_ratios(own, baseline)
+    if not len(ratios):
+        ratios = baseline.medians(drops_stalls=False) / own.medians(drops_stalls=False)
+    return median_with_interval(ratios)
