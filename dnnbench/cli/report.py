@@ -6,7 +6,7 @@ import click
 
 from dnnbench.cli.claims import check_not_overwritten
 from dnnbench.cli.help import Command
-from dnnbench.core.errors import InputError, needing_extra
+from dnnbench.core.errors import InputError, file_errors, needing_extra
 from dnnbench.runner.result_files import read_results
 
 _SUFFIXES = (".html", ".png", ".svg")
@@ -40,10 +40,8 @@ def command(files: tuple[Path, ...], outputs: tuple[Path, ...]) -> int:
     for path in outputs:
         format_ = path.suffix.lower()[1:]
         content = page.render(rows).encode() if format_ == "html" else plots.picture(rows, format_)
-        try:
+        with file_errors("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
         click.echo(f"wrote {path}", err=True)
     return 0

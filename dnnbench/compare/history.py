@@ -19,8 +19,8 @@ def _series_of(result: Result, tells_paths_apart: bool) -> Hashable:
     backend = backend_essence(result.backend) if kind == "plugin" or tells_paths_apart else kind
     machine = (result.cpu, result.device, result.isa, result.threads)
     conditions = stored_conditions(result)
-    shaping = (conditions.get(name) for name in ("cold-cache", "impl", "skip-impl"))
-    return result.driver, result.problem, result.model, backend, *machine, *shaping
+    options = (conditions.get(name) for name in ("cold-cache", "impl", "skip-impl"))
+    return result.driver, result.problem, result.model, backend, *machine, *options
 
 
 def _moment_of(result: Result, by_commit: bool) -> Hashable:

@@ -70,8 +70,8 @@ def compare_saved(
             comparison.base_ms, comparison.new_ms = base.time_median_ms, other.time_median_ms
             if base.time_median_ms and other.time_median_ms:
                 speedup = base.time_median_ms / other.time_median_ms
-                doubt = (1 + (base.time_spread or 0) / 2) * (1 + (other.time_spread or 0) / 2)
-                estimates.append((speedup, speedup / doubt, speedup * doubt))
+                noise = (1 + (base.time_spread or 0) / 2) * (1 + (other.time_spread or 0) / 2)
+                estimates.append((speedup, speedup / noise, speedup * noise))
                 comparison = _judged(comparison, Estimate(*estimates[-1]), threshold, strict)
         comparisons.append(comparison)
     if estimates:

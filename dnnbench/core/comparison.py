@@ -1,6 +1,6 @@
 """The verdict on one problem, or on the batch's mean. docs/regressions.md describes each field."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 from dnnbench.core.result import FAILURES, Result
@@ -57,9 +57,6 @@ class Comparison:
             threads=either.threads, verdict=verdict, regressed=verdict == "failing",
             reason=next(reasons, None), paired=paired, repro=either.repro, **sides,
         )  # fmt: skip
-
-
-COMPARISON_FIELDS = tuple(field.name for field in fields(Comparison))
 
 
 def _verdict(base: Result | None, new: Result | None) -> Verdict:

@@ -1,6 +1,6 @@
 """One problem's time at one commit or date. docs/regressions.md describes each field."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 Event = Literal["slower", "faster", "spike", "failing", "fixed"]
@@ -28,6 +28,3 @@ class Point:
     time_spread: float | None
     change: float | None = None
     event: Event | None = None
-
-
-POINT_FIELDS = tuple(field.name for field in fields(Point))

@@ -13,11 +13,11 @@ Status = Literal[
 FAILURES = ("FAILED", "INVALID_ARGUMENTS", "CRASHED", "TIMEOUT")
 # The driver of whole runs, and why any backend but a runtime skips them.
 WHOLE_MODEL, ONLY_ON_RUNTIMES = "model", "only onnxruntime and openvino run a whole model"
-# Rounding to 8 bits layer after layer moves outputs by up to a fifth. These are not the model's.
+# Rounding to 8 bits layer after layer moves outputs by up to a fifth. More than this is a fault.
 FAR_OUTPUT_ERROR = 0.5
 # The most that a layer's times alone and inside its model may differ by, as a factor. A profiler
 # counts whole microseconds, and costs a few for each node, so less than that is no difference.
-AGREEMENT, _PROFILER_DOUBT_MS = 1.5, 0.002
+AGREEMENT, _PROFILER_ERROR_MS = 1.5, 0.002
 
 
 class ProfileStep(TypedDict):
@@ -94,6 +94,11 @@ class Measurement:
     def roof_share(self) -> float | None:
         return self._at_median(self.roofline_fraction)
 
+    @property
+    def speedup_range(self) -> tuple[float, float]:
+        """A point if there is no interval, and 1 for the last backend, which is the baseline."""
+        return self.speedup_low or self.speedup or 1, self.speedup_high or self.speedup or 1
+
 
 @dataclass(kw_only=True)
 class Result(Measurement):
@@ -145,6 +150,10 @@ class Result(Measurement):
         return self.sweep, self.index
 
     @property
+    def target(self) -> tuple[str, str, int]:
+        return self.cpu, self.isa, self.threads
+
+    @property
     def median_rate(self) -> float | None:
         """In its `unit`."""
         return self.median_gbps if self.unit == "GB/s" else self.median_gflops
@@ -166,7 +175,7 @@ def is_like_inside(layer: Measurement) -> bool | None:
     if not layer.in_model_ms or not layer.time_median_ms:
         return None
     low, high = sorted((layer.in_model_ms, layer.time_median_ms))
-    return high <= max(AGREEMENT * low, low + _PROFILER_DOUBT_MS)
+    return high <= max(AGREEMENT * low, low + _PROFILER_ERROR_MS)
 
 
 # Scripts may take CSV columns by their place, so these keep theirs and newer fields follow.

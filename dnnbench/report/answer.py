@@ -6,27 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dnnbench.core.result import Result
-from dnnbench.report.cells import printable, short_commit, tail_of, three_digits
+from dnnbench.report.cells import printable, tail_of, three_digits, versions_text
 from dnnbench.report.totals import Totals, is_unfair
 from dnnbench.sets.coverage import percent
 
 _MOST_LAYERS, _MOST_IN_A_SENTENCE, _LONGEST_NAME = 10, 3, 40
 
 
-def weighted_ms(result: Result) -> float:
-    return result.count * (result.time_median_ms or 0)
-
-
-def ms_above_roof(result: Result) -> float:
-    """What it would save by running at its roof."""
-    share = result.roof_share
-    return 0 if share is None else weighted_ms(result) * max(0, 1 - share)
-
-
 def best_side(results: Sequence[Result]) -> int | None:
     """In a tie the later one, since the last is the baseline."""
     timed = [side for side, each in enumerate(results) if each.time_median_ms is not None]
-    return min(reversed(timed), key=lambda side: weighted_ms(results[side]), default=None)
+    return min(reversed(timed), key=lambda side: results[side].weighted_ms, default=None)
 
 
 @dataclass(frozen=True, order=True)
@@ -50,29 +40,28 @@ class _Side:
     doubtful_wins: int = 0
     wins: Counter[int] = field(default_factory=Counter)
     slowest: list[SlowLayer] = field(default_factory=list)
-    version: str = ""
+    latest: Result | None = None
 
     def add(self, name: str, own: Result, winner: int, best: Result) -> None:
         self.layers += 1
-        self.own_ms += weighted_ms(own)
-        self.best_ms += weighted_ms(best)
+        self.own_ms += own.weighted_ms
+        self.best_ms += best.weighted_ms
         self.wins[winner] += 1
         self.doubtful_wins += best.speedup is not None and (best.speedup_low or best.speedup) <= 1
         if own.logged_ms:
             self.logged_ms += own.count * own.logged_ms
-            self.own_ms_where_logged += weighted_ms(own)
-        if above := ms_above_roof(own):
+            self.own_ms_where_logged += own.weighted_ms
+        if own.roof_share is not None and (above := own.weighted_ms * (1 - own.roof_share)) > 0:
             self.above_roof_ms += above
             push = heapq.heappush if len(self.slowest) < _MOST_LAYERS else heapq.heappushpop
             push(self.slowest, SlowLayer(above, name, own))
-        commit = f"at {short_commit(own.commit)}" if own.commit else None
-        self.version = " ".join(filter(None, (own.backend_version, commit)))
+        self.latest = own
 
 
 class Answer:
     """For the backends on one target. It keeps no more than a few results, however many come.
 
-    The subject is the last backend that timed anything: the baseline, which others must beat.
+    The baseline, which others must beat, is the last backend that timed anything.
     """
 
     def __init__(self, backends: Sequence[str]) -> None:
@@ -82,16 +71,18 @@ class Answer:
         self._problems = 0
 
     def add(self, name: str, results: Sequence[Result]) -> None:
-        self._problems += not is_unfair(results)
         self.totals.add(results)
         self._coverages[results[0].coverage, results[0].left_out] = None
-        if not is_unfair(results) and (winner := best_side(results)) is not None:
+        if is_unfair(results):
+            return
+        self._problems += 1
+        if (winner := best_side(results)) is not None:
             for side, each in zip(self._sides, results, strict=True):
                 if each.time_median_ms is not None:
                     side.add(name, each, winner, results[winner])
 
     @property
-    def subject(self) -> int:
+    def baseline(self) -> int:
         return max((n for n, side in enumerate(self._sides) if side.layers), default=0)
 
     @property
@@ -99,7 +90,7 @@ class Answer:
         return max(side.layers for side in self._sides)
 
     def slowest(self) -> list[SlowLayer]:
-        return sorted(self._sides[self.subject].slowest, reverse=True)
+        return sorted(self._sides[self.baseline].slowest, reverse=True)
 
     def ranking(self) -> str | None:
         ranked = sorted(self.totals.common(), key=lambda pair: pair[1].milliseconds)
@@ -113,11 +104,11 @@ class Answer:
         return f"{first} is fastest in all: {own} ms, against {' and '.join(rest)}."
 
     def headroom(self, names_layers: bool) -> str | None:
-        side = self._sides[self.subject]
+        side = self._sides[self.baseline]
         if not side.slowest:
             return None
         text = (
-            f"{self.backends[self.subject]} spends {three_digits(side.above_roof_ms)} of its "
+            f"{self.backends[self.baseline]} spends {three_digits(side.above_roof_ms)} of its "
             f"{three_digits(side.own_ms)} ms above the roof"
         )
         named = (
@@ -127,16 +118,16 @@ class Answer:
         return f"{text}, most of all in {', '.join(named)}." if names_layers else f"{text}."
 
     def choice(self) -> str | None:
-        side, subject = self._sides[self.subject], self.backends[self.subject]
+        side, baseline = self._sides[self.baseline], self.backends[self.baseline]
         if sum(bool(each.layers) for each in self._sides) < 2:
             return None
-        if set(side.wins) == {self.subject}:
-            return f"{subject} is the best backend for each of its layers."
+        if set(side.wins) == {self.baseline}:
+            return f"{baseline} is the best backend for each of its layers."
         wins = ", ".join(f"{self.backends[n]} for {count}" for n, count in side.wins.most_common())
         saved = side.own_ms - side.best_ms
         return (
             f"The best backend for each layer ({wins}) would take {three_digits(side.best_ms)} ms, "
-            f"and save {three_digits(saved)} ms ({saved / side.own_ms:.0%}) on {subject} alone."
+            f"and save {three_digits(saved)} ms ({saved / side.own_ms:.0%}) on {baseline} alone."
         ) + f" Wins within the noise: {side.doubtful_wins}." * bool(side.doubtful_wins)
 
     def logged(self) -> str | None:
@@ -161,8 +152,7 @@ class Answer:
 
     def versions(self) -> str | None:
         sides = zip(self.backends, self._sides, strict=True)
-        known = [f"{name} {side.version}" for name, side in sides if side.version]
-        return printable(f"Versions: {', '.join(known)}.") if known else None
+        return versions_text((name, side.latest) for name, side in sides if side.latest)
 
     def in_brief(self) -> list[str]:
         """To follow a table's totals. One layer is its own summary."""

@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from dnnbench.core.result import WHOLE_MODEL, Result, is_like_inside, is_reference
 from dnnbench.report.totals import Total
 from dnnbench.sets.entry import Entry
 
-EFFECTIVE_NOTE = "* effective: Winograd does fewer operations than are counted"
-REFERENCE_NOTE = "a reference kernel, which is no measure of the library's speed"
+_REFERENCE_NOTE = "a reference kernel, which is no measure of the library's speed"
 _LONGEST_NODE = 32
 
 
@@ -29,19 +28,21 @@ def layer_kind(result: Result) -> str:
     return printable(" +".join([" ".join(filter(None, words)), *fused]))
 
 
+def _occurrences(result: Result) -> str:
+    return f" x{result.count}" if result.count != 1 else ""
+
+
 def layer_title(result: Result) -> str:
-    count = f" x{result.count}" if result.count != 1 else ""
-    return printable(f"{layer_kind(result)}{count} ({tail_of(result.name, _LONGEST_NODE)})")
+    node = tail_of(result.name, _LONGEST_NODE)
+    return printable(f"{layer_kind(result)}{_occurrences(result)} ({node})")
 
 
 def label(entry: Entry | None, result: Result) -> str:
     """Stored results have no entry."""
-    if result.model:
-        return printable(f"{layer_title(result)} {entry.variant if entry else ''}".rstrip())
-    if not result.name:
+    if not (result.model or result.name):
         return printable(result.problem)
-    count = f" x{result.count}" if result.count != 1 else ""
-    return printable(f"{result.name}{count} {entry.variant if entry else ''}".rstrip())
+    name = layer_title(result) if result.model else result.name + _occurrences(result)
+    return printable(f"{name} {entry.variant if entry else ''}".rstrip())
 
 
 def tail_of(name: str, limit: int) -> str:
@@ -49,8 +50,26 @@ def tail_of(name: str, limit: int) -> str:
     return name if len(name) <= limit else f"...{name[3 - limit :]}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def target_text(cpu: str, isa: str, threads: int) -> str:
+    return printable(f"{cpu}: {isa}, {counted(threads, 'thread')}")
+
+
 def short_commit(commit: str) -> str:
     return re.sub(r"^([0-9a-f]{7})[0-9a-f]+", r"\1", commit)
+
+
+def versions_text(results: Iterable[tuple[str, Result]]) -> str | None:
+    """Takes each backend's name with one of its results."""
+    known = []
+    for name, each in results:
+        commit = f"at {short_commit(each.commit)}" if each.commit else None
+        if version := " ".join(filter(None, (each.backend_version, commit))):
+            known.append(f"{name} {version}")
+    return printable(f"Versions: {', '.join(known)}.") if known else None
 
 
 def backend_labels(typed: Sequence[str]) -> list[str]:
@@ -77,7 +96,7 @@ def inside_text(result: Result) -> str | None:
 
 
 def remark_on(result: Result) -> str:
-    return result.reason or REFERENCE_NOTE * bool(result.time_median_ms and is_reference(result))
+    return result.reason or _REFERENCE_NOTE * bool(result.time_median_ms and is_reference(result))
 
 
 def detail_lines(result: Result) -> list[str]:
@@ -107,50 +126,37 @@ def _ratio(speedup: float | None) -> str:
     return "" if speedup is None else f"{speedup:.2f}x" if speedup < 100 else f"{speedup:.0f}x"
 
 
-@dataclass(frozen=True)
-class Figures:
+def _rate(rate: float | None, is_effective: bool) -> str:
+    return three_digits(rate) + ("*" if is_effective and rate is not None else "")
+
+
+class Figures(NamedTuple):
     time: str
-    spread: str
-    rate: str
-    roofline: str
-    speedup: str
+    spread: str = ""
+    rate: str = ""
+    roofline: str = ""
+    speedup: str = ""
 
     @staticmethod
     def of_result(result: Result) -> "Figures":
-        if result.driver == WHOLE_MODEL:
-            return Figures(
-                three_digits(result.time_median_ms), _percent(result.time_spread),
-                small_number(result.output_error), "", _ratio(result.speedup),
-            )  # fmt: skip
-        rate = three_digits(result.median_gbps if result.unit == "GB/s" else result.median_gflops)
+        """In place of a rate, a whole model has its output error."""
+        is_whole = result.driver == WHOLE_MODEL
+        rate = _rate(result.median_rate, result.effective)
         return Figures(
             three_digits(result.time_median_ms),
             _percent(result.time_spread),
-            rate + "*" * bool(rate and result.effective),
-            _percent(result.roof_share),
+            small_number(result.output_error) if is_whole else rate,
+            "" if is_whole else _percent(result.roof_share),
             _ratio(result.speedup),
         )
 
     @staticmethod
     def of_total(total: Total) -> "Figures":
-        rate = three_digits(total.rate)
-        return Figures(
-            three_digits(total.milliseconds),
-            "",
-            rate + "*" * bool(rate and total.effective),
-            _percent(total.roof_share),
-            _ratio(total.speedup),
-        )
-
-    @staticmethod
-    def of_time(milliseconds: float | None) -> "Figures":
-        return Figures(three_digits(milliseconds), "", "", "", "")
+        time, rate = three_digits(total.milliseconds), _rate(total.rate, total.effective)
+        return Figures(time, "", rate, _percent(total.roof_share), _ratio(total.speedup))
 
     @staticmethod
     def headings(result: Result) -> "Figures":
         if result.driver == WHOLE_MODEL:
             return Figures("time ms", "spread", "error", "", "speedup")
         return Figures("time ms", "spread", result.unit, "roof", "speedup")
-
-    def texts(self) -> list[str]:
-        return list(vars(self).values())

@@ -1,15 +1,15 @@
 """The verdicts of `dnnbench compare`, in each output format."""
 
-import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import TextIO
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from xml.etree.ElementTree import SubElement
 
-from dnnbench.core.comparison import COMPARISON_FIELDS, Comparison
+from dnnbench.core.comparison import Comparison
 from dnnbench.report.cells import printable, three_digits
-from dnnbench.report.junit import undotted
-from dnnbench.report.writers import csv_line, markdown_text
+from dnnbench.report.formats import WriteAll, markdown_table, markdown_text, record_writers
+from dnnbench.report.junit import JunitSuite, junit_case
 
 UNPAIRED = (
     "Timing verdicts are unpaired: the two runs met different noise. "
@@ -80,11 +80,8 @@ def _table(comparisons: Comparisons, stream: TextIO) -> None:
 
     show(_HEADINGS[0], _HEADINGS[1:], "bold")
     for label, each in zip(labels, comparisons, strict=True):
-        show(
-            label,
-            _cells(each),
-            "bold " * (each.kind == "mean") + _COLOURS.get(each.verdict, "yellow"),
-        )
+        colour = _COLOURS.get(each.verdict, "yellow")
+        show(label, _cells(each), f"bold {colour}" if each.kind == "mean" else colour)
         for line in (each.reason, each.repro if each.regressed else None):
             if line:
                 console.print(Text(f"    {printable(line)}"))
@@ -94,35 +91,24 @@ def _table(comparisons: Comparisons, stream: TextIO) -> None:
 
 def _markdown(comparisons: Comparisons, stream: TextIO) -> None:
     """What changed comes first, and the rest is folded away, as suits a comment."""
-    rows: dict[bool, list[str]] = {True: [], False: []}
+    changed, others = list[list[str]](), list[list[str]]()
     for label, each in zip(_labels(comparisons), comparisons, strict=True):
-        cells = " | ".join(map(markdown_text, (label, *_cells(each), each.reason or "")))
-        rows[each.kind == "mean" or each.verdict not in _UNREMARKABLE].append(f"| {cells} |\n")
-    head = f"| {' | '.join(_HEADINGS)} | reason |\n|---|---|--:|--:|--:|--:|---|\n"
+        rows = others if each.kind != "mean" and each.verdict in _UNREMARKABLE else changed
+        rows.append([label, *_cells(each), each.reason or ""])
+    table = partial(markdown_table, (*_HEADINGS, "reason"), _HEADINGS[2:])
     stream.write(f"**{markdown_text(summary(comparisons))}**\n")
-    if rows[True]:
-        stream.write(f"\n{head}{''.join(rows[True])}")
-    if rows[False]:
-        stream.write(f"\n<details><summary>{len(rows[False])} more</summary>\n\n")
-        stream.write(f"{head}{''.join(rows[False])}\n</details>\n")
+    if changed:
+        stream.write(f"\n{table(changed)}")
+    if others:
+        stream.write(f"\n<details><summary>{len(others)} more</summary>\n\n")
+        stream.write(f"{table(others)}\n</details>\n")
     stream.writelines(f"\n{markdown_text(line)}\n" for line in _footnotes(comparisons))
 
 
 def _junit(comparisons: Comparisons, stream: TextIO) -> None:
-    counts = {
-        "tests": str(len(comparisons)),
-        "failures": str(sum(each.regressed for each in comparisons)),
-        "errors": str(sum(each.verdict == "aborted" for each in comparisons)),
-        "skipped": str(
-            sum(each.verdict in _NOT_RUN and not each.regressed for each in comparisons)
-        ),
-    }
-    root = Element("testsuites", counts, name="dnnbench compare")
-    suite = SubElement(root, "testsuite", counts, name="dnnbench compare")
+    suite = JunitSuite()
     for label, each in zip(_labels(comparisons), comparisons, strict=True):
-        case = SubElement(
-            suite, "testcase", classname=undotted(each.driver or "all"), name=undotted(label)
-        )
+        case = junit_case([each.driver or "all"], label)
         words = (*_cells(each)[:3], each.reason, None if each.paired else "(unpaired)")
         message = printable(" ".join(filter(None, words)))
         if each.regressed:
@@ -134,21 +120,10 @@ def _junit(comparisons: Comparisons, stream: TextIO) -> None:
             SubElement(case, "skipped", message=message).text = message
         else:
             SubElement(case, "system-out").text = message
-    indent(root)
-    stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
-    ElementTree(root).write(stream, "unicode")
-    stream.write("\n")
+        suite.add(case)
+    suite.write(stream, "dnnbench compare")
 
 
-def _jsonl(comparisons: Comparisons, stream: TextIO) -> None:
-    stream.writelines(json.dumps(vars(each)) + "\n" for each in comparisons)
-
-
-def _csv(comparisons: Comparisons, stream: TextIO) -> None:
-    stream.write(",".join(COMPARISON_FIELDS) + "\n")
-    stream.writelines(csv_line(vars(each)) for each in comparisons)
-
-
-WRITERS: dict[str, Callable[[Comparisons, TextIO], None]] = {
-    "table": _table, "markdown": _markdown, "junit": _junit, "jsonl": _jsonl, "csv": _csv,
+WRITERS: dict[str, WriteAll] = {
+    "table": _table, "markdown": _markdown, "junit": _junit, **record_writers(Comparison),
 }  # fmt: skip

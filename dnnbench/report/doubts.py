@@ -78,7 +78,7 @@ class Doubts:
             yield (
                 f"{counts['crowded']} timings had more threads than cores "
                 f"({self._named('crowded')}); "
-                "lower --threads, or see to OMP_PROC_BIND and OMP_PLACES"
+                "lower --threads, or check OMP_PROC_BIND and OMP_PLACES"
             )
         if counts["overhead"]:
             yield (

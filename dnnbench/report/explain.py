@@ -22,23 +22,18 @@ def _bound(result: Result) -> str | None:
     )
 
 
-def _overhead(result: Result) -> str | None:
-    if not result.overhead_ms:
-        return None
-    return f"about {three_digits(result.overhead_ms * 1e3)} us of each call is not the operator."
-
-
-def _fused(result: Result) -> str | None:
-    return f"Its time holds the work of {'; '.join(result.fused)}." if result.fused else None
-
-
 def explanation(result: Result, width: int = 100) -> Iterator[str]:
+    fused = overhead = None
+    if result.fused:
+        fused = f"Its time holds the work of {'; '.join(result.fused)}."
+    if milliseconds := result.overhead_ms:
+        overhead = f"about {three_digits(milliseconds * 1e3)} us of each call is not the operator."
     parts = {
-        "kernel": result.impl, "computes": result.precision, "fused": _fused(result),
+        "kernel": result.impl, "computes": result.precision, "fused": fused,
         "plan": result.plan, "layouts": result.layouts,
-        "bound": _bound(result), "overhead": _overhead(result), "not run": result.passed_over,
+        "bound": _bound(result), "overhead": overhead, "not run": result.passed_over,
         "notes": result.notes,
     }  # fmt: skip
     for heading, text in parts.items():
-        indents = {"initial_indent": f"    {heading:<9}", "subsequent_indent": " " * 13}
-        yield from textwrap.wrap(printable(text or ""), width, **indents)  # type: ignore[arg-type]
+        wrapper = textwrap.TextWrapper(width, f"    {heading:<9}", subsequent_indent=" " * 13)
+        yield from wrapper.wrap(printable(text or ""))

@@ -1,13 +1,12 @@
 """The output of `dnnbench history`, in each format."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TextIO
 
-from dnnbench.core.history import POINT_FIELDS, Point
-from dnnbench.report.cells import printable, short_commit, three_digits
-from dnnbench.report.writers import csv_line, markdown_text
+from dnnbench.core.history import Point
+from dnnbench.report.cells import counted, printable, short_commit, three_digits
+from dnnbench.report.formats import WriteAll, markdown_table, markdown_text, record_writers
 
 _HEADINGS = ("started", "commit", "version", "label", "time ms", "change", "")
 _NUMBERS = ("time ms", "change")
@@ -22,17 +21,13 @@ def _change(point: Point) -> str:
 def _cells(point: Point) -> list[str]:
     remark = point.event or ("" if point.time_ms else point.status.lower())
     texts = (point.started, short_commit(point.commit or ""), point.backend_version, point.label)
-    return [
-        *(printable(t or "") for t in texts),
-        three_digits(point.time_ms),
-        _change(point),
-        remark,
-    ]
+    figures = [three_digits(point.time_ms), _change(point)]
+    return [*(printable(text or "") for text in texts), *figures, remark]
 
 
 def _title(point: Point) -> str:
     problem = f"{point.name} ({point.problem})" if point.name else point.problem
-    threads = f"{point.threads} thread{'s' * (point.threads != 1)}"
+    threads = counted(point.threads, "thread")
     return printable(f"{problem} on {point.backend}; {point.cpu}, {point.isa}, {threads}")
 
 
@@ -48,7 +43,7 @@ def summary(history: History) -> Iterator[str]:
         where = f"{point.name or point.problem} on {point.backend}"
         yield printable(f"{what} at {when or point.started}: {where}")
     series = len({point.series for point in history})
-    yield f"{len(steps)} step{'s' * (len(steps) != 1)} in {series} series"
+    yield f"{counted(len(steps), 'step')} in {series} series"
 
 
 def _table(history: History, stream: TextIO) -> None:
@@ -66,23 +61,9 @@ def _table(history: History, stream: TextIO) -> None:
 
 def _markdown(history: History, stream: TextIO) -> None:
     for points in _series(history):
-        stream.write(f"{markdown_text(_title(points[-1]))}\n\n")
-        rule = ["--:" if heading in _NUMBERS else "---" for heading in _HEADINGS]
-        for cells in (_HEADINGS, rule, *map(_cells, points)):
-            stream.write(f"| {' | '.join(map(markdown_text, cells))} |\n")
-        stream.write("\n")
+        table = markdown_table(_HEADINGS, _NUMBERS, map(_cells, points))
+        stream.write(f"{markdown_text(_title(points[-1]))}\n\n{table}\n")
     stream.writelines(f"- {markdown_text(line)}\n" for line in summary(history))
 
 
-def _jsonl(history: History, stream: TextIO) -> None:
-    stream.writelines(json.dumps(vars(point)) + "\n" for point in history)
-
-
-def _csv(history: History, stream: TextIO) -> None:
-    stream.write(",".join(POINT_FIELDS) + "\n")
-    stream.writelines(csv_line(vars(point)) for point in history)
-
-
-WRITERS: dict[str, Callable[[History, TextIO], None]] = {
-    "table": _table, "markdown": _markdown, "jsonl": _jsonl, "csv": _csv,
-}  # fmt: skip
+WRITERS: dict[str, WriteAll] = {"table": _table, "markdown": _markdown, **record_writers(Point)}

@@ -1,5 +1,6 @@
 """The answer about a model. Its time comes from the whole runs alone; layers are never summed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +14,18 @@ from dnnbench.core.result import (
     Result,
     is_like_inside,
 )
-from dnnbench.report.cells import layer_title, printable, short_commit, small_number, three_digits
+from dnnbench.report.cells import (
+    counted,
+    layer_title,
+    printable,
+    small_number,
+    three_digits,
+    versions_text,
+)
 from dnnbench.report.totals import is_unfair
 from dnnbench.sets.coverage import percent
 
-_MOST_INPUTS, _MOST_KINDS, _SMALLEST_KIND = 4, 6, 0.005
+_MOST_INPUTS, _MOST_LAYERS, _MOST_KINDS, _SMALLEST_KIND = 4, 3, 6, 0.005
 # A gain must be this much of a layer, and of the model, to be more than noise.
 _NOTABLE_IN_LAYER, _NOTABLE_IN_MODEL = 0.1, 0.001
 _WIDEST_FIRST = ("f64", "f32", "f16", "bf16", "f8", "int8")
@@ -28,12 +36,26 @@ def is_of_a_model(result: Result) -> bool:
 
 
 def model_key(result: Result) -> tuple[object, ...]:
-    return result.model_problem or result.model, result.cpu, result.isa, result.threads
+    return result.model_problem or result.model, *result.target
 
 
 def _narrowness(precision: str | None) -> int:
     types = (precision or "").split("+")
     return max((_WIDEST_FIRST.index(each) for each in types if each in _WIDEST_FIRST), default=0)
+
+
+def _described(run: Result) -> str:
+    text = f"{three_digits(run.time_median_ms)} ms"
+    if run.precision:
+        text += f" in {run.precision}"
+    if run.output_error is not None:
+        text += f", with an output error of {small_number(run.output_error)}"
+    return text
+
+
+def _are_tied(first: Result, second: Result) -> bool:
+    (low, high), (other_low, other_high) = first.speedup_range, second.speedup_range
+    return low <= other_high and other_low <= high
 
 
 @dataclass(frozen=True)
@@ -72,7 +94,7 @@ class ModelSummary:
         sizes = [f"{name}={size}" for name, size in ((self.whole and first.dims) or {}).items()]
         name = first.name if self.whole else Path(first.model or "").name
         others = [word for word in words if word.startswith("--attr")]
-        threads = f"{first.threads} thread{'s' * (first.threads != 1)}"
+        threads = counted(first.threads, "thread")
         return printable(", ".join([name, *(sizes or shapes), *others, threads]))
 
     def inputs(self) -> str | None:
@@ -83,27 +105,12 @@ class ModelSummary:
         more = [f"and {len(shown) - _MOST_INPUTS} more"] * (len(shown) > _MOST_INPUTS)
         return printable(f"Inputs: {', '.join(shown[:_MOST_INPUTS] + more)}.") if shown else None
 
-    def ranked(self) -> list[int]:
-        """The runtimes with a time, the fastest first."""
-        times = {n: each.time_median_ms for n, each in enumerate(self.whole) if each.time_median_ms}
-        return sorted(times, key=times.__getitem__)
-
-    def _described(self, side: int) -> str:
-        result = self.whole[side]
-        text = f"{three_digits(result.time_median_ms)} ms"
-        text += f" in {result.precision}" * bool(result.precision)
-        if result.output_error is not None:
-            text += f", with an output error of {small_number(result.output_error)}"
-        return text
-
-    def _are_tied(self, first: int, second: int) -> bool:
-        """Each one's interval is against the last."""
-        spans = (
-            (each.speedup_low or each.speedup or 1, each.speedup_high or each.speedup or 1)
-            for each in (self.whole[first], self.whole[second])
-        )
-        (low, high), (other_low, other_high) = spans
-        return low <= other_high and other_low <= high
+    @property
+    def runs(self) -> list[tuple[str, Result]]:
+        """The whole runs that have a time, with their runtimes, the fastest first."""
+        pairs = zip(self.backends, self.whole, strict=False)
+        timed = [(name, run) for name, run in pairs if run.time_median_ms]
+        return sorted(timed, key=lambda pair: pair[1].time_median_ms or 0)
 
     def verdict(self) -> str:
         if not self.whole:
@@ -111,7 +118,7 @@ class ModelSummary:
                 "The model was not run whole, so its time is not known: layers alone do not add up "
                 "to it. 'dnnbench model' times it."
             )
-        if not (ranked := self.ranked()):
+        if not self.runs:
             ran = any(each.status in ("PASSED", "EXECUTED", "INITIALIZED") for each in self.whole)
             errors = (
                 f" On {name} its output error is {small_number(each.output_error)}."
@@ -119,23 +126,19 @@ class ModelSummary:
                 if each.output_error is not None
             )
             return "It was not timed." + "".join(errors) if ran else "No runtime could run it."
-        first, *others = ranked
-        name, own = self.backends[first], self.whole[first].time_median_ms or 0
-        times = {side: self.whole[side].time_median_ms or 0 for side in others}
+        (name, fastest), *others = self.runs
         if not others:
-            return printable(f"{name} takes {self._described(first)}.")
-        is_tie = self._are_tied(first, others[0])
-        claim = (
-            f"ties with {self.backends[others[0]]}, within the noise" if is_tie else "is fastest"
-        )
-        if (self.whole[first].output_error or 0) > FAR_OUTPUT_ERROR:
+            return printable(f"{name} takes {_described(fastest)}.")
+        claim, (second_name, second) = "is fastest", others[0]
+        if _are_tied(fastest, second):
+            claim = f"ties with {second_name}, within the noise"
+        if (fastest.output_error or 0) > FAR_OUTPUT_ERROR:
             claim += ", but its outputs are far off"
-        rest = (
-            f"{self.backends[side]} takes {times[side] / own:.2f} times as long: "
-            f"{self._described(side)}."
-            for side in others
-        )
-        return printable(" ".join([f"{name} {claim}: {self._described(first)}.", *rest]))
+        sentences = [f"{name} {claim}: {_described(fastest)}."]
+        for other, run in others:
+            ratio = (run.time_median_ms or 0) / (fastest.time_median_ms or 0)
+            sentences.append(f"{other} takes {ratio:.2f} times as long: {_described(run)}.")
+        return printable(" ".join(sentences))
 
     def caveats(self) -> Iterator[str]:
         for name, each in zip(self.backends, self.whole, strict=False):
@@ -145,15 +148,19 @@ class ModelSummary:
         is_far = any((each.output_error or 0) > FAR_OUTPUT_ERROR for each in self.whole)
         if is_far and any("made up" in each for each in (self._first.inputs or {}).values()):
             yield "Made-up inputs can cause that; give real ones with --inputs."
-        types = [set((self.whole[side].precision or "").split("+")) for side in self.ranked()]
+        types = [set((run.precision or "").split("+")) for _, run in self.runs]
         if types and "bf16" in types[0] and any("bf16" not in each for each in types):
             yield "--attr-fpmath strict compares them without bf16."
 
-    def time_by_kind(self, side: int) -> str | None:
-        shares = (self.whole[side].time_by_kind or {}).items()
-        kinds = [f"{kind} {share:.0%}" for kind, share in shares if share >= _SMALLEST_KIND]
-        text = f"Time on {self.backends[side]}: {', '.join(kinds[:_MOST_KINDS])}."
-        return printable(text) if kinds else None
+    def kinds(self) -> list[str]:
+        """The kinds of layer in any runtime's profile."""
+        return list(dict.fromkeys(kind for _, run in self.runs for kind in run.time_by_kind or ()))
+
+    def _times_by_kind(self) -> Iterator[str]:
+        for name, run in self.runs:
+            shares = (run.time_by_kind or {}).items()
+            if kinds := [f"{kind} {part:.0%}" for kind, part in shares if part >= _SMALLEST_KIND]:
+                yield printable(f"Time on {name}: {', '.join(kinds[:_MOST_KINDS])}.")
 
     def _best(self, results: Sequence[Result], own: Result) -> tuple[float, int] | None:
         """The quickest on this CPU that gives up no precision, and whose time can be believed."""
@@ -177,24 +184,28 @@ class ModelSummary:
             own = results[side]
             if not is_like_inside(own) or not (best := self._best(results, own)):
                 continue
-            needed, is_known = best[0], True
+            needed = best[0]
             for problem, count in (own.fused or {}).items():
                 other = self._best(by_problem.get(problem, ()), own)
-                needed, is_known = (
-                    needed + count * (other[0] if other else 0),
-                    is_known and bool(other),
-                )
+                needed += count * other[0] if other else math.inf
             inside = own.in_model_ms or 0
             gain = (min(inside, own.time_median_ms or 0) - needed) / inside
             share = gain * (own.in_model_share or 0)
-            if is_known and gain > _NOTABLE_IN_LAYER and share > _NOTABLE_IN_MODEL:
+            if gain > _NOTABLE_IN_LAYER and share > _NOTABLE_IN_MODEL:
                 found.append(Headroom(own, self.backends[best[1]], needed, share))
         return sorted(found, key=lambda each: -each.share)
 
-    def placed_sides(self) -> list[int]:
+    def profiled_sides(self) -> list[int]:
         """The runtimes whose profiles the layers were found in, the fastest first."""
-        sides = dict.fromkeys([*self.ranked(), *range(len(self.backends))])
+        times = {side: run.time_median_ms for side, run in enumerate(self.whole)}
+        sides = sorted(range(len(self.backends)), key=lambda side: times.get(side) or math.inf)
         return [side for side in sides if any(each[side].in_model_share for each in self.layers)]
+
+    def layers_by_share(self) -> list[Sequence[Result]]:
+        """On the fastest runtime with a profile."""
+        if not (sides := self.profiled_sides()):
+            return self.layers
+        return sorted(self.layers, key=lambda results: -(results[sides[0]].in_model_share or 0))
 
     def agreement(self, side: int) -> str:
         own = [results[side] for results in self.layers]
@@ -206,7 +217,7 @@ class ModelSummary:
         )
 
     def mean_speedups(self) -> str | None:
-        """For want of shares to weigh the layers by."""
+        """Only where no profile gives shares to weight the layers by."""
         fair = [results for results in self.layers if not is_unfair(results)]
         parts = [
             f"{name} {geometric_mean(ratios):.2f}x"
@@ -214,55 +225,35 @@ class ModelSummary:
             if (ratios := [ratio for each in fair if (ratio := each[side].speedup)])
         ]
         text = f"Layers alone against {self.backends[-1]}, as geometric means: {', '.join(parts)}."
-        return text if parts and not self.placed_sides() else None
+        return text if parts and not self.profiled_sides() else None
 
     def uncovered(self) -> Iterator[str]:
         for first in (results[0] for results in self.layers[:1]):
-            if first.coverage is not None and not self.placed_sides():
+            if first.coverage is not None and not self.profiled_sides():
                 yield f"The imported layers hold {percent(first.coverage)} of the model's time."
             if first.left_out:
                 yield f"Left out: {printable(first.left_out)}."
 
     def versions(self) -> str | None:
-        known = []
-        for name, each in zip(self.backends, (self.whole or self.layers[0]), strict=True):
-            commit = f"at {short_commit(each.commit)}" if each.commit else None
-            if version := " ".join(filter(None, (each.backend_version, commit))):
-                known.append(f"{name} {version}")
-        return printable(f"Versions: {', '.join(known)}.") if known else None
+        return versions_text(zip(self.backends, self.whole or self.layers[0], strict=True))
 
-    def _headroom_lines(self, side: int, most: int) -> Iterator[str]:
+    def _headroom_lines(self, side: int) -> Iterator[str]:
         name, found = self.backends[side], self.headroom(side)
         if not found:
             yield f"No other backend here beats a layer of {name} at its precision."
             return
         yield f"Most headroom on {name}, {percent(sum(each.share for each in found))} in all:"
-        for each in found[:most]:
+        for each in found[:_MOST_LAYERS]:
             yield (
                 f"- {percent(each.share)} in {layer_title(each.layer)}: "
                 f"{three_digits(each.layer.in_model_ms)} ms inside, "
                 f"{three_digits(each.best_ms)} on {each.best}"
             )
 
-    def in_brief(self, most_layers: int = 3) -> list[str]:
+    def in_brief(self) -> list[str]:
         """What follows the title."""
-        sides = self.placed_sides()
-        lines = [self.inputs(), self.verdict(), *self.caveats()]
-        lines += map(self.time_by_kind, self.ranked())
-        lines += (line for side in sides for line in self._headroom_lines(side, most_layers))
+        sides = self.profiled_sides()
+        lines = [self.inputs(), self.verdict(), *self.caveats(), *self._times_by_kind()]
+        lines += (line for side in sides for line in self._headroom_lines(side))
         lines += [*map(self.agreement, sides), self.mean_speedups(), *self.uncovered()]
         return list(filter(None, [*lines, self.versions()]))
-
-
-class ModelSummaries:
-    def __init__(self) -> None:
-        self._by_key: dict[object, ModelSummary] = {}
-
-    def add(self, results: Sequence[Result], backends: Sequence[str]) -> bool:
-        """Returns whether they are of a model."""
-        if is_of_a_model(first := results[0]) and first.status != "LISTED":
-            self._by_key.setdefault(model_key(first), ModelSummary(backends)).add(results)
-        return is_of_a_model(first)
-
-    def __iter__(self) -> Iterator[ModelSummary]:
-        return iter(self._by_key.values())

@@ -7,15 +7,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TextIO
 
-from dnnbench.core.errors import STOP_SIGNALS, InputError, SetupError, Unusable, needing_extra
+from dnnbench.core.errors import (
+    STOP_SIGNALS,
+    InputError,
+    SetupError,
+    Unusable,
+    file_errors,
+    needing_extra,
+)
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.report.cells import failure_lines, label, printable
 from dnnbench.report.doubts import Doubts
 from dnnbench.report.earlier_files import EarlierFiles, has_content
 from dnnbench.report.explain import explanation
+from dnnbench.report.markdown import MarkdownWriter
 from dnnbench.report.table import TableWriter
 from dnnbench.report.totals import Tally
-from dnnbench.report.writers import CsvWriter, JsonLinesWriter, MarkdownWriter, Writer
+from dnnbench.report.writers import CsvWriter, JsonLinesWriter, Writer
 from dnnbench.sets.entry import Entry
 
 if TYPE_CHECKING:
@@ -47,9 +55,8 @@ def make_writer(format_: str, stream: TextIO, is_timed: bool, explains: bool = F
 
         return JunitWriter(stream)
     if format_ != "table":
-        return {"jsonl": JsonLinesWriter, "csv": CsvWriter, "markdown": MarkdownWriter}[format_](
-            stream
-        )
+        writers = {"jsonl": JsonLinesWriter, "csv": CsvWriter, "markdown": MarkdownWriter}
+        return writers[format_](stream)
     if not stream.isatty():
         return TableWriter(stream, None, is_timed, explains)
     from rich.console import Console
@@ -86,11 +93,9 @@ class Output:
         self.tally, self.has_unusable_plugin, self.is_complete = Tally(), False, False
 
     def _open_file(self, path: Path, mode: Literal["a", "w"]) -> None:
-        try:
+        with file_errors("write", path):
             path.parent.mkdir(parents=True, exist_ok=True)
             stream = path.open(mode, encoding="utf-8", errors="backslashreplace", newline="")
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
         self._writers[path] = make_writer(format_of(path), stream, is_timed=True)
 
     def _overwrite(self) -> None:

@@ -2,15 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from dnnbench.core.result import Result
-from dnnbench.report.cells import layer_kind, printable
+from dnnbench.report.cells import counted, layer_kind, printable
 
 _MINIBATCH = re.compile(r"(?<![a-z])mb([0-9]+)(?=\S*$)")
-_USUAL_MINIBATCH = 2
+_DEFAULT_MINIBATCH = 2
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,14 @@ class Row:
     @property
     def minibatch(self) -> int:
         found = _MINIBATCH.search(self.result.problem)
-        return int(found[1]) if found else _USUAL_MINIBATCH
+        return int(found[1]) if found else _DEFAULT_MINIBATCH
 
-    @property
-    def rate(self) -> float:
-        return (
-            self.result.median_gbps if self.result.unit == "GB/s" else self.result.median_gflops
-        ) or 0
+
+def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key(row)].append(row)
+    return groups
 
 
 def _labels(results: Sequence[Result], text_of: Callable[[Result], str]) -> list[str]:
@@ -87,7 +90,7 @@ def rows_of(files: Mapping[Path, Sequence[Result]]) -> list[Row]:
         side = [result.backend.partition(":")[0] if kinds_suffice else result.backend]
         side += [path.name if names_suffice else str(path)] * has_repeats
         side += [result.cpu] * varies["cpu"]
-        threads = f"{result.threads} thread{'s' * (result.threads != 1)}"
+        threads = counted(result.threads, "thread")
         target = [result.isa] * varies["isa"] + [threads] * varies["threads"]
         names = (printable(", ".join(each)) for each in (side, side + target))
         rows.append(Row(result, layer, family, *names))

@@ -5,24 +5,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from dnnbench.core.result import FAILURES, WHOLE_MODEL, Result, is_like_inside
-from dnnbench.report.answer import Answer
 from dnnbench.report.cells import (
-    EFFECTIVE_NOTE,
     Figures,
     backend_labels,
     detail_lines,
-    inside_text,
     kernel_of,
-    label,
     printable,
-    remark_on,
-    three_digits,
+    target_text,
 )
 from dnnbench.report.explain import explanation
-from dnnbench.report.model_summary import ModelSummaries
-from dnnbench.report.totals import Tally
-from dnnbench.report.writers import Writer
-from dnnbench.sets.entry import Entry
+from dnnbench.report.model_summary import is_of_a_model
+from dnnbench.report.readable import Line, ReadableWriter, Section
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -63,7 +56,7 @@ def _width(text: str) -> int:
     return cell_len(text)
 
 
-class TableWriter(Writer):
+class TableWriter(ReadableWriter):
     """In colour on a `console`, and otherwise as plain text."""
 
     shows_failures = True
@@ -79,12 +72,9 @@ class TableWriter(Writer):
         room = self._line_width - figures - _STATUS_WIDTH - 2
         self._label_width = room // 2 if is_timed else room * 3 // 5
         self._kernel_width = room - self._label_width
-        self._title: str | None = None
+        self._section: Section | None = None
         self._unit: str | None = None
         self._remarks: set[str] = set()
-        # By section, so that times from different CPUs are never pooled.
-        self._answers: dict[str, Answer] = {}
-        self._models = ModelSummaries()
 
     def _print(self, *cells: Cell) -> None:
         if self._console:
@@ -110,116 +100,105 @@ class TableWriter(Writer):
             (f"{kernel:<{self._kernel_width}}", style),
         ]
         if self._is_timed:
-            widths = zip(figures.texts(), _FIGURE_WIDTHS, strict=True)
+            widths = zip(figures, _FIGURE_WIDTHS, strict=True)
             cells += [(f" {figure:>{width}}", style) for figure, width in widths]
             cells[-1] = (cells[-1][0], ratio_style or style)
         self._print(*cells)
 
     def _rule(self) -> None:
         is_unicode = self._console and self._console.encoding.startswith("utf")
-        self._print(
-            (("\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-") * self._line_width, "dim")
-        )
+        dash = "\N{BOX DRAWINGS LIGHT HORIZONTAL}" if is_unicode else "-"
+        self._print((dash * self._line_width, "dim"))
 
-    def _shows(self, unit: str) -> bool:
-        """Untimed, only a whole model's columns differ."""
-        return self._is_timed or "ms" in (unit, self._unit)
-
-    def _open_section(self, results: Sequence[Result], names: Sequence[str]) -> str:
-        first = results[0]
-        threads = f"{first.threads} thread{'s' * (first.threads > 1)}"
-        sides = printable(" against ".join(names))
-        machine = printable(f"on {first.cpu}: {first.isa}, {threads}")
+    def _section_title(self, section: Section) -> None:
+        sides = " against ".join(section.backends)
+        machine = f"on {target_text(section.cpu, section.isa, section.threads)}"
         gap = " " if _width(f"{sides} {machine}") <= self._line_width else "\n"
-        title = f"{sides}{gap}{machine}"
-        if title != self._title:
-            if self._title:
+        self._print((f"{sides}{gap}{machine}", "bold"))
+
+    def _remark_once(self, remark: str) -> None:
+        if remark not in self._remarks:
+            self._remarks.add(remark)
+            self._print((printable(remark), "dim"))
+
+    def _headings(self, first: Result) -> None:
+        # Untimed, only a whole model's columns differ.
+        shows_unit = self._is_timed or "ms" in (first.unit, self._unit)
+        if self._unit and (first.unit == self._unit or not shows_unit):
+            return
+        if self._unit:
+            self._print()
+        self._unit = first.unit
+        what, how = ("model", "precision") if first.driver == WHOLE_MODEL else ("layer", "kernel")
+        self._row((what, "bold"), ("status", "bold"), how, Figures.headings(first))
+        self._rule()
+
+    def _result_row(self, name: Cell, line: Line) -> None:
+        result, style = line.result, _status_style(line.result.status)
+        status = _SHORT_STATUS.get(result.status, result.status)
+        kernel = kernel_of(result).replace(f":{result.isa}:", ":")
+        self._row(name, (status, style), kernel, line.figures, _speedup_style(result))
+
+    def _details(self, result: Result, remark: str) -> None:
+        for text in textwrap.wrap(printable(remark), self._line_width - 4):
+            self._print((f"    {text}", _status_style(result.status).removeprefix("bold ")))
+        for text in detail_lines(result):
+            self._print((text, ""))
+        if result.status in FAILURES:
+            self._print((f"    {printable(result.repro)}", ""))
+        for text in explanation(result, self._line_width) if self.explains else ():
+            self._print((text, "dim"))
+
+    def _inside_row(self, line: Line) -> None:
+        style = "yellow" if is_like_inside(line.result) is False else "dim"
+        width = self._label_width + _STATUS_WIDTH + self._kernel_width + 2
+        text = f"    inside: {line.remark}"
+        self._print((f"{text:<{width}} {line.figures.time:>{_FIGURE_WIDTHS[0]}}", style))
+
+    def _backend_names(self, results: Sequence[Result]) -> list[str]:
+        return backend_labels([each.backend for each in results])
+
+    def _write_lines(self, section: Section, lines: Sequence[Line]) -> None:
+        if section != self._section:
+            if self._section:
                 self._print()
-            self._title, self._unit = title, None
-            self._print((title, "bold"))
-        for name, each in zip(names, results, strict=True):
-            is_other_isa = each.backend_isa not in (None, first.isa)
-            remarks = [f"device: {each.device}"] * bool(each.device)
-            remarks += [f"{name} uses {each.backend_isa}"] * is_other_isa
-            for remark in (remark for remark in remarks if remark not in self._remarks):
-                self._remarks.add(remark)
-                self._print((printable(remark), "dim"))
-        if self._unit is None or (first.unit != self._unit and self._shows(first.unit)):
-            if self._unit:
-                self._print()
-            self._unit = first.unit
-            what, how = (
-                ("model", "precision") if first.driver == WHOLE_MODEL else ("layer", "kernel")
-            )
-            self._row((what, "bold"), ("status", "bold"), how, Figures.headings(first))
-            self._rule()
-        return title
+            self._section, self._unit = section, None
+            self._section_title(section)
+        for line in (line for line in lines if line.kind == "result"):
+            if line.result.device:
+                self._remark_once(f"device: {line.result.device}")
+            if line.result.backend_isa not in (None, section.isa):
+                self._remark_once(f"{line.backend} uses {line.result.backend_isa}")
+        self._headings(lines[0].result)
+        # The first backend shares its row with the layer's name, except in a model.
+        if is_of_a_model(lines[0].result):
+            self._print((lines[0].layer, ""))
+        for line in lines:
+            if line is lines[0] and not is_of_a_model(line.result):
+                self._result_row((line.layer, ""), line)
+            elif line.kind == "result":
+                self._result_row((f"  {line.backend}", "dim"), line)
+            elif line.kind == "inside":
+                self._inside_row(line)
+            elif line.kind == "details":
+                self._details(line.result, line.remark)
+            elif self._is_timed:
+                self._row(("  logged", "dim"), ("", ""), "", line.figures)
 
-    def _inside_row(self, result: Result) -> None:
-        if (text := inside_text(result)) and result.in_model_ms is None:
-            self._print((f"    inside: {text}", "dim"))
-        elif text:
-            style = "yellow" if is_like_inside(result) is False else "dim"
-            width = self._label_width + _STATUS_WIDTH + self._kernel_width + 2
-            time = three_digits(result.in_model_ms)
-            self._print((f"{f'    inside: {text}':<{width}} {time:>{_FIGURE_WIDTHS[0]}}", style))
+    def _write_totals(self, section: Section, totals: Sequence[tuple[str, Figures]]) -> None:
+        self._rule()
+        if len(self._answers) > 1:
+            self._section_title(section)
+        for name, figures in totals:
+            heading = "total" if len(section.backends) == 1 else f"total, {name}"
+            self._row((heading, "bold"), ("", ""), "weighted by count", figures)
 
-    def recall(self, results: Sequence[Result]) -> None:
-        self._models.add(results, backend_labels([each.backend for each in results]))
+    def _write_title(self, title: str) -> None:
+        self._rule()
+        self._print((title, "bold"))
 
-    def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
-        names = backend_labels([each.backend for each in results])
-        title, first = self._open_section(results, names), results[0]
-        if is_apart := self._models.add(results, names):
-            self._print((label(entry, first), ""))
-        else:
-            self._answers.setdefault(title, Answer(names)).add(label(entry, first), results)
-        for position, (result, backend) in enumerate(zip(results, names, strict=True)):
-            name = (f"  {backend}", "dim") if position or is_apart else (label(entry, result), "")
-            status = (_SHORT_STATUS.get(result.status, result.status), _status_style(result.status))
-            kernel = kernel_of(result).replace(f":{result.isa}:", ":")
-            self._row(name, status, kernel, Figures.of_result(result), _speedup_style(result))
-            self._inside_row(result)
-            for line in textwrap.wrap(printable(remark_on(result)), self._line_width - 4):
-                self._print((f"    {line}", status[1].removeprefix("bold ")))
-            for line in detail_lines(result):
-                self._print((line, ""))
-            if result.status in FAILURES:
-                self._print((f"    {printable(result.repro)}", ""))
-            for line in explanation(result, self._line_width) if self.explains else ():
-                self._print((line, "dim"))
-        if results[0].logged_ms and self._is_timed:
-            self._row(("  logged", "dim"), ("", ""), "", Figures.of_time(first.logged_ms))
-
-    def _print_answer(self, title: str, answer: Answer) -> None:
-        totals = answer.totals
-        timed = totals.common()
-        if timed:
-            self._rule()
-        if timed and len(self._answers) > 1:
-            self._print((title, "bold"))
-        for name, total in timed:
-            heading = "total" if len(totals.backends) == 1 else f"total, {name}"
-            self._row((heading, "bold"), ("", ""), "weighted by count", Figures.of_total(total))
-        for name, total in timed:
-            if total.mean_speedup and total.problems > 1:
-                self._print((f"geometric mean speedup of {name}: {total.mean_speedup:.2f}x", ""))
-        if note := totals.note():
-            self._print((note, "yellow"))
-        if any(total.effective for _, total in timed):
-            self._print((EFFECTIVE_NOTE, "dim"))
-        self._print_sentences(answer.in_brief())
-
-    def _print_sentences(self, sentences: Sequence[str]) -> None:
-        for sentence in sentences:
-            for line in textwrap.wrap(sentence, self._line_width, subsequent_indent="  "):
-                self._print((line, ""))
-
-    def finish(self, tally: Tally) -> None:
-        for title, answer in self._answers.items():
-            self._print_answer(title, answer)
-        for summary in self._models:
-            self._rule()
-            self._print((summary.title(), "bold"))
-            self._print_sentences(summary.in_brief())
-        self._print((tally.summary(), "bold red" if tally.exit_code == 1 else "bold"))
+    def _write_sentence(self, sentence: str, style: str = "") -> None:
+        """Styled ones, such as the counts that end a run, stay on one line."""
+        wrapped = textwrap.wrap(sentence, self._line_width, subsequent_indent="  ")
+        for text in [sentence] if style else wrapped:
+            self._print((text, style))

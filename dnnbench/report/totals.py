@@ -28,7 +28,7 @@ class Total:
     def add(self, result: Result) -> None:
         if result.time_median_ms is None:
             return
-        weighted = result.count * result.time_median_ms
+        weighted = result.weighted_ms
         self.problems += 1
         self.milliseconds += weighted
         self.at_roofline += weighted * (result.roof_share or 0)
@@ -38,8 +38,8 @@ class Total:
         self.units.add(result.unit)
         self.effective |= result.effective
         if result.speedup:
-            self._compared_own += result.count * result.time_median_ms
-            self._compared_baseline += result.count * result.time_median_ms * result.speedup
+            self._compared_own += weighted
+            self._compared_baseline += weighted * result.speedup
             self._log_speedups += math.log(result.speedup)
             self._speedups += 1
 
@@ -71,7 +71,7 @@ def is_unfair(results: Sequence[Result]) -> bool:
 
 class Totals:
     """The backends on one target. Their totals cover the same problems: those that every backend
-    timed, leaving aside a backend that timed none."""
+    timed, ignoring a backend that timed none."""
 
     def __init__(self, backends: Sequence[str]) -> None:
         self.backends, self._problems, self._references = backends, 0, 0

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from dnnbench.core.errors import InputError
+from dnnbench.core.errors import InputError, warn
 from dnnbench.core.result import Result
 from dnnbench.runner.conditions import backend_essence, differences_between
 from dnnbench.runner.result_files import read_groups
@@ -32,7 +32,7 @@ def _mismatch(earlier: Sequence[Result], later: Sequence[Result]) -> str | None:
         found.append(f"{other.batch_size} problems, not {one.batch_size}")
     if one.sweeps != other.sweeps:
         found.append(f"{other.sweeps} combinations of --isa and --threads, not {one.sweeps}")
-    # A batch file may switch modes midway, which only a shared mark can tell from a mistake.
+    # A batch file may switch modes midway, which only a shared batch_id can tell from a mistake.
     if not one.batch_id or one.batch_id != other.batch_id:
         found += differences_between(other, one)
     if one.batch_id and other.batch_id and one.batch_id != other.batch_id and not found:
@@ -51,6 +51,7 @@ class Merge:
         problems: dict[int, int] = {}
         leaders: list[Sequence[Result]] = []
         for path in paths:
+            group = None
             for number, group in enumerate(read_groups(path)):
                 first, mismatch = group.results[0], None
                 self._size, self._sweeps = self._size or first.batch_size, first.sweeps
@@ -72,6 +73,8 @@ class Merge:
                 elif len(group.results) == first.sides:
                     self._places[first.place] = path, group.start
                 self.is_timed |= any(each.time_min_ms is not None for each in group.results)
+            if not group:
+                warn(f"{path} holds no result")
 
     def groups(self) -> Iterator[Sequence[Result]]:
         """In the order of one run. Of a doubled problem, the first file's results count."""

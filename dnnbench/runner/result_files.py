@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import shutil
 import sys
 import tempfile
@@ -44,11 +45,11 @@ def _result(record: object, strict: bool = True) -> Result:
     if "verdict" in record and "status" not in record:
         raise InputError("this is a verdict of 'dnnbench compare', not a result of a run")
     check_version("schema", validated(record["schema"], int, strict), RESULT_SCHEMA)
-    result = validated(record, Result, strict)
-    for name, value in vars(result).items():
+    given = vars(validated(record, Result, strict))
+    for name, value in given.items():
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"{name} is {value}, not a plain number")
-    return result
+    return Result(**given)  # msgspec leaves absent fields to the class, out of sight of vars().
 
 
 def _could_be_torn(line: bytes) -> bool:
@@ -114,7 +115,8 @@ def _is_csv(path: Path) -> bool:
     """Whether its first line is our header, in any order of columns."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         header = file.read(_LONGEST_HEAD).lstrip('", \t\n').partition("\n")[0]
-    return "schema" in header.lower() and not header.startswith(("{", "["))
+    names = (cell.strip('" ') for cell in re.split("[,;\t]", header.lower()))
+    return "schema" in names and not header.startswith("{")
 
 
 @cache

@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from dnnbench.cli import dispatch
 from dnnbench.compare.gate import CONFIRMING_ROUNDS, SCREENING_ROUNDS, Gate
 from dnnbench.compare.rounds import Rounds
-from dnnbench.compare.statistics import Estimate, confirmed
+from dnnbench.compare.statistics import confirmed
 from dnnbench.core.settings import Settings
 from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_results
@@ -93,9 +94,7 @@ def test_a_crash_while_timing_is_a_new_failure():
     assert [(each.verdict, each.regressed) for each in found[:2]] == [("same", 0), ("failing", 1)]
 
 
-def test_statistics():
-    assert Estimate.of([1, 2, 3]) == Estimate(2, None, None)
-    assert Estimate.of(range(1, 21)) == Estimate(10.5, 6, 15)
+def test_holms_correction():
     # Eight of one sign have a chance of 1/128: enough alone, and not as one of two tests.
     eight = [0.9 - step / 100 for step in range(8)]
     assert confirmed({"a": eight}) == {"a"}
@@ -127,20 +126,29 @@ def test_the_sides_swap_places_between_rounds():
     ] * 2
 
 
-@pytest.mark.sweep
-def test_a_real_gate(write):
+@pytest.mark.parametrize(("speedup", "verdict", "code"), [(1.01, "same", 0), (0.8, "slower", 1)])
+def test_a_real_gate(write, monkeypatch, capsys, speedup, verdict, code):
+    """The check and the first timed round are real. Only the ratios are not this machine's."""
+    real_round, pairs = Rounds.__call__, []
+
+    def scripted_round(rounds, number, items):
+        if number < 2:
+            pairs[:] = real_round(rounds, number, items)
+        for base, new in pairs:
+            assert base.time_median_ms and new.speedup
+            yield base, replace(new, speedup=speedup + number / 1e4)
+
+    monkeypatch.setattr(Rounds, "__call__", scripted_round)
     write({"set.yaml": SET})
-    # No verdict here may depend on this machine's noise.
-    arguments = ("--base=native", "--new=native", "set.yaml", "--threshold=1e6", *QUICK)
-    done = jsonl("compare", *arguments, "-o", "gate.xml", "-o", "gate.csv")
-    first, mean = done.records
-    assert done.code == 0 and (first["verdict"], mean["verdict"]) == ("same", "same")
+    arguments = ["compare", "--base=native", "--new=native", "set.yaml", *QUICK, "--format=jsonl"]
+    assert dispatch([*arguments, "-ogate.xml", "-ogate.csv"]) == code
+    first, mean = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (first["verdict"], mean["verdict"]) == (verdict, verdict)
     assert first["problem"] == "mb1ic8ih6oc20oh4kh3ph0" and first["paired"]
-    assert first["speedup_low"] <= first["speedup"] <= first["speedup_high"]
-    assert ElementTree.parse("gate.xml").getroot().get("failures") == "0"
-    assert [
-        row["verdict"] for row in csv.DictReader(Path("gate.csv").read_text().splitlines())
-    ] == ["same"] * 2
+    assert speedup < first["speedup_low"] < first["speedup"] < first["speedup_high"]
+    assert ElementTree.parse("gate.xml").getroot().get("failures") == str(2 * code)
+    rows = csv.DictReader(Path("gate.csv").read_text().splitlines())
+    assert [row["verdict"] for row in rows] == [verdict] * 2
 
 
 def test_only_a_new_failure_fails_the_gate(write, planted):

@@ -16,7 +16,7 @@ def test_pairing_cancels_noise_that_both_sides_meet():
 
 
 @pytest.mark.parametrize(
-    ("rounds", "low", "high"), [(5, None, None), (6, 1, 6), (10, 2, 9), (100, 40, 61)]
+    ("rounds", "low", "high"), [(5, None, None), (6, 1, 6), (10, 2, 9), (20, 6, 15), (100, 40, 61)]
 )
 def test_the_interval_is_the_sign_tests(rounds, low, high):
     speedup = paired_speedup(timing([1] * rounds), timing(range(1, rounds + 1)))

@@ -57,6 +57,11 @@ def test_a_lead_within_the_noise_is_a_tie():
     assert "openvino ties with onnxruntime" in summary(whole(9.9, 10)).verdict()
 
 
+def test_a_runtime_may_be_set_against_itself():
+    twice = ModelSummary(["openvino"] * 2, whole(9.9, 10)[1:])
+    assert twice.verdict().startswith("openvino ties with openvino")
+
+
 def test_a_runtime_whose_outputs_are_far_off_is_not_simply_the_fastest():
     said = summary(whole(5, 10, output_error=0.9)).verdict()
     assert said.startswith("openvino is fastest, but its outputs are far off")

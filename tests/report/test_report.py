@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from dnnbench.report.cells import backend_labels
 from dnnbench.report.doubts import Doubts
 from dnnbench.report.explain import explanation
+from dnnbench.report.page import render
 from dnnbench.report.plots import plots_of
 from dnnbench.report.series import rows_of
 from dnnbench.runner.result_files import read_results
-from tests.helpers import dnnbench, jsonl
+from tests.helpers import ROOT, dnnbench, jsonl
 
 SAMPLE = Path(__file__).parents[1] / "data/results_v1.jsonl"
 RESULT = read_results(SAMPLE)[0]
@@ -65,6 +68,26 @@ def test_page_and_pictures(write):
     assert page.count("<script>") == 1 and RESULT.cpu in page
 
 
+def test_every_text_of_a_result_stays_text_on_the_page():
+    text = '"><i>\x1b\udc80'
+    fields = (
+        "name",
+        "backend",
+        "cpu",
+        "isa",
+        "impl",
+        "plan",
+        "reason",
+        "bound",
+        "label",
+        "left_out",
+    )
+    results = [replace(RESULT, **dict.fromkeys(fields, text), threads=n) for n in (1, 2)]
+    page = render(rows_of({Path(): results}))
+    assert "<i>" not in page and "&#34;&gt;&lt;i&gt;\\x1b\\udc80" in page
+    assert page.replace("\n", "").isprintable()
+
+
 def test_results_without_times(write):
     save(
         "r.jsonl", [replace(RESULT, time_min_ms=None, time_median_ms=None, gflops=None, gbps=None)]
@@ -76,9 +99,10 @@ def test_results_without_times(write):
         assert done.code == 2 and message in done.err
 
 
-def test_the_missing_extra_is_named(write, tmp_path):
-    write({"matplotlib.py": "raise ImportError('No module named matplotlib')"})
-    done = dnnbench("report", SAMPLE, env={"PYTHONPATH": str(tmp_path)})
+@pytest.mark.parametrize("module", ["matplotlib", "jinja2"])
+def test_the_missing_extra_is_named(write, tmp_path, module):
+    write({f"{module}.py": f"raise ImportError('No module named {module}')"})
+    done = dnnbench("report", SAMPLE, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
     assert done.code == 2 and "'report' extra" in done.err
 
 

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from dnnbench.core.errors import InputError
 from dnnbench.core.result import WHOLE_MODEL
-from dnnbench.report.plots import dimensions, layers, models, roofline, targets
+from dnnbench.report.plots import dimensions, layers, roofline, targets
 from dnnbench.report.plots.common import WIDTH_INCHES, Plot, colours_of
 from dnnbench.report.series import Row
 
@@ -28,14 +28,13 @@ _STYLE: Any = {
 
 
 def plots_of(rows: Sequence[Row]) -> Iterator[Plot]:
-    timed = [
-        row for row in rows if row.result.time_median_ms and row.result.median_gflops and row.rate
-    ]
-    wholes = [row for row in rows if row.result.driver == WHOLE_MODEL and row.result.time_median_ms]
-    yield from islice(models.plots(wholes), _MOST_SWEEPS)
+    measured = [row for row in rows if row.result.time_median_ms]
+    wholes = [row for row in measured if row.result.driver == WHOLE_MODEL]
+    timed = [row for row in measured if row.result.median_gflops and row.result.median_rate]
+    yield from islice(dimensions.model_plots(wholes), _MOST_SWEEPS)
     if timed:
         colours = colours_of(row.series for row in timed)
-        yield from islice(dimensions.plots(timed), _MOST_SWEEPS)
+        yield from islice(dimensions.layer_plots(timed), _MOST_SWEEPS)
         yield roofline.plot(timed, colours)
         yield from layers.plots(timed, colours)
         yield from targets.plots(timed)

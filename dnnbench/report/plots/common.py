@@ -1,19 +1,16 @@
 """What all plots share."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from dnnbench.core.errors import shorten
-from dnnbench.report.series import Row
 
 WIDTH_INCHES = 10
 _MOST_SERIES = 10
-Key = TypeVar("Key", bound=Hashable)
 Colours = dict[str, str]
 
 
@@ -23,13 +20,6 @@ class Plot:
     caption: str
     inches: float
     draw: Callable[[Axes], None]
-
-
-def grouped(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return groups
 
 
 def colours_of(names: Iterable[str]) -> Colours:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from operator import attrgetter
 from typing import Any
 from urllib.parse import quote
 
@@ -11,10 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
-from dnnbench.report.answer import weighted_ms
 from dnnbench.report.cells import tail_of, three_digits
-from dnnbench.report.plots.common import Colours, Plot, grouped, legend, plain_log
-from dnnbench.report.series import Row
+from dnnbench.report.plots.common import Colours, Plot, legend, plain_log
+from dnnbench.report.series import Row, grouped
 
 # matplotlib can give a point a link, but no tooltip. Links that begin so become tooltips.
 TOOLTIP = "tooltip:"
@@ -25,8 +23,9 @@ _LINES_AWAY = (0, -1, 1, *range(-2, -14, -1), *range(2, 6))
 _LEADER = {"arrowstyle": "-", "lw": 0.4, "color": "0.5", "shrinkA": 0, "shrinkB": 2}
 
 
-def _intensity(row: Row) -> float:
-    return row.result.ops / max(1, row.result.bytes)
+def _point(row: Row) -> tuple[float, float]:
+    """Its operations per byte, and its GFLOPS."""
+    return row.result.ops / max(1, row.result.bytes), row.result.median_gflops or 0
 
 
 def _tooltip(row: Row) -> str:
@@ -39,19 +38,14 @@ def _label_points(rows: Sequence[Row], axes: Axes) -> None:
     """Layers by falling time, each at its slowest point, in the first place that is free."""
     to_fraction = axes.transScale + axes.transLimits
     slowest = [
-        max(own, key=lambda row: weighted_ms(row.result))
+        max(own, key=lambda row: row.result.weighted_ms)
         for own in grouped(rows, lambda row: row.layer).values()
     ]
-    slowest.sort(key=lambda row: -weighted_ms(row.result))
-    points = to_fraction.transform(
-        [(_intensity(row), row.result.median_gflops or 0) for row in rows]
-    )
+    slowest.sort(key=lambda row: -row.result.weighted_ms)
+    points = to_fraction.transform(list(map(_point, rows)))
     taken: list[Bbox] = []
     for row in slowest[:_MOST_LABELS]:
-        text, point = (
-            tail_of(row.layer, _LONGEST_LABEL),
-            (_intensity(row), row.result.median_gflops or 0),
-        )
+        text, point = tail_of(row.layer, _LONGEST_LABEL), _point(row)
         (x, y), width = to_fraction.transform(point), len(text) * _CHARACTER_WIDTH
         for lines, left in product(_LINES_AWAY, (x + _GAP, x - _GAP - width)):
             box = Bbox.from_bounds(left, y + (lines - 0.5) * _LINE_HEIGHT, width, _LINE_HEIGHT)
@@ -70,17 +64,17 @@ def _label_points(rows: Sequence[Row], axes: Axes) -> None:
 def _draw(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
     results = [row.result for row in rows if row.result.peak_gbps]
     ridges = [(each.peak_gflops or 1) / (each.peak_gbps or 1) for each in results]
-    shown = [*ridges, *map(_intensity, rows)]
+    shown = [*ridges, *(_point(row)[0] for row in rows)]
     span = np.geomspace(min(shown) / 2, max(shown) * 2, 200)
     handles, roofs = dict[str, Any](), set()
     for name, own in grouped(rows, lambda row: row.series).items():
+        intensities, rates = np.transpose(list(map(_point, own)))
         handles[name] = axes.scatter(
-            list(map(_intensity, own)), [row.result.median_gflops or 0 for row in own], s=22,
+            intensities, rates, s=22,
             color=colours[name], alpha=0.75, zorder=3, rasterized=len(rows) > _MOST_VECTOR_POINTS,
         )  # fmt: skip
         handles[name].set_urls([TOOLTIP + quote(_tooltip(row)) for row in own])
-    machine = attrgetter("cpu", "isa", "threads", "unit")
-    by_roof = grouped(rows, lambda row: (*machine(row.result), bool(row.result.peak_gbps)))
+    by_roof = grouped(rows, lambda r: (r.result.target, r.result.unit, bool(r.result.peak_gbps)))
     for own in by_roof.values():
         peak = max(row.result.peak_gflops or 0 for row in own)
         for level, same in grouped(own, lambda row: row.result.memory_level).items():
@@ -95,8 +89,9 @@ def _draw(rows: Sequence[Row], colours: Colours, axes: Axes) -> None:
     # Records without a bandwidth still tell the height of the roof above their own point.
     bare = [row for row in rows if not row.result.peak_gbps and row.result.roof_share]
     if bare:
-        heights = [(r.result.median_gflops or 0) / (r.result.roof_share or 1) for r in bare]
-        handles["roof"] = axes.scatter(list(map(_intensity, bare)), heights, marker="_", color="k")
+        intensities, rates = np.transpose(list(map(_point, bare)))
+        heights = rates / [row.result.roof_share for row in bare]
+        handles["roof"] = axes.scatter(intensities, heights, marker="_", color="k")
     axes.set(xscale="log", yscale="log", xlabel="operations per byte", ylabel="GFLOPS or GOPS")
     plain_log(axes.xaxis)
     plain_log(axes.yaxis)

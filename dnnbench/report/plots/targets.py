@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dnnbench.core.isa import ISAS
-from dnnbench.report.plots.common import Plot, colours_of, grouped, legend
-from dnnbench.report.series import Row
+from dnnbench.report.plots.common import Plot, colours_of, legend
+from dnnbench.report.series import Row, grouped
 
 _MOST_CURVES = 100
 _SWEPT: dict[str, Callable[[Row], Any]] = {
@@ -35,7 +35,7 @@ def _curves(rows: Sequence[Row], axis: str) -> dict[str, list[dict[Any, float]]]
         return ", ".join([row.side, *words]), row.family if axis == "minibatch" else row.layer
 
     for (name, _), own in grouped(rows, key).items():
-        if len(curve := {_SWEPT[axis](row): row.rate for row in own}) > 1:
+        if len(curve := {_SWEPT[axis](row): row.result.median_rate or 0 for row in own}) > 1:
             curves[name].append(curve)
     return curves
 
