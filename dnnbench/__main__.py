@@ -5,8 +5,9 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 
-from dnnbench.core.errors import ONLY_ON_LINUX
+from dnnbench.core.errors import ONLY_ON_LINUX, SetupError
 
 _NEED_NO_WORKER = {
     "list", "cache", "merge", "report", "history", "import", "completion",
@@ -34,9 +35,10 @@ def main() -> None:
     try:
         if len(sys.argv) > 1 and _NEED_NO_WORKER.isdisjoint(sys.argv[1:]):
             # Both processes begin with a tenth of a second of imports, so they do it side by side.
-            from dnnbench.runner.process import WorkerProcess
+            from dnnbench.runner.process import WorkerProcess, keep_spare
 
-            WorkerProcess.start_early()
+            with suppress(SetupError):  # The next start fails too, and can report it.
+                keep_spare(WorkerProcess())
         from dnnbench import cli
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -10,8 +10,8 @@ import pytest
 from dnnbench.backends import parse_backends
 from dnnbench.core.errors import SetupError
 from dnnbench.core.settings import FILLS, Settings
-from dnnbench.runner.messages import Configure, Job
-from dnnbench.runner.pool import Pool, Ticket
+from dnnbench.runner.jobs import Job, WorkerConfig
+from dnnbench.runner.pool import Pool
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 from dnnbench.spec import find_driver
@@ -100,19 +100,19 @@ class Checker:
         if (backend, threads) not in self._pools:
             (target,) = detect_machine().targets((), [threads])
             target = replace(target, caches=self._caches or target.caches)
-            configure = Configure(parse_backends(backend), target, is_timed=False)
-            self._pools[backend, threads] = Pool(configure, 1, 1 << 40, None)
-        tickets = []
+            config = WorkerConfig(parse_backends(backend), target, is_timed=False)
+            self._pools[backend, threads] = Pool(config, 1, 1 << 40)
+        jobs = []
         for entry in parse(driver, text):
             entry.problem.validate()
             choices = (choose(entry.problem),) if choose else ()
-            tickets.append(Ticket(Job(0, entry, Settings(mode, fills), (0,), ("",), choices)))
+            jobs.append(Job(0, entry, Settings(mode, fills), (0,), ("",), choices))
         try:
-            done = list(self._pools[backend, threads].run(tickets))
+            done = list(self._pools[backend, threads].run(jobs))
         except SetupError:
             self._pools.pop((backend, threads)).close()
             raise
-        return [(str(ticket.job.entry.problem), ticket.outcomes[0]) for ticket in done]
+        return [(str(job.entry.problem), job.outcomes[0]) for job in done]
 
     def passed(self, driver, text, **keywords):
         """Asserts that every problem passes, and returns the outcomes."""

@@ -17,7 +17,7 @@ from dnnbench.backends.base import Facts, Models
 from dnnbench.backends.cold import copies_needed
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import KernelError, Unsupported
-from dnnbench.core.host import Target
+from dnnbench.core.host import Target, spread_threads
 from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.file import bytes_of
 from dnnbench.models.fragments import Fragment, repeated
@@ -25,7 +25,6 @@ from dnnbench.models.inputs import feeds_of
 from dnnbench.models.layers import InModel, Placement, placements
 from dnnbench.models.problem import ModelProblem
 from dnnbench.models.profile import Step, precision_of, total_ms
-from dnnbench.toolchain.spreading import spread_threads
 
 # The first calls plan memory and pack weights.
 WARMING_CALLS = 2

@@ -124,7 +124,7 @@ def _run_claimed(
     batch = Batch(source, shard, shards, progress)
     modes = frozenset(mode or settings.mode for mode in survey.modes)
     request = Request(settings, backends, modes, given["jobs"], survey.size, tuned_plans(given))
-    request = replace(request, label=given["label"], spares_the_rest=True)
+    request = replace(request, label=given["label"], skips_broken_plugins=True)
     request = batch.sized(request, survey, (given["isas"], given["threads"]))
     if not progress:
         check_no_other_shard(paths, batch, request.batch_id)
@@ -137,7 +137,7 @@ def _run_claimed(
 
         def open_output() -> None:
             total = len(range(batch.shard, request.batch_size, batch.shards)) * len(sweeps)
-            if progress and (change := progress.change(site.code_ids())):
+            if progress and (change := progress.change(site.code_ids)):
                 click.echo(f"not resuming: {change} since {progress.path} was written", err=True)
                 progress.forget()
             if not progress or progress.is_forgotten:

@@ -1,6 +1,7 @@
 """`dnnbench info`"""
 
 from contextlib import closing
+from typing import Any
 
 import click
 
@@ -14,8 +15,8 @@ from dnnbench.core.errors import SetupError
 from dnnbench.core.host import Target, default_threads
 from dnnbench.core.isa import ISAS
 from dnnbench.core.paths import KERNELS
-from dnnbench.runner.messages import Configure, DescribeBackend, MeasurePeaks, Probe
-from dnnbench.runner.process import WorkerProcess
+from dnnbench.runner.jobs import WorkerConfig
+from dnnbench.runner.process import probe_machine, start_worker
 from dnnbench.toolchain.cache import cache_dir
 from dnnbench.toolchain.machine import Machine
 
@@ -24,12 +25,9 @@ _ARITHMETIC = {
 }  # fmt: skip
 
 
-def _ask(configure: Configure, question: object) -> object:
-    with closing(WorkerProcess.take()) as worker:
-        worker.send(configure)
-        worker.answer()
-        worker.send(question)
-        return worker.answer()
+def _ask(config: WorkerConfig, method: str) -> Any:
+    with closing(start_worker(config)) as worker:
+        return worker.ask(method)
 
 
 def _show_machine(machine: Machine) -> None:
@@ -54,8 +52,7 @@ def _show_machine(machine: Machine) -> None:
 
 def _show_peaks(target: Target) -> None:
     click.echo(f"\nMeasured peaks, {target.isa.name} on {target.threads} threads")
-    peaks = _ask(Configure((), target, is_timed=True), MeasurePeaks())
-    assert isinstance(peaks, dict)
+    peaks = _ask(WorkerConfig((), target, is_timed=True), "peaks")
     for name, value in peaks.items():
         click.echo(f"  {_ARITHMETIC.get(name, f'{name} GB/s'):<18}{value / 1e9:.1f}")
 
@@ -89,9 +86,7 @@ def command(
     if include_dir:
         click.echo(KERNELS / "include")
         return 0
-    with closing(WorkerProcess.take()) as worker:
-        worker.send(Probe())
-        machine: Machine = worker.answer()
+    machine = probe_machine()
     targets = machine.targets(isas or (), threads or (default_threads(),), isa_cap())
     _show_machine(machine)
     click.echo("\nBackends")
@@ -99,7 +94,7 @@ def command(
         ",".join(kind for kind in reversed(BACKENDS) if kind != "plugin")
     ):
         try:
-            state = _ask(Configure((spec,), targets[0], is_timed=False), DescribeBackend())
+            state = _ask(WorkerConfig((spec,), targets[0], is_timed=False), "describe")
         except SetupError as error:
             state = f"no: {error}"
         click.echo(f"  {spec.kind:<18}{state}".replace("\n", "\n" + " " * 22))

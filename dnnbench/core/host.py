@@ -1,13 +1,15 @@
-"""The cores, caches and memory that this process may use."""
+"""The cores, caches, threads and memory of this process: all that is asked of Linux alone."""
 
+import errno
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from dnnbench.core.errors import at
+from dnnbench.core.errors import SetupError, at
 from dnnbench.core.isa import Isa
 from dnnbench.core.values import parse_integer
 
@@ -19,6 +21,8 @@ OPENMP_LIMITS = ("OMP_THREAD_LIMIT", "OMP_MAX_ACTIVE_LEVELS")
 _ALIKE_CAPACITY = 0.85
 _CPUS = Path("/sys/devices/system/cpu")
 _CGROUP = Path("/sys/fs/cgroup")
+# Fields of a thread's stat, counted from the one after its name.
+_STATE, _CPU = 0, 36
 # Read at import, before OpenMP can pin this thread to one core.
 ALLOWED_CPUS = frozenset(os.sched_getaffinity(0))
 
@@ -54,7 +58,7 @@ class Target:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return path.read_text(errors="replace").strip()
     except OSError:
         return ""
 
@@ -167,3 +171,53 @@ def available_memory() -> int:
             reclaimable = max(_amount(statistics, f"{of}inactive_file ") for of in ("", "total_"))
             amounts.append(int(limit) - int(used) + reclaimable)
     return min(amounts)
+
+
+def shared_memory(name: str, size: int) -> int:
+    """The descriptor of a zeroed file in memory, for a child process."""
+    try:
+        descriptor = os.memfd_create(name)
+        os.ftruncate(descriptor, size)
+    except OSError as error:
+        hint = "; raise 'ulimit -f'" * (error.errno == errno.EFBIG)
+        raise SetupError(f"cannot start a worker: {error.strerror}{hint}") from None
+    return descriptor
+
+
+def _thread_files(process: int, name: str) -> dict[int, str]:
+    """By thread. Any of them, or the whole process, may just have ended."""
+    folder = Path(f"/proc/{process}/task")
+    with suppress(OSError):
+        threads = os.listdir(folder)
+        return {int(each): text for each in threads if (text := _read(folder / each / name))}
+    return {}
+
+
+def seconds_waited(process: int) -> float:
+    """By all its threads so far: they could run, but something else had their core."""
+    return sum(int(text.split()[1]) for text in _thread_files(process, "schedstat").values()) * 1e-9
+
+
+def spread_threads() -> None:
+    """Moves this process's running threads apart, before they are timed.
+
+    When a stopped process goes on, Linux may wake two of its spinning threads on one core, and
+    leave them there for longer than a slice. They are not pinned, since threads that they start
+    would be too.
+    """
+    running, seen = {}, set()
+    for thread, text in _thread_files(os.getpid(), "stat").items():
+        fields = text.rpartition(")")[2].split()
+        if fields[_STATE] == "R":
+            running[thread] = int(fields[_CPU])
+    if len(set(running.values())) == len(running):
+        return
+    free = [cpu for cpu in cpus_by_preference() if cpu not in running.values()]
+    for thread, cpu in running.items():
+        with suppress(OSError):
+            allowed = os.sched_getaffinity(thread)
+            if cpu in seen and (choices := [each for each in free if each in allowed]):
+                free.remove(choices[0])
+                os.sched_setaffinity(thread, choices[:1])
+                os.sched_setaffinity(thread, allowed)
+        seen.add(cpu)

@@ -71,7 +71,7 @@ def _run_task(
                 _executors[request, sweep] = LocalExecutor(request)
                 _executors[request, sweep].begin(sweep)
             executor = _executors[request, sweep]
-            return list(executor.run(items)) if items else executor.code_ids()
+            return list(executor.run(items)) if items else executor.code_ids
         except BaseException:
             _close_executors()
             raise
@@ -129,10 +129,7 @@ class Cluster:
         self._sweep = sweep
         if not self._workers():
             warn(f"waiting for a worker to join {self._address}")
-        self._code_ids = self._collect(self._submit([]))
-
-    def code_ids(self) -> list[str | None]:
-        return self._code_ids
+        self.code_ids: list[str | None] = self._collect(self._submit([]))
 
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         """Results come as they finish, so that a slow machine holds no other's back."""

@@ -20,18 +20,17 @@ from dnnbench.core.tuned import Key
 from dnnbench.models.problem import ModelProblem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.footprint import memory_needed, model_bytes
-from dnnbench.runner.messages import Configure, Job, Outcome, Probe
+from dnnbench.runner.jobs import Job, Outcome, WorkerConfig
 from dnnbench.runner.old_dumps import remove_old_dump
-from dnnbench.runner.pool import Pool, Ticket
-from dnnbench.runner.process import WorkerProcess
+from dnnbench.runner.pool import Pool
+from dnnbench.runner.process import probe_machine
 from dnnbench.runner.request import Finished, Item, Request, Sweep
 from dnnbench.sets.entry import Entry
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.machine import Machine
 
 
-def _verdict_without_running(ticket: Ticket, memory: int, runtimes: int) -> Outcome | None:
-    job, problem = ticket.job, ticket.job.entry.problem
+def _verdict_without_running(job: Job, memory: int, runtimes: int) -> Outcome | None:
+    problem = job.entry.problem
     if job.index < job.settings.start:
         return Outcome("SKIPPED", "Skip-start option hit")
     if job.settings.mode == "L":
@@ -43,11 +42,11 @@ def _verdict_without_running(ticket: Ticket, memory: int, runtimes: int) -> Outc
     except Unsupported as reason:
         return Outcome("SKIPPED", str(reason))
     if isinstance(problem, ModelProblem):
-        ticket.bytes = model_bytes(problem, runtimes)
+        job.bytes = model_bytes(problem, runtimes)
     else:
-        ticket.bytes = memory_needed(problem, job.settings, len(job.backends))
-    if ticket.bytes > memory:
-        figures = f"needs {ticket.bytes >> 20:,} MiB, and {memory >> 20:,} MiB are available"
+        job.bytes = memory_needed(problem, job.settings, len(job.backends))
+    if job.bytes > memory:
+        figures = f"needs {job.bytes >> 20:,} MiB, and {memory >> 20:,} MiB are available"
         return Outcome("SKIPPED", f"Not enough RAM: {figures}")
     return None
 
@@ -78,13 +77,7 @@ class LocalExecutor:
         self._request = request
         self._pool: Pool | None = None
         self._scratch: TemporaryDirectory[str] | None = None
-        self._spare: WorkerProcess | None = WorkerProcess.take()
-        try:
-            self._spare.send(Probe())
-            self._machine: Machine = self._spare.answer()
-        except BaseException:
-            self.close()
-            raise
+        self._machine = probe_machine()
         self.is_timed = request.is_timed and not self._machine.emulated
         if request.is_timed and not self.is_timed:
             warn("the CPU is emulated, so nothing is timed")
@@ -105,28 +98,25 @@ class LocalExecutor:
             self._pool.close()
         jobs = 1 if self.is_timed else request.jobs or usable_cores()
         cap = self.target.isa.peer_cap if sweep.isa else request.isa_cap
-        configure = Configure(request.backends, self.target, self.is_timed, cap)
-        self._pool, self._spare = Pool(configure, jobs, self._memory, self._spare), None
+        config = WorkerConfig(request.backends, self.target, self.is_timed, cap)
+        self._pool = Pool(config, jobs, self._memory)
         only_lists = request.modes == {"L"}
         self._origins = [Origin()] * len(request.backends) if only_lists else self._pool.start()
-        self._code_ids = self.code_ids()
+        # Tuned plans are part of our kernels.
+        plans = request.tuned.plans
+        self.code_ids = [
+            mark_of(each.code_id, plans) if plans and spec.kind == "native" else each.code_id
+            for spec, each in zip(request.backends, self._origins, strict=True)
+        ]
         errors = [origin.error for origin in self._origins if origin.error]
-        if errors and (len(errors) == len(self._origins) or not request.spares_the_rest):
+        if errors and (len(errors) == len(self._origins) or not request.skips_broken_plugins):
             raise SetupError(errors[0])
         for error in errors:
             warn(f"{error}\nThe other backends run without it.")
 
-    def code_ids(self) -> list[str | None]:
-        """For each backend. Tuned plans are part of our kernels."""
-        plans = self._request.tuned.plans
-        return [
-            mark_of(each.code_id, plans) if plans and spec.kind == "native" else each.code_id
-            for spec, each in zip(self._request.backends, self._origins, strict=True)
-        ]
-
     def run(self, items: Iterable[Item]) -> Iterator[Finished]:
         assert self._pool is not None
-        return map(self._finished, self._pool.run(self._ticket(*item) for item in items))
+        return map(self._finished, self._pool.run(self._job(*item) for item in items))
 
     def finished_out_of_turn(self) -> list[Finished]:
         return list(map(self._finished, self._pool.finished_out_of_turn())) if self._pool else []
@@ -157,7 +147,7 @@ class LocalExecutor:
         self._scratch = self._scratch or TemporaryDirectory(prefix="dnnbench-")
         return Path(self._scratch.name, "timed" if self.is_timed else str(index))
 
-    def _ticket(self, index: int, entry: Entry) -> Ticket:
+    def _job(self, index: int, entry: Entry) -> Job:
         positions = tuple(range(len(self._request.backends)))
         settings = entry.applied_to(self._request.settings)
         settings = settings if self.is_timed else _without_timing(settings)
@@ -167,10 +157,10 @@ class LocalExecutor:
             remove_old_dump(settings.dump / str(index), {each.resolve() for each in read if each})
         scratch = self._scratch_for(index, entry)
         job = Job(index, entry, settings, positions, folders, self._choices(entry), scratch)
-        ticket, runtimes = Ticket(job), sum(spec.runs_models for spec in self._request.backends)
-        if verdict := _verdict_without_running(ticket, self._memory, runtimes):
-            ticket.outcomes = dict.fromkeys(positions, verdict)
-        return ticket
+        runtimes = sum(spec.runs_models for spec in self._request.backends)
+        if verdict := _verdict_without_running(job, self._memory, runtimes):
+            job.outcomes = dict.fromkeys(positions, verdict)
+        return job
 
     def _repro_options(
         self, spec: BackendSpec, conditions: dict[str, str], outcome: Outcome
@@ -191,25 +181,24 @@ class LocalExecutor:
             own["fresh-seed"] = str(outcome.fresh_seed)
         return as_words(own)
 
-    def _finished(self, ticket: Ticket) -> Finished:
-        job, machine, target, request = ticket.job, self._machine, self.target, self._request
+    def _finished(self, job: Job) -> Finished:
+        machine, target, request = self._machine, self.target, self._request
         entry, problem, text = job.entry, job.entry.problem, str(job.entry.problem)
         results, conditions = [], conditions_of(entry, request)
-        is_memory_bound = any(each.bound == "memory" for each in ticket.outcomes.values())
+        is_memory_bound = any(each.bound == "memory" for each in job.outcomes.values())
         unit = "GB/s" if is_memory_bound and problem.unit_follows_bound else problem.unit
         dims, types, coverage = problem.named_dims(), problem.shown_types(), entry.coverage
         left_out = "; ".join(coverage.by_reason()) if coverage else None
         shares = [
             coverage and coverage.share,
-            *(each.coverage for each in ticket.outcomes.values()),
+            *(each.coverage for each in job.outcomes.values()),
         ]
         share = next(filter(None, reversed(shares)), None)
-        for position, (spec, origin) in enumerate(
-            zip(request.backends, self._origins, strict=True)
-        ):
-            measured = dict(vars(ticket.outcomes[position]))
+        for position, spec in enumerate(request.backends):
+            origin, outcome = self._origins[position], job.outcomes[position]
+            measured = dict(vars(outcome))
             del measured["spoils_worker"], measured["fill"], measured["fresh_seed"]
-            repeated = self._repro_options(spec, conditions, ticket.outcomes[position])
+            repeated = self._repro_options(spec, conditions, outcome)
             measured["coverage"] = measured["coverage"] or share
             result = Result(
                 index=job.index, driver=problem.driver, name=entry.name, count=entry.count,
@@ -217,22 +206,21 @@ class LocalExecutor:
                 ops=problem.ops, bytes=problem.bytes, unit=unit,
                 cpu=machine.cpu, host=machine.host, compiler=machine.compiler,
                 version=__version__, seed=job.settings.seed, started=request.started,
-                repro=_repro(entry, repeated, ticket.outcomes[position]),
+                repro=_repro(entry, repeated, outcome),
                 settings=as_words(conditions), batch_id=request.batch_id,
                 batch_size=request.batch_size, side=position, sides=len(request.backends),
                 sweep=self._sweep.number, sweeps=self._sweep.count,
                 dims=dims, dt=types or None, dir=problem.direction, swept=entry.swept,
                 backend_version=origin.version, commit=origin.commit, label=request.label,
                 logged_ms=entry.logged_ms, left_out=left_out or None,
-                code_id=self._code_ids[position], model_id=entry.model_id,
+                code_id=self.code_ids[position], model_id=entry.model_id,
                 **_of_its_model(entry), **measured,
             )  # fmt: skip
             results.append(result)
         return entry, results
 
     def close(self) -> None:
-        for owned in (self._spare, self._pool):
-            if owned:
-                owned.close()
+        if self._pool:
+            self._pool.close()
         if self._scratch:
             self._scratch.cleanup()

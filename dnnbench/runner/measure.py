@@ -1,17 +1,16 @@
 """Times runs in short, interleaved slices, so that a noisy machine treats them all alike."""
 
 import math
-import os
 import random
 import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from dnnbench.backends.base import Timed
+from dnnbench.core.host import seconds_waited
 from dnnbench.core.settings import Settings
 from dnnbench.runner.timing import Timing, clean_ratios
 
@@ -43,17 +42,6 @@ Interlude = Callable[[float, float], bool]
 and says whether it used the caches."""
 
 
-def _seconds_waited(process: int) -> float:
-    """By all its threads so far: they could run, but something else had their core."""
-    nanoseconds = 0
-    with suppress(OSError):  # It may just have crashed.
-        for thread in os.listdir(f"/proc/{process}/task"):
-            with suppress(OSError):
-                figures = Path(f"/proc/{process}/task/{thread}/schedstat").read_bytes()
-                nanoseconds += int(figures.split()[1])
-    return nanoseconds * 1e-9
-
-
 class _Side:
     """Each sample has at least `batch` calls, since a mean of many is never as low as their
     best."""
@@ -72,7 +60,7 @@ class _Side:
         run, calls = self.run, self.batch
         if not is_warm and self.estimate * run.facts.repeats < _LONGEST_WORTH_WARMING:
             run.sample(1, 0, 1, self.cold_cache)
-        waited = _seconds_waited(run.facts.process)
+        waited = seconds_waited(run.facts.process)
         if count:
             samples = run.sample(calls, math.inf, count, self.cold_cache)
         else:
@@ -80,7 +68,7 @@ class _Side:
                 calls = max(calls, math.ceil(_SHORTEST_SAMPLE / max(self.estimate, 1e-8)))
             samples = run.sample(calls, self.seconds, MOST_SAMPLES_PER_SLICE, self.cold_cache)
         self.timing.rounds.append(samples)
-        self.timing.waits.append(max(0, _seconds_waited(run.facts.process) - waited))
+        self.timing.waits.append(max(0, seconds_waited(run.facts.process) - waited))
 
 
 def measure(

@@ -9,14 +9,14 @@ from select import select
 from typing import Any
 
 from dnnbench.backends import parse_backends
-from dnnbench.core.errors import Crashed, SetupError, Unsupported
+from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
 from dnnbench.core.host import available_memory, default_threads
 from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.problem import ModelProblem
 from dnnbench.models.profile import Observation, Step
 from dnnbench.runner.footprint import model_bytes
-from dnnbench.runner.messages import AskModels, Configure, FindOrigins, Probe
-from dnnbench.runner.process import WorkerProcess
+from dnnbench.runner.jobs import WorkerConfig
+from dnnbench.runner.process import WorkerProcess, probe_machine, start_worker
 
 _RUNTIME = "onnxruntime"
 _LIMIT_SECONDS = 60
@@ -34,13 +34,9 @@ class ModelProbe:
 
     def _started(self) -> WorkerProcess:
         if not self._worker:
-            worker = self._worker = WorkerProcess()
-            worker.send(Probe())
-            (target,) = worker.answer().targets((), [default_threads()])
-            for request in (Configure(parse_backends(_RUNTIME), target, False), FindOrigins()):
-                worker.send(request)
-                origins = worker.answer()
-            self.version = f"ONNX Runtime {origins[0].version}"
+            (target,) = probe_machine().targets((), [default_threads()])
+            self._worker = start_worker(WorkerConfig(parse_backends(_RUNTIME), target, False))
+            self.version = f"ONNX Runtime {self._worker.ask('origins')[0].version}"
         return self._worker
 
     def _ask(self, method: str, problem: ModelProblem, *arguments: Any) -> Any:
@@ -52,16 +48,13 @@ class ModelProbe:
             raise Unsupported("it needs more memory than is available")
         try:
             worker = self._started()
-            worker.send(AskModels(method, (problem, *arguments)))
+            worker.send("on_models", method, problem, *arguments)
             if not select([worker.channel], [], [], _LIMIT_SECONDS)[0]:
                 raise Crashed(f"was still running after {_LIMIT_SECONDS} s")
-            answer = worker.receive()
-        except (Crashed, SetupError) as error:
+            return worker.receive()
+        except (Crashed, SetupError, KernelError, MemoryError) as error:
             self.close()
             raise Unsupported(f"ONNX Runtime {error}") from None
-        if isinstance(answer, Unsupported):
-            raise answer
-        return answer
 
     def _observe(self, problem: ModelProblem) -> Observation:
         with tempfile.TemporaryDirectory() as folder:

@@ -4,13 +4,14 @@ The reference is a runtime that rewrites nothing and rounds to nothing narrower 
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dnnbench.backends import RUNTIMES, installed_runtimes
 from dnnbench.backends.base import Backend, Loaded, Models
 from dnnbench.core.arrays import Tensors, widened
 from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
@@ -19,13 +20,12 @@ from dnnbench.models import profile
 from dnnbench.models.distance import are_identical, distance
 from dnnbench.models.inputs import feeds_of
 from dnnbench.models.problem import ModelProblem
+from dnnbench.runner.guest.remote import remote_models
+from dnnbench.runner.jobs import Job, WorkerConfig
 from dnnbench.runner.measure import Turns, measure
-from dnnbench.runner.messages import Job
 from dnnbench.runner.status import WorkerStatus
 from dnnbench.runner.trial import Trial
 
-Opener = Callable[[], AbstractContextManager[Models]]
-"""Starts a runtime in a process that ends with the context."""
 # A model takes a few calls to fill the caches, so its turns are longer than a layer's. With the
 # fewest, the interval of a speed-up still leaves out one round at each end.
 _ROUNDS, _FEWEST_ROUNDS = 12, 9
@@ -45,12 +45,12 @@ class ModelTrial(Trial):
         job: Job,
         worker_status: WorkerStatus,
         backends: Sequence[Backend],
-        references: Sequence[tuple[str, Opener]],
+        config: WorkerConfig,
     ) -> None:
         super().__init__(job, worker_status)
         assert isinstance(job.entry.problem, ModelProblem)
-        self._problem, self._references = job.entry.problem, references
-        self._runtimes = {n: models for n in job.backends if (models := backends[n].models)}
+        self._problem, self._config = job.entry.problem, config
+        self._runtimes = {n: models for n in job.remaining if (models := backends[n].models)}
 
     def _each(self) -> Iterator[tuple[int, Models]]:
         return ((position, self._runtimes[position]) for position in list(self._going))
@@ -81,10 +81,12 @@ class ModelTrial(Trial):
                     models.unload()
 
     def _reference(self) -> _Reference:
-        reasons = []
-        for name, opened in self._references:
+        """ONNX Runtime first, which can run a file's nodes just as they are."""
+        candidates = (*reversed(self._config.backends), *installed_runtimes())
+        specs, reasons = {spec.kind: spec for spec in candidates}, []
+        for name in filter(specs.get, reversed(RUNTIMES)):
             try:
-                with opened() as models:
+                with remote_models(specs[name], self._config) as models:
                     models.load(self._problem, self._settings.seed, True, self._problem.draws_noise)
                     return _Reference(models.outputs(), name)
             except (Unsupported, SetupError, Crashed) as error:

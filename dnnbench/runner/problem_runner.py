@@ -5,10 +5,9 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,9 +20,9 @@ from dnnbench.core.settings import LOADED, OUT_OF_L2
 from dnnbench.models.layers import InModel
 from dnnbench.runner.check import compare
 from dnnbench.runner.dump import dump
+from dnnbench.runner.jobs import Job, Outcome, WorkerConfig
 from dnnbench.runner.later_calls import LaterCalls
 from dnnbench.runner.measure import measure
-from dnnbench.runner.messages import Job, Outcome
 from dnnbench.runner.references import Case, Cases
 from dnnbench.runner.remembering import Challenger
 from dnnbench.runner.roofline import Roof, Roofline
@@ -31,9 +30,6 @@ from dnnbench.runner.status import WorkerStatus
 from dnnbench.runner.timing import Timing
 from dnnbench.runner.trial import Trial
 from dnnbench.sets.entry import ANY_IMPL
-
-if TYPE_CHECKING:
-    from dnnbench.runner.model_trial import ModelTrial, Opener
 
 _OUT_OF_MEMORY = "Not enough RAM: an allocation failed"
 # The last fill's run is the one that is timed, so it is the one most like real data.
@@ -47,36 +43,34 @@ _COLDNESS = {
 }
 
 
+@dataclass
 class ProblemRunner:
-    """`references` gives the runtimes whose outputs a model's may be held against."""
+    """What a worker keeps from one job to the next."""
 
-    def __init__(
-        self,
-        backends: Sequence[Backend],
-        roofline: Roofline,
-        worker_status: WorkerStatus,
-        references: "Callable[[], Sequence[tuple[str, Opener]]]",
-    ) -> None:
-        self.backends, self.roofline, self.worker_status = backends, roofline, worker_status
-        self.cases, self._references = Cases(), references
+    config: WorkerConfig
+    backends: Sequence[Backend]
+    roofline: Roofline
+    worker_status: WorkerStatus
+    cases: Cases = field(default_factory=Cases)
 
-    def _trial(self, job: Job) -> "_Trial | ModelTrial":
-        if job.entry.problem.driver != WHOLE_MODEL:
-            return _Trial(self, job)
-        from dnnbench.runner.model_trial import ModelTrial
+    def run(self, job: Job) -> dict[int, Outcome]:
+        if job.entry.problem.driver == WHOLE_MODEL:
+            from dnnbench.runner.model_trial import ModelTrial
 
-        return ModelTrial(job, self.worker_status, self.backends, self._references())
-
-    def run(self, job: Job) -> list[Outcome]:
-        trial, started = self._trial(job), time.monotonic()
+            trial: Trial = ModelTrial(job, self.worker_status, self.backends, self.config)
+        else:
+            trial = _Trial(self, job)
+        started = time.monotonic()
         try:
             # Infinities and NaN are ordinary data here.
             with np.errstate(all="ignore"):
                 trial.run()
         except MemoryError:
-            return [Outcome("SKIPPED", _OUT_OF_MEMORY, spoils_worker=True) for _ in job.backends]
-        elapsed_ms = (time.monotonic() - started) * 1e3
-        return [replace(outcome, elapsed_ms=elapsed_ms) for outcome in trial.outcomes.values()]
+            skipped = Outcome("SKIPPED", _OUT_OF_MEMORY, spoils_worker=True)
+            return dict.fromkeys(job.remaining, skipped)
+        for outcome in trial.outcomes.values():
+            outcome.elapsed_ms = (time.monotonic() - started) * 1e3
+        return trial.outcomes
 
 
 class _Trial(Trial):
@@ -163,7 +157,7 @@ class _Trial(Trial):
 
     def _check(self, position: int, fill: str, case: Case, read: Callable[[str], Array]) -> None:
         run, outcome = self._runs[position], self.outcomes[position]
-        with self._runner.worker_status.running(None, fill):
+        with self._worker_status.running(None, fill):
             expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
         verdicts = [
             compare(name, read(name), each, run.problem.dim_names(name))
@@ -286,7 +280,7 @@ class _Trial(Trial):
         if settings.finds_roof and self._timed:
             is_mostly_weights = 2 * self._weight_bytes > problem.bytes
             is_cold = settings.cold_cache in ("all", "wei" * is_mostly_weights)
-            with runner.worker_status.clock_paused():
+            with self._worker_status.clock_paused():
                 roof = runner.roofline.roof(problem, is_cold)
         watch = partial(self._attempt, fill=fill)
         challengers = (
@@ -327,5 +321,5 @@ class _Trial(Trial):
                     position, f"It is over {AGREEMENT:g} times off its time inside the model."
                 )
             if roof and self._timed[position].facts.has_roof:
-                with self._runner.worker_status.clock_paused():
+                with self._worker_status.clock_paused():
                     roof.record(outcome, best, self._runner.backends[position].own_peak())

@@ -20,7 +20,7 @@ class Request:
     """`modes` has the command line's mode and those that batch files switch to.
 
     `isa_cap` is what oneDNN's variable asks for, and `batch_id` what a batch's shards share. With
-    `spares_the_rest`, a plug-in that cannot be opened does not stop the other backends.
+    `skips_broken_plugins`, a plug-in that cannot be opened does not stop the other backends.
     """
 
     settings: Settings
@@ -31,7 +31,7 @@ class Request:
     tuned: TunedPlans = field(default_factory=TunedPlans)
     batch_id: str | None = None
     label: str | None = None
-    spares_the_rest: bool = False
+    skips_broken_plugins: bool = False
     isa_cap: str | None = field(default_factory=isa_cap)
     started: str = field(default_factory=lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from dnnbench.core.host import Target
 from dnnbench.native import microkernels
 from dnnbench.native.probes import LEVELS, Probes, level_of
-from dnnbench.runner.messages import Outcome
+from dnnbench.runner.jobs import Outcome
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.machine import detect_machine

@@ -9,9 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_CLOCK, _ACTIVITY = struct.Struct("d"), struct.Struct("i16p")
+_CLOCK, _ACTIVITY = struct.Struct("d"), struct.Struct("?i16p")
 STATUS_BYTES = _CLOCK.size + _ACTIVITY.size
-_NOBODY = -1
 
 
 def during(fill: str | None) -> str:
@@ -46,17 +45,14 @@ class WorkerStatus:
     @property
     def activity(self) -> tuple[int | None, str | None]:
         """The backend whose code is running, and on which fill."""
-        backend, fill = _ACTIVITY.unpack_from(self._memory, _CLOCK.size)
-        return (None, None) if backend == _NOBODY else (backend, fill.decode())
-
-    def clear_activity(self) -> None:
-        _ACTIVITY.pack_into(self._memory, _CLOCK.size, _NOBODY, b"")
+        is_running, backend, fill = _ACTIVITY.unpack_from(self._memory, _CLOCK.size)
+        return (backend, fill.decode()) if is_running else (None, None)
 
     @contextmanager
     def running(self, backend: int | None, fill: str) -> Iterator[None]:
         before = self._memory[_CLOCK.size :]
-        number = _NOBODY if backend is None else backend
-        _ACTIVITY.pack_into(self._memory, _CLOCK.size, number, fill.encode())
+        activity = backend is not None, backend or 0, fill.encode()
+        _ACTIVITY.pack_into(self._memory, _CLOCK.size, *activity)
         try:
             yield
         finally:

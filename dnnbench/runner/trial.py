@@ -1,6 +1,7 @@
 """What all trials share: backends that drop out one by one, and their times."""
 
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +9,12 @@ from pathlib import Path
 from dnnbench.backends.base import Facts, Timed
 from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, Unusable, UserError
 from dnnbench.core.result import Status
-from dnnbench.runner.messages import Job, Outcome
+from dnnbench.runner.jobs import Job, Outcome
 from dnnbench.runner.status import WorkerStatus, during
 from dnnbench.runner.timing import Timing, paired_speedup, quantile
 
 
-class Trial:
+class Trial(ABC):
     """`_going` are the backends that have not dropped out, and `_timed` what is timed of them."""
 
     def __init__(self, job: Job, worker_status: WorkerStatus) -> None:
@@ -21,9 +22,12 @@ class Trial:
         mode = job.settings.mode
         is_judged = job.settings.checks or mode == "B"
         status: Status = "PASSED" if is_judged else "INITIALIZED" if mode == "I" else "EXECUTED"
-        self.outcomes = {position: Outcome(status) for position in job.backends}
-        self._going = list(job.backends)
+        self.outcomes = {position: Outcome(status) for position in job.remaining}
+        self._going = list(job.remaining)
         self._timed: dict[int, Timed] = {}
+
+    @abstractmethod
+    def run(self) -> None: ...
 
     def _folder(self, position: int) -> Path:
         assert self._job.scratch

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import count, groupby
 from typing import NamedTuple
 
+from dnnbench.core.host import shared_memory
 from dnnbench.toolchain.stack import Frame, frames_of
 
 VARIABLE = "DNNBENCH_CRASH_LOG"
@@ -60,8 +61,7 @@ class CrashLog:
     """The parent's end."""
 
     def __init__(self) -> None:
-        self.file = open(os.memfd_create("dnnbench-crash"), "r+b", buffering=0)  # noqa: SIM115
-        self.file.truncate(_RING_BYTES)
+        self.file = open(shared_memory("dnnbench-crash", _RING_BYTES), "r+b", 0)  # noqa: SIM115
         self.file.seek(_RING_BYTES)
 
     def _stray_place(self, address: int) -> str:

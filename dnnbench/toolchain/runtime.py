@@ -9,10 +9,10 @@ import numpy as np
 
 from dnnbench.core.arrays import Array
 from dnnbench.core.errors import KernelError, SetupError
+from dnnbench.core.host import spread_threads
 from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.crash_log import own_descriptor
-from dnnbench.toolchain.spreading import spread_threads
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
 THREADS = Unit("runtime/threads.c", flags=("-fopenmp",))

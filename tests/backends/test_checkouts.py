@@ -51,6 +51,12 @@ def test_a_checkout_that_does_not_import(checkout):
     assert done.returncode == 2 and "SyntaxError" in done.stderr.splitlines()[-1]
 
 
+def test_a_checkout_without_a_guest_is_too_old(checkout):
+    (checkout / "dnnbench/runner/guest/host.py").unlink()
+    done = dnnbench("conv", LAYER, f"--backend=native:{checkout}")
+    assert done.code == 2 and "is too old" in done.err and LAST_RELEASE in done.err
+
+
 @pytest.mark.skipif(
     subprocess.run(
         ["git", "cat-file", "-e", LAST_RELEASE], cwd=ROOT, capture_output=True

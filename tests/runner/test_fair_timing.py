@@ -13,8 +13,8 @@ from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
 from dnnbench.native.probes import multiply_adds
+from dnnbench.runner.jobs import Outcome
 from dnnbench.runner.measure import measure
-from dnnbench.runner.messages import Outcome
 from dnnbench.runner.roofline import Roofline
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem

@@ -12,6 +12,7 @@ from dnnbench.toolchain.cache import checkouts_dir
 
 _PACKAGE = "dnnbench"
 _GIT = "git:"
+_GUEST = "runner/guest/host.py"
 
 
 def _git(*arguments: str, folder: str = ".") -> bytes | None:
@@ -58,8 +59,13 @@ def _exported(reference: str) -> Path:
 def other_checkout(argument: str) -> Path | None:
     """None if this version's planner serves: for our own checkout, or a bare folder of kernels."""
     if argument.startswith(_GIT):
-        return _exported(argument.removeprefix(_GIT))
-    root = Path(argument).expanduser().resolve()
-    root = root.parent if root.name == KERNELS.name else root
+        root = _exported(argument.removeprefix(_GIT))
+    else:
+        root = Path(argument).expanduser().resolve()
+        root = root.parent if root.name == KERNELS.name else root
     is_checkout = (root / _PACKAGE / "__init__.py").is_file() and (root / KERNELS.name).is_dir()
-    return root if argument and is_checkout and root != KERNELS.parent else None
+    if not argument or not is_checkout or root == KERNELS.parent:
+        return None
+    if not (root / _PACKAGE / _GUEST).is_file():
+        raise SetupError(f"native:{argument} is too old to run here; use commit d04df85 or later")
+    return root

@@ -1,6 +1,9 @@
 """What a guest does for its worker. It holds one backend, and that one's latest run."""
 
 import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dnnbench.backends import BackendSpec
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.host import Caches, Choices
-from dnnbench.runner.guest.serving import Building, serve
+from dnnbench.runner.protocol import Channel, serve
 from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.machine import detect_machine
@@ -21,9 +24,7 @@ if TYPE_CHECKING:
 
 
 class Host:
-    def __init__(self, building: Building) -> None:
-        KernelTree.while_building = building
-        self._run: Run | None = None
+    _run: "Run | None" = None
 
     def open(
         self, kind: str, argument: str, isa: str, threads: int, caches: list[int], *plugin: Any
@@ -83,4 +84,15 @@ class Host:
 
 
 def main() -> None:
-    serve(Host)
+    channel = Channel(*map(int, sys.argv[-2:]))
+
+    @contextmanager
+    def building() -> Iterator[None]:
+        channel.send("building", True)
+        try:
+            yield
+        finally:
+            channel.send("building", False)
+
+    KernelTree.while_building = building
+    serve(Host(), channel)
