@@ -9,7 +9,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer, deferred
-from dnnbench.toolchain.runtime import SCHEDULES, Subject, runtime_function
+from dnnbench.toolchain.runtime import SCHEDULES, Launcher, runtime_function
 from dnnbench.toolchain.tensors import Tensor
 
 
@@ -107,21 +107,21 @@ class MemoryRun(Run):
 class HostRun(MemoryRun):
     """A C function of this process."""
 
-    def __init__(self, problem: Problem, facts: Facts, subject: Subject, memory: Memory) -> None:
+    def __init__(self, problem: Problem, facts: Facts, launcher: Launcher, memory: Memory) -> None:
         super().__init__(problem, facts, memory)
-        self._subject, facts.can_leave_l2, facts.may_remember = subject, True, True
-        facts.threads_used = facts.threads_used or subject.team.threads
-        facts.cores_used = min(facts.threads_used, subject.team.cores)
+        self._launcher, facts.can_leave_l2, facts.may_remember = launcher, True, True
+        facts.threads_used = facts.threads_used or launcher.team.threads
+        facts.cores_used = min(facts.threads_used, launcher.team.cores)
 
     def execute(self, schedule: Schedule = "usual") -> None:
         is_usual = schedule == "usual"
-        self._subject.call(
+        self._launcher.call(
             None if is_usual else runtime_function(SCHEDULES, f"dnnb_run_{schedule}")
         )
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
         cold = flushed_and_read(cold_cache, self._memory.weights, self._memory.buffers)
-        return self._subject.sample(calls, seconds, most, *cold)
+        return self._launcher.sample(calls, seconds, most, *cold)
 
     def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         memory = self._memory
@@ -129,4 +129,4 @@ class HostRun(MemoryRun):
         buffers = [each.buffer for each in tensors if each.spec.name in activations]
         patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
         cold = flushed_and_read(cold_cache, memory.weights, memory.buffers)
-        return self._subject.sample_patched(seconds, patches, *cold)
+        return self._launcher.sample_patched(seconds, patches, *cold)

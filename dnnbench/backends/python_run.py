@@ -10,7 +10,7 @@ from dnnbench.core.arrays import Array
 from dnnbench.core.errors import KernelError
 from dnnbench.core.paths import KERNELS
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.runtime import Subject, Team
+from dnnbench.toolchain.runtime import Launcher, Team
 from dnnbench.toolchain.tree import kernel_tree
 
 
@@ -22,10 +22,10 @@ class Caller:
         self.result: Any = None
         self._failure: str | None = None
 
-    def subject(self, team: Team) -> Subject:
+    def launcher(self, team: Team) -> Launcher:
         ffi = kernel_tree(KERNELS).ffi
         callback = ffi.callback("void (*)(void *)", self.call)
-        return Subject(callback, ffi.NULL, callback, team)
+        return Launcher(callback, ffi.NULL, callback, team)
 
     def call(self, _: object) -> None:
         if self._failure is None:
@@ -56,7 +56,7 @@ class PythonRun(RuntimeRun):
         explain: Callable[[BaseException], str],
     ) -> None:
         self._caller, self._as_outputs = Caller(function, explain), outputs
-        super().__init__(problem, facts, self._caller.subject(team), memory, self._caller.check)
+        super().__init__(problem, facts, self._caller.launcher(team), memory, self._caller.check)
 
     def execute(self, schedule: Schedule = "usual") -> None:
         super().execute()

@@ -19,7 +19,7 @@ from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.normalization import NormProblem
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer
-from dnnbench.toolchain.runtime import Subject
+from dnnbench.toolchain.runtime import Launcher
 
 if TYPE_CHECKING:
     from dnnbench.backends.models import Timer
@@ -39,12 +39,12 @@ class RuntimeRun(HostRun):
         self,
         problem: Problem,
         facts: Facts,
-        subject: Subject,
+        launcher: Launcher,
         memory: Memory,
         check: Callable[[], None],
         cold: "Callable[[str, float], Timer] | None" = None,
     ) -> None:
-        super().__init__(problem, facts, subject, memory)
+        super().__init__(problem, facts, launcher, memory)
         self._check, self._cold, self._timers = check, cold, dict[str, "Timer"]()
         facts.may_remember = False
 

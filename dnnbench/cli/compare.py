@@ -14,7 +14,7 @@ import click
 from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.cli import completion, options
 from dnnbench.cli.claims import claimed
-from dnnbench.cli.execute import NOTHING_RAN, Given, open_site, tuned_plans, with_overrides
+from dnnbench.cli.execute import NOTHING_RAN, Given, open_executor, tuned_plans, with_overrides
 from dnnbench.cli.help import Command
 from dnnbench.cli.workloads import model_options, source_of_models, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
@@ -141,9 +141,9 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
     from dnnbench.compare.gate import Gate
     from dnnbench.compare.rounds import Rounds
 
-    opener = partial(open_site, scheduler=given["scheduler"])
-    with closing(opener(request)) as site:
-        sweeps = plan_sweeps(site, given["isas"] or (), given["threads"] or ())
+    opener = partial(open_executor, scheduler=given["scheduler"])
+    with closing(opener(request)) as executor:
+        sweeps = plan_sweeps(executor, given["isas"] or (), given["threads"] or ())
 
     def say(text: str) -> None:
         if given["verbose"] or sys.stderr.isatty():
@@ -170,7 +170,7 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
             items = list(batch.items(sweep))
             entries |= {(each.problem.driver, str(each.problem)): each for _, each in items}
             gates[-1].check(items)
-            if site.is_timed:
+            if executor.is_timed:
                 gates[-1].time()
     except (UserError, KeyboardInterrupt) as error:
         if comparisons := verdicts():

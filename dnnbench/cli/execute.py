@@ -27,7 +27,7 @@ from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.progress import Progress
 from dnnbench.runner.request import Request
 from dnnbench.runner.result_files import read_groups
-from dnnbench.runner.session import Batch, Site, plan_sweeps, run_sweeps
+from dnnbench.runner.session import Batch, Executor, plan_sweeps, run_sweeps
 from dnnbench.sets.overrides import Overrides, Source, Survey
 from dnnbench.spec import find_driver
 
@@ -89,7 +89,7 @@ def _resumed_file(paths: Iterable[Path]) -> Path:
     raise InputError("--resume reads what is done from a .jsonl output; add -o results.jsonl")
 
 
-def open_site(request: Request, scheduler: str | None) -> Site:
+def open_executor(request: Request, scheduler: str | None) -> Executor:
     if not scheduler:
         return LocalExecutor(request)
     from dnnbench.runner.cluster import Cluster
@@ -129,15 +129,15 @@ def _run_claimed(
     if not progress:
         check_no_other_shard(paths, batch, request.batch_id)
 
-    with closing(open_site(request, given["scheduler"])) as site:
-        sweeps = plan_sweeps(site, given["isas"] or (), given["threads"] or ())
+    with closing(open_executor(request, given["scheduler"])) as executor:
+        sweeps = plan_sweeps(executor, given["isas"] or (), given["threads"] or ())
         format_, explains = given["format"] or "table", bool(given.get("verbose"))
-        by_format = partial(make_writer, format_, is_timed=site.is_timed, explains=explains)
+        by_format = partial(make_writer, format_, is_timed=executor.is_timed, explains=explains)
         output = Output(make_main or by_format, paths, explains)
 
         def open_output() -> None:
             total = len(range(batch.shard, request.batch_size, batch.shards)) * len(sweeps)
-            if progress and (change := progress.change(site.code_ids)):
+            if progress and (change := progress.change(executor.code_ids)):
                 click.echo(f"not resuming: {change} since {progress.path} was written", err=True)
                 progress.forget()
             if not progress or progress.is_forgotten:
@@ -150,7 +150,7 @@ def _run_claimed(
                 output.restore(group.results, progress.path)
 
         with closing(output):
-            run_sweeps(site, batch, sweeps, output.write, open_output)
+            run_sweeps(executor, batch, sweeps, output.write, open_output)
             output.is_complete = True
     for complaint in output.doubts.complaints(settings.max_ms):
         warn(complaint)

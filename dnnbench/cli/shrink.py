@@ -34,10 +34,10 @@ _UNUSED = (
 
 def _first_failure(request: Request, batch: Batch, given: Given) -> tuple[Sweep, Entry, Result]:
     """Or else the last result, which says why there is nothing to shrink."""
-    with closing(LocalExecutor(request)) as site:
-        for sweep in plan_sweeps(site, given["isas"] or (), given["threads"] or ()):
-            site.begin(sweep)
-            for entry, results in site.run(batch.items(sweep)):
+    with closing(LocalExecutor(request)) as executor:
+        for sweep in plan_sweeps(executor, given["isas"] or (), given["threads"] or ()):
+            executor.begin(sweep)
+            for entry, results in executor.run(batch.items(sweep)):
                 for result in results:
                     if result.status in SHRINKABLE:
                         return sweep, entry, result
@@ -50,9 +50,9 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
             click.echo(f"still fails: {shrinker.result.problem}", err=True)
 
     alone = replace(request, backends=(request.backends[result.side],))
-    with closing(LocalExecutor(alone)) as site:
-        site.begin(sweep)
-        shrinker = Shrinker(site, entry, result)
+    with closing(LocalExecutor(alone)) as executor:
+        executor.begin(sweep)
+        shrinker = Shrinker(executor, entry, result)
         try:
             shrinker.run(show_step)
         finally:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from dnnbench.compare.gate import Pair
 from dnnbench.core.result import Result
 from dnnbench.runner.request import Item, Request, Sweep
-from dnnbench.runner.session import Site
+from dnnbench.runner.session import Executor
 
 _BRIEF_MS = 10
 
@@ -25,7 +25,7 @@ class Rounds:
 
     request: Request
     sweep: Sweep
-    open_site: Callable[[Request], Site]
+    open_executor: Callable[[Request], Executor]
 
     def _request(self, number: int) -> Request:
         settings = self.request.settings
@@ -43,9 +43,9 @@ class Rounds:
         return replace(self.request, settings=timed, modes=frozenset([mode]), backends=backends)
 
     def __call__(self, number: int, items: Sequence[Item]) -> Iterator[Pair]:
-        with closing(self.open_site(self._request(number))) as site:
-            site.begin(self.sweep)
-            for _, (first, last) in site.run(items):
+        with closing(self.open_executor(self._request(number))) as executor:
+            executor.begin(self.sweep)
+            for _, (first, last) in executor.run(items):
                 if number % 2:
                     yield last, first
                 else:

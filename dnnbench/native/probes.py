@@ -11,7 +11,7 @@ from dnnbench.native import microkernels
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Program
 from dnnbench.toolchain.buffers import Buffer
-from dnnbench.toolchain.runtime import Subject
+from dnnbench.toolchain.runtime import Launcher
 from dnnbench.toolchain.tree import kernel_tree
 
 LEVELS = ("L1", "L2", "L3", "memory")
@@ -32,7 +32,7 @@ def multiply_adds(factor_type: str, isa: Isa) -> list[Microkernel]:
 
 def _probe(
     target: Target, row: Microkernel, kernel: str, size: int, **fields: int
-) -> tuple[Subject, Buffer]:
+) -> tuple[Launcher, Buffer]:
     """With `size` bytes to read and as many to write per thread. The latter are returned."""
     program = Program(kernel_tree(KERNELS), target, {})
     source, result = (program.memory.allocate(name, size * target.threads) for name in "ab")
@@ -40,11 +40,11 @@ def _probe(
     arguments = {"from": source.address, "to": result.address, "bytes": size, **fields}
     unit = row.library("runtime/probe.c", target.isa)
     program.step_in_each_thread([program.call(unit, f"probe_{kernel}", "probe_args", arguments)])
-    return program.subject(), result
+    return program.launcher(), result
 
 
 @cache
-def _compute_probe(target: Target, row: Microkernel) -> tuple[Subject, Buffer]:
+def _compute_probe(target: Target, row: Microkernel) -> tuple[Launcher, Buffer]:
     return _probe(target, row, "compute", _PAGE, iterations=_BURSTS)
 
 
@@ -67,8 +67,8 @@ class Probes:
         target, constant, best = self._target, kernel_tree(KERNELS).ffi.integer_const, 0.0
         lanes = constant("PROBE_BURST_STEPS") * constant("PROBE_OPERATIONS") * target.isa.lanes
         for row in multiply_adds(factor_type, target.isa) * repeats:
-            subject, result = _compute_probe(target, row)
-            subject.call()
+            launcher, result = _compute_probe(target, row)
+            launcher.call()
             seconds = int(result.bytes.view(np.int64)[:: _PAGE // 8].min()) * 1e-9
             factor = constant("PROBE_MATRIX_FACTOR") if row.unit else 1
             best = max(best, 2 * lanes * factor * _PRODUCTS_PER_LANE[row.arithmetic] / seconds)
@@ -85,10 +85,10 @@ class Probes:
         for kernel, buffers, streams in (("read", 1, 0), ("copy", 2, 0), ("copy", 2, 1)):
             size = max(1, footprint // (buffers * target.threads * _PAGE)) * _PAGE
             iterations = max(1, _LEAST_BYTES_PER_SAMPLE // size)
-            subject, _ = _probe(
+            launcher, _ = _probe(
                 target, floats, kernel, size, iterations=iterations, streams=streams
             )
-            subject.call()
-            best = min(float(subject.sample(1, seconds / 3, 1000).min()) for _ in range(3))
+            launcher.call()
+            best = min(float(launcher.sample(1, seconds / 3, 1000).min()) for _ in range(3))
             rates.append(buffers * size * iterations * target.threads / best)
         return rates[0], max(rates[1:])

@@ -19,7 +19,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.runtime import THREADS, TIMER, Subject, Team, own_team, runtime_function
+from dnnbench.toolchain.runtime import THREADS, TIMER, Launcher, Team, own_team, runtime_function
 from dnnbench.toolchain.structs import new_structs
 from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
 
@@ -184,10 +184,10 @@ class Program:
         """Steps that are added inside run now, after those so far, and are then dropped."""
         kept = list(self._steps)
         yield
-        self.subject().call()
+        self.launcher().call()
         self._steps[:] = kept
 
-    def subject(self) -> Subject:
+    def launcher(self) -> Launcher:
         ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads
         self.tree.load(*self.units)
         calls = [ffi.new("dnnb_call[]", [call() for call in each]) for each, _, _ in self._steps]
@@ -204,9 +204,9 @@ class Program:
         owned = (calls, steps, claims, self.owned, self.memory)
         if self.foreign_team:
             function = runtime_function(TIMER, "dnnb_run_serially")
-            return Subject(function, program, owned, self.foreign_team)
+            return Launcher(function, program, owned, self.foreign_team)
         function = runtime_function(THREADS, "dnnb_run_program")
-        return Subject(function, program, owned, own_team(threads))
+        return Launcher(function, program, owned, own_team(threads))
 
     def impl(self, detail: str) -> str:
         extras = [*dict.fromkeys(self.extras), *["tuned"] * bool(self.target.choices)]
@@ -224,4 +224,4 @@ class Program:
             self.impl(detail), plan, self.notes, self.choice.passed_over,
             threads_used=threads, schedules=schedules,
         )  # fmt: skip
-        return HostRun(problem.but(**self.resolved), facts, self.subject(), self.memory)
+        return HostRun(problem.but(**self.resolved), facts, self.launcher(), self.memory)

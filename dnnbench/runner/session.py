@@ -16,7 +16,7 @@ from dnnbench.sets.overrides import Source, Survey
 _MARK_LENGTH = 16
 
 
-class Site(Protocol):
+class Executor(Protocol):
     """Where problems run: a LocalExecutor or a Cluster. `begin` sets each backend's code ID."""
 
     is_timed: bool
@@ -67,15 +67,15 @@ class Batch:
         return (item for item in self._all() if self.wants(item[0], sweep))
 
 
-def plan_sweeps(site: Site, isas: Sequence[str], threads: Sequence[int]) -> list[Sweep]:
-    names: Sequence[str | None] = site.isa_names(isas) if isas else [None]
+def plan_sweeps(executor: Executor, isas: Sequence[str], threads: Sequence[int]) -> list[Sweep]:
+    names: Sequence[str | None] = executor.isa_names(isas) if isas else [None]
     counts: Sequence[int | None] = threads or [None]
     pairs = list(product(names, counts))
     return [Sweep(*pair, number, len(pairs)) for number, pair in enumerate(pairs)]
 
 
 def run_sweeps(
-    site: Site,
+    executor: Executor,
     batch: Batch,
     sweeps: Sequence[Sweep],
     deliver: Callable[[Entry, Sequence[Result]], None],
@@ -83,13 +83,13 @@ def run_sweeps(
 ) -> None:
     """`when_ready` is called once the backends are open, before the first result."""
     for sweep in sweeps:
-        site.begin(sweep)
+        executor.begin(sweep)
         if sweep.number == 0:
             when_ready()
         try:
-            for finished in site.run(batch.items(sweep)):
+            for finished in executor.run(batch.items(sweep)):
                 deliver(*finished)
         except KeyboardInterrupt:
-            for finished in site.finished_out_of_turn():
+            for finished in executor.finished_out_of_turn():
                 deliver(*finished)
             raise

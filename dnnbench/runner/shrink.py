@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dnnbench.core.result import Result
-from dnnbench.runner.session import Site
+from dnnbench.runner.session import Executor
 from dnnbench.sets.entry import Entry
 from dnnbench.spec.problem import Problem
 
@@ -14,8 +14,8 @@ SHRINKABLE = ("FAILED", "CRASHED", "TIMEOUT")
 class Shrinker:
     """`entry` and `result` are always those of the smallest failure so far."""
 
-    def __init__(self, site: Site, entry: Entry, result: Result) -> None:
-        self._site, self.entry, self.result = site, replace(entry, name=""), result
+    def __init__(self, executor: Executor, entry: Entry, result: Result) -> None:
+        self._site, self.entry, self.result = executor, replace(entry, name=""), result
         self._tried = {entry.problem}
 
     @property

@@ -73,7 +73,7 @@ def own_team(threads: int) -> Team:
     return Team(threads, runtime_function(THREADS, "dnnb_parallel"))
 
 
-class Subject:
+class Launcher:
     """A C function and its argument, to call or time. `owned` is what the argument points to."""
 
     def __init__(self, function: Any, context: Any, owned: object, team: Team) -> None:

@@ -10,7 +10,7 @@ from dnnbench.compare.rounds import Rounds
 from dnnbench.core.host import Choices
 from dnnbench.core.result import FAILURES, Result
 from dnnbench.runner.request import Request, Sweep
-from dnnbench.runner.session import Site
+from dnnbench.runner.session import Executor
 from dnnbench.sets.entry import Entry
 
 _LEAST_GAIN = 1.015
@@ -55,15 +55,15 @@ class Tuner:
 
     request: Request
     sweep: Sweep
-    open_site: Callable[[Request], Site]
+    open_executor: Callable[[Request], Executor]
 
     def _search(self, entry: Entry, knobs: Knobs, deadline: float) -> Finding:
         found, brief = Finding(), replace(self.request.settings, fills=("real",), challenges=False)
-        with closing(self.open_site(replace(self.request, settings=brief))) as site:
-            site.begin(self.sweep)
+        with closing(self.open_executor(replace(self.request, settings=brief))) as executor:
+            executor.begin(self.sweep)
             for choices in _neighbours(lambda: found.choices, knobs, entry.choices):
                 started = time.monotonic()
-                ((_, (base, tuned)),) = site.run([(0, replace(entry, choices=choices))])
+                ((_, (base, tuned)),) = executor.run([(0, replace(entry, choices=choices))])
                 if base.status != "PASSED":
                     failures: list[tuple[Choices, Result]] = [((), base)]
                     is_failure = base.status in FAILURES
@@ -74,7 +74,7 @@ class Tuner:
                 speedup = 1 / base.speedup if base.speedup else 0
                 if speedup > found.speedup * _LEAST_GAIN:
                     # The luckiest of many timings looks better than it is, so a second one counts.
-                    ((_, (again, _)),) = site.run([(0, replace(entry, choices=choices))])
+                    ((_, (again, _)),) = executor.run([(0, replace(entry, choices=choices))])
                     speedup = min(speedup, 1 / again.speedup) if again.speedup else 0
                 if speedup > found.speedup * _LEAST_GAIN:
                     found.choices, found.speedup = choices, speedup
@@ -86,7 +86,7 @@ class Tuner:
         """Checked on every fill, and then timed in fresh processes."""
         settings = self.request.settings
         thorough = replace(settings, max_ms=settings.max_ms * _CONFIRMING_FACTOR)
-        rounds = Rounds(replace(self.request, settings=thorough), self.sweep, self.open_site)
+        rounds = Rounds(replace(self.request, settings=thorough), self.sweep, self.open_executor)
         for number in range(1 + _CONFIRMING_ROUNDS):
             ((_, tuned),) = rounds(number, [(0, replace(entry, choices=choices))])
             yield tuned

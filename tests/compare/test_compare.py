@@ -104,7 +104,7 @@ def test_holms_correction():
 def test_the_sides_swap_places_between_rounds():
     times, opened = {"base": 1.0, "new": 2.0}, []
 
-    class Site:
+    class Executor:
         def __init__(self, request):
             opened.append(request.backends)
 
@@ -118,7 +118,7 @@ def test_the_sides_swap_places_between_rounds():
                 [replace(RESULT, backend=first, speedup=speedup), replace(RESULT, backend=last)],
             )
 
-    rounds = Rounds(Request(Settings(), ("base", "new"), frozenset(), None, 1), None, Site)
+    rounds = Rounds(Request(Settings(), ("base", "new"), frozenset(), None, 1), None, Executor)
     pairs = [pair for number in (1, 2) for pair in rounds(number, [])]
     assert opened == [("new", "base"), ("base", "new")]
     assert [(base.backend, new.backend, new.speedup) for base, new in pairs] == [

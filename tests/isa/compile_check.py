@@ -37,7 +37,7 @@ def planned_units(isa):
     has_matrices = any(row.is_matrix_unit for row in microkernels.all_of(isa))
     for entry in (*workload.everything(0.2), *workload.for_matrix_unit(0) * has_matrices):
         problem = entry.problem
-        with suppress(InputError, Unsupported), mock.patch.object(Program, "subject"):
+        with suppress(InputError, Unsupported), mock.patch.object(Program, "launcher"):
             problem.validate()
             if not problem.is_empty:
                 program = Program(kernel_tree(KERNELS), target, problem.fill("exact", 0))

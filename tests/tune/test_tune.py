@@ -31,7 +31,7 @@ KNOBS = {"a": (1, 2, 3), "b": (1, 2)}
 def tuned(speedup_of, stored=()):
     """`speedup_of(choices, is_confirming)` gives a ratio, or None for a wrong result."""
 
-    class Site:
+    class Executor:
         def __init__(self, request):
             self.request = request
 
@@ -51,7 +51,7 @@ def tuned(speedup_of, stored=()):
     (native,) = parse_backends("native")
     request = Request(Settings(max_ms=1), (replace(native, takes_tuning=False), native), None, 1, 1)
     entry = replace(parse("conv", PROBLEM)[0], choices=stored)
-    return Tuner(request, None, Site).tune(entry, KNOBS, seconds=1000)
+    return Tuner(request, None, Executor).tune(entry, KNOBS, seconds=1000)
 
 
 def test_the_search_combines_knobs():

@@ -102,7 +102,7 @@ class Primitive(ABC, Generic[P]):
         setup = self.setup
         setup.bind(self._hint, api.ARGUMENTS["dst"], self.problem.forward_pass.tensors["dst"])
         setup.bind_opaque(self._hint, "scratchpad")
-        setup.subject(self._hint, setup.arguments)[0].call()
+        setup.launcher(self._hint, setup.arguments)[0].call()
         for name in (*self.forward_only, "dst", "scratchpad"):
             setup.arguments.pop(api.ARGUMENTS[name], None)
 

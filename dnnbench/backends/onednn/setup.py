@@ -19,7 +19,7 @@ from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.runtime import TIMER, Subject, runtime_function
+from dnnbench.toolchain.runtime import TIMER, Launcher, runtime_function
 from dnnbench.toolchain.tensors import Tensor
 from dnnbench.toolchain.tree import kernel_tree
 
@@ -35,10 +35,10 @@ def type_code(dtype: str | None) -> int:
 class OneDnnRun(HostRun):
     def __init__(self, problem: Problem, impl: str, setup: "Setup", descriptor: Any) -> None:
         self._library = setup.library
-        subject, self._call = setup.subject(descriptor, setup.arguments)
+        launcher, self._call = setup.launcher(descriptor, setup.arguments)
         notes = ["oneDNN fell back on a reference kernel; ONEDNN_VERBOSE=dispatch says why."]
         facts = Facts(impl, notes=notes * ("ref" in impl), backend_isa=self._library.isa)
-        super().__init__(problem, facts, subject, setup.memory)
+        super().__init__(problem, facts, launcher, setup.memory)
 
     def execute(self, schedule: Schedule = "usual") -> None:
         super().execute()
@@ -154,7 +154,7 @@ class Setup:
             api.ARGUMENTS["src"]: self._wrap(plain, values.address),
             api.ARGUMENTS["dst"]: packed,
         }
-        self.subject(self.reorder(plain, described), ends)[0].call()
+        self.launcher(self.reorder(plain, described), ends)[0].call()
         buffer.seal()
 
     def bind_unchecked(self, argument: int, spec: TensorSpec) -> None:
@@ -171,7 +171,7 @@ class Setup:
         buffer = allocate(name, round_up(self._size(described), _PAGE))
         self.arguments[api.ARGUMENTS[name]] = self._wrap(described, buffer.address)
 
-    def subject(self, descriptor: Any, arguments: Mapping[int, Any]) -> tuple[Subject, Any]:
+    def launcher(self, descriptor: Any, arguments: Mapping[int, Any]) -> tuple[Launcher, Any]:
         library, ffi = self.library, kernel_tree(KERNELS).ffi
         primitive = library.create("primitive_create", descriptor, kind="primitive")
         array = library.ffi.new("argument[]", list(arguments.items()))
@@ -188,4 +188,4 @@ class Setup:
         call.argument_count = len(array)
         owned = (primitive, array, dict(arguments), self.memory, self._described)
         function = runtime_function(TIMER, "dnnb_run_onednn")
-        return Subject(function, call, owned, self._stream.team), call
+        return Launcher(function, call, owned, self._stream.team), call

@@ -28,7 +28,7 @@ from dnnbench.models.fragments import Fragment
 from dnnbench.sets.batch import parse_problem
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.machine import detect_machine
-from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
+from dnnbench.toolchain.runtime import TIMER, Launcher, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
 _WITHOUT_WORK = ("Reshape", "Flatten", "Identity")
@@ -171,11 +171,11 @@ class OnnxRuntimeBackend(RuntimeBackend):
         facts = Facts(_kernels(model), rounded_inputs=graph.rounded_inputs, notes=graph.notes())
         facts.backend_isa = "all that the CPU has" if ISA_CAP[0] in os.environ else None
         # A list lets go of its last item first, and a binding must go before its session.
-        subject = Subject(
+        launcher = Launcher(
             runtime_function(TIMER, "dnnb_run_onnxruntime"), call, [session, owned], self._team
         )
         cold = partial(self._models.cold, Fragment(model, graph.feeds(memory)), {})
-        return RuntimeRun(problem, facts, subject, memory, check, cold).tried()
+        return RuntimeRun(problem, facts, launcher, memory, check, cold).tried()
 
     def describe(self) -> str:
         return f"yes: {self._library.version}, {self._library.path}"

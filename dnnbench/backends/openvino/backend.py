@@ -23,7 +23,7 @@ from dnnbench.spec import part_of
 from dnnbench.spec.layer import ProductProblem
 from dnnbench.spec.problem import Problem
 from dnnbench.spec.window import ConvShape
-from dnnbench.toolchain.runtime import TIMER, Subject, Team, runtime_function
+from dnnbench.toolchain.runtime import TIMER, Launcher, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
 _PRODUCTS = re.compile("onvolution|FullyConnected|MatMul")
@@ -116,11 +116,11 @@ class OpenVinoBackend(RuntimeBackend):
                 raise KernelError(library.last_error())
 
         cold = partial(self._models.cold, Fragment(model, graph.feeds(memory)), settings)
-        subject = Subject(
+        launcher = Launcher(
             runtime_function(TIMER, "dnnb_run_openvino"), call, [compiled, request], self._team
         )
         facts = Facts("", notes=graph.notes(), rounded_inputs=graph.rounded_inputs)
-        run = RuntimeRun(problem, facts, subject, memory, check, cold).tried()
+        run = RuntimeRun(problem, facts, launcher, memory, check, cold).tried()
         nodes = library.executed(request)
         products = [node.kernel.lower() for node in nodes if _PRODUCTS.search(node.op)]
         if graph.has_dequantized_factors and not any(each.endswith("8") for each in products):

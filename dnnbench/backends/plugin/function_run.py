@@ -73,7 +73,7 @@ class FunctionRun(Run):
         self.reset({name: inputs[name] for name in names}, poisons=False)
         arguments = {names[name]: array for name, array in self._arrays.items()}
         self._caller = Caller(lambda: _finished(function(**arguments)), explain)
-        self._subject, facts.can_leave_l2 = self._caller.subject(team), True
+        self._launcher, facts.can_leave_l2 = self._caller.launcher(team), True
         facts.may_remember = True
 
     def _take_result(self) -> Any:
@@ -83,7 +83,7 @@ class FunctionRun(Run):
         return self._caller.result
 
     def execute(self, schedule: Schedule = "usual") -> None:
-        self._subject.call()
+        self._launcher.call()
         self._outputs = self._returned()
 
     def _returned(self) -> Tensors:
@@ -121,7 +121,7 @@ class FunctionRun(Run):
         return flushed_and_read(cold_cache, weights, list(self._buffers.values()))
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
-        samples = self._subject.sample(calls, seconds, most, *self._cold(cold_cache))
+        samples = self._launcher.sample(calls, seconds, most, *self._cold(cold_cache))
         self._take_result()
         self._outputs = {}
         return samples
@@ -129,7 +129,7 @@ class FunctionRun(Run):
     def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         buffers = [self._buffers[name] for name in activations]
         patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
-        last = self._subject.sample_patched(seconds, patches, *self._cold(cold_cache))
+        last = self._launcher.sample_patched(seconds, patches, *self._cold(cold_cache))
         self._take_result()
         self._outputs = {}
         return last
