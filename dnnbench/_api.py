@@ -27,18 +27,15 @@ def run(
     # Every command imports this module, and few need these.
     import json
     import subprocess
-    import tempfile
 
     home = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    with tempfile.TemporaryFile("w+") as call:
-        json.dump([command, arguments, options], call, default=_plain)
-        call.seek(0)
-        process = subprocess.Popen(
-            [sys.executable, "-c", _START, home], stdin=call, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE, encoding="utf-8", errors="replace",
-        )  # fmt: skip
+    call = json.dumps([command, arguments, options], default=_plain)
+    process = subprocess.Popen(
+        [sys.executable, "-c", _START, home], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE, encoding="utf-8", errors="replace",
+    )  # fmt: skip
     try:
-        printed, said = process.communicate()
+        printed, said = process.communicate(call)
     except BaseException:
         process.terminate()  # It then completes its output files.
         process.communicate()

@@ -94,7 +94,7 @@ class Run(Timed):
         scratch."""
 
     def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
-        """Calls for so long, and gives the time of one more call. Just before that one, the inputs
+        """Calls for `seconds`, and times one more call. Just before that one, the inputs
         take these values, of which few differ from theirs."""
         raise NotImplementedError
 
@@ -131,7 +131,7 @@ class Models(ABC):
     def load_layer(
         self, layer: "InModel", folder: Path, cold_cache: str, most_bytes: float
     ) -> Facts:
-        """The model's own nodes. Copies of their weights take at most so much memory."""
+        """The model's own nodes. Copies of their weights take at most `most_bytes`."""
 
     @abstractmethod
     def outputs(self) -> Tensors:
@@ -149,7 +149,7 @@ class Models(ABC):
 
 @dataclass
 class Loaded(Timed):
-    """How cold it is was settled when it was loaded."""
+    """How cold it is was fixed when it was loaded."""
 
     models: Models
     facts: Facts

@@ -22,7 +22,7 @@ _USABLE_L3 = 0.75
 
 
 def mode_for_model(touched_bytes: float, target: Target) -> str:
-    """Where a model that reads so much in each call leaves a layer's weights."""
+    """Where a model that reads `touched_bytes` in each call leaves a layer's weights."""
     if touched_bytes <= target.caches.l2 * target.threads:
         return "none"
     return OUT_OF_L2 if touched_bytes <= _USABLE_L3 * target.all_l3 else "wei"
@@ -31,7 +31,7 @@ def mode_for_model(touched_bytes: float, target: Target) -> str:
 def copies_needed(
     mode: str, size: int, target: Target, seconds: float = 0, most_bytes: float = math.inf
 ) -> int:
-    """Of data of this size, for a call that takes so long."""
+    """Of data of this size, for a call that takes `seconds`."""
     if mode == "none" or size / _SLOW_BYTES_PER_SECOND <= _NEGLIGIBLE_SHARE * seconds:
         return 1
     private = target.caches.l2 * target.threads

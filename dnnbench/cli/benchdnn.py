@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import click
 
@@ -45,7 +46,7 @@ def _split(
             continue
         ours.append(word)
         if not has_value and not getattr(by_flag[flag], "is_flag", False):
-            ours += [value for _, value in zip(range(1), words, strict=False)]
+            ours += islice(words, 1)
     return ours, theirs
 
 

@@ -17,10 +17,9 @@ from dnnbench.toolchain.cache import cache_dir, checkouts_dir, entries
     ],
 )
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
-@click.option("--clear", is_flag=True, help="The same as the action clear.")
-def command(action: str, clear: bool) -> int:
+def command(action: str) -> int:
     """Show or clear the built kernels and stored peaks."""
-    clears = clear or action == "clear"
+    clears = action == "clear"
     try:
         sizes = {path: path.stat().st_size for path in entries() if path.suffix != ".lock"}
         for path in entries() if clears else ():

@@ -28,7 +28,7 @@ def _section_of(option: click.Parameter) -> str:
     return next((title for title, flags in _SECTIONS.items() if option.opts[-1] in flags), _OWN)
 
 
-class Command(click.Command):
+class _WithExamples(click.Command):
     """`examples` are what follows `dnnbench` in each."""
 
     def __init__(self, *arguments: Any, examples: Sequence[str], **keywords: Any) -> None:
@@ -37,8 +37,12 @@ class Command(click.Command):
 
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_help_text(ctx, formatter)
-        _write_examples(self.examples, formatter)
+        with formatter.section("Examples" if len(self.examples) > 1 else "Example"):
+            for example in self.examples:
+                formatter.write(f"  dnnbench {example}\n")  # Unwrapped, so that it can be copied.
 
+
+class Command(_WithExamples):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         rows = defaultdict(list)
@@ -50,18 +54,5 @@ class Command(click.Command):
                 formatter.write_dl(rows[title])
 
 
-class Group(click.Group):
-    def __init__(self, *arguments: Any, examples: Sequence[str], **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self.examples = examples
-
-    def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        super().format_help_text(ctx, formatter)
-        _write_examples(self.examples, formatter)
-
-
-def _write_examples(examples: Sequence[str], formatter: click.HelpFormatter) -> None:
-    """They are not wrapped, so that they can be copied."""
-    with formatter.section("Examples" if len(examples) > 1 else "Example"):
-        for example in examples:
-            formatter.write(f"  dnnbench {example}\n")
+class Group(_WithExamples, click.Group):
+    pass

@@ -120,13 +120,6 @@ def _parse_words(text: str) -> tuple[str, ...]:
         raise InputError(f"--plugin-flags: {str(error).lower()}") from None
 
 
-def plugin_flags() -> click.Option:
-    return click.Option(
-        ["--plugin-flags"], multiple=True, metavar="WORDS",
-        help="More sources, includes, libraries and flags for building a plug-in. Repeatable.",
-    )  # fmt: skip
-
-
 def with_plugin_options(
     specs: Sequence[BackendSpec], given: Mapping[str, Any]
 ) -> tuple[BackendSpec, ...]:
@@ -148,7 +141,9 @@ def own_options(timeout: int = 600) -> list[click.Parameter]:
                "native[:DIR|:git:REF], onednn[:LIBDNNL], onnxruntime, torch, openvino, "
                "opencl[:INDEX] or plugin:FILE. Several are timed in turns, against the last. "
                "[native]", completion.backends),
-        plugin_flags(),
+        click.Option(["--plugin-flags"], multiple=True, metavar="WORDS",
+                     help="More sources, includes, libraries and flags for building a plug-in. "
+                     "Repeatable."),
         *target_options(),
         option("--fill", "fills", "LIST", settings.parse_fills,
                "The data to check on: exact, real or hard. [exact,real]",

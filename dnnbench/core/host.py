@@ -1,4 +1,4 @@
-"""The cores, caches, threads and memory of this process: all that is asked of Linux alone."""
+"""The cores, caches, threads and memory of this process. Only here are /proc and /sys read."""
 
 import errno
 import math
@@ -119,7 +119,7 @@ def default_threads() -> int:
 
 
 def uneven_cpus() -> Iterator[str]:
-    """How the allowed CPUs differ from each other, where that unsettles timings."""
+    """How the allowed CPUs differ from each other, where that makes timings vary."""
     folders = [_CPUS / f"cpu{cpu}" for cpu in ALLOWED_CPUS]
     # Arm gives each core a capacity. Intel's small cores have a performance counter of their own.
     small = _cpu_list(_read(_CPUS.parents[1] / "cpu_atom/cpus"))

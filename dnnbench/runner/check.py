@@ -30,7 +30,7 @@ def wrong_values(output: Array, expected: Expected) -> Array:
     return wrong
 
 
-def compare(name: str, output: Array, expected: Expected, nouns: Sequence[str] = ()) -> Verdict:
+def compare(name: str, output: Array, expected: Expected, axes: Sequence[str] = ()) -> Verdict:
     max_error, wrong, checked = 0.0, None, output.size
     for piece, part in expected.parts():
         got = widened(output[piece])
@@ -45,6 +45,6 @@ def compare(name: str, output: Array, expected: Expected, nouns: Sequence[str] =
             wrong[piece] = fails
     if wrong is None:
         return Verdict(max_error, None, checked)
-    nouns = nouns or numbered_dims(output.ndim)
-    found = Diagnosis(name, nouns, output, expected.value, wrong)
+    axes = axes or numbered_dims(output.ndim)
+    found = Diagnosis(name, axes, output, expected.value, wrong)
     return Verdict(max_error, found.complaint(), checked, found.count, "\n".join(found.details()))

@@ -14,7 +14,7 @@ Conditions = Mapping[str, str]
 """Values by option. That of a flag is empty."""
 _DEFAULTS = Settings()
 # Results that differ only in these are results of the same question.
-_OF_PATIENCE = ("max-ms-per-prb", "timeout")
+_TIME_LIMITS = ("max-ms-per-prb", "timeout")
 # A repro line runs one problem, and names its ISA.
 OF_THE_BATCH = ("start", "max-cpu-isa")
 
@@ -40,21 +40,21 @@ def conditions_of(entry: Entry, request: Request) -> dict[str, str]:
     if flags := next((spec.flags for spec in request.backends if spec.flags), None):
         found["plugin-flags"] = shlex.join(flags)
     extras = [str(each) for each in (entry.impl_filter, request.tuned.option) if each]
-    return found | _parsed(extras) | cap
+    return found | _parse_options(extras) | cap
 
 
 def as_words(conditions: Conditions) -> str:
     return shlex.join(f"--{name}={value}".removesuffix("=") for name, value in conditions.items())
 
 
-def _parsed(words: list[str]) -> dict[str, str]:
+def _parse_options(words: list[str]) -> dict[str, str]:
     pairs = (word[2:].partition("=") for word in words if word.startswith("--"))
     return {name: value for name, _, value in pairs}
 
 
 def essence(conditions: Conditions) -> dict[str, str]:
     """What must be equal for two results to belong together. Folders differ between machines."""
-    found = {name: value for name, value in conditions.items() if name not in _OF_PATIENCE}
+    found = {name: value for name, value in conditions.items() if name not in _TIME_LIMITS}
     found.pop("no-tuned", None)
     found |= {name: Path(found[name]).name for name in ("load", "tuned") if name in found}
     if "fill" in found:
@@ -71,7 +71,7 @@ def backend_essence(typed: str) -> str:
 
 def stored_conditions(result: Result) -> dict[str, str]:
     try:
-        return essence(_parsed(shlex.split(result.settings or result.repro)))
+        return essence(_parse_options(shlex.split(result.settings or result.repro)))
     except ValueError:
         return {}
 

@@ -25,12 +25,12 @@ def _drawn(shares: Array) -> str:
 
 
 class Diagnosis:
-    """`nouns` name a place along each dimension."""
+    """`axes` has the name of each dimension, in the singular: channel, row."""
 
     def __init__(
-        self, name: str, nouns: Sequence[str], output: Array, expected: Array, wrong: Array
+        self, name: str, axes: Sequence[str], output: Array, expected: Array, wrong: Array
     ) -> None:
-        self._name, self._nouns, self._output, self._wrong = name, nouns, output, wrong
+        self._name, self._axes, self._output, self._wrong = name, axes, output, wrong
         self._got, self._wanted = widened(output[wrong]), expected[wrong]
         self.count = len(self._got)
 
@@ -56,7 +56,7 @@ class Diagnosis:
         elif unwritten > self.count / 10:
             yield f"{unwritten} never written"
         if self.count > 1:
-            yield from patterns(self._wrong, self._nouns)
+            yield from patterns(self._wrong, self._axes)
 
     def complaint(self) -> str:
         count = f"{self.count} of {self._output.size} values of {self._name} are wrong"
@@ -74,15 +74,15 @@ class Diagnosis:
         )
 
     def _map(self) -> Iterator[str]:
-        rank, nouns = self._wrong.ndim, self._nouns
-        plane = [dim for dim in range(rank)[-2:] if nouns[dim] in ("row", "column")]
+        rank, axes = self._wrong.ndim, self._axes
+        plane = [dim for dim in range(rank)[-2:] if axes[dim] in ("row", "column")]
         yield "map (. all right, x some wrong, # most wrong):"
         for dim in (dim for dim in range(rank) if dim not in plane):
             if self._wrong.shape[dim] > 1 or rank == 1:
-                name = f"dim {dim}" if " " in nouns[dim] else plural(nouns[dim])
+                name = f"dim {dim}" if " " in axes[dim] else plural(axes[dim])
                 yield f"  {name:<9}{_drawn(self._shares(dim))}"
         if plane:
-            heading = "pixels" if "channel" in nouns else "rows"
+            heading = "pixels" if "channel" in axes else "rows"
             shares = np.atleast_2d(self._shares(*plane))
             for number, row in enumerate(_shrunk(shares, 0, _MAP_ROWS)):
                 yield f"  {'' if number else heading:<9}{_drawn(row)}"

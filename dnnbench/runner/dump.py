@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, widened
-from dnnbench.core.errors import SetupError
 from dnnbench.core.expected import Expected
+from dnnbench.core.tensor import TensorSpec
+from dnnbench.runner.dump_folder import dump_file
 from dnnbench.spec.problem import Problem
 
 
@@ -18,16 +19,14 @@ def dump(
     read: Callable[[str], Array],
     expected: Mapping[str, Expected],
 ) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, spec in problem.tensors.items():
-            files: dict[str, Array] = {}
-            if spec.is_read:
-                files[name if not spec.is_written else f"{name}.initial"] = inputs[name]
-            if spec.is_written:
-                files |= {name: read(name), f"{name}.expected": expected[name].value}
-            for stem, values in files.items():
-                shaped = widened(values).reshape(spec.dump_dims or spec.dims)
-                np.save(folder / f"{stem}.npy", np.ascontiguousarray(shaped))
-    except OSError as error:
-        raise SetupError(f"cannot dump to {folder}: {error.strerror or error}") from None
+    def save(stem: str, spec: TensorSpec, values: Array) -> None:
+        shaped = widened(values).reshape(spec.dump_dims or spec.dims)
+        with dump_file(folder, f"{stem}.npy") as path:
+            np.save(path, np.ascontiguousarray(shaped))
+
+    for name, spec in problem.tensors.items():
+        if spec.is_read:
+            save(f"{name}.initial" if spec.is_written else name, spec, inputs[name])
+        if spec.is_written:
+            save(name, spec, read(name))
+            save(f"{name}.expected", spec, expected[name].value)

@@ -24,7 +24,6 @@ _OCCASIONS = {
 }
 # How many values change in each try. A result need not depend on every one.
 _TOUCHED = (2, 4, 8)
-_REMEMBERS = "it remembers results"
 _MOSTLY = 0.9
 # More than flushing the subnormals of f32 can move a result.
 _FLUSHED = 1e-30
@@ -47,12 +46,9 @@ class LaterCalls:
     def __init__(self, run: Run, first: Case, check: Check) -> None:
         self._run, self._problem, self._first, self._check = run, run.problem, first, check
 
-    def _activations(self, case: Case) -> Tensors:
-        return {name: case.inputs[name] for name in self._problem.activations}
-
     def _outputs(self) -> Tensors:
         specs = (spec for spec in self._problem.tensors.values() if spec.is_written)
-        return {spec.name: widened(self._run.read(spec.name)).copy() for spec in specs}
+        return {spec.name: self._run.read(spec.name).copy() for spec in specs}
 
     def _call(self, activations: Tensors) -> None:
         self._run.reset(activations, poisons=False)
@@ -67,34 +63,25 @@ class LaterCalls:
         if fault := self._run.fault():
             raise KernelError(fault)
 
-    def _are_kept(self, case: Case, outputs: Tensors, earlier: Tensors) -> bool:
-        """Whether the wrong values are those that other inputs gave."""
+    def _blamed(
+        self, error: KernelError, case: Case, outputs: Tensors, earlier: Tensors
+    ) -> KernelError:
+        """Says so if the wrong values are those that other inputs gave."""
         for name, expected in case.expected(self._problem).items():
             wrong = wrong_values(outputs[name], expected)
-            got, old = outputs[name][wrong], earlier[name][wrong]
+            got, old = widened(outputs[name][wrong]), widened(earlier[name][wrong])
             if got.any() and np.mean(got == old) > _MOSTLY:
-                return True
-        return False
-
-    def _check_unkept(
-        self, case: Case, read: Callable[[str], Array], both: Callable[[], tuple[Tensors, Tensors]]
-    ) -> None:
-        """After a failure, `both` gives these outputs and those of other inputs."""
-        try:
-            self._check(case, read)
-        except KernelError as error:
-            is_kept = self._are_kept(case, *both())
-            raise KernelError(f"{_REMEMBERS}: " * is_kept + str(error)) from None
+                return KernelError(f"it remembers results: {error}")
+        return error
 
     def _check_new(self, case: Case, before: Case) -> None:
         """The run has just been called on it, and earlier on `before`."""
-
-        def both() -> tuple[Tensors, Tensors]:
+        try:
+            self._check(case, self._run.read)
+        except KernelError as error:
             outputs = self._outputs()
-            self._call(self._activations(before))
-            return outputs, self._outputs()
-
-        self._check_unkept(case, self._run.read, both)
+            self._call(before.activations(self._problem))
+            raise self._blamed(error, case, outputs, self._outputs()) from None
 
     def check(self, case: Case, random: Generator, has_run_often: bool) -> None:
         """The first finds all memory as the calls before it left it, since poison would also wipe
@@ -105,7 +92,7 @@ class LaterCalls:
                 run.sample(1, _FURTHER_SECONDS, _FURTHER_CALLS, "none")
             self._check_memory()
         with _during("in a later call, on new inputs"):
-            self._call(self._activations(case))
+            self._call(case.activations(self._problem))
             self._check_new(case, self._first)
         passed = found = run.checksums()
         for schedule in run.facts.schedules or ("usual",):
@@ -138,19 +125,20 @@ class LaterCalls:
         return case, checksums
 
     def check_nudged(self, random: Generator) -> None:
-        activations = self._activations(self._first)
+        activations = self._first.activations(self._problem)
         case = self._first.with_activations(
             self._problem, nudged(self._problem, activations, random)
         )
         with _during("in a later call, on inputs with other last digits"):
             self._call(activations)
-            self._call(self._activations(case))
+            self._call(case.activations(self._problem))
             self._check_new(case, self._first)
 
     def confirm_timed(self, activations: Tensors, timed: Tensors, has_subnormals: bool) -> None:
         """The last call was a timed one, on `activations`; those before it were on `timed`. It must
         give what a call gives that is not timed, or else be right too."""
         run = self._run
+        # The timed call cannot be made again, so its outputs are copied, in their own types.
         checksums, outputs = run.checksums(), self._outputs()
         if self._again(activations, "usual") == checksums:
             return
@@ -163,14 +151,16 @@ class LaterCalls:
         # A kernel may convert these types by way of subnormals. Only a stale value counts then.
         may_flush = has_subnormals or not types.isdisjoint(("f16", *MINIFLOATS))
         for name, expected in case.expected(self._problem).items():
-            got = outputs[name]
-            is_excused = wrong_values(untimed[name], expected) | (
-                abs(got - untimed[name]) < _FLUSHED
-            )
-            is_excused |= may_flush & ((got != earlier[name]) | (got == 0))
+            got = outputs[name] = widened(outputs[name])
+            is_excused = wrong_values(untimed[name], expected)
+            is_excused |= abs(got - widened(untimed[name])) < _FLUSHED
+            is_excused |= may_flush & ((got != widened(earlier[name])) | (got == 0))
             np.copyto(got, expected.value, "unsafe", is_excused)
         with _during("in a timed call, on new inputs"):
-            self._check_unkept(case, outputs.__getitem__, lambda: (outputs, earlier))
+            try:
+                self._check(case, outputs.__getitem__)
+            except KernelError as error:
+                raise self._blamed(error, case, outputs, earlier) from None
 
     def compare_bits(self, prepare_again: Callable[[], Run]) -> None:
         """For --mode B, on the inputs of the first call."""
@@ -188,7 +178,7 @@ class LaterCalls:
 def _are_alike(timed: Array, untimed: Array) -> bool:
     """But for subnormals, which a timed call flushes."""
     return all(
-        np.allclose(timed[part], widened(untimed[part]), 0, _FLUSHED, equal_nan=True)
+        np.allclose(widened(timed[part]), widened(untimed[part]), 0, _FLUSHED, equal_nan=True)
         for part in pieces_across(timed.shape)
     )
 

@@ -19,9 +19,9 @@ from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import Key
 from dnnbench.models.problem import ModelProblem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
+from dnnbench.runner.dump_folder import remove_old_dump
 from dnnbench.runner.footprint import memory_needed, model_bytes
 from dnnbench.runner.jobs import Job, Outcome, WorkerConfig
-from dnnbench.runner.old_dumps import remove_old_dump
 from dnnbench.runner.pool import Pool
 from dnnbench.runner.process import probe_machine
 from dnnbench.runner.request import Finished, Item, Request, Sweep

@@ -20,6 +20,7 @@ from dnnbench.models import profile
 from dnnbench.models.distance import are_identical, distance
 from dnnbench.models.inputs import feeds_of
 from dnnbench.models.problem import ModelProblem
+from dnnbench.runner.dump_folder import dump_file
 from dnnbench.runner.guest.remote import remote_models
 from dnnbench.runner.jobs import Job, WorkerConfig
 from dnnbench.runner.measure import Turns, measure
@@ -151,10 +152,7 @@ class ModelTrial(Trial):
         folder = self._settings.dump / self._job.dump_folders[position]
         files = {"inputs": feeds_of(self._problem, self._settings.seed), "outputs": outputs}
         files |= {"outputs.expected": reference.outputs} if reference and reference.outputs else {}
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, tensors in files.items():
-                arrays = {key: widened(values) for key, values in tensors.items()}
-                np.savez(folder / f"{name}.npz", **arrays)  # type: ignore[arg-type]
-        except OSError as error:
-            raise SetupError(f"cannot write to {folder}: {error.strerror}") from None
+        for name, tensors in files.items():
+            arrays = {key: widened(values) for key, values in tensors.items()}
+            with dump_file(folder, f"{name}.npz") as path:
+                np.savez(path, **arrays)  # type: ignore[arg-type]

@@ -95,11 +95,9 @@ class _Trial(Trial):
         timings, roof = self._time(case, last) if settings.times else ({}, None)
         if case and settings.checks:
             self._later_calls(case, last)
-        for position in (
-            set(started) - set(self._going) if self._fresh_seed != settings.seed else ()
-        ):
-            if self.outcomes[position].status in FAILURES:
-                self.outcomes[position].fresh_seed = self._fresh_seed
+        for outcome in (self.outcomes[position] for position in started):
+            if outcome.status in FAILURES and self._fresh_seed != settings.seed:
+                outcome.fresh_seed = self._fresh_seed
         self._record({p: timing for p, timing in timings.items() if p in self._going}, roof)
 
     def _stop(self, position: int, status: Status, reason: str, fill: str | None = None) -> None:
@@ -183,10 +181,8 @@ class _Trial(Trial):
     def _later_calls(self, first: Case, fill: str) -> None:
         case = first.later(self._problem, self._fresh_seed)
         for position in list(self._runs):
-            calls, random = (
-                self._later(position, fill, first),
-                np.random.default_rng(self._fresh_seed),
-            )
+            calls = self._later(position, fill, first)
+            random = np.random.default_rng(self._fresh_seed)
             with self._attempt(position, fill):
                 calls.check(case, random, has_run_often=self._settings.times)
                 if position in self._suspects and fill in _TIMED_FILLS:
@@ -236,10 +232,11 @@ class _Trial(Trial):
 
     def _timed_activations(self, case: Case, fill: str) -> Tensors:
         """Zeros, small integers and NaN could flatter a kernel."""
-        problem, is_own = self._problem, fill in _TIMED_FILLS
-        inputs = case.inputs if is_own else problem.fill("real", self._settings.seed)
-        activations = {name: inputs[name] for name in problem.activations}
-        for position, run in [] if is_own else list(self._runs.items()):
+        if fill in _TIMED_FILLS:
+            return case.activations(self._problem)
+        real = case.with_inputs(self._problem.fill("real", self._settings.seed))
+        activations = real.activations(self._problem)
+        for position, run in list(self._runs.items()):
             with self._attempt(position, fill):
                 run.reset(activations, poisons=False)
         return activations

@@ -1,4 +1,4 @@
-"""Inputs and references, kept for the next problems that mean the same."""
+"""Inputs and references, kept for the next problems that differ only in layouts."""
 
 from dataclasses import dataclass, field
 
@@ -27,10 +27,13 @@ class Case:
 
     def expected(self, problem: Problem) -> dict[str, Expected]:
         """For the problem as a backend resolved it, which may have its own error bound."""
-        meaning = problem.without_layouts
-        if meaning not in self._references:
-            self._references[meaning] = meaning.reference(self.inputs)
-        return self._references[meaning]
+        key = problem.without_layouts
+        if key not in self._references:
+            self._references[key] = key.reference(self.inputs)
+        return self._references[key]
+
+    def activations(self, problem: Problem) -> Tensors:
+        return {name: self.inputs[name] for name in problem.activations}
 
     def with_inputs(self, changed: Tensors) -> "Case":
         return Case(self.inputs | changed, self.size, is_fresh=True) if changed else self
@@ -45,8 +48,7 @@ class Case:
         if not self._later or self._later[0] != seed:
             if not self.is_kept:
                 self._references.clear()
-            activations = {name: self.inputs[name] for name in problem.activations}
-            fresh = moved(problem, activations, np.random.default_rng(seed))
+            fresh = moved(problem, self.activations(problem), np.random.default_rng(seed))
             self._later = seed, self.with_activations(problem, fresh)
         return self._later[1]
 

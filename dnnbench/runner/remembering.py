@@ -24,14 +24,16 @@ from dnnbench.runner.timing import Timing
 _MARGIN = 1.1
 _SLACK, _SLACK_PER_PATCH = 0.5e-6, 0.15e-6
 _MOST_PATCHES, _ELEMENTS_PER_PATCH = 64, 16
-# So many controls must each be clearly faster than every challenge. A coin orders each pair, so the
-# chance of that is below 2^-16 if the two are alike.
+# The controls that must each be clearly faster than every challenge. A coin orders each pair, so
+# the chance of that is below 2^-16 if the two are alike.
 _CONVICTING, _SUSPICIOUS = 16, 4
-# It is cleared after so many controls, and four more for each that was clearly faster.
+# A kernel is cleared after three controls, and four more for each that was clearly faster.
 _FEWEST_CONTROLS, _CONTROLS_PER_DOUBT = 3, 4
+# With more rounds than this, the first controls are made between them.
+_FEW_ROUNDS = 16
 # A kernel may only begin to remember after many calls. So a control counts if the calls before it
 # were as fast as the timed ones, or if they did not become so in this many seconds.
-_AS_FAST, _PATIENCE = 1.25, 0.1
+_AS_FAST, _WARM_UP_TIMEOUT = 1.25, 0.1
 
 Confirm = Callable[[Tensors], None]
 """Raises KernelError unless the outputs of the last call are right for these activations."""
@@ -77,7 +79,7 @@ class _Challenge(ABC):
 
     def _make_pair(self, timed: float) -> None:
         for is_control in self.random.permutation([True, False]):
-            deadline = monotonic() + _PATIENCE * is_control
+            deadline = monotonic() + _WARM_UP_TIMEOUT * is_control
             while self._slice() > _AS_FAST * timed and monotonic() < deadline:
                 pass
             self.make(is_control, timed)
@@ -87,7 +89,7 @@ class _Challenge(ABC):
         return float(np.median(calls))
 
     def beating_controls(self, timing: Timing, enough: int) -> list[float]:
-        """Goes on until it has so many, or has cleared the kernel and gives none."""
+        """Goes on until it has `enough`, or has cleared the kernel and gives none."""
         timed, fast = np.nanquantile(timing.medians(drops_stalls=True), (0.5, 0.25))
         if not self.times:
             self.make(False, timed)
@@ -162,12 +164,12 @@ class Challenger:
     def _plan(self, rounds: float) -> list[tuple[_Challenge, bool]]:
         """Long calls have few rounds, and seldom need a control since the caches matter little."""
         calls = [(self._new, False), (self._patched, False)]
-        if rounds > _CONVICTING:
+        if rounds > _FEW_ROUNDS:
             calls += [(self._new, False), *[(self._new, True)] * _FEWEST_CONTROLS]
         return [calls[each] for each in self._random.permutation(len(calls))]
 
     def interlude(self, seconds: float, rounds_left: float) -> bool:
-        """After a slice whose calls took so long. Returns whether it made a call."""
+        """After a slice whose calls took `seconds` each. Returns whether it made a call."""
         self._due = self._plan(rounds_left) if self._due is None else self._due
         if not self._due or self._random.random() * rounds_left > len(self._due):
             return False

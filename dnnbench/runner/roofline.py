@@ -137,9 +137,7 @@ class Roof:
         if problem.uncounted_ops / compute > max(computing, moving):
             return
         outcome.roofline_fraction = max(computing, moving) / seconds
-        outcome.bound, outcome.peak_gflops = (
-            "memory" if moving > computing else "compute",
-            compute / 1e9,
-        )
+        outcome.bound = "memory" if moving > computing else "compute"
+        outcome.peak_gflops = compute / 1e9
         if not device_peak:
             outcome.peak_gbps, outcome.memory_level = self._bandwidth / 1e9, self._level

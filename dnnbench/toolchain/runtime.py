@@ -120,7 +120,7 @@ class Launcher:
         cold: Sequence[Buffer],
         warm: Sequence[Buffer],
     ) -> float:
-        """Calls for so long, stores a byte at each address, and gives the time of one more call."""
+        """Calls for `seconds`, stores a byte at each address, and times one more call."""
         ffi, struct = self._ffi, self._struct
         pairs = [(ffi.cast("unsigned char *", address), byte) for address, byte in patches]
         struct.patches = _owned = ffi.new("dnnb_patch[]", pairs)

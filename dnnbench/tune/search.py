@@ -65,9 +65,8 @@ class Tuner:
                 started = time.monotonic()
                 ((_, (base, tuned)),) = executor.run([(0, replace(entry, choices=choices))])
                 if base.status != "PASSED":
-                    failures: list[tuple[Choices, Result]] = [((), base)]
-                    is_failure = base.status in FAILURES
-                    return Finding(failures=failures * is_failure, reason=base.reason)
+                    has_failed = base.status in FAILURES
+                    return Finding(failures=[((), base)] if has_failed else [], reason=base.reason)
                 found.candidates += 1
                 if tuned.status in FAILURES:
                     found.failures.append((choices, tuned))

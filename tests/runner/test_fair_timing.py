@@ -1,7 +1,9 @@
 """What keeps a timing honest: threads, ISAs, attributes, the roof, totals and repro lines."""
 
 import json
+import os
 import shlex
+import threading
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 
 from dnnbench.backends.base import Facts
+from dnnbench.compare.gate import SCREENING_ROUNDS
 from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
@@ -296,11 +299,16 @@ def test_a_repro_line_has_all_that_shaped_the_result():
 @pytest.mark.sweep
 def test_a_gates_repro_line_repeats_the_comparison_and_its_times_agree(write):
     write({"set.yaml": f"driver: conv\noptions: {{dir: BWD_D}}\nproblems: [{SMALL}]"})
-    sides = ("--base=native", "--new=native", "--threshold=1e6", "--max-ms-per-prb=10")
-    first, _ = jsonl("compare", *sides, "--threads=1", "set.yaml").records
+    # No noise reaches this threshold, so the gate must stop after its screening.
+    options = {"--threshold=100000", "--max-ms-per-prb=10", "--threads=1", "--seed=5"}
+    first, _ = jsonl("compare", "--base=native", "--new=native", *options, "set.yaml").records
+    assert (first["verdict"], first["rounds"]) == ("same", SCREENING_ROUNDS)
     assert first["base_ms"] / first["new_ms"] == pytest.approx(first["speedup"])
-    again = jsonl(*shlex.split(first["repro"])[1:], "--mode=C").records[0]
+    words = shlex.split(first["repro"])
+    assert options < set(words)
+    (again,) = jsonl(*words[1:], "--mode=C").records
     assert all(again[name] == first[name] for name in ("problem", "base", "new", "threads"))
+    assert "--threshold=100000" in shlex.split(again["repro"])
 
 
 @pytest.mark.sweep
@@ -333,6 +341,13 @@ def test_uneven_cores_are_named(write, tmp_path, monkeypatch, files, warning):
     monkeypatch.setattr(host, "ALLOWED_CPUS", {0, 1})
     found = "".join(host.uneven_cpus())
     assert warning in found and bool(found) == bool(warning)
+
+
+def test_the_wait_for_a_core_is_summed_over_threads_that_are_still_there(monkeypatch):
+    assert threading.get_native_id() in host._thread_files(os.getpid(), "stat")
+    assert host.seconds_waited(2**30) == 0
+    monkeypatch.setattr(host, "_thread_files", lambda *_: {1: "9 2000000 3", 2: "9 500000 3"})
+    assert host.seconds_waited(1) == pytest.approx(0.0025)
 
 
 def test_the_docs_say_what_a_comparison_leaves_out():

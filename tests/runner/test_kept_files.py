@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from dnnbench.core.tuned import Key, TunedPlans, store
+from dnnbench.runner.dump_folder import dump_file, remove_old_dump
 from tests.helpers import COMMAND, dnnbench, jsonl
 
 SMALL = "ic4ih6oc8kh3"
@@ -147,6 +148,16 @@ def test_a_dump_holds_no_tensor_of_an_earlier_run(write):
         dnnbench("conv", f"--dir={direction}", SMALL, "--mode=C", "--dump=d")
         assert Path("d/0/bias.npy").exists() == has_bias
     assert Path("d/0/mine.npy").exists() and Path("d/0/src.npy").exists()
+
+
+def test_a_dump_is_cleared_whatever_its_tensors_are_called(tmp_path):
+    for folder in (tmp_path, tmp_path / "1-onednn-avx2-2"):
+        for name in ("src12.npy", "msrc0_scale.npy", "q.npy", "inputs.npz"):
+            with dump_file(folder, name) as path:
+                path.touch()
+    (tmp_path / "src_of_mine.npy").touch()
+    remove_old_dump(tmp_path, spared={tmp_path / "inputs.npz"})
+    assert {path.name for path in tmp_path.rglob("*.np?")} == {"inputs.npz", "src_of_mine.npy"}
 
 
 def test_a_refused_run_leaves_no_empty_file(write):

@@ -12,7 +12,7 @@ at = np.s_
 
 
 @pytest.mark.parametrize(
-    ("nouns", "place", "wanted"),
+    ("axes", "place", "wanted"),
     [
         (IMAGES, at[:, -3:], ["only the last 3 channels (channels 29 to 31 of 32)"]),
         (IMAGES, at[..., -1], ["only the right border (1 wide)"]),
@@ -25,7 +25,7 @@ at = np.s_
         (MATRICES, at[1:3], ["only dim 0 indices 1 to 2 of 6"]),
     ],
 )
-def test_each_pattern(nouns, place, wanted):
+def test_each_pattern(axes, place, wanted):
     wrong = np.zeros((6, 32, 9, 9), bool)
     wrong[place] = True
-    assert list(patterns(wrong, nouns)) == wanted
+    assert list(patterns(wrong, axes)) == wanted
