@@ -32,6 +32,8 @@ from dnnbench.toolchain.runtime import TIMER, Launcher, Team, runtime_function
 from dnnbench.toolchain.tree import kernel_tree
 
 _WITHOUT_WORK = ("Reshape", "Flatten", "Identity")
+# Others, such as Gelu, use their output as scratch memory before they have read all of their input.
+_WORK_IN_PLACE = ("Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh")
 
 
 class _Graph(Builder):
@@ -158,7 +160,8 @@ class OnnxRuntimeBackend(RuntimeBackend):
             is_shared = spec.shares and not layout.coincides_with(graph.layouts[spec.shares])
             if is_shared or not spec.layout(layout).coincides_with(layout):
                 raise Unsupported(f"{spec.name}: ONNX Runtime would not use the layout {spec.tag}")
-        memory, addresses = graph.placed(may_overlap=True)
+        is_safe = all(node.op_type in _WORK_IN_PLACE for node in model.graph.node)
+        memory, addresses = graph.placed(may_overlap=is_safe or not problem.in_place)
         owned = self._binding(session, graph, addresses)
         call = ffi.new("dnnb_onnxruntime_call *", {"session": session, "binding": owned[0]})
         call.run = ffi.cast(ffi.typeof(call.run), library.function("RunWithBinding"))
