@@ -74,12 +74,12 @@ def _model(item: Item) -> InModel:
     return InModel(fields["file"].text, size)
 
 
-def _size(item: Item) -> str:
+def _size(item: Item, driver: Driver) -> str:
     """As a descriptor has it. A list or a range is a sweep."""
     text = item.comma_list
     if text.startswith("{") or isinstance(item.node, SequenceNode) or ".." in text:
         return "{" + text.removeprefix("{").removesuffix("}") + "}"
-    if item.what != "eps":
+    if item.what not in driver.decimal_keys:
         item.number(parse_integer)
     return text
 
@@ -120,7 +120,7 @@ class _Document:
             raise item.error("a problem is a descriptor or a mapping, not a list")
         is_mapping = isinstance(item.node, MappingNode)
         fields = item.fields((*_PROBLEM_KEYS, *driver.keys)) if is_mapping else {"desc": item}
-        sizes = {key: _size(each) for key, each in fields.items() if key in driver.keys}
+        sizes = {key: _size(each, driver) for key, each in fields.items() if key in driver.keys}
         if sizes and "desc" in fields:
             raise item.error(f"give desc or sizes such as {next(iter(sizes))}, not both")
         descriptor = fields.get("desc", ABSENT).text or "".join(f"{k}{sizes[k]}_" for k in sizes)

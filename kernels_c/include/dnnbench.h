@@ -67,6 +67,12 @@ typedef struct {
     float alpha, beta;
 } dnnb_post_op;
 
+/* A number that is particular to a driver, such as lrn's "ls". docs/plugins.md lists them. */
+typedef struct {
+    const char *name;
+    double value;
+} dnnb_parameter;
+
 /* `tensors` lists all that are present, also scales, zero points and the operands of post-ops,
  * under the names that --dump gives them. A convolution or a pooling always has the axes d, h and
  * w; those that it lacks have sizes of 1. `flags` and `epsilon` are a normalization's, `groups`
@@ -89,6 +95,8 @@ typedef struct {
     dnnb_tensor src1;
     int64_t axis;
     float alpha, beta, p;
+    const dnnb_parameter *parameters;
+    int64_t parameter_count;
 } dnnb_problem;
 
 /* It starts as one task on "abx" data. `layout` is the format tag of src, dst and their gradients.

@@ -26,13 +26,19 @@ class Description:
             "driver": problem.driver.encode(),
             "direction": values.get("dir", "FWD_I").encode(),
             "flags": values.get("flags", "").encode(),
+            "algorithm": values.get("alg", "").encode(),
             "post_ops": post_ops,
             "post_op_count": len(chain),
             "threads": program.target.threads,
             "weights_change": "wei" in problem.activations,
         }
         fields |= {name: values[name] for name in ("axis", "alpha", "beta", "p") if name in values}
-        fields |= {"algorithm": values.get("alg", "").encode(), **problem.parameters()}
+        own, members = problem.parameters(), dict(self._ffi.typeof("dnnb_problem").fields)
+        listed = [
+            {"name": n.encode(), "value": each} for n, each in own.items() if n not in members
+        ]
+        fields |= {name: each for name, each in own.items() if name in members}
+        fields |= {"parameters": listed, "parameter_count": len(listed)}
         self.struct = new_structs(self._ffi, "dnnb_problem", [fields], program.owned)
         self.bind({})
 

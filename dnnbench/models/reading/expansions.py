@@ -11,6 +11,7 @@ from dnnbench.models.reading import attention
 from dnnbench.models.reading import quantized_operators as quantized
 from dnnbench.models.reading.graph import Node
 from dnnbench.models.reading.parts import Parts
+from dnnbench.models.reading.tables import of_all_drivers
 from dnnbench.models.reading.windows import CONV_ATTRIBUTES
 
 Expansion = Callable[[Parts], object]
@@ -97,13 +98,6 @@ def _skip_normalization(op: str, parts: Parts) -> None:
     parts.alike(op, total, scale, *[shift] * has_shift, gives=0, epsilon=epsilon)
 
 
-def _sum(parts: Parts) -> None:
-    total, *others = parts.whole.inputs
-    for addend in others:
-        total = parts.plus(total, addend)
-    parts.finish(total)
-
-
 def _renamed(op: str, parts: Parts) -> None:
     parts.alike(op, *parts.whole.inputs, gives=0, **parts.attributes)
 
@@ -135,7 +129,6 @@ EXPANSIONS: dict[str, Expansion] = {
     "QLinearConv": quantized.conv,
     "QLinearSoftmax": quantized.softmax,
     "QGemm": quantized.gemm,
-    "QLinearConcat": quantized.concat,
     "MatMulIntegerToFloat": quantized.integer_to_float,
     "DynamicQuantizeLinear": quantized.dynamically_quantized,
     "DynamicQuantizeMatMul": quantized.dynamic_matmul,
@@ -151,7 +144,6 @@ EXPANSIONS: dict[str, Expansion] = {
     "SimplifiedLayerNormalization": partial(_renamed, "RMSNormalization"),
     "SkipLayerNormalization": partial(_skip_normalization, "LayerNormalization"),
     "SkipSimplifiedLayerNormalization": partial(_skip_normalization, "RMSNormalization"),
-    "Sum": _sum,
     "Attention": attention.attention,
     "MultiHeadAttention": attention.multi_head_attention,
     "GroupQueryAttention": attention.group_query_attention,
@@ -166,4 +158,5 @@ def expansion_of(node: Node) -> Expansion | None:
     if node.op in _ONCE_ALIGNED_BY_AXIS and {"broadcast", "axis"} <= node.attributes.keys():
         return _aligned_by_axis
     is_known = node.op in (node.kind, f"com.microsoft.{node.kind}")
-    return EXPANSIONS.get(node.kind) if is_known else None
+    expansions: dict[str, Expansion] = EXPANSIONS | of_all_drivers("EXPANSIONS")
+    return expansions.get(node.kind) if is_known else None

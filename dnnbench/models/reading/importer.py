@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.models.reading.functions import spelled_function
@@ -13,20 +13,13 @@ from dnnbench.models.reading.graph import FURTHER_OUTPUT, MISFIT, VIEWS, Graph, 
 from dnnbench.models.reading.layer import Layer, Reader
 from dnnbench.models.reading.parts import LEFT_OUT
 from dnnbench.models.reading.requantizing import take_if_alike
-from dnnbench.spec import DRIVERS, NO_DRIVER, part_of
+from dnnbench.models.reading.tables import of_all_drivers
+from dnnbench.spec import NO_DRIVER
 from dnnbench.spec.problem import Problem
 
 # Another layer may read through these, so they are read last, and each after those that follow it.
 _READ_THROUGH = ("Transpose", "DequantizeLinear")
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError)
-
-
-def _of_all_drivers(table: str, first_only: bool = False) -> dict[str, Any]:
-    """A driver's onnx.py has READERS by operator, and SPELLED by function. With READS_FIRST, its
-    layers take the nodes around them before any other can."""
-    parts = (vars(part) for name in DRIVERS if (part := part_of(name, "onnx")))
-    wanted = (part for part in parts if part.get("READS_FIRST") or not first_only)
-    return {key: reader for part in wanted for key, reader in part.get(table, {}).items()}
 
 
 def _read_view(layer: Layer) -> None:
@@ -52,7 +45,7 @@ class Importer:
     def __init__(self, graph: Graph) -> None:
         self._graph, self.remarks = graph, set(graph.remarks)
         self.omitted: dict[str, tuple[str, str]] = {}
-        self._spelled = _of_all_drivers("SPELLED")
+        self._spelled = of_all_drivers("SPELLED")
         self._taken: set[Node] = set()
         self._passed_by = defaultdict[Node, set[Node]](set)
         self._found: list[tuple[Layer, Problem]] = []
@@ -109,8 +102,8 @@ class Importer:
                     self._read(partial(self._spelled[function], function, name), *nodes)
 
     def run(self) -> list[Found]:
-        nodes, first = self._graph.nodes, _of_all_drivers("READERS", first_only=True)
-        readers = dict.fromkeys(VIEWS, _read_view) | _of_all_drivers("READERS")
+        nodes, first = self._graph.nodes, of_all_drivers("READERS", first_only=True)
+        readers = dict.fromkeys(VIEWS, _read_view) | of_all_drivers("READERS")
         for node in filter(self._is_work, nodes):
             if node.refusal:
                 self._omit(node, node.refusal)
@@ -122,7 +115,10 @@ class Importer:
         late = [node for op in _READ_THROUGH for node in nodes if node.op == op]
         early = [node for node in nodes if node.op not in (*_READ_THROUGH, "QuantizeLinear")]
         for node in filter(self._is_work, (*early, *late, *nodes)):
-            if node.op in readers:
+            fits, special = of_all_drivers("SPECIAL_READERS").get(node.op, (None, None))
+            if fits and fits(self._graph, node):
+                self._read(special, node)
+            elif node.op in readers:
                 self._read(readers[node.op], node)
             else:
                 self._omit(node, NO_DRIVER)

@@ -87,11 +87,6 @@ def gemm(parts: Parts) -> None:
     parts.finish(parts.quantized(result, scale, zero_point) if scale else result)
 
 
-def concat(parts: Parts) -> None:
-    joined = parts.add("Concat", *parts.whole.inputs[2::3], **parts.picked("axis"))
-    parts.alike(LEFT_OUT, joined, gives=0)
-
-
 def integer_product(op: str, parts: Parts) -> None:
     first, second = ([parts.whole.input(n), "", parts.whole.input(n + 2)] for n in (0, 1))
     factors = _factors(parts, first, second, (1, 0) if op == "Conv" else (-2, -1))

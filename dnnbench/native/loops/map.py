@@ -55,6 +55,11 @@ class Op:
         return (self.kind in _ZERO_AT_ZERO or is_sum) and bool(are_tame)
 
 
+def aligned_cuts(elements: int, tasks: int) -> Array:
+    granules = ceil_div(elements, _GRANULE)
+    return (even_cuts(granules, min(tasks, granules)) * _GRANULE).clip(max=elements)
+
+
 class Chain:
     """The passes that end in `result`, for tasks that take its elements between these cuts."""
 
@@ -145,11 +150,10 @@ def add_step(
     """A map in a step of its own. One of several passes has short tasks, which keep its scratch in
     cache."""
     elements = result.layout.size
-    granules, wanted = ceil_div(elements, _GRANULE), task_count(elements, program.target)
+    wanted = task_count(elements, program.target)
 
     def chain_of(tasks: int) -> Chain:
-        cuts = (even_cuts(granules, min(tasks, granules)) * _GRANULE).clip(max=elements)
-        chain = Chain(program, result, cuts, streams)
+        chain = Chain(program, result, aligned_cuts(elements, tasks), streams)
         build(chain)
         return chain
 
