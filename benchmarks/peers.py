@@ -53,6 +53,9 @@ OUT_OF_CACHE = [
     "softmax --dir FWD_I --axis 3 12x12x512x512",
     *(f"pool --dir FWD_I --tag {tag} mb32ic128ih112kh2sh2" for tag in ("abx", "axb")),
     "reorder --ddt bf16 48x256x56x56",
+    *(f"concat --stag {tag} 48x192x56x56:48x64x56x56" for tag in ("abx", "axb")),
+    "sum 32x256x56x56",
+    *(f"shuffle --group 116 --tag {tag} 48x232x56x56" for tag in ("abx", "axb")),
 ]
 
 

@@ -84,3 +84,19 @@ problems:
 driver: resampling
 problems:
   - {name: resampling, desc: ic24ih7oh14, options: {alg: linear}}
+---
+driver: concat
+problems:
+  - {name: concat, desc: "2x24x7x7:2x9x7x7"}
+---
+driver: sum
+problems:
+  - {name: sum, desc: 2x24x7x7, options: {scales: "0.5:2"}}
+---
+driver: lrn
+problems:
+  - {name: lrn, desc: ic24ih7}
+---
+driver: shuffle
+problems:
+  - {name: shuffle, desc: 2x24x7x7, options: {group: 8}}

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 DRIVERS = (
     "conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip", "pool", "softmax", "lnorm",
-    "gnorm", "eltwise", "binary", "reorder", "reduction", "resampling",
+    "gnorm", "eltwise", "binary", "reorder", "reduction", "resampling", "concat", "sum", "lrn",
+    "shuffle",
 )  # fmt: skip
 # What stands in where an import does not tell a value. Neither changes a kernel's speed.
 UNKNOWN_SCALE, UNKNOWN_ZERO_POINT = "0.5", "1"

@@ -27,6 +27,10 @@ LARGE = {
     "reorder": "--stag=abx,axb --dtag=abx,axb 2x3x9001 2x70x300",
     "reduction": "--alg=sum,max 2x300000:2x1 5000x80:1x80 30x2000:1x2000",
     "resampling": "--dir=FWD_I,BWD_D --alg=linear --tag=abx,axb ic21ih13oh48 ic32ih13oh48",
+    "concat": "--stag=abx,axb --attr-scales=,msrc0:common:3 3x48x20x20:3x7x20x20",
+    "sum": "--sdt=f32:f32,f32:s8:bf16 --scales=0.3 --inplace=false,true 300x197",
+    "lrn": "--dir=FWD_I,BWD_D --alg=ACROSS,WITHIN --tag=abx,axb,aBx8b mb3ic43ih21",
+    "shuffle": "--group=4,24 --tag=abx,axb,aBx8b 3x48x20x20",
 }
 
 

@@ -107,6 +107,10 @@ _NARROW_DATA = {
     "reorder": "--ddt=u8,s4 --attr-scales=dst:common:3 --dtag=abx,axb 2x3x37 2x20x37",
     "softmax": "--sdt=f16 --ddt=f16 5x150 --sdt=f32 --ddt=f64 --axis=0,1 5x151",
     "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
+    "concat": "--sdt=bf16 --ddt=u8 --dtag=any 3x70:3x5",
+    "sum": "--sdt=bf16:s8:f32 3x70",
+    "lrn": "--dt=f16 --tag=axb mb1ic64ih3",
+    "shuffle": "--dt=u8,f32 --tag=axb --group=2,17 3x34x3",
 }
 
 

@@ -133,7 +133,7 @@ class Replay:
         sizes = [graph.value(each).dims for each in (*node.inputs, *node.outputs) if each]
         is_small = all(dims is not None and np.prod(dims) <= 1 for dims in sizes)
         is_listed = node.name in self.importer.omitted and not graph.is_constant(name)
-        is_move = node.is_addressing or node.op in ("Identity", "Concat")
+        is_move = node.is_addressing or node.op == "Identity" or (node.op == "Concat" and is_listed)
         if node.op == "LeftOut" or (is_listed and not is_move):
             raise _LeftOutError
         data, dims, given = self.value(node.inputs[0]), graph.value(name).dims, node.attributes

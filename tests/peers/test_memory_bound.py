@@ -51,6 +51,15 @@ def agree(ours, theirs):
             "resampling --alg=linear ic3ih7iw9oh16ow5",
             lambda x: functional.interpolate(x, (16, 5), mode="bilinear"),
         ),
+        ("shuffle --group=3 --tag=axb 2x12x5", lambda x: torch.channel_shuffle(x, 4)),
+        (
+            "lrn ic7ih3ls3alpha0.5beta0.6k2",
+            lambda x: functional.local_response_norm(x, 3, 0.5, 0.6, 2),
+        ),
+        (
+            "lrn --alg=WITHIN ic3ih7alpha0.5",
+            lambda x: x * (1 + 0.5 * functional.avg_pool2d(x * x, 5, 1, 2)) ** -0.75,
+        ),
         *((f"eltwise --alg={name} 5x37", function) for name, function in FUNCTIONS.items()),
     ],
 )

@@ -52,6 +52,13 @@ def tried(nodes, feeds, constants=None, opset=21):
     return trip
 
 
+def tried_once(nodes, feeds, constants=None):
+    model = model_of(nodes, feeds, constants or {}, 21)
+    trip = round_trip(model, feeds, in_onnxruntime(model, feeds))
+    assert trip.outcome == AGREES, trip
+    return trip
+
+
 @pytest.mark.parametrize(("has_constants", "fewest"), [(False, 500), (True, 500)])
 def test_onnx_s_own_node_tests(has_constants, fewest):
     trips = node_test_trips(has_constants)
@@ -247,3 +254,46 @@ def test_matmul_n_bits(bits, block, terms, has_zero_points):
     )
     trip = tried([product], {"x": floats(2, 3, terms)}, constants)
     assert trip.outcome == AGREES and len(trip.problems) == 1 and f"{bits}:f32 " in trip.problems[0]
+
+
+@drawn
+@given(st.integers(-2, 1), sizes(3, 1, 3), st.sampled_from([0, 6]), st.booleans(), st.booleans())
+def test_concat_between_quantizers(axis, lengths, zero_point, are_alike, is_fused):
+    feeds = {f"x{n}": integers("u1", *[(m, 4), (4, m)][axis % 2]) for n, m in enumerate(lengths)}
+    constants = {"z": np.uint8(zero_point), "s": np.float32(0.25), "t": np.float32(0.1)}
+    scales = "sss" if are_alike else "sts"
+    triples = [f"x{n} {scale} z" for n, scale in enumerate(scales)]
+    nodes = [
+        *(node("DequantizeLinear", each, f"f{n}") for n, each in enumerate(triples)),
+        node("Concat", "f0 f1 f2", "c", axis=axis), node("QuantizeLinear", "c s z", "y"),
+    ]  # fmt: skip
+    fused = node("com.microsoft.QLinearConcat", " ".join(["s z", *triples]), "y", axis=axis)
+    trip = tried([fused] if is_fused else nodes, feeds, constants)
+    assert trip.outcome == AGREES and (len(trip.problems) == 1) == (are_alike or not zero_point)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "layers"), [([(3, 4)] * 3, 1), ([(3, 4)] * 2, 1), ([(3, 4), (4,), (3, 4)], 2)]
+)
+def test_a_sum_of_three_alike_is_one_layer(shapes, layers):
+    feeds = {f"x{n}": floats(*dims) for n, dims in enumerate(shapes)}
+    trip = tried_once([node("Sum", " ".join(feeds), "y")], feeds)
+    assert len(trip.problems) == layers
+    assert ("--scales" in trip.problems[0]) == (shapes == [(3, 4)] * 3)
+
+
+@pytest.mark.parametrize(("joined", "is_shuffle"), [((2, 12, 5), True), ((2, 4, 15), False)])
+def test_a_transpose_between_reshapes_may_be_a_shuffle(joined, is_shuffle):
+    nodes = [
+        node("Reshape", "x split", "a"), node("Transpose", "a", "b", perm=[0, 2, 1, 3]),
+        node("Reshape", "b joined", "y"),
+    ]  # fmt: skip
+    constants = {"split": np.array([2, 3, 4, 5]), "joined": np.array(joined)}
+    (found,) = tried_once(nodes, {"x": floats(2, 12, 5)}, constants).problems
+    assert ("--group=4 2x12x5" in found) == is_shuffle
+
+
+def test_lrn():
+    lrn = node("LRN", "x", "y", size=3, alpha=0.5, beta=0.6, bias=2.5)
+    (found,) = tried_once([lrn], {"x": floats(2, 5, 3, 4)}).problems
+    assert found.endswith("ic5ih3iw4ls3alpha0.5beta0.6k2.5")

@@ -25,6 +25,10 @@ INFERENCE = [
     ("reorder", "--stag=abx --dtag=axb 2x8x5x3"),
     ("reduction", "--alg=mean 2x8x20:2x8x1"),
     ("resampling", "--dir=FWD_I --alg=nearest mb1ic4ih3oh6"),
+    ("concat", "--stag=abx,axb 2x3x5:2x8x5"),
+    ("sum", "--sdt=f32:f32:f32 --scales=1,0.5:2:-1 3x50"),
+    ("lrn", "--dir=FWD_I ic16ih5 ic9iw7ls4alpha0.1k2"),
+    ("shuffle", "--group=3 --axis=1,2 2x12x6"),
 ]
 
 

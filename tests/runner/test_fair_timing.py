@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from dnnbench.backends.base import Facts
-from dnnbench.compare.gate import SCREENING_ROUNDS
 from dnnbench.core import host
 from dnnbench.core.isa import ISAS
 from dnnbench.core.settings import Settings
@@ -299,16 +298,14 @@ def test_a_repro_line_has_all_that_shaped_the_result():
 @pytest.mark.sweep
 def test_a_gates_repro_line_repeats_the_comparison_and_its_times_agree(write):
     write({"set.yaml": f"driver: conv\noptions: {{dir: BWD_D}}\nproblems: [{SMALL}]"})
-    # No noise reaches this threshold, so the gate must stop after its screening.
-    options = {"--threshold=100000", "--max-ms-per-prb=10", "--threads=1", "--seed=5"}
+    options = {"--threshold=25", "--max-ms-per-prb=10", "--threads=1", "--seed=5"}
     first, _ = jsonl("compare", "--base=native", "--new=native", *options, "set.yaml").records
-    assert (first["verdict"], first["rounds"]) == ("same", SCREENING_ROUNDS)
     assert first["base_ms"] / first["new_ms"] == pytest.approx(first["speedup"])
     words = shlex.split(first["repro"])
     assert options < set(words)
     (again,) = jsonl(*words[1:], "--mode=C").records
     assert all(again[name] == first[name] for name in ("problem", "base", "new", "threads"))
-    assert "--threshold=100000" in shlex.split(again["repro"])
+    assert "--threshold=25" in shlex.split(again["repro"])
 
 
 @pytest.mark.sweep

@@ -1,0 +1,1 @@
+"""Concatenation: tensors joined along an axis."""

@@ -1,0 +1,1 @@
+"""Channel shuffle: an axis is transposed, as a matrix of groups."""
