@@ -102,7 +102,7 @@ def _has_tiles(unit):
 def check(isas, launcher=(PRECOMPILING,), is_quick=False):
     """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once. A
     quick check optimises only the files with tiles, and only with gcc."""
-    jobs, seen = [], set()
+    isas, jobs, seen = list(isas), [], set()
     for isa in isas:
         architecture = architecture_of(isa)
         units = (*RUNTIME, *all_units(isa, QUICK_FORMS if is_quick else math.inf))
