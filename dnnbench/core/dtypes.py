@@ -16,10 +16,12 @@ class DataType:
     lowest: float
     highest: float
     mantissa_bits: int | None = None
+    has_scales: bool = False
 
     @property
     def bits(self) -> int:
-        return 8 * self.block[1] // self.block[0]
+        """Of an element. A tensor of GGUF's blocks has their bytes as its elements."""
+        return 8 if self.has_scales else 8 * self.block[1] // self.block[0]
 
     @property
     def roundoff(self) -> float:
@@ -31,6 +33,12 @@ def _float(block: tuple[int, int], storage: str, mantissa_bits: int, highest: fl
     return DataType(block, storage, -highest, highest, mantissa_bits)
 
 
+# GGUF's weights, by the values and the bytes of a block.
+BLOCK_TYPES = {
+    "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22), "q5_1": (32, 24), "q8_0": (32, 34),
+    "q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210), "iq4_nl": (32, 18),
+    "mxfp4": (32, 17),
+}  # fmt: skip
 TYPES = {
     "f32": _float((1, 4), "float32", 23, (2 - 2**-23) * 2.0**127),
     "bf16": _float((1, 2), "bfloat16", 7, (2 - 2**-7) * 2.0**127),
@@ -47,6 +55,9 @@ TYPES = {
     "f4_e2m1": _float((2, 1), "float4_e2m1fn", 1, 6),
     "s4": DataType((2, 1), "int8", -8, 7),
     "u4": DataType((2, 1), "uint8", 0, 15),
+    **{
+        name: DataType(each, "uint8", 0, 255, has_scales=True) for name, each in BLOCK_TYPES.items()
+    },
 }
 FLOATS = ("f32", "bf16", "f16")
 MINIFLOATS = ("f8_e5m2", "f8_e4m3", "f4_e2m1")
@@ -55,7 +66,7 @@ NARROW = (*MINIFLOATS, "s4", "u4")
 INTEGER_RANGES = {
     name: (int(each.lowest), int(each.highest))
     for name, each in TYPES.items()
-    if each.mantissa_bits is None and name != "bin"
+    if each.mantissa_bits is None and name != "bin" and not each.has_scales
 }
 BYTES = ("s8", "u8")
 FPMATH_MODES = ("strict", "bf16", "f16", "tf32", "any")
@@ -66,14 +77,13 @@ def parse_dtype(text: str) -> str:
 
 
 def item_bytes(dtype: str) -> int:
-    """Of one block, which for most types is one element."""
-    return TYPES[dtype].block[1]
+    """Of one element, or of the word or the byte that holds several."""
+    return 1 if dtype in BLOCK_TYPES else TYPES[dtype].block[1]
 
 
 def bytes_of(elements: int, dtype: str) -> int:
     """Of stored elements. A layout counts bits by their words already."""
-    values, size = TYPES[dtype].block
-    return (elements if dtype == "bin" else ceil_div(elements, values)) * size
+    return ceil_div(elements, 2) if TYPES[dtype].bits == 4 else elements * item_bytes(dtype)
 
 
 def c_type(dtype: str) -> str:

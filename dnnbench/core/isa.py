@@ -37,6 +37,10 @@ class Isa:
         return self.vector_bytes // 4
 
     @property
+    def has_dot_8(self) -> bool:
+        return not {"avx_vnni", "avx512_vnni", "dotprod"}.isdisjoint(self.needs)
+
+    @property
     def dot_bf16(self) -> bool:
         return "avx512_bf16" in self.needs
 

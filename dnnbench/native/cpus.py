@@ -150,6 +150,11 @@ HALF_VECTOR_COST = {"": 1, "zen4": 0.58, "zen5": 1}
 # registers read each pixel more often, and so pack sooner.
 MOST_PANELS_IN_PLACE = {16: (8, 0), 32: (math.inf, 2)}
 
+# Block weights
+QUANTIZED_PER_TASK = 8192
+MOST_BLOCK_ROWS = 512  # They share each unpacked panel.
+TILES_WORTH_UNPACKING = 2
+
 
 def claim_grain(tasks: int, work: float) -> int:
     """How many tasks a thread claims at once. `work` is that of all."""

@@ -104,7 +104,9 @@ class Roof:
 
     @property
     def _compute(self) -> float:
-        return self._roofline.figures[self._problem.factor_type]
+        """Without a dot product of bytes, sums in 16 bits spare half of the multiplications."""
+        is_doubled = self._problem.has_small_products and not self._roofline.target.isa.has_dot_8
+        return self._roofline.figures[self._problem.factor_type] * (1 + is_doubled)
 
     @property
     def _bandwidth(self) -> float:

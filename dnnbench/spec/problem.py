@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCED_WEIGHTS, Attributes
 from dnnbench.core.descriptor import KEY_AND_NUMBER
-from dnnbench.core.dtypes import BYTES, INTEGER_RANGES, NARROW, TYPES
+from dnnbench.core.dtypes import BLOCK_TYPES, BYTES, INTEGER_RANGES, NARROW, TYPES
 from dnnbench.core.errors import InputError, Unsupported, at, shorten
 from dnnbench.core.options import Option, option_words
 from dnnbench.core.tensor import TensorSpec
@@ -64,6 +64,8 @@ class Problem(ABC):
     usual_tag: ClassVar[str] = "abx"
     # The tensors that may have a 4-bit or 8-bit float type, or a 4-bit integer one.
     narrow_tensors: ClassVar[tuple[str, ...]] = ()
+    # Those that may have one of GGUF's block types.
+    block_tensors: ClassVar[tuple[str, ...]] = ()
     gives_4_bit_integers: ClassVar[bool] = False
     # Whether those same tensors may be f64.
     takes_f64: ClassVar[bool] = False
@@ -285,6 +287,16 @@ class Problem(ABC):
         return "f32"
 
     @property
+    def rounds_activations(self) -> bool:
+        """Whether a kernel rounds float activations to 8 bits, in blocks, and multiplies those."""
+        return False
+
+    @property
+    def has_small_products(self) -> bool:
+        """Whether several of its integer products can be summed in 16 bits."""
+        return False
+
+    @property
     def sum_type(self) -> str:
         return "f32"
 
@@ -328,6 +340,8 @@ class Problem(ABC):
 
     def _validate_type(self, spec: TensorSpec) -> None:
         may_be_narrow = spec.name.removeprefix("diff_") in self.narrow_tensors
+        if spec.dtype in BLOCK_TYPES and spec.name not in self.block_tensors:
+            raise Unsupported(f"data type {spec.dtype} is only for the weights of a matmul")
         if spec.dtype == "f64" and not (self.takes_f64 and may_be_narrow):
             raise Unsupported(NO_F64)
         is_exponent = spec.dtype == "e8m0" and not spec.name.endswith("_scale")

@@ -30,7 +30,18 @@ typedef enum {
     /* These lie two to a byte, with the element at the even offset in the low half. */
     DNNB_F4_E2M1,
     DNNB_S4,
-    DNNB_U4
+    DNNB_U4,
+    /* GGUF's blocks. Such weights have a row for each output, and their last dimension counts bytes. */
+    DNNB_Q4_0,
+    DNNB_Q4_1,
+    DNNB_Q5_0,
+    DNNB_Q5_1,
+    DNNB_Q8_0,
+    DNNB_Q4_K,
+    DNNB_Q5_K,
+    DNNB_Q6_K,
+    DNNB_IQ4_NL,
+    DNNB_MXFP4
 } dnnb_type;
 
 /* Memory that all threads share has a thread_stride of 0. */

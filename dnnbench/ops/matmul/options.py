@@ -1,6 +1,7 @@
 """The options of the matmul driver."""
 
 from dataclasses import replace
+from functools import partial
 
 from dnnbench.core.errors import InputError
 from dnnbench.core.options import Option
@@ -51,4 +52,11 @@ BIAS_TYPE = replace(options.BIAS_TYPE, help="Adds a bias of this type.", alias="
 BIAS_MASK = Option(
     "bia_mask", "2", parse_integer, "The dimensions along which the bias varies, as bits.",
     canonical="0", only_with=BIAS_TYPE,
+)  # fmt: skip
+BY_TYPE = "auto"
+SRC_QUANT = Option(
+    "src-quant", BY_TYPE, partial(parse_word, "rounding", words=(BY_TYPE, "none", "q8", "any")),
+    "q8: the kernel rounds src to 8 bits in blocks, as llama.cpp does; the default under block "
+    "weights. any: with a quantizer of its own. none: it does not.",
+    canonical=None,
 )  # fmt: skip

@@ -13,10 +13,12 @@ from dnnbench.core.expected import Expected, joined
 from dnnbench.core.interval import SMALLEST_NORMAL_F32, Interval
 from dnnbench.core.layout import Dims
 from dnnbench.core.pieces import Piece, broadcast_piece
-from dnnbench.ops.matmul.spec import MatmulProblem
+from dnnbench.ops.matmul import rounding
+from dnnbench.ops.matmul.blocks import decoded
+from dnnbench.ops.matmul.fill import BlockFiller, Filler
+from dnnbench.ops.matmul.spec import SMALLEST_BLOCK, MatmulProblem
 from dnnbench.reference import bounds
 from dnnbench.reference.postops import apply_chain, quantized
-from dnnbench.reference.products import ProductFiller
 
 # A factor's two scales, their product, the bias, and the scaling of a partial sum may each round.
 _FURTHER_ROUNDINGS = 5
@@ -30,7 +32,8 @@ def reference(problem: MatmulProblem, inputs: Tensors) -> dict[str, Expected]:
         # With K = 0, benchdnn leaves dst as it is, and libraries differ.
         zeros = np.zeros(dims, np.float32)
         return {"dst": replace(Expected.exactly(zeros), free=np.ones(dims, bool))}
-    product = _Product(problem, inputs)
+    is_rounded = problem.has_blocks or problem.rounds_activations
+    product = (_RoundedProduct if is_rounded else _Product)(problem, inputs)
 
     def parts() -> Iterator[tuple[Piece, Expected]]:
         return ((piece, product.expected(piece)) for piece in _pieces(dims, problem.terms))
@@ -57,15 +60,15 @@ class _Factor:
     def __init__(self, name: str, inputs: Tensors, piece: Piece, scaled: bool) -> None:
         whole, self.piece = inputs[name], piece
         self.values, self._offsets = whole[piece].astype(float), None
-        self._scales = np.ones(1)
+        self.scales = np.ones(1)
         if f"{name}_zero_point" in inputs:
             self._offsets = spread(inputs[f"{name}_zero_point"], whole.shape, piece)
             self.values -= self._offsets
         self.is_whole = scaled and bounds.are_small_integers(self.values)
         self.largest_unscaled = bounds.largest(self.values)
         if scaled and f"{name}_scale" in inputs:
-            self._scales = inputs[f"{name}_scale"].astype(float)
-            self.values *= spread(self._scales, whole.shape, piece)
+            self.scales = inputs[f"{name}_scale"].astype(float)
+            self.values *= spread(self.scales, whole.shape, piece)
         self._dims = whole.shape
 
     @cached_property
@@ -73,19 +76,19 @@ class _Factor:
         """A kernel may multiply the zero points apart, so they count as terms of their own."""
         sizes = np.abs(self.values)
         if self._offsets is not None:
-            scales = spread(self._scales, self._dims, self.piece) if self._scales.ndim > 1 else 1
+            scales = spread(self.scales, self._dims, self.piece) if self.scales.ndim > 1 else 1
             sizes += 2 * np.abs(self._offsets.astype(float) * scales)
         return np.asarray(sizes)
 
     @cached_property
     def quantum(self) -> float:
         """A power of two of which all values are small multiples, or else 0."""
-        is_exact = self.is_whole and bounds.are_powers_of_two(self._scales)
-        return float(self._scales.min()) if is_exact else 0
+        is_exact = self.is_whole and bounds.are_powers_of_two(self.scales)
+        return float(self.scales.min()) if is_exact else 0
 
     @property
     def largest_scale(self) -> float:
-        return max(1, bounds.largest(self._scales))
+        return max(1, bounds.largest(self.scales))
 
 
 class _Product:
@@ -93,10 +96,13 @@ class _Product:
         self._problem, self._inputs, self._is_float = problem, inputs, problem.sum_type == "f32"
         self._factors: dict[str, _Factor] = {}
 
+    def _piece_of(self, name: str, piece: Piece) -> Piece:
+        own = (*piece[:-1], _ALL) if name == "src" else (*piece[:-2], _ALL, piece[-1])
+        return broadcast_piece(own, self._problem.shape[name == "wei"])
+
     def _factor(self, name: str, piece: Piece) -> _Factor:
         """The last one is kept, since most pieces of dst share their weights."""
-        own = (*piece[:-1], _ALL) if name == "src" else (*piece[:-2], _ALL, piece[-1])
-        own = broadcast_piece(own, self._inputs[name].shape)
+        own = self._piece_of(name, piece)
         if name not in self._factors or self._factors[name].piece != own:
             self._factors[name] = _Factor(name, self._inputs, own, self._is_float)
         return self._factors[name]
@@ -111,11 +117,8 @@ class _Product:
         problem, bias = self._problem, self._of_results("bias", piece, 0.0)
         src, wei = self._factor("src", piece), self._factor("wei", piece)
         sums = src.values @ wei.values
-        inverse = 1 / np.asarray(self._of_results("dst_scale", piece, 1.0))
-        # A kernel may fold the scale of dst into the earlier steps, which then round.
-        strict = bounds.are_powers_of_two(inverse)
         if self._is_float:
-            x = Interval.point(sums + bias, strict)
+            x = Interval.point(sums + bias)
             x = x.widened(self._radius(src, wei, np.asarray(bias), x.value))
         else:
             whole = sums.astype(np.int64).astype(np.int32)
@@ -127,7 +130,16 @@ class _Product:
             if problem.types[2] == "s32" and len(others) == 3 and not problem.attributes.post_ops:
                 return Expected.exactly(whole)
             scale = math.prod(self._of_results(f"{n}_scale", piece, 1.0) for n in problem.factors)
-            x = Interval.point(whole.astype(float), strict).affine(scale, bias)
+            x = Interval.point(whole.astype(float), self._is_strict(piece)).affine(scale, bias)
+        return self._finished(x, piece)
+
+    def _is_strict(self, piece: Piece) -> bool:
+        """A kernel may fold the scale of dst into the earlier steps, which then round."""
+        return bounds.are_powers_of_two(self._of_results("dst_scale", piece, 1.0))
+
+    def _finished(self, x: Interval, piece: Piece) -> Expected:
+        problem, x = self._problem, replace(x, strict=self._is_strict(piece))
+        inverse = 1 / np.asarray(self._of_results("dst_scale", piece, 1.0))
         x = apply_chain(problem.attributes.post_ops, x, self._inputs, piece)
         if "dst_scale" in self._inputs or "dst_zero_point" in self._inputs:
             x = quantized(x, inverse, self._of_results("dst_zero_point", piece, 0.0), self._inputs)
@@ -150,40 +162,38 @@ class _Product:
         return radius + lost * src.largest_scale * wei.largest_scale
 
 
-_BEYOND_F16 = 1e5
+class _RoundedProduct(_Product):
+    _weights: tuple[Piece, rounding.Weights] | None = None
+    _activations: tuple[Piece, rounding.Activations] | None = None
+
+    def _weights_of(self, piece: Piece) -> rounding.Weights:
+        if not self._problem.has_blocks:
+            factor = self._factor("wei", piece)
+            return rounding.Weights(factor.values, factor.sizes, rounding.quantum(factor.scales))
+        *batch, _, columns = self._piece_of("wei", piece)
+        blocks = decoded(self._inputs["wei"][(*batch, columns)], self._problem.types[1])
+        values, offsets = blocks.scaled().swapaxes(-1, -2), blocks.group_offsets
+        if offsets is None:
+            return rounding.Weights(values, np.abs(values), rounding.quantum(blocks.scales))
+        unit, offsets = (
+            min(map(rounding.quantum, (blocks.scales, offsets))),
+            offsets.swapaxes(-1, -2),
+        )
+        sizes = np.abs(values) + np.abs(offsets).repeat(SMALLEST_BLOCK, -2)
+        return rounding.Weights(values, sizes, unit, offsets)
+
+    def expected(self, piece: Piece) -> Expected:
+        """The last piece of each factor is kept."""
+        src, wei = self._piece_of("src", piece), self._piece_of("wei", piece)
+        if not self._activations or self._activations[0] != src:
+            self._activations = src, rounding.Activations(self._problem, self._inputs["src"][src])
+        if not self._weights or self._weights[0] != wei:
+            self._weights = wei, self._weights_of(piece)
+        bias = np.asarray(self._of_results("bias", piece, 0.0))
+        x = rounding.product(self._problem, self._activations[1], self._weights[1], bias)
+        return self._finished(x, piece)
 
 
 def fill(problem: MatmulProblem, kind: str, seed: int) -> Tensors:
-    return _Filler(problem, kind, seed).inputs()
-
-
-class _Filler(ProductFiller):
-    def data_zero_points(self) -> Array:
-        return spread(self.values["src_zero_point"], self.data.spec.dims)
-
-    def real_floats(self) -> Array:
-        """Models in bf16 have outliers that f16 cannot hold. One drowns the rest of its row."""
-        data, types = self.data.real(), {self.data.spec.dtype, self._result_type}
-        is_wide = "bf16" in types and types <= {"bf16", "f32"}
-        if is_wide and self._problem.attributes.fpmath == "strict" and data.shape[-2] > 1:
-            data[..., -1, :1] = _BEYOND_F16
-        return data
-
-    def hard_floats(self) -> Array:
-        """A special value spoils a whole row of results, so a few rows get none."""
-        *batch, rows, _ = self.data.spec.dims
-        first_third = (*[slice(None)] * len(batch), slice(rows // 3))
-        return self.data.hard(
-            first_third, max(self.affordable_specials, self.keeps_nan * (rows > 2))
-        )
-
-    def plant_extremes(self, data: Array, weights: Array) -> None:
-        extreme_data, lowest, highest = self.extremes
-        if self.kind == "hard":
-            data[...] = extreme_data
-            weights[..., 0::2], weights[..., 1::2] = lowest, highest
-            return
-        # Of a lone row or column, half stays random.
-        *_, rows, terms = data.shape
-        data[..., 0, : terms if rows > 1 else terms // 2] = extreme_data
-        weights[..., : terms if weights.shape[-1] > 1 else terms // 2, 0] = lowest
+    is_rounded = (problem.has_blocks or problem.rounds_activations) and not problem.is_empty
+    return (BlockFiller if is_rounded else Filler)(problem, kind, seed).inputs()

@@ -8,7 +8,7 @@ from typing import Any
 
 from dnnbench.core.attributes import ATTRIBUTE_OPTIONS, REDUCE_RANGE, Attributes
 from dnnbench.core.descriptor import show_dims, split_pair
-from dnnbench.core.dtypes import BYTES, FLOATS, INTEGER_RANGES, MINIFLOATS
+from dnnbench.core.dtypes import BLOCK_TYPES, BYTES, FLOATS, INTEGER_RANGES, MINIFLOATS, TYPES
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.postops import masked_dims, operand_specs
@@ -26,6 +26,8 @@ from dnnbench.spec.shrinking import smaller_dims
 SLOTS = ("src", "wei", "dst")
 # Where each factor has K.
 K_DIM = {"src": -1, "wei": -2}
+# Of activations that are rounded to 8 bits.
+SMALLEST_BLOCK, LARGEST_BLOCK = 32, 256
 _HIGHEST_RANK = 12
 _INTEGER_FACTORS = (*BYTES, "s4", "u4")
 _LARGEST_ZERO_POINT = 2**15 - 256
@@ -41,6 +43,7 @@ class MatmulProblem(ProductProblem):
     narrow_tensors = (
         *SLOTS, "bias", "src_scale", "wei_scale", "dst_scale", "src_zero_point", "wei_zero_point"
     )  # fmt: skip
+    block_tensors = ("wei",)
     unit_follows_bound = True
     random = staticmethod(line)
     model_sized = staticmethod(model_sized)
@@ -54,6 +57,7 @@ class MatmulProblem(ProductProblem):
     attributes: Attributes = attribute_options(*ATTRIBUTE_OPTIONS, REDUCE_RANGE)
     bias_option: str = option(own.BIAS_TYPE)
     bias_mask: int = option(own.BIAS_MASK)
+    src_quant: str = option(own.SRC_QUANT)
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[tuple[Dims, Dims], str]:
@@ -68,12 +72,56 @@ class MatmulProblem(ProductProblem):
 
     def normalized(self, values: Mapping[str, Any]) -> Problem:
         has_bias = self.bias_option != NO_BIAS
-        return self if has_bias else replace(self, bias_mask=MatmulProblem.bias_mask)
+        problem = self if has_bias else replace(self, bias_mask=MatmulProblem.bias_mask)
+        usual = replace(problem, src_quant=own.BY_TYPE)
+        return usual if usual.quantizer == self.quantizer else problem
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.types[1] in BLOCK_TYPES
+
+    @property
+    def quantizer(self) -> str:
+        """What --src-quant comes to."""
+        return self.src_quant.replace(own.BY_TYPE, "q8" if self.has_blocks else "none")
+
+    @property
+    def rounds_activations(self) -> bool:
+        return self.quantizer != "none"
+
+    @property
+    def weight_group(self) -> int:
+        """How many rows of wei share their scales and their zero points."""
+        if self.has_blocks:
+            return TYPES[self.types[1]].block[0]
+        specs = (self.tensors.get(name) for name in ("wei_scale", "wei_zero_point"))
+        return self.terms // math.lcm(*(spec.dims[-2] for spec in specs if spec))
+
+    @property
+    def activation_block(self) -> int:
+        """How many values of src share a scale, once they are rounded."""
+        is_grouped = self.has_blocks or self.weight_group < self.terms
+        return math.gcd(self.weight_group, LARGEST_BLOCK) if is_grouped else SMALLEST_BLOCK
+
+    @property
+    def factor_type(self) -> str:
+        return "int8" if self.rounds_activations else super().factor_type
+
+    @property
+    def has_small_products(self) -> bool:
+        return self.rounds_activations and self.types[1] not in ("q8_0", "iq4_nl", *BYTES)
 
     def smaller_shapes(self) -> Iterator[tuple[Dims, Dims]]:
-        for *batch, rows, columns, terms in smaller_dims((*self.dst_dims, self.terms)):
+        unit = (
+            self.weight_group
+            if self.has_blocks
+            else SMALLEST_BLOCK
+            if self.rounds_activations
+            else 1
+        )
+        for *batch, rows, columns, units in smaller_dims((*self.dst_dims, self.terms // unit)):
             src, wei = (tuple(map(min, batch, dims)) for dims in self.shape)
-            yield (*src, rows, terms), (*wei, terms, columns)
+            yield (*src, rows, units * unit), (*wei, units * unit, columns)
 
     def smaller(self) -> Iterator[Problem]:
         src, wei = self.shape
@@ -139,12 +187,17 @@ class MatmulProblem(ProductProblem):
     def sum_type(self) -> str:
         """Integers are summed exactly, unless a scale changes along the sum."""
         is_scaled_inside = any(map(self.varies_with_k, ("src_scale", "wei_scale")))
-        return "s32" if self.factor_type == "int8" and not is_scaled_inside else "f32"
+        is_whole = self.factor_type == "int8" and not self.rounds_activations
+        return "s32" if is_whole and not is_scaled_inside else "f32"
 
     def declare_tensors(self) -> Iterator[TensorSpec]:
         chain = self.attributes.post_ops
         dims = dict(zip(SLOTS, (*self.shape, self.dst_dims), strict=True))
-        yield from self.product_tensors(*dims.values())
+        src, wei, dst = self.product_tensors(*dims.values())
+        if self.has_blocks:
+            (*batch, terms, columns), (values, size) = wei.dims, TYPES[wei.dtype].block
+            wei = TensorSpec("wei", (*batch, columns, terms // values * size), wei.dtype)
+        yield from (src, wei, dst)
         if self.bias_option != NO_BIAS:
             yield TensorSpec(
                 "bias", masked_dims(str(self.bias_mask), dims["dst"]), self.bias_option
@@ -164,6 +217,8 @@ class MatmulProblem(ProductProblem):
             raise Unsupported("sparse tensors (--encoding) are not implemented")
         self.validate_tensors()
         self._validate_types()
+        if self.has_blocks or self.rounds_activations:
+            self._validate_blocks()
         self._validate_runtime_masks()
         self.validate_post_ops(self.types[2])
         for name, each in self.quantizers.items():
@@ -173,9 +228,23 @@ class MatmulProblem(ProductProblem):
         src, wei, _ = self.types
         floats = (*FLOATS, *MINIFLOATS)
         has_bits = any(spec.dtype == "bin" for spec in self.tensors.values())
-        allowed = (*_INTEGER_FACTORS, *floats * (src in floats))
+        allowed = (*_INTEGER_FACTORS, *(*floats, *BLOCK_TYPES) * (src in floats))
         if has_bits or src not in (*floats, *_INTEGER_FACTORS) or wei not in allowed:
             raise Unsupported(f"matmul is not implemented for {':'.join(self.types)}")
+
+    def _validate_blocks(self) -> None:
+        (src, wei, _), specs = self.types, self.tensors
+        if src not in FLOATS or wei not in (*BLOCK_TYPES, *_INTEGER_FACTORS):
+            raise Unsupported(f"{src}:{wei} has no floats to round under integer or block weights")
+        if self.has_blocks and self.terms % self.weight_group:
+            raise InputError(f"{wei} has blocks of {self.weight_group}, which must divide K")
+        if self.weight_group % SMALLEST_BLOCK:
+            raise Unsupported(f"--src-quant needs K and its groups in whole {SMALLEST_BLOCK}s")
+        if not self.has_constant_weights:
+            raise Unsupported("these weights are constant, and laid out already; leave --wtag out")
+        refused = ("src_scale", *("wei_scale", "wei_zero_point") * self.has_blocks)
+        if given := [name for name in refused if name in specs]:
+            raise Unsupported(f"blocks bring their own scales, so there is no {given[0]}")
 
     def _validate_runtime_masks(self) -> None:
         """The reasons start as benchdnn's do."""

@@ -1,18 +1,29 @@
 """The implementations of matrix multiplication, in the order in which they are tried."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dnnbench.core.arrays import Tensors
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.program import Place, Program
+from dnnbench.ops.matmul.native.blocks import MatmulBlocks, MatmulDequantized
 from dnnbench.ops.matmul.native.brgemm import MatmulBrgemm
 from dnnbench.ops.matmul.native.dot import MatmulDot
 from dnnbench.ops.matmul.native.gemv import MatmulGemv
 from dnnbench.ops.matmul.native.outer import MatmulOuter
+from dnnbench.ops.matmul.native.product import Matmul
 from dnnbench.ops.matmul.spec import SLOTS, MatmulProblem
 
-DRIVER = NativeDriver(MatmulOuter, MatmulDot, MatmulGemv, MatmulBrgemm)
+
+class _Driver(NativeDriver[MatmulProblem]):
+    def implementations(self, problem: MatmulProblem) -> Sequence[type[Matmul]]:
+        if problem.rounds_activations or problem.has_blocks:
+            return [MatmulBlocks if problem.rounds_activations else MatmulDequantized]
+        others = [MatmulOuter, MatmulDot, MatmulGemv, MatmulBrgemm]
+        return [MatmulBlocks, *others] if problem.types[1] in ("s4", "u4") else others
+
+
+DRIVER = _Driver()
 
 
 def multiply(

@@ -18,7 +18,7 @@ class MatmulDot(Product):
     name, entry, switch = "matmul_dot", "matmul_dot", "lanewise"
 
     def why_impossible(self) -> str | None:
-        problem, group = self.problem, b.group_size(self.problem)
+        problem, group = self.problem, self.problem.weight_group
         if problem.sum_type == "s32":
             is_plain = problem.types[1] in BYTES and "wei_zero_point" not in problem.tensors
             return None if is_plain else "its integer weights are bytes without zero points"

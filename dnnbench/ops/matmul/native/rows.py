@@ -53,6 +53,15 @@ def _has_adjacent_k(layout: Layout) -> bool:
     return bool((np.diff(dim_offsets(layout, len(layout.dims) - 1)) == 1).all())
 
 
+def with_adjacent_k(program: Program, src: Place) -> Place:
+    if _has_adjacent_k(src.layout):
+        return src
+    dims = src.layout.dims
+    plain = program.temporary("the copy of src", Layout.from_tag(dims, "abx"), src.dtype)
+    reorder(program, "src", src, plain, len(dims) - 1)
+    return plain
+
+
 @dataclass(frozen=True)
 class Source:
     """src in rows of this type, with adjacent k in whole steps of `kr`."""
@@ -100,10 +109,7 @@ class Source:
     def _dequantized(self, program: Program, given: Place) -> int:
         """Returns where the copy is."""
         dims, inputs = given.layout.dims, program.inputs
-        if not _has_adjacent_k(given.layout):
-            plain = program.temporary("the copy of src", Layout.from_tag(dims, "abx"), given.dtype)
-            reorder(program, "src", given, plain, len(dims) - 1)
-            given = plain
+        given = with_adjacent_k(program, given)
         none, rows = np.zeros((1,) * len(dims)), math.prod(dims[:-1])
         scales = inputs["src_scale"] if self.problem.varies_with_k("src_scale") else none + 1
         zeros = inputs.get("src_zero_point", none)

@@ -118,12 +118,6 @@ def transposed(program: Program, problem: MatmulProblem, firsts: Array) -> Weigh
     return Weights(_stored(program, columns, dtype), dtype, matrices, firsts * stride, 1, stride)
 
 
-def group_size(problem: MatmulProblem) -> int:
-    """How many rows share their scales and their zero points."""
-    specs = (problem.tensors.get(name) for name in ("wei_scale", "wei_zero_point"))
-    return problem.terms // math.lcm(*(spec.dims[-2] for spec in specs if spec))
-
-
 def plan_parameters(
     program: Program,
     problem: MatmulProblem,
