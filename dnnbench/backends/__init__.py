@@ -12,7 +12,7 @@ from dnnbench.core.values import parse_word
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
-BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "opencl", "native", "plugin")
+BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "ggml", "opencl", "native", "plugin")
 # Those that run model files. Each is the name of its package and of its extra.
 RUNTIMES = ("openvino", "onnxruntime")
 

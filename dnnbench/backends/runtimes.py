@@ -18,7 +18,6 @@ from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.normalization import NormProblem
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.runtime import Launcher
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ class RuntimeRun(HostRun):
 
     def fault(self) -> str | None:
         """The padding of a runtime's own layout is not checked."""
-        return next(filter(None, map(Buffer.fault, self._memory.buffers)), None)
+        return next(filter(None, (each.fault() for each in self._memory.buffers)), None)
 
 
 class RuntimeBackend(Backend):
@@ -115,7 +114,12 @@ class RuntimeBackend(Backend):
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         types = {spec.dtype for spec in problem.tensors.values()}
         may_saturate = not self.has_vnni and not problem.attributes.reduces_range
-        if problem.factor_type == "int8" and fill != "exact" and may_saturate:
+        if (
+            problem.factor_type == "int8"
+            and fill != "exact"
+            and may_saturate
+            and not problem.rounds_activations
+        ):
             return "without VNNI, int8 sums saturate in 16 bits; try --reduce-range"
         if not problem.is_forward and types & {"bf16", "f16"}:
             return "it rounds the terms or the partial sums of a gradient to 16 bits"

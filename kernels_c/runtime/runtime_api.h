@@ -33,6 +33,13 @@ typedef struct {
     int argument_count, status;
 } dnnb_onednn_call;
 
+/* ggml_backend_graph_compute and its arguments. The first failure stays in `status`. */
+typedef struct {
+    int (*compute)(void *backend, void *graph);
+    void *backend, *graph;
+    int status;
+} dnnb_ggml_call;
+
 /* OrtApi's RunWithBinding and its arguments. The first failure stays in `status`. */
 typedef struct {
     void *(*run)(void *session, const void *options, const void *binding);
@@ -90,6 +97,7 @@ void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsign
 
 void dnnb_run_onednn(void *call);
 void dnnb_run_onnxruntime(void *call);
+void dnnb_run_ggml(void *context);
 void dnnb_run_openvino(void *call);
 void dnnb_open_onednn_pool(dnnb_onednn_pool *pool);
 

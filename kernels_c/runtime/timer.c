@@ -46,6 +46,12 @@ void dnnb_run_onnxruntime(void *context) {
         call->status = call->run(call->session, call->options, call->binding);
 }
 
+void dnnb_run_ggml(void *context) {
+    dnnb_ggml_call *call = context;
+    if (!call->status)
+        call->status = call->compute(call->backend, call->graph);
+}
+
 void dnnb_run_openvino(void *context) {
     dnnb_openvino_call *call = context;
     if (!call->status)

@@ -12,6 +12,7 @@ from dnnbench.models.reading.parts import LEFT_OUT, Parts
 from dnnbench.models.reading.windows import CONV_ATTRIBUTES, POOL_ATTRIBUTES
 
 _INT8_ACCURACY, _STEPS_OF_U8 = 4, 255
+_ROUNDED_BLOCKS = (32, 64, 128, 256)
 _FLOAT_ACTIVATIONS = (
     "MatMulNBits with accuracy_level 4 may round its activations to 8 bits; "
     "its problem keeps float activations"
@@ -150,7 +151,9 @@ def matmul_n_bits(parts: Parts) -> None:
         return
     if graph.dims(data)[-1] != rows:
         raise Unsupported(f"its K is {rows}, but its input has {graph.dims(data)[-1]} columns")
-    if given.get("accuracy_level") == _INT8_ACCURACY:
+    is_int8 = given.get("accuracy_level") == _INT8_ACCURACY
+    rounds = is_int8 and block in _ROUNDED_BLOCKS and rows % block == 0 and rows > block
+    if is_int8 and not rounds:
         graph.remarks.add(_FLOAT_ACTIVATIONS)
     code = TensorProto.DataType.Value(f"{'U' * bool(zero_point)}INT{given.get('bits', 4)}")
     blocks = ceil_div(rows, block)
@@ -162,4 +165,5 @@ def matmul_n_bits(parts: Parts) -> None:
         unpacked(packed, rows), parts.view(scale, (columns, blocks)), unpacked(zero_point, blocks),
         axis=1, block_size=block,
     )  # fmt: skip
-    parts.finish(parts.plus(parts.add("MatMul", data, parts.swapped(weights)), bias))
+    product = parts.add("MatMul", data, parts.swapped(weights))
+    parts.finish(parts.plus(parts.annotated(product, src_quant="q8" * rounds), bias))

@@ -3,6 +3,7 @@ from typing import Any
 
 from dnnbench.backends.onednn.families import with_runtime_dims
 from dnnbench.backends.onednn.primitive import Primitive
+from dnnbench.core.errors import Unsupported
 from dnnbench.core.quantization import Quantizer
 from dnnbench.ops.matmul.spec import MatmulProblem
 from dnnbench.sets.importing.verbose_options import Line, Options
@@ -25,6 +26,8 @@ class MatmulPrimitive(Primitive[MatmulProblem]):
 
     def descriptor(self) -> Any:
         problem, specs = self.problem, self.problem.tensors
+        if problem.has_blocks or problem.rounds_activations:
+            raise Unsupported("oneDNN is mapped without block weights and --src-quant")
         (src, wei), last = problem.runtime_masks, 1 << len(problem.dst_dims) - 1
         dst = src & ~last | wei & last
         masks = {"src": src, "wei": wei, "bias": dst & problem.bias_mask, "dst": dst}

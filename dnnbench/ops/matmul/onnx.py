@@ -3,6 +3,8 @@ from functools import partial
 from string import ascii_lowercase
 from typing import NamedTuple
 
+import numpy as np
+
 from dnnbench.backends.onnx_graphs.builder import Builder
 from dnnbench.backends.onnx_graphs.post_ops import finish
 from dnnbench.backends.onnx_graphs.products import (
@@ -11,9 +13,9 @@ from dnnbench.backends.onnx_graphs.products import (
     multiplies_bytes,
     plus_bias,
 )
-from dnnbench.core.arrays import Array
+from dnnbench.core.arrays import Array, pack_nibbles, spread
 from dnnbench.core.descriptor import show_dims
-from dnnbench.core.dtypes import FLOATS
+from dnnbench.core.dtypes import FLOATS, TYPES
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.postops import operand_names
@@ -60,7 +62,40 @@ def write_product(graph: Builder, weights: Array | None) -> None:
     finish(graph, plus_bias(graph, graph.linear(graph.add("MatMul", first, second), scale)))
 
 
+def _write_n_bits(problem: MatmulProblem, graph: Builder) -> None:
+    """ONNX Runtime's MatMulNBits rounds its activations at accuracy level 4."""
+    *batch, terms, columns = problem.shape[1]
+    dtype, block = problem.types[1], problem.activation_block
+    if graph.runtime != "onnxruntime" or problem.has_blocks or math.prod(batch) > 1:
+        raise Unsupported("in ONNX, only ONNX Runtime rounds src, under one matrix of integers")
+    bits, dims = TYPES[dtype].bits, (terms // block, columns)
+    middle = 1 << bits - 1 if dtype[0] == "s" else 0
+
+    def by_block(name: str, default: float) -> Array:
+        given = graph.inputs.get(name, np.full((1, 1), default))
+        return np.broadcast_to(spread(given.reshape(given.shape[-2:]), dims), dims).T
+
+    def packed(rows: Array) -> str:
+        if rows.min() + middle < 0 or rows.max() + middle >= 1 << bits:
+            raise Unsupported(f"in ONNX the zero points of the weights must fit {dtype}")
+        codes = np.ascontiguousarray(rows + middle, np.uint8)
+        return graph.constant(pack_nibbles(codes) if bits == 4 else codes, "u8")
+
+    weights = graph.inputs["wei"].astype(np.int16).reshape(terms, columns).T
+    zeros = by_block("wei_zero_point", 0).astype(int)
+    inputs = [packed(weights.reshape(columns, -1, block)), graph.constant(by_block("wei_scale", 1))]
+    inputs += [] if (zeros + middle == 1 << bits - 1).all() else [packed(zeros)]
+    result = graph.add(
+        "com.microsoft.MatMulNBits", graph.floats("src"), *inputs,
+        K=terms, N=columns, bits=bits, block_size=block, accuracy_level=4,
+    )  # fmt: skip
+    finish(graph, plus_bias(graph, result))
+
+
 def write(problem: MatmulProblem, graph: Builder) -> None:
+    if problem.has_blocks or problem.rounds_activations:
+        _write_n_bits(problem, graph)
+        return
     write_product(graph, graph.inputs["wei"] if problem.has_constant_weights else None)
 
 
@@ -153,6 +188,7 @@ def _read(layer: Layer) -> Problem:
     bias = layer.operands["bias"]
     options |= {
         "stag": src.tag, "dtag": "abx", "wtag": "any" if graph.is_constant(wei.stored) else wei.tag,
+        "src-quant": layer.attributes.get("src_quant", ""),
         "bia_mask": bias and _mask(graph.dims(bias), rank),
     }  # fmt: skip
     return MatmulProblem.from_texts(show_dims(src.dims, wei.dims), options)

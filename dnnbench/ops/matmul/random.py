@@ -2,12 +2,14 @@
 
 from string import ascii_lowercase
 
+from dnnbench.core.dtypes import BLOCK_TYPES
 from dnnbench.spec.sampler import CHANNELS, Sampler
 
 _FLOAT_TYPES = (
     "f32", "f32", "f32", "bf16", "bf16:bf16:f32", "f16", "f32:bf16:f32", "f32:f16:s8", "f8_e4m3",
     "f8_e5m2:f8_e4m3:f32", "f4_e2m1:f4_e2m1:bf16", "f4_e2m1", "f16:f8_e5m2:f16", "bf16:f4_e2m1:f32",
 )  # fmt: skip
+_SHARE_ROUNDED = 0.15
 _OUTPUT_TYPES = ("u8", "s8", "s32", "f32", "bf16", "f16")
 _WIDTHS = (256, 320, 384, 512, 640, 768, 896, 1000, 1024, 1280, 1536, 2048, 2304, 3072, 4096)
 
@@ -62,7 +64,32 @@ def _quantizers(sampler: Sampler, types: list[str], rank: int, group: int) -> st
     return "--attr-scales={} --attr-zero-points={}".format(*joined)
 
 
+def _rounded(sampler: Sampler) -> str:
+    """Block weights, or integers under activations that are rounded as for those."""
+    weights = sampler.pick(*BLOCK_TYPES, "s4", "u4", "s8", "u8")
+    block, words = BLOCK_TYPES.get(weights, (sampler.pick(32, 64, 128, 384),))[0], []
+    if weights not in BLOCK_TYPES:
+        grouped = f"wei:per_ocic:{{}}:{block}x1".format
+        words += [f"--attr-scales={grouped(sampler.pick('f32', 'f16', 'bf16'))} --src-quant=q8"]
+        words += [f"--attr-zero-points={grouped(weights)}"] * (sampler.random() < 0.5)
+    elif sampler.random() < 0.2:
+        words.append(f"--src-quant={sampler.pick('none', 'any')}")
+    batch, rows, terms = sampler.pick(1, 1, 1, 3), sampler.size(40), block * sampler.size(5)
+    columns = sampler.pick(sampler.choice(CHANNELS), 8 * sampler.size(12))
+    return (
+        f"--dt={sampler.pick('f32', 'f32', 'f32', 'bf16', 'f16')}:{weights}:"
+        f"{sampler.pick('f32', 'f32', 'f32', 'bf16')} {' '.join(words)} "
+        f"--stag={sampler.pick('any', 'abc', 'abc', 'acb')} "
+        f"--dtag={sampler.pick('any', 'abc', 'acb')} "
+        f"--bia-dt={sampler.pick('undef', 'f32')} --bia_mask=4 "
+        f"--attr-post-ops={sampler.pick('', sampler.chain())} "
+        f"{batch}x{rows}x{terms}:{sampler.pick(1, batch)}x{terms}x{columns}"
+    )
+
+
 def line(sampler: Sampler) -> str:
+    if sampler.random() < _SHARE_ROUNDED:
+        return _rounded(sampler)
     types, group = _types(sampler), sampler.pick(1, 1, 3, 16, 32)
     batch = [sampler.randint(1, 3) for _ in range(sampler.pick(0, 0, 0, 1, 1, 2, 4))]
     rows, terms = sampler.size(80), group * sampler.size(300 // group)

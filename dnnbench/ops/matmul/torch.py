@@ -100,6 +100,8 @@ def linear(operands: Operands, src: Tensor, weights: Callable[[], Tensor]) -> Op
 
 
 def operator(problem: MatmulProblem, operands: Operands) -> Operator:
+    if problem.has_blocks or problem.rounds_activations:
+        raise Unsupported("PyTorch is mapped without block weights and --src-quant")
     *batch, _, columns = problem.shape[1]
     bias = problem.tensors.get("bias")
     by_column = not bias or bias.elements == bias.dims[-1] == columns
