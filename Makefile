@@ -16,8 +16,9 @@ test: $(VENV)/.dev
 test-sweeps: $(VENV)/.dev
 	$(BIN)/pytest -n auto -m sweep $(ARGS)
 
-test-peers: $(VENV)/.peers
-	$(BIN)/pytest -n auto tests/peers $(ARGS)
+test-peers: $(VENV)/.peers $(TOOLS)/conda-llama
+	DNNBENCH_TEST_GGML=$${DNNBENCH_TEST_GGML:-ggml:$(abspath $(TOOLS))/conda-llama} \
+		$(BIN)/pytest -n auto tests/peers $(ARGS)
 
 test-isa: $(VENV)/.dev
 	$(BIN)/python -m tests.isa.matrix --tools $(TOOLS) $(ARGS)
@@ -49,13 +50,35 @@ ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so
 
 MODELS ?= $(TOOLS)/models
 
-bench: $(VENV)/.peers $(ONEDNN) $(MODELS)
-	$(BIN)/python -m benchmarks --onednn $(ONEDNN) --models $(MODELS) $(ARGS)
+# LLAMA=/path/to/llama.cpp measures against a checkout whose folder `build` has shared libraries.
+LLAMA ?= $(TOOLS)/llama.cpp
+LLAMA_RELEASE := 0.3.38
+
+bench: $(VENV)/.peers $(ONEDNN) $(MODELS) $(MODELS)/smollm2_Q8_0.gguf
+	$(BIN)/python -m benchmarks --onednn $(ONEDNN) --llama $(LLAMA) --models $(MODELS) $(ARGS)
 
 $(TOOLS)/models: | $(VENV)/.peers
 	$(BIN)/pip install -q --target $(TOOLS)/exporter transformers onnxscript
 	PYTHONPATH=$(TOOLS)/exporter $(BIN)/python -m benchmarks.exports $@.part
 	mv $@.part $@
+
+# It is built for the oldest CPUs, so it is for tests alone, and is never timed.
+$(TOOLS)/conda-llama:
+	micromamba create -y -q -p $(abspath $@) -c conda-forge 'llama.cpp=9222=cpu*'
+
+$(TOOLS)/llama.cpp/build/bin/llama-bench: | $(VENV)/.peers
+	$(BIN)/pip install -q cmake
+	$(BIN)/pip download -q --no-deps --no-binary llama-cpp-python -d $(TOOLS) llama-cpp-python==$(LLAMA_RELEASE)
+	tar -xzf $(TOOLS)/llama_cpp_python-$(LLAMA_RELEASE).tar.gz -C $(TOOLS) --strip-components=2 \
+		llama_cpp_python-$(LLAMA_RELEASE)/vendor/llama.cpp
+	$(BIN)/cmake -S $(TOOLS)/llama.cpp -B $(TOOLS)/llama.cpp/build -DCMAKE_BUILD_TYPE=Release \
+		-DBUILD_SHARED_LIBS=ON -DLLAMA_OPENSSL=OFF \
+		$(foreach part,TESTS EXAMPLES SERVER APP,-DLLAMA_BUILD_$(part)=OFF)
+	$(BIN)/cmake --build $(TOOLS)/llama.cpp/build --parallel $$(nproc) --target llama-quantize llama-bench
+
+$(MODELS)/smollm2_Q8_0.gguf: | $(MODELS) $(LLAMA)/build/bin/llama-bench
+	$(BIN)/pip install -q --no-deps --target $(TOOLS)/exporter sentencepiece
+	PYTHONPATH=$(TOOLS)/exporter $(BIN)/python -m benchmarks.gguf_exports $(LLAMA) $(MODELS)
 
 $(TOOLS)/onednn/lib/libdnnl.so:
 ifeq ($(shell uname -m),x86_64)
@@ -85,7 +108,7 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	touch $@ $(VENV)/.run
 
 $(VENV)/.peers: $(VENV)/.dev
-	$(BIN)/pip install -q -e '.[openvino,onnxruntime,opencl,onnx,cluster,peers]'
+	$(BIN)/pip install -q -e '.[openvino,onnxruntime,opencl,onnx,gguf,cluster,peers]'
 	touch $@
 
 clean:

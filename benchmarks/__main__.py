@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import (
+    blocks,
     checks,
     costs,
     fairness,
@@ -33,6 +34,10 @@ SECTIONS = {
     "peers": peers.against_peers,
     "matmul": transformers.whole_sets,
     "decoding": transformers.decoding,
+    "block-prefill": blocks.prefill,
+    "block-decoding": blocks.decoding,
+    "n-bits": blocks.against_n_bits,
+    "gguf": blocks.whole_models,
     "model-ops": model_ops.by_driver,
     "deployed": runtimes.on_sets,
     "models": models.whole_runs,
@@ -61,7 +66,8 @@ SECTIONS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--onednn", required=True, help="the path of libdnnl")
-    parser.add_argument("--models", type=Path, required=True, help="a folder of ONNX models")
+    parser.add_argument("--llama", type=Path, required=True, help="a built checkout of llama.cpp")
+    parser.add_argument("--models", type=Path, required=True, help="a folder of models")
     parser.add_argument("--inputs", type=Path, help="oneDNN's tests/benchdnn/inputs, for batches")
     parser.add_argument("--seed", type=int, default=sweeps.SEED, help="of the random problems")
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))

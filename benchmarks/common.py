@@ -24,7 +24,8 @@ def neighbour(command):
 
 def records(arguments, *more, **environment):
     command = [*COMMAND, *arguments.split(), *more, "--format=jsonl"]
-    tuning = [] if "--tuned" in " ".join(command) else ["--no-tuned"]
+    is_chosen = "--tuned" in " ".join(command) or arguments.startswith("model ")
+    tuning = [] if is_chosen else ["--no-tuned"]
     done = subprocess.run(
         [*command, *tuning], capture_output=True, text=True, env=os.environ | environment
     )

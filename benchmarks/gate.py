@@ -33,7 +33,7 @@ def plan_gemm(given, order="any"):
 def slowed_checkout(folder):
     for name in ("dnnbench", "kernels_c"):
         shutil.copytree(KERNELS.parent / name, Path(folder, name))
-    planner = Path(folder, "dnnbench/backends/native/conv/brgemm.py")
+    planner = Path(folder, "dnnbench/ops/conv/native/brgemm.py")
     planner.write_text(planner.read_text() + SLOWED_PLANNER)
     subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
     return f"native:{folder}"

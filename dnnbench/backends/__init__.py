@@ -1,5 +1,6 @@
 """The implementations that can run a problem. Each is imported only when asked for."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,8 +14,9 @@ if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
 BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "ggml", "opencl", "native", "plugin")
-# Those that run model files. Each is the name of its package and of its extra.
-RUNTIMES = ("openvino", "onnxruntime")
+# Those that run model files, with the format that each reads. Each is the name of its extra.
+RUNTIMES = {"openvino": "onnx", "onnxruntime": "onnx", "ggml": "gguf"}
+_PACKAGES = {"ggml": "llama_cpp"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class BackendSpec:
         return self.kind in RUNTIMES
 
     @property
+    def model_format(self) -> str:
+        return RUNTIMES.get(self.kind, "")
+
+    @property
     def is_python(self) -> bool:
         return self.kind == "plugin" and self.argument.endswith(".py")
 
@@ -56,8 +62,11 @@ class BackendSpec:
         return backend
 
 
-def installed_runtimes() -> tuple[BackendSpec, ...]:
-    return tuple(BackendSpec(kind, kind, "") for kind in RUNTIMES if find_spec(kind))
+def installed_runtimes(formats: Collection[str] = ("onnx", "gguf")) -> tuple[BackendSpec, ...]:
+    kinds = (kind for kind, own in RUNTIMES.items() if own in formats)
+    return tuple(
+        BackendSpec(kind, kind, "") for kind in kinds if find_spec(_PACKAGES.get(kind, kind))
+    )
 
 
 def parse_backends(text: str) -> tuple[BackendSpec, ...]:

@@ -4,20 +4,18 @@ import ctypes
 import math
 import pickle
 import shutil
-import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
-
 from dnnbench.backends.base import Facts, Models
 from dnnbench.backends.cold import copies_needed
+from dnnbench.backends.timer import Executable, Timer
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.errors import KernelError, Unsupported
-from dnnbench.core.host import Target, spread_threads
+from dnnbench.core.errors import Unsupported
+from dnnbench.core.host import Target
 from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.file import bytes_of
 from dnnbench.models.fragments import Fragment, repeated
@@ -32,45 +30,6 @@ WARMING_CALLS = 2
 _SHORTEST_CALL, _MOST_REPEATS = 0.0005, 128
 Settings = Mapping[str, str]
 """In a runtime's own words."""
-
-
-class Executable(ABC):
-    """A graph that a runtime has loaded, with its inputs. Its methods raise Unsupported, with the
-    runtime's message. `counted_share` is the part of a call not spent at a layer's edges."""
-
-    counted_share: float = 1
-
-    @abstractmethod
-    def run(self) -> None: ...
-
-    @abstractmethod
-    def outputs(self) -> Tensors:
-        """Of the last call, if they are tensors of numbers."""
-
-
-@dataclass(frozen=True)
-class Timer:
-    """One call does the work `repeats` times. Subnormals are not flushed, as they are not for the
-    runtime's users."""
-
-    executable: Executable
-    threads: int
-    repeats: int = 1
-
-    def sample(self, calls: int, seconds: float, most: int) -> Array:
-        if self.threads > 1:
-            spread_threads()
-        run, clock, samples = self.executable.run, time.perf_counter, list[float]()
-        deadline = clock() + seconds
-        try:
-            while not samples or (len(samples) < most and clock() < deadline):
-                started = clock()
-                for _ in range(calls):
-                    run()
-                samples.append(clock() - started)
-        except Unsupported as error:
-            raise KernelError(str(error)) from None
-        return np.multiply(samples, self.executable.counted_share / calls / self.repeats)
 
 
 def _return_freed_memory() -> None:

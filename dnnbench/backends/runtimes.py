@@ -21,7 +21,7 @@ from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Launcher
 
 if TYPE_CHECKING:
-    from dnnbench.backends.models import Timer
+    from dnnbench.backends.timer import Timer
 
 _OVERHEAD_CALLS, _OVERHEAD_SECONDS, _OVERHEAD_SAMPLES = 4, 0.01, 500
 

@@ -12,7 +12,10 @@ from dnnbench.cli.help import Command
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 _SHELLS = ("bash", "zsh", "fish")
-_PLUGINS, _SETS = (".c", ".cpp", ".cc", ".cxx", ".so", ".py"), (".yaml", ".yml", ".onnx", ".log")
+_PLUGINS, _SETS = (
+    (".c", ".cpp", ".cc", ".cxx", ".so", ".py"),
+    (".yaml", ".yml", ".onnx", ".gguf", ".log"),
+)
 # bash cuts words at : and =, where click's own script would lose their first part.
 _BASH = r"""_dnnbench() {
     local line=${COMP_LINE:0:COMP_POINT} words reply

@@ -66,7 +66,9 @@ def chosen_backends(given: Given, survey: Survey) -> tuple[BackendSpec, ...]:
         raise InputError(f"the problems are for the engines {engines}, but a run has only one")
     usual = on_gpu[0].replace("gpu", "opencl") if on_gpu else "native"
     if not backends and WHOLE_MODEL in survey.drivers:
-        backends = parse_backends(usual) * (len(survey.drivers) > 1) + installed_runtimes()
+        backends = parse_backends(usual) * (len(survey.drivers) > 1) + installed_runtimes(
+            survey.formats
+        )
     return with_plugin_options(backends or parse_backends(usual), given)
 
 

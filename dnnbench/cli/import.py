@@ -48,7 +48,7 @@ def _check_unedited(path: Path) -> None:
     ],
     params=[
         option("--from", "kind", "KIND", partial(parse_word, "kind", words=KINDS),
-               "log, onnx or batch. [by the name and content]"),
+               "log, onnx, gguf or batch. [by the name and content]"),
         option("--driver", "driver", "NAME", partial(parse_word, "driver", words=DRIVERS),
                "A batch file's driver. [the first that can read it]"),
         *model_options(),
@@ -59,12 +59,12 @@ def _check_unedited(path: Path) -> None:
     "-o", "--output", type=click.Path(path_type=Path), metavar="SET.yaml", help="[stdout]"
 )
 def command(file: str, output: Path | None, kind: str | None, **given: Any) -> int:
-    """Make a set from a oneDNN log, an ONNX model or a batch file.
+    """Make a set from a oneDNN log, an ONNX or GGUF model, or a batch file.
 
     FILE may be - for stdin. Repeated layers are merged, and what is left out is listed.
     """
     check_not_overwritten([output] if output else [], [Path(file)])
-    kind = kind or ("onnx" if Path(file).suffix.lower() == ".onnx" else None)
+    kind = kind or {".onnx": "onnx", ".gguf": "gguf"}.get(Path(file).suffix.lower())
     if not kind:
         refuse_other_models(file)
     check_model_options_apply(given, [kind])

@@ -8,7 +8,7 @@ from dnnbench.backends import RUNTIMES, installed_runtimes, parse_backends
 from dnnbench.cli import completion, options
 from dnnbench.cli.execute import execute
 from dnnbench.cli.help import Command
-from dnnbench.cli.workloads import model_options, source_of_models
+from dnnbench.cli.workloads import format_of_model, model_options, source_of_models
 from dnnbench.core.errors import InputError, SetupError
 from dnnbench.models.problem import FPMATH
 
@@ -18,8 +18,8 @@ _FOR_KERNELS = (
 )  # fmt: skip
 _BACKENDS = options.option(
     "--backend", "backends", "LIST", parse_backends,
-    "openvino or onnxruntime[:LIB]. Both are timed in turns, against the last. [those installed]",
-    completion.of_words(RUNTIMES),
+    "openvino, onnxruntime[:LIB] or ggml[:DIR], timed in turns against the last. [those installed]",
+    completion.of_words(tuple(RUNTIMES)),
 )  # fmt: skip
 
 
@@ -38,21 +38,23 @@ _BACKENDS = options.option(
         ),
     ],
 )
-@options.sets_argument("FILE.onnx...")
+@options.sets_argument("FILE...")
 def command(sets: tuple[str, ...], **given: Any) -> int:
-    """Time whole ONNX models on ONNX Runtime and OpenVINO.
+    """Time whole models: ONNX on ONNX Runtime and OpenVINO, and GGUF on llama.cpp.
 
     Each file and shape is a problem of its own. 'dnnbench run' also checks and times the layers.
     """
-    if not given["backends"] and not installed_runtimes():
-        raise SetupError(
-            "no runtime is installed. Install dnnbench's 'onnxruntime' or 'openvino' extra "
-            "(pip install '.[onnxruntime,openvino]' in its checkout)"
-        )
-    if given["backends"] and not any(spec.runs_models for spec in given["backends"]):
-        raise InputError(
-            f"--backend: a whole model runs on {' or '.join(RUNTIMES)}; for its layers on other "
-            "backends, use 'dnnbench run'"
-        )
+    for kind in set(map(format_of_model, sets)):
+        runtimes = [name for name, own in RUNTIMES.items() if own == kind]
+        if not given["backends"] and not installed_runtimes([kind]):
+            raise SetupError(
+                f"no runtime is installed. Install dnnbench's {' or '.join(map(repr, runtimes))} "
+                f"extra (pip install '.[{','.join(runtimes)}]' in its checkout)"
+            )
+        if given["backends"] and all(spec.model_format != kind for spec in given["backends"]):
+            raise InputError(
+                f"--backend: a whole model runs on {' or '.join(runtimes)}; for its layers on "
+                "other backends, use 'dnnbench run'"
+            )
     given = dict.fromkeys(_FOR_KERNELS) | given | {"plugin_flags": ()}
     return execute(source_of_models(sets, given), [FPMATH], given)

@@ -9,11 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import click
-
-from dnnbench.cli.workloads import say_what_is_left_out
+from dnnbench.cli.model_families import layer_families, whole_family
 from dnnbench.core.errors import InputError, Unsupported, at, shorten, unknown
-from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.dependence import refuse_guesses
 from dnnbench.models.file import MALFORMED_FILE, ModelFile
 from dnnbench.models.given import Given, parse_values, read_arrays
@@ -21,15 +18,11 @@ from dnnbench.models.inputs import whole_problem
 from dnnbench.models.layers import InModel
 from dnnbench.models.problem import ModelProblem, unescaped_path
 from dnnbench.models.shapes import Model, known_name, listed
-from dnnbench.report.cells import printable
 from dnnbench.runner.model_probe import ModelProbe
 from dnnbench.sets.entry import Family
 from dnnbench.sets.importing.onnx_model import import_model
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.models import Shapes, shape_sweep
-
-# The defaults of --max-ms-per-prb. A model's time is the answer, and its layers are many.
-_WHOLE_MS, _LAYER_MS = 1000, 150
 
 
 @dataclass(frozen=True)
@@ -138,26 +131,12 @@ class ModelFiles:
                 raise InputError(f"{problem.file}: {reason}") from None
         self._refuse_guesses(sized, probe, whole)
         if whole:
-            settings: dict[str, float] = {} if in_rounds else {"max_ms": _WHOLE_MS}
-            if in_place:
-                settings["profile_seconds"] = FULL_PROFILE_SECONDS if self._may_run else 0
-            yield Family(
-                ModelProblem, problem, Path(problem.file).name, {},
-                settings=tuple(settings.items()), variant=sized.variant, swept=sized.swept,
-            )  # fmt: skip
-        if not layers:
-            return
-        workload = self._workload(sized, probe, has_shares=not (whole or in_rounds))
-        say_what_is_left_out(workload)
-        click.echo(printable(f"imported {workload.summary()} {sized.variant}".rstrip()), err=True)
-        if not workload and not whole:
-            raise InputError(f"{problem.file} has no usable layer of any driver")
-        is_runnable = self._may_run and not (problem.refusal or problem.resized)
-        nodes = workload.layer_nodes() if in_place and is_runnable else ()
-        layer = InModel(
-            problem.file, problem.touched_bytes, problem, nodes, 0, workload.left_out_nodes
-        )
-        yield from workload.families(layer, () if in_rounds else (("max_ms", _LAYER_MS),))
+            profiles = self._may_run if in_place else None
+            yield whole_family(problem, in_rounds, profiles, sized.variant, sized.swept)
+        if layers:
+            workload = self._workload(sized, probe, has_shares=not (whole or in_rounds))
+            is_placed = in_place and self._may_run and not (problem.refusal or problem.resized)
+            yield from layer_families(workload, problem, sized.variant, whole, in_rounds, is_placed)
 
     def families(self, whole: bool, layers: bool, in_rounds: bool) -> dict[str, list[Family]]:
         """Of each file: at each shape its whole run, its layers, or both. With both, a runtime's

@@ -139,8 +139,8 @@ def own_options(timeout: int = 600) -> list[click.Parameter]:
     return [
         option("--backend", "backends", "LIST", parse_backends,
                "native[:DIR|:git:REF], onednn[:LIBDNNL], onnxruntime, torch, openvino, "
-               "opencl[:INDEX] or plugin:FILE. Several are timed in turns, against the last. "
-               "[native]", completion.backends),
+               "ggml[:DIR], opencl[:INDEX] or plugin:FILE. Several are timed in turns, against the "
+               "last. [native]", completion.backends),
         click.Option(["--plugin-flags"], multiple=True, metavar="WORDS",
                      help="More sources, includes, libraries and flags for building a plug-in. "
                      "Repeatable."),

@@ -19,12 +19,13 @@ _OPTIONS = all_driver_options()
     examples=[
         "run resnet50 --backend native,onednn",
         "run model.onnx -o report.html",
+        "run model.gguf --tokens 1 --context 4096",
     ],
     params=[*driver_options(_OPTIONS, show_defaults=False), *model_options(), *run_options()],
 )
 @sets_argument()
 def command(sets: tuple[str, ...], **given: Any) -> int:
-    """Check and time built-in sets, YAML files, ONNX models or oneDNN logs.
+    """Check and time built-in sets, YAML files, ONNX or GGUF models, or oneDNN logs.
 
     'dnnbench list' shows the built-in sets. An option given here overrides the sets' own. A model
     runs whole and then layer by layer, by default on native and each runtime that is installed.

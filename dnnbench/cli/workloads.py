@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dnnbench.backends import BackendSpec
+from dnnbench.cli.options import option
 from dnnbench.core.errors import InputError, needing_extra
+from dnnbench.core.values import parse_integer
 from dnnbench.models.problem import unescaped_path
 from dnnbench.report.cells import printable
 from dnnbench.sets.files import Files
@@ -21,12 +23,17 @@ from dnnbench.sets.importing.verbose_lines import MARK, without_ansi_codes
 from dnnbench.sets.overrides import Joined, Overrides, Source
 
 if TYPE_CHECKING:
+    from dnnbench.cli.gguf_files import GgufFiles
     from dnnbench.cli.model_files import ModelFiles
     from dnnbench.sets.importing.workload import Workload
 
-KINDS = ("log", "onnx", "batch")
+KINDS = ("log", "onnx", "gguf", "batch")
+_MOST_TOKENS, _MOST_CONTEXT = 1 << 17, 1 << 21
 _HOW_TO_LOG = "run the application with ONEDNN_VERBOSE=1, and save its stdout as UTF-8"
-_MODEL_OPTIONS = {"shapes": "--shape", "inputs": "--inputs", "input_values": "--input"}
+_MODEL_OPTIONS = {
+    "onnx": {"shapes": "--shape", "inputs": "--inputs", "input_values": "--input"},
+    "gguf": {"tokens": "--tokens", "context": "--context"},
+}
 _FROM_PYTORCH = "export it with torch.onnx.export"
 _OTHER_MODELS = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".bin"), f"a PyTorch file; {_FROM_PYTORCH}"),
@@ -34,10 +41,17 @@ _OTHER_MODELS = {
     ".pt2": f"a program of torch.export; {_FROM_PYTORCH}",
     ".tflite": "a TensorFlow Lite model; convert it with python -m tf2onnx.convert --tflite",
     ".safetensors": "weights without a graph; export their model with optimum-cli export onnx",
-    ".gguf": "a llama.cpp model; export the model that it was made from to ONNX",
     ".ort": "in ONNX Runtime's own format; give the .onnx file that it was made from",
     ".xml": "in OpenVINO's own format; give the .onnx file that it was made from",
 }
+
+
+def _parse_counts(lowest: int, highest: int, text: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(parse_integer(n.strip(), lowest, highest) for n in text.split(",")))
+
+
+def format_of_model(name: str) -> str:
+    return "gguf" if Path(name).suffix.lower() == ".gguf" else "onnx"
 
 
 def model_options() -> list[click.Parameter]:
@@ -53,6 +67,14 @@ def model_options() -> list[click.Parameter]:
         click.Option(
             ["--input", "input_values"], multiple=True, metavar="NAME=VALUES",
             help="One small input, as scales=0.667,1,0.8. Repeatable.",
+        ),
+        option(
+            "--tokens", "tokens", "LIST", partial(_parse_counts, 1, _MOST_TOKENS),
+            "The new tokens in one call of a GGUF model. [1,512]",
+        ),
+        option(
+            "--context", "context", "LIST", partial(_parse_counts, 0, _MOST_CONTEXT),
+            "The tokens that it has cached before them. [0]",
         ),
         click.Option(
             ["--no-profile"], is_flag=True,
@@ -87,8 +109,8 @@ def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> 
     from dnnbench.sets.importing.batch_file import import_batch
     from dnnbench.sets.importing.verbose_log import import_log
 
-    if kind == "onnx":
-        return _model_files({name: path}, given).imported(name)
+    if kind in _MODEL_OPTIONS:
+        return _model_files(kind, {name: path}, given).imported(name)
     if kind == "batch" or (not kind and given["driver"]):
         return import_batch(path, given["driver"])
     if kind == "log" or _is_log(path):
@@ -103,10 +125,13 @@ def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> 
 
 
 def check_model_options_apply(given: Mapping[str, Any], kinds: Collection[str | None]) -> None:
-    for flag in (flag for name, flag in _MODEL_OPTIONS.items() if given[name]):
-        if "onnx" not in kinds:
-            hint = "; for other sets, give --mb to 'dnnbench run'" * (flag == "--shape")
-            raise InputError(f"{flag} is for ONNX models{hint}")
+    for kind in _MODEL_OPTIONS.keys() - kinds:
+        for flag in (flag for name, flag in _MODEL_OPTIONS[kind].items() if given[name]):
+            hint = "give --tokens" if "gguf" in kinds else "give --mb to 'dnnbench run'"
+            raise InputError(
+                f"{flag} is for {kind.upper()} models"
+                + f"; for others, {hint}" * (flag == "--shape")
+            )
 
 
 def refuse_other_models(name: str) -> None:
@@ -114,8 +139,14 @@ def refuse_other_models(name: str) -> None:
         raise InputError(f"{name} is not ONNX, but {what}")
 
 
-def _model_files(names: Mapping[str, Path], given: Mapping[str, Any]) -> "ModelFiles":
-    with needing_extra("onnx", "read ONNX"):
+def _model_files(
+    kind: str, names: Mapping[str, Path], given: Mapping[str, Any]
+) -> "ModelFiles | GgufFiles":
+    with needing_extra(kind, f"read {kind.upper()}"):
+        if kind == "gguf":
+            from dnnbench.cli.gguf_files import GgufFiles
+
+            return GgufFiles(names, given)
         from dnnbench.cli.model_files import ModelFiles
     return ModelFiles(names, given)
 
@@ -146,7 +177,7 @@ def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Wor
 def _kind_of(name: str) -> str | None:
     """None for a set. A log may have any name but a set's."""
     path, suffix = Path(name), Path(name).suffix.lower()
-    if suffix in (".onnx", ".log"):
+    if suffix in (".onnx", ".gguf", ".log"):
         return suffix[1:]
     refuse_other_models(name)
     may_be_log = suffix not in ("", ".yaml", ".yml") and isfile(path)
@@ -154,14 +185,24 @@ def _kind_of(name: str) -> str | None:
 
 
 def _model_sources(
-    names: Sequence[str], given: Mapping[str, Any], whole: bool, layers: bool, in_rounds: bool
+    names: Sequence[str],
+    given: Mapping[str, Any],
+    whole: Collection[str],
+    layers: bool,
+    in_rounds: bool,
 ) -> dict[str, Callable[[Overrides], Source]]:
-    paths = {name: unescaped_path(name) for name in names}
-    files = _model_files({path: Path(path) for path in paths.values()}, given)
-    from dnnbench.sets.models import ModelSource
+    """Those of the formats in `whole` run whole."""
+    sources: dict[str, Callable[[Overrides], Source]] = {}
+    for kind in dict.fromkeys(map(format_of_model, names)):
+        paths = {name: unescaped_path(name) for name in names if format_of_model(name) == kind}
+        files = _model_files(kind, {path: Path(path) for path in paths.values()}, given)
+        from dnnbench.sets.models import ModelSource
 
-    families = files.families(whole, layers, in_rounds)
-    return {name: partial(ModelSource, families[path], files.paths) for name, path in paths.items()}
+        families = files.families(kind in whole, layers, in_rounds)
+        sources |= {
+            n: partial(ModelSource, families[path], files.paths) for n, path in paths.items()
+        }
+    return sources
 
 
 def source_of_models(
@@ -170,7 +211,8 @@ def source_of_models(
     """Their whole runs alone."""
     for name in names:
         refuse_other_models(name)
-    sources = _model_sources(names, given, whole=True, layers=False, in_rounds=in_rounds)
+    check_model_options_apply(given, set(map(format_of_model, names)))
+    sources = _model_sources(names, given, whole=_MODEL_OPTIONS, layers=False, in_rounds=in_rounds)
     return lambda overrides: Joined([sources[name](overrides) for name in names])
 
 
@@ -192,8 +234,8 @@ def source_of_sets(
         files.kept[Path(name)] = [workload.as_yaml(f"Imported from {Path(name).name}")]
     sources: dict[str, Callable[[Overrides], Source]]
     sources = {name: partial(YamlSource, [name], files=files) for name in names}
-    if models := [name for name, kind in kinds.items() if kind == "onnx"]:
-        runtimes = [spec.runs_models for spec in backends]
-        whole = any(runtimes) and (not in_rounds or all(runtimes))
+    if models := [name for name, kind in kinds.items() if kind in _MODEL_OPTIONS]:
+        formats = {spec.model_format for spec in backends}
+        whole = formats if not in_rounds or len(formats) == 1 else set()
         sources |= _model_sources(models, given, whole, layers=True, in_rounds=in_rounds)
     return lambda overrides: Joined([sources[name](overrides) for name in names])

@@ -12,7 +12,7 @@ Status = Literal[
 ]  # fmt: skip
 FAILURES = ("FAILED", "INVALID_ARGUMENTS", "CRASHED", "TIMEOUT")
 # The driver of whole runs, and why any backend but a runtime skips them.
-WHOLE_MODEL, ONLY_ON_RUNTIMES = "model", "only onnxruntime and openvino run a whole model"
+WHOLE_MODEL, ONLY_ON_RUNTIMES = "model", "only a runtime for its format runs a whole model"
 # Rounding to 8 bits layer after layer moves outputs by up to a fifth. More than this is a fault.
 FAR_OUTPUT_ERROR = 0.5
 # The most that a layer's times alone and inside its model may differ by, as a factor. A profiler
@@ -69,6 +69,7 @@ class Measurement:
     overhead_ms: float | None = None
     precision: str | None = None
     output_error: float | None = None
+    tokens_per_second: float | None = None
     in_model_ms: float | None = None
     in_model_share: float | None = None
     fused_into: str | None = None

@@ -14,6 +14,7 @@ from dnnbench.core.digests import digest_of
 from dnnbench.core.errors import InputError, shorten
 from dnnbench.core.values import ceil_div
 from dnnbench.models.graphs import all_nodes, graphs, stored_tensors
+from dnnbench.models.problem import refuse_lfs_pointer
 
 MALFORMED_FILE = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError)
 # Larger tensors are weights, whose values say nothing of a layer.
@@ -22,7 +23,6 @@ _LARGEST_FILE = 2**31 - 1
 _MOST_NODES = 200_000
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 _INLINED = "Its functions are written out."
-_LFS_POINTER = b"version https://git-lfs"
 
 
 def bytes_of(code: int, dims: Any) -> int:
@@ -79,11 +79,7 @@ def _check_readable(path: Path) -> None:
             f"{path} is over 2 GiB, which no ONNX file can be; a larger model has a small .onnx "
             "file, with its weights in another beside it"
         )
-    with path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise InputError(
-                f"{path} is not an ONNX model, but a Git LFS pointer; fetch it with 'git lfs pull'"
-            )
+    refuse_lfs_pointer(path)
 
 
 def read_graph(path: Path) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import quote, unquote
 
 from dnnbench.core.dtypes import FPMATH_MODES
-from dnnbench.core.errors import Unsupported
+from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.options import Option
 from dnnbench.core.tensor import TensorSpec
@@ -17,6 +17,7 @@ from dnnbench.core.values import parse_word
 from dnnbench.spec.problem import Problem, option
 
 Recipe = Literal["file", "values", "derived", "positions", "indices", "normal", "constant"]
+_LFS_POINTER = b"version https://git-lfs"
 _MADE_UP = ("indices", "normal", "constant")
 
 
@@ -38,6 +39,14 @@ def escaped(text: str) -> str:
 def unescaped_path(typed: str) -> str:
     """A repro line has it escaped."""
     return typed if os.path.lexists(typed) else unquote(typed, errors="surrogateescape")
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(
+                f"{path} is no model, but a Git LFS pointer; fetch it with 'git lfs pull'"
+            )
 
 
 @dataclass(frozen=True)
@@ -83,10 +92,11 @@ class ModelProblem(Problem):
     dims: tuple[tuple[str, int], ...]
     file_bytes: int
     touched_bytes: int
-    draws_noise: bool
-    has_thresholds: bool
-    has_functions: bool
     digest: str
+    format: str = "onnx"
+    draws_noise: bool = False
+    has_thresholds: bool = False
+    has_functions: bool = False
     refusal: str | None = None
     resized: str | None = None
     fpmath: str = option(FPMATH)

@@ -71,3 +71,8 @@ def as_records(steps: Sequence[Step]) -> list[Any]:
         }
         for step in steps
     ]  # fmt: skip
+
+
+def node_name(name: str, batch: int) -> str:
+    """llama.cpp runs the same node once for each batch of a long prompt."""
+    return f"{name}@{batch}" if batch else name

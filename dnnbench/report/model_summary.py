@@ -48,6 +48,8 @@ def _described(run: Result) -> str:
     text = f"{three_digits(run.time_median_ms)} ms"
     if run.precision:
         text += f" in {run.precision}"
+    if run.tokens_per_second:
+        text += f", or {three_digits(run.tokens_per_second)} tokens per second"
     if run.output_error is not None:
         text += f", with an output error of {small_number(run.output_error)}"
     return text

@@ -43,6 +43,8 @@ def _backend_bytes(problem: Problem, data: list[TensorSpec], weights: int) -> in
 
 def model_bytes(problem: ModelProblem, runtimes: int) -> int:
     """Only a run can tell what its activations take."""
+    if problem.format == "gguf":
+        return runtimes * problem.file_bytes  # It is mapped, and at most repacked.
     return _COPIES_OF_A_MODEL * runtimes * max(problem.file_bytes, problem.touched_bytes)
 
 

@@ -18,7 +18,6 @@ from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
 from dnnbench.core.result import FAR_OUTPUT_ERROR, ONLY_ON_RUNTIMES
 from dnnbench.models import profile
 from dnnbench.models.distance import are_identical, distance
-from dnnbench.models.inputs import feeds_of
 from dnnbench.models.problem import ModelProblem
 from dnnbench.runner.dump_folder import dump_file
 from dnnbench.runner.guest.remote import remote_models
@@ -51,7 +50,10 @@ class ModelTrial(Trial):
         super().__init__(job, worker_status)
         assert isinstance(job.entry.problem, ModelProblem)
         self._problem, self._config = job.entry.problem, config
-        self._runtimes = {n: models for n in job.remaining if (models := backends[n].models)}
+        fitting = (
+            n for n in job.remaining if config.backends[n].model_format == self._problem.format
+        )
+        self._runtimes = {n: models for n in fitting if (models := backends[n].models)}
 
     def _each(self) -> Iterator[tuple[int, Models]]:
         return ((position, self._runtimes[position]) for position in list(self._going))
@@ -76,6 +78,9 @@ class ModelTrial(Trial):
             turns = turns if settings.finds_roof and settings.mode != "F" else Turns()
             timings = measure(self._timed, settings, partial(self._attempt, fill=""), None, turns)
             self._record_times(timings, baseline=max(timings, default=0))
+            for position in timings if self._problem.format == "gguf" else ():
+                rate = self._problem.named_dims()["tokens"] / timings[position].median
+                self.outcomes[position].tokens_per_second = rate
         for position, models in self._runtimes.items():
             if not self.outcomes[position].spoils_worker:
                 with self._attempt(position, ""):
@@ -83,8 +88,10 @@ class ModelTrial(Trial):
 
     def _reference(self) -> _Reference:
         """ONNX Runtime first, which can run a file's nodes just as they are."""
+        if self._problem.format != "onnx":
+            return _Reference(None, "only llama.cpp runs it whole; 'run' checks its layers")
         candidates = (*reversed(self._config.backends), *installed_runtimes())
-        specs, reasons = {spec.kind: spec for spec in candidates}, []
+        specs, reasons = {spec.kind: spec for spec in candidates if spec.model_format == "onnx"}, []
         for name in filter(specs.get, reversed(RUNTIMES)):
             try:
                 with remote_models(specs[name], self._config) as models:
@@ -150,7 +157,11 @@ class ModelTrial(Trial):
     def _dump(self, position: int, outputs: Tensors, reference: _Reference | None) -> None:
         assert self._settings.dump
         folder = self._settings.dump / self._job.dump_folders[position]
-        files = {"inputs": feeds_of(self._problem, self._settings.seed), "outputs": outputs}
+        files = {"outputs": outputs}
+        if self._problem.format == "onnx":
+            from dnnbench.models.inputs import feeds_of
+
+            files["inputs"] = feeds_of(self._problem, self._settings.seed)
         files |= {"outputs.expected": reference.outputs} if reference and reference.outputs else {}
         for name, tensors in files.items():
             arrays = {key: widened(values) for key, values in tensors.items()}

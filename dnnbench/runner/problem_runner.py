@@ -269,7 +269,12 @@ class _Trial(Trial):
         self._timed |= self._runs
         for position, outcome in self.outcomes.items():
             models = runner.backends[position].models
-            if models and layer and layer.layers and not outcome.spoils_worker:
+            reads_it = (
+                layer
+                and layer.whole
+                and layer.whole.format == runner.config.backends[position].model_format
+            )
+            if models and layer and layer.layers and reads_it and not outcome.spoils_worker:
                 # A runtime that does not take the model may still take the problem.
                 with self._attempt(position, ""), suppress(Unsupported):
                     self._take_own_nodes(position, models, layer, settings.cold_cache)

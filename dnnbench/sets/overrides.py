@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from dnnbench.core.result import WHOLE_MODEL
 from dnnbench.sets.entry import Family, ImplFilter, OptionLists, check_total
 
 
@@ -54,6 +55,8 @@ class Survey:
     modes: frozenset[str | None] = frozenset()
     is_filtered: bool = False
     engines: frozenset[str] = frozenset()
+    # Of the models that run whole.
+    formats: frozenset[str] = frozenset()
 
     @staticmethod
     def of(family: Family) -> "Survey":
@@ -63,7 +66,8 @@ class Survey:
         modes = frozenset([dict(family.settings).get("mode")])
         engines = frozenset([dict(family.switches).get("engine", "cpu")])
         drivers = frozenset([family.driver.name])
-        return Survey(size, drivers, modes, bool(family.match), engines)
+        formats = frozenset([family.shape.format] if WHOLE_MODEL in drivers else [])
+        return Survey(size, drivers, modes, bool(family.match), engines, formats)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -72,6 +76,7 @@ class Survey:
             self.modes | other.modes,
             self.is_filtered or other.is_filtered,
             self.engines | other.engines,
+            self.formats | other.formats,
         )
 
 

@@ -32,7 +32,7 @@ enum {
     GROUPS = BLOCK_VALUES / DNNB_GROUP,
     GROUP_STEPS = DNNB_GROUP / STEP_VALUES,
     /* Whole signed bytes are multiplied as they are, where the ISA can. */
-    IS_SIGNED = DNNB_REACH > INT8_MAX && TAKES_SIGNED_CODES,
+    IS_SIGNED = DNNB_REACH > INT8_MAX &&TAKES_SIGNED_CODES,
     /* By how much the codes that are multiplied are too large. */
     BIAS = IS_SIGNED ? 0 : DNNB_REACH,
 };

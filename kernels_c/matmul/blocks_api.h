@@ -1,7 +1,8 @@
 /* Products of 8-bit activations and weights of 4 to 8 bits, both with scales along K.
  *
  * A block is 32 values of k. Its products are summed in integers, and then scaled and added in f32.
- * Weights stay narrow in memory. A few rows unpack them in registers; more share a panel of bytes. */
+ * Weights stay narrow in memory. A few rows unpack them in registers; more share a panel of bytes.
+ */
 #ifndef DNNB_BLOCKS_API_H
 #define DNNB_BLOCKS_API_H
 
@@ -36,11 +37,12 @@ typedef struct {
 
 /* A panel has PANEL_VECTORS vectors of columns, and is a row of superblocks. Each of those has
  *
- *   for each block, DNNB_BITS planes. A plane has a word for each column, with 4 bytes of adjacent k.
- *     Step s takes the next 4 values of k. With 8 bits, plane s is that step. With fewer, the step's
+ *   for each block, DNNB_BITS planes. A plane has a word for each column, with 4 bytes of adjacent
+ * k. Step s takes the next 4 values of k. With 8 bits, plane s is that step. With fewer, the step's
  *     low bits are nibble s % 2 of plane s / 2, and the later planes hold its high bits in turn;
  *   a scale for each column, and then perhaps an offset;
- *   perhaps a signed byte for each group and column, which multiplies the scale; likewise the offset.
+ *   perhaps a signed byte for each group and column, which multiplies the scale; likewise the
+ * offset.
  *
  * Sums start from `initial`. With `is_short` they are the results, and go to the epilogue's dst. */
 typedef struct {

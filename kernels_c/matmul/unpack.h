@@ -17,7 +17,7 @@ enum {
     SUBSCALES_AT = SCALES_AT + (1 + HAS_OFFSET_FIELD) * FIELD_BYTES,
     OFFSET_BYTES_AT = SUBSCALES_AT + DNNB_SUBSCALES * BLOCKS * GROUPS * WIDTH,
     SUPERBLOCK_BYTES = OFFSET_BYTES_AT + (DNNB_OFFSETS == OFFSETS_WITH_BYTES) * BLOCKS * WIDTH +
-                       (DNNB_OFFSETS == ZERO_POINTS) * WIDTH,
+        (DNNB_OFFSETS == ZERO_POINTS) * WIDTH,
 };
 
 INLINE vi in_each_byte(uint8_t byte) { return (vi)((vb){0} + byte); }

@@ -16,7 +16,8 @@ INLINE vi vb_lookup(const void *table, vi indices) {
 #endif
 }
 
-/* Each 16-bit lane gets the sum of two products of an unsigned and a signed byte, which must fit. */
+/* Each 16-bit lane gets the sum of two products of an unsigned and a signed byte, which must fit.
+ */
 INLINE vh vh_multiply_pairs(vi codes, vi data) {
 #if defined(X86)
     return (vh)X86(maddubs_epi16)((vx)codes, (vx)data);

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from dnnbench.core.dtypes import BLOCK_TYPES
 from dnnbench.core.paths import KERNELS
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.overrides import Overrides
@@ -51,6 +52,13 @@ _WINOGRAD = (
     "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
 )
 _FEW_TERMS = "--stag=ab,ba 13x3:3x37"  # matmul_outer
+# matmul_blocks: every type, from registers and from a panel of bytes; and plain integers.
+_BLOCKS = (
+    f"--dt={','.join(f'f32:{each}:f32' for each in BLOCK_TYPES)} 3x256:256x19 43x256:256x35 "
+    "--dt=s8:s4:f32 --attr-scales=src:per_tensor:f32:1x32+wei:per_tensor:f16:64x1 43x128:128x19 "
+    "--dt=bf16:u4:f32 --src-quant=q8 --attr-scales=wei:per_ocic:f32:64x1 "
+    "--attr-zero-points=wei:per_ocic:u4:64x1 --attr-post-ops=tanh 7x128:128x19"
+)
 # By implementation: short and ragged steps, slabs with gaps, lone pixels, and several blocks of k.
 MATRIX_CONVOLUTIONS = {
     "conv_padded": (
@@ -123,7 +131,7 @@ def everything(share=1.0):
     return [
         *entries(YamlSource(["smoke", "regressions"])),
         *parse("conv", " --reset ".join(_NAMED)),
-        *parse("matmul", _FEW_TERMS),
+        *parse("matmul", f"{_FEW_TERMS} --reset {_BLOCKS}"),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
         *(each for name, text in _NARROW_DATA.items() for each in parse(name, text)),
         *(each for name in MEMORY_BOUND for each in _random(name, 12 * share**2, **ONLY_F32)),
@@ -134,6 +142,7 @@ def only_int8(share):
     types = "u8:s8:u8,s8:s8:f32"
     return [
         *parse("conv", f"--dt={types} {_WHOLE_VECTORS} {_BYTES} --reset {_WINOGRAD}"),
+        *parse("matmul", _BLOCKS),
         *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt=types, **_DIRECT),
         *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt=types),
     ]

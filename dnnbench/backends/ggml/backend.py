@@ -3,6 +3,7 @@ import ctypes
 from dnnbench.backends.base import Backend, Facts, Run
 from dnnbench.backends.ggml.graph import Graph
 from dnnbench.backends.ggml.library import Library, load_library
+from dnnbench.backends.ggml.models import LlamaModels
 from dnnbench.backends.ggml.post_ops import finished
 from dnnbench.backends.origin import Origin
 from dnnbench.backends.runtimes import RuntimeBackend, RuntimeRun
@@ -29,6 +30,7 @@ class GgmlBackend(RuntimeBackend):
         library.of_cpu("backend_set_n_threads", self._backend, target.threads)
         pool = library.of_cpu("threadpool_new", parameters)
         library.of_cpu("backend_cpu_set_threadpool", self._backend, pool)
+        self.models = LlamaModels(library, target.threads)
         # The loader looks in the libraries that it uses too, and so finds its own OpenMP.
         parallel = getattr(library.functions, "GOMP_parallel", None)
         self._team = Team(target.threads, parallel and ctypes.cast(parallel, ctypes.c_void_p).value)
@@ -59,7 +61,8 @@ class GgmlBackend(RuntimeBackend):
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
         functions = {op.kind for op in problem.attributes.post_ops} | {problem.values().get("alg")}
-        return "its GELU comes from a table in f16" if "gelu_tanh" in functions else None
+        cause = "its GELU comes from a table in f16, which eltwise's --attr-fpmath=f16 allows"
+        return cause if "gelu_tanh" in functions else None
 
     def describe(self) -> str:
         library = self._library

@@ -92,6 +92,17 @@ class Graph:
     def dims(self, tensor: Tensor) -> Dims:
         return tuple(TensorHead.from_address(tensor).ne)[::-1]
 
+    def name_of(self, tensor: Tensor) -> str:
+        """Of the operator that gives it."""
+        return self._library.text("op_desc", tensor).lower()
+
+    def reshaped(self, tensor: Tensor, dims: Dims) -> Tensor:
+        wanted = (*[1] * (HIGHEST_RANK - len(dims)), *dims)
+        if len(wanted) > HIGHEST_RANK or math.prod(wanted) != math.prod(self.dims(tensor)):
+            raise Unsupported("ggml's operator gives another shape")
+        is_same = wanted == self.dims(tensor)
+        return tensor if is_same else self.op("reshape_4d", tensor, *reversed(wanted))
+
     def input(self, name: str, dims: Dims = (), tag: str = "abx") -> Tensor:
         """`dims` are those of its memory, if they are not its own."""
         spec = self.problem.tensors[name]
@@ -154,7 +165,7 @@ class Graph:
         library("build_forward_expand", graph, result)
         count = ctypes.c_int(library("graph_n_nodes", graph)).value
         nodes = [library("graph_node", graph, number) for number in range(count)]
-        names = [library.text("op_desc", node).lower() for node in nodes]
+        names = [self.name_of(node) for node in nodes]
         for name, node in zip(names, nodes, strict=True):
             if not library.holds("backend_supports_op", backend, node):
                 raise Unsupported(f"ggml has no {name} for these types")

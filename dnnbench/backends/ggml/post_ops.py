@@ -3,6 +3,7 @@
 import math
 
 from dnnbench.backends.ggml.graph import Graph, Tensor
+from dnnbench.backends.ggml.library import TensorHead
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
 from dnnbench.core.postops import PostOp, operand_names
@@ -11,6 +12,7 @@ _WITHOUT_PARAMETERS = {
     "abs": "abs", "exp": "exp", "log": "log", "logistic": "sigmoid", "sqrt": "sqrt",
     "square": "sqr", "tanh": "tanh", "gelu_erf": "gelu_erf", "gelu_tanh": "gelu",
 }  # fmt: skip
+_GATED = {"silu": "swiglu", "gelu": "geglu", "gelu_erf": "geglu_erf", "relu": "reglu"}
 ARITHMETIC = ("add", "sub", "mul", "div")
 
 
@@ -33,12 +35,23 @@ def function(graph: Graph, op: PostOp, x: Tensor) -> Tensor:
     raise Unsupported(f"{op} is not mapped to ggml")
 
 
+def _arithmetic(graph: Graph, name: str, x: Tensor, operand: Tensor) -> Tensor:
+    """A function that gates a tensor is one operator, as in llama.cpp's models."""
+    if any(size % own for size, own in zip(graph.dims(x), graph.dims(operand), strict=True)):
+        raise Unsupported("ggml cannot broadcast this operand")
+    gated = _GATED.get(graph.name_of(x))
+    if name == "mul" and gated and graph.dims(x) == graph.dims(operand):
+        return graph.op(f"{gated}_split", TensorHead.from_address(x).src[0], operand)
+    return graph.op(name, x, operand)
+
+
 def finished(graph: Graph, x: Tensor) -> Tensor:
     """With the problem's post-ops."""
     for index, op in enumerate(graph.problem.attributes.post_ops):
         operand = operand_names(index)[0]
         if op.name in ARITHMETIC and operand not in graph.problem.activations:
-            x = graph.op(op.name, x, graph.constant(operand))
+            x = graph.reshaped(x, graph.problem.tensors["dst"].dims)
+            x = _arithmetic(graph, op.name, x, graph.constant(operand))
         else:
             x = function(graph, op, x)
     return x

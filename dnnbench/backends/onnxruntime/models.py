@@ -12,10 +12,11 @@ from typing import Any, ClassVar
 
 import onnx
 
-from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels, Settings
+from dnnbench.backends.models import WARMING_CALLS, RuntimeModels, Settings
 from dnnbench.backends.onnxruntime import events
 from dnnbench.backends.onnxruntime.library import Library
 from dnnbench.backends.onnxruntime.session import Session
+from dnnbench.backends.timer import Executable
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.host import Target
 from dnnbench.models.file import name_nodes, without_weights

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from dnnbench.backends.models import Executable
 from dnnbench.backends.onnxruntime.library import Library
+from dnnbench.backends.timer import Executable
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.models.file import bytes_of
 

@@ -17,7 +17,8 @@ import ml_dtypes
 import numpy as np
 import openvino
 
-from dnnbench.backends.models import WARMING_CALLS, Executable, RuntimeModels, Settings
+from dnnbench.backends.models import WARMING_CALLS, RuntimeModels, Settings
+from dnnbench.backends.timer import Executable
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported, shorten
 from dnnbench.core.host import Target

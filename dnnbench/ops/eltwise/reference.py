@@ -138,9 +138,17 @@ def _slope(op: PostOp, x: Array, has_f64: bool) -> Interval:
     return Interval.point(slope).widened(radius)
 
 
+def _through_f16(x: Interval) -> Interval:
+    """As a table of a function has its arguments and results."""
+    return x.widened(TYPES["f16"].roundoff * np.maximum(x.magnitude, np.finfo("f2").tiny))
+
+
 def reference(problem: EltwiseProblem, inputs: Tensors) -> dict[str, Expected]:
     def forward(piece: Piece) -> Interval:
-        return postops.eltwise(problem.function, through_f32(part(inputs, "src", piece)))
+        x = through_f32(part(inputs, "src", piece))
+        if problem.attributes.fpmath == "f16":
+            return _through_f16(postops.eltwise(problem.function, _through_f16(x)))
+        return postops.eltwise(problem.function, x)
 
     def backward(piece: Piece) -> Interval:
         x, dy = part(inputs, problem.argument, piece), part(inputs, "diff_dst", piece)

@@ -66,8 +66,10 @@ class BlockFiller(Filler):
     def _real_factors(self, density: float) -> tuple[Array, Array]:
         data, block = self.data.gaussian().astype(np.float32), self._problem.activation_block
         rows = data.reshape(-1, data.shape[-1])
-        rows[:, 7::_CHANNELS_PER_OUTLIER] *= _OUTLIER
-        if self.kind == "hard":
+        # Their large steps would widen the bound for any quantizer.
+        if self.kind == "hard" or self._problem.quantizer != "any":
+            rows[:, 7::_CHANNELS_PER_OUTLIER] *= _OUTLIER
+        if self.kind == "hard" and self._problem.rounds_activations:
             # With the largest codes of the weights, these give the largest integer sums.
             rows[0::4], rows[1::4] = 1, -3
             rows[2::4] *= _EXTREME_SIZES[0] if self._problem.quantizer == "q8" else 1
