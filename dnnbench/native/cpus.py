@@ -155,6 +155,14 @@ QUANTIZED_PER_TASK = 8192
 MOST_BLOCK_ROWS = 512  # They share each unpacked panel.
 TILES_WORTH_UNPACKING = 2
 
+# Attention. A row is one query of one head.
+MOST_FEW_ROWS = 16  # More fill a panel's lanes well enough.
+FEWEST_ATTENTION_ROWS = 128  # Fewer would not repay a task's copy of the keys and values.
+ATTENTION_TASKS_PER_THREAD = 6
+MOST_KEYS_IN_A_BLOCK = 96
+BACKWARD_ATTENTION_ROWS = 96  # The length of the sums for the gradients of the keys.
+FEWEST_KEYS_IN_A_PART, MOST_STREAMED_KEYS = 128, 1024
+
 
 def claim_grain(tasks: int, work: float) -> int:
     """How many tasks a thread claims at once. `work` is that of all."""

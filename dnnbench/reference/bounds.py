@@ -12,7 +12,7 @@ from dnnbench.spec.problem import Problem
 
 LARGEST_EXACT_SUM = 2**24
 # What --attr-fpmath lets a backend round both factors to.
-_FPMATH_ROUNDOFF = {"strict": 0, "tf32": 2.0**-10, "f16": 2.0**-11, "bf16": 2.0**-8, "any": 2.0**-8}
+FPMATH_ROUNDOFF = {"strict": 0, "tf32": 2.0**-10, "f16": 2.0**-11, "bf16": 2.0**-8, "any": 2.0**-8}
 _WANDERING_ERROR = 12
 _DRIFTING_ERROR = 2
 _ELEMENTS_AT_ONCE = 1 << 19
@@ -33,10 +33,10 @@ def product_radius(
     radius, attributes = sum_radius(value, magnitude, terms), problem.attributes
     specs = problem.tensors.values()
     types = {spec.dtype for spec in specs if spec.is_data or spec.name.endswith("wei")}
-    narrowing = _FPMATH_ROUNDOFF[attributes.fpmath]
+    narrowing = FPMATH_ROUNDOFF[attributes.fpmath]
     if attributes.accumulation in ("relaxed", "any"):
         # Partial sums may then be kept in the type of a tensor.
-        narrowing += max(_FPMATH_ROUNDOFF.get(dtype, 0) for dtype in types)
+        narrowing += max(FPMATH_ROUNDOFF.get(dtype, 0) for dtype in types)
     if narrowing:
         radius += 3 * narrowing * magnitude
     if narrowing or "bf16" in types:

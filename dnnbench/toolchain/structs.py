@@ -22,7 +22,7 @@ def table_type(ctype: Any) -> np.dtype[Any]:
         return np.dtype([(name, table_type(each)) for name, each in _field_types(ctype).items()])
     if ctype.kind == "array":
         return np.dtype((table_type(ctype.item), ctype.length))
-    return np.dtype({"int64_t": np.int64}[ctype.cname])
+    return np.dtype({"int64_t": np.int64, "int32_t": np.int32}[ctype.cname])
 
 
 def _table(ctype: Any, rows: Any) -> Any:

@@ -151,6 +151,8 @@ INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given
 #define ENTRY(rows, vectors) gemv_tile_##rows,
 #if DNNB_ROWS == 6
 #define EACH_HEIGHT ROWS_TO_6
+#elif DNNB_ROWS == 2
+#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors)
 #else
 #define EACH_HEIGHT ROWS_TO_4
 #endif

@@ -113,7 +113,14 @@ _NARROW_DATA = {
     "eltwise": "--dt=bf16 --alg=relu,tanh 3x70 --dt=f8_e4m3 --alg=relu 3x70 "
     "--dt=f64 --alg=mish 3x70",
     "reorder": "--ddt=u8,s4 --attr-scales=dst:common:3 --dtag=abx,axb 2x3x37 2x20x37",
-    "softmax": "--sdt=f16 --ddt=f16 5x150 --sdt=f32 --ddt=f64 --axis=0,1 5x151",
+    "softmax": "--sdt=f16 --ddt=f16 5x150 --sdt=f32 --ddt=f64 --axis=0,1 5x151 "
+    "--reset --dir=BWD_D 5x150",
+    "lnorm": "--dir=BWD_DW --flags=CH 5x70",
+    "rope": "--dt=f32,f16 --pairs=half,adjacent --position=900 --rotary-dim=0,38 1x2x5x64",
+    # Both kernels in both layouts, with tails and several blocks of keys.
+    "sdpa": "--ktag=abdc --mask=causal_bottom_right --dt=f32,bf16 1x2x67x18:1x1x18x151:1x1x151x19 "
+    "1x3x1x66:1x1x66x331:1x1x331x37 --dt=f32 --ktag=abx --vtag=abdc --mask=buffer --softcap=9 "
+    "1x3x1x66:1x1x66x331:1x1x331x37 --dir=FWD_I,BWD_D 1x2x67x18:1x1x18x151:1x1x151x19",
     "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
     "concat": "--sdt=bf16 --ddt=u8 --dtag=any 3x70:3x5",
     "sum": "--sdt=bf16:s8:f32 3x70",
@@ -152,6 +159,7 @@ def only_bf16(share):
     return [
         *parse("conv", f"--dt=bf16 --dir=FWD_B,BWD_D,BWD_WB {_WHOLE_VECTORS}"),
         *parse("eltwise", _NARROW_DATA["eltwise"]),
+        *parse("sdpa", _NARROW_DATA["sdpa"]),
         *_random("conv", share * _RANDOM_PROBLEMS["conv"] / 2, dt="bf16", **_DIRECT),
         *_random("matmul", share * _RANDOM_PROBLEMS["matmul"] / 2, dt="bf16"),
     ]

@@ -211,7 +211,7 @@ def test_an_exported_resnet50_gives_the_built_in_set(write):
 def test_a_file_that_is_no_model(write):
     write({"text.onnx": "version https://git-lfs"})
     done = dnnbench("import", "text.onnx")
-    assert done.code == 2 and "not an ONNX model, but a Git LFS pointer" in done.err
+    assert done.code == 2 and "is no model, but a Git LFS pointer" in done.err
 
 
 def drivers(problems):

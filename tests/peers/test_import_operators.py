@@ -234,7 +234,7 @@ def test_an_odd_zero_point_gets_a_remark_on_ties():
         ("x w s s", {}, "floats"),
         ("x w s - scattered", {}, "g_idx"),
         ("x w s - ordered", {}, "--dt=f32:s4:f32"),
-        ("x w s", {"accuracy_level": 4}, "keeps float activations"),
+        ("x w s", {"accuracy_level": 4}, "--src-quant=q8"),
     ],
 )
 def test_what_matmul_n_bits_says(inputs, attributes, text):

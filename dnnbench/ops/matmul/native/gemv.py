@@ -67,11 +67,15 @@ class MatmulGemv(Product):
         dtype, specs = self.problem.types[1], self.problem.tensors
         parameters = 2 if "wei_zero_point" in specs else int("wei_scale" in specs)
         unit = partial(microkernels.of_floats(program.isa).library, "matmul/gemv.c", program.isa)
-        unit = partial(
-            unit, weights=c_type(dtype), rows=_tile_rows(dtype), has_parameters=parameters
-        )
+        unit = partial(unit, weights=c_type(dtype), has_parameters=parameters)
+
+        def kernel(vectors: int) -> object:
+            """With 16 registers, a wide tile is never higher."""
+            rows = 2 if vectors > 2 and program.isa.registers <= 16 else _tile_rows(dtype)
+            return program.function(unit(vectors=vectors, rows=rows), "matmul_gemv")
+
         widths = [round_up(v, pairs) * (v in panels.vectors) for v in range(1, MOST_VECTORS + 1)]
-        kernels = [v and program.function(unit(vectors=v), "matmul_gemv") for v in widths]
+        kernels = [v and kernel(v) for v in widths]
         return {"by_vectors": kernels, "mr": self._tile.rows}
 
     def plan(self, program: Program) -> Plan:
