@@ -79,9 +79,7 @@ def whole_models(options):
     }
     for kind in FILE_TYPES:
         path = options.models / f"smollm2_{kind}.gguf"
-        own = (
-            f"--backend=ggml:{options.llama} --threads={len(os.sched_getaffinity(0))} --no-profile"
-        )
+        own = f"--backend=ggml:{options.llama} --threads={len(os.sched_getaffinity(0))}"
         for tokens, (arguments, sizes) in cases.items():
             turns = [
                 (

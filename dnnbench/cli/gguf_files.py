@@ -14,6 +14,7 @@ from dnnbench.models.layers import InModel
 from dnnbench.models.problem import Input, ModelProblem
 from dnnbench.sets.entry import Family
 from dnnbench.sets.importing.workload import Workload
+from dnnbench.spec.groups import BY_CHANCE
 
 # One token and a prompt, as llama-bench has them.
 _USUAL_TOKENS = (1, 512)
@@ -27,10 +28,10 @@ class GgufFiles:
         self._may_run = not options.get("no_profile")
         self.paths = {path for file in self._files.values() for path in file.paths}
 
-    def _workload(self, name: str, tokens: int) -> Workload:
+    def _workload(self, name: str, tokens: int, cached: int) -> Workload:
         file, workload = self._files[name], Workload()
         with at(name):
-            for kind, problem, nodes in layers_of(file, tokens):
+            for kind, problem, nodes in layers_of(file, tokens, cached):
                 if isinstance(problem, str):
                     workload.omit(kind, problem)
                 else:
@@ -40,14 +41,16 @@ class GgufFiles:
                 f"the architecture {shorten(file.architecture)} is not known, so only its matmuls "
                 "with the usual names are layers"
             )
+        if file.number("expert_count", 0):
+            workload.remarks.add(BY_CHANCE)
         workload.paths, workload.in_model = self.paths, InModel(name, touched_bytes(file))
         return workload
 
     def imported(self, name: str) -> Workload:
         tokens, *others = self._tokens or _USUAL_TOKENS[:1]
-        if others:
-            raise InputError("a set holds one shape; give --tokens one number")
-        return self._workload(name, tokens)
+        if others or self._contexts[1:]:
+            raise InputError("a set holds one shape; give --tokens and --context one number")
+        return self._workload(name, tokens, self._contexts[0])
 
     def _families(self, name: str, whole: bool, layers: bool, in_rounds: bool) -> Iterator[Family]:
         file, axes = self._files[name], (self._tokens or _USUAL_TOKENS, self._contexts)
@@ -65,7 +68,7 @@ class GgufFiles:
             if whole:
                 yield whole_family(problem, in_rounds, self._may_run if in_place else None, variant)
             if layers:
-                workload, is_placed = self._workload(name, sizes[0]), in_place and self._may_run
+                workload, is_placed = self._workload(name, *sizes), in_place and self._may_run
                 yield from layer_families(workload, problem, variant, whole, in_rounds, is_placed)
 
     def families(self, whole: bool, layers: bool, in_rounds: bool) -> dict[str, list[Family]]:

@@ -155,7 +155,8 @@ def _parse_post_op(term: str) -> PostOp:
         dtype, mask, tag = split_fields(dotted, 3, f"{name}:TYPE[:MASK[:TAG]]")
         if not dtype:
             raise InputError(f"{name} needs its operand's type, as in {name}:f32")
-        tag = parse_tag(tag or ANY)
+        # The rows of a grouped matmul lie as any others do.
+        tag = "ab" if tag.lower() == "grouped" else parse_tag(tag or ANY)
         # A binary post-op prints its mask whenever one was typed.
         mask = _parse_operand_mask(mask) if name == "select" else mask and parse_mask(mask)
         return PostOp(name, dtype=parse_dtype(dtype), mask=mask, tag=tag)

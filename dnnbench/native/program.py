@@ -26,6 +26,8 @@ from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
 Fields = Mapping[str, Any]
 Call = Callable[[], tuple[Any, Any]]
 """Gives a kernel and its arguments, once the libraries are built."""
+Step = tuple[Sequence[Call], int, int]
+"""Its calls, its tasks, and how many of those a thread claims at once."""
 
 # Two cache lines, since they are fetched in pairs.
 _THREAD_ALIGNMENT = 128
@@ -74,7 +76,9 @@ class Program:
         self.notes: list[str] = []
         # Copies that the kernels read in place of a tensor.
         self.stand_ins: dict[str, Place | Placer] = {}
-        self._steps: list[tuple[Sequence[Call], int, int]] = []
+        self.steps: list[Step] = []
+        # With this, scratch memory of one name serves again where it is large enough.
+        self.shared_scratch: dict[str, Fields] | None = None
         self.units: set[Unit] = set()
         # What the structs point to.
         self.owned: list[Any] = []
@@ -131,8 +135,11 @@ class Program:
     def per_thread(self, name: str, size: int, zeroed: bool = False) -> Fields:
         """In pages of its own, since a core's prefetcher would fetch its neighbour's lines."""
         stride = round_up(size, _PAGE)
-        base = self.scratch(name, stride * self.target.threads, zeroed)
-        return {"base": base, "thread_stride": stride}
+        shared = {} if zeroed or self.shared_scratch is None else self.shared_scratch
+        if name not in shared or shared[name]["thread_stride"] < stride:
+            base = self.scratch(name, stride * self.target.threads, zeroed)
+            shared[name] = {"base": base, "thread_stride": stride}
+        return shared[name]
 
     def constant(self, name: str, values: Array, is_weights: bool = False) -> int:
         """Guarded, read-only data that was prepared from the inputs, such as packed weights."""
@@ -156,7 +163,7 @@ class Program:
         return lambda: (function(), new_structs(ffi, ctype, [fields], owned))
 
     def step(self, calls: Sequence[Call], tasks: int, grain: int = 1) -> None:
-        self._steps.append((calls, tasks, grain))
+        self.steps.append((calls, tasks, grain))
 
     def launch(
         self, unit: Unit | str, kernel: str, ctype: str, fields: Fields, tasks: int, grain: int = 1
@@ -167,13 +174,13 @@ class Program:
 
     @property
     def step_count(self) -> int:
-        return len(self._steps)
+        return len(self.steps)
 
     def join_steps(self, first: int) -> None:
         """Makes one of two steps from this one on, if they have the same tasks. They must be
         independent, or each task must need only the same task of the other."""
-        if len(steps := self._steps[first:]) == 2 and steps[0][1:] == steps[1][1:]:
-            self._steps[first:] = [([*steps[0][0], *steps[1][0]], *steps[0][1:])]
+        if len(steps := self.steps[first:]) == 2 and steps[0][1:] == steps[1][1:]:
+            self.steps[first:] = [([*steps[0][0], *steps[1][0]], *steps[0][1:])]
 
     def step_in_each_thread(self, calls: Sequence[Call]) -> None:
         """One task for each thread. With this grain none is stolen, so no thread goes without."""
@@ -182,16 +189,16 @@ class Program:
     @contextmanager
     def run_at_once(self) -> Iterator[None]:
         """Steps that are added inside run now, after those so far, and are then dropped."""
-        kept = list(self._steps)
+        kept = list(self.steps)
         yield
         self.launcher().call()
-        self._steps[:] = kept
+        self.steps[:] = kept
 
     def launcher(self) -> Launcher:
         ffi, threads = kernel_tree(KERNELS).ffi, self.target.threads
         self.tree.load(*self.units)
-        calls = [ffi.new("dnnb_call[]", [call() for call in each]) for each, _, _ in self._steps]
-        sizes = ((tasks, grain) for _, tasks, grain in self._steps)
+        calls = [ffi.new("dnnb_call[]", [call() for call in each]) for each, _, _ in self.steps]
+        sizes = ((tasks, grain) for _, tasks, grain in self.steps)
         steps = ffi.new(
             "dnnb_step[]", [(c, len(c), *size) for c, size in zip(calls, sizes, strict=True)]
         )
@@ -213,7 +220,7 @@ class Program:
         return "+".join([f"{self.choice.name}:{self.isa.name}:{detail}", *extras])
 
     def run(self, problem: Problem, detail: str) -> Run:
-        counts = [count for _, count, _ in self._steps]
+        counts = [count for _, count, _ in self.steps]
         tasks = f"{' then '.join(map(str, counts)) or 'no'} tasks"
         plan = "; ".join([self.choice.name, *self.choice.plans, tasks])
         threads = min(self.target.threads, max([1, *counts]))

@@ -111,6 +111,7 @@ typedef struct {
 } dnnb_problem;
 
 /* It starts as one task on "abx" data. `layout` is the format tag of src, dst and their gradients.
+ * With "any" each comes as it lies, and its strides say how.
  * `packed_bytes` are shared, and each thread has `scratch_bytes` of its own. */
 typedef struct {
     const char *name, *layout;

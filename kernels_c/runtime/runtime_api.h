@@ -15,6 +15,18 @@ typedef struct {
     int64_t call_count, tasks, grain;
 } dnnb_step;
 
+/* A kernel whose tasks are those of several steps. */
+typedef struct {
+    int64_t branch, task;
+} dnnb_branch_task;
+
+typedef struct {
+    const dnnb_step *branches;
+    const dnnb_branch_task *tasks;
+} dnnb_branches;
+
+void run_branch(const void *args, int64_t task, int64_t thread);
+
 /* `claims` is zeroed memory of DNNB_CLAIM_BYTES for each step and thread. */
 enum { DNNB_CLAIM_BYTES = 128 };
 
@@ -25,13 +37,24 @@ typedef struct {
     uint64_t runs;
 } dnnb_program;
 
-typedef struct {
+/* dnnl_primitive_execute and its arguments. Further calls may follow. */
+typedef struct dnnb_onednn_call {
     int (*execute)(void *primitive, void *stream, int count, const void *arguments);
     int (*wait)(void *stream);
     void *primitive, *stream;
     const void *arguments;
     int argument_count, status;
+    struct dnnb_onednn_call *next;
 } dnnb_onednn_call;
+
+/* dnnl_graph_compiled_partition_execute and its arguments. The result follows the inputs. */
+typedef struct {
+    int (*execute)(void *partition, void *stream, uint64_t input_count, void **inputs,
+                   uint64_t output_count, void **outputs);
+    int (*wait)(void *stream);
+    void *partition, *stream, **tensors;
+    int input_count, status;
+} dnnb_onednn_graph_call;
 
 /* ggml_backend_graph_compute and its arguments. The first failure stays in `status`. */
 typedef struct {
@@ -96,6 +119,7 @@ void dnnb_run_interleaved(void *program);
 void dnnb_parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags);
 
 void dnnb_run_onednn(void *call);
+void dnnb_run_onednn_graph(void *call);
 void dnnb_run_onnxruntime(void *call);
 void dnnb_run_ggml(void *context);
 void dnnb_run_openvino(void *call);

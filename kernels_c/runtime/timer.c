@@ -33,9 +33,18 @@ void dnnb_run_serially(void *context) {
 }
 
 void dnnb_run_onednn(void *context) {
-    dnnb_onednn_call *call = context;
-    call->status =
-        call->execute(call->primitive, call->stream, call->argument_count, call->arguments);
+    for (dnnb_onednn_call *call = context; call; call = call->next) {
+        call->status =
+            call->execute(call->primitive, call->stream, call->argument_count, call->arguments);
+        if (call->status == 0)
+            call->status = call->wait(call->stream);
+    }
+}
+
+void dnnb_run_onednn_graph(void *context) {
+    dnnb_onednn_graph_call *call = context;
+    call->status = call->execute(call->partition, call->stream, (uint64_t)call->input_count,
+                                 call->tensors, 1, call->tensors + call->input_count);
     if (call->status == 0)
         call->status = call->wait(call->stream);
 }

@@ -1,13 +1,13 @@
 /* Attention for a few rows on many keys, whose time goes into reading those. */
 #include "sdpa/streaming.h"
 
-enum { BYTES_AHEAD = 4096 };
+enum { BYTES_AHEAD = 1024 };
 
 INLINE lines lines_of(const sdpa_matrix *m, dnnb_type type, int64_t head, int64_t key,
                       int64_t count) {
     const char *data = key_of(m, type, head, key);
     const int64_t size = m->has_key_lines ? m->size : count;
-    const int64_t ahead = max_i64(LINES_IN_A_PASS, BYTES_AHEAD / (size * type_bytes(type)));
+    const int64_t ahead = max_i64(1, BYTES_AHEAD / (size * type_bytes(type)));
     return (lines){data, m->line_bytes, m->has_key_lines ? count : m->size, size,
                    ahead * m->line_bytes};
 }

@@ -9,6 +9,7 @@ from tests.helpers import ROOT
 
 GGML = os.environ.get("DNNBENCH_TEST_GGML", f"ggml:{ROOT}/.tools/conda-llama")
 WIDTH, HIDDEN, HEADS, KEY_HEADS, HEAD, WORDS, BLOCKS = 128, 192, 4, 2, 32, 96, 2
+EXPERTS = 4
 Q4_0, Q8_0 = gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q8_0
 
 
@@ -19,7 +20,11 @@ def _shapes(architecture):
         "ffn_norm": (WIDTH,), "ffn_gate": (HIDDEN, WIDTH), "ffn_up": (HIDDEN, WIDTH),
         "ffn_down": (WIDTH, HIDDEN),
     }  # fmt: skip
-    if architecture in ("qwen3", "gemma3"):
+    if architecture == "qwen3moe":
+        dense = {name: block.pop(name) for name in ("ffn_gate", "ffn_up", "ffn_down")}
+        block |= {f"{name}_exps": (EXPERTS, *dims) for name, dims in dense.items()}
+        block["ffn_gate_inp"] = (EXPERTS, WIDTH)
+    if architecture in ("qwen3", "qwen3moe", "gemma3"):
         block |= dict.fromkeys(("attn_q_norm", "attn_k_norm"), (HEAD,))
     if architecture in ("gemma2", "gemma3"):
         block |= dict.fromkeys(("post_attention_norm", "post_ffw_norm"), (WIDTH,))
@@ -42,6 +47,14 @@ def write_model(path, architecture="llama", types=None, **splitting):
         "context_length": 2048, "vocab_size": WORDS, "layer_norm_rms_eps": 1e-5,
         "tokenizer_model": "no_vocab",
     }  # fmt: skip
+    if architecture == "qwen3moe":
+        numbers |= {
+            "expert_count": EXPERTS,
+            "expert_used_count": 2,
+            "expert_feed_forward_length": HIDDEN,
+        }
+    if architecture in ("gemma2", "gemma3"):
+        numbers |= {"sliding_window": 4, "sliding_window_pattern": 2}
     for name, value in numbers.items():
         getattr(writer, f"add_{name}")(value)
     writer.add_array("general.tags", ["some", "words"])

@@ -82,6 +82,10 @@ class _LeftOutError(Exception):
     """The tensor comes from a node that is listed as left out."""
 
 
+class _StandInError(Exception):
+    """The tensor comes from a layer whose numbers only stand in for the model's."""
+
+
 def _unpacked(packed, code, dims):
     """MatMulNBits's weights. Signed ones lie around the middle of the range."""
     kind, codes = onnx.TensorProto.DataType.Name(code), packed.reshape(dims[0], -1).astype(int)
@@ -103,10 +107,11 @@ def _by_onnx(node, arrays):
 
 class Replay:
     """Computes a graph's tensors with the imported layers. Any other work that is not listed counts
-    as a mere copy, so a node that has vanished shows. `end` is value, low or high."""
+    as a mere copy, so a node that has vanished shows. `end` is value, low or high.
+    Unless the model `has_usual_angles`, a rope's stand-ins would give other values."""
 
-    def __init__(self, model, feeds, end="value"):
-        self._end = end
+    def __init__(self, model, feeds, end="value", has_usual_angles=False):
+        self._end, self._has_usual_angles = end, has_usual_angles
         self.graph = graph_of(model, feeds)
         self.importer = Importer(self.graph)
         self.layers = {each.result: each for each in self.importer.run()}
@@ -159,6 +164,8 @@ class Replay:
             return data.transpose(given["perm"])
         if op == "Slice":
             return data.take(given["start"] + np.arange(dims[given["axis"]]), given["axis"])
+        if op == "Bias":
+            return np.where(data == given["hides_if"], given["value"], 0)
         if op == "Repeat":
             for axis, times in enumerate(given["times"]):
                 data = data.repeat(times, axis)
@@ -171,6 +178,8 @@ class Replay:
         own = dict(problem.attributes.quantizers()).get(spec.name)
         if own and own.is_single and (not name or self.graph.is_constant(name)):
             return np.full(spec.dims, own.value)
+        if problem.driver == "matmul" and problem.grouped.sizes:
+            raise _LeftOutError  # Its routing is.
         values = np.asarray(self.value(name)).astype(float)
         if problem.driver in ("conv", "deconv") and spec.name in ("wei", "wei_zero_point"):
             is_unsigned = self.graph.dtype(layer.operands["wei"]) == "u8"
@@ -181,6 +190,8 @@ class Replay:
 
     def _of_layer(self, layer):
         problem = layer.problem
+        if problem.driver == "rope" and not self._has_usual_angles:
+            raise _StandInError
         inputs = {
             name: self._operand(layer, spec).astype(numpy_type(spec.dtype))
             for name, spec in problem.tensors.items()
@@ -233,7 +244,7 @@ def _may_round_to(model, feeds, name, wanted):
 def round_trip(model, feeds, wanted):
     """`wanted` are the model's outputs. Shapes must be right even after a node that is left out."""
     replay, differences, compared = Replay(model, feeds), [], 0
-    graph, omitted = replay.graph, replay.importer.omitted
+    graph, omitted, unchecked = replay.graph, replay.importer.omitted, []
     aliases = {
         n.output[0]: n.input[0] for n in model.graph.node if n.op_type in ("Identity", "Dropout")
     }
@@ -253,11 +264,14 @@ def round_trip(model, feeds, wanted):
         except _LeftOutError:
             assert omitted
             continue
+        except _StandInError:
+            unchecked += replay.importer.remarks
+            continue
         compared += 1
         if not (_is_close(np.asarray(found), values) or _may_round_to(model, feeds, name, values)):
             differences.append(f"{name} is {found}, not {values}")
     problems = [f"{each.problem.driver} {each.problem}" for each in replay.layers.values()]
-    reasons = [reason for _, reason in omitted.values()]
+    reasons = [reason for _, reason in omitted.values()] + unchecked
     return Trip(problems, reasons, replay.importer.remarks, differences, compared)
 
 

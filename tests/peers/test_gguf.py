@@ -49,7 +49,9 @@ def test_a_long_prompt_goes_in_batches(model):
     assert (found["q4_0", 512, 128, 128], found["q4_0", 6, 128, 128]) == (8, 4)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3", "gemma", "gemma2", "gemma3"])
+@pytest.mark.parametrize(
+    "architecture", ["llama", "qwen2", "qwen3", "qwen3moe", "gemma", "gemma2", "gemma3"]
+)
 def test_a_family_runs_whole_and_each_layer_is_found_inside(tmp_path, architecture):
     path = write_model(tmp_path / "m.gguf", architecture)
     done = jsonl(
@@ -63,6 +65,9 @@ def test_a_family_runs_whole_and_each_layer_is_found_inside(tmp_path, architectu
     )
     assert whole["tokens_per_second"] == pytest.approx(3000 / whole["time_median_ms"], rel=1e-3)
     assert {each["status"] for each in layers} == {"PASSED"}
+    assert {"sdpa", "rope", "lnorm"} < {
+        each["driver"] for each in layers
+    } and "left out" not in done.err
     assert [each["problem"] for each in layers if each["in_model_ms"] is None] == []
     known = {
         node for step in whole["profile"] if step["kind"] == "matmul" for node in step["nodes"]

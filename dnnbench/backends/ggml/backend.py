@@ -1,4 +1,5 @@
 import ctypes
+from typing import cast
 
 from dnnbench.backends.base import Backend, Facts, Run
 from dnnbench.backends.ggml.graph import Graph
@@ -60,6 +61,8 @@ class GgmlBackend(RuntimeBackend):
         return RuntimeRun(problem, facts, launcher, graph.memory, check)
 
     def explain_failure(self, problem: Problem, fill: str) -> str | None:
+        if own := getattr(part_of(problem.driver, "ggml"), "explain_failure", None):
+            return cast(str | None, own(problem))
         functions = {op.kind for op in problem.attributes.post_ops} | {problem.values().get("alg")}
         cause = "its GELU comes from a table in f16, which eltwise's --attr-fpmath=f16 allows"
         return cause if "gelu_tanh" in functions else None

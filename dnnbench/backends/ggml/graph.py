@@ -3,22 +3,24 @@
 import ctypes
 import math
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dnnbench.backends.ggml.library import Library, TensorHead
 from dnnbench.backends.memory import Memory
-from dnnbench.core.arrays import Array, Tensors
+from dnnbench.core.arrays import Array, Tensors, numpy_type
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
+from dnnbench.core.tags import resolve_tag
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.buffers import Buffer
 
 Tensor = int
 TYPE_CODES = {
     "f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "q4_k": 12,
-    "q5_k": 13, "q6_k": 14, "iq4_nl": 20, "bf16": 30, "mxfp4": 39,
+    "q5_k": 13, "q6_k": 14, "iq4_nl": 20, "bf16": 30, "mxfp4": 39, "s32": 26,
 }  # fmt: skip
 HIGHEST_RANK = 4
 _ALIGNMENT, _MOST_TENSORS, _HOLDS_WEIGHTS = 64, 4096, 1
@@ -55,7 +57,7 @@ class Graph:
     def __init__(self, library: Library, problem: Problem, inputs: Tensors) -> None:
         self._library, self.problem, self.inputs = library, problem, inputs
         self.memory, self.owned, self.packing = Memory(inputs), Owned(library), ""
-        self._context = self._new_context()
+        self._context, self._result_tag = self._new_context(), "abx"
 
     def _new_context(self) -> int:
         size = _MOST_TENSORS * self._library("tensor_overhead") + self._library("graph_overhead")
@@ -114,12 +116,44 @@ class Graph:
             raise Unsupported(f"ggml's operator is mapped for {name} in f32")
         return self.input(name, dims)
 
-    def constant(self, name: str, dims: Dims = ()) -> Tensor:
-        """In f32."""
-        values = self.inputs[name].astype(np.float32)
+    def _permuted(self, tensor: Tensor, order: Sequence[int]) -> Tensor:
+        """Of rank 4. ggml asks where each dimension goes, and counts them from the last."""
+        last = HIGHEST_RANK - 1
+        places = [last - order.index(last - dim) for dim in range(HIGHEST_RANK)]
+        return tensor if places == sorted(places) else self.op("permute", tensor, *places)
+
+    def in_lines(self, name: str, order: Dims = (0, 1, 2, 3)) -> Tensor:
+        """An input of rank 4 in any plain layout, with its dimensions in this order. Unless the
+        last of them is innermost, it is copied."""
+        spec = self.problem.tensors[name]
+        stored, blocks = resolve_tag(spec.tag, HIGHEST_RANK)
+        if blocks:
+            raise Unsupported("ggml has no blocked layouts")
+        own = self.input(name, tuple(spec.dims[dim] for dim in stored), spec.tag)
+        view = self._permuted(own, [stored.index(dim) for dim in order])
+        return view if stored[-1] == order[-1] else self.op("cont", view)
+
+    def as_result(self, tensor: Tensor, tag: str) -> Tensor:
+        """From dst with this tag. Any other costs a copy."""
+        spec = self.problem.tensors["dst"]
+        self._result_tag = spec.tag
+        if spec.layout().coincides_with(spec.laid_out(tag)):
+            return tensor
+        (given, _), (wanted, blocks) = (resolve_tag(each, HIGHEST_RANK) for each in (tag, spec.tag))
+        if blocks:
+            raise Unsupported("ggml has no blocked layouts")
+        return self.op("cont", self._permuted(tensor, [given.index(dim) for dim in wanted]))
+
+    def held(self, name: str, values: Array, dtype: str) -> Tensor:
+        values = values.astype(numpy_type(dtype))
         buffer = self.memory.allocate(name, values.nbytes, is_weights=name == "wei")
         buffer.bytes[:] = values.ravel().view(np.uint8)
-        return self._put_at(self._new_tensor(self._context, dims or values.shape, "f32"), buffer)
+        return self._put_at(self._new_tensor(self._context, values.shape, dtype), buffer)
+
+    def constant(self, name: str, dims: Dims = ()) -> Tensor:
+        """In f32."""
+        values = self.inputs[name]
+        return self.held(name, values.reshape(dims or values.shape), "f32")
 
     def _buffer_type(self, weights: Tensor, product: Tensor) -> int:
         """The first of the CPU's packed forms that can do this product, as llama.cpp chooses."""
@@ -135,13 +169,14 @@ class Graph:
                 return kind
         return library("backend_dev_buffer_type", library.device)
 
-    def product(self, rows: Array, terms: int, src: Tensor) -> Tensor:
-        """With constant weights, which have a row for each output."""
+    def product(self, rows: Array, terms: int, src: Tensor, *experts: Tensor) -> Tensor:
+        """With constant weights, which have a row for each output. With `experts`, each row of src
+        has the number of its matrix."""
         library, context, rows = self._library, self._new_context(), np.ascontiguousarray(rows)
         weights = self._new_tensor(
             context, (*rows.shape[:-1], terms), self.problem.tensors["wei"].dtype
         )
-        product = self.op("mul_mat", weights, src)
+        product = self.op("mul_mat_id" if experts else "mul_mat", weights, src, *experts)
         kind = self._buffer_type(weights, product)
         buffer = self.owned(
             "backend_buffer_", library("backend_alloc_ctx_tensors_from_buft", context, kind)
@@ -160,7 +195,7 @@ class Graph:
             raise Unsupported(f"ggml's operator does not give {dst.dtype}")
         if math.prod(self.dims(result)) != dst.elements:
             raise Unsupported("ggml's operator gives another shape")
-        self._put_at(result, self._placed("dst", "abx"))
+        self._put_at(result, self._placed("dst", self._result_tag))
         graph = self.op("new_graph")
         library("build_forward_expand", graph, result)
         count = ctypes.c_int(library("graph_n_nodes", graph)).value
@@ -171,4 +206,4 @@ class Graph:
                 raise Unsupported(f"ggml has no {name} for these types")
         if rest := library("backend_alloc_ctx_tensors", self._context, backend):
             self.owned("backend_buffer_", rest)
-        return graph, [name for name in names if name != "reshape"]
+        return graph, [name for name in names if name not in ("reshape", "permute")]

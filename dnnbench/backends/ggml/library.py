@@ -1,6 +1,7 @@
 """Finds and loads a build of llama.cpp. Nothing here may import numpy."""
 
 import ctypes
+import os
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
@@ -52,6 +53,8 @@ class Library:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.errors = folder, list[str]()
+        # A failed assertion would start a debugger.
+        os.environ.setdefault("GGML_NO_BACKTRACE", "1")
         try:
             self.functions = ctypes.CDLL(str(folder / "libggml.so"))
         except OSError as error:

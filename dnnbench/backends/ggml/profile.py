@@ -13,6 +13,7 @@ import numpy as np
 
 from dnnbench.backends.ggml.library import Library, TensorHead
 from dnnbench.backends.ggml.llama import LlamaModel, LlamaRun, NodeCallback
+from dnnbench.models.gguf import ATTENTION, ROPE
 from dnnbench.models.kinds import kind_of
 from dnnbench.models.profile import Step, node_name
 
@@ -23,7 +24,7 @@ _KINDS = {
     **dict.fromkeys(("MUL_MAT", "MUL_MAT_ID"), "matmul"),
     **dict.fromkeys(("GET_ROWS", "SET_ROWS", "CPY"), "data movement"),
     **dict.fromkeys(("SWIGLU", "GEGLU", "SCALE"), "elementwise"),
-    "FLASH_ATTN_EXT": "attention",
+    ATTENTION: "attention",
     "SOFT_MAX": "softmax",
     "CONT": "layout change",
 }
@@ -55,8 +56,8 @@ class _Recorder:
             precision = _FLOAT_CODES.get(TensorHead.from_address(head.src[0]).type, "int8")
         elif op == "MUL" and self._op_of(TensorHead.from_address(head.src[0]).op) == _FUSED_NORM:
             op = f"{_FUSED_NORM}+MUL"
-        is_own = stored and op != "GET_ROWS"
-        return _Node(stored[0] if is_own else library.text("get_name", tensor), op, precision)
+        name = op if op in (ATTENTION, ROPE) else library.text("get_name", tensor)
+        return _Node(stored[0] if stored and op != "GET_ROWS" else name, op, precision)
 
     def __call__(self, tensor: int, is_asking: bool, _: int) -> bool:
         now = time.perf_counter()

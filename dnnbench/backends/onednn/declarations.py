@@ -15,6 +15,7 @@ size_t dnnl_memory_desc_get_size(void *);
 void *dnnl_primitive_desc_query_md(void *, int, int);
 int dnnl_primitive_desc_next_impl(void *);
 int dnnl_primitive_execute(void *, void *, int, const void *);
+int dnnl_graph_compiled_partition_execute(void *, void *, size_t, void *, size_t, void *);
 int dnnl_stream_wait(void *);
 void GOMP_parallel(void (*)(void *), void *, unsigned, unsigned);
 """

@@ -12,6 +12,7 @@ from dnnbench.core.postops import mask_bits
 from dnnbench.core.quantization import Quantizer
 from dnnbench.sets.importing.verbose_options import Line, Options
 from dnnbench.spec.problem import Problem
+from dnnbench.toolchain.runtime import Launcher
 
 P = TypeVar("P", bound=Problem)
 
@@ -110,11 +111,20 @@ class Primitive(ABC, Generic[P]):
         """With oneDNN's choices, where they bear on the check."""
         return self.problem
 
-    def run(self) -> Run:
+    def prepared(self) -> tuple[Problem, str, Launcher, Any]:
+        """What it solves, its kernel's name, and its launcher with the call."""
         descriptor = self.descriptor()
         impl = self.setup.choose_impl(descriptor)
         self.bind(descriptor)
         if self._hint and api.ARGUMENTS["workspace"] in self.setup.arguments:
             self._fill_workspace()
         self.setup.bind_opaque(descriptor, "scratchpad")
-        return OneDnnRun(self.resolved(descriptor), impl, self.setup, descriptor)
+        return (
+            self.resolved(descriptor),
+            impl,
+            *self.setup.launcher(descriptor, self.setup.arguments),
+        )
+
+    def run(self) -> Run:
+        problem, impl, launcher, call = self.prepared()
+        return OneDnnRun(problem, impl, self.setup, launcher, [call])

@@ -1,6 +1,6 @@
 """From a primitive descriptor to a run, with oneDNN's preferred layouts in our guarded memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -33,19 +33,20 @@ def type_code(dtype: str | None) -> int:
 
 
 class OneDnnRun(HostRun):
-    def __init__(self, problem: Problem, impl: str, setup: "Setup", descriptor: Any) -> None:
-        self._library = setup.library
-        launcher, self._call = setup.launcher(descriptor, setup.arguments)
+    """Each of the `calls` has a status."""
+
+    def __init__(
+        self, problem: Problem, impl: str, setup: "Setup", launcher: Launcher, calls: Sequence[Any]
+    ) -> None:
+        self._library, self._calls = setup.library, calls
         notes = ["oneDNN fell back on a reference kernel; ONEDNN_VERBOSE=dispatch says why."]
         facts = Facts(impl, notes=notes * ("ref" in impl), backend_isa=self._library.isa)
         super().__init__(problem, facts, launcher, setup.memory)
 
     def execute(self, schedule: Schedule = "usual") -> None:
         super().execute()
-        if self._call.status != api.SUCCESS:
-            raise KernelError(
-                f"oneDNN failed with '{self._library.status_name(self._call.status)}'"
-            )
+        for status in (call.status for call in self._calls if call.status != api.SUCCESS):
+            raise KernelError(f"oneDNN failed with '{self._library.status_name(status)}'")
 
 
 class Setup:
@@ -54,11 +55,16 @@ class Setup:
     def __init__(
         self, library: Library, stream: Stream, inputs: Tensors, wanted: ImplFilter
     ) -> None:
-        self.library, self._stream, self.inputs, self._wanted = library, stream, inputs, wanted
+        self.library, self.stream, self.inputs, self._wanted = library, stream, inputs, wanted
         self.memory = Memory(inputs)
         self.arguments: dict[int, Any] = {}
+        # Of tensors that are parts of another problem's.
+        self.addresses: dict[str, int] = {}
         # A descriptor reads its hint and its other arguments again for each next implementation.
         self._described: list[Any] = []
+
+    def for_part(self, inputs: Tensors) -> "Setup":
+        return Setup(self.library, self.stream, inputs, self._wanted)
 
     def describe(self, spec: TensorSpec | None) -> Any:
         if spec is None:
@@ -140,7 +146,7 @@ class Setup:
             return
         else:
             layout = self._layout(described, spec.dims)
-        address = self.memory.tensor(spec, layout).address
+        address = self.addresses.get(spec.name) or self.memory.tensor(spec, layout).address
         self.arguments[argument] = self._wrap(described, address)
 
     def _bind_weights(self, described: Any, argument: int, spec: TensorSpec) -> None:
@@ -179,7 +185,7 @@ class Setup:
             "execute": library.functions.dnnl_primitive_execute,
             "wait": library.functions.dnnl_stream_wait,
             "primitive": primitive,
-            "stream": self._stream.handle,
+            "stream": self.stream.handle,
             "arguments": array,
         }
         call = ffi.new(
@@ -188,4 +194,4 @@ class Setup:
         call.argument_count = len(array)
         owned = (primitive, array, dict(arguments), self.memory, self._described)
         function = runtime_function(TIMER, "dnnb_run_onednn")
-        return Launcher(function, call, owned, self._stream.team), call
+        return Launcher(function, call, owned, self.stream.team), call

@@ -59,7 +59,9 @@ class Builder:
         self.layouts: dict[str, Layout] = {}
         self.shapes: dict[str, Dims] = {}
         self.rounded_inputs: Tensors = {}
-        self.has_dequantized_factors = False
+        self.has_dequantized_factors, self.opset = False, _OPSET
+        # Further outputs, each with the input whose memory it has, and its shape.
+        self.written_back: dict[str, tuple[str, Dims]] = {}
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
 
@@ -69,6 +71,11 @@ class Builder:
         name = f"{op}{len(self._nodes)}"
         self._nodes.append(helper.make_node(op, inputs, [name], name, None, domain, **attributes))
         return name
+
+    def write_back(self, shapes: dict[str, Dims]) -> None:
+        """Gives the last node further outputs, which it writes over these inputs, unchanged."""
+        self.written_back = {f"{name}_again": (name, dims) for name, dims in shapes.items()}
+        self._nodes[-1].output.extend(self.written_back)
 
     def constant(self, values: Array | float | Dims, dtype: str = "") -> str:
         """`dtype` may also be int64, for shapes and axes."""
@@ -194,10 +201,12 @@ class Builder:
         if (weights := self.problem.tensors.get("wei")) and weights.bytes > _LARGEST_MODEL:
             raise Unsupported("an ONNX model holds at most 2 GiB of weights")
         inputs = [self.described(name) for name in self.shapes if name != "dst"]
-        graph = helper.make_graph(
-            self._nodes, "problem", inputs, [self.described("dst")], self._constants
-        )
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid("com.microsoft", 1)]
+        outputs = [self.described("dst")] + [
+            helper.make_tensor_value_info(name, type_code(self.dtype(source)), dims)
+            for name, (source, dims) in self.written_back.items()
+        ]
+        graph = helper.make_graph(self._nodes, "problem", inputs, outputs, self._constants)
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
     def placed(self, may_overlap: bool) -> tuple[Memory, dict[str, int]]:

@@ -145,10 +145,12 @@ class OnnxRuntimeBackend(RuntimeBackend):
         """It comes first, and then what it refers to."""
         library = self._library
         owned = [library.create("IoBinding", session, kind="IoBinding")]
-        for name, shape in graph.shapes.items():
-            dtype, bind = graph.dtype(name), "BindOutput" if name == "dst" else "BindInput"
+        plain = {name: (name, shape) for name, shape in graph.shapes.items()}
+        for name, (source, shape) in (plain | graph.written_back).items():
+            is_output = name == "dst" or name != source
+            dtype, bind = graph.dtype(source), "BindOutput" if is_output else "BindInput"
             size = bytes_of(math.prod(shape), dtype)
-            owned.append(library.tensor(addresses[name], size, shape, type_code(dtype)))
+            owned.append(library.tensor(addresses[source], size, shape, type_code(dtype)))
             library.call(bind, owned[0], name.encode(), owned[-1])
         return owned
 

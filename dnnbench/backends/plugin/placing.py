@@ -7,7 +7,7 @@ from dataclasses import replace
 from dnnbench.core.dtypes import NARROW
 from dnnbench.core.errors import InputError, KernelError, Unsupported
 from dnnbench.core.layout import Layout
-from dnnbench.core.tags import parse_tag
+from dnnbench.core.tags import ANY, parse_tag
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import clear_padding, reorder
@@ -24,6 +24,8 @@ def _in_fixed_layout(program: Program, spec: TensorSpec) -> Place:
 
 
 def _wanted_layout(spec: TensorSpec, tag: str) -> Layout:
+    if tag == ANY:
+        return spec.laid_out("abx") if spec.layout().blocks else spec.layout()
     try:
         return Layout.from_tag(spec.dims, parse_tag(tag))
     except InputError as error:

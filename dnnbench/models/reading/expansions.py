@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from dnnbench.core.errors import Unsupported
-from dnnbench.models.reading import attention
 from dnnbench.models.reading import quantized_operators as quantized
 from dnnbench.models.reading.graph import Node
 from dnnbench.models.reading.parts import Parts
@@ -144,15 +143,10 @@ EXPANSIONS: dict[str, Expansion] = {
     "SimplifiedLayerNormalization": partial(_renamed, "RMSNormalization"),
     "SkipLayerNormalization": partial(_skip_normalization, "LayerNormalization"),
     "SkipSimplifiedLayerNormalization": partial(_skip_normalization, "RMSNormalization"),
-    "Attention": attention.attention,
-    "MultiHeadAttention": attention.multi_head_attention,
-    "GroupQueryAttention": attention.group_query_attention,
 }
 
 
 def expansion_of(node: Node) -> Expansion | None:
-    if node.op == "com.microsoft.RotaryEmbedding":
-        return partial(_renamed, node.kind)
     if node.op in ("com.microsoft.QuantizeLinear", "com.microsoft.DequantizeLinear"):
         return partial(_inferred_as, node.kind)
     if node.op in _ONCE_ALIGNED_BY_AXIS and {"broadcast", "axis"} <= node.attributes.keys():

@@ -35,6 +35,9 @@ class Value:
     is_constant: bool = False
     array: Array | None = None
 
+    def as_type_of(self, other: "Value") -> "Value":
+        return Value(other.code, self.dims, self.is_constant)
+
 
 def known(array: Array) -> Value:
     return Value(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, True, array)

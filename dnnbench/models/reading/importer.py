@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from dnnbench.core.errors import InputError, Unsupported
 from dnnbench.models.reading.functions import spelled_function
@@ -101,25 +101,28 @@ class Importer:
                 if node in nodes:
                     self._read(partial(self._spelled[function], function, name), *nodes)
 
+    def _reader_of(self, node: Node, first_only: bool) -> Reader | None:
+        fits, special = of_all_drivers("SPECIAL_READERS", first_only).get(node.op, (None, None))
+        if fits and fits(self._graph, node):
+            return cast(Reader, special)
+        usual = _read_view if node.op in VIEWS and not first_only else None
+        return cast(Reader | None, of_all_drivers("READERS", first_only).get(node.op, usual))
+
     def run(self) -> list[Found]:
-        nodes, first = self._graph.nodes, of_all_drivers("READERS", first_only=True)
-        readers = dict.fromkeys(VIEWS, _read_view) | of_all_drivers("READERS")
+        nodes = self._graph.nodes
         for node in filter(self._is_work, nodes):
             if node.refusal:
                 self._omit(node, node.refusal)
         for node in filter(self._is_work, nodes):
-            if node.op in first:
-                self._read(readers[node.op], node)
+            if reader := self._reader_of(node, first_only=True):
+                self._read(reader, node)
         for node in filter(self._is_work, nodes):
             self._read_spelled_function(node)
         late = [node for op in _READ_THROUGH for node in nodes if node.op == op]
         early = [node for node in nodes if node.op not in (*_READ_THROUGH, "QuantizeLinear")]
         for node in filter(self._is_work, (*early, *late, *nodes)):
-            fits, special = of_all_drivers("SPECIAL_READERS").get(node.op, (None, None))
-            if fits and fits(self._graph, node):
-                self._read(special, node)
-            elif node.op in readers:
-                self._read(readers[node.op], node)
+            if reader := self._reader_of(node, first_only=False):
+                self._read(reader, node)
             else:
                 self._omit(node, NO_DRIVER)
         return [

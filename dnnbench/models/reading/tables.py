@@ -2,8 +2,8 @@
 
 READERS has a reader for each operator. With READS_FIRST, their layers take the nodes around them
 before any other can. SPECIAL_READERS has pairs of a test and a reader, for the nodes of an operator
-that mean more where they stand. SPELLED has the readers of functions that are spelled out in
-several nodes, and EXPANSIONS restates nodes before any is read.
+that mean more where they stand; READS_FIRST holds for them too. SPELLED has the readers of
+functions that are spelled out in several nodes, and EXPANSIONS restates nodes before any is read.
 """
 
 from functools import cache

@@ -3,6 +3,8 @@ from string import ascii_lowercase
 from dnnbench.backends.ggml.graph import Graph, Tensor
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.errors import Unsupported
+from dnnbench.ops.matmul.grouped import ggml as grouped
+from dnnbench.ops.matmul.grouped.spec import GroupedProblem
 from dnnbench.ops.matmul.spec import MatmulProblem
 
 
@@ -11,6 +13,8 @@ def operator(problem: MatmulProblem, graph: Graph) -> Tensor:
     refuse_types(problem.types, problem.attributes.fpmath)
     if problem.has_blocks and not problem.rounds_activations:
         raise Unsupported("ggml always rounds src to 8 bits under block weights")
+    if isinstance(problem, GroupedProblem):
+        return grouped.operator(problem, graph)
     if any(own > size for own, size in zip(weights_batch, batch, strict=True)):
         raise Unsupported("ggml broadcasts only the weights over a batch")
     src, weights = graph.input("src"), graph.inputs["wei"]

@@ -1,10 +1,13 @@
 from dataclasses import replace
 from typing import Any
 
+from dnnbench.backends.base import Run
 from dnnbench.backends.onednn.families import with_runtime_dims
 from dnnbench.backends.onednn.primitive import Primitive
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.quantization import Quantizer
+from dnnbench.ops.matmul.grouped import onednn as grouped
+from dnnbench.ops.matmul.grouped.spec import GroupedProblem
 from dnnbench.ops.matmul.spec import MatmulProblem
 from dnnbench.sets.importing.verbose_options import Line, Options
 
@@ -21,8 +24,17 @@ class MatmulPrimitive(Primitive[MatmulProblem]):
             "runtime_dims_masks": line.extra.removeprefix("runtime_dims_masks:"),
         }
 
+    def add_attributes(self) -> None:
+        if not self.problem.grouped.sizes:
+            super().add_attributes()
+
     def mask(self, name: str, each: Quantizer) -> int:
         return super().mask(name, self.problem.quantizers[name])
+
+    def run(self) -> Run:
+        if isinstance(self.problem, GroupedProblem):
+            return grouped.run(self.problem, self.setup, MatmulPrimitive)
+        return super().run()
 
     def descriptor(self) -> Any:
         problem, specs = self.problem, self.problem.tensors

@@ -24,6 +24,8 @@ from dnnbench.models.reading.layer import Layer, Reader, padded
 from dnnbench.models.reading.products import are_bytes, leave_out_dequantization, take_epilogue
 from dnnbench.models.reading.quantized_tensors import Quantized, source_of
 from dnnbench.models.reading.requantizing import linear
+from dnnbench.ops.matmul.grouped import onnx as grouped
+from dnnbench.ops.matmul.grouped.spec import GroupedProblem
 from dnnbench.ops.matmul.spec import MatmulProblem
 from dnnbench.spec.problem import Problem
 
@@ -93,6 +95,9 @@ def _write_n_bits(problem: MatmulProblem, graph: Builder) -> None:
 
 
 def write(problem: MatmulProblem, graph: Builder) -> None:
+    if isinstance(problem, GroupedProblem):
+        grouped.write(problem, graph)
+        return
     if problem.has_blocks or problem.rounds_activations:
         _write_n_bits(problem, graph)
         return
@@ -194,5 +199,6 @@ def _read(layer: Layer) -> Problem:
     return MatmulProblem.from_texts(show_dims(src.dims, wei.dims), options)
 
 
-READERS: dict[str, Reader] = {"MatMul": _read, "Gemm": _read}
+READERS: dict[str, Reader] = {"MatMul": _read, "Gemm": _read, "GroupedMatMul": grouped.read}
+EXPANSIONS = dict.fromkeys(("MoE", "QMoE"), grouped.restated)
 READS_FIRST = True

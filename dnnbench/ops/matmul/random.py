@@ -9,7 +9,7 @@ _FLOAT_TYPES = (
     "f32", "f32", "f32", "bf16", "bf16:bf16:f32", "f16", "f32:bf16:f32", "f32:f16:s8", "f8_e4m3",
     "f8_e5m2:f8_e4m3:f32", "f4_e2m1:f4_e2m1:bf16", "f4_e2m1", "f16:f8_e5m2:f16", "bf16:f4_e2m1:f32",
 )  # fmt: skip
-_SHARE_ROUNDED = 0.15
+_SHARE_ROUNDED, _SHARE_GROUPED = 0.15, 0.1
 _OUTPUT_TYPES = ("u8", "s8", "s32", "f32", "bf16", "f16")
 _WIDTHS = (256, 320, 384, 512, 640, 768, 896, 1000, 1024, 1280, 1536, 2048, 2304, 3072, 4096)
 
@@ -87,9 +87,31 @@ def _rounded(sampler: Sampler) -> str:
     )
 
 
+def _grouped(sampler: Sampler) -> str:
+    """Experts with uneven rows, and some with none."""
+    sizes = [sampler.pick(0, sampler.size(4), sampler.size(60)) for _ in range(sampler.size(9))]
+    sizes[sampler.randrange(len(sizes))] += 1
+    terms, tags = 32 * sampler.size(6), ("any", "any", "abc", "acb")
+    options = sampler.pick(
+        *[f"--dt={sampler.pick('f32', 'f32', 'bf16', 'f16')} --wtag={sampler.choice(tags)}"] * 3,
+        f"--dt=f32:{sampler.pick('q4_0', 'q8_0', 'mxfp4')}:f32",
+        f"--dt=u8:s8:f32 --wtag={sampler.choice(tags)} --attr-scales=src:1+wei:5",
+        f"--dt=f32:u4:f32 --wtag={sampler.choice(tags)} --attr-fpmath=strict:true "
+        "--attr-scales=wei:7:f16:32x1 --attr-zero-points=wei:7:u4:32x1",
+    )
+    chain = sampler.pick("", "", "", "swish:1+mul:f32:3", "mul:f32:1", "mul:f32:0", "sum")
+    return (
+        f"{options} --bia-dt={sampler.pick('undef', 'undef', 'f32')} --attr-post-ops={chain} "
+        f"--grouped=0:{len(sizes)}:{'+'.join(map(str, sizes))} "
+        f"{sum(sizes)}x{terms}:{len(sizes)}x{terms}x{sampler.choice(CHANNELS)}"
+    )
+
+
 def line(sampler: Sampler) -> str:
-    if sampler.random() < _SHARE_ROUNDED:
+    if (kind := sampler.random()) < _SHARE_ROUNDED:
         return _rounded(sampler)
+    if kind > 1 - _SHARE_GROUPED:
+        return _grouped(sampler)
     types, group = _types(sampler), sampler.pick(1, 1, 3, 16, 32)
     batch = [sampler.randint(1, 3) for _ in range(sampler.pick(0, 0, 0, 1, 1, 2, 4))]
     rows, terms = sampler.size(80), group * sampler.size(300 // group)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from dnnbench.ops.matmul import options as own
 from dnnbench.ops.matmul.options import DENSE
 from dnnbench.ops.matmul.random import line, model_sized
 from dnnbench.spec import options as common
+from dnnbench.spec.groups import GROUPED, Groups
 from dnnbench.spec.layer import ProductProblem
 from dnnbench.spec.options import NO_BIAS, refuse_tags_with_strides
 from dnnbench.spec.problem import Problem, attribute_options, numbered_dims, option
@@ -30,6 +31,7 @@ K_DIM = {"src": -1, "wei": -2}
 SMALLEST_BLOCK, LARGEST_BLOCK = 32, 256
 _HIGHEST_RANK = 12
 _INTEGER_FACTORS = (*BYTES, "s4", "u4")
+_SHORT_SRC = "wei has more dimensions than src; put 1x before those of src"
 _LARGEST_ZERO_POINT = 2**15 - 256
 
 
@@ -58,6 +60,7 @@ class MatmulProblem(ProductProblem):
     bias_option: str = option(own.BIAS_TYPE)
     bias_mask: int = option(own.BIAS_MASK)
     src_quant: str = option(own.SRC_QUANT)
+    grouped: Groups = option(GROUPED)
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[tuple[Dims, Dims], str]:
@@ -66,13 +69,19 @@ class MatmulProblem(ProductProblem):
         )
         if not 2 <= len(src) <= _HIGHEST_RANK:
             raise InputError(f"src needs 2 to {_HIGHEST_RANK} dimensions, as in 1x768:768x64")
-        if len(wei) > len(src):
-            raise InputError("wei has more dimensions than src; put 1x before those of src")
+        if len(wei) > max(len(src), 3):
+            raise InputError(_SHORT_SRC)
         return (src, wei), name
 
     def normalized(self, values: Mapping[str, Any]) -> Problem:
-        has_bias = self.bias_option != NO_BIAS
-        problem = self if has_bias else replace(self, bias_mask=MatmulProblem.bias_mask)
+        from dnnbench.ops.matmul.grouped.spec import GroupedProblem
+
+        if not self.grouped.sizes and len(self.shape[1]) > len(self.shape[0]):
+            raise InputError(f"{self.descriptor()}: {_SHORT_SRC}, or give --grouped")
+        own_fields = {each.name: getattr(self, each.name) for each in fields(self)}
+        problem = (GroupedProblem if self.grouped.sizes else MatmulProblem)(**own_fields)
+        if self.bias_option == NO_BIAS:
+            problem = replace(problem, bias_mask=MatmulProblem.bias_mask)
         usual = replace(problem, src_quant=own.BY_TYPE)
         return usual if usual.quantizer == self.quantizer else problem
 
@@ -111,14 +120,13 @@ class MatmulProblem(ProductProblem):
     def has_small_products(self) -> bool:
         return self.rounds_activations and self.types[1] not in ("q8_0", "iq4_nl", *BYTES)
 
+    @property
+    def unit_of_k(self) -> int:
+        """Of which K must be a multiple."""
+        return self.weight_group if self.has_blocks else SMALLEST_BLOCK**self.rounds_activations
+
     def smaller_shapes(self) -> Iterator[tuple[Dims, Dims]]:
-        unit = (
-            self.weight_group
-            if self.has_blocks
-            else SMALLEST_BLOCK
-            if self.rounds_activations
-            else 1
-        )
+        unit = self.unit_of_k
         for *batch, rows, columns, units in smaller_dims((*self.dst_dims, self.terms // unit)):
             src, wei = (tuple(map(min, batch, dims)) for dims in self.shape)
             yield (*src, rows, units * unit), (*wei, units * unit, columns)
@@ -206,12 +214,15 @@ class MatmulProblem(ProductProblem):
             yield TensorSpec(name, each.dims(dims.get(each.argument, (1,))), each.dtype)
         yield from operand_specs(chain, dims["dst"])
 
-    def validate(self) -> None:
+    def _validate_shape(self) -> None:
         src, wei = self.shape
         if src[-1] != wei[-2]:
             raise InputError(f"src has {src[-1]} columns, but wei has {wei[-2]} rows")
         if any(a != b and 1 not in (a, b) for a, b in zip(src[:-2], wei[:-2], strict=True)):
             raise InputError("each batch dimension must be the same in src and wei, or 1 in either")
+
+    def validate(self) -> None:
+        self._validate_shape()
         refuse_tags_with_strides(self.tags, self.strides)
         if self.encoding != DENSE:
             raise Unsupported("sparse tensors (--encoding) are not implemented")
@@ -248,7 +259,7 @@ class MatmulProblem(ProductProblem):
 
     def _validate_runtime_masks(self) -> None:
         """The reasons start as benchdnn's do."""
-        rank = len(self.shape[0])
+        rank = len(self.dst_dims)
         src, wei = ([bool(mask >> dim & 1) for dim in range(rank)] for mask in self.runtime_masks)
         if src[-1] != wei[-2] or src[:-2] != wei[:-2]:
             raise Unsupported("Invalid case: K or a batch dimension is run-time in only one factor")

@@ -15,6 +15,8 @@ from dnnbench.backends.torch.quantized import check_signed, per_column, pointwis
 from dnnbench.core.arrays import Array
 from dnnbench.core.dtypes import FLOATS
 from dnnbench.core.errors import Unsupported
+from dnnbench.ops.matmul.grouped import torch as grouped
+from dnnbench.ops.matmul.grouped.spec import GroupedProblem
 from dnnbench.ops.matmul.spec import MatmulProblem
 
 _GROUP_SIZES, _COLUMNS_OF_A_TILE, _MIDDLE_NIBBLE = (32, 64, 128, 256), 16, 8
@@ -102,6 +104,8 @@ def linear(operands: Operands, src: Tensor, weights: Callable[[], Tensor]) -> Op
 def operator(problem: MatmulProblem, operands: Operands) -> Operator:
     if problem.has_blocks or problem.rounds_activations:
         raise Unsupported("PyTorch is mapped without block weights and --src-quant")
+    if isinstance(problem, GroupedProblem):
+        return grouped.operator(problem, operands)
     *batch, _, columns = problem.shape[1]
     bias = problem.tensors.get("bias")
     by_column = not bias or bias.elements == bias.dims[-1] == columns

@@ -29,7 +29,7 @@ def _with_peaks(problem: SdpaProblem, q: Array, keys: Array) -> None:
     kinds = _in_turn(len(_PEAKS), q.shape[:-1])
     chosen = np.stack([places[name] for name in _PEAKS])[kinds, np.arange(sizes.queries)]
     heights = (2 + np.log1p(end - first)) * ((chosen >= 0) & (chosen < sizes.keys))
-    batch, heads, _ = np.indices(kinds.shape, sparse=True)
+    batch, heads = np.arange(sizes.batch)[:, None, None], np.arange(sizes.heads)[:, None]
     own = keys[batch, heads // sizes.group, chosen.clip(0, sizes.keys - 1)]
     own[..., 0] = 0
     lengths = np.maximum(np.square(own).sum(-1), 1)

@@ -27,6 +27,8 @@ _SCORES_AT_ONCE, _FEWEST_ROWS = 1 << 17, 16
 _EXP_TOLERANCE, _ROUNDINGS = 2e-6, 4
 # Independent roundings, each within e, pass this many times the root of their e^2 once in 10^11.
 _DEVIATIONS = 4
+# Sums over the keys get the allowance of one chain of so many terms, or of a share of a longer one.
+_LONGEST_CHAIN, _FEWEST_CHAINS = 4096, 8
 _SMALL_DOUBT = 0.01
 _HALF_OF_SMALLEST_F16 = 2.0**-25
 
@@ -118,7 +120,8 @@ class _Rows:
         else:
             errors = np.exp(np.minimum(scores + errors, 1)) * np.minimum(2 * errors, 1)
         self.weights, self.doubts = weights / total, errors / total
-        self.terms = weights.shape[-1] + _ROUNDINGS
+        keys = weights.shape[-1]
+        self.terms = min(keys, max(_LONGEST_CHAIN, keys // _FEWEST_CHAINS)) + _ROUNDINGS
 
     @cached_property
     def sum_doubt(self) -> Array:
@@ -135,7 +138,7 @@ class _Rows:
         radius += self.sum_doubt * np.abs(value) + self.narrowing.radius(self.weights, v, value)
         radius += SMALLEST_NORMAL_F32 * self.terms * (1 + sizes.max(initial=0))
         if self._problem.attributes.accumulation != "strict":
-            radius += self.narrowing.roundoff * math.sqrt(self.terms) * 2 * magnitude
+            radius += self.narrowing.roundoff * math.sqrt(len(v)) * 2 * magnitude
         return value, radius * ~self.is_empty
 
 

@@ -132,6 +132,12 @@ class SdpaProblem(Problem):
         return self.mask in (TOP_LEFT, BOTTOM_RIGHT)
 
     @property
+    def is_top_left(self) -> bool:
+        """Whether query i sees keys 0 to i, which is the causal mask that all libraries have."""
+        first, end = self.reach
+        return end == 1 and first + self.sizes.queries <= 1
+
+    @property
     def reach(self) -> tuple[int, int]:
         """Query i sees those of the keys from i + the first number up to i + the second that exist.
         Unless the mask is TOP_LEFT, the last query stands at the last key."""

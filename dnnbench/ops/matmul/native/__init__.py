@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from dnnbench.core.arrays import Tensors
-from dnnbench.native.implementation import NativeDriver
+from dnnbench.native.implementation import Implementation, NativeDriver
 from dnnbench.native.program import Place, Program
+from dnnbench.ops.matmul.grouped.native import MatmulGrouped
 from dnnbench.ops.matmul.native.blocks import MatmulBlocks, MatmulDequantized
 from dnnbench.ops.matmul.native.brgemm import MatmulBrgemm
 from dnnbench.ops.matmul.native.dot import MatmulDot
 from dnnbench.ops.matmul.native.gemv import MatmulGemv
 from dnnbench.ops.matmul.native.outer import MatmulOuter
-from dnnbench.ops.matmul.native.product import Matmul
 from dnnbench.ops.matmul.spec import SLOTS, MatmulProblem
 
 
 class _Driver(NativeDriver[MatmulProblem]):
-    def implementations(self, problem: MatmulProblem) -> Sequence[type[Matmul]]:
+    def implementations(self, problem: MatmulProblem) -> Sequence[type[Implementation[Any]]]:
+        if problem.grouped.sizes:
+            return [MatmulGrouped]
         if problem.rounds_activations or problem.has_blocks:
             return [MatmulBlocks if problem.rounds_activations else MatmulDequantized]
         others = [MatmulOuter, MatmulDot, MatmulGemv, MatmulBrgemm]

@@ -26,7 +26,7 @@ class SdpaBackward(SdpaTiled):
     name = "sdpa_backward"
 
     def _cuts(self) -> Array:
-        """Each part of a head has its own gradients of all keys, so there are few, of equal work."""
+        """Each part of a head has its own gradients of all keys, so parts are few and even."""
         threads, heads = self.threads, self.head_count
         parts = 1 if heads % threads == 0 else ceil_div(min(4, threads) * threads, 2 * heads)
         every = self.row_cuts(self.row_count)

@@ -81,13 +81,15 @@ class Attention(Implementation[SdpaProblem]):
         """For each head of k and v, as a column."""
         sizes, (by_batch, by_head, *_) = self.problem.sizes, byte_strides(place)
         batch, head = np.divmod(np.arange(self.head_count), sizes.kv_heads)
-        return (batch * by_batch + head * by_head * (1 if is_shared else sizes.group))[:, None]
+        by_head *= 1 if is_shared else sizes.group
+        return np.reshape(batch * by_batch + head * by_head, (-1, 1))
 
     def tasks(self, places: dict[str, Place], **columns: Array | int) -> Array:
         """The columns hold the tasks of one head, or have a row for each head."""
         names = (name for name in ("q", "k", "v", "dst", "mask") if name in places)
         offsets = {name: self.head_offsets(places[name], name in KEY_DIM) for name in names}
-        return table(**{"mask": 0, "first_row": 0, "sums": 0, **offsets, **columns})
+        unused = dict[str, Array | int](mask=0, first_row=0, sums=0)
+        return table(**unused | offsets | columns)
 
     def _matrix(self, name: str, place: Place) -> Fields:
         keys, elements = KEY_DIM[name], sum(KEY_DIM.values()) - KEY_DIM[name]

@@ -13,8 +13,8 @@ from dnnbench.native.program import Fields, Place, Program
 from dnnbench.ops.sdpa.native.heads import FLOAT_BYTES, Attention, is_adjacent
 from dnnbench.toolchain.tree import Unit
 
-# Whole tiles and whole vectors, on every ISA.
-_KEY_GRANULE = 48
+# Whole tiles, and whole pairs of keys.
+_KEY_GRANULE = 6
 _WIDEST_VECTOR = 16
 
 
@@ -31,7 +31,7 @@ class SdpaTiled(Attention):
 
     @cached_property
     def kernel(self) -> Microkernel:
-        """Pairs of bf16 must lie side by side in q and k, and those of v are made from its lines."""
+        """Pairs of bf16 must lie side by side in q and k, and v needs a line for each key."""
         problem, specs = self.problem, self.problem.tensors
         has_lines = is_adjacent(specs["k"].layout(), 2) and is_adjacent(specs["v"].layout(), 3)
         has_pairs = set(problem.types[:3]) == {"bf16"} and problem.sizes.head_size % 2 == 0
@@ -87,7 +87,7 @@ class SdpaTiled(Attention):
             "keys": block_bytes(sizes.head_size),
             "values": block_bytes(sizes.value_size),
             "scores": (self.block + 1) * score_line,
-            "biases": self.block * self.width * FLOAT_BYTES,
+            "biases": round_up(self.block, lanes) * self.width * FLOAT_BYTES,
         }
         total = sum(needed.values())
         program.choice.plans.append(
@@ -98,7 +98,7 @@ class SdpaTiled(Attention):
         return own | {"block": self.block}
 
     def _parts(self) -> int:
-        """Of each head. A task's queries and results stay in L2, and all share a copy of the keys."""
+        """Of each head. A task's queries and results stay in L2, and share a copy of the keys."""
         sizes, threads = self.problem.sizes, self.threads
         fitting = self.target.caches.l2 // 2 // ((sizes.head_size + sizes.value_size) * FLOAT_BYTES)
         fewest = ceil_div(self.row_count, self.target.chosen("rows", max(self.width, fitting)))

@@ -1,21 +1,22 @@
-"""Writes the attention operators as two products and a softmax, and names what those lack."""
+"""Restates the fused attention operators, and names the steps that a problem lacks."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onnx import TensorProto
 
 from dnnbench.core.errors import Unsupported
 from dnnbench.models.reading.graph import Value
+from dnnbench.models.reading.heads import by_head, by_token, heads_tag
+from dnnbench.models.reading.layer import Layer
 from dnnbench.models.reading.parts import LEFT_OUT, Parts
+from dnnbench.ops.sdpa.onnx.problems import as_added, problem_of
+from dnnbench.ops.sdpa.options import BOTTOM_RIGHT, TOP_LEFT
+from dnnbench.spec.problem import Problem
 
-_HEADS_FIRST = (0, 2, 1, 3)
 _CACHE, _MASK, _WINDOW = "copy into the cache", "mask", "sliding window"
-_FLOAT_MASKS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # Each attribute's step, and the value with which there is none.
 _STEPS = {
-    "do_rotary": ("rotary embedding", 0), "softcap": ("softcap", 0),
-    "local_window_size": (_WINDOW, -1), "left_window_size": (_WINDOW, -1),
     "right_window_size": (_WINDOW, -1), "sliding_window_cache": (_WINDOW, 0),
     "smooth_softmax": ("smoothing of the softmax", 0),
 }  # fmt: skip
@@ -32,15 +33,6 @@ class _Heads(NamedTuple):
 
 def _reason(step: str) -> str:
     return f"its {step} is in no layer"
-
-
-def _by_head(parts: Parts, name: str, heads: int) -> str:
-    if len(dims := parts.graph.dims(name)) == 4:
-        return name
-    batch, tokens, width = dims
-    if width % heads:
-        raise ValueError("the heads do not divide the width")
-    return parts.permuted(parts.view(name, (batch, tokens, heads, width // heads)), _HEADS_FIRST)
 
 
 def _cut(parts: Parts, name: str, widths: list[int]) -> list[str]:
@@ -66,9 +58,9 @@ def _appended(parts: Parts, past: str, new: str, held: int | None, gives: int | 
         gives = None
     value = Value(code, (*outer, held + tokens, size))
     both = parts.sliced(past, 2, 0, held), new
-    return parts.refused(
-        parts.add("Concat", *both, value=value, gives=gives, axis=2), _reason(_CACHE)
-    )
+    joined = parts.add("Concat", *both, value=value, gives=gives, axis=2)
+    # A cache with room to spare stays where it is.
+    return joined if held == room else parts.refused(joined, _reason(_CACHE))
 
 
 def _cached(parts: Parts, heads: _Heads, past: list[str], held: int | None = None) -> _Heads:
@@ -82,49 +74,83 @@ def _held(parts: Parts, name: str) -> int:
     return int(count)
 
 
+def _positions(parts: Parts, queries: int, keys: int, held: int | None) -> dict[str, Any] | None:
+    """The options for a causal mask whose first query stands after `held` keys. None if there are
+    none that give it."""
+    given = parts.attributes
+    window = max(given.get("local_window_size", 0), given.get("left_window_size", -1) + 1)
+    if held is None:
+        return None if window else {}
+    is_standard = parts.whole.op == "Attention"
+    if held + queries != keys and (held or not is_standard):
+        return None
+    mask = TOP_LEFT if not held else BOTTOM_RIGHT if queries > 1 else ""
+    return {"mask": mask, "window": str(window * (window < held + queries))}
+
+
 def _attend(
-    parts: Parts, heads: _Heads, bias: str, is_causal: bool, steps: dict[str, bool]
+    parts: Parts, heads: _Heads, bias: str, held: int | None, steps: dict[str, bool]
 ) -> None:
-    """`steps` says of further ones whether the node has them."""
+    """`held` is None without a causal mask. `steps` says of further ones whether it has them."""
     graph, given = parts.graph, parts.attributes
-    batch, count, queries, size = graph.dims(heads.query)
-    _, shared, length, value_size = graph.dims(heads.value)
-    if count % shared:
-        raise ValueError("the heads of the keys do not divide those of the queries")
-    # Heads that share their keys are further rows of one product.
-    rows = batch, shared, count // shared * queries
-    scores = parts.add("MatMul", parts.view(heads.query, (*rows, size)), parts.swapped(heads.key))
-    parts.annotated(scores, alpha=given.get("scale") or 1 / math.sqrt(size))
+    (*outer, queries, size), (*_, keys, value_size) = map(graph.dims, (heads.query, heads.value))
+    options = _positions(parts, queries, keys, held)
     lacking = [step for key, (step, off) in _STEPS.items() if given.get(key, off) not in (off, -1)]
-    lacking += [step for step, is_there in steps.items() if is_there] + ["causal mask"] * is_causal
-    if bias and graph.value(bias).code in _FLOAT_MASKS and graph.dims(bias)[-1] == length:
-        scores = parts.plus(parts.view(scores, (batch, count, queries, length)), bias)
-        scores = parts.view(scores, (*rows, length))
-    elif bias:
-        lacking.append(_MASK)
+    lacking += [step for step, is_there in steps.items() if is_there]
+    lacking += [_WINDOW if held is None else "causal mask"] * (options is None)
+    is_usable = bias and graph.dims(bias)[-1] == keys and not (options or {}).get("mask")
+    lacking += [_MASK] * bool(bias and not is_usable)
+    is_flat = len(graph.dims(parts.whole.inputs[0])) != 4
+    result = parts.add(
+        "Sdpa", *heads, *[bias] * bool(is_usable),
+        value=Value(graph.value(heads.query).code, (*outer, queries, value_size)),
+        scale=given.get("scale") or 1 / math.sqrt(size),
+        options={**(options or {}), "softcap": f"{given.get('softcap', 0):g}"},
+        dtag="acbd" if is_flat else "abx",
+    )  # fmt: skip
     for step in dict.fromkeys(lacking):
-        scores = parts.left_out(scores, _reason(step))
-    mixed = parts.add("MatMul", parts.add("Softmax", scores, axis=-1), heads.value)
-    mixed, dims = parts.view(mixed, (batch, count, queries, value_size)), graph.dims
-    if len(dims(parts.whole.inputs[0])) == 4:
-        parts.finish(mixed)
-    else:
-        parts.view(parts.permuted(mixed, _HEADS_FIRST), (batch, queries, count * value_size), 0)
+        result = parts.left_out(result, _reason(step))
+    by_token(parts, result, is_flat)
 
 
-def _hides_keys(parts: Parts, new: _Heads) -> bool:
-    """Whether a causal mask would. One new token sees all keys."""
-    return any(parts.graph.dims(each)[2] > 1 for each in new)
+def read(layer: Layer) -> Problem:
+    graph, given, (q, k, v), mask = (
+        layer.graph,
+        layer.attributes,
+        layer.node.inputs[:3],
+        layer.node.input(3),
+    )
+    if graph.value(mask).code == TensorProto.BOOL:
+        mask = as_added(graph, mask, q, False, -math.inf)
+    inputs = {"q": q, "k": graph.transposed(k, (0, 1, 3, 2)), "v": v}
+    tags = {
+        "qtag": heads_tag(graph, q), "ktag": "abdc" if heads_tag(graph, k) == "abx" else "adbc",
+        "vtag": heads_tag(graph, v), "dtag": given["dtag"],
+    }  # fmt: skip
+    options = {name: value for name, value in given["options"].items() if name != "mask"}
+    problem = problem_of(layer, inputs, mask, given["scale"], **tags, **options)
+    return problem.but(mask=causal) if (causal := given["options"].get("mask")) else problem
+
+
+def _held_if(parts: Parts, is_causal: object, new: _Heads, heads: _Heads) -> int | None:
+    """The keys that were in the cache."""
+    dims = parts.graph.dims
+    return dims(heads.key)[2] - dims(new.key)[2] if is_causal else None
 
 
 def _standard(parts: Parts) -> None:
     given = parts.attributes
     counts = (given.get(f"{each}_num_heads", 1) for each in ("q", "kv", "kv"))
     pairs = zip(parts.inputs(0, 1, 2), counts, strict=True)
-    new = _Heads(*(_by_head(parts, *pair) for pair in pairs))
-    is_causal = bool(given.get("is_causal")) and _hides_keys(parts, new)
+    new = _Heads(*(by_head(parts, *pair) for pair in pairs))
     heads, steps = _cached(parts, new, parts.inputs(4, 5)), {_MASK: any(parts.whole.inputs[6:])}
-    _attend(parts, heads, parts.whole.input(3), is_causal, steps)
+    _attend(
+        parts,
+        heads,
+        parts.whole.input(3),
+        _held_if(parts, given.get("is_causal"), new, heads),
+        steps,
+    )
 
 
 def _projecting(parts: Parts) -> None:
@@ -133,7 +159,7 @@ def _projecting(parts: Parts) -> None:
     data, weights, bias, mask, past, scores_bias, held = parts.inputs(*range(7))
     widths = given.get("qkv_hidden_sizes") or [graph.dims(weights)[1] // 3] * 3
     packed = parts.plus(parts.add("MatMul", data, weights), bias)
-    new = _Heads(*(_by_head(parts, n, given["num_heads"]) for n in _cut(parts, packed, widths)))
+    new = _Heads(*(by_head(parts, n, given["num_heads"]) for n in _cut(parts, packed, widths)))
     heads, is_shared = new, past and given.get("past_present_share_buffer")
     if past:
         halves = (parts.view(parts.sliced(past, 0, n, 1), graph.dims(past)[1:]) for n in (0, 1))
@@ -143,8 +169,8 @@ def _projecting(parts: Parts) -> None:
         dims = graph.dims(past) if is_shared else (2, *graph.dims(heads.key))
         present = parts.add(LEFT_OUT, data, gives=1, value=Value(graph.value(data).code, dims))
         parts.refused(present, _reason(_CACHE))
-    is_causal = bool(given.get("unidirectional")) and _hides_keys(parts, new)
-    _attend(parts, heads, scores_bias, is_causal, {_MASK: bool(mask)})
+    before = _held_if(parts, given.get("unidirectional"), new, heads)
+    _attend(parts, heads, scores_bias, before, {_MASK: bool(mask)})
 
 
 def attention(parts: Parts) -> None:
@@ -164,11 +190,11 @@ def multi_head_attention(parts: Parts) -> None:
         widths = [math.prod(dims(n)[1::2]) if len(dims(n)) == 4 else dims(n)[2] for n in three]
         pairs = zip(three, _cut(parts, bias, widths), strict=True)
         three = [parts.plus(name, addend * (len(dims(name)) == 3)) for name, addend in pairs]
-    new = _Heads(*(_by_head(parts, each, given["num_heads"]) for each in three))
+    new = _Heads(*(by_head(parts, each, given["num_heads"]) for each in three))
     heads = _cached(parts, new, parts.inputs(6, 7), _held(parts, held) if held else None)
-    is_causal = bool(given.get("unidirectional")) and _hides_keys(parts, new)
+    before = _held_if(parts, given.get("unidirectional"), new, heads)
     steps = {_MASK: bool(mask), "choice of beams": bool(beams)}
-    _attend(parts, heads, scores_bias, is_causal, steps)
+    _attend(parts, heads, scores_bias, before, steps)
 
 
 def _total_length(parts: Parts, tokens: int) -> int:
@@ -192,11 +218,16 @@ def group_query_attention(parts: Parts) -> None:
     if not three[1]:
         size = graph.dims(three[0])[-1] // sum(counts)
         three = _cut(parts, three[0], [size * each for each in counts])
-    new = _Heads(*(_by_head(parts, *pair) for pair in zip(three, counts, strict=True)))
+    new = _Heads(*(by_head(parts, *pair) for pair in zip(three, counts, strict=True)))
     tokens = graph.dims(new.key)[2]
     total, lasts = _total_length(parts, tokens), graph.value(parts.whole.input(5)).array
     if given.get("do_rotary"):
-        new = new._replace(key=parts.left_out(new.key, _reason(_STEPS["do_rotary"][0])))
+        rotation: dict[str, Any] = {
+            "turned": 2 * graph.dims(parts.whole.input(7))[-1], "position": total - tokens,
+            "is_adjacent": given.get("rotary_interleaved"),
+        }  # fmt: skip
+        query, key = (parts.alike("Rope", each, **rotation) for each in new[:2])
+        new = _Heads(query, key, new.value)
     is_padded = lasts is not None and bool((lasts != total - 1).any())
     steps = {
         _MASK: is_padded or any(parts.whole.inputs[16:]),
@@ -205,5 +236,5 @@ def group_query_attention(parts: Parts) -> None:
         "normalization of queries and keys": any(parts.inputs(14, 15)),
     }
     heads = _cached(parts, new, parts.inputs(3, 4), total - tokens)
-    is_causal = bool(given.get("causal", 1)) and _hides_keys(parts, new)
-    _attend(parts, heads, parts.whole.input(10), is_causal, steps)
+    before = _held_if(parts, given.get("causal", 1), new, heads)
+    _attend(parts, heads, parts.whole.input(10), before, steps)
