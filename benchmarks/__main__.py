@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import (
+    attention,
     blocks,
     checks,
     costs,
@@ -38,6 +39,11 @@ SECTIONS = {
     "block-decoding": blocks.decoding,
     "n-bits": blocks.against_n_bits,
     "gguf": blocks.whole_models,
+    "sdpa-prefill": attention.prefill,
+    "sdpa-decode": attention.decoding,
+    "sdpa-memory": attention.memory,
+    "rope": attention.rope,
+    "experts": attention.experts,
     "model-ops": model_ops.by_driver,
     "deployed": runtimes.on_sets,
     "models": models.whole_runs,

@@ -79,4 +79,4 @@ def batches(options):
 
 
 def layer_batches(options):
-    return _batches(options, DRIVERS[DRIVERS.index("pool") :])
+    return _batches(options, DRIVERS[DRIVERS.index("sdpa") : DRIVERS.index("rope")])

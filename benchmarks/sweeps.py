@@ -9,7 +9,11 @@ from dnnbench.toolchain.machine import detect_machine
 SEED, MILLISECONDS, VERY_SLOW = 4021, 40, 0.6
 COUNTS = {"conv": 400, "matmul": 300, "ip": 100, "deconv": 100}
 SWEEPS = [
-    *(f"{name} --count {COUNTS.get(name, 50)}" for name in DRIVERS if name != "binconv"),
+    *(
+        f"{name} --count {COUNTS.get(name, 50)}"
+        for name in DRIVERS
+        if name not in ("binconv", "rope")
+    ),
     "conv --count 100 --dt bf16",
     "conv --count 100 --dt u8:s8:u8 --dir FWD_I",
 ]

@@ -52,7 +52,7 @@ class Memory:
             shared.unseal()
         else:
             self.buffers.append(tensor.buffer)
-        if spec.name == "wei":
+        if spec.name == "wei" or spec.is_cache:
             self.weights.append(tensor.buffer)
         return self._filled(tensor)
 

@@ -20,7 +20,7 @@ BITS_PER_WORD = 32
 class TensorSpec:
     """`is_data` marks what flows from layer to layer, unlike weights, statistics and scales.
     `dump_dims` is its shape in .npy files, where that differs. `shares` names the input whose
-    memory an output overwrites.
+    memory an output overwrites. One that `is_cache` waits between a model's calls, as weights do.
     """
 
     name: str
@@ -32,6 +32,7 @@ class TensorSpec:
     dump_dims: Dims | None = None
     shares: str | None = None
     is_data: bool = False
+    is_cache: bool = False
 
     @staticmethod
     def data(name: str, dims: Dims, dtype: str, tag: str, strides: Dims = ()) -> "TensorSpec":

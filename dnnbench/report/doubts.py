@@ -17,9 +17,13 @@ _PROBE_ERROR, _WINOGRAD_GAIN, _CACHE_GAIN = 1.1, 6.25, 4
 def _is_unreachable(result: Result) -> bool:
     if not (result.gflops and result.peak_gflops):
         return False
-    peak = result.peak_gflops * _PROBE_ERROR * (_WINOGRAD_GAIN if result.effective else 1)
+    # Effective operations say little, but the share of the roof is of those that are needed.
+    is_too_fast = result.gflops > result.peak_gflops * _PROBE_ERROR
+    is_too_fast &= (
+        not result.effective or (result.roofline_fraction or 0) > _PROBE_ERROR * _WINOGRAD_GAIN
+    )
     moves_too_much = result.unit == "GB/s" and (result.roofline_fraction or 0) > _CACHE_GAIN
-    return result.gflops > peak or moves_too_much
+    return is_too_fast or moves_too_much
 
 
 def _is_crowded(result: Result) -> bool:

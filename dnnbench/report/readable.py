@@ -12,7 +12,7 @@ from dnnbench.report.totals import Tally
 from dnnbench.report.writers import Writer
 from dnnbench.sets.entry import Entry
 
-_EFFECTIVE_NOTE = "* effective: Winograd does fewer operations than are counted"
+_EFFECTIVE_NOTE = "* effective: Winograd, or a causal mask, needs fewer operations than are counted"
 
 
 class Section(NamedTuple):

@@ -190,9 +190,9 @@ class _Trial(Trial):
 
     @property
     def _weight_bytes(self) -> int:
-        """Of those that stay the same from call to call."""
-        weights = self._problem.tensors.get("wei")
-        return weights.bytes if weights and "wei" not in self._problem.activations else 0
+        """Of those that stay the same from call to call, or of attention's cache."""
+        specs = self._problem.tensors.values()
+        return sum(s.bytes for s in specs if s.is_cache or (s.name, s.role) == ("wei", "constant"))
 
     def _cold_cache(self) -> str:
         """What `auto` comes to. Without a model, it is taken to be a large one."""

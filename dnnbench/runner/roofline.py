@@ -116,7 +116,7 @@ class Roof:
     def probe(self) -> bool:
         """Returns whether it used the caches."""
         problem, started = self._problem, time.monotonic()
-        if problem.ops / self._compute >= problem.bytes / self._bandwidth:
+        if problem.needed_ops / self._compute >= problem.bytes / self._bandwidth:
             self._roofline.probe_compute(problem.factor_type)
         elif started >= self._bandwidth_due:
             self._roofline.probe_bandwidth(self._level)
@@ -130,11 +130,11 @@ class Roof:
         problem = self._problem
         if not device_peak and problem.bytes / self._bandwidth > seconds:
             self._roofline.doubt(self._level)
-        if not (device_peak or outcome.effective) and problem.ops / self._compute > seconds:
+        if not (device_peak or outcome.effective) and problem.needed_ops / self._compute > seconds:
             self._roofline.doubt(problem.factor_type)
         self._roofline.store()
         compute = device_peak or self._compute
-        computing = problem.ops / compute
+        computing = problem.needed_ops / compute
         moving = 0 if device_peak else problem.bytes / self._bandwidth
         if problem.uncounted_ops / compute > max(computing, moving):
             return

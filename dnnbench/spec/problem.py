@@ -273,6 +273,11 @@ class Problem(ABC):
         return False
 
     @property
+    def needed_ops(self) -> int:
+        """For the roof, where `ops` follows a convention that counts others."""
+        return self.ops
+
+    @property
     def uncounted_ops(self) -> int:
         """About what a good kernel spends on arithmetic that `ops` leaves out."""
         return 0

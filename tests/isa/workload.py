@@ -52,6 +52,7 @@ _WINOGRAD = (
     "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
 )
 _FEW_TERMS = "--stag=ab,ba 13x3:3x37"  # matmul_outer
+_GROUPS = "--grouped=0:3:7+0+1 8x19:3x19x21"
 # matmul_blocks: every type, from registers and from a panel of bytes; and plain integers.
 _BLOCKS = (
     f"--dt={','.join(f'f32:{each}:f32' for each in BLOCK_TYPES)} 3x256:256x19 43x256:256x35 "
@@ -138,7 +139,7 @@ def everything(share=1.0):
     return [
         *entries(YamlSource(["smoke", "regressions"])),
         *parse("conv", " --reset ".join(_NAMED)),
-        *parse("matmul", f"{_FEW_TERMS} --reset {_BLOCKS}"),
+        *parse("matmul", f"{_FEW_TERMS} --reset {_GROUPS} --reset {_BLOCKS}"),
         *(each for name, n in _RANDOM_PROBLEMS.items() for each in _random(name, share * n)),
         *(each for name, text in _NARROW_DATA.items() for each in parse(name, text)),
         *(each for name in MEMORY_BOUND for each in _random(name, 12 * share**2, **ONLY_F32)),

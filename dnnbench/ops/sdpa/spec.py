@@ -168,11 +168,18 @@ class SdpaProblem(Problem):
         every = self.sizes.queries * self.sizes.keys
         return self.seen_pairs if self.window else every / (1 + self.is_causal)
 
-    @property
-    def ops(self) -> int:
+    def _ops_of(self, pairs: float) -> int:
         sizes = self.sizes
         per_pair = (sizes.head_size + sizes.value_size) * (2 if self.is_forward else 5)
-        return int(sizes.batch * sizes.heads * per_pair * self._counted_pairs)
+        return int(sizes.batch * sizes.heads * per_pair * pairs)
+
+    @property
+    def ops(self) -> int:
+        return self._ops_of(self._counted_pairs)
+
+    @property
+    def needed_ops(self) -> int:
+        return self._ops_of(self.seen_pairs)
 
     @property
     def ops_are_effective(self) -> bool:
@@ -201,6 +208,8 @@ class SdpaProblem(Problem):
         *inputs, dst = map(
             TensorSpec.data, (*INPUTS, "dst"), (*self.shape, self.result_dims), self.types, tags
         )
+        if sizes.queries < sizes.keys:
+            inputs[1:] = (replace(each, is_cache=True) for each in inputs[1:])
         if self.mask in BUFFERS:
             rows = {"buffer": self.shape[0][:-1], "buffer_2d": (1, 1, sizes.queries)}
             dims = (*rows.get(self.mask, (1, 1, 1)), sizes.keys)
