@@ -59,7 +59,7 @@ def rope(options):
 def experts(options):
     lines = [
         f"--grouped={routed(tokens, count, used)} {tokens * used}x{k}:{count}x{k}x{n}"
-        f'_n"{count}_experts,_{tokens}_tokens"'
+        f"_n{count}_experts,_{tokens}_token{'s' * (tokens > 1)}"
         for count, used, k, n in MIXTURES
         for tokens in (1, 16, 256)
     ]
