@@ -159,7 +159,7 @@ TILES_WORTH_UNPACKING = 2
 MOST_FEW_ROWS = 16  # More fill a panel's lanes well enough.
 FEWEST_ATTENTION_ROWS = 128  # Fewer would not repay a task's copy of the keys and values.
 ATTENTION_TASKS_PER_THREAD = 6
-MOST_KEYS_IN_A_BLOCK = 96
+MOST_KEYS_IN_A_BLOCK = 192  # Fewer would add to the results in memory more often.
 BACKWARD_ATTENTION_ROWS = 96  # The length of the sums for the gradients of the keys.
 FEWEST_KEYS_IN_A_PART, MOST_STREAMED_KEYS = 128, 1024
 

@@ -31,7 +31,8 @@ typedef enum {
     DNNB_F4_E2M1,
     DNNB_S4,
     DNNB_U4,
-    /* GGUF's blocks. Such weights have a row for each output, and their last dimension counts bytes. */
+    /* GGUF's blocks. Such weights have a row for each output, and their last dimension counts
+       bytes. */
     DNNB_Q4_0,
     DNNB_Q4_1,
     DNNB_Q5_0,

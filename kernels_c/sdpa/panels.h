@@ -89,12 +89,20 @@ INLINE void widen_line(char *to, dnnb_type type, const char *from, int64_t size)
         vf_store(to + at * FLOAT_BYTES, load_at(type, from, at, size));
 }
 
-/* Copies some keys as f32, for all panels to share. The result has a row for each key. */
+INLINE factor transposed(factor a) { return (factor){a.data, a.step_bytes, a.row_bytes}; }
+
+/* Some keys as f32, with a row for each. Lines that lie further apart than this would compete for a
+ * few sets of L1, so they are copied, for all panels to share. */
+enum { LONGEST_LINE_IN_PLACE = 4 * CACHE_LINE };
 INLINE factor widen_block(char *to, dnnb_type type, const sdpa_matrix *m, int64_t head,
                           key_range keys) {
     const char *from = key_of(m, type, head, keys.first);
     const int64_t count = keys.end - keys.first, lines = m->has_key_lines ? count : m->size;
     const int64_t size = m->has_key_lines ? m->size : count, line = spaced_line(size);
+    if (type == DNNB_F32 && m->line_bytes <= LONGEST_LINE_IN_PLACE) {
+        const factor own = {from, m->line_bytes, WORD_BYTES};
+        return m->has_key_lines ? own : transposed(own);
+    }
     for (int64_t i = 0; i < lines; i++)
         widen_line(to + i * line, type, from + i * m->line_bytes, size);
     return m->has_key_lines ? (factor){to, line, WORD_BYTES} : (factor){to, WORD_BYTES, line};
@@ -103,8 +111,6 @@ INLINE factor widen_block(char *to, dnnb_type type, const sdpa_matrix *m, int64_
 INLINE factor from_row(factor a, int64_t row) {
     return (factor){a.data + row * a.row_bytes, a.row_bytes, a.step_bytes};
 }
-
-INLINE factor transposed(factor a) { return (factor){a.data, a.step_bytes, a.row_bytes}; }
 
 /* The mask of a panel's rows. Returns whether it leaves any of these keys. */
 INLINE bool load_biases(char *to, const sdpa_args *args, const sdpa_task *task, int64_t row,
