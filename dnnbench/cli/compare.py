@@ -33,7 +33,8 @@ from dnnbench.sets.entry import Entry
 from dnnbench.sets.overrides import Overrides, Source
 from dnnbench.spec import DRIVERS, find_driver
 
-_DRIVER_OPTIONS = options.all_driver_options()
+# A driver's own --base is given after "--", with its descriptor.
+_DRIVER_OPTIONS = [each for each in options.all_driver_options() if each.name != "base"]
 _ROUND_MS, _THRESHOLD = 30, 0.05
 _FOR_FILES = ("threshold", "strict", "fail_on", "allow_lost", "format", "outputs")
 
@@ -111,7 +112,8 @@ def _repro(
         **({"allow-lost": ""} if given["allow_lost"] else {}),
     }  # fmt: skip
     options = as_words({name: value for name, value in words.items() if name not in OF_THE_BATCH})
-    return f"dnnbench compare {options} {comparison.problem}"
+    separator = " --" * ("--base=" in comparison.problem)
+    return f"dnnbench compare {options}{separator} {comparison.problem}"
 
 
 def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Comparison]:

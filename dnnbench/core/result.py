@@ -200,6 +200,7 @@ DIMENSIONS = (
 _LAST_COLUMNS = (
     "model", "model_problem", "precision", "output_error", "in_model_ms", "in_model_share",
     "fused_into", "fused", "time_by_kind", "inputs", "dims", "code_id", "model_id",
+    "tokens_per_second",
 )  # fmt: skip
 _OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
 COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)

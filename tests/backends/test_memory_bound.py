@@ -9,7 +9,7 @@ from dnnbench.core.postops import BINARY, ELTWISE
 from dnnbench.runner.check import compare
 from dnnbench.sets.overrides import Overrides
 from dnnbench.sets.random import RandomSource
-from dnnbench.spec import find_driver
+from dnnbench.spec import find_driver, part_of
 from tests.helpers import LANES, ONEDNN, dnnbench, entries, jsonl, needs_onednn, problem
 from tests.isa.workload import MEMORY_BOUND, ONLY_F32
 
@@ -31,6 +31,7 @@ LARGE = {
     "sum": "--sdt=f32:f32,f32:s8:bf16 --scales=0.3 --inplace=false,true 300x197",
     "lrn": "--dir=FWD_I,BWD_D --alg=ACROSS,WITHIN --tag=abx,axb,aBx8b mb3ic43ih21",
     "shuffle": "--group=4,24 --tag=abx,axb,aBx8b 3x48x20x20",
+    "rope": "--pairs=half,adjacent --tag=abx,acbd 2x3x170x64",
 }
 
 
@@ -218,7 +219,7 @@ def test_what_has_no_meaning_says_why(arguments, status, reason):
 
 
 @needs_onednn
-@pytest.mark.parametrize("driver", MEMORY_BOUND)
+@pytest.mark.parametrize("driver", [each for each in MEMORY_BOUND if part_of(each, "onednn")])
 def test_onednn_passes(checker, driver):
     text = LARGE[driver].replace("2x300000:2x1", "")
     for _, each in checker.outcomes(driver, text, backend=ONEDNN, fills=("real",)):

@@ -28,6 +28,12 @@ def test_every_command_has_an_example_that_parses():
             inner.make_context(inner.name, words)
 
 
+def test_no_driver_takes_the_flag_of_a_command():
+    for command in commands(root):
+        flags = [flag for each in command.params for flag in each.opts]
+        assert len(flags) == len(set(flags)), command.name
+
+
 def test_options_come_in_sections():
     command = root.get_command(click.Context(root), "conv")
     text = command.get_help(click.Context(command))

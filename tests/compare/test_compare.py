@@ -258,3 +258,20 @@ def test_bad_usage(write, arguments, message):
     write({"a.jsonl": SAMPLE.read_text(), "empty.jsonl": ""})
     done = dnnbench("compare", *arguments.split())
     assert done.code == 2 and message in done.err
+
+
+def test_a_repro_line_keeps_the_base_of_rope_from_that_of_the_gate():
+    words = [
+        "compare",
+        "--base=native",
+        "--new=native",
+        "--driver=rope",
+        "--mode=C",
+        "--",
+        "--base=500",
+        "1x2x3x8",
+    ]
+    (first,) = dnnbench(words[0], "--format=jsonl", *words[1:]).records
+    _, command, *options = first["repro"].split()
+    (again,) = dnnbench(command, "--format=jsonl", *options).records
+    assert first["problem"] == again["problem"] == "--base=500 1x2x3x8"

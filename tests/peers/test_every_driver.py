@@ -1,5 +1,7 @@
 """Each peer that a driver's folder maps must agree with its reference."""
 
+import re
+
 import pytest
 
 from dnnbench.sets.overrides import Overrides
@@ -37,5 +39,6 @@ def test_random_problems_pass(checker, driver, part):
     found = checker.outcomes(driver, text, backend=PEERS[part], fills=("exact",))
     found = [(p, each) for p, each in found if part != "ggml" or "gelu_tanh" not in p]
     assert [(p, each.reason) for p, each in found if each.status not in ("PASSED", "SKIPPED")] == []
-    # The release of the `onednn` extra has no group normalization.
-    assert any(each.status == "PASSED" or "lacks dnnl_" in each.reason for _, each in found)
+    # The release of the `onednn` extra has no group normalization, and no fused attention.
+    too_old = re.compile("lacks dnnl_|oneDNN 3.2.0 does not fuse")
+    assert any(each.status == "PASSED" or too_old.search(each.reason) for _, each in found)

@@ -105,5 +105,5 @@ class RopeProblem(DimsProblem):
         return (
             f"--tag={sampler.pick('abx', 'acbd')} --pairs={sampler.pick('half', 'adjacent')} "
             f"--position={sampler.size(30_000)} 1x{sampler.pick(4, 8, 12, 16, 32)}x"
-            f"{15 + sampler.size(2048)}x{sampler.pick(64, 80, 96, 128)}"
+            f"{63 + sampler.size(2048)}x{sampler.pick(64, 80, 96, 128)}"
         )

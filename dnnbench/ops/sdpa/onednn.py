@@ -5,7 +5,7 @@ import numpy as np
 from dnnbench.backends.onednn.graph import Partition, Value
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Dims
-from dnnbench.ops.sdpa.positions import as_bias
+from dnnbench.ops.sdpa.positions import as_bias, seen_ranges
 from dnnbench.ops.sdpa.spec import SdpaProblem
 
 
@@ -53,6 +53,9 @@ class SdpaPrimitive(Partition[SdpaProblem]):
             # A causal mask that is spelled in operators would take a slower path.
             bias = as_bias(problem).reshape(*[1] * (len(dims) - 2), *dims[-2:])
             scores = step("add", scores, self.constant(bias))
-        weights = step("softmax", scores, dtype=problem.types[2], axis=-1, mode="inf_as_zero")
+        # Older releases have no mode, and give NaN for a query that sees no key.
+        may_be_empty = "mask" in problem.tensors or np.greater_equal(*seen_ranges(problem)).any()
+        mode = {"mode": "inf_as_zero"} if may_be_empty else {}
+        weights = step("softmax", scores, dtype=problem.types[2], axis=-1, **mode)
         self.add("matmul", (weights, self._tensor("v")), self._tensor("dst"))
         return "sdpa"
