@@ -58,8 +58,7 @@ bench: $(VENV)/.peers $(ONEDNN) $(MODELS) $(MODELS)/smollm2_Q8_0.gguf
 	$(BIN)/python -m benchmarks --onednn $(ONEDNN) --llama $(LLAMA) --models $(MODELS) $(ARGS)
 
 $(TOOLS)/models: | $(VENV)/.peers
-	$(BIN)/pip install -q --target $(TOOLS)/exporter transformers onnxscript
-	PYTHONPATH=$(TOOLS)/exporter $(BIN)/python -m benchmarks.exports $@.part
+	$(BIN)/python -m benchmarks.exports $@.part
 	mv $@.part $@
 
 # It is built for the oldest CPUs, so it is for tests alone, and is never timed.
@@ -108,7 +107,7 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/pip
 	touch $@ $(VENV)/.run
 
 $(VENV)/.peers: $(VENV)/.dev
-	$(BIN)/pip install -q -e '.[openvino,onnxruntime,opencl,onnx,gguf,cluster,peers]'
+	$(BIN)/pip install -q -e '.[openvino,onnxruntime,opencl,onnx,gguf,cluster,transformers,peers]'
 	touch $@
 
 clean:

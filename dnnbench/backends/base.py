@@ -146,6 +146,10 @@ class Models(ABC):
     def observe(self, problem: "ModelProblem", folder: Path) -> "Observation":
         raise Unsupported("this runtime does not show what each of the file's nodes gives")
 
+    def evaluate(self, problem: "ModelProblem", calls: Sequence[Tensors]) -> list[Tensors]:
+        """The outputs for each of these inputs, which have the same shapes."""
+        raise Unsupported("this runtime takes no inputs but tokens")
+
 
 @dataclass
 class Loaded(Timed):

@@ -1,6 +1,5 @@
 """What a runtime does with a model's file: it runs it whole, profiles it, and runs its layers."""
 
-import ctypes
 import math
 import pickle
 import shutil
@@ -10,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
 from dnnbench.backends.base import Facts, Models
 from dnnbench.backends.cold import copies_needed
 from dnnbench.backends.timer import Executable, Timer
 from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.errors import Unsupported
-from dnnbench.core.host import Target
+from dnnbench.core.host import Target, return_freed_memory
 from dnnbench.core.settings import FULL_PROFILE_SECONDS
 from dnnbench.models.file import bytes_of
 from dnnbench.models.fragments import Fragment, repeated
@@ -30,11 +31,6 @@ WARMING_CALLS = 2
 _SHORTEST_CALL, _MOST_REPEATS = 0.0005, 128
 Settings = Mapping[str, str]
 """In a runtime's own words."""
-
-
-def _return_freed_memory() -> None:
-    """The allocator would keep a model's worth, while another runtime takes its own."""
-    ctypes.CDLL(None).malloc_trim(0)
 
 
 @dataclass
@@ -115,12 +111,23 @@ class RuntimeModels(Models):
         self.unload()
         executable = self._load_file(problem, feeds_of(problem, seed), is_reference, fixes_noise)
         self._timer = Timer(executable, self._target.threads)
-        _return_freed_memory()
+        return_freed_memory()
         return self._facts("whole model")
 
     def unload(self) -> None:
         self._timer = None
-        _return_freed_memory()
+        return_freed_memory()
+
+    def evaluate(self, problem: ModelProblem, calls: Sequence[Tensors]) -> list[Tensors]:
+        self.unload()
+        feeds = {name: np.array(values, order="C") for name, values in calls[0].items()}
+        executable, results = self._load_file(problem, feeds, False, False), []
+        for call in calls:
+            for name, values in call.items():
+                feeds[name][...] = values
+            executable.run()
+            results.append(executable.outputs())
+        return results
 
     def outputs(self) -> Tensors:
         assert self._timer
@@ -140,7 +147,7 @@ class RuntimeModels(Models):
         failure.write_text(ascii(problem))
         steps = self._profile(problem, folder, seconds)
         failure.unlink()
-        _return_freed_memory()
+        return_freed_memory()
         self._profiled = _Profiled(problem, steps) if seconds else None
         return steps
 
@@ -170,7 +177,7 @@ class RuntimeModels(Models):
                 if fragment:
                     (folder / f"layer{number}").write_bytes(pickle.dumps(fragment))
             del fragments
-            _return_freed_memory()
+            return_freed_memory()
         if not (path := folder / f"layer{layer.index}").exists():
             raise Unsupported("the model's nodes could not be cut out")
         found: Fragment = pickle.loads(path.read_bytes())
@@ -185,7 +192,7 @@ class RuntimeModels(Models):
         copies *= placement.occurrences
         executable = self._load_fragment(fragment, self._settings_for(layer.whole), placement.nodes)
         del fragment
-        _return_freed_memory()
+        return_freed_memory()
         self._timer = self._warmed(executable, copies)
         facts = self._facts("+".join(dict.fromkeys(step.op for step in placement.steps)))
         facts.precision, facts.repeats = precision_of(placement.steps), copies

@@ -16,7 +16,7 @@ from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserErr
 from dnnbench.spec import DRIVERS
 
 _SECTIONS = {
-    "Check and time": ("run", "model", "random", "shrink", "compare", "tune"),
+    "Check and time": ("run", "model", "diff", "random", "shrink", "compare", "tune"),
     "Drivers, which take descriptors": tuple(DRIVERS),
     "Files": ("import", "report", "history", "merge"),
     "This installation": ("list", "info", "cache", "completion"),
@@ -28,7 +28,7 @@ _MOST_WARNINGS = 100
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*_COMMANDS]  # Once its command is imported, `list` is a module here.
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command: click.Command | None = None

@@ -11,13 +11,11 @@ from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.models.gguf.header import GgufFile
 from dnnbench.models.gguf.layers import FAMILIES, layers_of, touched_bytes
 from dnnbench.models.layers import InModel
-from dnnbench.models.problem import Input, ModelProblem
+from dnnbench.models.problem import USUAL_TOKENS, Input, ModelProblem
 from dnnbench.sets.entry import Family
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.spec.groups import BY_CHANCE
 
-# One token and a prompt, as llama-bench has them.
-_USUAL_TOKENS = (1, 512)
 _INT32 = 6
 
 
@@ -47,13 +45,13 @@ class GgufFiles:
         return workload
 
     def imported(self, name: str) -> Workload:
-        tokens, *others = self._tokens or _USUAL_TOKENS[:1]
+        tokens, *others = self._tokens or USUAL_TOKENS[:1]
         if others or self._contexts[1:]:
             raise InputError("a set holds one shape; give --tokens and --context one number")
         return self._workload(name, tokens, self._contexts[0])
 
     def _families(self, name: str, whole: bool, layers: bool, in_rounds: bool) -> Iterator[Family]:
-        file, axes = self._files[name], (self._tokens or _USUAL_TOKENS, self._contexts)
+        file, axes = self._files[name], (self._tokens or USUAL_TOKENS, self._contexts)
         digest, size = digest_of(file.paths), sum(path.stat().st_size for path in file.paths)
         for sizes in product(*axes):
             dims = tuple(zip(("tokens", "context"), sizes, strict=True))

@@ -8,7 +8,10 @@ import click
 
 _OWN = "Options"
 _SECTIONS = {
-    "Which problems run": ("--match", "--start", "--shape", "--inputs", "--input", "--no-profile"),
+    "Which problems run": (
+        "--match", "--start", "--shape", "--inputs", "--input", "--tokens", "--context",
+        "--no-profile",
+    ),
     "Where they run": (
         "--backend", "--plugin-flags", "--isa", "--threads", "--impl", "--skip-impl", "--tuned",
         "--no-tuned",

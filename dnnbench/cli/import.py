@@ -13,9 +13,9 @@ from dnnbench.cli.options import option
 from dnnbench.cli.workloads import (
     KINDS,
     check_model_options_apply,
+    kind_of_model,
     model_options,
     read_workload,
-    refuse_other_models,
 )
 from dnnbench.core.digests import mark_of
 from dnnbench.core.errors import InputError
@@ -64,9 +64,7 @@ def command(file: str, output: Path | None, kind: str | None, **given: Any) -> i
     FILE may be - for stdin. Repeated layers are merged, and what is left out is listed.
     """
     check_not_overwritten([output] if output else [], [Path(file)])
-    kind = kind or {".onnx": "onnx", ".gguf": "gguf"}.get(Path(file).suffix.lower())
-    if not kind:
-        refuse_other_models(file)
+    kind = kind or kind_of_model(file)
     check_model_options_apply(given, [kind])
     workload = read_workload(file, kind, given)
     check_not_overwritten([output] if output else [], workload.paths)

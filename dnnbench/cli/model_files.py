@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,15 @@ from dnnbench.models.file import MALFORMED_FILE, ModelFile
 from dnnbench.models.given import Given, parse_values, read_arrays
 from dnnbench.models.inputs import whole_problem
 from dnnbench.models.layers import InModel
-from dnnbench.models.problem import ModelProblem, unescaped_path
-from dnnbench.models.shapes import Model, known_name, listed
+from dnnbench.models.problem import USUAL_TOKENS, ModelProblem, unescaped_path
+from dnnbench.models.shapes import BATCH, CACHED, TOKENS, Model, known_name, listed, symbols_of
 from dnnbench.runner.model_probe import ModelProbe
 from dnnbench.sets.entry import Family
 from dnnbench.sets.importing.onnx_model import import_model
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.models import Shapes, shape_sweep
+
+_USUAL_SENTENCE = 128
 
 
 @dataclass(frozen=True)
@@ -72,23 +74,38 @@ def _variant(problem: ModelProblem, others: Sequence[ModelProblem]) -> str:
 class ModelFiles:
     """`paths` are all files that the models and their inputs lie in."""
 
-    def __init__(self, names: Mapping[str, Path], options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, names: Mapping[str, Path], options: Mapping[str, Any], is_one_shape: bool = False
+    ) -> None:
+        self._tokens, self._contexts = options.get("tokens"), options.get("context") or [None]
+        self._is_one_shape = is_one_shape
         self._sweep, self._swept = shape_sweep(options["shapes"])
         inputs = options["inputs"] and unescaped_path(options["inputs"])
         arrays = read_arrays(Path(inputs)) if inputs else {}
         self._given = Given((), parse_values(options["input_values"]), inputs, arrays)
-        self._files = {name: ModelFile(path) for name, path in names.items()}
-        files = list(self._files.values())
+        self.files = {name: ModelFile(path) for name, path in names.items()}
+        files = list(self.files.values())
         _check_names("--input", list(self._given.values), files)
         _check_names(f"--inputs {inputs}", list(arrays), files)
         self.paths = {path for file in files for path in (file.path, *file.external_files)}
         self.paths |= {Path(inputs)} if inputs else set()
         self._may_run = not options.get("no_profile")
 
+    def _token_counts(self, file: ModelFile) -> Sequence[int | None]:
+        """A model that we have exported needs no option."""
+        symbols, given = symbols_of(file), self._given
+        is_sized = given.arrays or given.values or any(n != BATCH for n, _ in self._sweep[0])
+        if self._tokens or is_sized or not file.is_our_export or TOKENS not in symbols:
+            return self._tokens or [None]
+        return USUAL_TOKENS if CACHED in symbols and not self._is_one_shape else [_USUAL_SENTENCE]
+
     def sized(self, name: str) -> list[Sized]:
-        file, found = self._files[name], dict[ModelProblem, Model]()
-        for shapes in self._sweep:
-            given = _own_part(self._given, shapes, file, list(self._files.values()))
+        file, found = self.files[name], dict[ModelProblem, Model]()
+        for shapes, tokens, context in product(
+            self._sweep, self._token_counts(file), self._contexts
+        ):
+            given = _own_part(self._given, shapes, file, list(self.files.values()))
+            given = replace(given, tokens=tokens, context=context)
             with at(name):
                 try:
                     model = Model(file, given)
@@ -107,7 +124,7 @@ class ModelFiles:
         workload.in_model = InModel(problem.file, problem.touched_bytes)
         return workload
 
-    def _refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool) -> None:
+    def refuse_guesses(self, sized: Sized, probe: ModelProbe, runs_whole: bool) -> None:
         """Without a run, a layer whose shape depends on values is left out instead."""
         if not sized.problem.refusal and (runs_whole or (self._may_run and probe.is_installed)):
             refuse_guesses(sized.problem, sized.model.file.proto.graph, probe.observe)
@@ -115,9 +132,9 @@ class ModelFiles:
     def imported(self, name: str) -> Workload:
         sized, *others = self.sized(name)
         if others:
-            raise InputError("a set holds one shape; give --shape without a sweep")
+            raise InputError("a set holds one shape; give --shape or --tokens no sweep")
         with closing(ModelProbe()) as probe:
-            self._refuse_guesses(sized, probe, runs_whole=False)
+            self.refuse_guesses(sized, probe, runs_whole=False)
             return self._workload(sized, probe, has_shares=True)
 
     def _families(
@@ -129,7 +146,7 @@ class ModelFiles:
                 problem.validate()
             except Unsupported as reason:
                 raise InputError(f"{problem.file}: {reason}") from None
-        self._refuse_guesses(sized, probe, whole)
+        self.refuse_guesses(sized, probe, whole)
         if whole:
             profiles = self._may_run if in_place else None
             yield whole_family(problem, in_rounds, profiles, sized.variant, sized.swept)
@@ -142,7 +159,7 @@ class ModelFiles:
         """Of each file: at each shape its whole run, its layers, or both. With both, a runtime's
         layers are timed on the model's own nodes. A gate's or a tuner's rounds have time budgets
         of their own, and there a layer is a problem like any other."""
-        shapes = {name: self.sized(name) for name in self._files}
+        shapes = {name: self.sized(name) for name in self.files}
         with closing(ModelProbe()) as probe:
             of_shape = partial(
                 self._families, probe=probe, whole=whole, layers=layers, in_rounds=in_rounds

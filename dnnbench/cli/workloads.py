@@ -16,6 +16,7 @@ from dnnbench.backends import BackendSpec
 from dnnbench.cli.options import option
 from dnnbench.core.errors import InputError, needing_extra
 from dnnbench.core.values import parse_integer
+from dnnbench.models import hub
 from dnnbench.models.problem import unescaped_path
 from dnnbench.report.cells import printable
 from dnnbench.sets.files import Files
@@ -31,9 +32,10 @@ KINDS = ("log", "onnx", "gguf", "batch")
 _MOST_TOKENS, _MOST_CONTEXT = 1 << 17, 1 << 21
 _HOW_TO_LOG = "run the application with ONEDNN_VERBOSE=1, and save its stdout as UTF-8"
 _MODEL_OPTIONS = {
-    "onnx": {"shapes": "--shape", "inputs": "--inputs", "input_values": "--input"},
-    "gguf": {"tokens": "--tokens", "context": "--context"},
+    "onnx": ("shapes", "inputs", "input_values", "tokens", "context"),
+    "gguf": ("tokens", "context"),
 }
+_FLAGS = {"shapes": "--shape", "input_values": "--input"}
 _FROM_PYTORCH = "export it with torch.onnx.export"
 _OTHER_MODELS = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".bin"), f"a PyTorch file; {_FROM_PYTORCH}"),
@@ -70,7 +72,7 @@ def model_options() -> list[click.Parameter]:
         ),
         option(
             "--tokens", "tokens", "LIST", partial(_parse_counts, 1, _MOST_TOKENS),
-            "The new tokens in one call of a GGUF model. [1,512]",
+            "The new tokens in one call of a language model. [1,512; 128 for an encoder]",
         ),
         option(
             "--context", "context", "LIST", partial(_parse_counts, 0, _MOST_CONTEXT),
@@ -110,7 +112,7 @@ def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> 
     from dnnbench.sets.importing.verbose_log import import_log
 
     if kind in _MODEL_OPTIONS:
-        return _model_files(kind, {name: path}, given).imported(name)
+        return _model_files(kind, {name: path}, given, is_one_shape=True).imported(name)
     if kind == "batch" or (not kind and given["driver"]):
         return import_batch(path, given["driver"])
     if kind == "log" or _is_log(path):
@@ -125,13 +127,14 @@ def _read(name: str, path: Path, kind: str | None, given: Mapping[str, Any]) -> 
 
 
 def check_model_options_apply(given: Mapping[str, Any], kinds: Collection[str | None]) -> None:
-    for kind in _MODEL_OPTIONS.keys() - kinds:
-        for flag in (flag for name, flag in _MODEL_OPTIONS[kind].items() if given[name]):
-            hint = "give --tokens" if "gguf" in kinds else "give --mb to 'dnnbench run'"
-            raise InputError(
-                f"{flag} is for {kind.upper()} models"
-                + f"; for others, {hint}" * (flag == "--shape")
-            )
+    taken = {name for kind in kinds for name in _MODEL_OPTIONS.get(kind or "", ())}
+    for name in (name for name in _MODEL_OPTIONS["onnx"] if given[name] and name not in taken):
+        takers = " and ".join(kind.upper() for kind, own in _MODEL_OPTIONS.items() if name in own)
+        hint = "give --tokens" if "gguf" in kinds else "give --mb to 'dnnbench run'"
+        raise InputError(
+            f"{_FLAGS.get(name, f'--{name}')} is for {takers} models"
+            + f"; for others, {hint}" * (name == "shapes")
+        )
 
 
 def refuse_other_models(name: str) -> None:
@@ -140,7 +143,7 @@ def refuse_other_models(name: str) -> None:
 
 
 def _model_files(
-    kind: str, names: Mapping[str, Path], given: Mapping[str, Any]
+    kind: str, names: Mapping[str, Path], given: Mapping[str, Any], is_one_shape: bool = False
 ) -> "ModelFiles | GgufFiles":
     with needing_extra(kind, f"read {kind.upper()}"):
         if kind == "gguf":
@@ -148,7 +151,7 @@ def _model_files(
 
             return GgufFiles(names, given)
         from dnnbench.cli.model_files import ModelFiles
-    return ModelFiles(names, given)
+    return ModelFiles(names, given, is_one_shape)
 
 
 def say_what_is_left_out(workload: "Workload") -> None:
@@ -160,7 +163,7 @@ def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Wor
     """Says on stderr what is left out."""
     name = "stdin" if file == "-" else file
     try:
-        with _rereadable(file) as path:
+        with _rereadable(str(hub.model_path(file)) if kind in _MODEL_OPTIONS else file) as path:
             workload = _read(name, path, kind, given)
     except InputError as error:
         raise InputError(re.sub(r"/\S*/dnnbench-piped", lambda _: name, str(error))) from None
@@ -174,12 +177,25 @@ def read_workload(file: str, kind: str | None, given: Mapping[str, Any]) -> "Wor
     return workload
 
 
+def kind_of_model(name: str) -> str | None:
+    """By its name. None if it is no model."""
+    refuse_other_models(name)
+    is_file = Path(name).suffix.lower() in (".onnx", ".gguf")
+    is_model = (
+        is_file or name.startswith(hub.PREFIX) or hub.is_transformers_folder(unescaped_path(name))
+    )
+    return format_of_model(name) if is_model else None
+
+
 def _kind_of(name: str) -> str | None:
     """None for a set. A log may have any name but a set's."""
+    from dnnbench.sets.yaml_sets import builtin_sets
+
     path, suffix = Path(name), Path(name).suffix.lower()
-    if suffix in (".onnx", ".gguf", ".log"):
-        return suffix[1:]
-    refuse_other_models(name)
+    if name.lower() in builtin_sets():
+        return None
+    if kind := kind_of_model(name) or "log" * (suffix == ".log"):
+        return kind
     may_be_log = suffix not in ("", ".yaml", ".yml") and isfile(path)
     return "log" if may_be_log and _is_log(path) else None
 
@@ -195,7 +211,7 @@ def _model_sources(
     sources: dict[str, Callable[[Overrides], Source]] = {}
     for kind in dict.fromkeys(map(format_of_model, names)):
         paths = {name: unescaped_path(name) for name in names if format_of_model(name) == kind}
-        files = _model_files(kind, {path: Path(path) for path in paths.values()}, given)
+        files = _model_files(kind, {p: hub.model_path(p) for p in paths.values()}, given)
         from dnnbench.sets.models import ModelSource
 
         families = files.families(kind in whole, layers, in_rounds)

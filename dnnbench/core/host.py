@@ -221,3 +221,10 @@ def spread_threads() -> None:
                 os.sched_setaffinity(thread, choices[:1])
                 os.sched_setaffinity(thread, allowed)
         seen.add(cpu)
+
+
+def return_freed_memory() -> None:
+    """The allocator would keep a model's worth, while another runtime takes its own."""
+    import ctypes
+
+    ctypes.CDLL(None).malloc_trim(0)

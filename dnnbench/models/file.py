@@ -32,7 +32,7 @@ def bytes_of(code: int, dims: Any) -> int:
     return ceil_div(math.prod(dims) * bits, 8)
 
 
-def _external_bytes(tensor: Any, folder: Path, most: int) -> bytes:
+def external_bytes(tensor: Any, folder: Path, most: int) -> bytes:
     place = {each.key: each.value for each in tensor.external_data}
     if not (path := folder / place.get("location", "")).is_file():
         raise FileNotFoundError(path)
@@ -41,9 +41,14 @@ def _external_bytes(tensor: Any, folder: Path, most: int) -> bytes:
         return file.read(min(abs(int(place.get("length", most))), most))
 
 
+def external_locations(graph: Any) -> set[str]:
+    tensors = filter(uses_external_data, stored_tensors(graph))
+    return {{e.key: e.value for e in each.external_data}.get("location", "") for each in tensors}
+
+
 def load_external_data(graph: Any, folder: Path) -> None:
     for tensor in filter(uses_external_data, stored_tensors(graph)):
-        tensor.raw_data = _external_bytes(tensor, folder, bytes_of(tensor.data_type, tensor.dims))
+        tensor.raw_data = external_bytes(tensor, folder, bytes_of(tensor.data_type, tensor.dims))
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
 
@@ -121,13 +126,15 @@ class ModelFile:
         self.path = path
         try:
             self.proto = without_weights(read_graph(path))
-            external = filter(uses_external_data, stored_tensors(self.proto.graph))
-            self.external_files = set(map(self._external_file, external))
+            locations = external_locations(self.proto.graph)
+            self.external_files = set(map(self._external_file, locations))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         except MALFORMED_FILE as error:
             raise InputError(f"{path} is damaged: {shorten(repr(error))}") from None
         self.has_functions = self.proto.doc_string == _INLINED
+        marks = {each.key: each.value for each in self.proto.metadata_props}
+        self.is_our_export = marks.get("exported_by") == "dnnbench"
         # Old models list their weights as inputs too.
         stored = {each.name for each in self.proto.graph.initializer}
         self.inputs = {e.name: e for e in self.proto.graph.input if e.name not in stored}
@@ -136,9 +143,8 @@ class ModelFile:
     def digest(self) -> str:
         return digest_of([self.path, *self.external_files])
 
-    def _external_file(self, tensor: Any) -> Path:
+    def _external_file(self, location: str) -> Path:
         """A model hub's cache links the model and its data into one other folder."""
-        location = {each.key: each.value for each in tensor.external_data}.get("location", "")
         folders = self.path.parent.resolve(), self.path.resolve().parent
         file: Path = (self.path.parent / location.replace("\0", "")).resolve()
         if not any(map(file.is_relative_to, folders)):
@@ -167,7 +173,7 @@ class ModelFile:
         """None if its file is missing, or its data do not fit its shape."""
         try:
             if uses_external_data(tensor):
-                data = _external_bytes(tensor, self.path.parent, most_bytes)
+                data = external_bytes(tensor, self.path.parent, most_bytes)
                 tensor = onnx.TensorProto(
                     data_type=tensor.data_type, dims=tensor.dims, raw_data=data
                 )

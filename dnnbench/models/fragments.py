@@ -32,13 +32,13 @@ class Fragment:
         return [t for t in tensors if bytes_of(t.data_type, t.dims) >= _SMALLEST_WEIGHTS]
 
 
-def _described(name: str, values: Array, are_open: Sequence[bool] = ()) -> Any:
+def described(name: str, values: Array, are_open: Sequence[bool] = ()) -> Any:
     code, pairs = helper.np_dtype_to_tensor_dtype(values.dtype), enumerate(values.shape)
     dims = [None if any(are_open[dim : dim + 1]) else size for dim, size in pairs]
     return helper.make_tensor_value_info(name, code, dims)
 
 
-def _like(whole: Any, graph: Any) -> Any:
+def model_like(whole: Any, graph: Any) -> Any:
     version = max(whole.ir_version, _IR_VERSION)
     return helper.make_model(graph, opset_imports=whole.opset_import, ir_version=version)
 
@@ -86,12 +86,12 @@ class Cutter:
         read = dict.fromkeys(name for node in nodes for name in node.input)
         results = [name for node in nodes for name in node.output if name and name not in read]
         graph = helper.make_graph(
-            nodes, "layer", [_described(n, feeds[n], open_dims.get(n, ())) for n in feeds],
+            nodes, "layer", [described(n, feeds[n], open_dims.get(n, ())) for n in feeds],
             [helper.make_empty_tensor_value_info(name) for name in results],
             [*shapes, *(self._stored[name] for name in read if name in self._stored)],
         )  # fmt: skip
         load_external_data(graph, self._folder)
-        return Fragment(_like(self._model, graph), feeds)
+        return Fragment(model_like(self._model, graph), feeds)
 
 
 def original_name(name: str) -> str:
@@ -116,7 +116,7 @@ def repeated(
     Without `own_outputs` only the first one's are results, so their memory can be used again."""
     graph = fragment.model.graph
     weights = fragment.weights if own_weights else []
-    model = _like(fragment.model, graph)
+    model = model_like(fragment.model, graph)
     feeds, whole = dict(fragment.feeds), model.graph
     private = {name for node in graph.node for name in node.output if name}
     private |= {*own_inputs, *(each.name for each in weights)}
@@ -133,7 +133,7 @@ def repeated(
             whole.initializer[-1].name = names[tensor.name]
         for name in own_inputs:
             feeds[names[name]] = feeds[name].copy()
-            whole.input.append(_described(names[name], feeds[name]))
+            whole.input.append(described(names[name], feeds[name]))
         for each in graph.output if own_outputs else ():
             whole.output.append(each)
             whole.output[-1].name = names[each.name]

@@ -1,4 +1,4 @@
-"""What the user says of a model's inputs: --shape, --input and --inputs."""
+"""What the user says of a model's inputs: --shape, --input, --inputs, --tokens and --context."""
 
 import math
 import re
@@ -28,6 +28,8 @@ class Given:
     values: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     inputs: str | None = None
     arrays: Mapping[str, Array] = field(default_factory=dict)
+    tokens: int | None = None
+    context: int | None = None
 
 
 def parse_sizes(text: str) -> Dims:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,10 @@ from dnnbench.core.values import parse_word
 from dnnbench.spec.problem import Problem, option
 
 Recipe = Literal["file", "values", "derived", "positions", "indices", "normal", "constant"]
+# One token and a prompt, as llama-bench has them.
+USUAL_TOKENS = (1, 512)
 _LFS_POINTER = b"version https://git-lfs"
+_SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
 _MADE_UP = ("indices", "normal", "constant")
 
 
@@ -47,6 +51,14 @@ def refuse_lfs_pointer(path: Path) -> None:
             raise InputError(
                 f"{path} is no model, but a Git LFS pointer; fetch it with 'git lfs pull'"
             )
+
+
+def shard_paths(path: Path) -> list[Path]:
+    """All that the name of a GGUF file says there are. None if it is no shard."""
+    if not (parts := _SHARD.fullmatch(path.name)):
+        return []
+    numbers = range(1, int(parts[3]) + 1)
+    return [path.with_name(f"{parts[1]}-{n:05}-of-{parts[3]}{parts[4]}") for n in numbers]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ Sizes = list[int | str]
 """A dimension that is not known has its symbol, or a question mark."""
 _UNNAMED = "?"
 _MOST_LISTED = 12
+# As Optimum names a language model's dimensions. Its "+ 1" stands for any number of new tokens.
+BATCH, TOKENS, CACHED = "batch_size", "sequence_length", "past_sequence_length"
+_ALL_TOKENS = ("total_sequence_length", f"{CACHED} + 1")
 
 
 def sizes_of(described: Any) -> Sizes | None:
@@ -57,6 +60,7 @@ class Model:
         self.symbols: dict[str, int] = {}
         self._setters: dict[str, str] = {}
         self.resized: list[str] = []
+        self._set_tokens(given)
         for name, dims in given.shapes:
             with at(f"--shape {name}={'x'.join(map(str, dims))}".replace(" =", " ")):
                 self._set_shape(name, dims)
@@ -65,7 +69,31 @@ class Model:
                 self._take_shape(name, array.shape)
         for name, values in given.values.items():
             self._take_count(name, len(values))
+        if file.is_our_export or given.tokens is not None:
+            self._complete_tokens()
         self.input_dims = {name: self._resolved(name) for name in self.inputs}
+
+    def _set_tokens(self, given: Given) -> None:
+        sizes = {"--tokens": (TOKENS, given.tokens), "--context": (CACHED, given.context)}
+        for option, (symbol, size) in sizes.items():
+            is_known = symbol in symbols_of(self.file)
+            if size and not is_known:
+                raise InputError(
+                    f"{option} sets the dimension {symbol}, which it lacks; use --shape"
+                )
+            if size is not None and is_known:
+                if any(name == symbol for name, _ in given.shapes):
+                    raise InputError(f"give {option} or --shape {symbol}, not both")
+                self.symbols[symbol], self._setters[symbol] = size, option
+
+    def _complete_tokens(self) -> None:
+        """One sequence, with nothing cached."""
+        known = symbols_of(self.file)
+        self.symbols = {
+            n: size for n, size in ((BATCH, 1), (CACHED, 0)) if n in known
+        } | self.symbols
+        for name in (name for name in _ALL_TOKENS if name in known and TOKENS in self.symbols):
+            self.symbols.setdefault(name, self.symbols[TOKENS] + self.symbols.get(CACHED, 0))
 
     def _set_shape(self, name: str, dims: Dims) -> None:
         symbols = symbols_of(self.file)

@@ -1,14 +1,16 @@
 """The copy of a model that is profiled and observed. Its work is the file's, and is the same in
 every call and on every runtime."""
 
+import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import uses_external_data
 
-from dnnbench.models.file import read_graph
+from dnnbench.models.file import bytes_of, external_bytes, read_graph
 from dnnbench.models.graphs import attributes_of, graphs, opset_of, stored_tensors
 from dnnbench.models.inputs import RANDOM_OPERATORS
 from dnnbench.models.problem import ModelProblem
@@ -16,6 +18,8 @@ from dnnbench.models.problem import ModelProblem
 # A prime, so that the noise does not repeat along any axis.
 _NOISE_PERIOD = 65521
 _OPSET_OF_RANGE = 11
+# A runtime reads shapes and scales from the graph itself, and maps weights from page boundaries.
+_PAGE = 4096
 
 
 def _fixed_noise(node: Any, seed: int) -> Iterator[Any]:
@@ -51,15 +55,17 @@ def _fix_noise(model: Any) -> None:
     for graph in list(graphs(model.graph)):
         for place in reversed(range(len(graph.node))):
             node = graph.node[place]
+            # A quantizer moves the nodes, and keeps their names.
+            seed = zlib.crc32(node.name.encode()) % _NOISE_PERIOD
             stated = {each.name for each in node.attribute}
             is_typed = "dtype" in stated or not has_halves
             if node.op_type.startswith("Random") and has_range and is_typed:
-                parts = list(_fixed_noise(node, place))
+                parts = list(_fixed_noise(node, seed))
                 del graph.node[place]
                 for part in reversed(parts):
                     graph.node.insert(place, part)
             elif node.op_type in RANDOM_OPERATORS and "seed" not in stated:
-                node.attribute.append(helper.make_attribute("seed", float(place)))
+                node.attribute.append(helper.make_attribute("seed", float(seed)))
 
 
 def staged(problem: ModelProblem, fixes_noise: bool = True) -> Any:
@@ -79,3 +85,34 @@ def staged(problem: ModelProblem, fixes_noise: bool = True) -> Any:
             each = by_name[described.name]
             described.type.CopyFrom(helper.make_tensor_type_proto(each.code, each.dims))
     return model
+
+
+def with_weights_in(path: Path, model: Any, folder: Path) -> Any:
+    """A small copy of a model whose external data lie in `folder`. Its weights go to one file."""
+    with path.open("wb") as file:
+        for tensor in stored_tensors(model.graph):
+            if tensor.data_type == TensorProto.STRING:
+                continue
+            size = bytes_of(tensor.data_type, tensor.dims)
+            if uses_external_data(tensor):
+                data = external_bytes(tensor, folder, size)
+            elif size >= _PAGE:
+                data = (
+                    tensor.raw_data
+                    or numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
+                )
+            else:
+                continue
+            tensor.CopyFrom(
+                TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)
+            )
+            if size < _PAGE:
+                tensor.raw_data = data
+                continue
+            place = {"location": path.name, "offset": file.tell(), "length": len(data)}
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, value in place.items():
+                tensor.external_data.add(key=key, value=str(value))
+            file.write(data)
+            file.write(bytes(-len(data) % _PAGE))
+    return type(model).FromString(model.SerializeToString())

@@ -1,7 +1,7 @@
 """The answer about a model. Its time comes from the whole runs alone; layers are never summed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import geometric_mean
@@ -37,6 +37,15 @@ def is_of_a_model(result: Result) -> bool:
 
 def model_key(result: Result) -> tuple[object, ...]:
     return result.model_problem or result.model, *result.target
+
+
+def inputs_text(inputs: Mapping[str, str]) -> str:
+    shown = [
+        f"{name} {text.partition(' ')[0]} ({text.partition(' ')[2]})"
+        for name, text in inputs.items()
+    ]
+    more = [f"and {len(shown) - _MOST_INPUTS} more"] * (len(shown) > _MOST_INPUTS)
+    return printable(f"Inputs: {', '.join(shown[:_MOST_INPUTS] + more)}.") if shown else ""
 
 
 def _narrowness(precision: str | None) -> int:
@@ -100,12 +109,7 @@ class ModelSummary:
         return printable(", ".join([name, *(sizes or shapes), *others, threads]))
 
     def inputs(self) -> str | None:
-        shown = [
-            f"{name} {text.partition(' ')[0]} ({text.partition(' ')[2]})"
-            for name, text in (self._first.inputs or {}).items()
-        ]
-        more = [f"and {len(shown) - _MOST_INPUTS} more"] * (len(shown) > _MOST_INPUTS)
-        return printable(f"Inputs: {', '.join(shown[:_MOST_INPUTS] + more)}.") if shown else None
+        return inputs_text(self._first.inputs or {}) or None
 
     @property
     def runs(self) -> list[tuple[str, Result]]:

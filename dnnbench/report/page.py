@@ -107,7 +107,7 @@ def _shown(rows: Sequence[Row]) -> list[Row]:
     return [rows[number] for number in sorted(heapq.nlargest(MOST_ROWS, range(len(rows)), rank))]
 
 
-def _inline_svg(plot: Plot) -> Markup:
+def inline_svg(plot: Plot) -> Markup:
     _, _, rest = drawn([plot], "svg", has_titles=False).decode().partition("<svg")
     return Markup('<svg role="img" aria-label="{}"').format(plot.title) + Markup(rest)
 
@@ -119,7 +119,7 @@ def _as_text(value: object) -> str:
     return "" if value is None else cells.printable(str(value))
 
 
-def render(rows: Sequence[Row]) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dnnbench.report"),
         autoescape=True,
@@ -129,10 +129,14 @@ def render(rows: Sequence[Row]) -> str:
         lstrip_blocks=True,
     )
     environment.globals.update(cells=cells, records=records, percent=percent, MOST_ROWS=MOST_ROWS)
+    return environment.get_template(name)
+
+
+def render(rows: Sequence[Row]) -> str:
     models, model_warnings = _models([each for each in rows if is_of_a_model(each.result)])
     others = (each for each in rows if not is_of_a_model(each.result))
     shown = _shown(rows)
-    return environment.get_template("page.html").render(
+    return template("report.html").render(
         rows=rows,
         shown=shown,
         tally=Tally(each.result.status for each in rows),
@@ -140,7 +144,7 @@ def render(rows: Sequence[Row]) -> str:
         model_warnings=model_warnings,
         runtimes=list(dict.fromkeys(name for each in models for name, _ in each.runs)),
         targets=[TargetSection(own) for own in grouped(others, lambda r: r.result.target).values()],
-        plots=[(plot, _inline_svg(plot)) for plot in plots_of(shown)],
+        plots=[(plot, inline_svg(plot)) for plot in plots_of(shown)],
     )
 
 

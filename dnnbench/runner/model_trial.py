@@ -16,6 +16,7 @@ from dnnbench.backends.base import Backend, Loaded, Models
 from dnnbench.core.arrays import Tensors, widened
 from dnnbench.core.errors import Crashed, KernelError, SetupError, Unsupported
 from dnnbench.core.result import FAR_OUTPUT_ERROR, ONLY_ON_RUNTIMES
+from dnnbench.core.settings import Settings
 from dnnbench.models import profile
 from dnnbench.models.distance import are_identical, distance
 from dnnbench.models.problem import ModelProblem
@@ -30,6 +31,10 @@ from dnnbench.runner.trial import Trial
 # fewest, the interval of a speed-up still leaves out one round at each end.
 _ROUNDS, _FEWEST_ROUNDS = 12, 9
 _FAR_IN_F32 = 0.05
+
+
+def turns_of(settings: Settings) -> Turns:
+    return Turns(settings.max_ms / 1000 / _ROUNDS, _FEWEST_ROUNDS)
 
 
 class _Reference(NamedTuple):
@@ -74,8 +79,7 @@ class ModelTrial(Trial):
         del reference
         if settings.times:
             # A gate's rounds are brief, and many.
-            turns = Turns(settings.max_ms / 1000 / _ROUNDS, _FEWEST_ROUNDS)
-            turns = turns if settings.finds_roof and settings.mode != "F" else Turns()
+            turns = turns_of(settings) if settings.finds_roof and settings.mode != "F" else Turns()
             timings = measure(self._timed, settings, partial(self._attempt, fill=""), None, turns)
             self._record_times(timings, baseline=max(timings, default=0))
             for position in timings if self._problem.format == "gguf" else ():

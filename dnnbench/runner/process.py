@@ -126,7 +126,7 @@ class WorkerProcess(Child):
 _spares: list[WorkerProcess] = []
 
 
-def _take_worker() -> WorkerProcess:
+def take_worker() -> WorkerProcess:
     return _spares.pop() if _spares else WorkerProcess()
 
 
@@ -137,7 +137,7 @@ def keep_spare(worker: WorkerProcess) -> None:
 
 def probe_machine() -> "Machine":
     """As a worker sees it, which may run under an emulator."""
-    worker = _take_worker()
+    worker = take_worker()
     machine: Machine = worker.ask("machine")
     keep_spare(worker)
     return machine
@@ -145,6 +145,6 @@ def probe_machine() -> "Machine":
 
 def start_worker(config: "WorkerConfig") -> WorkerProcess:
     """With its backends open."""
-    worker = _take_worker()
+    worker = take_worker()
     worker.ask("configure", config)
     return worker

@@ -24,6 +24,7 @@ from dnnbench.toolchain.tree import KernelTree
 
 if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
+    from dnnbench.models.differences.findings import Findings
     from dnnbench.native.probes import Probes
 
 
@@ -114,6 +115,17 @@ class Worker:
 
     def on_models(self, method: str, *arguments: Any) -> Any:
         return getattr(self._backends[0].models, method)(*arguments)
+
+    def begin_difference(self, findings: "Findings", config: WorkerConfig, *others: Any) -> None:
+        """In place of `configure`."""
+        from dnnbench.runner.differences.trial import DifferenceTrial
+
+        _set_environment(config)
+        gc.enable()
+        self._difference = DifferenceTrial(findings, config, *others)
+
+    def on_difference(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._difference, method)(*arguments)
 
     def run(self, job: Job) -> dict[int, Outcome]:
         self._status.start_clock()

@@ -24,6 +24,11 @@ def checkouts_dir() -> Path:
     return cache_dir() / "checkouts"
 
 
+def exports_dir() -> Path:
+    """The ONNX forms of transformers models, a folder for each."""
+    return cache_dir() / "exports"
+
+
 def _seal(content: bytes) -> bytes:
     """A checksum for a file's end, where both the loader and Python ignore it."""
     return b"\n#" + hashlib.sha256(content).hexdigest().encode()

@@ -261,17 +261,7 @@ def test_bad_usage(write, arguments, message):
 
 
 def test_a_repro_line_keeps_the_base_of_rope_from_that_of_the_gate():
-    words = [
-        "compare",
-        "--base=native",
-        "--new=native",
-        "--driver=rope",
-        "--mode=C",
-        "--",
-        "--base=500",
-        "1x2x3x8",
-    ]
-    (first,) = dnnbench(words[0], "--format=jsonl", *words[1:]).records
-    _, command, *options = first["repro"].split()
-    (again,) = dnnbench(command, "--format=jsonl", *options).records
+    gate = "--base=native", "--new=native", "--driver=rope", "--mode=C"
+    (first,) = dnnbench("compare", "--format=jsonl", *gate, "--", "--base=500", "1x2x3x8").records
+    (again,) = dnnbench("compare", "--format=jsonl", *first["repro"].split()[2:]).records
     assert first["problem"] == again["problem"] == "--base=500 1x2x3x8"

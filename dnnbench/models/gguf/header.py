@@ -1,7 +1,6 @@
 """What a GGUF file says of itself. No weight is read."""
 
 import math
-import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,9 +13,8 @@ import numpy as np
 
 from dnnbench.core.errors import InputError, shorten
 from dnnbench.core.layout import Dims
-from dnnbench.models.problem import refuse_lfs_pointer
+from dnnbench.models.problem import refuse_lfs_pointer, shard_paths
 
-_SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})(\.gguf)", re.IGNORECASE | re.DOTALL)
 _DAMAGED = (ValueError, LookupError, struct.error, RecursionError, OverflowError)
 # Far more than any model has.
 _MOST_KEYS, _MOST_TENSORS, _HIGHEST_RANK = 10_000, 100_000, 4
@@ -111,14 +109,11 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
 
 
 def _later_shards(path: Path, values: Mapping[str, Any]) -> list[Path]:
-    count, parts = values.get("split.count", 1), _SHARD.fullmatch(path.name)
+    count, paths = values.get("split.count", 1), shard_paths(path)
     if count in (0, 1):
         return []
-    if not parts or int(parts[3]) != count:
+    if len(paths) != count:
         raise InputError(f"{path} is one of {count} shards; name it NAME-00001-of-N.gguf again")
-    paths = [
-        path.with_name(f"{parts[1]}-{n:05}-of-{parts[3]}{parts[4]}") for n in range(1, count + 1)
-    ]
     if path != paths[0]:
         raise InputError(f"{path} is a later shard; give the first, {paths[0].name}")
     return paths[1:]

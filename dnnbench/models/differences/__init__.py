@@ -1,0 +1,1 @@
+"""How two versions of an ONNX model differ, layer by layer."""

@@ -1,0 +1,1 @@
+"""Inside a worker: the runs of `dnnbench diff`."""

@@ -1,0 +1,53 @@
+"""Finds the few layers to leave in float, by running the model with them left so.
+
+A layer's own error does not tell what it does to the outputs. It only picks the layers to try.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+from dnnbench.models.differences.findings import NEGLIGIBLE, Difference
+from dnnbench.models.differences.mixing import Mixer
+
+Layers = frozenset[int]
+# Rounding alone moves the error of a quantized model by a few percent.
+WORTHWHILE = 0.95
+_MOST_STEPS = 5
+
+
+class Search:
+    """`error_with` gives the outputs' error with these layers as the reference has them."""
+
+    def __init__(
+        self,
+        mixer: Mixer,
+        differences: Mapping[int, Difference],
+        error_with: Callable[[Layers], float],
+    ) -> None:
+        self._mixer, self._differences, self._error_with = mixer, differences, cache(error_with)
+
+    @property
+    def tried(self) -> int:
+        return self._error_with.cache_info().currsize
+
+    def _choices(self, most: int) -> list[Layers]:
+        """The most helpful first."""
+        ranked = sorted(self._differences, key=lambda number: -self._differences[number].own_rank)
+        suspects = [n for n in ranked[:most] if self._differences[n].own_rank > NEGLIGIBLE]
+        choices = dict.fromkeys(each for n in suspects for each in self._mixer.choices_for(n))
+        # Several layers may overflow, and then leaving out one of them shows no gain.
+        overflowing = frozenset(n for n in suspects if self._differences[n].own_nonfinite)
+        choices |= {overflowing: None} if overflowing else {}
+        return sorted(choices, key=lambda each: (self._error_with(each), len(each)))
+
+    def steps(self, error: float, enough: float, most: int) -> Iterator[tuple[Layers, float]]:
+        """All layers so far, and the error with them."""
+        chosen, steps, enough = Layers(), 0, max(enough, NEGLIGIBLE)
+        for choice in self._choices(most) if error > enough else ():
+            tried = math.inf if choice <= chosen else self._error_with(chosen | choice)
+            if tried < WORTHWHILE * error:
+                chosen, error, steps = chosen | choice, tried, steps + 1
+                yield chosen, error
+            if error <= enough or steps == _MOST_STEPS:
+                return
