@@ -47,8 +47,8 @@ class _Repository:
                 "name and what your token may read, or try again later"
             )
         return _Missing(
-            f"{constants.ENDPOINT} cannot be reached ({_first_line(cause or OSError())}), and it is "
-            "not in the hub's cache; check the network or HTTPS_PROXY, or give a file"
+            f"{constants.ENDPOINT} cannot be reached ({_first_line(cause or OSError())}), and it "
+            "is not in the hub's cache; check the network or HTTPS_PROXY, or give a file"
         )
 
     @contextmanager

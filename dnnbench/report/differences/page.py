@@ -29,11 +29,9 @@ def _draw_errors(layers: Sequence[Difference], axes: Axes) -> None:
     handles = {
         "error": axes.plot(range(1, len(layers) + 1), chained, color="C0", marker=".", ms=3)[0]
     }
-    rest = [
-        [depth for depth, _ in own[_MOST_TOOLTIPS:]],
-        [e.own_rank for _, e in own[_MOST_TOOLTIPS:]],
-    ]
-    handles["own error"] = axes.plot(*rest, "o", color="C1", ms=4)[0]
+    rest = own[_MOST_TOOLTIPS:]
+    depths, errors = [depth for depth, _ in rest], [each.own_rank for _, each in rest]
+    handles["own error"] = axes.plot(depths, errors, "o", color="C1", ms=4)[0]
     for place, (depth, each) in enumerate(own[:_MOST_TOOLTIPS]):
         tooltip = printable(f"{each.node} ({each.op}): {each.own_rank:.2g}")
         axes.plot(depth, each.own_rank, "o", color="C1", ms=4, url=TOOLTIP + quote(tooltip))

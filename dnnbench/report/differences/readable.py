@@ -28,8 +28,9 @@ def _blocks(findings: Findings, lists_all: bool) -> Iterator[str | _Table]:
     yield from (sentences.speed(findings), sentences.outputs(findings))
     layers = findings.differences if lists_all else sentences.worst_layers(findings, _MOST_LAYERS)
     if layers:
+        heading = "layer" if lists_all else "layer (the worst first)"
         yield _Table(
-            ("own error", "error", "ms", "reference", "layer" + " (the worst first)" * (not lists_all)),
+            ("own error", "error", "ms", "reference", heading),
             [
                 (
                     sentences.error_text(each.own_error, each.own_nonfinite),

@@ -118,10 +118,11 @@ class Walk:
         own_error, own_reason = error_of(alone, exact[-1].get(name))
         node = first.main_node or second.main_node
         tensor = first.result.name
+        if tensor not in first.skeleton.outputs:
+            tensor = first.skeleton.values[tensor]
         return Difference(
-            tensor if tensor in first.skeleton.outputs else first.skeleton.values[tensor], node.name,
-            error, own_error, False, node.op_type, second.result.name, reason == NONFINITE,
-            own_reason == NONFINITE, reason,
+            tensor, node.name, error, own_error, False, node.op_type, second.result.name,
+            reason == NONFINITE, own_reason == NONFINITE, reason,
         )  # fmt: skip
 
     def differences(self, layers: Sequence[Layer]) -> Iterator[Difference | None]:
