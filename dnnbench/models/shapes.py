@@ -167,7 +167,8 @@ class Model:
             by_symbol = ",".join(f"{symbol}=SIZE" for symbol in unset)
             raise InputError(
                 f"the input {name} is {_shown(sizes)}; give its sizes with "
-                f"--shape {name}=SIZExSIZE..."
+                + "--tokens N, or with " * (TOKENS in unset)
+                + f"--shape {name}=SIZExSIZE..."
                 + f", or with --shape {by_symbol}" * bool(unset)
                 + ", or its values with --inputs FILE.npz"
             )

@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
 from huggingface_hub import constants, errors, hf_hub_download, list_repo_files
@@ -14,7 +15,7 @@ from dnnbench.models.hub.exports import (
     PREPROCESSOR,
     SHARD_INDEX,
     WEIGHTS,
-    check_config,
+    checked_config,
     shard_names,
 )
 from dnnbench.models.problem import shard_paths
@@ -25,7 +26,11 @@ _MOST_LISTED = 6
 
 
 class _Missing(InputError):
-    """The hub has no such file, or the cache has none while the hub is out of reach."""
+    """Neither the hub nor its cache gives the file."""
+
+
+class _OutOfReach(_Missing):
+    """Asking again would only wait through the library's retries."""
 
 
 def _first_line(error: BaseException) -> str:
@@ -37,16 +42,20 @@ class _Repository:
     name: str
     revision: str | None
 
-    def _unreachable(self, cause: BaseException | None) -> InputError:
+    def _unreachable(self, cause: BaseException | None, file: str) -> InputError:
         """The library takes a refusal, too, for a reason to look in its cache."""
         if constants.HF_HUB_OFFLINE:
-            return _Missing("it is not in the hub's cache, and HF_HUB_OFFLINE is set; unset that")
+            return _OutOfReach(
+                "it is not in the hub's cache, and HF_HUB_OFFLINE is set; unset that"
+            )
         if isinstance(cause, errors.HfHubHTTPError):
+            if cause.response.status_code == HTTPStatus.NOT_FOUND:  # A mirror does not say which.
+                return _Missing(f"the hub has no model {self.name}, or it has no file {file}")
             return InputError(
                 f"{constants.ENDPOINT} answers with status {cause.response.status_code}; check the "
                 "name and what your token may read, or try again later"
             )
-        return _Missing(
+        return _OutOfReach(
             f"{constants.ENDPOINT} cannot be reached ({_first_line(cause or OSError())}), and it "
             "is not in the hub's cache; check the network or HTTPS_PROXY, or give a file"
         )
@@ -67,13 +76,13 @@ class _Repository:
         except errors.RevisionNotFoundError:
             raise InputError(f"{self.name} has no branch, tag or commit {self.revision}") from None
         except errors.LocalEntryNotFoundError as error:
-            raise self._unreachable(error.__cause__) from None
+            raise self._unreachable(error.__cause__, file) from None
         except errors.EntryNotFoundError:
             raise _Missing(f"{self.name} has no file {file}") from None
         except errors.HFValidationError as error:
             raise InputError(f"{_FORM}. {_first_line(error)}") from None
         except errors.HfHubHTTPError as error:
-            raise self._unreachable(error) from None
+            raise self._unreachable(error, file) from None
         except Exception as error:  # Those of the disk and of its HTTP client have no common base.
             raise InputError(f"cannot download {file}: {_first_line(error)}; try again") from None
 
@@ -117,14 +126,16 @@ def _transformers_model(repository: _Repository, folder: str) -> Path:
         return repository.file(posixpath.join(folder, name))
 
     config = fetch(CONFIG)
-    check_config(config)
-    with suppress(_Missing):
-        fetch(PREPROCESSOR)
+    if "vocab_size" not in checked_config(config):
+        with suppress(_Missing):
+            fetch(PREPROCESSOR)
     try:
         fetch(WEIGHTS)
     except _Missing as error:
         try:
             index = fetch(SHARD_INDEX)
+        except _OutOfReach:
+            raise
         except _Missing:
             raise _Missing(
                 f"{error}. Weights in other forms are pickles, which may run code"
@@ -145,5 +156,7 @@ def download(name: str) -> Path:
         if path.lower().endswith((".onnx", ".gguf")):
             return _model_file(repository, path)
         return _transformers_model(repository, path)
+    except _OutOfReach:
+        raise
     except _Missing as error:
         raise InputError(f"{error}{repository.choices()}") from None

@@ -35,7 +35,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def check_config(path: Path) -> None:
+def checked_config(path: Path) -> dict[str, Any]:
     config = _read_json(path)
     if "model_type" not in config:
         raise InputError(f"its {CONFIG} is not that of a transformers model; {_BY_HAND}")
@@ -45,6 +45,7 @@ def check_config(path: Path) -> None:
         raise InputError(
             "its weights are quantized for PyTorch; give the model that they came from"
         )
+    return config
 
 
 def shard_names(index: Path) -> list[str]:
@@ -58,7 +59,7 @@ def shard_names(index: Path) -> list[str]:
 def _sources(folder: Path) -> list[Path]:
     if not (folder / CONFIG).is_file():
         raise InputError(f"this folder has no {CONFIG} of a transformers model; name a file in it")
-    check_config(folder / CONFIG)
+    checked_config(folder / CONFIG)
     if (folder / WEIGHTS).is_file():
         names = [WEIGHTS]
     elif (folder / SHARD_INDEX).is_file():

@@ -31,20 +31,25 @@ class Search:
     def tried(self) -> int:
         return self._error_with.cache_info().currsize
 
-    def _choices(self, most: int) -> list[Layers]:
-        """The most helpful first."""
+    def _choices(self, most: int, error: float) -> list[Layers]:
+        """The most helpful first, for each layer that it costs."""
+
+        def rank(choice: Layers) -> tuple[float, int]:
+            left = self._error_with(choice)
+            return (left - error) / len(choice) if math.isfinite(error) else left, len(choice)
+
         ranked = sorted(self._differences, key=lambda number: -self._differences[number].own_rank)
         suspects = [n for n in ranked[:most] if self._differences[n].own_rank > NEGLIGIBLE]
         choices = dict.fromkeys(each for n in suspects for each in self._mixer.choices_for(n))
         # Several layers may overflow, and then leaving out one of them shows no gain.
         overflowing = frozenset(n for n in suspects if self._differences[n].own_nonfinite)
         choices |= {overflowing: None} if overflowing else {}
-        return sorted(choices, key=lambda each: (self._error_with(each), len(each)))
+        return sorted(choices, key=rank)
 
     def steps(self, error: float, enough: float, most: int) -> Iterator[tuple[Layers, float]]:
         """All layers so far, and the error with them."""
         chosen, steps, enough = Layers(), 0, max(enough, NEGLIGIBLE)
-        for choice in self._choices(most) if error > enough else ():
+        for choice in self._choices(most, error) if error > enough else ():
             tried = math.inf if choice <= chosen else self._error_with(chosen | choice)
             if tried < WORTHWHILE * error:
                 chosen, error, steps = chosen | choice, tried, steps + 1
