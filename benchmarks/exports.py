@@ -9,10 +9,13 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
+import onnx
 import torch
 import transformers as hf
 from huggingface_hub import hf_hub_download
 from onnxruntime import quantization
+
+from dnnbench.models.hub import model_path
 
 IMAGE = torch.zeros(1, 3, 224, 224)
 DOWNLOADS = {
@@ -32,19 +35,6 @@ class Classifier(torch.nn.Module):
         return self.model(image).logits
 
 
-class Decoder(torch.nn.Module):
-    """With its cache of keys and values as inputs and outputs, two for each layer."""
-
-    def __init__(self, model):
-        super().__init__()
-        self.model = model
-
-    def forward(self, input_ids, attention_mask, position_ids, past):
-        cache = hf.DynamicCache(list(zip(past[::2], past[1::2], strict=True)))
-        logits = self.model(input_ids, attention_mask, position_ids, cache).logits
-        return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
-
-
 class Calibration(quantization.CalibrationDataReader):
     def __init__(self):
         image = np.random.default_rng(0).standard_normal(IMAGE.shape, np.float32)
@@ -61,24 +51,6 @@ def _export_classifier(model, path):
     )  # fmt: skip
 
 
-def _export_decoder(name, path):
-    model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    config, (new, old) = model.config, (3, 5)
-    layers = range(config.num_hidden_layers)
-    parts = [f"{layer}.{part}" for layer in layers for part in ("key", "value")]
-    past = [torch.zeros(1, config.num_key_value_heads, old, config.head_dim) for _ in parts]
-    tokens, mask = (torch.ones(1, size, dtype=torch.int64) for size in (new, old + new))
-    sizes = {1: "sequence_length"}, {1: "total_sequence_length"}, {2: "past_sequence_length"}
-    torch.onnx.export(
-        Decoder(model).eval(), (tokens, mask, torch.arange(old, old + new)[None], past), path,
-        input_names=[
-            "input_ids", "attention_mask", "position_ids", *(f"past_key_values.{p}" for p in parts)
-        ],
-        output_names=["logits", *(f"present.{part}" for part in parts)],
-        dynamic_shapes=(sizes[0], sizes[1], sizes[0], [sizes[2]] * len(parts)), verbose=False,
-    )  # fmt: skip
-
-
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for name, place in DOWNLOADS.items():
@@ -92,7 +64,10 @@ def main(folder):
     )
     vit = hf.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
     _export_classifier(vit, folder / "vit.onnx")
-    _export_decoder("HuggingFaceTB/SmolLM2-135M-Instruct", folder / "smollm2.onnx")
+    decoder = onnx.load(model_path("hf:HuggingFaceTB/SmolLM2-135M-Instruct"))
+    onnx.save(
+        decoder, folder / "smollm2.onnx", save_as_external_data=True, location="smollm2.onnx.data"
+    )
 
 
 if __name__ == "__main__":

@@ -35,19 +35,19 @@ CASES = {
 }
 
 
-def _arguments(options, case):
+def case_arguments(options, case):
     name, *more = CASES[case]
     return [options.models / f"{name}.onnx", *more]
 
 
-def _records(*arguments):
+def records_of(*arguments):
     done = subprocess.run([*COMMAND, *arguments, "--format=jsonl"], capture_output=True, text=True)
     assert done.stdout, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def _dumped_inputs(arguments, folder):
-    _records("model", *arguments, "--backend=onnxruntime", "--mode=R", f"--dump={folder}")
+def dumped_inputs(arguments, folder):
+    records_of("model", *arguments, "--backend=onnxruntime", "--mode=R", f"--dump={folder}")
     return Path(folder, "0/inputs.npz")
 
 
@@ -66,13 +66,13 @@ def whole_runs(options):
     columns = (f"{name} {column}" for name in RUNTIMES for column in ("ms", "by hand", "ratio"))
     yield heading("Model", "Threads", *columns, "Same order")
     for case in CASES:
-        arguments = _arguments(options, case)
+        arguments = case_arguments(options, case)
         with tempfile.TemporaryDirectory() as folder:
-            inputs = _dumped_inputs(arguments, folder)
+            inputs = dumped_inputs(arguments, folder)
             for threads in THREADS:
                 ours, theirs = ({name: [] for name in RUNTIMES} for _ in range(2))
                 for _ in range(TURNS):
-                    for each in _records("model", *arguments, f"--threads={threads}", "--mode=P"):
+                    for each in records_of("model", *arguments, f"--threads={threads}", "--mode=P"):
                         ours[each["backend"]] += filter(None, [each["time_median_ms"]])
                     for name in RUNTIMES:
                         theirs[name].append(_by_hand(name, arguments[0], inputs, threads)[0])
@@ -96,13 +96,13 @@ def layers_alone(options):
     yield heading("Model", "Threads", "Problems", "Failed", *columns)
     for case in CASES:
         for threads in THREADS:
-            found = _records("run", *_arguments(options, case), f"--threads={threads}")
+            found = records_of("run", *case_arguments(options, case), f"--threads={threads}")
             failed = sum(each["status"] in ("FAILED", "CRASHED", "TIMEOUT") for each in found)
             shares = (share for runtime in RUNTIMES for share in _shares(found, runtime))
             yield row(case, threads, found[0]["batch_size"] - 1, failed, *shares)
 
 
-def _cost(*arguments):
+def cost(*arguments):
     """Its seconds, and the peak memory of all its processes, with shared pages counted once."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     started, peak, process = time.monotonic(), 0, psutil.Popen([*COMMAND, *arguments], **quiet)
@@ -119,13 +119,13 @@ def costs(options):
         "Model", "File MB", "`model` s", "`model` MB", "`run` s", "`run` MB", "Both by hand, MB"
     )
     for case in CASES:
-        arguments = _arguments(options, case)
+        arguments = case_arguments(options, case)
         size = sum(each.stat().st_size for each in options.models.glob(f"{arguments[0].name}*"))
-        _records("run", *arguments, "--mode=I", "--backend=native")
+        records_of("run", *arguments, "--mode=I", "--backend=native")
         with tempfile.TemporaryDirectory() as folder:
-            inputs = _dumped_inputs(arguments, folder)
+            inputs = dumped_inputs(arguments, folder)
             needed = sum(_by_hand(name, arguments[0], inputs, 2)[1] for name in RUNTIMES)
-        figures = (_cost(command, *arguments) for command in ("model", "run"))
+        figures = (cost(command, *arguments) for command in ("model", "run"))
         cells = (
             cell for seconds, peak in figures for cell in (f"{seconds:.1f}", round(peak / 1e6))
         )

@@ -2,11 +2,13 @@
 
 import shutil
 
+import onnx
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.helpers import dnnbench
 from tests.isa import tools
+from tests.peers.test_diff import network, quantized
 from tests.report.test_model_summary import model_results
 from tests.report.test_report import HOSTILE, save, swept_results
 
@@ -82,4 +84,20 @@ def test_a_models_page_opens_with_its_answer_and_unfolds_its_profile(opened, tmp
     assert page.locator(".lead").first.inner_text().startswith("onnxruntime is fastest")
     page.get_by_text("Inside the model on onnxruntime").click()
     assert page.locator(".inside td:visible").first.inner_text() == HOSTILE
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_a_differences_page_has_both_plots_and_sorts_its_layers(opened, write, tmp_path):
+    model = onnx.load(network(outlier=40))
+    model.graph.node[4].name = HOSTILE
+    onnx.save(model, "f32.onnx")
+    command = "diff", "f32.onnx", quantized("dynamic"), "--max-ms-per-prb=5", "-o", "d.html"
+    assert dnnbench(*command).code == 0
+    page, errors = opened[0].context.browser.new_page(viewport={"width": 390, "height": 800}), []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto((tmp_path / "d.html").as_uri())
+    assert page.locator("svg").count() == 2 and page.title() == "dnnbench diff"
+    for _ in range(2):
+        page.get_by_role("button", name="own error").click()
+    assert column(page, 1)[0] == HOSTILE and errors == []
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

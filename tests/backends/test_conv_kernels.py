@@ -245,6 +245,7 @@ def test_built_in_sets_pass_every_fill(name):
     assert set(done.statuses) == {"PASSED"}
 
 
+@pytest.mark.sweep
 def test_the_networks_pass():
     done = jsonl("run", "resnet50", "mobilenet_v2", "--mode=C", "--fill=real")
     assert done.statuses == ["PASSED"] * 53

@@ -48,7 +48,7 @@ def test_convolution_and_matmul_run_on_a_microkernel_of_another_shape(write, mon
             f"ic37ih14oc50kh3ph1 ic9ih9oc16kh5 --reset --skip-impl=conv_dot --dir=BWD_D {SHAPES}",
         )
         assert all(re.search(r":16x16(\+|$)", impl) for impl in impls)
-        assert {impl.split(":")[0] for impl in impls} >= {"conv", "first", "conv1x1", "wino"}
+        assert {impl.split(":")[0] for impl in impls} == {"conv_brgemm", "winograd"}
         impls = checker.passes("conv", batch("conv", 60, bool(caches)), fills=("exact", "hard"))
         assert any(":16x16" in impl for impl in impls)
         impls = checker.passes(

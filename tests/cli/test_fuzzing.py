@@ -32,6 +32,7 @@ def mutated(text, chance):
 
 
 @pytest.mark.parametrize("parser", SEEDS)
+@pytest.mark.sweep
 def test_mutated_input_gives_problems_or_clean_errors(parser, tmp_path):
     chance = random.Random(0)
     counts = [

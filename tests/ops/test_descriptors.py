@@ -128,6 +128,7 @@ def test_numbers_keep_the_digits_that_a_repro_line_prints():
     cut=st.integers(0, 3),
     noise=st.text(max_size=3),
 )
+@pytest.mark.sweep
 def test_damaged_input_gives_nothing_but_clean_errors(driver, seed, place, cut, noise):
     text = generate.line(driver, Sampler(seed))
     at = int(place * len(text))

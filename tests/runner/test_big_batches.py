@@ -41,6 +41,7 @@ def test_a_file_cut_at_any_byte_keeps_only_whole_problems(tmp_path, whole):
 
 
 @pytest.mark.parametrize("share", [0, 0.33, 0.72, 1])
+@pytest.mark.sweep
 def test_resume_ends_with_each_problem_once(tmp_path, whole, share):
     path, table = tmp_path / "r.jsonl", tmp_path / "r.csv"
     path.write_text(whole[: int(len(whole) * share)])
@@ -49,6 +50,7 @@ def test_resume_ends_with_each_problem_once(tmp_path, whole, share):
     assert len(table.read_text().splitlines()) == 21
 
 
+@pytest.mark.sweep
 def test_resume_after_a_real_kill(tmp_path):
     path = tmp_path / "r.jsonl"
     arguments = ["--conv", "--repeats-per-prb=600", "ic4ih6oc8kh3", "--resume", "-o", str(path)]

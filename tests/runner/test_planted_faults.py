@@ -60,6 +60,7 @@ def test_a_crash_costs_one_problem(planted):
     assert jsonl(*repro.split()[1:]).statuses == ["CRASHED"]
 
 
+@pytest.mark.sweep
 def test_a_hang_costs_one_problem(planted):
     backend = planted(GEMM, TASK, TASK + ' while (args->panels->channels == 3) __asm__("");')
     done = jsonl(

@@ -128,9 +128,9 @@ def verdicts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     edits = {**{name: edits for name, (edits, _) in FAULTS.items()}, "sound": []}
     backends = ",".join(plugin(folder, *item) for item in edits.items())
-    done = jsonl(
-        "conv", SHAPE, f"--backend={backends},native", "--threads=2", "--max-ms-per-prb=20"
-    )
+    # The new inputs decide which check is the first to catch a fault.
+    options = "--threads=2", "--max-ms-per-prb=20", "--fresh-seed=0"
+    done = jsonl("conv", SHAPE, f"--backend={backends},native", *options)
     return dict(zip([*edits, "native"], done.records, strict=True))
 
 
@@ -153,6 +153,7 @@ def test_the_backends_after_them_pass_and_are_timed(verdicts):
 @pytest.mark.parametrize(
     "fault", ["idle after one call", "needs task 0 first", "shares a static buffer"]
 )
+@pytest.mark.sweep
 def test_a_fault_is_caught_untimed_while_jobs_fill_the_cores(tmp_path, fault):
     backend = plugin(tmp_path, fault, FAULTS[fault][0])
     done = jsonl(

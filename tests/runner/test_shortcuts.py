@@ -95,6 +95,7 @@ SHORTCUTS = {
 
 
 @pytest.mark.parametrize("name", SHORTCUTS)
+@pytest.mark.sweep
 def test_the_real_fill_holds_what_breaks_a_shortcut(write, name):
     command, *bodies = SHORTCUTS[name]
     start = "import numpy as np\ndef run(problem, **tensors):\n x = tensors.get('src')\n"

@@ -14,7 +14,13 @@ from onnx import helper
 
 from dnnbench.core.errors import InputError, Unsupported, shorten
 from dnnbench.models.differences.layers import Layer, Part
-from dnnbench.models.differences.skeleton import DEQUANTIZE, QUANTIZE, Probe, converter
+from dnnbench.models.differences.skeleton import (
+    DEQUANTIZE,
+    KEEP_THE_SCALE,
+    QUANTIZE,
+    Probe,
+    converter,
+)
 from dnnbench.models.fragments import model_like
 from dnnbench.models.graphs import opset_of, stored_tensors, tensors_read
 
@@ -76,6 +82,17 @@ class Mixer:
             for each in layer.candidate.inputs:
                 self._readers[each.name].add(number)
 
+    def _with_followers(self, restored: Collection[int]) -> set[int]:
+        """A node that only moves values is quantized only if the node before it is."""
+        found, waiting = set(restored), list(restored)
+        while waiting:
+            for reader in self._readers[self._layers[waiting.pop()].candidate.result.name] - found:
+                nodes = self._layers[reader].candidate.working_nodes
+                if reader in self._quantized and all(n.op_type in KEEP_THE_SCALE for n in nodes):
+                    found.add(reader)
+                    waiting.append(reader)
+        return found
+
     def _quantized_around(self, number: int) -> set[int]:
         """Its result is quantized as long as any of these is."""
         return {
@@ -89,8 +106,10 @@ class Mixer:
         is_rounded = bool(layer.candidate.result.scale)
         if layer.reference.nodes and (number in self._quantized or not is_rounded):
             yield frozenset([number])
-        if is_rounded and (around := self._quantized_around(number)) - {number}:
-            yield frozenset(around)
+        own = self._with_followers([number]) if number in self._quantized else {number}
+        around = {each for member in own for each in self._quantized_around(member)}
+        if is_rounded and around - own:
+            yield frozenset(around - (own - {number}))
 
     def node_names(self, numbers: Collection[int]) -> list[str]:
         """As `nodes_to_exclude` takes them. A Gemm becomes NAME_MatMul before it is looked up."""
@@ -157,6 +176,7 @@ class Mixer:
 
     def mixed(self, restored: Collection[int]) -> Any:
         whole, source = self._candidate.model, self._source.graph
+        restored = self._with_followers(restored)
         nodes = [*whole.graph.node, *source.node]
         for name in self._candidate.inputs:
             codes = (side.probe_of(name).code for side in (self._candidate, self._reference))

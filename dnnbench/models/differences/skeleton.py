@@ -21,7 +21,7 @@ FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorPr
 _QUANTIZED_FORM = re.compile("^(QLinear|DynamicQuantize|Q(?=Gemm|Att))|(Integer(ToFloat)?|NBits)$")
 # Each of their inputs is followed by its scale and its zero point.
 _TAKES_SCALES = re.compile(f"^(QLinear|QGemm|{DEQUANTIZE})")
-_KEEP_THE_SCALE = (
+KEEP_THE_SCALE = (
     "MaxPool", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Resize", "Split", "Pad",
 )  # fmt: skip
 
@@ -81,7 +81,7 @@ class Skeleton:
         self._outputs = {self.values.get(name): name for name in self.outputs}
 
     def _find_scales(self, node: Any) -> None:
-        if node.op_type in _KEEP_THE_SCALE and node.output[0] in self._scales:
+        if node.op_type in KEEP_THE_SCALE and node.output[0] in self._scales:
             self._scales[node.input[0]] = self._scales[node.output[0]]
         for place, name in enumerate(node.input if _TAKES_SCALES.match(node.op_type) else ()):
             pair = [self.stored.get(each) for each in node.input[place + 1 : place + 3]]

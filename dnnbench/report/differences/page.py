@@ -12,7 +12,7 @@ from dnnbench.models.differences.findings import Difference, Findings
 from dnnbench.report.cells import printable, tail_of
 from dnnbench.report.differences import sentences
 from dnnbench.report.page import MOST_ROWS, inline_svg, template
-from dnnbench.report.plots.common import Plot, legend
+from dnnbench.report.plots.common import Plot, legend, plain_log
 from dnnbench.report.plots.roofline import TOOLTIP
 
 _MOST_MARKED, _MOST_TOOLTIPS, _MOST_BARS, _LONGEST_NAME = 3, 400, 30, 44
@@ -41,6 +41,7 @@ def _draw_errors(layers: Sequence[Difference], axes: Axes) -> None:
     for depth, _ in [(depth, e) for depth, e in enumerate(layers, 1) if e.nonfinite][:1]:
         handles["first NaN or infinity"] = axes.axvline(depth, color="C3", linestyle="--")
     axes.set(yscale="log", xlabel="tensor, in the model's order", ylabel="relative RMS error")
+    plain_log(axes.yaxis)
     axes.set_xlim(0, len(layers) + 1)
     legend(axes, handles)
 

@@ -50,7 +50,8 @@ def speed(findings: Findings) -> str:
         for side in (findings.candidate, findings.reference)
     )
     is_tied = (timed.speedup_low or 0) <= 1 <= (timed.speedup_high or float("inf"))
-    verdict = "no faster or slower" if is_tied else "faster" if timed.speedup > 1 else "slower"
+    verdict = "faster" if timed.speedup > 1 else "slower"
+    verdict = "not clearly faster or slower" if is_tied else verdict
     return (
         f"{name} is {verdict}, at {timed.speedup:.2f}x{_interval(timed)}: {own}, against {other}."
     )
