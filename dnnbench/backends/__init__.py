@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from dnnbench.backends.base import Backend
 
 BACKENDS = ("onednn", "onnxruntime", "torch", "openvino", "ggml", "opencl", "native", "plugin")
+# They run the function of a definition, for `dnnbench op`.
+OF_A_DEFINITION = ("reference", "torch.compile")
 # Those that run model files, with the format that each reads. Each is the name of its extra.
 RUNTIMES = {"openvino": "onnx", "onnxruntime": "onnx", "ggml": "gguf"}
 _PACKAGES = {"ggml": "llama_cpp"}
@@ -34,7 +36,7 @@ class BackendSpec:
     @property
     def is_peer(self) -> bool:
         """Whether it is another's library, with threads and an ISA of its own."""
-        return self.kind not in ("native", "plugin")
+        return self.kind not in ("native", "plugin", *OF_A_DEFINITION)
 
     @property
     def runs_models(self) -> bool:
@@ -46,12 +48,13 @@ class BackendSpec:
 
     @property
     def is_python(self) -> bool:
-        return self.kind == "plugin" and self.argument.endswith(".py")
+        is_file = self.kind == "plugin" and self.argument.endswith(".py")
+        return is_file or self.kind in OF_A_DEFINITION
 
     def open(self, target: Target) -> "Backend":
         """A peer's library is loaded before numpy: conda-forge's libdnnl needs its own
         libstdc++."""
-        if self.kind == "plugin":
+        if self.kind in ("plugin", *OF_A_DEFINITION):
             from dnnbench.backends.plugin import open_plugin
 
             return open_plugin(self, target)
@@ -75,5 +78,7 @@ def parse_backends(text: str) -> tuple[BackendSpec, ...]:
         kind, colon, argument = typed.partition(":")
         if colon and not argument:
             raise InputError(f"backend {typed!r} has nothing after its colon")
-        specs.append(BackendSpec(typed, parse_word("backend", kind, BACKENDS), argument))
+        specs.append(
+            BackendSpec(typed, parse_word("backend", kind, (*BACKENDS, *OF_A_DEFINITION)), argument)
+        )
     return tuple(specs)

@@ -16,9 +16,9 @@ from dnnbench.core.errors import STOP_SIGNALS, InputError, InputWarning, UserErr
 from dnnbench.spec import DRIVERS
 
 _SECTIONS = {
-    "Check and time": ("run", "model", "diff", "random", "shrink", "compare", "tune"),
+    "Check and time": ("run", "model", "diff", "op", "random", "shrink", "compare", "tune"),
     "Drivers, which take descriptors": tuple(DRIVERS),
-    "Files": ("import", "report", "history", "merge"),
+    "Files": ("plugin", "import", "report", "history", "merge"),
     "This installation": ("list", "info", "cache", "completion"),
 }
 _COMMANDS = tuple(name for names in _SECTIONS.values() for name in names)

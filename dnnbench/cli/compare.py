@@ -14,12 +14,13 @@ import click
 from dnnbench.backends import BackendSpec, parse_backends
 from dnnbench.cli import completion, options
 from dnnbench.cli.claims import claimed
+from dnnbench.cli.definitions import check_backends, size_option, source_of_definition
 from dnnbench.cli.execute import NOTHING_RAN, Given, open_executor, tuned_plans, with_overrides
 from dnnbench.cli.help import Command
 from dnnbench.cli.workloads import model_options, source_of_models, source_of_sets
 from dnnbench.core.comparison import REST, Comparison, Verdict
 from dnnbench.core.errors import InputError, SetupError, UserError, warn
-from dnnbench.core.result import WHOLE_MODEL
+from dnnbench.core.result import USERS_OP, WHOLE_MODEL
 from dnnbench.core.values import parse_word
 from dnnbench.report.comparisons import UNPAIRED, WRITERS, summary
 from dnnbench.report.earlier_files import EarlierFiles, has_content
@@ -30,7 +31,7 @@ from dnnbench.runner.result_files import read_results
 from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
-from dnnbench.sets.overrides import Overrides, Source
+from dnnbench.sets.overrides import Joined, Overrides, Source
 from dnnbench.spec import DRIVERS, find_driver
 
 # A driver's own --base is given after "--", with its descriptor.
@@ -116,14 +117,24 @@ def _repro(
     return f"dnnbench compare {options}{separator} {comparison.problem}"
 
 
+def _joined(sources: Sequence[Callable[[Overrides], Source]], overrides: Overrides) -> Source:
+    return Joined([each(overrides) for each in sources])
+
+
 def _of_backends(sets: Sequence[str], threshold: float, given: Given) -> list[Comparison]:
     if not (given["base"] and given["new"]):
         raise InputError("give both --base and --new, as in --base native:git:main --new native")
     if given["resume"]:
         raise InputError("a gate cannot resume, since its verdicts need all rounds; try --shard")
+    if given["named_sizes"] and given["driver"] != USERS_OP:
+        raise InputError("--size is for a definition, with --driver op")
     make_source: Callable[[Overrides], Source]
     if given["driver"] == WHOLE_MODEL:
         make_source = source_of_models(sets, given, in_rounds=True)
+    elif given["driver"] == USERS_OP:
+        check_backends((given["base"], given["new"]))
+        sources = [source_of_definition(name, given) for name in sets]
+        make_source = partial(_joined, sources)
     elif given["driver"]:
         make_source = partial(BatchSource, find_driver(given["driver"]), sets)
     else:
@@ -211,13 +222,14 @@ def _run_gates(batch: Batch, request: Request, threshold: float, given: Given) -
         options.option("--fail-on", "fail_on", "LIST", _parse_verdicts,
                        "More verdicts that exit with 1, such as broken,inconclusive."),
         options.option("--driver", "driver", "NAME",
-                       partial(parse_word, "driver", words=(*DRIVERS, WHOLE_MODEL)),
-                       "Takes this driver's descriptors, or whole models, in place of sets."),
+                       partial(parse_word, "driver", words=(*DRIVERS, WHOLE_MODEL, USERS_OP)),
+                       "In place of sets: its descriptors, a model's files, or op's definitions."),
         click.Option(["--allow-lost"], is_flag=True,
                      help="A problem that only the base runs does not fail the gate."),
         click.Option(["--strict"], is_flag=True, help="For files: a slower time fails too."),
         *options.driver_options(_DRIVER_OPTIONS, show_defaults=False),
         *model_options(),
+        size_option(),
         *options.without(
             options.run_options(round_ms=_ROUND_MS), "backends", "label", "format", "outputs"
         ),

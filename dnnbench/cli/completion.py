@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from dnnbench.backends import BACKENDS
+from dnnbench.backends import BACKENDS, OF_A_DEFINITION
 from dnnbench.cli.help import Command
 
 Completer = Callable[[click.Context, click.Parameter, str], list[str]]
@@ -56,7 +56,7 @@ def backends(context: click.Context, parameter: click.Parameter, typed: str) -> 
     if last.startswith("plugin:"):
         options = [f"plugin:{path}" for path in _paths(last.partition(":")[2], _PLUGINS)]
     else:
-        options = [kind + ":" * (kind == "plugin") for kind in BACKENDS]
+        options = [kind + ":" * (kind == "plugin") for kind in (*BACKENDS, *OF_A_DEFINITION)]
     return [typed + each[len(last) :] for each in options if each.startswith(last)]
 
 

@@ -17,9 +17,10 @@ from dnnbench.cli.options import output_paths, parameter_name, with_plugin_optio
 from dnnbench.core.environment import option_defaults
 from dnnbench.core.errors import InputError, SetupError, warn
 from dnnbench.core.options import Option
-from dnnbench.core.result import WHOLE_MODEL
+from dnnbench.core.result import USERS_OP, WHOLE_MODEL
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import DEFAULT_FILE, TunedPlans
+from dnnbench.definitions.problem import OpProblem
 from dnnbench.models.problem import ModelProblem
 from dnnbench.report.output import Output, format_of, make_writer
 from dnnbench.report.writers import Writer
@@ -41,10 +42,8 @@ def chosen_settings(given: Given) -> dict[str, Any]:
 
 
 def _check_applicable(texts: Mapping[str, str], survey: Survey) -> None:
-    drivers = {
-        name: ModelProblem.options if name == WHOLE_MODEL else find_driver(name).options
-        for name in sorted(survey.drivers)
-    }
+    of_files = {WHOLE_MODEL: ModelProblem.options, USERS_OP: OpProblem.options}
+    drivers = {n: of_files.get(n) or find_driver(n).options for n in sorted(survey.drivers)}
     for name in texts:
         lacking = [
             each for each, options in drivers.items() if all(o.name != name for o in options)

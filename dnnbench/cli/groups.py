@@ -10,11 +10,11 @@ from dnnbench.spec.problem import Driver
 
 
 def for_each_driver(
-    name: str, text: str, example: str, make: Callable[[Driver], click.Command]
+    name: str, text: str, example: str, make: Callable[[Driver], click.Command], op: click.Command
 ) -> click.Group:
     return Group(
         name,
-        [make(find_driver(driver)) for driver in DRIVERS],
+        [*(make(find_driver(driver)) for driver in DRIVERS), op],
         help=text,
         examples=[example],
         subcommand_metavar="DRIVER [OPTIONS]...",

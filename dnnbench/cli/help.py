@@ -9,7 +9,7 @@ import click
 _OWN = "Options"
 _SECTIONS = {
     "Which problems run": (
-        "--match", "--start", "--shape", "--inputs", "--input", "--tokens", "--context",
+        "--match", "--start", "--size", "--shape", "--inputs", "--input", "--tokens", "--context",
         "--no-profile",
     ),
     "Where they run": (

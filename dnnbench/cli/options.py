@@ -120,6 +120,10 @@ def _parse_words(text: str) -> tuple[str, ...]:
         raise InputError(f"--plugin-flags: {str(error).lower()}") from None
 
 
+def seconds_to_load(given: Mapping[str, Any]) -> float:
+    return float(max(given.get("timeout") or settings.Settings().timeout, _LEAST_TO_LOAD))
+
+
 def with_plugin_options(
     specs: Sequence[BackendSpec], given: Mapping[str, Any]
 ) -> tuple[BackendSpec, ...]:
@@ -129,7 +133,7 @@ def with_plugin_options(
         warn("--plugin-flags has no effect, since no plug-in is built from source")
     if not plugins:
         return tuple(specs)
-    seconds = max(given.get("timeout") or settings.Settings().timeout, _LEAST_TO_LOAD)
+    seconds = seconds_to_load(given)
     located = partial(replace, flags=flags, folder=os.getcwd(), seconds_to_load=seconds)
     return tuple(located(spec) if spec in plugins else spec for spec in specs)
 

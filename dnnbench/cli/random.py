@@ -5,15 +5,18 @@ from typing import Any
 
 import click
 
+from dnnbench.cli.definitions import DefinitionFile, completed, op_options
 from dnnbench.cli.execute import execute
 from dnnbench.cli.groups import for_each_driver
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, option, run_options, without
 from dnnbench.core.values import parse_integer, parse_word
+from dnnbench.definitions.problem import OpProblem
 from dnnbench.sets.random import RandomSource
 from dnnbench.spec.problem import Driver
 
 _COUNT = 100
+_COUNT_OPTION = option("--count", "count", "N", partial(parse_integer, lowest=1), f"[{_COUNT}]")
 
 
 def _command(driver: Driver) -> click.Command:
@@ -22,7 +25,6 @@ def _command(driver: Driver) -> click.Command:
         source = partial(RandomSource, driver, count or _COUNT, seed, sizes == "model", where=where)
         return execute(source, driver.options, {**given, "mode": given["mode"] or "C"})
 
-    count = option("--count", "count", "N", partial(parse_integer, lowest=1), f"[{_COUNT}]")
     sizes = option(
         "--sizes",
         "sizes",
@@ -39,7 +41,7 @@ def _command(driver: Driver) -> click.Command:
         callback=run,
         examples=[f"random {driver.name} --count 500 --backend plugin:my_kernel.c"],
         params=[
-            count,
+            _COUNT_OPTION,
             sizes,
             where,
             *driver_options(driver.options, show_defaults=False),
@@ -50,9 +52,23 @@ def _command(driver: Driver) -> click.Command:
     )
 
 
+@click.command(
+    "op",
+    cls=Command,
+    examples=["random op add_rmsnorm.py --count 500 --backend plugin:mine.c"],
+    params=[_COUNT_OPTION, *op_options(run_options(mode="C"), "load")],
+)
+def _of_a_definition(file: str, count: int | None, **given: Any) -> int:
+    """A definition at random sizes, each up to its default. --size fixes one."""
+    definition = DefinitionFile(file, given)
+    source = definition.source(definition.random_signatures(count or _COUNT))
+    return execute(source, OpProblem.options, completed(given) | {"mode": given["mode"] or "C"})
+
+
 command = for_each_driver(
     "random",
     "Check valid random problems that favour edges.",
     "random conv --where kh=1 --where 'oc<16'",
     _command,
+    _of_a_definition,
 )

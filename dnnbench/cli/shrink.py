@@ -2,19 +2,24 @@
 
 import math
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import click
 
+from dnnbench.cli.definitions import DefinitionFile, completed, op_options
 from dnnbench.cli.execute import NOTHING_RAN, Given, chosen_backends, tuned_plans, with_overrides
 from dnnbench.cli.groups import for_each_driver
 from dnnbench.cli.help import Command
 from dnnbench.cli.options import driver_options, run_options, without
 from dnnbench.core.errors import InputError
+from dnnbench.core.options import Option
 from dnnbench.core.result import Result
+from dnnbench.definitions.problem import OpProblem
 from dnnbench.report.cells import failure_lines, printable
 from dnnbench.runner.local import LocalExecutor
 from dnnbench.runner.request import Request, Sweep
@@ -22,8 +27,10 @@ from dnnbench.runner.session import Batch, plan_sweeps
 from dnnbench.runner.shrink import SHRINKABLE, Shrinker
 from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.entry import Entry
-from dnnbench.spec.problem import Driver
+from dnnbench.sets.overrides import Overrides, Source
+from dnnbench.spec.problem import Driver, Problem
 
+_Smaller = Callable[[Any], Iterable[Problem]]
 # Each step that still hangs costs the whole limit.
 _TIMEOUT = 20
 _UNUSED = (
@@ -44,7 +51,9 @@ def _first_failure(request: Request, batch: Batch, given: Given) -> tuple[Sweep,
     return sweep, entry, result
 
 
-def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> None:
+def _shrink(
+    request: Request, sweep: Sweep, entry: Entry, result: Result, smaller: _Smaller
+) -> None:
     def show_step() -> None:
         if sys.stderr.isatty():
             click.echo(f"still fails: {shrinker.result.problem}", err=True)
@@ -54,7 +63,7 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
         executor.begin(sweep)
         shrinker = Shrinker(executor, entry, result)
         try:
-            shrinker.run(show_step)
+            shrinker.run(smaller, show_step)
         finally:
             before, after = (
                 sum(math.prod(s.dims) for s in each.problem.tensors.values() if s.is_written)
@@ -65,25 +74,34 @@ def _shrink(request: Request, sweep: Sweep, entry: Entry, result: Result) -> Non
             click.echo(printable(shrinker.result.repro))
 
 
+def _find_and_shrink(
+    source: Callable[[Overrides], Source],
+    options: Iterable[Option],
+    given: Given,
+    smaller: _Smaller,
+) -> int:
+    found, survey, settings = with_overrides(source, options, {**given, "match": None})
+    mode = "C" if settings.checks else settings.mode
+    settings = replace(settings, mode=mode, timeout=given["timeout"] or _TIMEOUT)
+    backends = chosen_backends(given, survey)
+    request = Request(settings, backends, frozenset([mode]), 1, survey.size, tuned_plans(given))
+    sweep, entry, result = _first_failure(request, Batch(found), given)
+    if result.status in SHRINKABLE:
+        _shrink(request, sweep, entry, result, smaller)
+        return 1
+    if result.status == "INVALID_ARGUMENTS":
+        raise InputError(result.reason)
+    outcome = f"{result.status}: {result.reason}" if result.reason else result.status
+    click.echo(printable(f"nothing to shrink: the problem is {outcome}"), err=True)
+    return NOTHING_RAN if result.status == "SKIPPED" else 0
+
+
 def _command(driver: Driver) -> click.Command:
     def run(descriptor: str, **given: Any) -> int:
         if descriptor.startswith("-") or not descriptor:
             raise InputError(f"give a descriptor, as in: shrink {driver.name} {driver.example}")
         source = partial(BatchSource, driver, [descriptor])
-        found, survey, settings = with_overrides(source, driver.options, {**given, "match": None})
-        mode = "C" if settings.checks else settings.mode
-        settings = replace(settings, mode=mode, timeout=given["timeout"] or _TIMEOUT)
-        backends = chosen_backends(given, survey)
-        request = Request(settings, backends, frozenset([mode]), 1, survey.size, tuned_plans(given))
-        sweep, entry, result = _first_failure(request, Batch(found), given)
-        if result.status in SHRINKABLE:
-            _shrink(request, sweep, entry, result)
-            return 1
-        if result.status == "INVALID_ARGUMENTS":
-            raise InputError(result.reason)
-        outcome = f"{result.status}: {result.reason}" if result.reason else result.status
-        click.echo(printable(f"nothing to shrink: the problem is {outcome}"), err=True)
-        return NOTHING_RAN if result.status == "SKIPPED" else 0
+        return _find_and_shrink(source, driver.options, given, methodcaller("smaller"))
 
     return Command(
         driver.name,
@@ -98,10 +116,24 @@ def _command(driver: Driver) -> click.Command:
     )
 
 
+@click.command(
+    "op",
+    cls=Command,
+    examples=["shrink op add_rmsnorm.py --backend plugin:mine.c"],
+    params=op_options(run_options(mode="C", timeout=_TIMEOUT), *_UNUSED),
+)
+def _of_a_definition(file: str, **given: Any) -> int:
+    """Shrink the sizes of a definition, and print the smallest ones' repro line."""
+    definition = DefinitionFile(file, given | {"timeout": given["timeout"] or _TIMEOUT})
+    source = definition.source(definition.signatures())
+    return _find_and_shrink(source, OpProblem.options, completed(given), definition.smaller)
+
+
 command = for_each_driver(
     "shrink",
     "Cut a failing problem down to a smallest one that still fails.\n\n"
     "Put 'shrink' into a failure's repro line, after 'dnnbench'.",
     "shrink conv --backend plugin:my_kernel.c mb1ic512ih7oc2048kh1",
     _command,
+    _of_a_definition,
 )

@@ -46,6 +46,10 @@ class Unusable(Exception):
     MARK = "the plug-in cannot be used"
 
 
+class BadDefinition(Exception):
+    """The user's own reference failed. The text is the reason for INVALID_ARGUMENTS."""
+
+
 class Crashed(Exception):
     """A process that runs kernels died. The text says how, and `clue` what it did and where."""
 

@@ -85,7 +85,7 @@ class _Unkept(Expected):
         return _whole(self._parts, self._dims, ["value"])["value"]
 
 
-def joined(parts: Parts, dims: Dims) -> Expected:
-    if math.prod(dims) > MOST_ELEMENTS_KEPT:
+def joined(parts: Parts, dims: Dims, most_kept: int | None = None) -> Expected:
+    if math.prod(dims) > (most_kept or MOST_ELEMENTS_KEPT):
         return _Unkept(parts, dims)
     return Expected(**_whole(parts, dims, _FIELDS))

@@ -13,6 +13,7 @@ Status = Literal[
 FAILURES = ("FAILED", "INVALID_ARGUMENTS", "CRASHED", "TIMEOUT")
 # The driver of whole runs, and why any backend but a runtime skips them.
 WHOLE_MODEL, ONLY_ON_RUNTIMES = "model", "only a runtime for its format runs a whole model"
+USERS_OP = "op"
 # Rounding to 8 bits layer after layer moves outputs by up to a fifth. More than this is a fault.
 FAR_OUTPUT_ERROR = 0.5
 # The most that a layer's times alone and inside its model may differ by, as a factor. A profiler
@@ -76,6 +77,7 @@ class Measurement:
     fused: dict[str, float] | None = None
     time_by_kind: dict[str, float] | None = None
     profile: list[ProfileStep] | None = None
+    weakness: str | None = None
 
     def _at_median(self, of_shortest: float | None) -> float | None:
         """Records keep their rates for the shortest call. People are shown those of the median."""
@@ -196,11 +198,12 @@ DIMENSIONS = (
     "batch", "m", "n", "k", *(f"d{dim}" for dim in range(12)),
 )  # fmt: skip
 # These come after the dimensions. A mapping is JSON in its cell, and `dims` is there only for a
-# model, whose dimensions have any names. A profile would outgrow a spreadsheet's cell.
+# model or a user's operation, whose dimensions have any names. A profile would outgrow a
+# spreadsheet's cell.
 _LAST_COLUMNS = (
     "model", "model_problem", "precision", "output_error", "in_model_ms", "in_model_share",
     "fused_into", "fused", "time_by_kind", "inputs", "dims", "code_id", "model_id",
-    "tokens_per_second",
+    "tokens_per_second", "weakness",
 )  # fmt: skip
 _OWN_COLUMNS = (name for name in FIELDS if name not in (*_LAST_COLUMNS, "profile"))
 COLUMNS = (*_OWN_COLUMNS, *DIMENSIONS, *_LAST_COLUMNS)

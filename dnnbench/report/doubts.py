@@ -1,10 +1,10 @@
-"""Reasons not to believe a run's times."""
+"""Reasons not to believe a run's times, or its checks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from dnnbench.core.result import Result
-from dnnbench.report.cells import printable
+from dnnbench.report.cells import counted, printable
 
 _NOISY_SPREAD, _MOST_OVERHEAD = 0.25, 0.1
 _MOST_NAMED = 3
@@ -51,6 +51,8 @@ class Doubts:
         if max(spreads, default=0) > _NOISY_SPREAD:
             self._note("noisy", name)
             self._threads, self._max_ms = results[0].threads, max_ms
+        if weakness := next(filter(None, (each.weakness for each in results)), None):
+            self._note("weak", f"{name}: {printable(weakness)}")
         for each in results:
             side = f"{name} on {printable(each.backend)}"
             if _is_unreachable(each):
@@ -64,6 +66,11 @@ class Doubts:
 
     def complaints(self, max_ms: float) -> Iterator[str]:
         counts = self._counts
+        if counts["weak"]:
+            yield (
+                f"{counted(counts['weak'], 'weak task')}, which a wrong kernel could pass "
+                f"({self._named('weak')}). Give the definition inputs of another range or scale"
+            )
         if counts["noisy"]:
             spare = f", or --threads={self._threads - 1} to leave a core free" * (self._threads > 1)
             yield (

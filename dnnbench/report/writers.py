@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from dnnbench.core.result import COLUMNS, FIELDS, WHOLE_MODEL, Result
+from dnnbench.core.result import COLUMNS, FIELDS, USERS_OP, WHOLE_MODEL, Result
 from dnnbench.report.formats import csv_line, json_line
 from dnnbench.report.totals import Tally
 from dnnbench.sets.entry import Entry
@@ -41,6 +41,10 @@ class CsvWriter(Writer):
 
     def write(self, entry: Entry | None, results: Sequence[Result]) -> None:
         for result in results:
-            sizes = {} if result.driver == WHOLE_MODEL else {**(result.dims or {}), "dims": None}
+            sizes = (
+                {}
+                if result.driver in (WHOLE_MODEL, USERS_OP)
+                else {**(result.dims or {}), "dims": None}
+            )
             cells = vars(result) | sizes
             self.stream.write(csv_line({name: cells.get(name) for name in COLUMNS}))

@@ -46,7 +46,10 @@ def _nudged(values: Array, dtype: str, random: Generator) -> Array:
 def nudged(problem: Problem, activations: Tensors, random: Generator) -> Tensors:
     """Other last digits. Signs and orders mostly stay, and so a kernel takes the same branches."""
     specs = problem.tensors
-    return {name: _nudged(each, specs[name].dtype, random) for name, each in activations.items()}
+    return {
+        name: each if name in problem.indices else _nudged(each, specs[name].dtype, random)
+        for name, each in activations.items()
+    }
 
 
 def touched(values: Array, count: int, random: Generator) -> Array:

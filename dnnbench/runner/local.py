@@ -17,6 +17,7 @@ from dnnbench.core.host import Choices, available_memory, default_threads, uneve
 from dnnbench.core.result import Result
 from dnnbench.core.settings import Settings
 from dnnbench.core.tuned import Key
+from dnnbench.definitions.problem import OpProblem
 from dnnbench.models.problem import ModelProblem
 from dnnbench.runner.conditions import OF_THE_BATCH, as_words, conditions_of
 from dnnbench.runner.dump_folder import remove_old_dump
@@ -35,6 +36,8 @@ def _verdict_without_running(job: Job, memory: int, runtimes: int) -> Outcome | 
         return Outcome("SKIPPED", "Skip-start option hit")
     if job.settings.mode == "L":
         return Outcome("LISTED")
+    if isinstance(problem, OpProblem) and problem.shape.failure:
+        return Outcome(*problem.shape.failure)
     try:
         problem.validate()
     except InputError as error:
@@ -43,6 +46,8 @@ def _verdict_without_running(job: Job, memory: int, runtimes: int) -> Outcome | 
         return Outcome("SKIPPED", str(reason))
     if isinstance(problem, ModelProblem):
         job.bytes = model_bytes(problem, runtimes)
+    elif isinstance(problem, OpProblem):
+        job.bytes = problem.shape.bytes_needed
     else:
         job.bytes = memory_needed(problem, job.settings, len(job.backends))
     if job.bytes > memory:

@@ -5,7 +5,7 @@ from select import select
 
 from dnnbench.backends.origin import Origin
 from dnnbench.core.errors import Crashed, KernelError, Unsupported
-from dnnbench.core.result import Status
+from dnnbench.core.result import USERS_OP, Status
 from dnnbench.runner.jobs import Job, Outcome, WorkerConfig
 from dnnbench.runner.process import WorkerProcess, start_worker
 from dnnbench.runner.status import during
@@ -37,8 +37,11 @@ class Pool:
         worker.close()
         job = self._busy.pop(worker)
         culprit, fill = worker.status.activity
+        outside = (
+            "in the definition" if job.entry.problem.driver == USERS_OP else "outside the kernel"
+        )
         for position in job.remaining if culprit is None else (culprit,):
-            where = "outside the kernel" if culprit is None else during(fill)
+            where = outside if culprit is None else during(fill)
             reason = "the worker " * (status == "CRASHED") + death.reason(where)
             job.outcomes[position] = Outcome(status, reason, details=death.stack, fill=fill)
         if job.remaining:

@@ -14,8 +14,8 @@ import numpy as np
 from dnnbench.backends.base import FILTERED_OUT, Backend, Loaded, Models, Run
 from dnnbench.backends.cold import mode_for_model
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.errors import KernelError, Unsupported
-from dnnbench.core.result import AGREEMENT, FAILURES, WHOLE_MODEL, Status, is_like_inside
+from dnnbench.core.errors import BadDefinition, KernelError, Unsupported
+from dnnbench.core.result import AGREEMENT, FAILURES, USERS_OP, WHOLE_MODEL, Status, is_like_inside
 from dnnbench.core.settings import LOADED, OUT_OF_L2
 from dnnbench.models.layers import InModel
 from dnnbench.runner.check import compare
@@ -68,6 +68,8 @@ class ProblemRunner:
         except MemoryError:
             skipped = Outcome("SKIPPED", _OUT_OF_MEMORY, spoils_worker=True)
             return dict.fromkeys(job.remaining, skipped)
+        except BadDefinition as error:
+            return dict.fromkeys(job.remaining, Outcome("INVALID_ARGUMENTS", str(error)))
         for outcome in trial.outcomes.values():
             outcome.elapsed_ms = (time.monotonic() - started) * 1e3
         return trial.outcomes
@@ -142,6 +144,9 @@ class _Trial(Trial):
                 if settings.mode == "B":
                     again = partial(self._prepare, position, case.inputs)
                     self._later(position, fill, case).compare_bits(again)
+        has_failed = any(each.status == "FAILED" for each in self.outcomes.values())
+        if has_failed and settings.checks and self._problem.driver == USERS_OP:
+            case.expected(self._problem)  # It raises if the definition is what is at fault.
         return case if self._going else None
 
     def _dump(self, position: int, case: Case, read: Callable[[str], Array]) -> None:
@@ -157,6 +162,8 @@ class _Trial(Trial):
         run, outcome = self._runs[position], self.outcomes[position]
         with self._worker_status.running(None, fill):
             expected = case.with_inputs(run.facts.rounded_inputs).expected(run.problem)
+            if fill in _TIMED_FILLS and not case.is_fresh:
+                outcome.weakness = case.weakness(run.problem)
         verdicts = [
             compare(name, read(name), each, run.problem.dim_names(name))
             for name, each in expected.items()
@@ -173,7 +180,10 @@ class _Trial(Trial):
         if complaint:
             self._dump(position, case, read)
             cause = self._runner.backends[position].explain_failure(self._problem, fill)
-            raise KernelError(f"{complaint}. Likely cause: {cause}" if cause else complaint)
+            pairs = zip(verdicts, expected.values(), strict=True)
+            mends = (run.problem.mend_for(v.max_error, each) for v, each in pairs if v.complaint)
+            advice = f"Likely cause: {cause}" if cause else next(mends)
+            raise KernelError(f"{complaint}. {advice}" if advice else complaint)
 
     def _later(self, position: int, fill: str, first: Case) -> LaterCalls:
         return LaterCalls(self._runs[position], first, partial(self._check, position, fill))

@@ -132,7 +132,12 @@ def take_worker() -> WorkerProcess:
 
 def keep_spare(worker: WorkerProcess) -> None:
     _spares.append(worker)
-    atexit.register(worker.close)
+
+
+@atexit.register
+def _close_spares() -> None:
+    while _spares:
+        _spares.pop().close()
 
 
 def probe_machine() -> "Machine":

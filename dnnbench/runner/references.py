@@ -23,6 +23,7 @@ class Case:
     is_kept: bool = True
     is_fresh: bool = False
     _references: dict[Problem, dict[str, Expected]] = field(default_factory=dict)
+    _weaknesses: list[str | None] = field(default_factory=list)
     _later: "tuple[int, Case] | None" = None
 
     def expected(self, problem: Problem) -> dict[str, Expected]:
@@ -31,6 +32,11 @@ class Case:
         if key not in self._references:
             self._references[key] = key.reference(self.inputs)
         return self._references[key]
+
+    def weakness(self, problem: Problem) -> str | None:
+        if not self._weaknesses:
+            self._weaknesses.append(problem.weakness(self.inputs, self.expected(problem)))
+        return self._weaknesses[0]
 
     def activations(self, problem: Problem) -> Tensors:
         return {name: self.inputs[name] for name in problem.activations}

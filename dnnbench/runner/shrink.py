@@ -1,7 +1,8 @@
 """Cuts a failing problem down, one step at a time, for as long as it fails in the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from dnnbench.core.result import Result
 from dnnbench.runner.session import Executor
@@ -15,7 +16,7 @@ class Shrinker:
     """`entry` and `result` are always those of the smallest failure so far."""
 
     def __init__(self, executor: Executor, entry: Entry, result: Result) -> None:
-        self._site, self.entry, self.result = executor, replace(entry, name=""), result
+        self._executor, self.entry, self.result = executor, replace(entry, name=""), result
         self._tried = {entry.problem}
 
     @property
@@ -27,11 +28,11 @@ class Shrinker:
             return False
         self._tried.add(problem)
         entry = replace(self.entry, problem=problem)
-        for _, (result,) in self._site.run([(0, entry)]):
+        for _, (result,) in self._executor.run([(0, entry)]):
             if result.status == self.result.status:
                 self.entry, self.result = entry, result
         return self.entry is entry
 
-    def run(self, on_step: Callable[[], None]) -> None:
-        while any(map(self._still_fails, self.entry.problem.smaller())):
+    def run(self, smaller: Callable[[Any], Iterable[Problem]], on_step: Callable[[], None]) -> None:
+        while any(map(self._still_fails, smaller(self.entry.problem))):
             on_step()

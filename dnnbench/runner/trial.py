@@ -7,7 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dnnbench.backends.base import Facts, Timed
-from dnnbench.core.errors import Crashed, KernelError, Spoiled, Unsupported, Unusable, UserError
+from dnnbench.core.errors import (
+    BadDefinition,
+    Crashed,
+    KernelError,
+    Spoiled,
+    Unsupported,
+    Unusable,
+    UserError,
+)
 from dnnbench.core.result import Status
 from dnnbench.runner.jobs import Job, Outcome
 from dnnbench.runner.status import WorkerStatus, during
@@ -56,7 +64,7 @@ class Trial(ABC):
             self._stop(position, "CRASHED", f"the worker {death.reason(during(fill))}", fill)
             self.outcomes[position].details = death.stack
             self.outcomes[position].spoils_worker = True
-        except (UserError, MemoryError):
+        except (UserError, MemoryError, BadDefinition):
             raise
         except Exception as error:
             traceback.print_exc()

@@ -1,5 +1,6 @@
 """The worker process: with its guests, the only place where kernels and numpy are loaded."""
 
+import faulthandler
 import gc
 import os
 import resource
@@ -115,6 +116,14 @@ class Worker:
 
     def on_models(self, method: str, *arguments: Any) -> Any:
         return getattr(self._backends[0].models, method)(*arguments)
+
+    def on_definition(self, function: str, *arguments: Any) -> Any:
+        """It may come before `configure`, and the libraries that it loads then serve the run."""
+        from dnnbench.definitions import describing
+
+        faulthandler.enable()
+        gc.enable()
+        return getattr(describing, function)(*arguments)
 
     def begin_difference(self, findings: "Findings", config: WorkerConfig, *others: Any) -> None:
         """In place of `configure`."""

@@ -12,7 +12,6 @@ from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.host import Choices
 from dnnbench.core.settings import Settings
 from dnnbench.models.layers import InModel
-from dnnbench.models.problem import ModelProblem
 from dnnbench.sets.braces import Braces, parse_braces
 from dnnbench.sets.coverage import Coverage
 from dnnbench.spec.problem import Driver, Problem
@@ -68,7 +67,7 @@ class Entry:
     @property
     def model_id(self) -> str | None:
         whole = self.in_model.whole if self.in_model else self.problem
-        return whole.digest if isinstance(whole, ModelProblem) else None
+        return getattr(whole, "digest", None)
 
     def applied_to(self, settings: Settings) -> Settings:
         return replace(settings, **dict(self.settings)) if self.settings else settings

@@ -25,12 +25,12 @@ def _settings(text: str) -> Iterator[tuple[str, str]]:
         yield "=".join(name).strip(), sizes
 
 
-def shape_sweep(texts: Sequence[str]) -> tuple[list[Shapes], str | None]:
+def shape_sweep(texts: Sequence[str], flag: str = "--shape") -> tuple[list[Shapes], str | None]:
     """Each choice of sizes that the --shape options give, and their text if it is a sweep."""
     pairs = [pair for text in texts for pair in _settings(text)]
     typed, values = " ".join(texts), ";".join(sizes for _, sizes in pairs)
-    with at(f"--shape {shorten(typed)}"):
-        braces = parse_braces(values, "--shape")
+    with at(f"{flag} {shorten(typed)}"):
+        braces = parse_braces(values, flag)
         if braces and braces.size > _MOST_SHAPES:
             raise InputError(f"this is more than {_MOST_SHAPES:,} shapes; take longer steps")
         choices = [text for text, _ in braces.descriptors()] if braces else [values]

@@ -60,6 +60,8 @@ class Problem(ABC):
     template_tokens: ClassVar[tuple[str, ...]] = ()
     options: ClassVar[tuple[Option, ...]]
     _table: ClassVar[dict[str, tuple[Option, ...]]]
+    # Whether its text is enough to make it again, in another process.
+    has_descriptor: ClassVar[bool] = True
     # The layout in which a runtime gets data whose own is left open.
     usual_tag: ClassVar[str] = "abx"
     # The tensors that may have a 4-bit or 8-bit float type, or a 4-bit integer one.
@@ -250,6 +252,11 @@ class Problem(ABC):
         return tuple(n for n, spec in self.tensors.items() if spec.role in ("activation", "state"))
 
     @property
+    def indices(self) -> tuple[str, ...]:
+        """The inputs whose values must stay within their range."""
+        return ()
+
+    @property
     def forward_pass(self) -> "Problem":
         """Of a backward problem."""
         return self.but(direction="FWD_D", **({"in_place": False} if self.in_place else {}))
@@ -391,6 +398,14 @@ class Problem(ABC):
 
     def reference(self, inputs: "Tensors") -> "dict[str, Expected]":
         return dict(part_of(self.driver, "reference").reference(self, inputs))
+
+    def weakness(self, inputs: "Tensors", expected: "Mapping[str, Expected]") -> str | None:
+        """Why a wrong kernel could pass on these inputs."""
+        return None
+
+    def mend_for(self, error: float, expected: "Expected") -> str | None:
+        """An option under which a result that is this far off might be right."""
+        return None
 
 
 Driver = type[Problem]

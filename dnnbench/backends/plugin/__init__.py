@@ -16,6 +16,12 @@ _THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREA
 
 
 def open_plugin(spec: "BackendSpec", target: Target) -> "Backend":
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(target.threads))
+    if spec.kind != "plugin":
+        os.environ |= threads
+        from dnnbench.backends.plugin.definition import DefinitionBackend
+
+        return DefinitionBackend(target, compiles=spec.kind != "reference")
     # A cluster's worker has a folder of its own, but may see the user's too.
     named = Path(spec.argument).expanduser()
     folder = Path(spec.folder if Path(spec.folder, named).is_file() else "").absolute()
@@ -24,7 +30,7 @@ def open_plugin(spec: "BackendSpec", target: Target) -> "Backend":
         raise SetupError(f"{missing}, as in --backend plugin:my_kernel.c")
     if not spec.is_python:
         import numpy  # noqa: F401  # Its BLAS has loaded with one thread, which cannot then spin.
-    os.environ |= dict.fromkeys(_THREAD_VARIABLES, str(target.threads))
+    os.environ |= threads
     if spec.is_python:
         from dnnbench.backends.plugin.function import FunctionBackend
 

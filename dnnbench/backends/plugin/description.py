@@ -6,6 +6,7 @@ from typing import Any
 from dnnbench.core.dtypes import c_type
 from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Layout
+from dnnbench.core.result import USERS_OP
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.native.program import Fields, Place, Program
 from dnnbench.spec.problem import Problem
@@ -34,6 +35,7 @@ class Description:
         }
         fields |= {name: values[name] for name in ("axis", "alpha", "beta", "p") if name in values}
         own, members = problem.parameters(), dict(self._ffi.typeof("dnnb_problem").fields)
+        members = {} if problem.driver == USERS_OP else members  # Its names mean nothing to us.
         listed = [
             {"name": n.encode(), "value": each} for n, each in own.items() if n not in members
         ]

@@ -2,52 +2,27 @@
 
 import faulthandler
 import inspect
-import sys
-import traceback
 from collections.abc import Callable
 from functools import partial
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from dnnbench.backends.base import FILTERED_OUT, Backend, Facts, Run, refuse_f64
 from dnnbench.backends.origin import Origin, commit_of
-from dnnbench.backends.plugin.function_run import FunctionRun, arguments_of
+from dnnbench.backends.plugin.function_run import Callee, FunctionRun, arguments_of
 from dnnbench.backends.plugin.loading import loading
 from dnnbench.backends.plugin.python_problem import described
 from dnnbench.core.arrays import Tensors
 from dnnbench.core.digests import digest_of
-from dnnbench.core.errors import SetupError, Unsupported, shorten
+from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.host import Target
+from dnnbench.core.user_code import files_beside, imported, raised
+from dnnbench.definitions.problem import OpProblem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.spec.problem import Problem
 from dnnbench.toolchain.runtime import Team
 
 _SIGNATURE = "def run(problem, **tensors)"
-
-
-def _raised(path: Path, error: BaseException) -> str:
-    """With the last line of the user's own file that it passed."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-    place = f", in {frames[-1].name} ({path.name}:{frames[-1].lineno})" if frames else ""
-    said = " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())
-    return f"raised {shorten(said, 300)}{place}"
-
-
-def _imported(path: Path) -> ModuleType:
-    # Python's own cache would miss an edit that keeps the size, within the same second.
-    sys.dont_write_bytecode = True
-    sys.path.append(str(path.parent))
-    name = path.stem + "_plugin" * (path.stem in (*sys.modules, *sys.stdlib_module_names))
-    spec = spec_from_file_location(name, path)
-    assert spec and spec.loader
-    module = sys.modules[name] = module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException as error:
-        raise SetupError(f"cannot import {path}: it {_raised(path, error)}") from None
-    return module
 
 
 def _check_takes(function: Callable[..., Any], names: list[str]) -> None:
@@ -66,8 +41,8 @@ class FunctionBackend(Backend):
         faulthandler.enable()
         self._path, self._team = path, Team(target.threads)
         with loading(seconds_to_load):
-            self._module = _imported(path)
-        if not callable(getattr(self._module, "run", None)):
+            self._module = imported(path)
+        if not any(callable(getattr(self._module, name, None)) for name in ("run", "ModelNew")):
             raise SetupError(f"{path} has no function named run; write {_SIGNATURE}")
 
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
@@ -76,11 +51,18 @@ class FunctionBackend(Backend):
         facts.notes = ["A Python plug-in gets contiguous arrays, whatever the tags say."]
         if not wanted.accepts(facts.impl):
             raise Unsupported(FILTERED_OUT)
-        _check_takes(self._module.run, list(arguments_of(problem).values()))
-        function = partial(self._module.run, described(problem, self._team.threads))
+        explain, told = partial(raised, self._path), described(problem, self._team.threads)
         keeps_types = bool(getattr(self._module, "KEEPS_TYPES", False))
-        explain = partial(_raised, self._path)
-        return FunctionRun(problem, facts, inputs, function, explain, self._team, keeps_types)
+        if isinstance(problem, OpProblem):
+            from dnnbench.backends.plugin.definition import plugin_for
+
+            problem, callee = plugin_for(problem, self._module, told, keeps_types)
+            return FunctionRun(problem, facts, inputs, callee, explain, self._team)
+        if not hasattr(self._module, "run"):
+            raise Unsupported("a ModelNew is for a KernelBench task, which 'dnnbench op' runs")
+        _check_takes(self._module.run, list(arguments_of(problem).values()))
+        callee = Callee(partial(self._module.run, told), keeps_types)
+        return FunctionRun(problem, facts, inputs, callee, explain, self._team)
 
     def describe(self) -> str:
         return f"yes: {self._path}"
@@ -88,11 +70,8 @@ class FunctionBackend(Backend):
     def origin(self) -> Origin:
         version = getattr(self._module, "__version__", None)
         folder = self._path.parent
-        loaded = (getattr(each, "__file__", None) for each in list(sys.modules.values()))
-        files = [Path(name) for name in loaded if isinstance(name, str)]
-        own = [n for n in files if n.is_relative_to(folder) and "site-packages" not in n.parts]
         # It may import or load its neighbours only once it runs.
-        digest = digest_of([*own, *folder.glob("*.py"), *folder.glob("*.so")])
+        digest = digest_of([*files_beside(self._path), *folder.glob("*.py"), *folder.glob("*.so")])
         return Origin(
             None if version is None else str(version), commit_of(self._path), digest=digest
         )

@@ -28,6 +28,8 @@ def _finished(result: Any) -> Any:
     """JAX returns before it has computed, so an array is asked for inside the time."""
     if isinstance(result, Mapping):
         return {name: _finished(each) for name, each in result.items()}
+    if type(result) is tuple:
+        return tuple(map(_finished, result))
     return np.asarray(result) if hasattr(result, "__array__") else result
 
 
@@ -47,18 +49,34 @@ def _as_output(spec: TensorSpec, values: Any) -> Array:
     return np.array(values, dtype, order="C").reshape(spec.dims)
 
 
-class FunctionRun(Run):
-    """Without `keeps_types`, narrow floats are widened to f32, as in dumps."""
+class Callee:
+    """How a function is called. Without `keeps_types`, narrow floats are widened to f32, as in
+    dumps."""
 
+    def __init__(self, function: Callable[..., Any], keeps_types: bool) -> None:
+        self._function, self._keeps_types = function, keeps_types
+
+    def typed(self, name: str, values: Array) -> Array:
+        return values if self._keeps_types else widened(values)
+
+    def bound(self, arguments: Tensors) -> Callable[[], Any]:
+        function = self._function
+        return lambda: _finished(function(**arguments))
+
+    def outputs(self, result: Any) -> Any:
+        """An array, or a dict of them. It is called outside the time."""
+        return result
+
+
+class FunctionRun(Run):
     def __init__(
         self,
         problem: Problem,
         facts: Facts,
         inputs: Tensors,
-        function: Callable[..., Any],
+        callee: Callee,
         explain: Callable[[BaseException], str],
         team: Team,
-        keeps_types: bool,
     ) -> None:
         self.problem, self.facts, specs = problem, facts, problem.tensors
         self._buffers: dict[str, Buffer] = {}
@@ -66,13 +84,13 @@ class FunctionRun(Run):
         self._outputs: Tensors = {}
         names = arguments_of(problem)
         for name in names:
-            values = inputs[name] if keeps_types else widened(inputs[name])
+            values = callee.typed(name, inputs[name])
             buffer = self._buffers[name] = Buffer(name, values.nbytes, values.itemsize * 8)
             shape = specs[name].dump_dims or specs[name].dims
             self._arrays[name] = buffer.bytes.view(values.dtype).reshape(shape)
         self.reset({name: inputs[name] for name in names}, poisons=False)
         arguments = {names[name]: array for name, array in self._arrays.items()}
-        self._caller = Caller(lambda: _finished(function(**arguments)), explain)
+        self._callee, self._caller = callee, Caller(callee.bound(arguments), explain)
         self._launcher, facts.can_leave_l2 = self._caller.launcher(team), True
         facts.may_remember = True
 
@@ -88,7 +106,7 @@ class FunctionRun(Run):
 
     def _returned(self) -> Tensors:
         specs = {n: spec for n, spec in self.problem.tensors.items() if spec.is_written}
-        if not isinstance(result := self._take_result(), dict):
+        if not isinstance(result := self._callee.outputs(self._take_result()), dict):
             if len(specs) > 1:
                 raise KernelError(f"returned no dict, but the outputs are {', '.join(specs)}")
             result = dict.fromkeys(specs, result)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dnnbench.backends.base import Run
     from dnnbench.core.arrays import Tensors
     from dnnbench.native.probes import Probes
+    from dnnbench.spec.problem import Problem
 
 
 class Host:
@@ -39,23 +40,24 @@ class Host:
     def prepare(
         self,
         driver: str,
-        text: str,
+        text: "str | Problem",
         inputs: "Tensors",
         wanted: tuple[bool, tuple[str, ...]],
         choices: Choices,
-    ) -> tuple[str, dict[str, Any]]:
+    ) -> "tuple[str | Problem, dict[str, Any]]":
         """Returns the problem as the backend resolved it, and the run's facts."""
         import numpy as np
 
         np.seterr(all="ignore")
         self._run = None
         try:
-            problem = parse_problem(driver, text)
+            problem = parse_problem(driver, text) if isinstance(text, str) else text
             problem.validate()
         except InputError as error:
             raise Unsupported(f"that version of dnnbench does not take it: {error}") from None
         self._run = self._backend.tuned(choices).prepare(problem, inputs, ImplFilter(*wanted))
-        return str(self._run.problem), vars(self._run.facts)
+        resolved = self._run.problem
+        return str(resolved) if isinstance(text, str) else resolved, vars(self._run.facts)
 
     def on_run(self, method: str, *arguments: Any) -> Any:
         """Any method of Run."""

@@ -99,13 +99,15 @@ class RemoteBackend(Backend):
     def prepare(self, problem: Problem, inputs: Tensors, wanted: ImplFilter) -> Run:
         """The run before this one is gone."""
         text = str(problem)
+        sent = text if problem.has_descriptor else problem
         resolved, facts = self._guest.ask(
-            "prepare", problem.driver, text, inputs, astuple(wanted), self._choices
+            "prepare", problem.driver, sent, dict(inputs), astuple(wanted), self._choices
         )
         # Another version may give more facts than we know, or fewer.
         facts.setdefault("process", self._guest.pid)
         known = {field.name: facts[field.name] for field in fields(Facts) if field.name in facts}
-        problem = problem if resolved == text else parse_problem(problem.driver, resolved)
+        if resolved != sent:
+            problem = parse_problem(problem.driver, resolved) if sent is text else resolved
         return cast(Run, _Proxy(self._guest, Run, problem=problem, facts=Facts(**known)))
 
     def describe(self) -> str:
