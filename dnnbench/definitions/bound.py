@@ -1,4 +1,4 @@
-"""How far a kernel's result may be from a definition's. docs/checking.md gives the reasons.
+"""How far a kernel's result may be from a definition's. docs/op.md gives the reasons.
 
 The definition runs in f64 for the value, and in f32 on pairs of inputs that are moved a little, to
 opposite sides. The smaller of a pair's two changes is the slope. What is left of their sum is the
@@ -20,7 +20,7 @@ from dnnbench.core.interval import ROUNDOFF, SMALLEST_NORMAL_F32
 from dnnbench.core.pieces import Piece, broadcast_piece, pieces_across
 from dnnbench.definitions.calls import outputs_of
 from dnnbench.definitions.file import Raised
-from dnnbench.definitions.fills import AsDefined, Coarse
+from dnnbench.definitions.fills import LARGE_ROW, AsDefined, Coarse
 from dnnbench.definitions.problem import NARROW_FLOATS, Operand, OpProblem
 from dnnbench.reference.bounds import FPMATH_ROUNDOFF
 
@@ -29,6 +29,9 @@ _STEP = 2.0**-13
 # Roundings, of the size of the value and its slope: for elementary functions; for each root of a
 # term of a sum, which is 13 deviations of a plain loop's error; and in a narrower type.
 _ELEMENTARY, _PER_ROOT_OF_TERMS, _NARROW_ROUNDINGS = 16, 4, 4
+# The exact fill's large row may saturate a sigmoid, whose absolute error then grows with both of
+# its factors while the result hides them. Unless its results are exact, it is for gross errors.
+_OF_THE_LARGE_ROW = _ELEMENTARY * LARGE_ROW**2
 # The highest of a line's Gaussian values is about this many deviations.
 _PEAK = 3
 # Few results give few samples of the slope.
@@ -138,7 +141,9 @@ def _exact(problem: OpProblem, inputs: Tensors) -> Tensors:
         return outputs_of(problem.shape, inputs)
 
 
-def _bounded(problem: OpProblem, inputs: Tensors, pairs: int) -> dict[str, Expected]:
+def _bounded(problem: OpProblem, inputs: Tensors) -> dict[str, Expected]:
+    is_coarse = isinstance(inputs, Coarse)
+    pairs = 1 if is_coarse else 2
     signature, narrow = problem.shape, FPMATH_ROUNDOFF[problem.roundoff_mode]
     exact, step = _exact(problem, inputs), max(_STEP, 2 * narrow)
     found = {each.name: _Evidence.of(each, exact.pop(each.name)) for each in signature.outputs}
@@ -156,9 +161,10 @@ def _bounded(problem: OpProblem, inputs: Tensors, pairs: int) -> dict[str, Expec
         name, each = found.popitem()
         below, above = each.slope, each.rest
         if each.operand.is_float:
-            roundings = _ELEMENTARY + _PER_ROOT_OF_TERMS * math.sqrt(signature.terms) * (
-                not each.is_exact
+            inexact = (
+                _PER_ROOT_OF_TERMS * math.sqrt(signature.terms) + _OF_THE_LARGE_ROW * is_coarse
             )
+            roundings = _ELEMENTARY + inexact * (not each.is_exact)
             roundoff = ROUNDOFF * roundings * (1 + _FOR_FEW_SAMPLES / pairs**2 / each.value.size)
             below = above = each.radius(roundoff + _NARROW_ROUNDINGS * narrow, step)
         free, dtype = each.free if each.free.any() else None, problem.tensors[name].dtype
@@ -169,7 +175,7 @@ def _bounded(problem: OpProblem, inputs: Tensors, pairs: int) -> dict[str, Expec
 
 def expected(problem: OpProblem, inputs: Tensors) -> dict[str, Expected]:
     try:
-        return _bounded(problem, inputs, 1 if isinstance(inputs, Coarse) else 2)
+        return _bounded(problem, inputs)
     except Raised:
         if isinstance(inputs, AsDefined):
             raise

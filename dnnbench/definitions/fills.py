@@ -14,7 +14,7 @@ from dnnbench.reference.data import Source
 
 _LARGEST_EXACT = 3
 # A tiny row shows a wrong epsilon. A large one passes 89, where exp overflows.
-_TINY_ROW, _LARGE_ROW, _LARGE_MEAN = 2.0**-10, 32, 30
+_TINY_ROW, LARGE_ROW, _LARGE_MEAN = 2.0**-10, 32, 30
 _SMALLEST_STRUCTURED = 16
 
 
@@ -61,7 +61,7 @@ def _drawn(source: Source, fill: str, has_odd_rows: bool, seed: int) -> Array:
     if has_odd_rows and len(rows) > 2:
         odd = np.random.default_rng(seed).choice(len(rows), 2, replace=False)
         rows[odd[0]] *= rows.dtype.type(1 if fill == "exact" else _TINY_ROW)
-        rows[odd[1]] *= rows.dtype.type(1 if fill == "real" else _LARGE_ROW)
+        rows[odd[1]] *= rows.dtype.type(1 if fill == "real" else LARGE_ROW)
     return values
 
 
