@@ -6,6 +6,7 @@ import traceback
 from pathlib import Path
 
 from benchmarks import (
+    algorithms,
     attention,
     blocks,
     checks,
@@ -55,6 +56,7 @@ SECTIONS = {
     "diff-spoiled": differences.spoiled_layers,
     "diff-costs": differences.costs,
     "sweeps": sweeps.random_problems,
+    "auto": algorithms.auto_against_direct,
     "awkward": sweeps.awkward_shapes,
     "sequences": sequences.measure,
     "inner-loops": inner_loops.estimates,

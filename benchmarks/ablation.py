@@ -68,7 +68,7 @@ def _problems():
 
 def _extreme(value, is_high):
     if isinstance(value, dict):
-        return {key: _extreme(each, is_high) for key, each in value.items()}
+        return type(value)({key: _extreme(each, is_high) for key, each in value.items()})
     if isinstance(value, tuple):
         return tuple(_extreme(each, is_high) for each in value)
     return HIGH if is_high else int(value > 1)
@@ -119,7 +119,7 @@ def _noting_reads(names):
         cpus.__class__ = ModuleType
 
 
-def _ratio(usual, other):
+def ratio_in_turns(usual, other):
     def turn(run):
         return np.median(run.sample(1, SECONDS_A_TURN, 1000, "none"))
 
@@ -179,8 +179,8 @@ def _measure(path, deadline):
                 continue
             finally:
                 signal.alarm(0)
-            ratio = 0 if plan == usual_plan else _ratio(usual, other)
-            note(name, text, min(ratio, _ratio(usual, other)) if ratio > 1.05 else ratio)
+            ratio = 0 if plan == usual_plan else ratio_in_turns(usual, other)
+            note(name, text, min(ratio, ratio_in_turns(usual, other)) if ratio > 1.05 else ratio)
 
 
 def _report(path):

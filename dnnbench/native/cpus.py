@@ -4,6 +4,9 @@ Work and costs are counted in vector multiply-adds. A plain value holds for ever
 """
 
 import math
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 CACHE_LINE = 64
 LEAST_GAIN = 1.1  # A margin for the error of the costs below, in a choice between two methods.
@@ -48,7 +51,10 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
-GEMV_KC = 32  # Rows of weights that come from memory side by side, while the next are fetched.
+# Rows of weights that are read side by side, for up to so many rows of src. Fewer suit the
+# prefetcher, and more spare passes over the sums.
+GEMV_KC = (1, 8), (4, 16), (math.inf, 48)
+SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
 # A prefetch past the end of a tensor finds no page, and walks the page tables each time. So one
@@ -84,6 +90,7 @@ NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up.
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.
 RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
 MEMORY_FETCH_COST = 12  # For a line of weights, beyond what it costs from L3.
+SHARED_LINE_COST = 100  # A line of points that one core writes, and the others then read.
 PATCHES = 48  # Enough to reuse weights, and few enough for L2.
 USABLE_L3 = 0.6  # The rest holds the data, and other programs'.
 WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More only leave L2.
@@ -125,25 +132,38 @@ MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and bre
 WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
 STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
-TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 256, 64  # A task's sides: long runs suit the prefetcher.
+TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 512, 32  # A task's sides: long runs suit the prefetcher.
 
-# By CPU family, with "" for any other. Zen 4 follows a stream better alone than with prefetches,
-# and both Zens share their last-level cache with few cores.
-PREFETCHES_STREAMS = {"": True, "zen4": False, "zen5": True}
+
+class _ByFamily(dict[str, Value]):
+    """The value of "" is for any other family."""
+
+    def __missing__(self, family: str) -> Value:
+        return self[""]
+
+
+# Zen 4 follows a stream better alone than with prefetches.
+PREFETCHES_STREAMS = _ByFamily({"": True, "zen4": False, "zen5": True})
 # Stores bypass it if the tensors take more than this share, in one pass over them or in two.
-L3_SHARES_FOR_STREAMS = {"": (2 / 3, 2 / 3), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+# Zen 3's cache keeps much of a stream that outgrows it, and is twice as fast as streaming stores.
+L3_SHARES_FOR_STREAMS = _ByFamily(
+    {"": (2 / 3, 2 / 3), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+)
 
 # Whether a window fetches the lines of its results even where they fit L2.
-FETCHES_RESULTS_FROM_L2 = {"": True, "zen4": False, "zen5": False}
+FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})
 
 # Bytes. With pixels a multiple of this apart, tiles of pixels beat dwconv_3x3's walk along a line.
-SLIDING_ALIASING_STRIDE = {"": 2048, "zen4": 2048, "zen5": 512}
+SLIDING_ALIASING_STRIDE = _ByFamily({"": 2048, "zen4": 2048, "zen5": 512})
 
-# A line of Winograd's weights from L3. Zen 5 multiplies twice as fast, but does not fetch so.
-CACHED_FETCH_COST = {"": 3, "zen4": 3, "zen5": 7}
+# A line of Winograd's weights from L3, and the gain that --alg auto must expect. Zen 5 multiplies
+# twice as fast, but does not fetch so. A CPU that was never measured is taken for one with a slow
+# L3, as an Ice Lake has, and keeps the direct algorithm unless the gain is clear.
+CACHED_FETCH_COST = _ByFamily({"": 12, "zen3": 3, "zen4": 3, "zen5": 7})
+LEAST_WINOGRAD_GAIN = _ByFamily({"": 1.3, "zen3": 1.2, "zen4": 1.1, "zen5": 1.1})
 
 # A multiply-add of half a vector, against a whole one. Zen 4 does a whole one in two halves.
-HALF_VECTOR_COST = {"": 1, "zen4": 0.58, "zen5": 1}
+HALF_VECTOR_COST = _ByFamily({"": 1, "zen4": 0.58, "zen5": 1})
 
 # By the number of vector registers. Backward weights reads its source in place for up to this many
 # panels, or the second number if its pixels compete for cache sets. The narrow tiles of 16

@@ -133,7 +133,11 @@ def _avx512(*rows: Microkernel) -> list[Microkernel]:
 
 
 # 4x3 fills all 16 registers, so it takes a fused multiply-add that stays in place.
-_AVX2 = [*_sized(8, (6, 6, 4), _F32), *_sized(8, (6, 6), _S16), replace(_NIBBLES, lanes=32)]
+_AVX2 = [
+    *_sized(8, (6, 6, 4), replace(_F32, epilogue="any")),
+    *_sized(8, (6, 6), _S16),
+    replace(_NIBBLES, lanes=32),
+]
 # A word of 16-bit values takes two instructions, and registers for its shuffled operands.
 _NEON_S16 = _sized(4, (6, 6, 6), replace(_S16, slots=2))
 _NEON = [*_sized(4, (6, 6, 6, 6), _F32, _BITS), *_NEON_S16]

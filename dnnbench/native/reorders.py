@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -51,11 +52,11 @@ class Matrix:
 
 @dataclass(frozen=True)
 class ReorderPlan:
-    """`tables` are the array fields of reorder_args. `moves` counts vectors."""
+    """`tables` are further fields of reorder_args. `moves` counts vectors."""
 
     kernel: str
     types: tuple[str, str]
-    tables: dict[str, Array]
+    tables: dict[str, Any]
     follows_result: bool = False
     moves: int = 0
 
@@ -135,6 +136,14 @@ def _cut_spans(offsets: Array, lanes: int, cuts: Array | None) -> tuple[Array, A
     return starts, np.searchsorted(starts, cuts)
 
 
+def _even_step(offsets: Array, starts: Array, counts: Array, lanes: int) -> int:
+    """Between the lines of each span. 0 unless all are whole, and it is always the same."""
+    if (counts != lanes).any():
+        return 0
+    steps = np.diff(offsets[starts[:, None] + np.arange(lanes)])
+    return int(steps[0, 0]) * bool((steps == steps[0, 0]).all())
+
+
 def plan_transpose(
     source: Matrix,
     result: Matrix,
@@ -149,8 +158,8 @@ def plan_transpose(
     rows, row_bounds = _cut_spans(source.rows, lanes, row_cuts)
     columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
     follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
-    follows_result |= is_far and len(from_columns) > cpus.TRANSPOSED_ACROSS
-    if column_cuts is None and (np.diff(result.rows[:2]) <= lanes).any():
+    follows_result |= is_far and len(from_columns) > 2 * cpus.TRANSPOSED_ACROSS
+    if column_cuts is None and (np.diff(to_rows[:2]) <= cpus.CACHE_LINE).any():
         # In a blocked result, it is the rows that follow one another.
         follows_result = False
     if row_bounds is not None:
@@ -164,13 +173,16 @@ def plan_transpose(
         tasks = _grid(down, across, by_span=follows_result)
     row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])
     column_spans = _reaching_back(columns, result.columns, lanes, tasks["first_span"])
-    tables = {
+    tables: dict[str, Any] = {
         "from_columns": from_columns,
         "to_rows": to_rows,
         "row_spans": _spans(*row_spans, from_rows, to_rows),
         "column_spans": _spans(*column_spans, from_columns, to_columns),
         "tasks": tasks,
     }
+    steps = _even_step(from_columns, *column_spans, lanes), _even_step(to_rows, *row_spans, lanes)
+    if all(steps):
+        tables |= dict(zip(("from_step", "to_step"), steps, strict=True))
     return ReorderPlan("reorder_transpose", (source.dtype, result.dtype), tables, follows_result)
 
 

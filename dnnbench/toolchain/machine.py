@@ -12,6 +12,8 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import find_compiler
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
+_FAMILIES = ("zen3", "zen4", "zen5")
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -77,5 +79,5 @@ def detect_machine() -> Machine:
         features=frozenset(features | (emulated or set())),
         caches=detect_caches(),
         emulated=bool(cpu.emulated) or emulated is not None,
-        family="zen4" if cpu.is_zen4 else "zen5" if cpu.is_zen5 else "",
+        family=next((name for name in _FAMILIES if getattr(cpu, f"is_{name}")), ""),
     )

@@ -143,11 +143,51 @@ INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given
     }
 }
 
+/* Whole panels of plain weights that lie side by side, for one tile of rows. It leaves the call at
+ * the panel after them. */
+INLINE void run_joined(int rows, matmul_call *both, panel_rows *given) {
+    brgemm_call *call = &both->call;
+    const brgemm_more more = call->more;
+    const int64_t first = both->block.first, end = both->block.end, sum_stride = call->sum_stride;
+    const int64_t initial_stride = call->initial_stride;
+    const char *initial = call->initial;
+    char *sums = call->sums;
+    panel_rows panel = *given;
+    tile_target to = call->target;
+    to.spare_lanes = 0;
+    const float *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = (const float *)(call->a + call->a_rows[r]);
+    for (int64_t n = 0; n < more.panels; n++) {
+        tile t;
+        tile_load(&t, rows, DNNB_VECTORS, initial, initial_stride);
+        add_products(&t, rows, data, &panel, first, end, NULL);
+        if (call->folded)
+            tile_finish(&t, rows, DNNB_VECTORS, call->folded, to);
+        else
+            tile_store(&t, rows, DNNB_VECTORS, sums, sum_stride);
+        panel.b += more.b;
+        initial += initial_stride ? more.sums : WIDTH * WORD_BYTES;
+        sums += more.sums;
+        to.base += more.target;
+    }
+    given->b = panel.b;
+    call->initial = initial;
+    call->sums = sums;
+    call->target.base = to.base;
+    both->block.columns = WIDTH - call->target.spare_lanes;
+}
+
 #define TILE(rows, vectors)                                                                        \
     NOINLINE void gemv_tile_##rows(const matmul_call *both, const panel_rows *panel,               \
                                    int64_t tiles) {                                                \
         run_tiles(rows, both, panel, tiles);                                                       \
     }
+#define JOINED(rows, vectors)                                                                      \
+    NOINLINE void gemv_joined_##rows(matmul_call *both, panel_rows *panel) {                       \
+        run_joined(rows, both, panel);                                                             \
+    }
+#define JOINED_ENTRY(rows, vectors) gemv_joined_##rows,
 #define ENTRY(rows, vectors) gemv_tile_##rows,
 #if DNNB_ROWS == 6
 #define EACH_HEIGHT ROWS_TO_6
@@ -157,22 +197,28 @@ INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given
 #define EACH_HEIGHT ROWS_TO_4
 #endif
 EACH_HEIGHT(TILE, DNNB_VECTORS)
+EACH_HEIGHT(JOINED, DNNB_VECTORS)
 
 void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles) {
     static void (*const by_rows[])(const matmul_call *, const panel_rows *,
                                    int64_t) = {EACH_HEIGHT(ENTRY, DNNB_VECTORS)};
-    const matmul_call *both = (const matmul_call *)call;
+    static void (*const joined[])(matmul_call *, panel_rows *) = {EACH_HEIGHT(JOINED_ENTRY, DNNB_VECTORS)};
+    matmul_call *both = (matmul_call *)call;
+    char *const target = call->target.base;
     const matmul_block *block = &both->block;
     const int64_t row_bytes = byte_offset(DNNB_WEIGHTS, block->weights->k_stride);
     last_rows last;
     last.first = block->end;
-    const panel_rows panel = {
+    panel_rows panel = {
         .b = block->weights->data + byte_offset(DNNB_WEIGHTS, block->b),
         .last = &last,
         .row_bytes = row_bytes,
         .ahead = block->weights->ahead,
     };
+    if (call->more.panels)
+        joined[rows - 1](both, &panel);
     if (block->columns < WIDTH)
         copy_last_rows(&last, block, panel.b, row_bytes);
     by_rows[rows - 1](both, &panel, tiles);
+    call->target.base = target;
 }

@@ -81,9 +81,9 @@ typedef struct {
     int64_t first_row, end_row, b;
 } matmul_outer_task;
 
-/* All offsets are bytes. The steps lead from one k to the next. */
+/* All offsets are bytes. The steps lead from one k to the next. `bias` is one row, or NULL. */
 typedef struct {
-    const char *a, *b;
+    const char *a, *b, *bias;
     char *c;
     const int64_t *a_rows, *c_rows;
     int64_t a_step, b_step, k, columns;

@@ -8,7 +8,7 @@ enum { ROWS = DNNB_ROWS, VECTORS = DNNB_VECTORS, WIDTH = VECTORS * LANES };
 INLINE void run_rows(int rows, const matmul_outer_args *args, const char *b, int64_t first) {
     const int64_t terms = args->k, a_step = args->a_step, b_step = args->b_step;
     const int64_t last = (args->columns - WIDTH) * (int64_t)sizeof(float);
-    const char *a[ROWS];
+    const char *a[ROWS], *bias = args->bias;
     char *c[ROWS];
     FOR_ROWS(r, rows) {
         a[r] = args->a + args->a_rows[first + r];
@@ -17,7 +17,10 @@ INLINE void run_rows(int rows, const matmul_outer_args *args, const char *b, int
     /* The last tile overlaps the one before it, and stores the same values again. */
     for (int64_t at = 0;; at = min_i64(at + VECTORS * VEC_BYTES, last)) {
         tile t;
-        tile_clear(&t, rows, VECTORS);
+        if (bias)
+            tile_load(&t, rows, VECTORS, bias + at, 0);
+        else
+            tile_clear(&t, rows, VECTORS);
         for (int64_t k = 0; k < terms; k++)
             tile_step(&t, rows, VECTORS, a, k * a_step, b + at + k * b_step);
         FOR_ROWS(r, rows) {

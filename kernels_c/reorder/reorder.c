@@ -211,18 +211,49 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
                        columns.count);
 }
 
-/* The inner loop follows the side that lies further away, so that its lines come in order. */
-INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
-                         const reorder_task *task, int64_t thread) {
+/* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
+INLINE void transpose_even_square(const char *from, int64_t from_step, char *to, int64_t to_step) {
+    int64_t lines[LANES];
+    vi square[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        lines[i] = i * from_step;
+    vi_load_transposed(square, from, lines);
+    UNROLL
+    for (int i = 0; i < LANES; i++, to += to_step)
+        vi_store(to, square[i]);
+}
+
+/* The inner loop follows the side that lies further away, so that its lines come in order. The
+ * outer one takes as many squares together as make whole lines of the other side. */
+INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, bool is_even,
+                         const reorder_args *args, const reorder_task *task, int64_t thread) {
+    enum { TOGETHER = CACHE_LINE / VEC_BYTES };
     const char *from = buffer_of(args->from, thread);
     char *to = buffer_of(args->to, thread);
-    const int64_t rows = task->end_row - task->first_row, spans = task->end_span - task->first_span;
+    const reorder_span *rows = args->row_spans, *columns = args->column_spans;
     const bool by_result = args->follows_result;
-    for (int64_t outer = 0; outer < (by_result ? rows : spans); outer++)
-        for (int64_t inner = 0; inner < (by_result ? spans : rows); inner++)
-            transpose_square(from_type, to_type, args, from, to,
-                             args->row_spans[task->first_row + (by_result ? outer : inner)],
-                             args->column_spans[task->first_span + (by_result ? inner : outer)]);
+    const int64_t from_step = args->from_step, to_step = args->to_step;
+    const reorder_span *outer = by_result ? rows + task->first_row : columns + task->first_span;
+    const reorder_span *end_outer = by_result ? rows + task->end_row : columns + task->end_span;
+    const reorder_span *first = by_result ? columns + task->first_span : rows + task->first_row;
+    const reorder_span *end = by_result ? columns + task->end_span : rows + task->end_row;
+    for (; outer < end_outer; outer += TOGETHER) {
+        const int64_t count = min_i64(TOGETHER, end_outer - outer);
+        for (const reorder_span *inner = first; inner < end; inner++)
+            for (const reorder_span *each = outer; each < outer + count; each++)
+                if (is_even)
+                    transpose_even_square(from + each->source + inner->source, from_step,
+                                          to + each->result + inner->result, to_step);
+                else
+                    transpose_square(from_type, to_type, args, from, to, by_result ? *each : *inner,
+                                     by_result ? *inner : *each);
+    }
+}
+
+/* Apart, so that it does not compete with the other loops for registers. */
+NOINLINE void transpose_evenly(const reorder_args *args, const reorder_task *task, int64_t thread) {
+    transpose_as(DNNB_S32, DNNB_S32, true, args, task, thread);
 }
 
 void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
@@ -231,14 +262,16 @@ void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
     const bool converts = args->from_type != args->to_type;
     const dnnb_type from = converts ? args->from_type : bits_of(args->from_type);
     const dnnb_type to = converts ? args->to_type : from;
-    if (from == DNNB_S32)
-        transpose_as(DNNB_S32, DNNB_S32, args, task, thread);
+    if (from == DNNB_S32 && args->from_step)
+        transpose_evenly(args, task, thread);
+    else if (from == DNNB_S32)
+        transpose_as(DNNB_S32, DNNB_S32, false, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_U8)
-        transpose_as(DNNB_U8, DNNB_U8, args, task, thread);
+        transpose_as(DNNB_U8, DNNB_U8, false, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_S16)
-        transpose_as(DNNB_U8, DNNB_S16, args, task, thread);
+        transpose_as(DNNB_U8, DNNB_S16, false, args, task, thread);
     else
-        transpose_as(from, to, args, task, thread);
+        transpose_as(from, to, false, args, task, thread);
 }
 
 void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {

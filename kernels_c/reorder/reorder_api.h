@@ -16,11 +16,13 @@ typedef struct {
     int64_t first_row, end_row, first_span, end_span;
 } reorder_task;
 
-/* Integers have `shift` added on the way. */
+/* Integers have `shift` added on the way. If all squares of a transpose are whole, and their lines
+ * evenly spaced, the steps lead from one line to the next. Otherwise they are 0. */
 typedef struct {
     dnnb_buffer from, to;
     dnnb_type from_type, to_type;
     int32_t shift, follows_result;
+    int64_t from_step, to_step;
     const int64_t *from_rows, *to_rows, *from_columns;
     const reorder_span *column_spans, *row_spans;
     const reorder_task *tasks;

@@ -70,6 +70,7 @@ void dnnb_detect_cpu(dnnb_cpu *cpu) {
     };
     const uint32_t family = (basic.eax >> 8 & 0xf) + (basic.eax >> 20 & 0xff);
     const int32_t is_amd = cpuid(0, 0).ebx == signature_AMD_ebx;
+    cpu->is_zen3 = is_amd && family == ZEN_3_AND_4 && !cpu->features.avx512f;
     cpu->is_zen4 = is_amd && family == ZEN_3_AND_4 && cpu->features.avx512f;
     cpu->is_zen5 = is_amd && family == ZEN_5;
     cpu->emulated = is_qemu_translating();

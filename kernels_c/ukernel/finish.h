@@ -7,7 +7,7 @@
 #include "ukernel/tile.h"
 
 INLINE bool is_partial(int v, int vectors, tile_target to) {
-#ifdef SIMD_HAS_MASKS
+#if defined(SIMD_HAS_MASKS) || (defined(SIMD_HAS_STORE_N) && defined(DNNB_ARITHMETIC_F32))
     return v == vectors - 1 && to.spare_lanes > 0;
 #else
     (void)v, (void)vectors, (void)to;

@@ -5,7 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnnbench.core.errors import InputError
+from dnnbench.core.host import Caches, Target
+from dnnbench.core.isa import ISAS
+from dnnbench.ops.conv.native.winograd.data import Winograd
 from dnnbench.ops.conv.winograd import IDENTITY, POINT_COUNTS, Transform
+from dnnbench.sets.batch import parse_problem
 from dnnbench.sets.importing.workload import Workload
 from dnnbench.sets.yaml_sets import YamlSource
 from tests.generate import CHANNELS, around
@@ -188,3 +192,18 @@ def test_a_loss_of_precision_is_caught_under_the_widest_bound(planted, quick_bui
     done = jsonl("conv", *options, f"--backend={backend}", SMALL)
     assert done.statuses == ["FAILED"] * 2
     assert all(each["reason"].startswith("real fill") for each in done.records)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_taken"),
+    [
+        ("mb1ic128ih56oc128oh28kh3sh2ph1", False),
+        ("mb1ic512ih7oc512kh3ph1", False),
+        ("mb1ic128ih28oc128kh3ph1", True),
+    ],
+)
+def test_an_unknown_cpu_takes_winograd_only_for_a_clear_gain(shape, is_taken):
+    ice_lake = Target(ISAS["avx512_core_vnni"], 2, Caches(48 << 10, 1280 << 10, 54 << 20))
+    assert (
+        Winograd(parse_problem("conv", f"--alg=auto {shape}"), ice_lake).why_not() is None
+    ) == is_taken

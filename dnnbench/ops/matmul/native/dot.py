@@ -57,7 +57,7 @@ class MatmulDot(Product):
         if problem.has_constant_weights:
             weights = b.transposed(program, problem, firsts)
         else:
-            weights = b.in_place(program, problem, firsts, adjacent_k=True)
+            weights = b.in_place(program, problem, firsts, adjacent=0)
         is_scaled = problem.varies_with_k("wei_scale")
         parameters = b.plan_parameters(program, problem, is_scaled, firsts, tile.width)
         steps = ceil_div(problem.terms, isa.lanes) + cpus.DOT_FOLD_COST

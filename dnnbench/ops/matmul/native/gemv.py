@@ -17,6 +17,8 @@ from dnnbench.ops.matmul.native.product import Plan, Product, Split
 from dnnbench.ops.matmul.native.rows import Source
 from dnnbench.toolchain.tree import Unit
 
+_PARAMETERS = ("wei_scale", "wei_zero_point")
+
 
 def _most_rows(weights: str) -> int:
     if weights in ("s4", "u4"):
@@ -94,11 +96,16 @@ class MatmulGemv(Product):
         else:
             weights = b.in_place(program, problem, panels.first)
             ahead = max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * weights.row_bytes)
-            if problem.tensors["wei"].bytes > self.target.caches.l3 * self.rows.matrices * 2 // 3:
-                # A few rows at a time and long stretches of each suit the prefetcher.
-                kc = min(kc, cpus.GEMV_KC)
+            if problem.terms * weights.row_bytes > self.target.caches.l2 // 2:
+                # Down a panel, each line would lie in another page. Along a few rows at a time,
+                # the weights come as long streams.
+                rows = self.rows.per_matrix
+                kc = min(kc, next(each for most, each in cpus.GEMV_KC if rows <= most))
                 ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
-                ahead = kc * weights.row_bytes
+                is_long = weights.row_bytes >= cpus.SHORTEST_STREAMED_ROW
+                ahead = cpus.ALONG_ROW_AHEAD if is_long else kc * weights.row_bytes
+                is_plain = pairs == 1 and problem.tensors.keys().isdisjoint(_PARAMETERS)
+                panels = replace(panels, may_join=is_plain and rows <= tile.rows)
         even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
         parameters = b.plan_parameters(
             program, problem, True, panels.first, tile.width, even_then_odd

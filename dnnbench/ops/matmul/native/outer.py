@@ -31,12 +31,16 @@ class MatmulOuter(Matmul):
 
     def why_impossible(self) -> str | None:
         problem = self.problem
-        is_plain = problem.tensors.keys() == set(SLOTS) and not problem.attributes.post_ops
-        if set(problem.types) != {"f32"} or not is_plain:
-            return "it takes f32, without a bias or attributes"
-        src, wei, dst = (problem.tensors[name].layout() for name in SLOTS)
-        if src.blocks or any(each.blocks or each.strides[-1] != 1 for each in (wei, dst)):
-            return "a layout is blocked, or its columns are not adjacent"
+        is_plain = problem.tensors.keys() <= {*SLOTS, "bias"} and not problem.attributes.post_ops
+        if {spec.dtype for spec in problem.tensors.values()} != {"f32"} or not is_plain:
+            return "it takes f32, without attributes"
+        if (bias := problem.tensors.get("bias")) and not bias.elements == bias.dims[
+            -1
+        ] == self.columns:
+            return "the bias is not one row"
+        src, dst = (problem.tensors[name].layout() for name in ("src", "dst"))
+        if src.blocks or dst.blocks or dst.strides[-1] != 1:
+            return "a layout is blocked, or the result's columns are not adjacent"
         is_narrow = dst.dims[-1] < _VECTORS * self.target.isa.lanes
         return "a row is shorter than two vectors" if is_narrow else None
 
@@ -65,7 +69,7 @@ class MatmulOuter(Matmul):
         if problem.has_constant_weights:
             weights = b.in_panels(program, problem, first, columns)
         else:
-            weights = b.in_place(program, problem, first)
+            weights = b.in_place(program, problem, first, adjacent=1)
         src, dst = (program.place(problem.tensors[name]) for name in ("src", "dst"))
         a_rows, c_rows = (
             self.rows.of(as_matrix(each).in_bytes()[0], each.layout.dims[:-1])
@@ -77,6 +81,8 @@ class MatmulOuter(Matmul):
             "c_rows": c_rows, "a_step": src.layout.strides[-1] * WORD_BYTES,
             "b_step": weights.row_bytes, "k": problem.terms, "columns": columns, "tasks": tasks,
         }  # fmt: skip
+        if "bias" in problem.tensors:
+            fields["bias"] = program.constant("the bias", program.inputs["bias"])
         row = microkernels.of_floats(program.isa)
         unit = row.library("matmul/outer.c", program.isa, rows=_ROWS, vectors=_VECTORS)
         call = program.call(unit, self.name, "matmul_outer_args", fields)

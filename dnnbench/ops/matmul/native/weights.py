@@ -62,20 +62,21 @@ def strides_in_place(layout: Layout, dtype: str) -> tuple[int, int] | None:
 
 
 def in_place(
-    program: Program, problem: MatmulProblem, firsts: Array, adjacent_k: bool = False
+    program: Program, problem: MatmulProblem, firsts: Array, adjacent: int | None = None
 ) -> Weights:
-    """Weights that change from call to call, for panels with these first columns."""
+    """Weights that change from call to call, for panels with these first columns. `adjacent` is 0
+    if a kernel needs k to be so, and 1 if it needs the columns."""
     spec = problem.tensors["wei"]
     place, rank = program.place(spec), len(spec.dims)
 
     def suits(place: Place) -> bool:
         strides = strides_in_place(place.layout, place.dtype)
-        return bool(strides and (strides[0] == 1 or not adjacent_k))
+        return bool(strides and (adjacent is None or strides[adjacent] == 1))
 
     if not suits(place) and place.dtype in NARROW:
         place = widened(program, "wei", place)
     if not suits(place):
-        order = (*range(rank - 2), rank - 1, rank - 2) if adjacent_k else tuple(range(rank))
+        order = (*range(rank - 2), rank - 1, rank - 2) if adjacent == 0 else tuple(range(rank))
         layout = Layout.from_tag(tuple(spec.dims[dim] for dim in order), "abx").permuted(order)
         given, place = place, program.temporary("the copy of wei", layout, place.dtype)
         reorder(program, "wei", given, place, rank - 1)

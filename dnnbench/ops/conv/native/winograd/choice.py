@@ -97,7 +97,7 @@ class WinogradChoice(Implementation[ConvProblem]):
         outputs = self.geometry.outputs
         vectors = ceil_div(outputs, row.lanes) if outputs > row.lanes / 2 else outputs / row.lanes
         direct = self.problem.ops / 2 / outputs * vectors * row.slots / row.kr
-        return direct > cpus.LEAST_GAIN * self.cost(self.patches)
+        return direct > cpus.LEAST_WINOGRAD_GAIN[self.target.family] * self.cost(self.patches)
 
     def why_not(self) -> str | None:
         problem = self.problem

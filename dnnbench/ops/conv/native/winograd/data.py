@@ -96,6 +96,8 @@ class WinogradPlan:
         cost += vectors * (
             points * cpus.OUTPUT_POINT_COST + patches.geometry.pixels * cpus.RESULT_COST
         )
+        if self.is_shared:
+            cost += points * self.words * WORD_BYTES / cpus.CACHE_LINE * cpus.SHARED_LINE_COST
         weight_bytes = patches.points * self.words * patches.geometry.outputs * WORD_BYTES
         far = weight_bytes * (weight_bytes > caches.l2)
         cached = far * cpus.CACHED_FETCH_COST[self.target.family]
