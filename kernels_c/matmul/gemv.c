@@ -202,7 +202,8 @@ EACH_HEIGHT(JOINED, DNNB_VECTORS)
 void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles) {
     static void (*const by_rows[])(const matmul_call *, const panel_rows *,
                                    int64_t) = {EACH_HEIGHT(ENTRY, DNNB_VECTORS)};
-    static void (*const joined[])(matmul_call *, panel_rows *) = {EACH_HEIGHT(JOINED_ENTRY, DNNB_VECTORS)};
+    static void (*const joined[])(matmul_call *,
+                                  panel_rows *) = {EACH_HEIGHT(JOINED_ENTRY, DNNB_VECTORS)};
     matmul_call *both = (matmul_call *)call;
     char *const target = call->target.base;
     const matmul_block *block = &both->block;

@@ -97,7 +97,10 @@ class WinogradChoice(Implementation[ConvProblem]):
         outputs = self.geometry.outputs
         vectors = ceil_div(outputs, row.lanes) if outputs > row.lanes / 2 else outputs / row.lanes
         direct = self.problem.ops / 2 / outputs * vectors * row.slots / row.kr
-        return direct > cpus.LEAST_WINOGRAD_GAIN[self.target.family] * self.cost(self.patches)
+        gain = cpus.LEAST_WINOGRAD_GAIN[self.target.family]
+        if min(self.geometry.inputs, outputs) < cpus.FEW_WINOGRAD_CHANNELS:
+            gain = cpus.LEAST_GAIN_WITH_FEW_CHANNELS
+        return direct > gain * self.cost(self.patches)
 
     def why_not(self) -> str | None:
         problem = self.problem
