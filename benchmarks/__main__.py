@@ -47,6 +47,7 @@ SECTIONS = {
     "sdpa-memory": attention.memory,
     "rope": attention.rope,
     "experts": attention.experts,
+    "rnn": attention.recurrent,
     "model-ops": model_ops.by_driver,
     "deployed": runtimes.on_sets,
     "models": models.whole_runs,

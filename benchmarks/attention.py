@@ -1,4 +1,4 @@
-"""Attention, rotary embedding and experts, each row against the best peer for it."""
+"""Attention, rotary embedding, experts and rnn, each row against the best peer for it."""
 
 import re
 import statistics
@@ -49,6 +49,15 @@ def prefill(options):
 
 def decoding(options):
     return _table(_against_the_best(options, "run sdpa_decode"))
+
+
+def recurrent(options):
+    for rows in (1, 64):
+        yield from _table(
+            _against_the_best(options, f"run rnn --mb={rows}"),
+            lambda e: f"{e['name']}, mb{e['dims']['mb']}",
+        )
+        yield ""
 
 
 def rope(options):

@@ -100,3 +100,7 @@ problems:
 driver: shuffle
 problems:
   - {name: shuffle, desc: 2x24x7x7, options: {group: 8}}
+---
+driver: rnn
+problems:
+  - {name: rnn, desc: t5mb3sic24, options: {alg: VANILLA_LSTM}}

@@ -17,7 +17,7 @@ from dnnbench.sets.batch import BatchSource
 from dnnbench.sets.overrides import Overrides
 from dnnbench.spec import DRIVERS, find_driver
 
-_OTHER_DRIVERS = ("brgemm", "graph", "rnn", "self", "zeropad")
+_OTHER_DRIVERS = ("brgemm", "graph", "self", "zeropad")
 
 
 class BadValueError(InputError):

@@ -177,6 +177,11 @@ QUANTIZED_PER_TASK = 8192
 MOST_BLOCK_ROWS = 512  # They share each unpacked panel.
 TILES_WORTH_UNPACKING = 2
 
+# Recurrent layers
+RECURRENT_MC = 192  # Rows of the inputs' product that stay in L2 while the panels pass.
+LEAST_RECURRENT_STEP = 12000  # A smaller step does not repay the wait for the other threads,
+MOST_RECURRENT_STEPS = 20000  # and more would take long to plan.
+
 # Attention. A row is one query of one head.
 MOST_FEW_ROWS = 16  # More fill a panel's lanes well enough.
 FEWEST_ATTENTION_ROWS = 128  # Fewer would not repay a task's copy of the keys and values.

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from dnnbench.spec.problem import Driver
 
 DRIVERS = (
-    "conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip", "sdpa", "pool", "softmax",
-    "lnorm", "gnorm", "eltwise", "binary", "reorder", "reduction", "resampling", "concat", "sum",
-    "lrn", "shuffle", "rope",
+    "conv", "binconv", "bnorm", "prelu", "deconv", "matmul", "ip", "sdpa", "rnn", "pool",
+    "softmax", "lnorm", "gnorm", "eltwise", "binary", "reorder", "reduction", "resampling",
+    "concat", "sum", "lrn", "shuffle", "rope",
 )  # fmt: skip
 # What stands in where an import does not tell a value. Neither changes a kernel's speed.
 UNKNOWN_SCALE, UNKNOWN_ZERO_POINT = "0.5", "1"

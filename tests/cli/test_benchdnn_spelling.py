@@ -226,7 +226,7 @@ def test_the_csv_template(words, row):
         (["--conv", "--perf-template=%tiem%", SMALL], 1, "did you mean 'time'"),
         (["--conv", "--dri=FWD_D", SMALL], 2, "did you mean '--dir'"),
         (["--conv", "--stag=nope", SMALL], 2, "not a format tag"),
-        (["--rnn", "l1t1"], 2, "rnn driver is not implemented"),
+        (["--zeropad", "2x3"], 2, "zeropad driver is not implemented"),
     ],
 )
 def test_exit_codes(words, code, message):

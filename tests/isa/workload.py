@@ -122,6 +122,9 @@ _NARROW_DATA = {
     "sdpa": "--ktag=abdc --mask=causal_bottom_right --dt=f32,bf16 1x2x67x18:1x1x18x151:1x1x151x19 "
     "1x3x1x66:1x1x66x331:1x1x331x37 --dt=f32 --ktag=abx --vtag=abdc --mask=buffer --softcap=9 "
     "1x3x1x66:1x1x66x331:1x1x331x37 --dir=FWD_I,BWD_D 1x2x67x18:1x1x18x151:1x1x151x19",
+    "rnn": "--alg=VANILLA_LSTM --with-peephole=true --cfg=f32,bf16,u8u8u8u8,f32s8f32f32 "
+    "t3mb7sic70slc9 --reset --alg=VANILLA_GRU,LBR_GRU --prop=FWD_I,BWD_DW "
+    "--direction=sum l2t2mb2sic19",
     "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
     "concat": "--sdt=bf16 --ddt=u8 --dtag=any 3x70:3x5",
     "sum": "--sdt=bf16:s8:f32 3x70",

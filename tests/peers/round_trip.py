@@ -133,6 +133,8 @@ class Replay:
         graph, node = self.graph, self.graph.producers.get(name)
         if node is None:
             return np.ones(graph.dims(name), bool)  # The mask of a Dropout.
+        if node.op in ("RNN", "LSTM", "GRU") and node.name not in self.importer.omitted:
+            raise _StandInError
         if node.op == "Constant":
             return _by_onnx(node, [])[0]
         sizes = [graph.value(each).dims for each in (*node.inputs, *node.outputs) if each]
@@ -190,7 +192,8 @@ class Replay:
 
     def _of_layer(self, layer):
         problem = layer.problem
-        if problem.driver == "rope" and not self._has_usual_angles:
+        # A recurrent layer's weights have another order. test_rnn.py covers them.
+        if problem.driver == "rnn" or (problem.driver == "rope" and not self._has_usual_angles):
             raise _StandInError
         inputs = {
             name: self._operand(layer, spec).astype(numpy_type(spec.dtype))

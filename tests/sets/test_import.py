@@ -107,13 +107,13 @@ def test_executions_count_and_the_rest_is_accounted_for(tmp_path):
         tmp_path,
         "onednn_verbose,v1,info,oneDNN v3.13.1", "epoch 1, loss 0.3", created, ran,
         f" 45%|###| {ran}\r", f"{ran}{ran}Done", ran[:-20],
-        "onednn_verbose,v1,primitive,exec,cpu,rnn,jit:uni,undef,src:f32::blocked:ab::f0,,,2x3,0.1",
+        "onednn_verbose,v1,primitive,exec,cpu,brgemm,jit:uni,undef,src:f32::blocked:ab::f0,,,2x3,0.1",
         ran.replace("f32", "f64"), LINES[0].replace("exec", "create_nested:cache_miss"),
         "onednn_verbose,v1,primitive,create:dispatch,convolution,cpu,convolution,jit:avx512_core",
     )  # fmt: skip
     assert found == [(PROBLEMS[5], 4)]
     assert omissions == [
-        "left out 1 rnn (76.6%): dnnbench has no such driver",
+        "left out 1 brgemm (76.6%): dnnbench has no such driver",
         "left out 1 conv (4.7%): data type f64 is not implemented",
         "left out 1 convolution (0.0%): the line is cut short or garbled",
     ]
@@ -175,14 +175,14 @@ def test_a_batch_files_driver_is_found(write, name, text, driver):
 
 def test_logged_times_reach_the_set_the_records_and_the_table(write):
     line = LINES[5].replace("create:cache_hit", "exec").rpartition(",")[0]
-    other = "onednn_verbose,v1,primitive,exec,cpu,rnn,jit,undef,src:f32::blocked:ab::f0,,,2x3,4"
+    other = "onednn_verbose,v1,primitive,exec,cpu,brgemm,jit,undef,src:f32::blocked:ab::f0,,,2x3,4"
     write({"app.log": "\n".join([f"{line},1", f"{line},2", f"{line},9", other])})
     assert dnnbench("import", "app.log", "-o", "set.yaml").code == 0
     done = dnnbench("run", "set.yaml", "--mode=F", "-or.jsonl")
     (result,) = read_results(Path("r.jsonl"))
     assert (result.count, result.logged_ms, result.coverage) == (3, 2, 0.75)
-    assert result.left_out == "1 rnn (25.0%): dnnbench has no such driver"
-    assert "logged 2.00" in " ".join(done.out.split()) and "Left out: 1 rnn" in done.out
+    assert result.left_out == "1 brgemm (25.0%): dnnbench has no such driver"
+    assert "logged 2.00" in " ".join(done.out.split()) and "Left out: 1 brgemm" in done.out
 
 
 WHOLE = LINES[5].replace("create:cache_hit", "exec")

@@ -22,18 +22,18 @@ class AttributeBuilder:
         self._length = 0
         self.bindings: Bindings = {}
         # With its scratchpad in our memory, both sides have the same pages and the same guards.
-        self._set("scratchpad_mode", api.USER_SCRATCHPAD)
+        self.set("scratchpad_mode", api.USER_SCRATCHPAD)
         # Older releases lack the newer calls, so only a problem that needs one makes it.
         if attributes.fpmath_applies_to_integers:
-            self._set("fpmath_mode_v2", api.FPMATH[attributes.fpmath], True)
+            self.set("fpmath_mode_v2", api.FPMATH[attributes.fpmath], True)
         else:
-            self._set("fpmath_mode", api.FPMATH[attributes.fpmath])
+            self.set("fpmath_mode", api.FPMATH[attributes.fpmath])
         if attributes.accumulation != "strict":
-            self._set("accumulation_mode", api.ACCUMULATION[attributes.accumulation])
+            self.set("accumulation_mode", api.ACCUMULATION[attributes.accumulation])
         if attributes.is_deterministic:
-            self._set("deterministic", True)
+            self.set("deterministic", True)
 
-    def _set(self, what: str, *arguments: Any) -> None:
+    def set(self, what: str, *arguments: Any) -> None:
         self._library.call(f"primitive_attr_set_{what}", self._handle, *arguments)
 
     def append(self, kind: str, *arguments: Any) -> int:
@@ -46,9 +46,9 @@ class AttributeBuilder:
         is_scale = spec.name.endswith("scale")
         what = "scales" if is_scale else "zero_points"
         if spec.dtype == ("f32" if is_scale else "s32") and not groups:
-            self._set(f"{what}_mask", argument, mask)
+            self.set(f"{what}_mask", argument, mask)
         else:
-            self._set(what, argument, mask, len(groups), list(groups), type_code(spec.dtype))
+            self.set(what, argument, mask, len(groups), list(groups), type_code(spec.dtype))
         flat = (
             replace(spec, dims=(spec.elements,)) if not groups and not mask & (mask - 1) else spec
         )
@@ -77,5 +77,5 @@ class AttributeBuilder:
                     self.bindings[base | api.ARGUMENTS["src_add"]] = spec
 
     def finish(self) -> Any:
-        self._set("post_ops", self._post_ops)
+        self.set("post_ops", self._post_ops)
         return self._handle

@@ -11,7 +11,7 @@ def build(graph: Builder) -> Builder:
         raise Unsupported(f"ONNX has no operator for {problem.driver}")
     if not problem.is_forward:
         raise Unsupported("ONNX has no backward passes")
-    if any(not spec.is_read and spec.name != "dst" for spec in problem.tensors.values()):
+    if any(not spec.is_read and spec.name[:3] != "dst" for spec in problem.tensors.values()):
         raise Unsupported("the operator gives no statistics; try --dir=FWD_I")
     mapping.write(problem, graph)
     return graph

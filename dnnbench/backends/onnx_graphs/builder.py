@@ -60,7 +60,7 @@ class Builder:
         self.shapes: dict[str, Dims] = {}
         self.rounded_inputs: Tensors = {}
         self.has_dequantized_factors, self.opset = False, _OPSET
-        # Further outputs, each with the input whose memory it has, and its shape.
+        # Further outputs, each with the tensor whose memory it has, and its shape.
         self.written_back: dict[str, tuple[str, Dims]] = {}
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
@@ -76,6 +76,20 @@ class Builder:
         """Gives the last node further outputs, which it writes over these inputs, unchanged."""
         self.written_back = {f"{name}_again": (name, dims) for name, dims in shapes.items()}
         self._nodes[-1].output.extend(self.written_back)
+
+    def further_outputs(self, count: int) -> list[str]:
+        """Of the last node."""
+        names = [f"{self._nodes[-1].name}_{number}" for number in range(count)]
+        self._nodes[-1].output.extend(names)
+        return names
+
+    def also_store(self, name: str, value: str) -> None:
+        """Makes another output of the last node's value, in floats. Its layout must be plain."""
+        layout = self.layouts[name] = self.layout(name)
+        if self.dtype(name) != self.float_type:
+            self.cast(value, self.dtype(name))
+        self._nodes[-1].output[0] = f"{name}_result"
+        self.written_back[f"{name}_result"] = name, layout.dims
 
     def constant(self, values: Array | float | Dims, dtype: str = "") -> str:
         """`dtype` may also be int64, for shapes and axes."""

@@ -107,6 +107,8 @@ class OpenVinoBackend(RuntimeBackend):
         memory, addresses = graph.placed(may_overlap=False)
         for name, dims in graph.shapes.items():
             library.bind(request, name, dims, addresses[name])
+        for name, (tensor, dims) in graph.written_back.items():
+            library.bind(request, name, dims, addresses[tensor])
         call = ffi.new("dnnb_openvino_call *", {"request": request})
         infer = library.ffi.addressof(library.functions, "ov_infer_request_infer")
         call.infer = ffi.cast(ffi.typeof(call.infer), infer)

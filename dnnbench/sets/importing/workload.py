@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from dnnbench.core.errors import InputError, Unsupported, shorten
+from dnnbench.core.options import option_words
 from dnnbench.core.postops import PostOp
 from dnnbench.core.values import LARGEST_INTEGER
 from dnnbench.models.layers import InModel, LayerNodes
@@ -34,7 +35,7 @@ def _identity(problem: Problem) -> Problem:
 
 
 def _options(problem: Problem) -> dict[str, str]:
-    parts = (word[2:].partition("=") for word in problem.words())
+    parts = (word[2:].partition("=") for word in option_words(problem.options, problem.values()))
     return {name: value if has_value else "true" for name, has_value, value in parts}
 
 

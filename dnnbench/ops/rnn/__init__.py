@@ -1,0 +1,1 @@
+"""Recurrent layers: the vanilla RNN, LSTM and the GRUs."""
