@@ -78,8 +78,9 @@ typedef struct {
  * in registers. Float sums have no scale or shift and go to f32; integer sums go to 8 bits, and
  * their `old` is (byte ^ old_flip) - old_zero, which serves both signs. They are clamped
  * after rounding, and before it too if they `may_overflow` 32 bits. In a build with
- * DNNB_GIVES_F32 they go to f32 instead. With SIMD_HAS_MASKS the last vector of a tile may be
- * partial. With SIMD_HAS_DOT_BF16 and a source in bf16, `gives_bf16` has float sums go to bf16. */
+ * DNNB_GIVES_F32 they go to f32 instead. The last vector of a tile may be partial with
+ * SIMD_HAS_MASKS, and in f32 with SIMD_HAS_STORE_N. With SIMD_HAS_DOT_BF16 and a source in bf16,
+ * `gives_bf16` has float sums go to bf16. */
 typedef struct {
     const float *scale, *shift;
     float sum_scale, low, high;

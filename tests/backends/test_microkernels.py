@@ -67,8 +67,9 @@ def test_every_isa_has_a_microkernel_for_every_kind_of_factor(isa):
         "s8" if "dotprod" in isa.needs else "u8" if "vnni" in str(isa.needs) else "s16"
     )
     assert found["bf16"].a_type == ("bf16" if isa.dot_bf16 else "f32")
-    has_masks = "#define SIMD_HAS_MASKS" in (KERNELS / "simd" / isa.header).read_text()
-    assert (found["f32"].epilogue == "any") == has_masks
+    header = (KERNELS / "simd" / isa.header).read_text()
+    stores_part_of_a_vector = re.search("#define SIMD_HAS_(MASKS|STORE_N)", header) is not None
+    assert (found["f32"].epilogue == "any") == stores_part_of_a_vector
     for row in found.values():
         assert row.step_bytes == isa.vector_bytes
         assert all(rows * (v + 1) + v + 2 <= isa.registers for v, rows in enumerate(row.heights))
