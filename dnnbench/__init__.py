@@ -3,5 +3,5 @@
 from dnnbench._api import run
 from dnnbench.core.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "__version__", "run"]
