@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS ?= .tools
 C_FILES := $(shell find kernels_c tests docs benchmarks -name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
 
-.PHONY: run test test-sweeps test-peers test-isa test-opencl test-browser test-asan lint format bench clean
+.PHONY: run test test-sweeps test-peers test-isa test-opencl test-browser test-asan lint format docs bench clean
 
 run: $(VENV)/.run
 	$(BIN)/dnnbench run resnet50 $(ARGS)
@@ -44,6 +44,9 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 	@$(BIN)/clang-format -i $(C_FILES)
+
+docs: $(VENV)/.dev
+	$(BIN)/python -m tests.docs.reference
 
 # ONEDNN=/path/to/libdnnl.so measures against another build.
 ONEDNN ?= $(TOOLS)/onednn/lib/libdnnl.so

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-_OWN = "Options"
+OWN = "Options"
 _SECTIONS = {
     "Which problems run": (
         "--match", "--start", "--size", "--shape", "--inputs", "--input", "--tokens", "--context",
@@ -21,14 +21,14 @@ _SECTIONS = {
     "Output": ("--format", "--output", "--verbose", "--label"),
     "Big batches": ("--jobs", "--resume", "--shard", "--scheduler"),
 }  # fmt: skip
-_OF_THE_DRIVER = "The problem (comma lists are crossed)"
+OF_THE_DRIVER = "The problem (comma lists are crossed)"
 _MOST_IN_ONE_LIST = 10
 
 
 def _section_of(option: click.Parameter) -> str:
     if str(option.name).startswith("driver_"):
-        return _OF_THE_DRIVER
-    return next((title for title, flags in _SECTIONS.items() if option.opts[-1] in flags), _OWN)
+        return OF_THE_DRIVER
+    return next((title for title, flags in _SECTIONS.items() if option.opts[-1] in flags), OWN)
 
 
 class _WithExamples(click.Command):
@@ -45,16 +45,21 @@ class _WithExamples(click.Command):
                 formatter.write(f"  dnnbench {example}\n")  # Unwrapped, so that it can be copied.
 
 
+def sections(command: click.Command, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+    """Each option's spelling and help, under the title of its section."""
+    options = [each for each in command.get_params(ctx) if isinstance(each, click.Option)]
+    rows = defaultdict(list)
+    for option in options:
+        if row := option.get_help_record(ctx):
+            rows[_section_of(option) if len(options) > _MOST_IN_ONE_LIST else OWN].append(row)
+    return {title: rows[title] for title in (OWN, OF_THE_DRIVER, *_SECTIONS) if title in rows}
+
+
 class Command(_WithExamples):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
-        rows = defaultdict(list)
-        for option in options:
-            if row := option.get_help_record(ctx):
-                rows[_section_of(option) if len(options) > _MOST_IN_ONE_LIST else _OWN].append(row)
-        for title in filter(rows.get, (_OWN, _OF_THE_DRIVER, *_SECTIONS)):
+        for title, rows in sections(self, ctx).items():
             with formatter.section(title):
-                formatter.write_dl(rows[title])
+                formatter.write_dl(rows)
 
 
 class Group(_WithExamples, click.Group):

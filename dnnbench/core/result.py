@@ -1,4 +1,4 @@
-"""The record of one problem on one backend. docs/results.md describes each field."""
+"""The record of one problem on one backend. docs/reference.md describes each field."""
 
 import re
 from dataclasses import dataclass, fields
