@@ -213,6 +213,7 @@ def test_plans_for_small_caches(small_caches):
     small_caches.passes("conv", batch("conv", 150, 13), threads=3, fills=("real",))
 
 
+@pytest.mark.sweep
 def test_every_post_op_over_a_wide_range(checker):
     binary = [f"{op}:f32:{mask}" for op in BINARY for mask in MASKS[:4]]
     scaled = [f"linear:{scale}+{op}" for op in ELTWISE for scale in (1e-4, 1, 20)]

@@ -64,6 +64,7 @@ def test_every_reduction(checker):
     checker.passes("reduction", f"--stag={TAGS} {pairs}", fills=("exact",))
 
 
+@pytest.mark.sweep
 def test_every_tail(checker):
     rows = " ".join(f"9x{n}" for n in range(1, 5 * LANES + 2))
     checker.passes("softmax", rows, fills=("hard",))
@@ -129,6 +130,7 @@ def test_more_taps_than_a_byte_can_number(checker):
     checker.passes("pool", "--dir=BWD_D ic3ih20kh17ph1", fills=("exact",))
 
 
+@pytest.mark.sweep
 def test_a_scaled_divisor_keeps_the_sign_of_zero(checker):
     checker.passes("binary", "--sdt=f16 --alg=div --attr-scales=src1:common:3 200x200:200x200")
 

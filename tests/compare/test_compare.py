@@ -59,6 +59,7 @@ def noisy(seed, truths):
     return speedup_of
 
 
+@pytest.mark.sweep
 def test_noise_alone_raises_no_alarm():
     verdicts = {each.verdict for seed in range(10) for each in simulated(noisy(seed, {}), 30)}
     assert verdicts == {"same", "inconclusive"}
