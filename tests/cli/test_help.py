@@ -8,18 +8,12 @@ import click
 import pytest
 
 from dnnbench.cli import root
+from tests.docs.reference import commands
 from tests.helpers import dnnbench
 
 
-def commands(group):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        yield (command := group.get_command(context, name))
-        yield from commands(command) if isinstance(command, click.Group) else ()
-
-
 def test_every_command_has_an_example_that_parses():
-    for command in commands(root):
+    for _, command in commands():
         assert f"dnnbench {command.examples[0]}" in command.get_help(click.Context(command))
         for example in command.examples:
             words, inner = shlex.split(example.partition(" > ")[0]), root
@@ -29,7 +23,7 @@ def test_every_command_has_an_example_that_parses():
 
 
 def test_no_driver_takes_the_flag_of_a_command():
-    for command in commands(root):
+    for _, command in commands():
         flags = [flag for each in command.params for flag in each.opts]
         assert len(flags) == len(set(flags)), command.name
 

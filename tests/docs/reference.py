@@ -18,10 +18,9 @@ def commands(group=root, prefix=""):
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)
+        yield prefix + name, command
         if isinstance(command, click.Group):
             yield from commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
 
 
 def _sections(command):
@@ -51,7 +50,7 @@ def _entry(name, command, *more):
 
 
 def generated():
-    everything = dict(commands())
+    everything = {name: each for name, each in commands() if not isinstance(each, click.Group)}
     shared = _sections(everything["conv"])
     del shared[OWN], shared[OF_THE_DRIVER]
     in_shared = [row for rows in shared.values() for row in rows]
