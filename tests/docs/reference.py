@@ -25,7 +25,11 @@ def commands(group=root, prefix=""):
 
 def _sections(command):
     found = sections(command, click.Context(command))
-    return {title: [row for row in rows if row[0] != "--help"] for title, rows in found.items()}
+    # click keeps the spelling of the help option from the first context that asks for it.
+    return {
+        title: [row for row in rows if not row[0].endswith("--help")]
+        for title, rows in found.items()
+    }
 
 
 def _table(headings, rows):
