@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 TOOLS ?= .tools
 C_FILES := $(shell find kernels_c tests docs benchmarks -name '*.[ch]' -o -name '*.cl' -o -name '*.cpp')
 
-.PHONY: run test test-sweeps test-peers test-isa test-opencl test-browser test-asan lint format docs bench clean
+.PHONY: run test test-sweeps test-peers test-isa test-opencl test-browser test-asan lint format docs test-docs bench clean
 
 run: $(VENV)/.run
 	$(BIN)/dnnbench run resnet50 $(ARGS)
@@ -59,6 +59,10 @@ LLAMA_RELEASE := 0.3.38
 
 bench: $(VENV)/.peers $(ONEDNN) $(MODELS) $(MODELS)/smollm2_Q8_0.gguf
 	$(BIN)/python -m benchmarks --onednn $(ONEDNN) --llama $(LLAMA) --models $(MODELS) $(ARGS)
+
+test-docs: $(VENV)/.peers $(MODELS)/smollm2_Q8_0.gguf
+	GGUF=$(abspath $(MODELS))/smollm2_Q8_0.gguf LLAMA=$(abspath $(LLAMA)) \
+		$(BIN)/python -m tests.docs.examples $(ARGS)
 
 $(TOOLS)/models: | $(VENV)/.peers
 	$(BIN)/python -m benchmarks.exports $@.part

@@ -1,7 +1,7 @@
 """Makes problems of a definition, for the commands that take one."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from dnnbench.models.problem import escaped, unescaped_path
 from dnnbench.runner import definition_probe
 from dnnbench.sets.entry import Family
 from dnnbench.sets.models import shape_sweep
-from dnnbench.sets.overrides import Overrides, Source, Survey
+from dnnbench.sets.overrides import Listed, Overrides, Source
 from dnnbench.spec.sampler import Sampler
 
 NOT_FOR_DEFINITIONS = ("tuned", "no_tuned")
@@ -58,19 +58,6 @@ def completed(given: Mapping[str, Any]) -> dict[str, Any]:
     """With the options that `op_options` leaves out."""
     backends = given["backends"] or parse_backends("reference")
     return {**dict.fromkeys(NOT_FOR_DEFINITIONS), **given, "backends": backends}
-
-
-@dataclass(frozen=True)
-class _DefinitionSource:
-    unchanged: Sequence[Family]
-    paths: Collection[Path]
-    overrides: Overrides
-
-    def families(self) -> Iterator[Family]:
-        return map(self.overrides.applied, self.unchanged)
-
-    def survey(self) -> Survey:
-        return sum(map(Survey.of, self.families()), Survey())
 
 
 class DefinitionFile:
@@ -141,7 +128,7 @@ class DefinitionFile:
             )
             for each in signatures
         ]  # fmt: skip
-        return lambda overrides: _DefinitionSource(families, [self._blank.path], overrides)
+        return lambda overrides: Listed(families, [self._blank.path], overrides)
 
 
 def source_of_definition(typed: str, given: Mapping[str, Any]) -> Callable[[Overrides], Source]:

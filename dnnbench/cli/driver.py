@@ -35,6 +35,6 @@ def driver_command(name: str) -> click.Command:
             *driver_options(driver.options, show_defaults=True),
             *run_options(),
         ],
-        help=driver.summary,
+        help=f"{driver.summary}\n{driver.details}",
         examples=[f"{name} {driver.example}"],
     )

@@ -1,4 +1,4 @@
-"""The verdict on one problem, or on the batch's mean. docs/regressions.md describes each field."""
+"""The verdict on one problem, or on the batch's mean. docs/reference.md describes each field."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""One problem's time at one commit or date. docs/regressions.md describes each field."""
+"""One problem's time at one commit or date. docs/reference.md describes each field."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The file of tuned plans. docs/tuning.md describes it."""
+"""The file of tuned plans. docs/usage.md describes it."""
 
 import fcntl
 import json

@@ -1,4 +1,10 @@
-"""The microkernels of each ISA; kernels_c/ukernel/brgemm_api.h is their contract."""
+"""The microkernels of each ISA; kernels_c/ukernel/brgemm_api.h is their contract.
+
+A kind of factor falls back to a wider one where an ISA has no row for it: int7, which is int8
+with weights of 7 bits, to int8 to int16; and bf16 to f32. Of two rows for one kind, the earlier
+is used. AMX has a row for each length of step, and its blocks of k are long, since with shorter
+ones the sums pass through memory. Arm's matrix steps are 8 bytes, since two at once would spill.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal

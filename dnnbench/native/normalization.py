@@ -1,4 +1,8 @@
-"""What the programs of layer and group normalization share."""
+"""What the programs of layer and group normalization share.
+
+Statistics take one pass, with sums around zero. Only where the mean is large enough for these to
+cancel does a second pass go around it.
+"""
 
 from contextlib import ExitStack
 from dataclasses import replace

@@ -1,4 +1,11 @@
-"""How far a sum in f32 may be from the exact one. docs/checking.md derives the constants."""
+"""How far a sum in f32 may be from the exact one.
+
+With n terms, their sum s and the sum S of their magnitudes, (n + 1) u S is the worst case. For
+long sums that would hide inputs cut to bf16. But each addition errs by about 0.4 u times the
+partial sum, and these errors add like a random walk. Terms of mixed sign keep the partial sums
+near S / sqrt(n), for a deviation of 0.4 to 1.3 u S: 12 is nine deviations of the worst. Terms of
+one sign make them grow to s, for a deviation of 0.25 u sqrt(n) |s|.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""Post-ops in the references: what each computes, and how far a correct kernel may stray."""
+"""Post-ops in the references: what each computes, and how far a correct kernel may stray.
+
+The range of right values is carried through each step. Arithmetic widens it by 5 u of its terms'
+size, unless its input is exact and its terms and result fit f32.
+"""
 
 import math
 from collections.abc import Callable, Mapping

@@ -1,4 +1,4 @@
-"""Inputs for sums of products. docs/checking.md says what each fill is for."""
+"""Inputs for sums of products."""
 
 import math
 from abc import ABC, abstractmethod

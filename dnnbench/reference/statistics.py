@@ -1,4 +1,8 @@
-"""The mean and variance of a normalization, with the bounds of their rounding errors."""
+"""The mean and variance of a normalization, with the bounds of their rounding errors.
+
+The mean has the bound of a sum. The variance may be off by four times that of a sum, plus the
+square of the mean's bound. So two passes of plain sums are right, and E[x^2] - E[x]^2 is not.
+"""
 
 from dataclasses import dataclass
 

@@ -1,8 +1,10 @@
-"""Finds a kernel that is faster because it has seen its inputs before. docs/checking.md has the
-method.
+"""Finds a kernel that is faster because it has seen its inputs before.
 
-A challenge is one call on changed inputs, made between the timed ones. Its control is the same
-call, with the inputs left as they were.
+A challenge is one call on changed inputs, made at a random moment between the timed ones. Its
+control is the same call, with the inputs left as they were. If a challenge is about as fast as
+the timed calls, the kernel is cleared. Otherwise they go on in pairs, in random order.
+Challenges that convict change only the last digits, which keeps signs and orders. A kernel that
+is fast on those alone has its outputs for them checked against the reference.
 """
 
 from abc import ABC, abstractmethod

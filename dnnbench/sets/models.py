@@ -1,9 +1,8 @@
 """Models as sources of problems: each at each of its shapes, whole and then layer by layer."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dnnbench.core.errors import InputError, at, shorten
 from dnnbench.core.layout import Dims
@@ -11,7 +10,7 @@ from dnnbench.models.given import parse_sizes
 from dnnbench.models.problem import FPMATH
 from dnnbench.sets.braces import parse_braces
 from dnnbench.sets.entry import Family
-from dnnbench.sets.overrides import Overrides, Survey
+from dnnbench.sets.overrides import Listed
 
 _MOST_SHAPES = 1000
 _OUTSIDE_BRACES = r"(?![^{}]*\})"
@@ -43,24 +42,14 @@ def shape_sweep(texts: Sequence[str], flag: str = "--shape") -> tuple[list[Shape
     return sweep, typed if braces else None
 
 
-@dataclass(frozen=True)
-class ModelSource:
-    """`unchanged` are a model's families before the command line's options apply."""
-
-    unchanged: Sequence[Family]
-    paths: Collection[Path]
-    overrides: Overrides
-
+class ModelSource(Listed):
     def families(self) -> Iterator[Family]:
         texts = {**self.overrides.defaults, **self.overrides.texts}
         *_, fpmath = FPMATH.parse_list(texts.get(FPMATH.name, ""))
-        for family in map(self.overrides.applied, self.unchanged):
+        for family in super().families():
             if (layer := family.in_model) and layer.whole:
                 # It belongs to the last whole run before it.
                 layer = replace(layer, whole=layer.whole.but(fpmath=fpmath))
                 yield replace(family, in_model=layer)
             else:
                 yield replace(family, impl_filter=None)
-
-    def survey(self) -> Survey:
-        return sum(map(Survey.of, self.families()), Survey())

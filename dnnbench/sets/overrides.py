@@ -92,6 +92,21 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
+class Listed:
+    """`unchanged` are the families before the command line's options apply."""
+
+    unchanged: Sequence[Family]
+    paths: Collection[Path]
+    overrides: Overrides
+
+    def families(self) -> Iterator[Family]:
+        return map(self.overrides.applied, self.unchanged)
+
+    def survey(self) -> Survey:
+        return sum(map(Survey.of, self.families()), Survey())
+
+
+@dataclass(frozen=True)
 class Joined:
     sources: Sequence[Source]
 

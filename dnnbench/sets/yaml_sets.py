@@ -1,4 +1,4 @@
-"""Problem sets in YAML, built in or the user's own. docs/problems.md describes the format."""
+"""Problem sets in YAML, built in or the user's own. docs/usage.md describes the format."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping

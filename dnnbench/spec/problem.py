@@ -51,6 +51,8 @@ class Problem(ABC):
 
     name: ClassVar[str]
     summary: ClassVar[str]
+    # For its help and the manual's reference: the descriptor, the maths and the limits.
+    details: ClassVar[str]
     example: ClassVar[str]
     # The descriptor's, which a YAML problem may also give one by one.
     keys: ClassVar[tuple[str, ...]] = ()

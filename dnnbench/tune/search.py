@@ -1,4 +1,8 @@
-"""Tries one choice at a time against the planner's own plan, and keeps what is faster."""
+"""Tries one choice at a time against the planner's own plan, and keeps what is faster.
+
+A winner is checked on each fill, and timed in two fresh processes, where the speed-up's 95%
+interval must lie above 1.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,7 @@
 /* The microkernel contract: a batch-reduce GEMM, C = initial + the sum over runs of A x B.
  *
  * C is `rows` rows by some vectors of 32-bit sums. A step of the reduction takes a fixed number of
- * bytes from each row of A, and one packed row of B. dnnbench/backends/native/microkernels.py
+ * bytes from each row of A, and one packed row of B. dnnbench/native/microkernels.py
  * states those sizes for each microkernel. Offsets are bytes. */
 #ifndef DNNB_BRGEMM_API_H
 #define DNNB_BRGEMM_API_H

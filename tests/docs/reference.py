@@ -7,8 +7,9 @@ import click
 
 from dnnbench.cli import root
 from dnnbench.cli.help import OF_THE_DRIVER, OWN, sections
+from dnnbench.native.implementation import Implementation
 from dnnbench.sets.yaml_sets import YamlSource, builtin_sets
-from dnnbench.spec import DRIVERS
+from dnnbench.spec import DRIVERS, part_of
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs/reference.md"
@@ -53,6 +54,15 @@ def _entry(name, command, *more):
     return "\n".join(filter(None, parts))
 
 
+def implementations():
+    for driver in DRIVERS:
+        part_of(driver, "native")
+    found = [Implementation]
+    for each in found:
+        found += each.__subclasses__()
+    return [each for each in found if each.__module__.startswith("dnnbench.ops.")]
+
+
 def generated():
     everything = {name: each for name, each in commands() if not isinstance(each, click.Group)}
     shared = _sections(everything["conv"])
@@ -81,6 +91,9 @@ def generated():
     parts["options"] = [f"### {title}\n\n{_options(rows)}" for title, rows in shared.items()]
     sets = [(name, YamlSource([name]).description) for name in builtin_sets()]
     parts["sets"] = [_table(("Set", "Holds"), sets)]
+    named = (each for each in implementations() if vars(each).get("name") not in (None, *DRIVERS))
+    uses = {each.name: " ".join(each.__doc__.partition("\n\n")[0].split()) for each in named}
+    parts["implementations"] = [_table(("Name", "Use"), sorted(uses.items()))]
     return {name: "\n".join(each) for name, each in parts.items()}
 
 

@@ -1,4 +1,7 @@
-"""What a device allows, the forms that the kernels can take on it, and their source text."""
+"""What a device allows, the forms that the kernels can take on it, and their source text.
+
+The vector form has one work-item, since PoCL keeps each one's sums in memory across barriers.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""How a memory-bound kernel gets its data, and what becomes of its results."""
+"""How a memory-bound kernel gets its data, and what becomes of its results.
+
+A kernel stores f32, or the type that it read. For any other type, and for post-ops, it fills
+scratch memory, and a map does the rest. Padding is computed like any channel, and is cleared
+only if an operation may make something else of zero, or an operand is broadcast over it.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence

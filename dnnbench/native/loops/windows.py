@@ -1,4 +1,8 @@
-"""Plans for the windows of loops/window_api.h."""
+"""Plans for the windows of loops/window_api.h.
+
+Where a pixel has too few channels for a vector, as in abx, tables of lanes pick each tap from
+several pixels at once. A gradient gathers, except that of a maximum in abx.
+"""
 
 import math
 from collections.abc import Sequence

@@ -22,6 +22,10 @@ _ATTRIBUTES = [scales_of("src", "src1", "dst") if o is SCALES else o for o in AT
 @dataclass(frozen=True)
 class BinaryProblem(PairProblem):
     summary = "Check and time operations between two tensors."
+    details = """
+    Either tensor is broadcast along its dimensions of size 1. The scales src and src1 multiply
+    them first. select gives src0 where a third tensor, src2, is not zero, and src1 elsewhere.
+    """
     example = "--alg=add,mul 1x240x28x28:1x240x1x1"
     template_tokens = ("sdt", "ddt", "stag", "dtag", "alg")
     scaled = ("src", "src1")

@@ -61,6 +61,8 @@ def _route(given: PlanInput) -> Route:
 
 
 class BinconvBrgemm(ConvBrgemm):
+    """For any binary convolution."""
+
     name = "binconv_brgemm"
 
     def why_not(self) -> None:

@@ -58,6 +58,11 @@ _CHAIN = replace(
 @dataclass(frozen=True)
 class BinconvProblem(ConvProblem):
     summary = "Check and time binary (XOR and popcount) convolutions."
+    details = """
+    It has conv's descriptor. Data and weights are +1 and -1, packed 32 channels to a word,
+    channels last. A --pad-value of 0 leaves those taps out. A chain has at most one sum.
+    binarize comes last, and excludes sum and dw.
+    """
     example = "--pad-value=0,-1 mb1ic64ih56oc64kh3ph1"
     template_tokens = ("dir",)
 

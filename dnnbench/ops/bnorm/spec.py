@@ -42,6 +42,11 @@ class BnormProblem(ImageNormProblem):
     the same tensors. That is why `src`, `shift` and `src_add` are constants then."""
 
     summary = "Check and time batch normalizations."
+    details = """
+    A descriptor has mb [2], ic, id, ih, iw and eps [1/16], as in mb8ic64ih56eps1e-5. s8 needs
+    flag G. The only post-op is relu, with a slope for FWD_I only. Training with R or A stores a
+    mask, and a backward problem reads the one that its backend's forward kernel made.
+    """
     example = "--dir=FWD_D,BWD_DW --flags=CH mb8ic64ih56"
     template_tokens = ("dir", "dt", "tag", "flags")
 

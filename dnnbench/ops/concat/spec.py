@@ -35,6 +35,10 @@ def _with_size(dims: Dims, axis: int, size: int) -> Dims:
 @dataclass(frozen=True)
 class ConcatProblem(many.ManyInputsProblem):
     summary = "Check and time concatenations."
+    details = """
+    A descriptor has up to 1,024 inputs, and some may be empty. There are no post-ops. Give
+    --dtag any to convert the type.
+    """
     example = "--stag=abx,axb 1x64x28x28:1x128x28x28:1x32x28x28"
     template_tokens = ("sdt", "ddt", "stag", "dtag", "axis")
 

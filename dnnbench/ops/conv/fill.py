@@ -1,4 +1,4 @@
-"""Inputs for a convolution. docs/checking.md says what each fill is for."""
+"""Inputs for a convolution."""
 
 import math
 

@@ -41,6 +41,35 @@ _ALGORITHM = common.algorithm("direct", ("direct", "wino", "auto"), "convolution
 @dataclass(frozen=True)
 class ConvProblem(LayerProblem):
     summary = "Check and time convolutions."
+    details = """
+    A descriptor is keys with numbers, in any order: g groups [1], mb [2], and the channels ic
+    and oc of all groups. Along an axis X, which is d, h or w, it has the sizes iX, kX and oX
+    [derived], the stride sX [1], the left padding pX [0, or from oX] and the dilation dX [0 is
+    dense]. Only w gives 1D, only h a square, and only d a cube.
+
+    It computes v = sum((src - zp_src) * (wei - zp_wei)) * scale_src * scale_wei + bias, then the
+    post-ops, and then v / scale_dst + zp_dst, rounded to even and saturated. Only FWD_B has a
+    bias by default. Going backward there are no scales, zero points or post-ops. Scales are
+    ARG:common:VALUE or wei:per_oc, and zero points ARG:common:VALUE, src:per_dim_1 or
+    dst:per_dim_1.
+
+    Floats are any mix of f32, bf16, f16, f8_e5m2, f8_e4m3 and f4_e2m1, summed in f32. On
+    overflow e5m2 gives infinity, e4m3 NaN, and e2m1 its largest value. Integers are u8, s8 or
+    s16 by s8 or s16, forward and backward data, and sum exactly modulo 2^32. With BWD_D the
+    input is the last type.
+
+    Our kernels work directly on axb and on blocked tags, and in f32 on abx for most 1x1 and
+    depthwise layers. For others, impl ends in +reorder. The tag any is axb, or blocked for
+    narrow groups, depthwise layers, and the weights' gradient.
+
+    --alg wino demands Winograd's algorithm, and auto takes it where it should be faster.
+    --wino-tile is OUTPUTS[:TAPS], each HEIGHTxWIDTH or a width alone, with 3 taps by default.
+    Along an axis both are at least 2 and add up to 5, 7 or 9, or both are 1. Winograd takes no
+    groups, no dw post-op, no stride in backward data, and only filters longer than the stride.
+    It is exact for 8-bit integers, with 2 or 4 outputs of 3 taps, up to 16,448 products and no
+    zero point of the weights. Without --wino-tile their filter must be longer than twice its
+    stride.
+    """
     example = "--dt=f32,u8:s8:u8 mb1ic64ih56oc256kh1"
     keys = KEYS
     template_tokens: ClassVar[tuple[str, ...]] = ("dir", "sdt", "stag", "wtag", "dtag", "alg")

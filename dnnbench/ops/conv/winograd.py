@@ -86,7 +86,9 @@ def slice_count(tile: WinogradTile, shape: ConvShape) -> int:
 
 @cache
 def amplification(transform: Transform, gives_filter: bool) -> float:
-    """Of a rounding error, in the worst result. docs/checking.md derives it."""
+    """Of a rounding error, in the worst result: the root of the sum over points of (A G B)^2. A is
+    the result's coefficient, and G and B are the norms of the filter's and the input's rows. It is
+    2.24 for F(2, 3), 9.71 for F(4, 3) and 11.78 for F(6, 3)."""
     sides = transform.powers(transform.outputs), transform.of_filter
     result, factor = sides[::-1] if gives_filter else sides
     norms = [

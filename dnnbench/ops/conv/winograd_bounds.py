@@ -1,4 +1,16 @@
-"""How far Winograd's results may be from the exact ones. docs/checking.md derives the bounds."""
+"""How far Winograd's results may be from the exact ones.
+
+Every input of a patch and every tap has a part in each output's error. The bound is 3.18 u M
+times the amplification along each axis, or that of a sum if it is larger. The errors add like a
+random walk, whose deviation is 0.3 of the amplified error. A bias adds 2 u of its size.
+
+For dst and diff_src, M sums over the input channels and the filter's slices: the largest input
+that a patch with this output could read, times the filter's root mean square. For diff_wei it
+sums over the pixels: that input times |diff_dst|, over the root of a patch's outputs.
+
+Outputs near an infinity or NaN may be anything, since the transforms spread them. So the hard
+fill plants few of those, and `values_checked` counts only the other outputs.
+"""
 
 import math
 

@@ -53,6 +53,11 @@ class DeconvProblem(ConvProblem):
     """In its shape, input x and tap t meet output x * stride - padding + t * (dilation + 1)."""
 
     summary = "Check and time deconvolutions (transposed convolutions)."
+    details = """
+    It has conv's descriptor, types and weights. Input x and tap t meet output x * s - p + t * (d
+    + 1). A missing oX is (i - 1) * s + (k - 1) * (d + 1) + 1 - 2 * p. There is no dw post-op,
+    and going forward Winograd takes no stride.
+    """
     example = "--dir=FWD_I mb1ic128ih16oc64oh32kh4sh2ph1"
 
     direction: str = option(common.ANY_DIRECTION)

@@ -52,6 +52,11 @@ def _function(term: str) -> str:
 @dataclass(frozen=True)
 class EltwiseProblem(DimsProblem):
     summary = "Check and time activation functions."
+    details = """
+    relu_dst, elu_dst, tanh_dst, sqrt_dst, logistic_dst, exp_dst and clip_v2_dst take their
+    gradient from dst, and the others from src. Going forward, --attr-fpmath=f16 lets a kernel
+    round the argument and the result to f16, as ggml's table for GELU does.
+    """
     example = "--alg=relu,gelu_erf --dir=FWD_I 128x3072"
     template_tokens = ("dir", "dt", "tag", "alg")
     narrow_tensors = ("src", "dst")

@@ -15,6 +15,10 @@ from dnnbench.spec.sampler import MODEL_TAGS, SMALL_TAGS, TAGS, Sampler
 @dataclass(frozen=True)
 class GnormProblem(ImageNormProblem):
     summary = "Check and time group normalizations."
+    details = """
+    It has bnorm's descriptor, with g. Statistics are taken over each group's channels and all
+    pixels. Scales work as in softmax.
+    """
     example = "--dir=FWD_I --flags=CH --tag=abx,axb g32mb1ic320ih64"
     keys = ("g", *ImageNormProblem.keys)
     template_tokens = ("dir", "dt", "tag", "flags")

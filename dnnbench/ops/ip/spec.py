@@ -49,6 +49,11 @@ _FLOAT_TYPES = ("f32", "f32", "f32", "bf16", "f16", "bf16:f32:bf16", "f32:bf16:b
 @dataclass(frozen=True)
 class IpProblem(LayerProblem):
     summary = "Check and time inner products (fully connected layers)."
+    details = """
+    A descriptor has mb [2], ic and oc, and optionally id, ih and iw, which are flattened with
+    ic. Types and attributes are conv's, without zero points and s16. Only weights with the tag
+    any are constants.
+    """
     example = "--dir=FWD_B,BWD_D,BWD_WB mb32ic2048oc1000"
     keys = ("mb", "ic", "oc", "id", "ih", "iw")
     template_tokens = ("dir", "sdt", "stag", "wtag", "dtag")

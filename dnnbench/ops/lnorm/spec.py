@@ -45,6 +45,10 @@ _EPSILON = common.number("eps", format_f32(DEFAULT_EPSILON), "What is added to t
 @dataclass(frozen=True)
 class LnormProblem(NormProblem, DimsProblem):
     summary = "Check and time layer normalizations."
+    details = """
+    Statistics are taken along the last of 2 to 5 dimensions, which a post-op's per_oc also
+    follows. Scales work as in softmax.
+    """
     example = "--dir=FWD_I --flags=CH,CM 1x128x768"
     template_tokens = ("dir", "dt", "tag", "stat_tag", "flags")
     scaled = ("src", "dst")

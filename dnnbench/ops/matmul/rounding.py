@@ -1,6 +1,8 @@
 """The reference for block weights, and for activations that a kernel rounds to 8 bits.
 
-docs/checking.md derives the bounds.
+Under q8 the reference rounds src too, and keeps the bound of a sum, in which a block's minimum is a
+term. Under any, with a step t for each block, a result may also be off by 6.5 deviations of
+sqrt(sum((w t)^2) / 12), and by what scales in f16 add.
 """
 
 from dataclasses import dataclass

@@ -40,6 +40,31 @@ class MatmulProblem(ProductProblem):
     """The shape has the dimensions of src and of wei."""
 
     summary = "Check and time matrix multiplications."
+    details = """
+    A descriptor is [B...]xMxK:[B...]xKxN, of rank 2 to 12. A batch dimension of 1 is broadcast.
+    The tags ba and acb are transposed. Weights with the tag any are constants, and are packed
+    outside the time. With another tag they change from call to call.
+
+    It computes sum(scale_src * (src - zp_src) * scale_wei * (wei - zp_wei)) + bias, and goes on
+    as conv does. Scales and zero points are ARG:MASK[:VALUE][:TYPE[:GROUPS]], where per_oc is
+    the last dimension, per_ocic the last two, and the groups 128x1 give 128 rows one value.
+    Scales may be floats or e8m0. A post-op's per_oc is dimension 1 at any rank.
+
+    Floats are conv's. Integers are u8, s8, u4 or s4, and sum exactly unless a scale varies along
+    K. A float src may meet integer weights, for which oneDNN needs --attr-fpmath=strict:true. A
+    4-bit integer dst is SKIPPED. With K = 0, dst may hold anything.
+
+    Block weights are a GGUF file's bytes, with their own scales. K is a multiple of 32 for q4_0,
+    q5_0, q8_0, iq4_nl and mxfp4, under which src is rounded as ggml's Q8_0, and for q4_1 and
+    q5_1 (Q8_1). It is a multiple of 256 for q4_k, q5_k and q6_k (Q8_K). The rounding is timed.
+    With --src-quant none our kernel holds these weights in f32, so its time says little. For
+    plain weights with scales along K, q8 rounds src in blocks of one group, up to 256, as
+    MatMulNBits does at accuracy_level=4.
+
+    Under --grouped, a group may be empty. The bias has the mask 2, the scales and zero points of
+    wei 5, and those of src 1; groups along K add 2 to these two. A binary post-op's mask is 0
+    for each group, 1 for each row, or 3.
+    """
     example = "--dt=f32,bf16 --wtag=any,ba 128x768:768x3072"
     template_tokens = ("sdt", "stag", "wtag", "dtag")
     narrow_tensors = (

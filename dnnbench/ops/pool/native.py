@@ -53,6 +53,8 @@ def _taps(axis: Axis, counts_padding: bool) -> Taps:
 
 
 class GlobalPool(MemoryBound[PoolProblem]):
+    """For a window that is the whole image."""
+
     name = "pool_global"
 
     def why_not(self) -> str | None:

@@ -58,6 +58,12 @@ class PoolProblem(MemoryBoundProblem):
     beforehand. That is why src is a constant then."""
 
     summary = "Check and time pooling."
+    details = """
+    It has conv's descriptor, without g and oc. avg_np divides by the taps inside the input, and
+    avg_p by all. The first of equal maxima takes the whole gradient, and a window wholly in the
+    padding gives dst's lowest finite value. FWD_D also records where each maximum was, so FWD_I
+    is faster.
+    """
     example = "--dir=FWD_I --alg=max,avg_np --tag=abx,axb mb1ic64ih112kh3sh2ph1"
     keys = POOL_KEYS
     template_tokens = ("dir", "sdt", "tag", "alg")

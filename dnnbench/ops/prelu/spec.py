@@ -23,6 +23,10 @@ class PreluProblem(PairProblem):
     """Each pair is for the data and for the slopes, which are called `wei`."""
 
     summary = "Check and time PReLUs."
+    details = """
+    A descriptor has the data and the slopes, of rank 1 to 5. Short slopes get 1s on the right.
+    The types are f32, bf16 and f16, and going forward also s32, s8 and u8.
+    """
     example = "--stag=abx:any,axb:any 8x64x56x56:1x64x1x1"
     template_tokens = ("dir", "sdt", "stag")
 

@@ -22,6 +22,11 @@ _EPSILON = common.number("eps", "0", "What a norm adds to its sum, or takes as i
 @dataclass(frozen=True)
 class ReductionProblem(PairProblem):
     summary = "Check and time reductions."
+    details = """
+    A descriptor is src:dst, and the dimensions that are 1 in dst are reduced. With S the sum of
+    |x|^p, norm_lp_power_p_sum is S + eps, and norm_lp_power_p_max is max(S, eps). The other two
+    norms are their p-th roots.
+    """
     example = "--alg=mean --stag=abx,axb 1x240x28x28:1x240x1x1"
     template_tokens = ("sdt", "ddt", "stag", "dtag", "alg")
 

@@ -42,6 +42,11 @@ _MASKS = ("common:0.25", "common:3", "per_dim_0", "per_dim_1", "per_dim_01")
 @dataclass(frozen=True)
 class ReorderProblem(DimsProblem):
     summary = "Check and time changes of layout and type."
+    details = """
+    It computes (scale_src * (src - zp_src) + sum * dst) / scale_dst + zp_dst, rounded and
+    saturated, between any types but f64. Scales and zero points take masks and groups, as in
+    dst:per_dim_01:f32:32x1. The only post-op is sum.
+    """
     example = "--stag=abx --dtag=axb --ddt=f32,u8 1x256x56x56"
     template_tokens = ("sdt", "ddt", "stag", "dtag", "flags")
     narrow_tensors = ("src", "dst")

@@ -1,4 +1,4 @@
-"""Its inputs, and what it must give. docs/checking.md says what each fill is for."""
+"""Its inputs, and what it must give."""
 
 import math
 

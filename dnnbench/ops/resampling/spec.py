@@ -23,6 +23,10 @@ _LARGEST_SIZE_BY_RANK = (0, 500, 45, 10)
 @dataclass(frozen=True)
 class ResamplingProblem(MemoryBoundProblem):
     summary = "Check and time resampling."
+    details = """
+    Output t lies at (t + 0.5) * i / o - 0.5 in the input, computed in f32. In PyTorch that is
+    nearest-exact, or bilinear without align_corners.
+    """
     example = "--alg=nearest,linear --tag=abx,axb mb1ic256ih20oh40"
     keys = ("mb", "ic", *(side + axis for side in "io" for axis in "dhw"))
     template_tokens = ("dir", "sdt", "ddt", "tag", "alg")

@@ -1,8 +1,12 @@
 """The fills and the reference of rnn.
 
-An error's worst case grows without limit over a sequence, while a real one dies away. So the bound
-comes from runs with random errors in every operation: it is a multiple of how far they move each
-result.
+An error's worst case grows without limit over a sequence, while a real one dies away. So the
+bound comes from runs with random errors in every operation: it is a multiple of how far they
+move each result.
+
+There are 3 such runs, or 8 of a small problem, with errors about twice a kernel's. A result may
+be off by four times the sum of its own deviation and that of its row or column. A state in int8
+may be about a step off, since a tie may have gone the other way before.
 """
 
 from collections import defaultdict

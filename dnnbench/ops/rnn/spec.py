@@ -60,6 +60,21 @@ class RnnProblem(Problem):
     """Each direction is a stack of layers of its own, and they are joined only at the top."""
 
     summary = "Check and time recurrent layers: RNN, LSTM and GRU."
+    details = """
+    A descriptor has l layers [1], t steps [1], mb [2], and the channels sic of the first state,
+    slc of src [sic], dhc of the gates [sic] and dic of the results [dhc]. Each direction is a
+    stack of layers, and they are joined only at the top. Sizes that do not fit together are
+    SKIPPED, as is --skip-nonlinear=true.
+
+    An LSTM's gates are i, f, c and o, and a GRU's u, r and o. LBR_GRU is PyTorch's GRU. The
+    tensors are src, dst, src_iter, dst_iter, src_iter_c, dst_iter_c, attention, wei, iter_wei,
+    peephole, projection_wei and bias. bf16f32 and f16f32 keep the bias and the cell state in
+    f32. Gradients are always f32.
+
+    An int8 --dt joins the types of src_iter, src, dst_iter and dst. It is for inference with
+    VANILLA_GRU, or an LSTM without a projection. A u8 stands for (byte - 28) / 63.5, an s8 for
+    byte / 32, and weight i of n scales is multiplied by 64 (1 + i / n).
+    """
     example = "--alg=VANILLA_LSTM --direction=concat t50mb1sic256"
     keys = Shape._fields
     template_tokens = ("alg", "activation", "cfg", "direction", "prop")

@@ -35,6 +35,12 @@ class RopeProblem(DimsProblem):
     """The shape is sequences, heads, tokens and the values of a head."""
 
     summary = "Check and time rotary embeddings."
+    details = """
+    A descriptor is BxHxSxD, in floats. Token s stands at --position + s, and at position 0
+    nothing turns. Hugging Face's models pair by half, and llama.cpp's Llama by adjacent. A
+    kernel may make its table of cosines outside the time. compare has a --base of its own, so
+    there this one goes after --, with the descriptor.
+    """
     example = "--pairs=half,adjacent --position=30000 1x32x512x128"
     template_tokens = ("dir", "dt", "tag")
     takes_post_ops = False

@@ -1,4 +1,6 @@
-"""Inputs for attention. docs/checking.md says what each part is for."""
+"""Inputs for attention. The real fill finds a kernel that does not rescale, subtracts no
+maximum, misplaces a diagonal or window, sums in 16 bits, or scales the mask. The hard one has
+scores near 3,000, masks with the lowest finite value, and NaN in some queries."""
 
 import math
 

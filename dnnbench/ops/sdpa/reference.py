@@ -1,4 +1,11 @@
-"""What attention must give. docs/checking.md derives the bounds."""
+"""What attention must give.
+
+Each step's error is carried to the result o, weighted by the softmax's weights p. Scores and
+exponentials that are off by d allow sum(p d (|v| + |o|)). The sums of p v and of p have the
+bound of a sum, of at most 4,096 keys or an eighth of them. Weights that are rounded to 16 bits
+allow u16 (4 sqrt(sum((p v)^2)) + 2 |o|). Since p adds up to 1, none of these grows much with the
+length. The gradients' bounds carry the same errors on through their products.
+"""
 
 import math
 from collections.abc import Iterator

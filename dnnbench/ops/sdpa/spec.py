@@ -64,6 +64,21 @@ class SdpaProblem(Problem):
     """dst = softmax(q k * scale + mask) v. The dimensions of k are those of its transpose."""
 
     summary = "Check and time attention."
+    details = """
+    It computes softmax(q * k * scale + mask) * v, in f32, bf16 or f16. A descriptor is q:k:v, as
+    BxHxSxD:BxGxDxL:BxGxLxE: B sequences, H heads with S queries, and G heads with L keys. So k
+    is written transposed. Query head h reads head h / (H / G). With a token's heads side by side
+    the tag is acbd, and for k adbc.
+
+    Query i sees keys 0 to i under causal_top_left, and to i + L - S under causal_bottom_right.
+    The three buffers are BxHxSxL, 1x1xSxL and 1x1x1xL. For a window without a causal mask, the
+    last query stands at the last key. The softcap comes after the scale and before the mask. A
+    query that sees no key gives zeros.
+
+    Going backward, a backend first runs its own forward pass, untimed. ops is 2 * B * H * S * L
+    * (D + E): half under a causal mask, the share that is seen under a window, and 2.5 times
+    going backward.
+    """
     example = "--ktag=abdc --mask=causal_top_left 1x8x128x64:1x2x64x128:1x2x128x64"
     template_tokens = ("dir", "sdt", "stag", "dtag")
     unit_follows_bound = True

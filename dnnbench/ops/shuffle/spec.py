@@ -23,6 +23,10 @@ _GROUP = Option("group", "1", partial(parse_integer, lowest=1), "The size of a g
 @dataclass(frozen=True)
 class ShuffleProblem(DimsProblem):
     summary = "Check and time channel shuffles."
+    details = """
+    With g for --group and C for the axis's size, index a moves to (a % g) * (C / g) + a / g, and
+    BWD_D moves it back. PyTorch's channel_shuffle takes C / g. There are no post-ops.
+    """
     example = "--group=58 --tag=abx,axb 1x116x28x28"
     template_tokens = ("dir", "dt", "tag", "group", "axis")
     takes_post_ops = False

@@ -1,4 +1,8 @@
-"""Softmax programs; see softmax/softmax_api.h."""
+"""Softmax programs; see softmax/softmax_api.h.
+
+Each element takes one exponential, which is kept until the sum is known. If there are too few
+rows for the threads, each part of a row has its own maximum, and a second step scales it.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""Its inputs, and what it must give. docs/checking.md says what each fill is for."""
+"""Its inputs, and what it must give.
+
+A kernel fails on them if it subtracts no maximum, or only that of a part. Hard rows lie near 1e5
+or -1e5, or are masked in part or wholly.
+"""
 
 import numpy as np
 

@@ -26,6 +26,11 @@ _ALGORITHMS = {
 @dataclass(frozen=True)
 class SoftmaxProblem(DimsProblem):
     summary = "Check and time softmax."
+    details = """
+    SOFTMAX_INF_AS_ZERO gives zeros for a row that is all minus infinity. The backward pass reads
+    the forward pass's dst. The scale of src multiplies the result before the post-ops, and that
+    of dst divides it after them.
+    """
     example = "--axis=3 --alg=SOFTMAX,LOGSOFTMAX 1x12x128x128"
     template_tokens = ("dir", "sdt", "ddt", "stag", "dtag", "alg", "axis")
     scaled = narrow_tensors = ("src", "dst")

@@ -26,6 +26,10 @@ _SCALES = many.one_for_each("scales", "1", parse_f32, "One factor, or each input
 @dataclass(frozen=True)
 class SumProblem(many.ManyInputsProblem, DimsProblem):
     summary = "Check and time sums of several tensors."
+    details = """
+    Up to 1,024 inputs are added in f32. There are no post-ops. Give --dtag any to convert the
+    type.
+    """
     example = "--sdt=f32:f32:f32 --scales=1,0.25:2:0.5 8x256x28x28"
     template_tokens = ("sdt", "ddt", "stag", "dtag")
 

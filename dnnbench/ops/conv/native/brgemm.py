@@ -122,6 +122,8 @@ def plan_gemm(given: PlanInput, order: Order) -> DirectPlan:
 
 
 class ConvBrgemm(DirectConv):
+    """For any other convolution, forward or backward data: loops around the microkernel."""
+
     name = "conv_brgemm"
     planner = staticmethod(plan_gemm)
 

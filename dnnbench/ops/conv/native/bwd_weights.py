@@ -30,7 +30,7 @@ from dnnbench.ops.conv.spec import ConvProblem
 
 
 class BwdWeights(Implementation[ConvProblem]):
-    """A GEMM whose reduction runs over the pixels."""
+    """For any other gradient of the weights: a GEMM whose reduction runs over the pixels."""
 
     name, follows_lines = "bwd_weights", False
     lanes: Lanes = "outputs"
@@ -118,7 +118,7 @@ class BwdWeights(Implementation[ConvProblem]):
 
 
 class BwdWeightsExchanged(BwdWeights):
-    """The same with the inputs along the lanes, and a reduction over the pixels of src."""
+    """For a gradient whose outputs would leave lanes idle. src and diff_dst change places."""
 
     name, lanes, switch = "bwd_weights_exchanged", "inputs", "exchanged"
 
@@ -152,6 +152,8 @@ class BwdWeightsExchanged(BwdWeights):
 
 
 class BwdWeightsDwconv(BwdWeights):
+    """For the gradient of any depthwise filter."""
+
     name, lanes = "bwd_weights_dwconv", "groups"
 
     def why_impossible(self) -> str | None:
@@ -175,6 +177,8 @@ def _why_not_in_vectors(problem: ConvProblem, target: Target) -> str | None:
 
 
 class BwdWeightsDwconv3x3(BwdWeightsDwconv):
+    """For the gradient of a depthwise filter 3 wide, along the image's lines."""
+
     name, follows_lines, switch = "bwd_weights_dwconv_3x3", True, "slides"
 
     def why_impossible(self) -> str | None:
@@ -190,7 +194,10 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
 
 
 class BwdWeightsGroups(BwdWeights):
-    """Narrow groups share a vector, and are planned as a depthwise convolution is."""
+    """For the gradient of narrow groups that share a vector, planned as a depthwise one is.
+
+    It goes in turns: in turn j, input lane l meets the gradient of lane l xor j.
+    """
 
     name, lanes = "bwd_weights_groups", "groups"
 

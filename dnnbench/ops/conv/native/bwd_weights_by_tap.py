@@ -59,6 +59,8 @@ def _has_whole_pixels(layout: Layout) -> bool:
 
 
 class BwdWeightsByTap(Implementation[ConvProblem]):
+    """For the gradient in bf16 on a matrix unit, with enough channels."""
+
     name, switch = "bwd_weights_by_tap", "by_tap"
 
     @cached_property

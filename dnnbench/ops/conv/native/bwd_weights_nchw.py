@@ -22,6 +22,8 @@ from dnnbench.ops.matmul.spec import MatmulProblem
 
 
 class BwdWeightsNchw(Implementation[ConvProblem]):
+    """For the gradient of a 1x1 filter from abx, with few channels on one side and many pixels."""
+
     name = "bwd_weights_nchw"
 
     @property

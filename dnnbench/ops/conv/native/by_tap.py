@@ -31,6 +31,8 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
 
 
 class ConvByTap(ConvBrgemm):
+    """For images so small that tap classes would leave tiles low. One product for each tap."""
+
     name, switch = "conv_by_tap", "by_tap"
     planner = staticmethod(_plan)
 

@@ -104,6 +104,8 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
 
 
 class ConvDot(DirectConv):
+    """For narrow groups, or very few outputs. The inputs lie along the lanes."""
+
     name, switch = "conv_dot", "lanewise"
     planner = staticmethod(_plan)
 

@@ -109,7 +109,7 @@ def _route(original: PlanInput, form: _Form) -> Route:
 
 
 class Dwconv(DirectConv):
-    """Any filter, on tiles of pixels from one tap class."""
+    """For any depthwise filter, on tiles of pixels from one tap class."""
 
     name, follows_lines = "dwconv", False
 
@@ -153,7 +153,7 @@ class Dwconv(DirectConv):
 
 
 class DwconvWide(Dwconv):
-    """Eight outputs of a line, which load each input once for all its taps."""
+    """For depthwise filters 5 or 7 wide. Eight outputs of a line share their loads."""
 
     name, follows_lines, switch = "dwconv_wide", True, "slides"
 
@@ -170,7 +170,7 @@ class DwconvWide(Dwconv):
 
 
 class Dwconv3x3(DwconvWide):
-    """A whole line, with the filter in registers."""
+    """For depthwise filters 3 wide, which stay in registers for a whole line."""
 
     name = "dwconv_3x3"
 
@@ -180,7 +180,7 @@ class Dwconv3x3(DwconvWide):
 
 
 class Dwconv3x3Bytes(DwconvWide):
-    """A whole line of bytes, with a column of the filter in each lane."""
+    """For depthwise bytes, 3 wide. A lane holds a column, so one dot product takes three taps."""
 
     name = "dwconv_3x3_bytes"
 

@@ -1,4 +1,9 @@
-"""Which taps each output pixel uses, and where they read: forward and backward data alike."""
+"""Which taps each output pixel uses, and where they read: forward and backward data alike.
+
+Tap classes replace padding. Tiles stay full on small images, a strided backward pass is only
+more classes, and zero points and binary padding become a starting value for each class and
+channel.
+"""
 
 import math
 from dataclasses import dataclass

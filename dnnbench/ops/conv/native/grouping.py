@@ -1,4 +1,9 @@
-"""Restates a convolution with narrow groups, so that its channels fill whole vectors."""
+"""Restates a convolution with narrow groups, so that its channels fill whole vectors.
+
+Integer groups are joined with zeros between them. Float groups are not, since zero times
+infinity is NaN. The padding of a blocked layout counts as more groups, whose inputs and weights
+are zeros.
+"""
 
 from dataclasses import replace
 

@@ -117,6 +117,8 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
 
 
 class ConvNchw(Implementation[ConvProblem]):
+    """For f32 into abx: 1x1, or unpadded with few inputs. Vectors run along the pixels."""
+
     name = "conv_nchw"
 
     def why_not(self) -> str | None:
@@ -180,6 +182,8 @@ class ConvNchw(Implementation[ConvProblem]):
 
 
 class DwconvNchw(Implementation[ConvProblem]):
+    """For depthwise f32 in abx, with stride 1 on long lines. Each plane is copied among zeros."""
+
     name = "dwconv_nchw"
 
     def why_not(self) -> str | None:

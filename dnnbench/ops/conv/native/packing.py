@@ -1,4 +1,9 @@
-"""Brings the source into the type and layout that the tiles read, if it does not have them."""
+"""Brings the source into the type and layout that the tiles read, if it does not have them.
+
+Each task converts its own part for a 1x1 filter, and otherwise one step converts it all. If
+every thread reads all of a small source, each makes its own copy, since lines that another core
+has just written are slow to fetch.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

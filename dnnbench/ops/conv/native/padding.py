@@ -119,8 +119,11 @@ def _slab_taps(geometry: Geometry, kernel: Microkernel) -> float:
 
 
 class ConvPadded(Implementation[ConvProblem]):
-    """Where a pixel is less than whole steps, the taps of one row of the filter become further
-    channels, of pixels that overlap."""
+    """For a matrix unit that tap classes or few channels would leave idle.
+
+    Where a pixel is less than whole steps, the taps of one row of the filter become further
+    channels, of pixels that overlap.
+    """
 
     name, switch = "conv_padded", "padded"
 

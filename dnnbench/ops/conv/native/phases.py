@@ -30,6 +30,8 @@ def _forward(axis: Axis) -> Axis:
 
 
 class ConvPhases(Implementation[ConvProblem]):
+    """For float backward data with few outputs, where the stride divides the filter."""
+
     name = "conv_phases"
 
     @property

@@ -1,5 +1,10 @@
-"""The plan of a direct convolution: the order of its reduction, its tiles of pixels, and tasks of
-a block of pixels by a range of panels."""
+"""The plan of a direct convolution: the order of its reduction, its tiles of pixels, and tasks
+of a block of pixels by a range of panels.
+
+Blocks of k are sized for L2, which feeds the tile fast enough: blocks for L1 are about 3%
+slower. A tile prefetches the next panel's weights, or the next task's source if only the weights
+stay in cache.
+"""
 
 import math
 from collections.abc import Mapping

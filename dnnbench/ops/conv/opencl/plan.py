@@ -1,4 +1,9 @@
-"""Picks the kernel, tile and work-group of a convolution, within a device's limits."""
+"""Picks the kernel, tile and work-group of a convolution, within a device's limits.
+
+The variants are `depthwise`; `first`, for up to 4 input channels; `minibatch`, for ABx32a32b
+with a minibatch that 16 divides; `nhwc`, for channels last; and otherwise `width`. A layer with
+few pixels has too few tiles for a GPU, so there work-items share a tile in slices.
+"""
 
 import itertools
 import math

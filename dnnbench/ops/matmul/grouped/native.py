@@ -12,6 +12,8 @@ from dnnbench.spec import part_of
 
 
 class MatmulGrouped(Implementation[GroupedProblem]):
+    """For --grouped. Each group is planned as a plain product."""
+
     name = "matmul_grouped"
 
     def prepare(self, program: Program) -> str:

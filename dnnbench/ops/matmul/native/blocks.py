@@ -27,6 +27,8 @@ _PANEL_VECTORS, _ACTIVATION_BLOCK_BYTES, _MOST_UNPACKED_VECTORS = 2, 48, 10
 
 
 class MatmulBlocks(Matmul):
+    """For rounded activations, or s8 by 4-bit weights with scales along K."""
+
     name = "matmul_blocks"
 
     def why_impossible(self) -> str | None:
@@ -153,7 +155,7 @@ class MatmulBlocks(Matmul):
 
 
 class MatmulDequantized(Matmul):
-    """Block weights under activations that stay floats."""
+    """For block weights under --src-quant none. They are widened to f32 beforehand."""
 
     name = "matmul_dequantized"
 

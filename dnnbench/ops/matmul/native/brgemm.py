@@ -58,6 +58,8 @@ def factors_of(problem: MatmulProblem) -> str:
 
 
 class MatmulBrgemm(Product):
+    """For any other product. Weights that change, or are narrow, are packed a block at a time."""
+
     name = "matmul_brgemm"
 
     def knobs(self) -> Knobs:

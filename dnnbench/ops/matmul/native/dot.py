@@ -15,6 +15,8 @@ _MOST_ROWS = 4
 
 
 class MatmulDot(Product):
+    """For a few rows against transposed weights, or a few columns. K lies along the lanes."""
+
     name, entry, switch = "matmul_dot", "matmul_dot", "lanewise"
 
     def why_impossible(self) -> str | None:

@@ -34,6 +34,8 @@ def _tile_rows(weights: str) -> int:
 
 
 class MatmulGemv(Product):
+    """For up to 32 rows of floats, against narrow weights or weights in place."""
+
     name, switch = "matmul_gemv", "gemv"
 
     @cached_property

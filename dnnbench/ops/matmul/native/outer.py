@@ -18,6 +18,8 @@ _ROWS, _VECTORS = 6, 2
 
 
 class MatmulOuter(Matmul):
+    """For up to 8 terms of f32 without attributes, whose time goes into stores."""
+
     name, switch = "matmul_outer", "outer"
 
     @property

@@ -1,4 +1,8 @@
-"""Weights of a few bits in the panels of matmul/blocks_api.h."""
+"""Weights of a few bits in the panels of matmul/blocks_api.h.
+
+All block types share this form, which is as large as the file's. So a type is a few macros of
+matmul/blocks.h, and not a kernel.
+"""
 
 import math
 from typing import Any

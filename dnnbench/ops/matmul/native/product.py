@@ -1,4 +1,7 @@
-"""What the implementations share: tasks of some rows by some panels, and their step."""
+"""What the implementations share: tasks of some rows by some panels, and their step.
+
+K is never split between threads, so results do not depend on their number.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace

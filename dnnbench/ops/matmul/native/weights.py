@@ -1,4 +1,8 @@
-"""The weights as the kernels read them, B, with their scales and zero points."""
+"""The weights as the kernels read them, B, with their scales and zero points.
+
+Narrow constant weights stay narrow in memory, since a decoder's time goes into fetching them. A
+packed block is sized for L2: blocks for L1 read too little of each row at a time.
+"""
 
 import math
 from dataclasses import dataclass

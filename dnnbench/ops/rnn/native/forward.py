@@ -1,4 +1,9 @@
-"""The forward pass: for each layer, one product of all its inputs, and then its steps."""
+"""The forward pass: for each layer, one product of all its inputs, and then its steps.
+
+Where rows are few and weights large, threads share out each step's channels, so that each keeps
+its own weights in cache. Otherwise a task takes some rows or a direction through all the steps,
+and nobody waits.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

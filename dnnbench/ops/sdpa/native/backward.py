@@ -23,6 +23,8 @@ _STATISTICS_BYTES = 8
 
 
 class SdpaBackward(SdpaTiled):
+    """For BWD_D. The scores are computed again, and five products run in f32."""
+
     name = "sdpa_backward"
 
     def _cuts(self) -> Array:

@@ -24,6 +24,8 @@ def line_bytes(floats: int) -> int:
 
 
 class SdpaTiled(Attention):
+    """For any other forward pass. Queries lie along the lanes, so no sum crosses lanes."""
+
     name = "sdpa_tiled"
 
     def knobs(self) -> Knobs:

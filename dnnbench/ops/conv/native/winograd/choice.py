@@ -1,4 +1,9 @@
-"""What Winograd's implementations share: the choice of a tile, or of the direct algorithm."""
+"""What Winograd's implementations share: the choice of a tile, or of the direct algorithm.
+
+A large tile saves more multiplications, but has dearer transforms, larger weights and more waste
+at the border. A cost model weighs these, in vector multiply-adds. The chosen tile goes into
+`program.resolved`, and the checker takes that tile's bound.
+"""
 
 from abc import abstractmethod
 from functools import cached_property
@@ -31,6 +36,8 @@ def _thriftiest(axis: Axis, points: int) -> Transform:
 
 
 class WinogradChoice(Implementation[ConvProblem]):
+    """For --alg wino, or auto where it should be faster. One GEMM for each point of a patch."""
+
     name = "winograd"
 
     @abstractmethod

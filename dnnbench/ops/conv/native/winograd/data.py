@@ -1,4 +1,8 @@
-"""Winograd's forward and backward-data convolution."""
+"""Winograd's forward and backward-data convolution.
+
+A task transforms its own patches, which then stay in its cache. If there are too few for that,
+one step transforms them for all threads.
+"""
 
 from functools import partial
 
