@@ -134,6 +134,7 @@ MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and bre
 WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
 STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
+SHORTEST_SHARED_ROW = 8192  # Bytes. In shorter results, threads prefetch each other's lines.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 512, 32  # A task's sides: long runs suit the prefetcher.
 
 

@@ -170,7 +170,8 @@ def plan_transpose(
         sides = (cpus.TRANSPOSED_ACROSS, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
         down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
         across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
-        tasks = _grid(down, across, by_span=follows_result)
+        has_long_rows = len(from_columns) * item_bytes(result.dtype) >= cpus.SHORTEST_SHARED_ROW
+        tasks = _grid(down, across, by_span=follows_result and has_long_rows)
     row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])
     column_spans = _reaching_back(columns, result.columns, lanes, tasks["first_span"])
     tables: dict[str, Any] = {

@@ -162,6 +162,18 @@ INLINE void join_row(const window_args *args, side from, side to, pixel p) {
     const int64_t channels = DNNB_WHOLE && DNNB_VECTORS > 0 ? DNNB_VECTORS * LANES : args->channels;
     const int64_t count = args->columns.count, end = p.to + count * channels;
     const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
+    if (DNNB_WINDOW == WINDOW_COPY && DNNB_WHOLE && DNNB_VECTORS > 0) {
+        /* With a single tap, pixels have nothing to share. */
+        const window_tap *columns = args->columns.taps;
+        for (int64_t i = 0, row = p.from + p.rows.first->offset; i < count; i++) {
+            const int64_t at = row + columns[i].offset;
+            FOR_FIRST(v, DNNB_VECTORS)
+                put(to, p.to + i * channels + v * LANES,
+                    (outcome){load(from.type, from.values, at + v * LANES, LANES), {0}}, LANES,
+                    p.streams);
+        }
+        return;
+    }
     p.from_step = args->advance;
     p.to_step = args->period * channels;
     for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {

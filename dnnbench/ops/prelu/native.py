@@ -31,10 +31,10 @@ from dnnbench.ops.prelu.spec import PreluProblem
 from dnnbench.toolchain.tree import Unit
 
 
-def _split(axes: list[Axis], quad: int) -> tuple[list[Axis], int, int]:
+def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int, int]:
     """The axes of the slopes' pattern, the length of a run, and the period."""
     # Writing out a pattern pays even for longer runs, if it is then used many times over.
-    is_reused = len(axes) > 2 and axes[2].size >= cpus.FEWEST_REUSES
+    is_reused = forward and len(axes) > 2 and axes[2].size >= cpus.FEWEST_REUSES
     shortest = 2 * cpus.SHORTEST_VARYING_RUN if is_reused else cpus.SHORTEST_CONSTANT_RUN
     if not axes[0].operand_stride and (axes[0].size >= shortest or len(axes) == 1):
         return [], axes[0].size, 0
@@ -107,7 +107,7 @@ def _tasks(
 def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> BroadcastPlan:
     dims, items, forward = problem.shape[1], [*map(item_bytes, problem.types)], problem.is_forward
     axes, quad = axes_of(data, dims), quad_of(target)
-    inner, length, period = _split(axes, quad)
+    inner, length, period = _split(axes, quad, forward)
     outer = [axis for axis in reversed(axes) if axis.stride >= length and axis not in inner]
     units = outer_sum([axis.offsets(axis.stride) for axis in outer if axis.operand_stride])
     repeats = outer_sum([axis.offsets(axis.stride) for axis in outer if not axis.operand_stride])

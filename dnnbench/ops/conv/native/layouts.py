@@ -26,10 +26,13 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     if shape.is_depthwise and problem.direction == "BWD_D" and shape.axes[-1].stride > 1:
         # A tile has so few taps that finding its pixels must be shared by many channels.
         return 0, 0
-    if is_grouped and 2 * lanes % shape.group_ic == 0:
+    if is_grouped and 4 * lanes % shape.group_ic == 0:
         return (1, 1) if 1 < shape.group_ic <= lanes else (2, 2)
     if problem.result != "diff_wei":
-        return 0, 0
+        # So short a sum waits for its stores, which blocks put in order.
+        inputs = shape.ic if problem.is_forward else shape.oc
+        blocks = 2 * (shape.groups == 1 and inputs * shape.taps <= cpus.WRITING_STEPS)
+        return (0, blocks) if problem.is_forward else (blocks, 0)
     kernel = microkernels.of_floats(target.isa)
     # The weights' gradient takes a few channels from each of many pixels.
     if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:

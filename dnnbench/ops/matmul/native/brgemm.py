@@ -131,7 +131,8 @@ class MatmulBrgemm(Product):
             blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
-        if is_large and steps <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
+        # Such low blocks would each pack all of B, which only a few terms make cheap.
+        if is_large and (terms if packs else steps) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
             return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
