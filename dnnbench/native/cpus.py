@@ -101,6 +101,7 @@ WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More o
 SPARE_REGISTERS = 4  # For a gradient, its exchanged copy, the order of that, and the bias.
 MOST_DWCONV_TAPS = 5  # Their sums, two vectors each, fit 16 registers.
 GRADIENT_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for the many more pixels of a block.
+MOST_UNPACKED_OUTPUTS = 128  # So few do not repay packing, which a blocked layout spares.
 FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
 MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
 L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the next block.

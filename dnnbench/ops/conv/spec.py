@@ -60,7 +60,7 @@ class ConvProblem(LayerProblem):
 
     Our kernels work directly on axb and on blocked tags, and in f32 on abx for most 1x1 and
     depthwise layers. For others, impl ends in +reorder. The tag any is axb, or blocked for
-    narrow groups, depthwise layers, and the weights' gradient.
+    narrow groups, depthwise layers, very short sums and the weights' gradient.
 
     --alg wino demands Winograd's algorithm, and auto takes it where it should be faster.
     --wino-tile is OUTPUTS[:TAPS], each HEIGHTxWIDTH or a width alone, with 3 taps by default.

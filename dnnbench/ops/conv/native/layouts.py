@@ -3,7 +3,7 @@
 from dnnbench.core.host import Target
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus, microkernels
-from dnnbench.native.gemm import full_tile
+from dnnbench.native.gemm import choose_tile, full_tile
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.ops.conv.native import lines
@@ -40,6 +40,10 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
         if is_exchanged:
             return full_tile(kernel, shape.ic).vectors, 1
         return 1, full_tile(kernel, shape.oc).vectors
+    tile = choose_tile(kernel, shape.oc)
+    is_light = shape.groups == shape.taps == 1 and shape.oc <= cpus.MOST_UNPACKED_OUTPUTS
+    if is_light and tile.width * WORD_BYTES == cpus.CACHE_LINE and shape.ic >= tile.width:
+        return tile.vectors, tile.vectors
     is_vast = problem.bytes > 8 * target.caches.l2
     return int(is_vast), int(is_vast)
 
