@@ -111,8 +111,8 @@ def _measure(name, options, results):
         traceback.print_exc()
         print(f"\nThis section failed: {error!r}", file=results)
         return False
-    if lines and options.docs:
-        before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+    before, start, rest = PAGE.read_text().partition(f"<!-- {name} -->\n")
+    if lines and options.docs and start:
         PAGE.write_text(before + start + "".join(lines) + rest[rest.index("<!-- end -->") :])
     return True
 

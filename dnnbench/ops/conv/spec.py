@@ -48,8 +48,8 @@ class ConvProblem(LayerProblem):
     dense]. Only w gives 1D, only h a square, and only d a cube.
 
     It computes v = sum((src - zp_src) * (wei - zp_wei)) * scale_src * scale_wei + bias, then the
-    post-ops, and then v / scale_dst + zp_dst, rounded to even and saturated. Only FWD_B has a
-    bias by default. Going backward there are no scales, zero points or post-ops. Scales are
+    post-ops, and then v / scale_dst + zp_dst, rounded to even and saturated. FWD_B and BWD_WB
+    have a bias. Going backward there are no scales, zero points or post-ops. Scales are
     ARG:common:VALUE or wei:per_oc, and zero points ARG:common:VALUE, src:per_dim_1 or
     dst:per_dim_1.
 
@@ -66,9 +66,9 @@ class ConvProblem(LayerProblem):
     --wino-tile is OUTPUTS[:TAPS], each HEIGHTxWIDTH or a width alone, with 3 taps by default.
     Along an axis both are at least 2 and add up to 5, 7 or 9, or both are 1. Winograd takes no
     groups, no dw post-op, no stride in backward data, and only filters longer than the stride.
-    It is exact for 8-bit integers, with 2 or 4 outputs of 3 taps, up to 16,448 products and no
-    zero point of the weights. Without --wino-tile their filter must be longer than twice its
-    stride.
+    In integers it is exact, and takes only 8 bits, 2 or 4 outputs of 3 taps, up to 16,448
+    products and no zero point of the weights. Without --wino-tile their filter must be longer
+    than twice its stride.
     """
     example = "--dt=f32,u8:s8:u8 mb1ic64ih56oc256kh1"
     keys = KEYS

@@ -54,8 +54,8 @@ class DeconvProblem(ConvProblem):
 
     summary = "Check and time deconvolutions (transposed convolutions)."
     details = """
-    It has conv's descriptor, types and weights. Input x and tap t meet output x * s - p + t * (d
-    + 1). A missing oX is (i - 1) * s + (k - 1) * (d + 1) + 1 - 2 * p. There is no dw post-op,
+    It has conv's descriptor, types and weights. Input x and tap t meet output x * s - p + t *
+    (d + 1). A missing oX is (i - 1) * s + (k - 1) * (d + 1) + 1 - 2 * p. There is no dw post-op,
     and going forward Winograd takes no stride.
     """
     example = "--dir=FWD_I mb1ic128ih16oc64oh32kh4sh2ph1"

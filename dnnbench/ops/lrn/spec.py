@@ -44,10 +44,10 @@ class LrnShape:
 class LrnProblem(MemoryBoundProblem):
     summary = "Check and time local response normalizations."
     details = """
-    It computes src * (k + alpha * S / n) ^ -beta, with no post-ops. S is the sum of the squares
-    in a window of ls channels, or for WITHIN of ls along each spatial axis, and n is the
-    window's size, also at the edges. An even ls covers ls - 1 values. A descriptor has mb, ic,
-    id, ih, iw, ls [5], alpha [1/8192], beta [0.75] and k [1].
+    It computes src * (k + alpha * S / n) ^ -beta, in floats and with no post-ops. S is the sum
+    of the squares in a window of ls channels, or for WITHIN of ls along each spatial axis, and n
+    is the window's size, also at the edges. An even ls covers ls - 1 values. A descriptor has
+    mb, ic, id, ih, iw, ls [5], alpha [1/8192], beta [0.75] and k [1].
     """
     example = "--alg=ACROSS,WITHIN --tag=abx,axb mb8ic96ih55ls5alpha0.0001"
     decimal_keys = ("alpha", "beta", "k")

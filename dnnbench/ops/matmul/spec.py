@@ -61,9 +61,9 @@ class MatmulProblem(ProductProblem):
     plain weights with scales along K, q8 rounds src in blocks of one group, up to 256, as
     MatMulNBits does at accuracy_level=4.
 
-    Under --grouped, a group may be empty. The bias has the mask 2, the scales and zero points of
-    wei 5, and those of src 1; groups along K add 2 to these two. A binary post-op's mask is 0
-    for each group, 1 for each row, or 3.
+    Under --grouped, an expert may have no rows. The bias has the mask 2. Scales and zero points
+    have 5 for wei and 1 for src, or 7 and 3 if they vary along K. A binary post-op's mask is 0
+    for a value per expert, 1 per row, or 3 per element.
     """
     example = "--dt=f32,bf16 --wtag=any,ba 128x768:768x3072"
     template_tokens = ("sdt", "stag", "wtag", "dtag")

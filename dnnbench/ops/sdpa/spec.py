@@ -75,8 +75,8 @@ class SdpaProblem(Problem):
     last query stands at the last key. The softcap comes after the scale and before the mask. A
     query that sees no key gives zeros.
 
-    Going backward, a backend first runs its own forward pass, untimed. ops is 2 * B * H * S * L
-    * (D + E): half under a causal mask, the share that is seen under a window, and 2.5 times
+    Going backward, a backend first runs its own forward pass, untimed. ops is 2 * B * H * S *
+    L * (D + E): half under a causal mask, the share that is seen under a window, and 2.5 times
     going backward.
     """
     example = "--ktag=abdc --mask=causal_top_left 1x8x128x64:1x2x64x128:1x2x128x64"

@@ -15,8 +15,9 @@ _MOST_ROWS_AT_ONCE, _KEY_GRANULE = 4, 16
 
 
 class SdpaFewRows(Attention):
-    """For up to 16 queries on a head of keys. K and V are read once, from four places at a time.
+    """For up to 16 rows on a head of keys, where a row is one query of one head.
 
+    K and V are read once, from four places at a time.
     If heads are few, their keys are cut into parts, which are merged by their maxima.
     """
 
