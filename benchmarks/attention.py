@@ -6,7 +6,7 @@ import tempfile
 import tracemalloc
 from itertools import groupby
 
-from benchmarks.common import heading, records, row
+from benchmarks.common import HAS_BF16, heading, records, row
 from dnnbench.sets.batch import parse_problem
 from dnnbench.spec.groups import routed
 
@@ -42,8 +42,7 @@ def _table(found, name=lambda each: each["name"]):
 
 
 def prefill(options):
-    has_bf16 = records("run sdpa_prefill --mode=L")[0]["isa"].endswith(("bf16", "amx"))
-    found = _against_the_best(options, "run sdpa_prefill --dt=f32" + ",bf16" * has_bf16)
+    found = _against_the_best(options, "run sdpa_prefill --dt=f32" + ",bf16" * HAS_BF16)
     return _table(found, lambda each: f"{each['name']}, {each['dt'].partition(':')[0]}")
 
 

@@ -7,9 +7,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+from dnnbench.toolchain.machine import detect_machine
+
 COMMAND = (sys.executable, "-m", "dnnbench")
 # As on a shared CI machine: another job's checks, which keep one core busy.
 NEIGHBOUR = [*COMMAND, "random", "conv", "--count=1000000", "--jobs=1", "--threads=1"]
+# Without it, the peers have only reference kernels for bf16.
+HAS_BF16 = detect_machine().isas()[-1].name.endswith(("bf16", "amx", "i8mm"))
 LONG_MS, RETIMED, SLOW = 300, 8, 0.8
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks.common import LONG_MS, SLOW, against_onednn, heading, mean_speedup, retimed, row
+from benchmarks.common import HAS_BF16, LONG_MS, SLOW, against_onednn, heading, mean_speedup, retimed, row
 from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
@@ -14,7 +14,7 @@ SWEEPS = [
         for name in DRIVERS
         if name not in ("binconv", "rope")
     ),
-    "conv --count 100 --dt bf16",
+    *(f"{name} --count 100 --dt bf16" for name in ("conv", "matmul") * HAS_BF16),
     "conv --count 100 --dt u8:s8:u8 --dir FWD_I",
 ]
 PLAIN = "--stag=abx --dtag=abx"

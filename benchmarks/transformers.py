@@ -2,7 +2,7 @@
 
 import statistics
 
-from benchmarks.common import SLOW, against_onednn, heading, mean_speedup, row
+from benchmarks.common import HAS_BF16, SLOW, against_onednn, heading, mean_speedup, row
 
 ENCODERS = "run bert_base vit_b16 llm_prefill"
 WEIGHTS = {
@@ -24,7 +24,7 @@ def _figures(ours):
 
 def whole_sets(options):
     yield heading("`dnnbench` ...", "Mean", "Median", "Lowest", "Roof", f"Rows under {SLOW}")
-    types = ("", " --dt bf16", " --dt u8:s8:u8", " --dt s8:s8:f32")
+    types = ("", *[" --dt bf16"] * HAS_BF16, " --dt u8:s8:u8", " --dt s8:s8:f32")
     for arguments in (*(ENCODERS + each for each in types), "run deconv"):
         ours = against_onednn(options, arguments, MILLISECONDS)
         slow = sum(each["speedup"] < SLOW for each in ours)
