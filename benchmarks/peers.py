@@ -4,7 +4,16 @@ import subprocess
 from importlib.metadata import version
 
 from benchmarks.checks import has_opencl
-from benchmarks.common import COMMAND, HAS_BF16, compared, heading, mean_speedup, records, row, total_speedup
+from benchmarks.common import (
+    COMMAND,
+    HAS_BF16,
+    compared,
+    heading,
+    mean_speedup,
+    records,
+    row,
+    total_speedup,
+)
 from dnnbench.toolchain.machine import detect_machine
 
 MILLISECONDS = 150
@@ -25,7 +34,10 @@ COMPARISONS = [
     "resnet50 --alg auto",
     "resnet50 --alg auto --match kh3ph1",
     "resnet50 --alg auto --mb 8 --dir BWD_WB",
-    *(f"resnet50 --dt bf16 --mb 8 --dir {each}" for each in ("FWD_B", "BWD_D", "BWD_WB") * HAS_BF16),
+    *(
+        f"resnet50 --dt bf16 --mb 8 --dir {each}"
+        for each in ("FWD_B", "BWD_D", "BWD_WB") * HAS_BF16
+    ),
     "mobilenet_v2",
     "mobilenet_v2 --match _dw",
     f"resnet50 {INT8}",

@@ -2,7 +2,16 @@
 
 import statistics
 
-from benchmarks.common import HAS_BF16, LONG_MS, SLOW, against_onednn, heading, mean_speedup, retimed, row
+from benchmarks.common import (
+    HAS_BF16,
+    LONG_MS,
+    SLOW,
+    against_onednn,
+    heading,
+    mean_speedup,
+    retimed,
+    row,
+)
 from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 

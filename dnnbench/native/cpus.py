@@ -120,6 +120,7 @@ CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of 
 SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
 LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
 FEWEST_REUSES = 32  # A written-out pattern, or a copy of the sums, must serve this many runs.
+FEWEST_REUSES_OF_LONG_RUNS = 128  # Runs of a quad or more gain less from a pattern.
 SCRATCH_ELEMENTS = 4096  # Several passes over this many stay in L1,
 LONGEST_SCRATCH = 1 << 15  # and over this many in L2.
 BATCH_ELEMENTS = 2048  # The most in a batch of short rows that share a kernel's passes.

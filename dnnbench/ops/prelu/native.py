@@ -35,7 +35,8 @@ def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int,
     """The axes of the slopes' pattern, the length of a run, and the period."""
     # Writing out a pattern pays even for longer runs, if it is then used many times over. But
     # going backward, each of its places would need a sum of its own.
-    is_reused = forward and len(axes) > 2 and axes[2].size >= cpus.FEWEST_REUSES
+    reuses = cpus.FEWEST_REUSES if axes[0].size < quad else cpus.FEWEST_REUSES_OF_LONG_RUNS
+    is_reused = forward and len(axes) > 2 and axes[2].size >= reuses
     shortest = 2 * cpus.SHORTEST_VARYING_RUN if is_reused else cpus.SHORTEST_CONSTANT_RUN
     if not axes[0].operand_stride and (axes[0].size >= shortest or len(axes) == 1):
         return [], axes[0].size, 0
