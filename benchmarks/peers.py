@@ -138,5 +138,6 @@ def out_of_cache(options):
         rounds.append([records(each, "--mode=P")[0] for each in OUT_OF_CACHE])
     yield heading("`dnnbench` ...", "GB/s", "Of the copy")
     for arguments, *found in zip(OUT_OF_CACHE, *rounds, strict=True):
-        record = sorted(found, key=lambda each: each["roofline_fraction"])[1]
-        yield row(f"`{arguments}`", f"{record['gbps']:.1f}", f"{record['roofline_fraction']:.0%}")
+        record = sorted(found, key=lambda each: each["gbps"])[1]
+        share = record["roofline_fraction"]
+        yield row(f"`{arguments}`", f"{record['gbps']:.1f}", f"{share:.0%}" if share else "no roof")
