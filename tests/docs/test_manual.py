@@ -88,7 +88,7 @@ def test_links_lead_somewhere(page):
 def test_examples_use_commands_and_options_that_exist():
     known = dict(commands())
     lines = [line for page in PAGES for line in command_lines(page)]
-    assert len(lines) > 80
+    assert len(lines) > 90
     for line in lines:
         words = shlex.split(re.split(r" (?:\||--) ", line)[0], comments=True)
         command = known.get(" ".join(words[:2])) or known[words[0]]

@@ -345,3 +345,8 @@ def test_the_wait_for_a_core_is_summed_over_threads_that_are_still_there(monkeyp
     assert host.seconds_waited(2**30) == 0
     monkeypatch.setattr(host, "_thread_files", lambda *_: {1: "9 2000000 3", 2: "9 500000 3"})
     assert host.seconds_waited(1) == pytest.approx(0.0025)
+
+
+def test_the_docs_say_what_a_comparison_leaves_out():
+    assert "zero point" in (ROOT / "docs/timing.md").read_text()
+    assert "Winograd against" in (ROOT / "README.md").read_text()
