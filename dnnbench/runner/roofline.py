@@ -1,10 +1,12 @@
-"""The limits of this machine: the best that its probes have ever reached, kept in the cache."""
+"""The limits of this machine: the best that its probes have reached, kept in the cache."""
 
 import json
+import math
 import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from dnnbench.core.host import Target
 from dnnbench.native import microkernels
@@ -19,6 +21,18 @@ _THOROUGH_SECONDS, _THOROUGH_REPEATS = 0.05, 20
 _BANDWIDTH_SHARE, _MEMORY_PROBE_SECONDS = 0.1, 0.5
 # A kernel that passes the roof has it measured again, but not more often than this.
 _SECONDS_BETWEEN_DOUBTS = 10
+# What cores share depends on where they are, and a virtual machine's move: on two chiplets, they
+# have twice the bandwidth that they have on one. So these levels' figures expire.
+_SHARED_LEVELS, _SECONDS_VALID = ("L3", "memory"), 60
+
+
+class _Peak(NamedTuple):
+    rate: float
+    expires: float
+
+    @property
+    def is_valid(self) -> bool:
+        return time.time() < self.expires
 
 
 class Roofline:
@@ -35,31 +49,41 @@ class Roofline:
     @cached_property
     def _path(self) -> Path:
         machine = detect_machine()
-        return entry_path("peaks", ".json", (machine.cpu, machine.host, repr(self.target)))
+        return entry_path("roofline", ".json", (machine.cpu, machine.host, repr(self.target)))
 
-    def _stored(self) -> dict[str, float]:
-        return dict(json.loads(read_entry(self._path) or "{}"))
+    def _stored(self) -> dict[str, _Peak]:
+        return {
+            key: _Peak(*peak) for key, peak in json.loads(read_entry(self._path) or "{}").items()
+        }
 
     @cached_property
-    def figures(self) -> dict[str, float]:
+    def _peaks(self) -> dict[str, _Peak]:
         return self._stored()
 
-    def _keep(self, fresh: dict[str, float]) -> None:
-        for key, value in fresh.items():
-            self.figures[key] = max(value, self.figures.get(key, 0))
+    def rate(self, figure: str) -> float:
+        return self._peaks[figure].rate
+
+    def _knows(self, figure: str) -> bool:
+        return figure in self._peaks and self._peaks[figure].is_valid
+
+    def _keep(self, peaks: dict[str, _Peak]) -> None:
+        """A valid figure is never lowered, since a probe can only have been slowed down."""
+        for figure, peak in peaks.items():
+            if peak.is_valid and not (self._knows(figure) and self.rate(figure) >= peak.rate):
+                self._peaks[figure] = peak
 
     def store(self) -> None:
-        """No figure is ever lowered, since a probe can only have been slowed down."""
         self._keep(stored := self._stored())
-        if self.figures != stored:
-            ensure_entry(self._path, lambda out: out.write_text(json.dumps(self.figures)), True)
+        if self._peaks != stored:
+            ensure_entry(self._path, lambda out: out.write_text(json.dumps(self._peaks)), True)
 
     def probe_compute(self, factor_type: str, repeats: int = 1) -> None:
-        self._keep({factor_type: self._probes.compute_peak(factor_type, repeats)})
+        self._keep({factor_type: _Peak(self._probes.compute_peak(factor_type, repeats), math.inf)})
 
     def probe_bandwidth(self, level: str, seconds: float = 0) -> None:
         read, copy = self._probes.bandwidth(level, seconds)
-        self._keep({f"{level} read": read, f"{level} copy": copy})
+        expires = time.time() + _SECONDS_VALID if level in _SHARED_LEVELS else math.inf
+        self._keep({f"{level} read": _Peak(read, expires), f"{level} copy": _Peak(copy, expires)})
 
     def doubt(self, figure: str) -> None:
         """It may have been measured beside other work."""
@@ -73,9 +97,9 @@ class Roofline:
 
     def roof(self, problem: Problem, is_cold: bool) -> "Roof":
         level = "memory" if is_cold else level_of(problem.bytes, self.target)
-        is_known = problem.factor_type in self.figures
+        is_known = self._knows(problem.factor_type)
         self.probe_compute(problem.factor_type, 1 if is_known else _THOROUGH_REPEATS)
-        if f"{level} read" not in self.figures:
+        if not (self._knows(f"{level} read") and self._knows(f"{level} copy")):
             self.probe_bandwidth(level, _THOROUGH_SECONDS)
         return Roof(self, problem, level)
 
@@ -88,7 +112,7 @@ class Roofline:
             self.probe_bandwidth(level, _THOROUGH_SECONDS)
         self.store()
         accesses = (f"{level} {access}" for level in LEVELS for access in ("read", "copy"))
-        return {key: self.figures[key] for key in (*types, *accesses)}
+        return {key: self.rate(key) for key in (*types, *accesses)}
 
 
 class Roof:
@@ -106,11 +130,11 @@ class Roof:
     def _compute(self) -> float:
         """Without a dot product of bytes, sums in 16 bits spare half of the multiplications."""
         is_doubled = self._problem.has_small_products and not self._roofline.target.isa.has_dot_8
-        return self._roofline.figures[self._problem.factor_type] * (1 + is_doubled)
+        return self._roofline.rate(self._problem.factor_type) * (1 + is_doubled)
 
     @property
     def _bandwidth(self) -> float:
-        copy, read = (self._roofline.figures[f"{self._level} {each}"] for each in ("copy", "read"))
+        copy, read = (self._roofline.rate(f"{self._level} {each}") for each in ("copy", "read"))
         return 1 / (self._copied_share / copy + (1 - self._copied_share) / read)
 
     def probe(self) -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import threading
+import time
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -193,7 +194,7 @@ def test_the_roof_is_probed_in_turns_and_never_lowered(tmp_path, monkeypatch):
     roof = busy_then_quiet.roof(problem(LAYER), is_cold=False)
     measure({0: FakeRun()}, Settings(fix_times=5), lambda _: nullcontext(), roof.probe)
     busy_then_quiet.store()
-    assert busy_then_quiet.figures["f32"] == roofline(1.0).measure_all()["f32"] == 8e9
+    assert busy_then_quiet.rate("f32") == roofline(1.0).measure_all()["f32"] == 8e9
 
 
 @pytest.mark.parametrize(
@@ -229,6 +230,21 @@ def test_a_kernel_that_passes_the_roof_has_it_measured_again(tmp_path, monkeypat
     (target,) = detect_machine().targets((), [7])
     Roofline(target, lambda: probes).roof(relu, False).record(outcome, relu.bytes / 4e9, None)
     assert outcome.roofline_fraction == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(("seconds_later", "roof"), [(10, 80.0), (100, 40.0)])
+def test_a_bandwidth_that_memory_once_had_does_not_stay_the_roof(
+    tmp_path, monkeypatch, seconds_later, roof
+):
+    (target,) = detect_machine().targets((), [7])
+    monkeypatch.setenv("DNNBENCH_CACHE_DIR", str(tmp_path))
+    relu, probes, started = problem("--alg=relu 64x64", "eltwise"), FakeProbes(1e15), time.time()
+    for now, rate in ((started, 80e9), (started + seconds_later, 40e9)):
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        probes.bandwidth = lambda level, seconds, rate=rate: (rate, rate)
+        outcome = Outcome("PASSED")
+        Roofline(target, lambda: probes).roof(relu, is_cold=True).record(outcome, 1, None)
+    assert outcome.peak_gbps == pytest.approx(roof)
 
 
 def test_the_last_caches_of_all_chiplets_count(write, tmp_path, monkeypatch):
