@@ -94,15 +94,19 @@ def _grid(row_cuts: Array, span_cuts: Array, by_span: bool = False) -> Array:
     return table(first_row=rows[:-1], end_row=rows[1:], first_span=spans[:-1], end_span=spans[1:])
 
 
-def _tasks(rows: int, spans: int, elements: int) -> Array:
+def _tasks(rows: int, spans: int, elements: int, threads: int = 0) -> Array:
+    """If `threads` would have enough of them, those of many spans are long enough for streams."""
     wanted = ceil_div(elements, cpus.REORDER_TASK)
+    if threads and spans > 1:
+        enough = threads * cpus.STREAMING_TASKS_PER_THREAD
+        wanted = min(wanted, max(enough, rows // cpus.REORDER_STREAM_ROWS))
     row_parts = min(rows, wanted)
     span_cuts = even_cuts(spans, min(spans, ceil_div(wanted, row_parts)))
     return _grid(even_cuts(rows, row_parts), span_cuts)
 
 
 def plan_copy(
-    source: Matrix, result: Matrix, row_ranges: tuple[Array, Array] | None = None
+    source: Matrix, result: Matrix, row_ranges: tuple[Array, Array] | None = None, threads: int = 0
 ) -> ReorderPlan:
     """With `row_ranges`, task i moves just the rows of range i."""
     (from_rows, from_columns), (to_rows, to_columns) = source.in_bytes(), result.in_bytes()
@@ -110,7 +114,7 @@ def plan_copy(
     width = len(from_columns)
     spans = _spans(starts, np.diff(starts, append=width), from_columns, to_columns)
     if row_ranges is None:
-        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width)
+        tasks = _tasks(len(from_rows), len(starts), len(from_rows) * width, threads)
     else:
         first, end = row_ranges
         tasks = table(first_row=first, end_row=end, first_span=0, end_span=len(starts))
@@ -144,6 +148,11 @@ def _even_step(offsets: Array, starts: Array, counts: Array, lanes: int) -> int:
     return int(steps[0, 0]) * bool((steps == steps[0, 0]).all())
 
 
+def _are_close(offsets: Array) -> bool:
+    """As the pixels of a blocked layout are, in bytes."""
+    return bool((np.diff(offsets[:2]) <= cpus.CACHE_LINE).any())
+
+
 def plan_transpose(
     source: Matrix,
     result: Matrix,
@@ -159,7 +168,7 @@ def plan_transpose(
     columns, column_bounds = _cut_spans(result.columns, lanes, column_cuts)
     follows_result = column_cuts is not None or (row_cuts is None and len(columns) > len(rows))
     follows_result |= is_far and len(from_columns) > 2 * cpus.TRANSPOSED_ACROSS
-    if column_cuts is None and (np.diff(to_rows[:2]) <= cpus.CACHE_LINE).any():
+    if column_cuts is None and _are_close(to_rows):
         # In a blocked result, it is the rows that follow one another.
         follows_result = False
     if row_bounds is not None:
@@ -167,7 +176,9 @@ def plan_transpose(
     elif column_bounds is not None:
         tasks = _grid(np.array([0, len(rows)]), column_bounds)
     else:
-        sides = (cpus.TRANSPOSED_ACROSS, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
+        is_blocked = _are_close(to_rows) or _are_close(from_columns)
+        short_side = cpus.TRANSPOSED_ACROSS_BLOCKS if is_blocked else cpus.TRANSPOSED_ACROSS
+        sides = (short_side, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
         down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
         across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
         has_long_rows = len(from_columns) * item_bytes(result.dtype) >= cpus.SHORTEST_SHARED_ROW
@@ -212,7 +223,7 @@ def plan_reorder(
     moves, transposes, source, result = min(ways, key=lambda way: way[0])
     if transposes:
         return replace(plan_transpose(source, result, lanes, is_far=is_far), moves=moves)
-    return replace(plan_copy(source, result), moves=moves)
+    return replace(plan_copy(source, result, threads=target.threads), moves=moves)
 
 
 def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:
@@ -227,7 +238,7 @@ def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:
     if not is_dense:
         return None
     tasks = _tasks(len(pixels), 1, len(pixels))
-    return ReorderPlan("reorder_fill_colours", (source.dtype, result.dtype), {"tasks": tasks})
+    return ReorderPlan("reorder_pad_rgb", (source.dtype, result.dtype), {"tasks": tasks})
 
 
 def lies_as(layout: Layout, tag: str) -> bool:
@@ -389,4 +400,6 @@ def add_move(program: Program, source: Place, result: Place) -> None:
         (plan_reorder(a, b, program.target, is_far=True) for a, b in matrices),
         key=lambda plan: plan.moves,
     )
+    size = sum(bytes_of(each.layout.size, each.dtype) for each in ends)
+    plan = replace(plan, tables={**plan.tables, "fetches_source": size > program.target.all_l3})
     add_reorder_step(program, plan, source.buffer, result.buffer)

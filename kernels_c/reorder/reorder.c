@@ -3,7 +3,12 @@
 #include "reorder/reorder_api.h"
 #include "simd/convert.h"
 
-enum { COLOURS = 3, ROWS_AT_ONCE = 4, SPANS_AHEAD_BYTES = 512 };
+enum { RGB = 3, USUAL_STREAMS = 8, MOST_STREAMS = 12 };
+/* Lines a multiple of one way apart compete for a set of L1. */
+enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, WAY_BYTES = 4096, ALIASED_STREAMS = 4 };
+
+enum { FETCHED_AHEAD = 2 * CACHE_LINE };
+typedef enum { ANY_SQUARES, EVEN_SQUARES, FETCHED_SQUARES } square_kind;
 
 /* Between equal types the bits move untouched, as integers of that size. */
 INLINE dnnb_type bits_of(dnnb_type type) {
@@ -71,17 +76,17 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
     const int64_t first_row = task->first_row, end_row = task->end_row;
     for (int64_t i = task->first_span; i < task->end_span; i++) {
         const reorder_span span = args->column_spans[i];
-        /* An image's three colours are common, and too few to pay for a loop of their own. */
-        if (type_bytes(from_type) == 1 && span.count == COLOURS)
+        /* An image's three channels are common, and too few to pay for a loop of their own. */
+        if (type_bytes(from_type) == 1 && span.count == RGB)
             for (int64_t row = first_row; row < end_row; row++)
                 convert(from_type, to_type, from + from_rows[row] + span.source,
-                        to + to_rows[row] + span.result, COLOURS, shift);
+                        to + to_rows[row] + span.result, RGB, shift);
         /* A masked load that reaches into a guard page takes hundreds of cycles. */
         else if (from_type == DNNB_S32 && to_type == DNNB_S32 && span.count == 1)
             for (int64_t row = first_row; row < end_row; row++)
                 memcpy(to + to_rows[row] + span.result, from + from_rows[row] + span.source,
                        sizeof(int32_t));
-        else if (from_type == DNNB_S16 && to_type == DNNB_S16 && span.count <= COLOURS)
+        else if (from_type == DNNB_S16 && to_type == DNNB_S16 && span.count <= RGB)
             for (int64_t row = first_row; row < end_row; row++)
                 copy_few_halves(from + from_rows[row] + span.source,
                                 to + to_rows[row] + span.result, span.count);
@@ -92,63 +97,78 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
     }
 }
 
-INLINE void copy_rows(dnnb_type from_type, dnnb_type to_type, const char *source, char *result,
-                      const int64_t *from_rows, const int64_t *to_rows, const reorder_span *first,
-                      const reorder_span *end, int rows) {
-    for (const reorder_span *each = first; each < end; each++) {
-        const reorder_span span = *each;
-        if (span.count == LANES) {
-            UNROLL
-            for (int i = 0; i < rows; i++) {
-                __builtin_prefetch(source + from_rows[i] + span.source + SPANS_AHEAD_BYTES);
-                convert(from_type, to_type, source + from_rows[i] + span.source,
-                        result + to_rows[i] + span.result, LANES, 0);
-            }
-        } else
-            for (int i = 0; i < rows; i++)
-                convert(from_type, to_type, source + from_rows[i] + span.source,
-                        result + to_rows[i] + span.result, span.count, 0);
+INLINE void copy_bytes(char *to, const char *from, int64_t bytes) {
+    if (bytes < VEC_BYTES)
+        memcpy(to, from, (size_t)bytes);
+    UNROLL
+    for (int64_t at = 0; at + VEC_BYTES <= bytes; at += VEC_BYTES)
+        vi_store(to + at, vi_load(from + at));
+}
+
+/* Spans of equal length that are evenly spaced on both sides. */
+typedef struct {
+    const char *from;
+    char *to;
+    int64_t from_step, to_step, spans;
+} span_group;
+
+INLINE void copy_group(dnnb_type from_type, dnnb_type to_type, int64_t count, span_group group,
+                       const reorder_args *args, const reorder_task *task) {
+    const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows, end_row = task->end_row;
+    for (int64_t row = task->first_row; row < end_row; row++) {
+        const char *from = group.from + from_rows[row];
+        char *to = group.to + to_rows[row];
+        for (int64_t i = 0; i < group.spans; i++, from += group.from_step, to += group.to_step)
+            if (from_type == to_type)
+                copy_bytes(to, from, count * type_bytes(to_type));
+            else
+                convert(from_type, to_type, from, to, count, 0);
     }
 }
 
-/* Between blocked and channels-last layouts a row has many spans, most of them one vector. Taken
- * a few rows at a time, both sides come in runs of several lines, even where the blocks' planes
- * compete for the same cache sets. */
-INLINE void copy_by_rows(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
-                         const reorder_task *task, int64_t thread) {
-    const char *source = buffer_of(args->from, thread);
-    char *result = buffer_of(args->to, thread);
-    const reorder_span *first = args->column_spans + task->first_span;
-    const reorder_span *end = args->column_spans + task->end_span;
-    const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows;
-    int64_t row = task->first_row;
-    for (const int64_t end_row = task->end_row; row + ROWS_AT_ONCE <= end_row; row += ROWS_AT_ONCE)
-        copy_rows(from_type, to_type, source, result, from_rows + row, to_rows + row, first, end,
-                  ROWS_AT_ONCE);
-    for (; row < task->end_row; row++)
-        copy_rows(from_type, to_type, source, result, from_rows + row, to_rows + row, first, end,
-                  1);
-}
-
-/* Apart, so that it does not compete with the other loops for registers. */
-NOINLINE void copy_vectors(const reorder_args *args, const reorder_task *task, int64_t thread) {
-    if (args->to_type == DNNB_BF16)
-        copy_by_rows(DNNB_F32, DNNB_BF16, args, task, thread);
+/* Between blocked and channels-last layouts a row has a span for each block. As many go down the
+ * rows together as the prefetcher can follow, and end their lines before the planes evict each
+ * other. Returns how many it took of the first spans: none unless they are such blocks. */
+NOINLINE int64_t copy_blocks(const reorder_args *args, const reorder_task *task, int64_t thread) {
+    const reorder_span *spans = args->column_spans + task->first_span;
+    const int64_t count = spans->count, left = task->end_span - task->first_span;
+    span_group group = {
+        buffer_of(args->from, thread) + spans->source, buffer_of(args->to, thread) + spans->result,
+        spans[left > 1].source - spans->source, spans[left > 1].result - spans->result, 1};
+    const bool is_aliased = group.from_step % WAY_BYTES == 0 || group.to_step % WAY_BYTES == 0;
+    const int64_t most = left <= (is_aliased ? ALIASED_STREAMS : MOST_STREAMS) ? left
+                         : is_aliased                                          ? ALIASED_STREAMS
+                                                                               : USUAL_STREAMS;
+    while (group.spans < most && spans[group.spans].count == count &&
+           spans[group.spans].source == spans->source + group.spans * group.from_step &&
+           spans[group.spans].result == spans->result + group.spans * group.to_step)
+        group.spans++;
+    const bool moves_bits = args->from_type == args->to_type && !args->shift;
+    const int64_t bytes = moves_bits ? count * type_bytes(args->to_type) : 0;
+    if (bytes == CACHE_LINE)
+        copy_group(DNNB_U8, DNNB_U8, CACHE_LINE, group, args, task);
+    else if (bytes == CACHE_LINE / 2)
+        copy_group(DNNB_U8, DNNB_U8, CACHE_LINE / 2, group, args, task);
+    else if (bytes == CACHE_LINE / 4)
+        copy_group(DNNB_U8, DNNB_U8, CACHE_LINE / 4, group, args, task);
+    else if (bytes == CACHE_LINE / 8)
+        copy_group(DNNB_U8, DNNB_U8, CACHE_LINE / 8, group, args, task);
+    else if (args->from_type == DNNB_F32 && args->to_type == DNNB_BF16 && count == LANES)
+        copy_group(DNNB_F32, DNNB_BF16, LANES, group, args, task);
     else
-        copy_by_rows(DNNB_S32, DNNB_S32, args, task, thread);
+        return 0;
+    return group.spans;
 }
 
 void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
     const reorder_args *args = raw;
-    const reorder_task *task = &args->tasks[task_index];
+    reorder_task rest = args->tasks[task_index];
+    for (int64_t taken = 1; taken && rest.first_span < rest.end_span; rest.first_span += taken)
+        taken = copy_blocks(args, &rest, thread);
+    const reorder_task *task = &rest;
     const dnnb_type from = args->from_type, to = args->to_type;
-    const bool has_vectors =
-        task->first_span < task->end_span && args->column_spans[task->first_span].count == LANES;
     if (type_bytes(to) == 1)
         copy_as(DNNB_U8, DNNB_U8, args, task, thread);
-    else if (has_vectors &&
-             (from == to ? type_bytes(to) == 4 : from == DNNB_F32 && to == DNNB_BF16))
-        copy_vectors(args, task, thread);
     else if (from == to && type_bytes(to) == 4)
         copy_as(DNNB_S32, DNNB_S32, args, task, thread);
     else if (from == to)
@@ -165,8 +185,8 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         copy_as(from, to, args, task, thread);
 }
 
-void reorder_fill_colours(const void *raw, int64_t task_index, int64_t thread) {
-    enum { FILLED_BYTES = sizeof(uint64_t), GIVEN_BYTES = COLOURS * sizeof(int16_t) };
+void reorder_pad_rgb(const void *raw, int64_t task_index, int64_t thread) {
+    enum { FILLED_BYTES = sizeof(uint64_t), GIVEN_BYTES = RGB * sizeof(int16_t) };
     const reorder_args *args = raw;
     const reorder_task task = args->tasks[task_index];
     const char *from = buffer_of(args->from, thread) + task.first_row * GIVEN_BYTES;
@@ -217,23 +237,26 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
 }
 
 /* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
-INLINE void transpose_even_square(const char *from, int64_t from_step, char *to, int64_t to_step) {
-    int64_t lines[LANES];
+INLINE void transpose_even_square(const char *from, int64_t from_step, char *to, int64_t to_step,
+                                  bool fetches) {
     vi square[LANES];
     UNROLL
-    for (int i = 0; i < LANES; i++)
-        lines[i] = i * from_step;
-    vi_load_transposed(square, from, lines);
+    for (int i = 0; i < LANES; i++, from += from_step) {
+        square[i] = vi_load(from);
+        if (fetches)
+            __builtin_prefetch(from + FETCHED_AHEAD);
+    }
+    vi_transpose(square);
     UNROLL
     for (int i = 0; i < LANES; i++, to += to_step)
         vi_store(to, square[i]);
 }
 
 /* The inner loop follows the side that lies further away, so that its lines come in order. The
- * outer one takes as many squares together as make whole lines of the other side. */
-INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, bool is_even,
+ * outer one takes as many squares together as make whole lines of the other side. `along` squares
+ * of the inner one come first, which ends the far side's lines before they evict each other. */
+INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, square_kind kind, int along,
                          const reorder_args *args, const reorder_task *task, int64_t thread) {
-    enum { TOGETHER = CACHE_LINE / VEC_BYTES };
     const char *from = buffer_of(args->from, thread);
     char *to = buffer_of(args->to, thread);
     const reorder_span *rows = args->row_spans, *columns = args->column_spans;
@@ -243,22 +266,30 @@ INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, bool is_even,
     const reorder_span *end_outer = by_result ? rows + task->end_row : columns + task->end_span;
     const reorder_span *first = by_result ? columns + task->first_span : rows + task->first_row;
     const reorder_span *end = by_result ? columns + task->end_span : rows + task->end_row;
-    for (; outer < end_outer; outer += TOGETHER) {
-        const int64_t count = min_i64(TOGETHER, end_outer - outer);
-        for (const reorder_span *inner = first; inner < end; inner++)
+    for (; outer < end_outer; outer += LINE_VECTORS) {
+        const int64_t count = min_i64(LINE_VECTORS, end_outer - outer);
+        for (const reorder_span *next = first; next < end; next += along)
             for (const reorder_span *each = outer; each < outer + count; each++)
-                if (is_even)
-                    transpose_even_square(from + each->source + inner->source, from_step,
-                                          to + each->result + inner->result, to_step);
-                else
-                    transpose_square(from_type, to_type, args, from, to, by_result ? *each : *inner,
-                                     by_result ? *inner : *each);
+                for (const reorder_span *inner = next; inner < next + along && inner < end; inner++)
+                    if (kind == ANY_SQUARES)
+                        transpose_square(from_type, to_type, args, from, to,
+                                         by_result ? *each : *inner, by_result ? *inner : *each);
+                    else
+                        transpose_even_square(from + each->source + inner->source, from_step,
+                                              to + each->result + inner->result, to_step,
+                                              kind == FETCHED_SQUARES);
     }
 }
 
 /* Apart, so that it does not compete with the other loops for registers. */
 NOINLINE void transpose_evenly(const reorder_args *args, const reorder_task *task, int64_t thread) {
-    transpose_as(DNNB_S32, DNNB_S32, true, args, task, thread);
+    const int64_t far_step = args->follows_result ? args->to_step : args->from_step;
+    if (args->fetches_source)
+        transpose_as(DNNB_S32, DNNB_S32, FETCHED_SQUARES, 1, args, task, thread);
+    else if (far_step % (WAY_BYTES / 2) == 0)
+        transpose_as(DNNB_S32, DNNB_S32, EVEN_SQUARES, LINE_VECTORS, args, task, thread);
+    else
+        transpose_as(DNNB_S32, DNNB_S32, EVEN_SQUARES, 1, args, task, thread);
 }
 
 void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
@@ -270,13 +301,13 @@ void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
     if (from == DNNB_S32 && args->from_step)
         transpose_evenly(args, task, thread);
     else if (from == DNNB_S32)
-        transpose_as(DNNB_S32, DNNB_S32, false, args, task, thread);
+        transpose_as(DNNB_S32, DNNB_S32, ANY_SQUARES, 1, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_U8)
-        transpose_as(DNNB_U8, DNNB_U8, false, args, task, thread);
+        transpose_as(DNNB_U8, DNNB_U8, ANY_SQUARES, 1, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_S16)
-        transpose_as(DNNB_U8, DNNB_S16, false, args, task, thread);
+        transpose_as(DNNB_U8, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
     else
-        transpose_as(from, to, false, args, task, thread);
+        transpose_as(from, to, ANY_SQUARES, 1, args, task, thread);
 }
 
 void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {

@@ -17,11 +17,12 @@ typedef struct {
 } reorder_task;
 
 /* Integers have `shift` added on the way. If all squares of a transpose are whole, and their lines
- * evenly spaced, the steps lead from one line to the next. Otherwise they are 0. */
+ * evenly spaced, the steps lead from one line to the next. Otherwise they are 0. Such a
+ * transpose prefetches if `fetches_source`, which costs time where the source is in cache. */
 typedef struct {
     dnnb_buffer from, to;
     dnnb_type from_type, to_type;
-    int32_t shift, follows_result;
+    int32_t shift, follows_result, fetches_source;
     int64_t from_step, to_step;
     const int64_t *from_rows, *to_rows, *from_columns;
     const reorder_span *column_spans, *row_spans;
@@ -37,15 +38,15 @@ void reorder_transpose(const void *args, int64_t task, int64_t thread);
 
 /* From dense rows of three 16-bit values to dense rows of four, whose last is zero. It takes only
  * the rows of the tasks, and no tables. */
-void reorder_fill_colours(const void *args, int64_t task, int64_t thread);
+void reorder_pad_rgb(const void *args, int64_t task, int64_t thread);
 
 /* Writes zeros to the column spans of the result. */
 void reorder_clear(const void *args, int64_t task, int64_t thread);
 
 /* Between planes of a few channels and pixels that hold them side by side, in either direction. A
- * step takes a vector of pixels: from each plane, or as so many vectors in a row. `picks` has a
- * vector for each that it stores, which numbers its lanes among all that it loads. Offsets count
- * elements. */
+ * step takes a vector of pixels: from each plane, or as one vector for each channel, in a row.
+ * `picks` has a vector for each that it stores, which numbers its lanes among all that it loads.
+ * Offsets count elements. */
 enum { INTERLEAVED_CHANNELS = 4 };
 typedef struct {
     int64_t image, first, end;

@@ -74,22 +74,24 @@ INLINE vi vi_zip_high(vi a, vi b) {
 }
 
 #define SIMD_HAS_TRANSPOSE
-/* Halves move across lanes while they are loaded, which leaves only the cheap shuffles. */
-INLINE void vi_load_transposed(vi columns[LANES], const char *base, const int64_t *rows) {
+/* Only one of the three rounds crosses the halves. Loading halves would spare it, but takes twice
+ * as many loads, and then fewer misses are under way at once. */
+INLINE void vi_transpose(vi rows[LANES]) {
+    __m256i halves[LANES];
     UNROLL
-    for (int half = 0; half < 2; half++) {
-        __m256i v[4];
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            v[i] = _mm256_inserti128_si256(
-                _mm256_castsi128_si256(load_128_bits(base + rows[i] + 16 * half)),
-                load_128_bits(base + rows[i + 4] + 16 * half), 1);
+    for (int i = 0; i < 4; i++) {
+        halves[i] = _mm256_permute2x128_si256((__m256i)rows[i], (__m256i)rows[i + 4], 0x20);
+        halves[i + 4] = _mm256_permute2x128_si256((__m256i)rows[i], (__m256i)rows[i + 4], 0x31);
+    }
+    UNROLL
+    for (int first = 0; first < LANES; first += 4) {
+        const __m256i *v = halves + first;
         const __m256i a = _mm256_unpacklo_epi32(v[0], v[1]), b = _mm256_unpackhi_epi32(v[0], v[1]);
         const __m256i c = _mm256_unpacklo_epi32(v[2], v[3]), d = _mm256_unpackhi_epi32(v[2], v[3]);
-        columns[4 * half] = (vi)_mm256_unpacklo_epi64(a, c);
-        columns[4 * half + 1] = (vi)_mm256_unpackhi_epi64(a, c);
-        columns[4 * half + 2] = (vi)_mm256_unpacklo_epi64(b, d);
-        columns[4 * half + 3] = (vi)_mm256_unpackhi_epi64(b, d);
+        rows[first] = (vi)_mm256_unpacklo_epi64(a, c);
+        rows[first + 1] = (vi)_mm256_unpackhi_epi64(a, c);
+        rows[first + 2] = (vi)_mm256_unpacklo_epi64(b, d);
+        rows[first + 3] = (vi)_mm256_unpackhi_epi64(b, d);
     }
 }
 

@@ -9,7 +9,7 @@
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,
  *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, and SIMD_HAS_TRANSPOSE for
- *                      vi_load_transposed.
+ *                      vi_transpose.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
@@ -131,6 +131,7 @@ INLINE float vf_sum(vf v) {
     return sum[0] + sum[1];
 }
 
+#ifndef SIMD_HAS_TRANSPOSE
 INLINE void vi_transpose(vi rows[LANES]) {
     UNROLL
     for (int round = 1; round < LANES; round *= 2) {
@@ -145,6 +146,7 @@ INLINE void vi_transpose(vi rows[LANES]) {
             rows[i] = zipped[i];
     }
 }
+#endif
 
 #ifndef SIMD_HAS_STORE_N
 INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
@@ -188,7 +190,6 @@ INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
 }
 #endif
 
-#ifndef SIMD_HAS_TRANSPOSE
 /* A square of 32-bit values, whose rows begin at these byte offsets. */
 INLINE void vi_load_transposed(vi columns[LANES], const char *base, const int64_t *rows) {
     UNROLL
@@ -196,6 +197,5 @@ INLINE void vi_load_transposed(vi columns[LANES], const char *base, const int64_
         columns[i] = vi_load(base + rows[i]);
     vi_transpose(columns);
 }
-#endif
 
 #endif
