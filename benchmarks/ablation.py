@@ -48,7 +48,7 @@ WORKLOADS = [
 ]
 HIGH, LOWEST_ADDRESS = 1 << 24, 1 << 40
 ROUNDS, SECONDS_A_TURN, SECONDS_A_PLAN = 7, 0.004, 20
-# A constant that wins so much on so many problems needs no more timing.
+# A constant that wins this much on this many problems needs no more timing.
 CLEAR_WIN, CLEAR_WINS = 1.2, 3
 CONSTANTS = {name: value for name, value in vars(cpus).items() if name.isupper()}
 

@@ -113,7 +113,7 @@ def _write(findings: "Findings", outputs: dict[Path, str], given: Given) -> None
         options.option("--max-error", "limit", "ERROR", _parse_limit,
                        "Exit with 1 if an output is further off, as in 0.02 or 2%."),
         options.option("--tries", "tries", "N", partial(parse_integer, highest=_MOST_TRIES),
-                       f"Try so many of the worst layers in float; 0 for no advice. [{_TRIES}]"),
+                       f"Try the N worst layers in float; 0 for no advice. [{_TRIES}]"),
         *options.driver_options([FPMATH], show_defaults=False),
         *options.without(model_options(), "no_profile"),
         options.option("--backend", "backends", "LIST", parse_backends,

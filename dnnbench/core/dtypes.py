@@ -9,7 +9,7 @@ from dnnbench.core.values import ceil_div, parse_word
 class DataType:
     """`storage` is its name in numpy or ml_dtypes. A float has `mantissa_bits` after the point.
     Conversion rounds to the nearest, ties to even, and an integer saturates.
-    `block` is the smallest unit that is stored: so many values in so many bytes."""
+    `block` is the smallest unit that is stored, as its counts of values and of bytes."""
 
     block: tuple[int, int]
     storage: str

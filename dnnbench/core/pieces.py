@@ -21,7 +21,7 @@ def _steps(dims: Dims, elements: int) -> list[int]:
 
 
 def pieces(dims: Dims, elements: int = 0) -> Iterator[Piece]:
-    """Whole images, or bands along a large image's longest axis. `elements` is how many take part
+    """Whole images, or slices along a large image's longest axis. `elements` is how many take part
     in all, if that is more than the tensor has."""
     return _cut(dims, _steps(dims, elements or math.prod(dims)))
 

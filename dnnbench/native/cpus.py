@@ -51,7 +51,7 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
-# Rows of weights that are read side by side, for up to so many rows of src. Fewer suit the
+# Pairs: the most rows of src, and the rows of weights that are read side by side. Fewer suit the
 # prefetcher, and more spare passes over the sums.
 GEMV_KC = (1, 8), (4, 16), (math.inf, 48)
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
@@ -106,7 +106,7 @@ FEWEST_ADJACENT_ROWS = 9  # More scattered rows are packed.
 MOST_ROWS_IN_PLACE = 40  # For each vector. Where more tiles read diff_dst, packing it pays.
 L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the next block.
 FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
-FEWEST_RANGE_ROWS = 12  # With fewer channels, one tap is too few rows for a row range.
+FEWEST_BLOCK_ROWS = 12  # With fewer channels, one tap is too few rows for a block.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
 STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
@@ -136,8 +136,10 @@ MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and bre
 WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
 STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
+REORDER_STREAM_ROWS = 256  # Of a task that takes its rows in several passes.
 SHORTEST_SHARED_ROW = 8192  # Bytes. In shorter results, threads prefetch each other's lines.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 512, 32  # A task's sides: long runs suit the prefetcher.
+TRANSPOSED_ACROSS_BLOCKS = 16  # Each further block of channels would be one more stream.
 
 
 class _ByFamily(dict[str, Value]):

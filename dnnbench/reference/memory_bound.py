@@ -69,7 +69,7 @@ class Filling:
                 self.values[name] *= source.uniform(1 - ROUNDOFF, 1)
 
     def by_line(self, name: str, along: Collection[int], kinds: int) -> Array:
-        """One of so many numbers for each line along these dimensions. All occur, if they can."""
+        """A number below `kinds` for each line along these dimensions. All occur, if they can."""
         source = self.sources[name]
         dims = tuple(1 if dim in along else n for dim, n in enumerate(source.spec.dims))
         return (

@@ -5,11 +5,11 @@
 #include "ukernel/tile.h"
 
 enum {
-    BAND_BYTES = BWD_WEIGHTS_BAND_ROWS * WORD_BYTES,
+    ROW_BLOCK_BYTES = BWD_WEIGHTS_BLOCK_ROWS * WORD_BYTES,
     HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS
 };
-/* One row of a first layer's usual filter: three taps of three colours. */
-enum { COLOUR_ROWS = 9 };
+/* One row of a first layer's usual filter: three taps of three channels. */
+enum { RGB_ROWS = 9 };
 
 /* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
 typedef struct {
@@ -23,13 +23,13 @@ typedef struct {
     const bwd_weights_piece *next, *end;
 } wanted;
 
-/* One band against one panel. */
+/* One row block against one panel. */
 typedef struct {
     operand src, diff_dst;
     /* Where the rows lie, unless they are adjacent. `src` is at the first. */
     const int64_t *rows;
     char *result;
-    wanted next_band, next_block;
+    wanted next_row_block, next_block;
     int64_t row_bytes;
     const bwd_weights_range *first_range, *end_range;
     bool overwrites, is_packed;
@@ -38,7 +38,8 @@ typedef struct {
 /* A tile fetches one piece of each pixel. In pairs, neighbouring pieces share a line of cache or
  * neighbouring pixels do, so pieces take turns at the pair's pixels. */
 INLINE operand take_piece(product *p) {
-    wanted *w = p->next_band.next < p->next_band.end ? &p->next_band : &p->next_block;
+    wanted *w =
+        p->next_row_block.next < p->next_row_block.end ? &p->next_row_block : &p->next_block;
     if (w->next == w->end)
         return (operand){NULL, NULL};
     const bwd_weights_piece *piece = w->next++;
@@ -57,13 +58,13 @@ INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const prod
     FOR_ROWS(r, rows)
         data[r] = p->src.base + r * WORD_BYTES;
     if (!ahead.pixels) {
-        tile_steps(t, rows, vectors, data, range.first * BAND_BYTES, BAND_BYTES, gradients,
-                   step_bytes, range.count, NULL);
+        tile_steps(t, rows, vectors, data, range.first * ROW_BLOCK_BYTES, ROW_BLOCK_BYTES,
+                   gradients, step_bytes, range.count, NULL);
         return;
     }
     for (int64_t i = range.first; i != end; i = opaque(i + 1), gradients += step_bytes) {
         fetch(ahead, i);
-        tile_step(t, rows, vectors, data, i * BAND_BYTES, gradients);
+        tile_step(t, rows, vectors, data, i * ROW_BLOCK_BYTES, gradients);
     }
 }
 
@@ -178,11 +179,11 @@ NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows, int64_t vectors) {
             run_tall(BWD_WEIGHTS_TALL_ROWS, 1, p);
 }
 
-NOINLINE void bwd_weights_tile_colours(product *p, int64_t vectors) {
+NOINLINE void bwd_weights_tile_rgb(product *p, int64_t vectors) {
     if (vectors == 1)
-        run_tall(COLOUR_ROWS, 1, p);
+        run_tall(RGB_ROWS, 1, p);
     else
-        run_tall(COLOUR_ROWS, 2, p);
+        run_tall(RGB_ROWS, 2, p);
 }
 
 static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors) {
@@ -236,33 +237,35 @@ static void pack_gradients(const bwd_weights_args *args, const bwd_weights_task 
     }
 }
 
-static operand band_source(const bwd_weights_args *args, const bwd_weights_task *task,
-                           const bwd_weights_block *block, const bwd_weights_band *band,
-                           const product *p, int64_t thread) {
+static operand row_block_source(const bwd_weights_args *args, const bwd_weights_task *task,
+                                const bwd_weights_block *block,
+                                const bwd_weights_row_block *row_block, const product *p,
+                                int64_t thread) {
     const char *src = args->src + task->src;
     const int64_t *pixels = args->src_pixels + block->first_pixel * PIXELS_PER_STEP;
     if (!args->packed_src_pixels)
-        return (operand){src + args->src_pieces[band->first_piece].offset, pixels};
+        return (operand){src + args->src_pieces[row_block->first_piece].offset, pixels};
     char *packed = buffer_of(args->packed_src, thread);
     for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
         pack(args->src_type,
              (packing){src, pixels + range->first * PIXELS_PER_STEP,
                        pair_masks(args, block->first_pixel + range->first), range->count,
-                       packed + range->first * BAND_BYTES, BAND_BYTES},
-             args->src_pieces + band->first_piece, args->src_pieces + band->end_piece);
+                       packed + range->first * ROW_BLOCK_BYTES, ROW_BLOCK_BYTES},
+             args->src_pieces + row_block->first_piece, args->src_pieces + row_block->end_piece);
     return (operand){packed, args->packed_src_pixels};
 }
 
-/* After a block's last band comes the next block's first. */
-static wanted band_after(const bwd_weights_args *args, const bwd_weights_task *task,
-                         const bwd_weights_block *block, const bwd_weights_band *band) {
-    const bool is_last = ++band == args->bands + task->end_band;
-    band = is_last ? args->bands + task->first_band : band;
+/* After a block's last row block comes the next block's first. */
+static wanted row_block_after(const bwd_weights_args *args, const bwd_weights_task *task,
+                              const bwd_weights_block *block,
+                              const bwd_weights_row_block *row_block) {
+    const bool is_last = ++row_block == args->row_blocks + task->end_row_block;
+    row_block = is_last ? args->row_blocks + task->first_row_block : row_block;
     const int64_t step = block->first_pixel + is_last * block->pixels;
     const bwd_weights_piece *pieces = args->src_pieces;
     return (wanted){{args->src + task->src, args->src_pixels + step * PIXELS_PER_STEP},
-                    pieces + band->first_piece,
-                    pieces + (args->fetches_src ? band->end_piece : band->first_piece)};
+                    pieces + row_block->first_piece,
+                    pieces + (args->fetches_src ? row_block->end_piece : row_block->first_piece)};
 }
 
 static wanted block_after(const bwd_weights_args *args, const bwd_weights_task *task,
@@ -276,35 +279,36 @@ static wanted block_after(const bwd_weights_args *args, const bwd_weights_task *
         pieces + end};
 }
 
-static void run_band(const bwd_weights_args *args, const bwd_weights_task *task,
-                     int64_t block_index, const bwd_weights_band *band, wanted *next_block,
-                     int64_t thread) {
+static void run_row_block(const bwd_weights_args *args, const bwd_weights_task *task,
+                          int64_t block_index, const bwd_weights_row_block *row_block,
+                          wanted *next_block, int64_t thread) {
     const bwd_weights_block *block = &args->blocks[block_index];
-    const int64_t *starts = args->range_starts + block_index * args->selections + band->selection;
+    const int64_t *starts =
+        args->range_starts + block_index * args->selections + row_block->selection;
     product p = {
         .row_bytes = args->panel_width * WORD_BYTES,
         .is_packed = args->packed_src_pixels && args->packed_diff_dst_pixels,
-        .next_band = band_after(args, task, block, band),
+        .next_row_block = row_block_after(args, task, block, row_block),
         .next_block = *next_block,
         .first_range = args->ranges + starts[0],
         .end_range = args->ranges + starts[1],
-        .overwrites = args->bands_are_disjoint && block_index == task->first_block,
+        .overwrites = args->row_blocks_are_disjoint && block_index == task->first_block,
     };
     if (p.first_range == p.end_range && !p.overwrites)
         return;
-    const operand src = band_source(args, task, block, band, &p, thread);
-    const int64_t tiles = (band->rows + args->tile_rows - 1) / args->tile_rows;
-    const int64_t rows = band->rows / tiles, taller = band->rows % tiles;
+    const operand src = row_block_source(args, task, block, row_block, &p, thread);
+    const int64_t tiles = (row_block->rows + args->tile_rows - 1) / args->tile_rows;
+    const int64_t rows = row_block->rows / tiles, taller = row_block->rows % tiles;
     for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
         const int64_t vectors = args->panels[panel].vectors;
         p.src = src;
-        p.rows = args->row_offsets ? args->row_offsets + band->first_row : NULL;
+        p.rows = args->row_offsets ? args->row_offsets + row_block->first_row : NULL;
         p.diff_dst = gradients_of(args, task, block, panel, thread);
-        p.result = (char *)weight_row(args, task, panel, band->first_row);
+        p.result = (char *)weight_row(args, task, panel, row_block->first_row);
         if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
-            bwd_weights_tile_tall(&p, band->rows, vectors);
-        } else if (HAS_ROOM && !p.rows && band->rows == COLOUR_ROWS && vectors <= 2) {
-            bwd_weights_tile_colours(&p, vectors);
+            bwd_weights_tile_tall(&p, row_block->rows, vectors);
+        } else if (HAS_ROOM && !p.rows && row_block->rows == RGB_ROWS && vectors <= 2) {
+            bwd_weights_tile_rgb(&p, vectors);
         } else {
             if (taller)
                 TILES[vectors - 1][rows](&p, taller);
@@ -329,7 +333,8 @@ void bwd_weights_gemm(const void *raw, int64_t task_index, int64_t thread) {
     const bwd_weights_args *args = raw;
     const bwd_weights_task *task = &args->tasks[task_index];
     for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
-        if (!args->bands_are_disjoint || args->panels[panel].vectors * LANES < args->panel_width)
+        if (!args->row_blocks_are_disjoint ||
+            args->panels[panel].vectors * LANES < args->panel_width)
             clear_rows(args, task, panel, task->first_row, task->end_row - task->first_row);
         clear_bias(args, task, panel);
     }
@@ -338,8 +343,9 @@ void bwd_weights_gemm(const void *raw, int64_t task_index, int64_t thread) {
         if (args->packed_diff_dst_pixels)
             pack_gradients(args, task, pixels, thread);
         wanted next_block = block_after(args, task, pixels);
-        for (int64_t band = task->first_band; band < task->end_band; band++)
-            run_band(args, task, block, &args->bands[band], &next_block, thread);
+        for (int64_t row_block = task->first_row_block; row_block < task->end_row_block;
+             row_block++)
+            run_row_block(args, task, block, &args->row_blocks[row_block], &next_block, thread);
         for (int64_t panel = task->first_panel; panel < task->end_panel; panel++)
             if (bias_row(args, task, panel))
                 add_pixels(bias_row(args, task, panel),

@@ -32,7 +32,7 @@ INLINE int operand_count(post_op_kind kind) {
     return (kind >= OP_ADD) + (kind >= OP_SCALE_SHIFT) + (kind == OP_NORMALIZE);
 }
 
-/* A whole quad, or one vector of so many lanes. */
+/* A whole quad, or one vector of `lanes` lanes. */
 typedef struct {
     int vectors;
     int64_t lanes;

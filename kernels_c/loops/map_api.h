@@ -1,14 +1,14 @@
 /* The map: one operation on every element of a dense tensor, in the order of its memory.
  *
- * A longer computation is several such passes in one task. They hand their values on in a band:
+ * A longer computation is several such passes in one task. They hand their values on in scratch:
  * a thread's own memory, which holds just the elements of its present task and so stays in cache.
- * Any other kernel may begin a task by filling the band. */
+ * Any other kernel may begin a task by filling the scratch. */
 #ifndef DNNB_MAP_API_H
 #define DNNB_MAP_API_H
 
 #include "ukernel/epilogue_api.h"
 
-/* With `cuts` it is a band, which in task t begins with element cuts[t]. A map's tensor is f32, or
+/* With `cuts` it is scratch, which in task t begins with element cuts[t]. A map's tensor is f32, or
  * if it `is_narrow`, of the one other type that its library was built for. */
 typedef struct {
     dnnb_buffer data;
@@ -20,7 +20,7 @@ enum { MAP_OPERANDS = 3 };
 
 /* Task t takes the elements from cuts[t] to cuts[t + 1]. The operands are broadcast alike: for run
  * r of the result they begin at offsets[r % period]. Along a run they advance, or with a `cycle`
- * they repeat so many values, which is a power of two and at most a vector. */
+ * they repeat `cycle` values, which is a power of two and at most a vector. */
 typedef struct {
     task_tensor to, from, operands[MAP_OPERANDS];
     const int64_t *cuts, *offsets;

@@ -14,7 +14,7 @@ INLINE void fetch_columns(const char *tensor, spot p, int64_t ahead) {
         fetch_ahead(tensor, p, ahead);
 }
 
-/* With a squared mean of up to so many variances, the sums lose at most two bits. */
+/* With a squared mean of up to this many variances, the sums lose at most two bits. */
 static const float MOST_OFFSET = 3;
 
 /* Sums of (x - pivot), and of its square. */

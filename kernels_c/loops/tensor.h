@@ -8,7 +8,7 @@
 #include "simd/narrow.h"
 #include "ukernel/quad.h"
 
-/* The address of element 0, which for a band lies before its memory, and so is no pointer. */
+/* The address of element 0, which for scratch lies before its memory, and so is no pointer. */
 typedef uintptr_t origin;
 
 INLINE origin origin_of(const task_tensor *tensor, dnnb_type type, int64_t task, int64_t thread) {

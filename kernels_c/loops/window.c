@@ -1,5 +1,5 @@
 /* DNNB_CHOSEN is the type of the recorded taps. Their numbers begin at 1, and 0 stands for none.
- * With DNNB_WHOLE a pixel is whole vectors. With DNNB_VECTORS it takes so many, and needs no loop
+ * With DNNB_WHOLE a pixel is whole vectors. With DNNB_VECTORS it takes that many, and needs no loop
  * over its channels; DNNB_PIXELS of them share a period's taps. With DNNB_FETCHES the source comes
  * from memory. */
 #include "loops/tensor.h"
@@ -27,7 +27,7 @@ typedef struct {
     bool fetches, is_joined;
 } side;
 
-/* Each tap's offset and weight serve so many vectors. A chosen tap takes a second register, and
+/* Each tap's offset and weight serve MOST_VECTORS. A chosen tap takes a second register, and
  * only AVX-512 has enough of those. */
 enum {
     AVX512_BYTES = 64,
@@ -109,7 +109,7 @@ typedef struct {
     int64_t from_step, to_step;
 } pixel;
 
-/* So many `vectors` of each of the `pixels`. The last of each has so many lanes. With
+/* `vectors` vectors of each of the `pixels`. The last of each has `lanes` lanes. With
  * `overruns` the second pass may store it whole, since later pixels overwrite the excess. */
 INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixels, int vectors,
                          int64_t lanes, bool overruns) {

@@ -40,7 +40,7 @@ INLINE vi multiply_add(vi sum, vi codes, vi data, bool is_first) {
 #endif
 }
 
-/* So many steps of one block, from `first` on. They are added to the sums with one scale. */
+/* Some steps of one block, from `first` on. They are added to the sums with one scale. */
 INLINE void add_steps(tile *t, int rows, const activation_block *const *a, const char *superblock,
                       int64_t block, const unpacked_block *unpacked, int first, int steps) {
     const int group = first / GROUP_STEPS;

@@ -7,7 +7,7 @@
  * microseconds, so most bursts escape the scheduler however busy the machine is. */
 enum { PROBE_BURST_STEPS = 8000, PROBE_OPERATIONS = 12 };
 
-/* The burst of a matrix unit has so many times the work. */
+/* The burst of a matrix unit has this many times the work. */
 enum { PROBE_MATRIX_FACTOR = 8 };
 
 /* probe_read and probe_copy pass `iterations` times over `bytes` for each task. probe_compute runs

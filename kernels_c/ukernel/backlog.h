@@ -103,7 +103,7 @@ INLINE void finish_rows(int rows, const brgemm_call *call, backlog *left, int64_
     left->done = done;
 }
 
-/* Up to so many rows, of any call. */
+/* Up to this many rows, of any call. */
 NOINLINE void finish_backlog(const brgemm_call *call, backlog *left, int64_t rows) {
     const int64_t end = min_i64(left->done + rows, left->end);
     finish_rows(GROUP_ROWS, call, left, end);

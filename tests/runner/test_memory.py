@@ -91,7 +91,7 @@ def test_huge_filters_give_right_results(checker):
 
 
 @pytest.mark.parametrize("driver", ["conv", "binconv", "bnorm", "prelu"])
-def test_a_reference_in_bands_is_the_whole_one(driver, monkeypatch):
+def test_a_reference_in_slices_is_the_whole_one(driver, monkeypatch):
     for entry in parse(driver, batch(driver, 60 if driver == "conv" else 15, seed=3)):
         each, inputs = entry.problem, entry.problem.fill("real", 0)
         with np.errstate(all="ignore"), monkeypatch.context() as patch:

@@ -1,4 +1,4 @@
-"""The work that llama.cpp does for so many tokens, as problems."""
+"""The work that llama.cpp does for a number of tokens, as problems."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _EXPERTS = re.compile(r"ffn_(gate|up|down|gate_up)_exps")
 
 class _Family(NamedTuple):
     """The function that gates its feed-forward layers, and llama.cpp's names for two results: that
-    of the gate, and the sum after attention. Of so many layers in a `period`, all but the last
+    of the gate, and the sum after attention. Of the layers in a `period`, all but the last
     have the sliding window."""
 
     gate: str = "swish"

@@ -34,7 +34,7 @@ _SCORES_AT_ONCE, _FEWEST_ROWS = 1 << 17, 16
 _EXP_TOLERANCE, _ROUNDINGS = 2e-6, 4
 # Independent roundings, each within e, pass this many times the root of their e^2 once in 10^11.
 _DEVIATIONS = 4
-# Sums over the keys get the allowance of one chain of so many terms, or of a share of a longer one.
+# Sums over the keys may err as one chain of this many terms does, or a share of a longer one.
 _LONGEST_CHAIN, _FEWEST_CHAINS = 4096, 8
 _SMALL_DOUBT = 0.01
 _HALF_OF_SMALLEST_F16 = 2.0**-25

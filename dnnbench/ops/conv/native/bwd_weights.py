@@ -14,7 +14,7 @@ from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.bwd_weights_plan import (
-    RANGE_ROWS,
+    BLOCK_ROWS,
     BwdWeightsPlan,
     channel_pieces,
     plan_bwd_weights,
@@ -62,7 +62,7 @@ class BwdWeights(Implementation[ConvProblem]):
     def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
         """`pixels` are those of the largest block."""
         panels = int((fields["tasks"]["end_panel"] - fields["tasks"]["first_panel"]).max())
-        rows = {"packed_src": RANGE_ROWS, "packed_diff_dst": panels * fields["panel_width"]}
+        rows = {"packed_src": BLOCK_ROWS, "packed_diff_dst": panels * fields["panel_width"]}
         own = {name: program.per_thread(name, n * pixels * WORD_BYTES) for name, n in rows.items()}
         row = self._kernel
         has_lower = len(row.heights) > row.full_vectors or None
@@ -127,7 +127,7 @@ class BwdWeightsExchanged(BwdWeights):
         return rows * max(ceil_div(columns, self.target.isa.lanes), cpus.ONE_VECTOR_COST)
 
     def why_impossible(self) -> str | None:
-        entries = class_table_size(self.problem.shape, forward=False) * cpus.FEWEST_RANGE_ROWS
+        entries = class_table_size(self.problem.shape, forward=False) * cpus.FEWEST_BLOCK_ROWS
         reason = "the filter has too many classes of taps"
         return super().why_impossible() or (reason if entries > cpus.MOST_CLASS_ENTRIES else None)
 

@@ -18,7 +18,7 @@ from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import PlanInput, Source, Tiling, tile_pixels
 
-RANGE_ROWS, _TALL_ROWS = 32, 8
+BLOCK_ROWS, _TALL_ROWS = 32, 8
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ def _reads_in_place(geometry: Geometry, src: Source, panels: int, target: Target
     return bool(target.chosen("in_place", panels <= most))
 
 
-def _row_ranges(
+def _row_blocks(
     geometry: Geometry, src: Source, vector: int, in_place: bool, is_tall: bool
 ) -> tuple[Array, Array, Array]:
-    """The row ranges (`bands` in C), their pieces, and which tap classes each selection takes."""
+    """The blocks of rows, their pieces, and which tap classes each selection takes."""
     channels, taps = geometry.inputs, geometry.shape.taps
-    if channels >= cpus.FEWEST_RANGE_ROWS or taps == 1 or is_tall:
+    if channels >= cpus.FEWEST_BLOCK_ROWS or taps == 1 or is_tall:
         selected = geometry.uses
         selection, rows = np.repeat(np.arange(taps), channels), np.arange(taps * channels)
     else:
@@ -110,14 +110,14 @@ def _row_ranges(
     index, offsets = np.arange(len(rows)), _row_offsets(geometry, src)[rows]
     breaks = (np.diff(selection, prepend=-1) != 0) | (np.diff(rows, prepend=-2) != 1)
     breaks[1:] |= in_place & (np.diff(offsets) != 1)
-    lanes = (index - np.maximum.accumulate(index * breaks)) % RANGE_ROWS
+    lanes = (index - np.maximum.accumulate(index * breaks)) % BLOCK_ROWS
     starts = _piece_starts(lanes, vector, offsets)
     first_piece, end_piece, counts = _piece_ranges(starts, lanes)
-    row_ranges = table(
+    row_blocks = table(
         first_piece=first_piece, end_piece=end_piece, first_row=rows[lanes == 0], rows=counts,
         selection=selection[lanes == 0],
     )  # fmt: skip
-    return row_ranges, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
+    return row_blocks, _pieces(starts, lanes, offsets, item_bytes(src.dtype)), selected
 
 
 def _selected_ranges(tiling: Tiling, selected: Array) -> dict[str, Array]:
@@ -180,9 +180,9 @@ def _block_count(given: PlanInput, slices: int) -> int:
     geometry, target = given.geometry, given.target
     steps = target.caches.l2 // cpus.L2_BYTES_PER_BLOCK_STEP
     if geometry.shape.is_depthwise:
-        steps = target.caches.l1 // (RANGE_ROWS * WORD_BYTES)
+        steps = target.caches.l1 // (BLOCK_ROWS * WORD_BYTES)
     elif geometry.shape.groups > 1:
-        words = max(RANGE_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
+        words = max(BLOCK_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
         steps = target.caches.l1 // (words * WORD_BYTES)
     blocks = ceil_div(geometry.pixels, target.chosen("pixels", steps * given.kernel.kr))
     return max(blocks, min(round_up(blocks, slices), geometry.pixels // cpus.FEWEST_BLOCK_PIXELS))
@@ -278,15 +278,19 @@ def _plan(
         tile = replace(tile, rows=_TALL_ROWS) if is_tall else tile
         packed = np.arange(tiling.largest_block) * WORD_BYTES
         if not in_place and not scatters:
-            fields["packed_src_pixels"] = packed * RANGE_ROWS
+            fields["packed_src_pixels"] = packed * BLOCK_ROWS
         if not _has_panels_in_place(geometry, diff_dst, tile, target):
             fields["packed_diff_dst_pixels"] = packed * tile.width
-        row_ranges, pieces, selected = _row_ranges(geometry, src, tile.lanes, in_place, is_tall)
-        fields |= {"bands": row_ranges, "src_pieces": pieces, **_selected_ranges(tiling, selected)}
-        range_count, fields["selections"] = len(row_ranges), selected.shape[1]
+        row_blocks, pieces, selected = _row_blocks(geometry, src, tile.lanes, in_place, is_tall)
+        fields |= {
+            "row_blocks": row_blocks,
+            "src_pieces": pieces,
+            **_selected_ranges(tiling, selected),
+        }
+        range_count, fields["selections"] = len(row_blocks), selected.shape[1]
         # Row ranges of different classes share rows, and so must share a task.
-        fields["bands_are_disjoint"] = are_disjoint = selected is geometry.uses
-        first_rows = row_ranges["first_row"] if are_disjoint else first_rows
+        fields["row_blocks_are_disjoint"] = are_disjoint = selected is geometry.uses
+        first_rows = row_blocks["first_row"] if are_disjoint else first_rows
         packed_bytes = tiling.largest_block * tile.width * WORD_BYTES * group_panels
         least_panel_parts = min(group_panels, ceil_div(packed_bytes, target.caches.l2 // 2))
 
@@ -300,8 +304,8 @@ def _plan(
         slice=slice_, first_block=block_cuts[slice_], end_block=block_cuts[slice_ + 1],
         first_panel=group * group_panels + panel_cuts[panel],
         end_panel=group * group_panels + panel_cuts[panel + 1],
-        src=src.channel_offsets[group * geometry.inputs], first_band=range_cuts[part],
-        end_band=range_cuts[part + 1], first_row=row_cuts[part], end_row=row_cuts[part + 1],
+        src=src.channel_offsets[group * geometry.inputs], first_row_block=range_cuts[part],
+        end_row_block=range_cuts[part + 1], first_row=row_cuts[part], end_row=row_cuts[part + 1],
     )  # fmt: skip
     # A prefetch in each step slows a tile by some 5%, so it needs a cause.
     room = target.caches.l2 * target.threads // 2

@@ -34,7 +34,7 @@ _CHANNELS_PER_ENTRY = 8
 def needs_padding(problem: ConvProblem, program: Program) -> bool:
     data, reads_input = problem.tensors[problem.factors[0]], problem.direction != "BWD_D"
     channels = data.dims[1] // problem.shape.groups
-    copies = channels if channels < cpus.FEWEST_RANGE_ROWS else channels // _CHANNELS_PER_ENTRY
+    copies = channels if channels < cpus.FEWEST_BLOCK_ROWS else channels // _CHANNELS_PER_ENTRY
     if class_table_size(problem.shape, reads_input) * copies <= cpus.MOST_CLASS_ENTRIES:
         return False
     has_border = padded_shape(problem.shape, reads_input) != problem.shape

@@ -97,7 +97,7 @@ class GroupedProblem(MatmulProblem):
             yield replace(spec, dims=(self.shape[1][0], spec.dims[1])) if is_added else spec
 
     def of_rows(self, rows: int) -> MatmulProblem:
-        """The product of one group with so many rows."""
+        """The product of one group of `rows` rows."""
         return _plain(replace(self, grouped=Groups()), rows)
 
     def parts(self) -> Iterator[Part]:

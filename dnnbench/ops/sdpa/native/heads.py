@@ -102,7 +102,7 @@ class Attention(Implementation[SdpaProblem]):
         }
 
     def fields(self, places: dict[str, Place], unit_rows: int) -> Fields:
-        """Of sdpa_args, for a kernel that takes so many rows at a time."""
+        """Of sdpa_args, for a kernel that takes the rows in blocks of this size."""
         problem, spare = self.problem, (0, round_up(self.row_count, unit_rows) - self.row_count)
         query, head = np.divmod(np.arange(self.row_count), problem.sizes.group)
         firsts, ends = (np.pad(each, spare).astype(np.int32) for each in self.ranges)

@@ -76,7 +76,7 @@ class SdpaTiled(Attention):
         )  # fmt: skip
 
     def scratch(self, program: Program, rows: int, result_size: int, score_line: int) -> Fields:
-        """For so many rows at a time."""
+        """For one block of rows."""
         sizes, lanes, rows = self.problem.sizes, program.isa.lanes, round_up(rows, self.width)
 
         def block_bytes(size: int) -> int:
