@@ -69,6 +69,8 @@ MOST_TERMS_BOUND_BY_MEMORY = 9  # With longer sums, the padding is not felt.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
 SHORTEST_LINE = 4  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
+WIDE_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for all the pixels under a tile of dwconv_wide.
+SHORTEST_EVICTING_LINE = 16  # The aliased pixels of shorter ones mostly stay in L1.
 
 # Blocks of results that stay in a thread's cache
 FEWEST_FUSED_ROWS = 12  # Neighbouring blocks both compute the rows that they share.
@@ -160,8 +162,8 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})
 
-# Bytes. With pixels a multiple of this apart, tiles of pixels beat dwconv_3x3's walk along a line.
-SLIDING_ALIASING_STRIDE = _ByFamily({"": 2048, "zen4": 2048, "zen5": 512})
+# Bytes. With pixels a multiple of this apart, tiles of pixels beat dwconv_3x3's walk.
+SLIDING_ALIASING_STRIDE = _ByFamily({"": 512, "zen3": 128, "zen4": 2048, "zen5": 512})
 
 # A line of Winograd's weights from L3, and the gain that --alg auto must expect. Zen 5 multiplies
 # twice as fast, but does not fetch so. A CPU that was never measured is taken for one with a slow

@@ -1,141 +1,163 @@
-/* Depthwise convolution along a line of the image. A tile is one vector of channels of neighbouring
- * outputs, so each source vector is loaded once for all the taps of a filter's row that meet it.
- * A strip's `rows` are its tiles' outputs, each run is a row of the filter, and every vector is
- * whole. DNNB_SOURCE is the source's type. */
+/* Depthwise convolution along a line of the image. A tile is DNNB_VECTORS vectors of channels of
+ * neighbouring outputs, so each source vector is loaded once for all the DNNB_TAPS taps of a
+ * filter's row that meet it. A strip's `rows` are its tiles' outputs, each run is a row of the
+ * filter, and every vector is whole. DNNB_SOURCE is the source's type. */
 #include "conv/task.h"
 #include "simd/convert.h"
 #include "ukernel/finish.h"
 
-enum { OUTPUTS = CONV_WINDOW_OUTPUTS, HALF = OUTPUTS / 2, MOST_TAPS = 7, MOST_COLUMNS = 19 };
+enum { OUTPUTS = CONV_WINDOW_VECTORS / DNNB_VECTORS, FINISHED_AT_ONCE = 4 };
+enum { COLUMNS = (OUTPUTS - 1) * DNNB_STRIDE + DNNB_TAPS };
 
-/* One vector of channels of one tile. */
+#define FOR_OUTPUTS(i)                                                                             \
+    UNROLL                                                                                         \
+    for (int i = 0; i < OUTPUTS; i++)
+
 typedef struct {
-    const char *src, *weights;
+    accumulator at[OUTPUTS];
+} line_sums;
+
+/* What a strip's tiles share. It is a copy, which no store can be taken to change. */
+typedef struct {
     const brgemm_run *first_run, *end_run;
-    int64_t tap_bytes, column_bytes, columns;
+    int64_t column_bytes, columns, outputs;
+    const char *src, *weights, *initial;
+    char *dst;
+    const int64_t *dst_pixels, *initial_rows;
+    short_epilogue folded;
 } line;
 
-INLINE void slide(accumulator *sums, int taps, int stride, bool is_inside, line l) {
-    for (const brgemm_run *run = l.first_run; run < l.end_run; run++) {
-        word_vector weights[MOST_TAPS];
-        UNROLL
-        for (int tap = 0; tap < MOST_TAPS; tap++)
-            if (tap < taps)
-                weights[tap] = load_words(l.weights + (run->first_step + tap) * l.tap_bytes);
-        int64_t at = run->offset;
-        /* Tied to the run, or the compiler would keep each bit in memory of its own. */
-        const int64_t columns = opaque(l.columns + run->steps) - 1;
-        UNROLL
-        for (int column = 0; column < MOST_COLUMNS; column++) {
-            if (column >= (OUTPUTS - 1) * stride + taps)
-                continue;
-            if (is_inside || __builtin_expect(columns >> column & 1, 1)) {
-                const word_vector value = (word_vector)load_widened(DNNB_SOURCE, l.src + at, LANES);
-                UNROLL
-                for (int output = 0; output < OUTPUTS; output++) {
-                    const int tap = column - output * stride;
-                    if (tap >= 0 && tap < taps)
-                        sums[output] = multiply_add(sums[output], value, weights[tap]);
-                }
-            }
-            at = opaque(at + l.column_bytes);
+INLINE void add_row(line_sums *sums, const char *src, const char *weights, int64_t tap_bytes,
+                    int64_t column_bytes, int64_t columns) {
+    word_vector loaded[DNNB_TAPS];
+    UNROLL
+    for (int tap = 0; tap < DNNB_TAPS; tap++)
+        loaded[tap] = load_words(weights + tap * tap_bytes);
+    UNROLL
+    for (int column = 0; column < COLUMNS; column++, src = address_of(src, column_bytes)) {
+        if (__builtin_expect(!(columns >> column & 1), 0))
+            continue;
+        const word_vector value = (word_vector)load_widened(DNNB_SOURCE, src, LANES);
+        FOR_OUTPUTS(output) {
+            const int tap = column - output * DNNB_STRIDE;
+            if (tap >= 0 && tap < DNNB_TAPS)
+                sums->at[output] = multiply_add(sums->at[output], value, loaded[tap]);
         }
     }
 }
 
-INLINE void finish(const accumulator *sums, int first, int rows, const short_epilogue *folded,
+INLINE void finish(const line_sums *sums, int vectors, int first, int rows, const line *l,
                    tile_target to) {
     tile t;
-    FOR_ROWS(r, rows)
-        t.at[r][0] = sums[first + r];
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            t.at[r][v] = sums[v].at[first + r];
+    }
     to.pixels += first;
-    tile_finish(&t, rows, 1, folded, to);
+    tile_finish(&t, rows, vectors, &l->folded, to);
 }
 
-INLINE void finish_half(const accumulator *sums, int first, int64_t outputs,
-                        const short_epilogue *folded, tile_target to) {
-    if (outputs >= first + HALF)
-        finish(sums, first, HALF, folded, to);
-    else if (outputs == first + 3)
-        finish(sums, first, 3, folded, to);
-    else if (outputs == first + 2)
-        finish(sums, first, 2, folded, to);
-    else if (outputs == first + 1)
-        finish(sums, first, 1, folded, to);
+INLINE void finish_outputs(const line_sums *sums, int vectors, int64_t outputs, const line *l,
+                           tile_target to) {
+    UNROLL
+    for (int first = 0; first < OUTPUTS; first += FINISHED_AT_ONCE)
+        if (outputs >= first + FINISHED_AT_ONCE)
+            finish(sums, vectors, first, FINISHED_AT_ONCE, l, to);
+        else if (outputs == first + 3)
+            finish(sums, vectors, first, 3, l, to);
+        else if (outputs == first + 2)
+            finish(sums, vectors, first, 2, l, to);
+        else if (outputs == first + 1)
+            finish(sums, vectors, first, 1, l, to);
 }
 
-INLINE void run_strip(int taps, int stride, const conv_args *args, const conv_task *task,
+/* The panel's `vectors` from `first` on. Sums that it cannot finish go to `unfinished`. */
+INLINE void run_tile(int vectors, bool is_inside, const line *l, const char *src, int64_t pixel,
+                     const conv_panel *panel, int64_t first, char *unfinished, int64_t row_bytes) {
+    const int64_t channel = panel->channel + first * LANES, tap_bytes = panel->vectors * VEC_BYTES;
+    const char *weights = l->weights + panel->weights + first * VEC_BYTES;
+    line_sums sums[MAX_VECTORS];
+    FOR_VECTORS(v, vectors) {
+        const char *initial = l->initial + channel * WORD_BYTES + v * VEC_BYTES;
+        FOR_OUTPUTS(i)
+        sums[v].at[i] = (accumulator)vi_load(initial);
+        if (!ACCUMULATES_FLOATS && l->initial_rows) {
+            FOR_OUTPUTS(i)
+            sums[v].at[i] =
+                (accumulator)vi_load(initial + l->initial_rows[pixel + min_i64(i, l->outputs - 1)]);
+        }
+    }
+    for (const brgemm_run *run = l->first_run; run < l->end_run; run++) {
+        /* Tied to the run, or the compiler would keep each bit in memory of its own. */
+        const int64_t columns = is_inside ? -1 : opaque(l->columns + run->steps) - 1;
+        FOR_VECTORS(v, vectors)
+            add_row(&sums[v], src + run->offset + panel->src[first + v],
+                    weights + run->first_step * tap_bytes + v * VEC_BYTES, tap_bytes,
+                    l->column_bytes, columns);
+    }
+    if (panel->is_short) {
+        const tile_target to = {l->dst, l->dst_pixels + pixel, panel->dst + first, channel, 0};
+        finish_outputs(sums, vectors, is_inside ? OUTPUTS : l->outputs, l, to);
+        return;
+    }
+    FOR_VECTORS(v, vectors) {
+        FOR_OUTPUTS(i)
+        if (i < l->outputs)
+            vi_store(unfinished + i * row_bytes + (first + v) * VEC_BYTES, (vi)sums[v].at[i]);
+    }
+}
+
+INLINE void run_strip(bool is_inside, const conv_args *args, const conv_task *task,
                       const conv_strip *strip, int64_t thread) {
-    const int64_t outputs = strip->rows, end_pixel = strip->first_pixel + strip->tiles * outputs;
-    const char *src = buffer_of(args->src, thread);
-    char *dst = buffer_of(args->epilogue.dst.data, thread);
-    line l = {
+    const line l = {
         .first_run = args->runs + args->run_starts[strip->tap_class],
         .end_run = args->runs + args->run_starts[strip->tap_class + 1],
         .column_bytes = args->column_bytes,
         .columns = args->windows[strip->tap_class].columns,
+        .outputs = strip->rows,
+        .src = buffer_of(args->src, thread),
+        .weights = args->weights,
+        .initial = args->initial,
+        .dst = buffer_of(args->epilogue.dst.data, thread),
+        .dst_pixels = args->epilogue.dst.pixels,
+        .initial_rows = args->initial_rows,
+        .folded = args->epilogue.folded,
     };
-    const bool is_inside = l.columns == (1 << ((OUTPUTS - 1) * stride + taps)) - 1;
-    for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += outputs)
-        for (int64_t index = task->first_panel; index < task->end_panel; index++) {
-            const conv_panel *panel = &args->panels[index];
-            l.tap_bytes = panel->vectors * VEC_BYTES;
-            for (int64_t v = 0; v < panel->vectors; v++) {
-                const int64_t channel = panel->channel + v * LANES;
-                const char *initial = args->initial + channel * WORD_BYTES;
-                accumulator sums[OUTPUTS];
-                UNROLL
-                for (int i = 0; i < OUTPUTS; i++)
-                    sums[i] = (accumulator)vi_load(initial);
-                if (!ACCUMULATES_FLOATS && args->initial_rows) {
-                    UNROLL
-                    for (int i = 0; i < OUTPUTS; i++)
-                        sums[i] = (accumulator)vi_load(
-                            initial + args->initial_rows[pixel + min_i64(i, outputs - 1)]);
-                }
-                l.src = src + args->src_pixels[pixel] + panel->src[v];
-                l.weights = args->weights + panel->weights + v * VEC_BYTES;
-                if (is_inside)
-                    slide(sums, taps, stride, true, l);
-                else
-                    slide(sums, taps, stride, false, l);
-                if (panel->is_short) {
-                    const tile_target to = {dst, args->epilogue.dst.pixels + pixel, panel->dst + v,
-                                            channel, 0};
-                    finish_half(sums, 0, outputs, &args->epilogue.folded, to);
-                    finish_half(sums, HALF, outputs, &args->epilogue.folded, to);
-                    continue;
-                }
-                char *to = panel_sums(args, task, index, thread) + v * VEC_BYTES +
-                           (pixel - task->first_pixel) * sum_row_bytes(args);
-                UNROLL
-                for (int i = 0; i < OUTPUTS; i++)
-                    if (i < outputs)
-                        vi_store(to + i * sum_row_bytes(args), (vi)sums[i]);
-            }
-        }
+    const int64_t end_pixel = strip->first_pixel + strip->tiles * l.outputs;
+    const int64_t row_bytes = sum_row_bytes(args), panel_bytes = task->pixels * row_bytes;
+    const conv_panel *first = args->panels + task->first_panel,
+                     *end = args->panels + task->end_panel;
+    for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += l.outputs) {
+        const char *src = l.src + args->src_pixels[pixel];
+        char *sums = buffer_of(args->sums, thread) + (pixel - task->first_pixel) * row_bytes;
+        for (const conv_panel *panel = first; panel < end; panel++, sums += panel_bytes)
+            if (DNNB_VECTORS > 1 && panel->vectors == DNNB_VECTORS)
+                run_tile(DNNB_VECTORS, is_inside, &l, src, pixel, panel, 0, sums, row_bytes);
+            else
+                for (int64_t v = 0; v < panel->vectors; v++)
+                    run_tile(1, is_inside, &l, src, pixel, panel, v, sums, row_bytes);
+    }
 }
 
-typedef void (*strip_kernel)(const conv_args *, const conv_task *, const conv_strip *, int64_t);
+NOINLINE void run_inner_strip(const conv_args *args, const conv_task *task, const conv_strip *strip,
+                              int64_t thread) {
+    run_strip(true, args, task, strip, thread);
+}
 
-// clang-format off
-#define EACH_WINDOW(X) X(5, 1) X(7, 1) X(5, 2)
-#define WINDOW(taps, stride)                                                                       \
-    NOINLINE void slide_##taps##_by_##stride(const conv_args *args, const conv_task *task,         \
-                                             const conv_strip *strip, int64_t thread) {            \
-        run_strip(taps, stride, args, task, strip, thread);                                        \
-    }
-EACH_WINDOW(WINDOW)
-#define ENTRY(taps, stride) [(stride) - 1][(taps) - 1] = slide_##taps##_by_##stride,
-static const strip_kernel WINDOWS[2][MOST_TAPS] = {EACH_WINDOW(ENTRY)};
-// clang-format on
+NOINLINE void run_border_strip(const conv_args *args, const conv_task *task,
+                               const conv_strip *strip, int64_t thread) {
+    run_strip(false, args, task, strip, thread);
+}
 
 void dwconv_wide(const void *raw, int64_t task_index, int64_t thread) {
     const conv_args *args = raw;
     const conv_task *task = &args->tasks[task_index];
     for (int64_t i = task->first_strip; i < task->end_strip; i++) {
-        const conv_window *window = &args->windows[args->strips[i].tap_class];
-        WINDOWS[window->stride - 1][window->taps - 1](args, task, &args->strips[i], thread);
+        const conv_strip *strip = &args->strips[i];
+        if (args->windows[strip->tap_class].columns == (1 << COLUMNS) - 1)
+            run_inner_strip(args, task, strip, thread);
+        else
+            run_border_strip(args, task, strip, thread);
     }
     finish_long_panels(args, task, thread);
 }

@@ -100,6 +100,33 @@ def test_a_depthwise_tail_overlaps_unless_it_is_summed_into(checker, name, windo
     checker.runs("dwconv", f"{text} --attr-post-ops=sum {shapes}")
 
 
+@pytest.mark.parametrize("dilation", [2, 3])
+def test_a_dilated_line_is_walked_as_several_plain_ones(checker, dilation):
+    def shape(taps, padding):
+        return depthwise(2 * LANES, f"ih5iw26kh3kw{taps}ph1pw{padding}dh0dw{dilation - 1}")
+
+    tags, same = f"--stag=aBx{LANES}b --dtag=aBx{LANES}b", shape(3, dilation)
+    forward = f"--attr-post-ops=,sum+tanh {same} {shape(3, 0)} {shape(3, 1)}"
+    checker.runs("dwconv_3x3", f"{tags} --dir=BWD_D {same} --dir=FWD_B {forward}", threads=3)
+    checker.runs("bwd_weights_dwconv_3x3", f"{tags} --dir=BWD_WB {same} {shape(3, 1)}", threads=3)
+    wide = f"{shape(5, 2 * dilation)} {shape(5, 1)} {shape(3, dilation + 1)}"
+    checker.runs("dwconv_wide", f"{tags} --dir=FWD_B,BWD_D {wide}", threads=3)
+
+
+def test_depthwise_pixels_that_compete_for_cache_sets(checker):
+    shapes = " ".join(
+        depthwise(n, f"ih3iw27kh3kw3ph1pw1sh1sw{s}") for n in (96, 512) for s in (1, 2)
+    )
+    tags = "--stag=axb --dtag=axb"
+    checker.runs(
+        "dwconv_wide", f"{tags} --impl=dwconv_wide {ENDINGS} {depthwise(128, 'iw19kw5pw2')}"
+    )
+    outcomes = checker.outcomes(
+        "conv", f"{tags} --dir=BWD_WB {shapes} --dir=FWD_B {ENDINGS} {shapes}"
+    )
+    assert {outcome.status for _, outcome in outcomes} == {"PASSED"}
+
+
 def test_fewer_depthwise_channels_than_lanes(checker):
     has_masks = microkernels.find(ISA, "f32").epilogue == "any"
     shapes = " ".join(depthwise(n, "ih3iw13kh3kw3ph1pw1") for n in (2, LANES - 1))

@@ -18,7 +18,7 @@ NCHW = "--stag=abx --dtag=abx ic16ih16oc32kh1"
     ("text", "name"),
     [
         (DEPTHWISE, "dwconv_3x3"),
-        (f"--skip-impl=dwconv_3x3 {DEPTHWISE}", "dwconv"),
+        (f"--skip-impl=dwconv_3x3 {DEPTHWISE}", "dwconv_wide"),
         (f"--impl=dwconv {DEPTHWISE}", "dwconv"),
         (f"--impl=dwconv_3 {DEPTHWISE}", "dwconv_3x3"),
         ("g32ic32ih14oc32kh5ph2", "dwconv_wide"),

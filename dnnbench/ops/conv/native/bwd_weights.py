@@ -103,8 +103,8 @@ class BwdWeights(Implementation[ConvProblem]):
                 "diff_dst": columns.address,
                 "src_type": c_type(rows.dtype),
                 "diff_dst_type": c_type(columns.dtype),
-                "column_bytes": sources[0].byte_strides[-1],
-                "diff_dst_column_bytes": sources[1].byte_strides[-1],
+                "column_bytes": sources[0].byte_strides[-1] * lines.spacing(problem.shape),
+                "diff_dst_column_bytes": sources[1].byte_strides[-1] * lines.spacing(problem.shape),
                 **sums,
                 **plan.fields,
             }
@@ -187,6 +187,14 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
             or lines.why_not(geometry_of(self.problem.shape, True), self.name)
             or _why_not_in_vectors(self.problem, self.target)
         )
+
+    def why_slower(self) -> str | None:
+        spec = self.problem.tensors[self.problem.factors[0]]
+        source = Source(spec.layout(preferred_tags(self.problem, self.target)[0]), spec.dtype)
+        evicts = lines.evicts_itself(
+            geometry_of(self.problem.shape, True), source, self._kernel.lanes
+        )
+        return "the pixels of a line evict each other" if evicts else None
 
     def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
         unit = widening_unit(self.name, program.isa, gradient.dtype)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
-from dnnbench.native import microkernels
+from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import (
     MOST_VECTORS,
     Feed,
@@ -64,11 +64,12 @@ def _cut_channels(channels: int, tile: Tile, channel_block: int, overlaps: bool)
 
 
 class _Form(NamedTuple):
-    """`vectors` fixes the width of a panel."""
+    """`vectors` fixes the width of a panel, and `outputs` that of a tile along a line."""
 
     follows_lines: bool
     overlaps: bool
     vectors: int = 0
+    outputs: int = 0
 
 
 def _panels(given: PlanInput, form: _Form) -> tuple[Tile, Panels]:
@@ -95,9 +96,11 @@ def _route(original: PlanInput, form: _Form) -> Route:
     work = geometry.pixels * int(panels.vectors.sum()) * (geometry.shape.taps + 2) * 2
     split = split_by_channels(given, source.layout.channel_block, len(panels), tile.width, work)
     if form.follows_lines:
-        tiling, reduction, windows = lines.plan_lines(geometry, source.byte_strides, split.blocks)
-        tile = replace(tile, rows=1 if lines.is_3x3(geometry.shape) else lines.OUTPUTS)
-        fields = {"windows": windows, "column_bytes": source.byte_strides[-1]}
+        tiling, reduction, windows = lines.plan_lines(
+            geometry, source.byte_strides, split.blocks, form.outputs
+        )
+        tile = replace(tile, rows=form.outputs or 1)
+        fields = {"windows": windows, "column_bytes": lines.column_bytes(geometry, source)}
     else:
         tiling, fields = tile_pixels(geometry, tile.rows, split.blocks), {}
         # Each tap is a run of one step, which no other continues.
@@ -152,10 +155,8 @@ class Dwconv(DirectConv):
         )
 
 
-class DwconvWide(Dwconv):
-    """For depthwise filters 5 or 7 wide. Eight outputs of a line share their loads."""
-
-    name, follows_lines, switch = "dwconv_wide", True, "slides"
+class _AlongLines(Dwconv):
+    follows_lines, switch = True, "slides"
 
     def why_impossible(self) -> str | None:
         if reason := super().why_impossible() or lines.why_not(self.given.geometry, self.name):
@@ -165,21 +166,57 @@ class DwconvWide(Dwconv):
         return "the channels do not lie in whole vectors" if is_ragged else None
 
     def why_slower(self) -> str | None:
-        gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target.family)
-        return None if gains else "with channels last, it needs longer lines"
+        is_slower = lines.spacing(self.problem.shape) > 1 and not self.problem.is_float
+        return "with dilation, tiles of pixels finish integers faster" if is_slower else None
 
 
-class Dwconv3x3(DwconvWide):
+class DwconvWide(_AlongLines):
+    """For depthwise filters 3, 5 or 7 wide. Neighbouring outputs of a line share their loads."""
+
+    name = "dwconv_wide"
+
+    @property
+    def _vectors(self) -> int:
+        """With channels last, a tile may take whole lines of cache, of half as many pixels."""
+        geometry, source = self.given.geometry, _source(self.given)
+        is_half = 2 * self.kernel.lanes * WORD_BYTES == cpus.CACHE_LINE
+        gains = lines.is_aliased(geometry, source) or geometry.shape.kernel[-1] == _TAPS
+        is_long = lines.length(geometry) >= cpus.SHORTEST_SCATTERED_LINE
+        return 2 if is_half and gains and is_long and not source.layout.blocks else 1
+
+    def why_slower(self) -> str | None:
+        is_wide = self.problem.shape.kernel[-1] > _TAPS
+        is_in_order = self._vectors > 1 or _source(self.given).layout.blocks
+        gains = is_wide or (is_in_order and self.problem.is_float)
+        return super().why_slower() if gains else "three taps share too few loads"
+
+    @property
+    def form(self) -> _Form:
+        panel = self._vectors if self._vectors > 1 else 0
+        return super().form._replace(vectors=panel, outputs=lines.TILE_VECTORS // self._vectors)
+
+    @property
+    def unit(self) -> Unit:
+        axis = self.problem.shape.axes[-1]
+        sizes = {"taps": axis.kernel, "stride": axis.stride, "vectors": self._vectors}
+        return widening_unit(self.name, self.target.isa, self.route.source.dtype, **sizes)
+
+
+class Dwconv3x3(_AlongLines):
     """For depthwise filters 3 wide, which stay in registers for a whole line."""
 
     name = "dwconv_3x3"
+
+    def why_slower(self) -> str | None:
+        gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target.family)
+        return super().why_slower() if gains else "with channels last, it needs long, spread lines"
 
     @property
     def is_partial(self) -> bool:
         return self.kernel.epilogue == "any" and self.problem.shape.ic < self.kernel.lanes
 
 
-class Dwconv3x3Bytes(DwconvWide):
+class Dwconv3x3Bytes(_AlongLines):
     """For depthwise bytes, 3 wide. A lane holds a column, so one dot product takes three taps."""
 
     name = "dwconv_3x3_bytes"
@@ -187,9 +224,6 @@ class Dwconv3x3Bytes(DwconvWide):
     @property
     def form(self) -> _Form:
         return super().form._replace(vectors=MOST_VECTORS)
-
-    def why_slower(self) -> str | None:
-        return None
 
     def why_impossible(self) -> str | None:
         if self.problem.shape.is_depthwise and not self.problem.multiplies_bytes:

@@ -6,64 +6,98 @@ from dnnbench.core.arrays import Array, even_cuts, ranges, table
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import FixedBlocks, Reduction, Source, Tiling, changes
 from dnnbench.spec.window import ConvShape
 
-OUTPUTS = 8
+TILE_VECTORS = 8  # CONV_WINDOW_VECTORS
 
 
 def is_wide(shape: ConvShape) -> bool:
-    """Whether kernels_c/conv/dwconv_wide.c has its width and stride."""
-    return (shape.axes[-1].kernel, shape.axes[-1].stride) in ((5, 1), (7, 1), (5, 2))
+    """Whether kernels_c/conv/dwconv_wide.c takes its width and stride."""
+    return (shape.axes[-1].kernel, shape.axes[-1].stride) in (
+        (3, 1),
+        (3, 2),
+        (5, 1),
+        (5, 2),
+        (7, 1),
+    )
+
+
+def spacing(shape: ConvShape) -> int:
+    """Outputs this far apart share their inputs, so a dilated line is that many plain ones."""
+    return shape.axes[-1].dilation + 1
+
+
+def length(geometry: Geometry) -> int:
+    return ceil_div(geometry.output_dims[-1], spacing(geometry.shape))
 
 
 def is_3x3(shape: ConvShape) -> bool:
     """Whether the filter is one that kernels_c/conv/dwconv_3x3.h describes."""
     axis = shape.axes[-1]
     is_small = axis.kernel == 3 and shape.taps <= 9
-    return is_small and axis.stride <= 2 and max(axis.padding, axis.right_padding) <= 1
+    return is_small and axis.stride <= 2 and max(axis.padding, axis.right_padding) <= spacing(shape)
 
 
 def why_not(geometry: Geometry, kernel: str) -> str | None:
-    shape, axis = geometry.shape, geometry.shape.axes[-1]
-    if not (is_3x3 if "3x3" in kernel else is_wide)(shape):
+    shape, axis, rolls = geometry.shape, geometry.shape.axes[-1], "3x3" in kernel
+    if not (is_3x3 if rolls else is_wide)(shape):
         return "the filter has another size, stride or padding"
-    if axis.dilation or (axis.stride > 1 and not geometry.is_forward):
-        return "it is dilated, or strided and backward"
-    if is_3x3(shape) and not geometry.is_forward and (axis.padding, axis.right_padding) != (1, 1):
-        return "going backward, it needs a padding of 1"
-    return "the lines are too short" if geometry.output_dims[-1] < cpus.SHORTEST_LINE else None
+    if axis.stride > 1 and (axis.dilation or not geometry.is_forward):
+        return "it is strided, and also dilated or backward"
+    if rolls and not geometry.is_forward and {axis.padding, axis.right_padding} != {spacing(shape)}:
+        return "going backward, it needs a padding of one tap"
+    return "the lines are too short" if length(geometry) < cpus.SHORTEST_LINE else None
+
+
+def column_bytes(geometry: Geometry, source: Source) -> int:
+    return source.byte_strides[-1] * spacing(geometry.shape)
+
+
+def is_aliased(geometry: Geometry, source: Source) -> bool:
+    """Whether a line of cache may be evicted before a tile reads its second vector."""
+    return column_bytes(geometry, source) % cpus.WIDE_ALIASING_STRIDE == 0
+
+
+def evicts_itself(geometry: Geometry, source: Source, lanes: int) -> bool:
+    """Whether the gradient's walk along a line would fetch each line of cache several times."""
+    is_long = geometry.input_dims[-1] >= cpus.SHORTEST_EVICTING_LINE
+    is_part = lanes * WORD_BYTES < cpus.CACHE_LINE
+    return is_long and is_part and is_3x3(geometry.shape) and is_aliased(geometry, source)
 
 
 def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
     """Where channels are last, dwconv_3x3 takes one line of cache from each pixel. That is slow, so
     the image's lines must be long and spread over the cache, and the filter have several rows."""
-    layout, is_long = source.layout, geometry.output_dims[-1] >= cpus.SHORTEST_SCATTERED_LINE
-    is_long &= source.byte_strides[-1] % cpus.SLIDING_ALIASING_STRIDE[family] != 0
-    return bool(layout.blocks) or (is_long and geometry.shape.taps > 3) or is_wide(geometry.shape)
+    is_long = length(geometry) >= cpus.SHORTEST_SCATTERED_LINE and geometry.shape.taps > 3
+    stride = cpus.SLIDING_ALIASING_STRIDE[family]
+    if source.dtype != "f32":
+        # The walk also widens each value the fewest times.
+        stride = max(stride, cpus.ALIASING_STRIDE)
+    is_spread = column_bytes(geometry, source) % stride != 0
+    return bool(source.layout.blocks) or (is_long and is_spread)
 
 
 def _cut_image(geometry: Geometry, count: int) -> FixedBlocks:
     """Of whole lines if there are enough, and otherwise of whole tiles."""
     pixels, width = geometry.pixels, geometry.output_dims[-1]
-    unit = width if pixels // width >= count else OUTPUTS
+    unit = width if pixels // width >= count else TILE_VECTORS
     units = ceil_div(pixels, unit)
     cuts = np.minimum(even_cuts(units, min(units, count)) * unit, pixels)
     return FixedBlocks(cuts[:-1], cuts[1:])
 
 
-def _tile_classes(geometry: Geometry, first_pixels: Array, outputs: Array) -> Array:
+def _tile_classes(geometry: Geometry, first_pixels: Array, outputs: Array, rolls: bool) -> Array:
     """For each tile: a class with its rows of the filter, its real inputs as bits, its outputs."""
     axis, width = geometry.shape.axes[-1], geometry.output_dims[-1]
     line, x = divmod(first_pixels % len(geometry.classes), width)
     left = geometry.bases[-1][x] + geometry.deltas[-1].min()
     needed = (outputs - 1) * axis.stride + axis.kernel
-    first, end = (np.clip(edge - left, 0, needed) for edge in (0, geometry.input_dims[-1]))
-    if is_3x3(geometry.shape):
-        columns = (first == 0) + 2 * (end == needed)
-    else:
-        columns = (1 << end) - (1 << first)
+    edges = (-((left - edge) // spacing(geometry.shape)) for edge in (0, geometry.input_dims[-1]))
+    first, end = (np.clip(edge, 0, needed) for edge in edges)
+    columns = (first == 0) + 2 * (end == needed) if rolls else (1 << end) - (1 << first)
     # A pixel that lies wholly in the padding does not show which rows its line uses.
     by_line = geometry.classes.reshape(-1, width)
     telling = geometry.uses.sum(axis=1)[by_line].argmax(axis=1)
@@ -84,21 +118,25 @@ def _reduction(geometry: Geometry, byte_strides: Dims, classes: Array) -> Reduct
 
 
 def plan_lines(
-    geometry: Geometry, byte_strides: Dims, blocks: int | FixedBlocks
+    geometry: Geometry, byte_strides: Dims, blocks: int | FixedBlocks, tile_outputs: int = 0
 ) -> tuple[Tiling, Reduction, Array]:
-    """The last is the table of conv_window."""
+    """The last is the table of conv_window. Without `tile_outputs` it is for dwconv_3x3.h."""
     blocks = blocks if isinstance(blocks, FixedBlocks) else _cut_image(geometry, blocks)
     sizes = blocks.end - blocks.first
     pixels, block = ranges(blocks.first, sizes), np.repeat(np.arange(len(sizes)), sizes)
-    lines = changes(block * geometry.pixels + pixels // geometry.output_dims[-1])
+    row, x = divmod(pixels, geometry.output_dims[-1])
+    step = spacing(geometry.shape)
+    line = (block * geometry.pixels + row) * step + x % step
+    order = np.argsort(line, kind="stable")
+    pixels, lines = pixels[order], changes(line[order])
     lengths = np.diff(lines, append=len(pixels))
-    longest = cpus.LONGEST_SEGMENT if is_3x3(geometry.shape) else OUTPUTS
+    longest = tile_outputs or cpus.LONGEST_SEGMENT
     firsts = np.flatnonzero(ranges(np.zeros_like(lengths), lengths) % longest == 0)
     outputs = np.diff(firsts, append=len(pixels))
-    described = _tile_classes(geometry, pixels[firsts], outputs)
+    described = _tile_classes(geometry, pixels[firsts], outputs, rolls=not tile_outputs)
     numbers = np.ravel_multi_index(tuple(described.T), described.max(axis=0) + 1)
     _, examples, classes = np.unique(numbers, return_index=True, return_inverse=True)
     axis, (filter_rows, columns, _) = geometry.shape.axes[-1], described[examples].T
-    windows = table(columns=columns, taps=axis.kernel, stride=axis.stride)
+    windows = table(columns=columns, stride=axis.stride)
     tiling = Tiling.of_tiles(pixels, outputs, classes, block[firsts])
     return tiling, _reduction(geometry, byte_strides, filter_rows), windows
