@@ -186,6 +186,29 @@ NOINLINE void bwd_weights_tile_rgb(product *p, int64_t vectors) {
         run_tall(RGB_ROWS, 2, p);
 }
 
+/* One step leaves nothing to sum, and a tile would be all overhead. */
+INLINE void outer_product(int vectors, const product *p, int64_t rows) {
+    const int64_t step = p->first_range->first, row_bytes = p->row_bytes;
+    const char *inputs = p->src.base + p->src.pixels[step];
+    const char *gradients = p->diff_dst.base + p->diff_dst.pixels[step];
+    word_vector loaded[MAX_VECTORS];
+    FOR_VECTORS(v, vectors)
+        loaded[v] = load_words(gradients + v * VEC_BYTES);
+    for (char *to = p->result, *end = to + rows * row_bytes; to != end; to += row_bytes) {
+        const word_vector input = broadcast_word(inputs);
+        inputs += WORD_BYTES;
+        FOR_VECTORS(v, vectors)
+            vf_store(to + v * VEC_BYTES, multiply_add((accumulator){0}, input, loaded[v]));
+    }
+}
+
+static void run_one_step(const product *p, int64_t rows, int64_t vectors) {
+    UNROLL
+    for (int count = 1; count <= MAX_VECTORS; count++)
+        if (count == vectors)
+            outer_product(count, p, rows);
+}
+
 static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors) {
     enum { CHAINS = 4 };
     for (int64_t v = 0; v < vectors; v++) {
@@ -297,6 +320,7 @@ static void run_row_block(const bwd_weights_args *args, const bwd_weights_task *
     if (p.first_range == p.end_range && !p.overwrites)
         return;
     const operand src = row_block_source(args, task, block, row_block, &p, thread);
+    const bool is_one_step = p.end_range == p.first_range + 1 && p.first_range->count == 1;
     const int64_t tiles = (row_block->rows + args->tile_rows - 1) / args->tile_rows;
     const int64_t rows = row_block->rows / tiles, taller = row_block->rows % tiles;
     for (int64_t panel = task->first_panel; panel < task->end_panel; panel++) {
@@ -305,7 +329,9 @@ static void run_row_block(const bwd_weights_args *args, const bwd_weights_task *
         p.rows = args->row_offsets ? args->row_offsets + row_block->first_row : NULL;
         p.diff_dst = gradients_of(args, task, block, panel, thread);
         p.result = (char *)weight_row(args, task, panel, row_block->first_row);
-        if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
+        if (is_one_step && p.overwrites && !p.rows) {
+            run_one_step(&p, row_block->rows, vectors);
+        } else if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
             bwd_weights_tile_tall(&p, row_block->rows, vectors);
         } else if (HAS_ROOM && !p.rows && row_block->rows == RGB_ROWS && vectors <= 2) {
             bwd_weights_tile_rgb(&p, vectors);
