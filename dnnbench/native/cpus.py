@@ -82,7 +82,8 @@ NCHW_TASKS_PER_THREAD = 6  # Fewer than elsewhere, since each has its own packin
 NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are split instead.
 NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
-NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction.
+NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction,
+NCHW_FEWEST_DEEP_PIXELS, NCHW_MOST_DEEP_OUTPUTS = 256, 256  # if it stays in cache, or is shared.
 NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
 UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines of cache.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
@@ -158,6 +159,9 @@ PREFETCHES_STREAMS = _ByFamily({"": True, "zen4": False, "zen5": True})
 L3_SHARES_FOR_STREAMS = _ByFamily(
     {"": (2 / 3, 2 / 3), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
 )
+
+# Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
+TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False})
 
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})

@@ -2,7 +2,7 @@
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
-enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
+enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32, MOST_CROWDED_STEPS = 8 };
 enum { LONG_STEPS = 16, FEWEST_FETCHING_SUMS = 4 };
 
 #ifdef DNNB_ARITHMETIC_BITS
@@ -138,7 +138,7 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
     const int64_t *a_rows = call->a_rows, *end = a_rows + tiles * MAX_ROWS;
     const char *a = call->a + call->runs->offset, *initial = call->initial;
     const char *b = call->b + call->runs->first_step * vectors * VEC_BYTES;
-    const int64_t steps = call->runs->steps & ~1; /* It is even, as the compiler now knows. */
+    const int64_t steps = call->runs->steps;
     int64_t columns[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
         columns[v] = call->target.vectors[v];
@@ -171,18 +171,21 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
     }
 }
 
-INLINE bool is_brief(const brgemm_call *call) {
+/* What brief tiles keep from one to the next needs spare registers, or else very few steps. */
+INLINE bool is_brief(int vectors, const brgemm_call *call) {
+    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS;
     const bool is_plain = call->folded && !call->target.spare_lanes && !call->initial_stride;
     return is_plain && !call->fetches_a && call->end_runs == call->runs + 1 &&
-           call->runs->steps <= MOST_BRIEF_STEPS && call->runs->steps % 2 == 0;
+           call->runs->steps <= (has_room ? MOST_BRIEF_STEPS : MOST_CROWDED_STEPS);
 }
 
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
-    /* What brief tiles keep from one to the next needs spare registers. */
-    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && vectors < MAX_VECTORS;
+    /* In 16 registers, the integers' epilogue has none to spare. */
+    const bool fits = ACCUMULATES_FLOATS || DNNB_SIX_ROW_VECTORS == MAX_VECTORS;
+    const bool may_be_brief = fits && vectors < MAX_VECTORS && rows == MAX_ROWS && !COUNTS_BITS;
     if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
-    else if (has_room && rows == MAX_ROWS && !COUNTS_BITS && is_brief(call))
+    else if (may_be_brief && is_brief(vectors, call))
         run_brief_tiles(vectors, call, tiles);
     else
         run_any_tiles(rows, vectors, call, tiles);

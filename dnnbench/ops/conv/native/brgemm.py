@@ -168,11 +168,12 @@ class ConvBrgemm(DirectConv):
         target, plan, read = self.target, self.route.plan, self.route.source
         room = target.caches.l2 * target.threads
         written = dst.layout.size * item_bytes(dst.dtype) * (not dst.thread_stride)
+        is_far = (
+            written > room and not dst.layout.blocks and cpus.TILES_FETCH_RESULTS[target.family]
+        )
         own = {
             "microkernel": microkernel_fields(program, self.kernel, plan.panels, bare=False),
-            "fetches_results": target.chosen(
-                "fetch_results", written > room and not dst.layout.blocks
-            ),
+            "fetches_results": target.chosen("fetch_results", is_far),
         }
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks

@@ -131,7 +131,8 @@ class ConvNchw(Implementation[ConvProblem]):
         inputs, outputs, plane = _sizes(problem)
         transposing = (inputs + outputs) * cpus.NCHW_TRANSPOSE_COST / (inputs * outputs)
         is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
-        is_deep = inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
+        is_cheap = plane < cpus.NCHW_FEWEST_DEEP_PIXELS or outputs > cpus.NCHW_MOST_DEEP_OUTPUTS
+        is_deep = is_cheap and inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
         if (is_deep or not is_filled) and outputs > lanes / 2:
             return "with this many inputs or this few pixels, transposing is faster"
         if is_pointwise(shape):
