@@ -28,6 +28,11 @@ def per_channel(program: Program, name: str, values: Array, dtype: Any = np.floa
     return program.constant(name, padded)
 
 
+def gives_f32(problem: ProductProblem) -> bool:
+    """Whether integer sums go to f32, for which the microkernel has a build of its own."""
+    return problem.sum_type == "s32" and problem.tensors[problem.result].dtype == "f32"
+
+
 def _largest_sum(problem: ProductProblem) -> float:
     """Of an integer problem's. Zero points may be anything."""
     is_bounded = problem.factor_type in ("int8", "binary") and not problem.attributes.zero_points

@@ -11,6 +11,7 @@ from dnnbench.core.arrays import table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
+from dnnbench.native.epilogue import gives_f32
 from dnnbench.native.gemm import (
     Factor,
     Feed,
@@ -163,6 +164,10 @@ class ConvBrgemm(DirectConv):
             return dst.dtype == "f32" and not self.problem.attributes.post_ops
         return is_folded and self.kernel.epilogue != "none"
 
+    @property
+    def gives_f32(self) -> bool:
+        return self.kernel.epilogue != "converts" and gives_f32(self.stage.conv)
+
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
         target, plan, read = self.target, self.route.plan, self.route.source
@@ -171,8 +176,9 @@ class ConvBrgemm(DirectConv):
         is_far = (
             written > room and not dst.layout.blocks and cpus.TILES_FETCH_RESULTS[target.family]
         )
+        microkernel = microkernel_fields(program, self.kernel, plan.panels, False, self.gives_f32)
         own = {
-            "microkernel": microkernel_fields(program, self.kernel, plan.panels, bare=False),
+            "microkernel": microkernel,
             "fetches_results": target.chosen("fetch_results", is_far),
         }
         is_in_order = self.route.packed != "task" and not read.layout.blocks

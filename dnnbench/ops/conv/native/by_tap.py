@@ -91,5 +91,5 @@ class ConvByTap(ConvBrgemm):
             "use_starts": np.append(0, np.cumsum(uses.sum(axis=1))),
         }
         row = microkernels.find(program.isa, self.kernel.factors, in_vectors=True)
-        unit = row.library("conv/by_tap.c", program.isa)
+        unit = row.library("conv/by_tap.c", program.isa, gives_f32=self.gives_f32 or None)
         return program.call(unit, self.name, "conv_by_tap_args", own)

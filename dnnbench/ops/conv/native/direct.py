@@ -140,6 +140,11 @@ class DirectConv(Implementation[ConvProblem]):
     def can_be_short(self, dst: Place, is_folded: bool) -> bool:
         return is_folded
 
+    @property
+    def gives_f32(self) -> bool:
+        """Whether its tiles are built to turn integer sums into f32."""
+        return False
+
     def packed_weights(self, inputs: Tensors) -> Array:
         conv, kernel, reduction = self.stage.conv, self.kernel, self.route.plan.reduction
         if reduction.values is None:
@@ -166,7 +171,10 @@ class DirectConv(Implementation[ConvProblem]):
         specs = {n: replace(s, name=names.get(n, n)) for n, s in conv.tensors.items()}
         inputs = {n: program.inputs[s.name] for n, s in specs.items() if s.name in program.inputs}
         reads_bf16 = program.isa.dot_bf16 and self.route.source.dtype == "bf16"
-        finishing = replace(Finishing.of(conv, inputs), operands=specs, can_give_bf16=reads_bf16)
+        finishing = replace(
+            Finishing.of(conv, inputs), operands=specs, can_give_bf16=reads_bf16,
+            can_give_f32=self.gives_f32,
+        )  # fmt: skip
         written, tiling = None, plan.tiling
         if dst.thread_stride and self.stage.fixed_blocks:
             within_block = tiling.order - self.stage.fixed_blocks.first[tiling.block_of_pixel]

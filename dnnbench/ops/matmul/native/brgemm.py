@@ -9,6 +9,7 @@ from dnnbench.core.arrays import Array, numpy_type, spread, starts_of, widened
 from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, c_type
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
+from dnnbench.native.epilogue import gives_f32
 from dnnbench.native.gemm import (
     Factor,
     Panels,
@@ -26,7 +27,6 @@ from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Fields, Program
 from dnnbench.ops.matmul.native import weights as b
 from dnnbench.ops.matmul.native.product import PARTS, Plan, Product, Split
-from dnnbench.ops.matmul.native.results import gives_f32
 from dnnbench.ops.matmul.native.rows import Source
 from dnnbench.ops.matmul.spec import MatmulProblem
 from dnnbench.toolchain.tree import Unit

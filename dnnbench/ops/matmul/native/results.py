@@ -11,16 +11,11 @@ from dnnbench.core.dtypes import NARROW
 from dnnbench.core.layout import Layout
 from dnnbench.core.postops import PostOp, operand_names
 from dnnbench.core.tensor import TensorSpec
-from dnnbench.native.epilogue import Affine, Finishing
+from dnnbench.native.epilogue import Affine, Finishing, gives_f32
 from dnnbench.native.narrow import as_f32
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import writable
 from dnnbench.ops.matmul.spec import MatmulProblem
-
-
-def gives_f32(problem: MatmulProblem) -> bool:
-    """Whether integer sums go to f32, for which the microkernel has a build of its own."""
-    return problem.sum_type == "s32" and problem.types[2] == "f32"
 
 
 class Results:
