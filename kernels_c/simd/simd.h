@@ -57,6 +57,14 @@ INLINE void vf_store(void *to, vf v) { memcpy(to, &v, sizeof v); }
 
 INLINE vi vi_broadcast(const void *from) { return vi_splat(load_word(from)); }
 
+/* Two words, which take turns. */
+INLINE vi vi_broadcast_pair(const void *from) {
+    typedef int64_t pairs __attribute__((vector_size(VEC_BYTES)));
+    int64_t pair;
+    memcpy(&pair, from, sizeof pair);
+    return (vi)((pairs){0} + pair);
+}
+
 INLINE vf vf_broadcast(const void *from) {
     float value;
     memcpy(&value, from, sizeof value);

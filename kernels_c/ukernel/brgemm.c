@@ -3,7 +3,7 @@
 #include "ukernel/finish.h"
 
 enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32, MOST_CROWDED_STEPS = 8 };
-enum { LONG_STEPS = 16, FEWEST_FETCHING_SUMS = 4 };
+enum { MOST_LINES_AHEAD = 4, FEWEST_FETCHING_SUMS = 4, FEWEST_PAIRING_LANES = 8 };
 
 #ifdef DNNB_ARITHMETIC_BITS
 enum { COUNTS_BITS = true };
@@ -41,7 +41,7 @@ INLINE int lines_ahead(int rows, int vectors) {
 
 INLINE const char *fetch_lines(const char *ahead, int lines) {
     UNROLL
-    for (int line = 0; line < LONG_STEPS; line++)
+    for (int line = 0; line < MOST_LINES_AHEAD; line++)
         if (line < lines) {
             __builtin_prefetch(ahead, 0, 2);
             ahead += CACHE_LINE;
@@ -49,18 +49,45 @@ INLINE const char *fetch_lines(const char *ahead, int lines) {
     return ahead;
 }
 
-/* LONG_STEPS steps of a tile of one vector, which has the most instructions for its work. */
-INLINE void long_steps(tile *t, tile *second, int rows, const char *const *data, int64_t at,
-                       const char *weights) {
-    const char *words[MAX_ROWS];
-    FOR_ROWS(r, rows)
-        words[r] = address_of(data[r], at);
-    UNROLL
-    for (int i = 0; i < LONG_STEPS; i++) {
-        const word_vector loaded = load_words(weights + i * VEC_BYTES);
-        FOR_ROWS(r, rows) {
-            accumulator *sum = (i % 2 ? second : t)->at[r];
-            *sum = multiply_add_once(*sum, words[r] + i * WORD_BYTES, loaded);
+/* A tile of one vector has more loads than multiply-adds. So it broadcasts two words at once, and
+ * takes two steps as conv/dot.c does: in the second set, lane l works for column l ^ 1. */
+INLINE bool takes_pairs(int rows, int vectors) {
+    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= FEWEST_PAIRING_LANES;
+    return vectors == 1 && has_room && has_two_sets(rows, vectors);
+}
+
+INLINE void pair_step(tile *t, tile *second, int rows, const char *const *data, int64_t at,
+                      const char *weights) {
+    const vi lane = vi_lane_numbers(), word = (lane & 1) * LANES;
+    vi first = vi_load(weights), next = vi_load(weights + VEC_BYTES);
+    PIN(first);
+    PIN(next);
+    const vi own = vi_pick(first, next, word + lane);
+    const vi other = vi_pick(first, next, word + (lane ^ 1));
+    FOR_ROWS(r, rows) {
+        word_vector words = (word_vector)vi_broadcast_pair(data[r] + at);
+        PIN(words);
+        t->at[r][0] = multiply_add(t->at[r][0], words, (word_vector)own);
+        second->at[r][0] = multiply_add(second->at[r][0], words, (word_vector)other);
+    }
+}
+
+INLINE void two_steps(tile *t, tile *second, int rows, int vectors, const char *const *data,
+                      int64_t at, const char *weights) {
+    if (takes_pairs(rows, vectors)) {
+        pair_step(t, second, rows, data, at, weights);
+        return;
+    }
+    tile_step(t, rows, vectors, data, at, weights);
+    tile_step(has_two_sets(rows, vectors) ? second : t, rows, vectors, data, at + WORD_BYTES,
+              weights + vectors * VEC_BYTES);
+}
+
+INLINE void join_sets(tile *t, const tile *second, int rows, int vectors) {
+    FOR_ROWS(r, has_two_sets(rows, vectors) ? rows : 0) {
+        FOR_VECTORS(v, vectors) {
+            const vi sums = vi_exchange((vi)second->at[r][v], takes_pairs(rows, vectors));
+            t->at[r][v] = add_sums(t->at[r][v], (accumulator)sums);
         }
     }
 }
@@ -69,34 +96,31 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
                           const brgemm_run *run, const brgemm_run *end_run, const char *b,
                           const char *ahead) {
     const int64_t step_bytes = vectors * VEC_BYTES;
-    const bool alternates = has_two_sets(rows, vectors);
+    const int64_t singles = takes_pairs(rows, vectors) ? 2 : STEPS_UNROLLED;
     tile second;
     tile_clear(&second, rows, vectors);
     for (; run < end_run; run++) {
         const char *weights = b + run->first_step * step_bytes;
         int64_t at = run->offset;
         const int64_t end = at + run->steps * WORD_BYTES;
-        for (; FOLDS_BROADCAST && vectors == 1 && end - at >= LONG_STEPS * WORD_BYTES;
-             at = opaque(at + LONG_STEPS * WORD_BYTES), weights += LONG_STEPS * step_bytes) {
-            ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
-            long_steps(t, &second, rows, data, at, weights);
-        }
-        for (; (end - at) % (STEPS_UNROLLED * WORD_BYTES);
+        for (; (end - at) % (singles * WORD_BYTES);
              at = opaque(at + WORD_BYTES), weights += step_bytes)
             tile_step(t, rows, vectors, data, at, weights);
+        if (singles < STEPS_UNROLLED && (end - at) % (STEPS_UNROLLED * WORD_BYTES)) {
+            two_steps(t, &second, rows, vectors, data, at, weights);
+            at += 2 * WORD_BYTES;
+            weights += 2 * step_bytes;
+        }
         for (; at != end; at = opaque(at + STEPS_UNROLLED * WORD_BYTES)) {
             ahead = fetch_lines(ahead, lines_ahead(rows, vectors));
             UNROLL
-            for (int i = 0; i < STEPS_UNROLLED; i++)
-                tile_step(alternates && i % 2 ? &second : t, rows, vectors, data,
-                          at + i * WORD_BYTES, weights + i * step_bytes);
+            for (int i = 0; i < STEPS_UNROLLED; i += 2)
+                two_steps(t, &second, rows, vectors, data, at + i * WORD_BYTES,
+                          weights + i * step_bytes);
             weights += STEPS_UNROLLED * step_bytes;
         }
     }
-    FOR_ROWS(r, alternates ? rows : 0) {
-        FOR_VECTORS(v, vectors)
-            t->at[r][v] = add_sums(t->at[r][v], second.at[r][v]);
-    }
+    join_sets(t, &second, rows, vectors);
     return ahead;
 }
 
@@ -142,7 +166,9 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
     int64_t columns[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
         columns[v] = call->target.vectors[v];
-    tile_target to = {call->target.base, call->target.pixels, columns, call->target.channel, 0};
+    tile_target to = call->target;
+    to.vectors = columns;
+    to.spare_lanes = vectors == 1 ? to.spare_lanes : 0;
     for (; a_rows != end; a_rows += MAX_ROWS, to.pixels += MAX_ROWS) {
         const char *data[MAX_ROWS];
         FOR_ROWS(r, MAX_ROWS)
@@ -173,9 +199,10 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
 
 /* What brief tiles keep from one to the next needs spare registers, or else very few steps. */
 INLINE bool is_brief(int vectors, const brgemm_call *call) {
-    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS;
-    const bool is_plain = call->folded && !call->target.spare_lanes && !call->initial_stride;
-    return is_plain && !call->fetches_a && call->end_runs == call->runs + 1 &&
+    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS && !takes_pairs(MAX_ROWS, vectors);
+    const bool is_plain = call->folded && (vectors == 1 || !call->target.spare_lanes);
+    return is_plain && !call->initial_stride && !call->fetches_a &&
+           call->end_runs == call->runs + 1 &&
            call->runs->steps <= (has_room ? MOST_BRIEF_STEPS : MOST_CROWDED_STEPS);
 }
 

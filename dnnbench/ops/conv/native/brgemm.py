@@ -75,6 +75,7 @@ def _split(
     # If all weights stay in cache, small blocks cost nothing and keep the source closer.
     room = caches.l1 * 0.4 if weights_stay else caches.l2 / 4 * k_blocks
     mc = min(max(room / rows.bytes_each, cpus.FEWEST_MC), cpus.MOST_MC)
+    mc = max(mc, min(cpus.LEAST_WORK_PER_CLAIM * rows.count / work, cpus.MOST_PLANE_MC))
     if not geometry.is_forward:
         # With strides, each weight meets only some of a block's pixels.
         mc *= math.prod(axis.stride for axis in geometry.shape.axes)

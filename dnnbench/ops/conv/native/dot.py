@@ -68,7 +68,8 @@ def _few_outputs(
     count = ceil_div(outputs, turns)
     taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
     words = ceil_div(geometry.inputs * item_bytes(dtype), WORD_BYTES)
-    if count * (taps * len(vectors) * turns + cpus.DOT_FOLD_COST) >= taps * words:
+    packing = cpus.PACK_COST * len(vectors) if words % lanes else 0
+    if count * (taps * len(vectors) * turns + cpus.DOT_FOLD_COST) + packing >= taps * words:
         return None
     group, place = np.indices((len(by_group), count)).reshape(2, -1)
     channels = np.minimum(outputs - place * turns, turns)

@@ -274,7 +274,8 @@ def _busy_threads(target: Target, work: float) -> int:
 
 def wanted_tasks(target: Target, work: float) -> int:
     threads = _busy_threads(target, work)
-    return 1 if threads == 1 else threads * target.chosen("tasks", cpus.TASKS_PER_THREAD)
+    each = min(cpus.TASKS_PER_THREAD, math.ceil(work / threads / cpus.LEAST_WORK_PER_CLAIM))
+    return 1 if threads == 1 else threads * target.chosen("tasks", each)
 
 
 def with_enough_tasks(
