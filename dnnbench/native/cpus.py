@@ -67,7 +67,7 @@ DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the micro
 LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
 MOST_TERMS_BOUND_BY_MEMORY = 9  # With longer sums, the padding is not felt.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
-SHORTEST_LINE = 4  # Shorter ones are mostly border.
+SHORTEST_LINE, SHORTEST_DILATED_LINE = 4, 6  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
 WIDE_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for all the pixels under a tile of dwconv_wide.
 SHORTEST_EVICTING_LINE = 16  # The aliased pixels of shorter ones mostly stay in L1.
@@ -87,7 +87,11 @@ NCHW_FEWEST_DEEP_PIXELS, NCHW_MOST_DEEP_OUTPUTS = 256, 256  # if it stays in cac
 NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
 UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines of cache.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
-NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up.
+NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up,
+NCHW_GRADIENT_PIXELS_PER_CHANNEL, NCHW_FEWEST_GRADIENT_VECTORS = (
+    6,
+    4,
+)  # which few sums repay sooner.
 
 # Winograd
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.

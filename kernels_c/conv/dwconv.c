@@ -44,9 +44,11 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
             const char *weights = args->weights + panel->weights;
             tile t;
             tile_load(&t, rows, vectors, initial + panel->channel * WORD_BYTES, 0);
+            /* The mask tells the compiler that these are fewer than a vector's. */
+            const int64_t lanes = is_tail ? panel->channels & (LANES - 1) : LANES;
             for (const brgemm_run *run = first_run; run < end_run; run++)
-                add_tap(&t, rows, vectors, is_tail ? panel->channels : LANES, data, panel,
-                        run->offset, weights + run->first_step * vectors * VEC_BYTES);
+                add_tap(&t, rows, vectors, lanes, data, panel, run->offset,
+                        weights + run->first_step * vectors * VEC_BYTES);
             if (panel->is_short) {
                 tile_finish(&t, rows, vectors, &args->epilogue.folded,
                             (tile_target){dst, args->epilogue.dst.pixels + pixel, panel->dst,

@@ -1,10 +1,17 @@
 /* Depthwise convolution along a line of the image. A tile is DNNB_VECTORS vectors of channels of
  * neighbouring outputs, so each source vector is loaded once for all the DNNB_TAPS taps of a
  * filter's row that meet it. A strip's `rows` are its tiles' outputs, each run is a row of the
- * filter, and every vector is whole. DNNB_SOURCE is the source's type. */
+ * filter, and every vector is whole, unless the build has DNNB_PARTIAL. DNNB_SOURCE is the source's
+ * type. */
 #include "conv/task.h"
 #include "simd/convert.h"
 #include "ukernel/finish.h"
+
+#ifdef DNNB_PARTIAL
+enum { IS_PARTIAL = true };
+#else
+enum { IS_PARTIAL = false };
+#endif
 
 enum { OUTPUTS = CONV_WINDOW_VECTORS / DNNB_VECTORS, FINISHED_AT_ONCE = 4 };
 enum { COLUMNS = (OUTPUTS - 1) * DNNB_STRIDE + DNNB_TAPS };
@@ -28,7 +35,7 @@ typedef struct {
 } line;
 
 INLINE void add_row(line_sums *sums, const char *src, const char *weights, int64_t tap_bytes,
-                    int64_t column_bytes, int64_t columns) {
+                    int64_t column_bytes, int64_t columns, int64_t lanes) {
     word_vector loaded[DNNB_TAPS];
     UNROLL
     for (int tap = 0; tap < DNNB_TAPS; tap++)
@@ -37,7 +44,7 @@ INLINE void add_row(line_sums *sums, const char *src, const char *weights, int64
     for (int column = 0; column < COLUMNS; column++, src = address_of(src, column_bytes)) {
         if (__builtin_expect(!(columns >> column & 1), 0))
             continue;
-        const word_vector value = (word_vector)load_widened(DNNB_SOURCE, src, LANES);
+        const word_vector value = (word_vector)load_widened(DNNB_SOURCE, src, lanes);
         FOR_OUTPUTS(output) {
             const int tap = column - output * DNNB_STRIDE;
             if (tap >= 0 && tap < DNNB_TAPS)
@@ -93,10 +100,11 @@ INLINE void run_tile(int vectors, bool is_inside, const line *l, const char *src
         FOR_VECTORS(v, vectors)
             add_row(&sums[v], src + run->offset + panel->src[first + v],
                     weights + run->first_step * tap_bytes + v * VEC_BYTES, tap_bytes,
-                    l->column_bytes, columns);
+                    l->column_bytes, columns, IS_PARTIAL ? panel->channels & (LANES - 1) : LANES);
     }
     if (panel->is_short) {
-        const tile_target to = {l->dst, l->dst_pixels + pixel, panel->dst + first, channel, 0};
+        const tile_target to = {l->dst, l->dst_pixels + pixel, panel->dst + first, channel,
+                                IS_PARTIAL ? panel->spare_lanes : 0};
         finish_outputs(sums, vectors, is_inside ? OUTPUTS : l->outputs, l, to);
         return;
     }

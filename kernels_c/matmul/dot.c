@@ -13,12 +13,16 @@ INLINE vf load_step(dnnb_type type, const char *from, int64_t count) {
     return vf_load_any(type, from, count);
 }
 #else
+#ifdef DNNB_ARITHMETIC_DOT8
+enum { STEP = 4 * LANES };
+#else
 enum { STEP = 2 * LANES };
+#endif
 INLINE vi load_step(dnnb_type type, const char *from, int64_t count) {
     char tail[VEC_BYTES] = {0};
     if (count < STEP)
         from = memcpy(tail, from, (size_t)(count * type_bytes(type)));
-    if (type_bytes(type) == 2)
+    if (STEP * type_bytes(type) == VEC_BYTES)
         return vi_load(from);
     return (vi)(type == DNNB_S8 ? vh_load_s8(from) : vh_load_u8(from));
 }

@@ -35,7 +35,11 @@ class BwdWeightsNchw(Implementation[ConvProblem]):
         operands = [problem.tensors[name] for name in problem.factors]
         if shape.is_depthwise or not is_pointwise(shape) or not has_planes(*operands):
             return "it takes 1x1 filters, with both operands in abx"
-        is_small = self._plane < cpus.NCHW_FEWEST_GRADIENT_PIXELS
+        few = min(shape.group_ic, shape.group_oc) * cpus.NCHW_GRADIENT_PIXELS_PER_CHANNEL
+        vectors = cpus.NCHW_FEWEST_GRADIENT_VECTORS * self.target.isa.lanes
+        # Transposing narrower types also widens and pairs them, which costs more.
+        fewest = max(few, vectors) if problem.types[0] == "f32" else few / 2
+        is_small = self._plane < min(fewest, cpus.NCHW_FEWEST_GRADIENT_PIXELS)
         return "with this few pixels, transposing is faster" if is_small else None
 
     def _matrices(self, program: Program, name: str) -> Place:

@@ -130,9 +130,11 @@ class ConvDot(DirectConv):
     def kernel(self) -> Microkernel:
         """For a few outputs, a step is a whole vector, to which packing fills the channels up."""
         conv, isa = self.stage.conv, self.target.isa
-        # Only single values can share a vector with other groups.
-        shares = conv.is_float and conv.shape.groups > 1 and 2 * conv.shape.group_ic <= isa.lanes
-        kernel = microkernels.find(isa, "f32" if shares else exact_factors(conv), in_vectors=True)
+        kernel = microkernels.find(isa, exact_factors(conv), in_vectors=True)
+        # Only single values can share a vector with other groups, which must outweigh their pairs.
+        is_narrow = 2 * kernel.kr * conv.shape.group_ic <= isa.lanes
+        if conv.is_float and conv.shape.groups > 1 and is_narrow:
+            kernel = microkernels.of_floats(isa)
         inputs = conv.shape.group_ic if conv.is_forward else conv.shape.group_oc
         is_ragged = inputs > kernel.lanes and inputs % (kernel.lanes * kernel.kr)
         return replace(kernel, a_bytes=kernel.step_bytes) if is_ragged else kernel

@@ -119,7 +119,8 @@ class Dwconv(DirectConv):
     @property
     def is_partial(self) -> bool:
         """Whether its kernel is built for one vector of too few channels."""
-        return False
+        is_few = self.problem.shape.ic < self.kernel.lanes
+        return self.follows_lines and is_few and self.kernel.epilogue == "any"
 
     @property
     def form(self) -> _Form:
@@ -199,7 +200,8 @@ class DwconvWide(_AlongLines):
     def unit(self) -> Unit:
         axis = self.problem.shape.axes[-1]
         sizes = {"taps": axis.kernel, "stride": axis.stride, "vectors": self._vectors}
-        return widening_unit(self.name, self.target.isa, self.route.source.dtype, **sizes)
+        source, partial = self.route.source.dtype, self.is_partial or None
+        return widening_unit(self.name, self.target.isa, source, partial=partial, **sizes)
 
 
 class Dwconv3x3(_AlongLines):
@@ -211,15 +213,15 @@ class Dwconv3x3(_AlongLines):
         gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target.family)
         return super().why_slower() if gains else "with channels last, it needs long, spread lines"
 
-    @property
-    def is_partial(self) -> bool:
-        return self.kernel.epilogue == "any" and self.problem.shape.ic < self.kernel.lanes
-
 
 class Dwconv3x3Bytes(_AlongLines):
     """For depthwise bytes, 3 wide. A lane holds a column, so one dot product takes three taps."""
 
     name = "dwconv_3x3_bytes"
+
+    @property
+    def is_partial(self) -> bool:
+        return False
 
     @property
     def form(self) -> _Form:

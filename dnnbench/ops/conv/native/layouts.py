@@ -24,8 +24,9 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
         vectors, rest = divmod(shape.group_ic, lanes)
         return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)
     if shape.is_depthwise and problem.direction == "BWD_D" and shape.axes[-1].stride > 1:
-        # A tile has so few taps that finding its pixels must be shared by many channels.
-        return 0, 0
+        # A tile has so few taps that finding its pixels must be shared by many channels,
+        # as long as their weights stay in L1.
+        return (0, 0) if shape.ic * shape.taps * WORD_BYTES <= target.caches.l1 else (2, 2)
     if is_grouped and 4 * lanes % shape.group_ic == 0:
         return (1, 1) if 1 < shape.group_ic <= lanes else (2, 2)
     if problem.result != "diff_wei":

@@ -49,7 +49,8 @@ def why_not(geometry: Geometry, kernel: str) -> str | None:
         return "it is strided, and also dilated or backward"
     if rolls and not geometry.is_forward and {axis.padding, axis.right_padding} != {spacing(shape)}:
         return "going backward, it needs a padding of one tap"
-    return "the lines are too short" if length(geometry) < cpus.SHORTEST_LINE else None
+    shortest = cpus.SHORTEST_DILATED_LINE if axis.dilation else cpus.SHORTEST_LINE
+    return "the lines are too short" if length(geometry) < shortest else None
 
 
 def column_bytes(geometry: Geometry, source: Source) -> int:

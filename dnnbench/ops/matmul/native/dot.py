@@ -1,11 +1,13 @@
 """matmul_dot: a few rows or a few columns, with k along the lanes; see matmul/dot.c."""
 
+from functools import partial
+
 from dnnbench.core.dtypes import BYTES, NARROW, c_type
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import MOST_VECTORS, Tile, gemm_panels
 from dnnbench.native.implementation import Knobs
-from dnnbench.native.microkernels import WORD_BYTES
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Program
 from dnnbench.ops.matmul.native import weights as b
 from dnnbench.ops.matmul.native.product import Plan, Product, Split
@@ -29,9 +31,12 @@ class MatmulDot(Product):
 
     def why_slower(self) -> str | None:
         """Costs are for each row, and count vector multiply-adds."""
-        terms, lanes, rows = self.problem.terms, self.target.isa.lanes, self.rows.per_matrix
-        own = self.columns * (ceil_div(terms, lanes) + cpus.DOT_FOLD_COST / 2)
-        other: float = ceil_div(self.columns, lanes) * terms
+        lanes, rows = self.target.isa.lanes, self.rows.per_matrix
+        terms, kernel = self.problem.terms, self._kernel
+        own = self.columns * (ceil_div(terms, lanes * kernel.kr) + cpus.DOT_FOLD_COST / 2)
+        if kernel.factors == "int16":
+            kernel = microkernels.find(self.target.isa, "int8", in_vectors=True)
+        other: float = ceil_div(self.columns, lanes) * ceil_div(terms, kernel.kr)
         if self.given_strides and self.given_strides[1] != 1:
             other += other * cpus.TRANSPOSE_COST / rows
             own *= cpus.DOT_SLOWDOWN
@@ -44,11 +49,15 @@ class MatmulDot(Product):
         return super().knobs() if min(self.rows.per_matrix, self.columns) <= cpus.FEWEST_MC else {}
 
     @property
-    def _factors(self) -> str:
-        problem = self.problem
+    def _kernel(self) -> Microkernel:
+        """Nothing is packed, so bytes are widened unless the dot product takes their signs."""
+        problem, find = self.problem, partial(microkernels.find, self.target.isa, in_vectors=True)
+        if problem.sum_type == "s32":
+            row = find("int8")
+            return row if (row.a_type, row.b_type) == problem.types[:2] else find("int16")
         is_scaled = problem.varies_with_k("src_scale") or problem.varies_with_k("wei_scale")
         is_bf16 = problem.types[:2] == ("bf16", "bf16") and not is_scaled
-        return "int16" if problem.sum_type == "s32" else "bf16" if is_bf16 else "f32"
+        return find("bf16" if is_bf16 else "f32")
 
     def plan(self, program: Program) -> Plan:
         problem, isa, columns, count = self.problem, program.isa, self.columns, self.rows.per_matrix
@@ -69,7 +78,7 @@ class MatmulDot(Product):
         # A block of rows stays in cache while its columns pass.
         fitting = max(_MOST_ROWS, self.target.caches.l2 // 4 // (WORD_BYTES * problem.terms))
         blocks = max(ceil_div(wanted, ranges), ceil_div(count, min(fitting, cpus.MOST_MC)))
-        kernel = microkernels.find(isa, self._factors, in_vectors=True)
+        kernel = self._kernel
         source = Source(problem, kernel.a_type)
         if problem.types[0] not in NARROW and not source.is_dequantized:
             source = Source(problem, problem.types[0])  # The kernel widens it as it loads.
