@@ -15,7 +15,7 @@ from benchmarks.common import (
 from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
-SEED, MILLISECONDS, VERY_SLOW = 4022, 40, 0.6
+SEED, MILLISECONDS, VERY_SLOW = 6101, 40, 0.7
 COUNTS = {"conv": 400, "matmul": 300, "ip": 100, "deconv": 100}
 SWEEPS = [
     *(
@@ -23,8 +23,9 @@ SWEEPS = [
         for name in DRIVERS
         if name not in ("binconv", "rope")
     ),
-    *(f"{name} --count 100 --dt bf16" for name in ("conv", "matmul") * HAS_BF16),
-    "conv --count 100 --dt u8:s8:u8 --dir FWD_I",
+    *(f"{name} --count {COUNTS[name]} --dt bf16" for name in ("conv", "matmul") * HAS_BF16),
+    f"conv --count {COUNTS['conv']} --dt u8:s8:u8 --dir FWD_I",
+    f"matmul --count {COUNTS['matmul']} --dt u8:s8:u8",
 ]
 PLAIN = "--stag=abx --dtag=abx"
 AWKWARD = [

@@ -87,11 +87,9 @@ NCHW_FEWEST_DEEP_PIXELS, NCHW_MOST_DEEP_OUTPUTS = 256, 256  # if it stays in cac
 NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
 UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines of cache.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.
-NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up,
-NCHW_GRADIENT_PIXELS_PER_CHANNEL, NCHW_FEWEST_GRADIENT_VECTORS = (
-    6,
-    4,
-)  # which few sums repay sooner.
+NCHW_FEWEST_GRADIENT_PIXELS = 256  # The lanes of each sum must be added up.
+NCHW_GRADIENT_PIXELS_PER_CHANNEL = 6  # A layer of few channels repays that sooner,
+NCHW_FEWEST_GRADIENT_VECTORS = 4  # though not with less than this many vectors of pixels.
 
 # Winograd
 INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its way in or out.

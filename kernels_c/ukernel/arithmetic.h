@@ -61,14 +61,12 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
 
 /* AVX-512's multiply-add can broadcast its own operand, which suits a word that is used once. */
 #if defined(DNNB_ARITHMETIC_F32) && VEC_BYTES == 64
-enum { FOLDS_BROADCAST = true };
 INLINE accumulator multiply_add_once(accumulator sum, const void *word, word_vector weights) {
     sum = vf_fma(broadcast_word(word), weights, sum);
     PIN(sum);
     return sum;
 }
 #else
-enum { FOLDS_BROADCAST = false };
 INLINE accumulator multiply_add_once(accumulator sum, const void *word, word_vector weights) {
     return multiply_add(sum, broadcast_word(word), weights);
 }

@@ -132,6 +132,8 @@ def test_fewer_depthwise_channels_than_lanes(checker):
     shapes = " ".join(depthwise(n, "ih3iw13kh3kw3ph1pw1") for n in (2, LANES - 1))
     text = f"--stag=axb --dtag=axb {ENDINGS} {shapes}"
     checker.runs("dwconv_3x3" if has_masks else "dwconv", text)
+    wide = f"--stag=axb --dtag=axb --dt=f32,u8:s8:u8 {ENDINGS} {depthwise(LANES - 1, 'iw19kw5pw2')}"
+    checker.passes("conv", wide)
 
 
 def test_the_padding_of_blocks_counts_as_groups_while_it_stays_zero(checker):
@@ -144,7 +146,7 @@ def test_the_padding_of_blocks_counts_as_groups_while_it_stays_zero(checker):
 
 def test_the_gradient_of_few_outputs_has_its_inputs_along_the_lanes(checker):
     shapes = (
-        "mb2ic35ih9oc2kh3ph1 mb3ic67ih11oc1kh1 g2ic62iw23oc2kw5sw2pw6 "
+        "mb2ic35ih9oc2kh3ph1 mb3ic67ih3oc1kh1 g2ic62iw23oc2kw5sw2pw6 "
         "mb1ic31id3ih4iw5oc2kd2kh3kw2dd0dh1dw0ph2"
     )
     text = f"--dir=BWD_W,BWD_WB --dt=f32,bf16 --stag=any,abx {shapes}"
@@ -167,6 +169,19 @@ def test_the_gradient_in_bf16_with_odd_numbers_of_pixels(checker):
     shapes = "mb1ic19ih5oc35kh3ph1 mb3ic3ih11oc67kh5sh2ph2 mb1ic33iw1oc32kw1 g2mb1ic14iw1031oc64kw2"
     text = f"--dir=BWD_WB --dt=bf16,bf16:f32:bf16 --stag=any,axb,abx --dtag=any,axb {shapes}"
     checker.runs("bwd_weights", text, threads=3, choose=tuned(exchanged=0))
+
+
+def test_integer_sums_reach_f32_in_one_pass(checker):
+    text = f"--dt=u8:s8:f32 --attr-scales=wei:per_oc {ENDINGS} mb1ic19ih7oc35kh3ph1"
+    assert not any(
+        "second pass" in (each.notes or "") for each in checker.runs("conv_brgemm", text)
+    )
+
+
+def test_a_tile_of_one_vector_takes_sums_of_every_length(checker):
+    shapes = " ".join(f"mb1ic{inputs}iw13oc{LANES - 1}kw1" for inputs in (*range(9, 14), 67, 70))
+    text = f"--skip-impl=conv_dot --stag=axb --dtag=axb --dt=f32,bf16,u8:s8:u8 {shapes}"
+    checker.passes("conv", text, choose=tuned(half_vectors=0))
 
 
 def test_half_vectors_where_the_isa_has_them(checker):

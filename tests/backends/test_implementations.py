@@ -86,4 +86,4 @@ def test_tables_cross_into_c_by_the_names_of_their_fields():
 
 def test_binary_sums_reach_f32_without_a_second_pass(checker):
     ((_, outcome),) = checker.outcomes("binconv", "ic64ih6oc64kh3ph1")
-    assert ("second pass" in (outcome.notes or "")) == (":bits:" in outcome.impl)
+    assert outcome.status == "PASSED" and "second pass" not in (outcome.notes or "")

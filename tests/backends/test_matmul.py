@@ -24,7 +24,7 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
         ("brgemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
         ("gemv", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab 1x192:192x128 7x192:192x126"),
         ("gemv", "--skip-impl=matmul_outer --wtag=ab --dtag=ab,ba 1x300:300x256 9x7:7x250"),
-        ("dot", "--wtag=ba --dt=f32,u8:s8:s32 1x333:333x70 2x515:515x9"),
+        ("dot", "--wtag=ba --dt=f32,u8:s8:s32,s8:s8:s32 1x333:333x70 2x515:515x9"),
         ("dot", "--wtag=any,ab 50x333:333x1"),
         ("outer", "--wtag=any,ab --stag=ab,ba 1x1:1x32 5x8:8x33 13x3:3x95 203x2:2x301"),
         ("outer", "--wtag=any,abc --dtag=abc,bac 3x7x4:3x4x40 3x7x4:1x4x40 1x7x4:3x4x40"),
