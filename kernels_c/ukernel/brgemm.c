@@ -52,7 +52,7 @@ INLINE const char *fetch_lines(const char *ahead, int lines) {
 /* A tile of one vector has more loads than multiply-adds. So it broadcasts two words at once, and
  * takes two steps as conv/dot.c does: in the second set, lane l works for column l ^ 1. */
 INLINE bool takes_pairs(int rows, int vectors) {
-    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= FEWEST_PAIRING_LANES;
+    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= (int)FEWEST_PAIRING_LANES;
     return vectors == 1 && has_room && has_two_sets(rows, vectors);
 }
 

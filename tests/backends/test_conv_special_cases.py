@@ -146,7 +146,7 @@ def test_the_padding_of_blocks_counts_as_groups_while_it_stays_zero(checker):
 
 def test_the_gradient_of_few_outputs_has_its_inputs_along_the_lanes(checker):
     shapes = (
-        "mb2ic35ih9oc2kh3ph1 mb3ic67ih3oc1kh1 g2ic62iw23oc2kw5sw2pw6 "
+        "mb2ic35ih9oc2kh3ph1 mb3ic67ih11oc1kh1sh2 g2ic62iw23oc2kw5sw2pw6 "
         "mb1ic31id3ih4iw5oc2kd2kh3kw2dd0dh1dw0ph2"
     )
     text = f"--dir=BWD_W,BWD_WB --dt=f32,bf16 --stag=any,abx {shapes}"
