@@ -31,12 +31,12 @@ INLINE quad load_gradient(span s, int64_t at, int64_t count) {
 
 /* With d = src - centre: forward the sums of d and d * d, backward of g and g * d. */
 INLINE void add_quad(quad *first, quad *second, span s, int64_t at, int64_t count, row centre,
-                     bool is_uniform, int64_t column) {
+                     bool is_uniform, int64_t column, int64_t ahead) {
     const quad x = quad_load(DNNB_DATA, s.src + bytes(at), count);
     const quad gradient = DNNB_BACKWARD ? load_gradient(s, at, count) : x;
-    quad_prefetch(DNNB_DATA, s.src + bytes(at), count);
+    quad_prefetch(DNNB_DATA, s.src + bytes(at) + ahead, count);
     if (DNNB_BACKWARD)
-        quad_prefetch(DNNB_DATA, s.in + bytes(at), count);
+        quad_prefetch(DNNB_DATA, s.in + bytes(at) + ahead, count);
     FOR_QUAD(v, count) {
         vf d = x.at[v] - row_at(centre, is_uniform, column, v);
         if (count < QUAD)
@@ -55,17 +55,20 @@ INLINE void add_to_row(float *sums, quad q) {
 /* Sums stay in registers down a few repetitions of the width, which also keeps them accurate. */
 INLINE void sum_span(span s, row centre, bool is_uniform, int64_t width, float *first_sums,
                      float *second_sums) {
-    enum { SHORT_ROWS_AT_ONCE = 64, LONG_ROWS_AT_ONCE = 4 };
+    enum { SHORT_ROWS_AT_ONCE = 64, LONG_ROWS_AT_ONCE = 4, MOST_STRETCH_FETCHED = 8192 };
     const int64_t stretch = width * (width == QUAD ? SHORT_ROWS_AT_ONCE : LONG_ROWS_AT_ONCE);
+    /* A stretch of long rows is not read in order, so it fetches the next, if L1 has room. */
+    const bool fetches_next = width != QUAD && bytes(stretch) <= MOST_STRETCH_FETCHED;
+    const int64_t ahead = fetches_next ? bytes(stretch) - PREFETCH_BYTES : 0;
     for (int64_t start = s.start; start < s.end; start += stretch) {
         const int64_t end = min_i64(start + stretch, s.end);
         for (int64_t column = 0; column < min_i64(width, end - start); column += QUAD) {
             quad first = {{{0}, {0}, {0}, {0}}}, second = first;
             int64_t at = start + column;
             for (; at + QUAD <= end; at += width)
-                add_quad(&first, &second, s, at, QUAD, centre, is_uniform, column);
+                add_quad(&first, &second, s, at, QUAD, centre, is_uniform, column, ahead);
             if (at < end)
-                add_quad(&first, &second, s, at, end - at, centre, is_uniform, column);
+                add_quad(&first, &second, s, at, end - at, centre, is_uniform, column, ahead);
             add_to_row(first_sums + column, first);
             add_to_row(second_sums + column, second);
         }
