@@ -28,11 +28,13 @@ _BITS = {1: "u8", 2: "s16", 4: "s32"}
 
 @dataclass(frozen=True)
 class Matrix:
-    """An element's offset is its row's plus its column's, in elements."""
+    """An element's offset is its row's plus its column's, in elements. A reorder into it zeroes
+    `padding` elements after each row's last."""
 
     rows: Array
     columns: Array
     dtype: str
+    padding: int = 0
 
     @staticmethod
     def of(layout: Layout, dtype: str, column_dim: int = 1) -> "Matrix":
@@ -44,7 +46,7 @@ class Matrix:
         return Matrix(self.columns, self.rows, self.dtype)
 
     def with_rows(self, order: Array) -> "Matrix":
-        return Matrix(self.rows[order], self.columns, self.dtype)
+        return replace(self, rows=self.rows[order])
 
     def in_bytes(self) -> tuple[Array, Array]:
         return self.rows * item_bytes(self.dtype), self.columns * item_bytes(self.dtype)
@@ -207,6 +209,18 @@ def plan_by_task(
     return plan_copy(source, result, (firsts, firsts + counts))
 
 
+def _zeroing(result: Matrix, spans: Array, lanes: int) -> Fields:
+    """The fields that zero the padding. A whole vector is faster to store than two parts."""
+    spare = lanes - int(spans["count"][-1])
+    spare *= 0 < spare <= result.padding
+    after = (int(result.columns[-1]) + 1 + spare) * item_bytes(result.dtype)
+    return {
+        "padding": {"result": after, "count": result.padding - spare},
+        "end_span": len(spans),
+        "filled_end": len(result.columns) if spare else 0,
+    }
+
+
 def plan_reorder(
     source: Matrix, result: Matrix, target: Target, is_far: bool = False
 ) -> ReorderPlan:
@@ -222,8 +236,11 @@ def plan_reorder(
         ways += [(copies, False, a, b), (squares * 2 * lanes, True, a, b)]
     moves, transposes, source, result = min(ways, key=lambda way: way[0])
     if transposes:
-        return replace(plan_transpose(source, result, lanes, is_far=is_far), moves=moves)
-    return replace(plan_copy(source, result, threads=target.threads), moves=moves)
+        plan = plan_transpose(source, result, lanes, is_far=is_far)
+    else:
+        plan = plan_copy(source, result, threads=target.threads)
+    zeroing = _zeroing(result, plan.tables["column_spans"], lanes) if result.padding else {}
+    return replace(plan, tables=plan.tables | zeroing, moves=moves)
 
 
 def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:
@@ -384,7 +401,7 @@ def _interleave(program: Program, source: Place, result: Place, from_planes: boo
     )
 
 
-def add_move(program: Program, source: Place, result: Place) -> None:
+def add_move(program: Program, source: Place, result: Place, clears_padding: bool = False) -> None:
     """Of one type, or between floats. The columns are the dimension that suits it best."""
     dims, ends = source.layout.dims, (source, result)
     if len(dims) > 2 and dims[1] <= _MOST_INTERLEAVED:
@@ -393,13 +410,16 @@ def add_move(program: Program, source: Place, result: Place) -> None:
                 _interleave(program, source, result, from_planes=first == "abx")
                 return
     innermost = {min(range(len(dims)), key=each.layout.spacing) for each in ends}
-    matrices = (
-        [Matrix.of(each.layout, each.dtype, dim) for each in ends] for dim in sorted(innermost)
-    )
-    plan = min(
-        (plan_reorder(a, b, program.target, is_far=True) for a, b in matrices),
-        key=lambda plan: plan.moves,
-    )
+
+    def plan_along(dim: int) -> ReorderPlan:
+        a, b = (Matrix.of(each.layout, each.dtype, dim) for each in ends)
+        if clears_padding and [each for each, _ in result.layout.blocks] == [dim]:
+            b = replace(b, padding=result.layout.padded_dims[dim] - dims[dim])
+        return plan_reorder(a, b, program.target, is_far=True)
+
+    plan = min(map(plan_along, sorted(innermost)), key=lambda plan: plan.moves)
     size = sum(bytes_of(each.layout.size, each.dtype) for each in ends)
     plan = replace(plan, tables={**plan.tables, "fetches_source": size > program.target.all_l3})
     add_reorder_step(program, plan, source.buffer, result.buffer)
+    if clears_padding and "padding" not in plan.tables:
+        clear_padding(program, result)

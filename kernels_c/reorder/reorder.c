@@ -60,6 +60,35 @@ INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, ch
         store_narrowed(to_type, to, load_widened(from_type, from, count), count);
 }
 
+static void clear_rows(const reorder_args *args, reorder_span span, int64_t first, int64_t end,
+                       int64_t thread) {
+    static const char zeros[VEC_BYTES / 2];
+    char *to = buffer_of(args->to, thread) + span.result;
+    const int64_t *rows = args->to_rows, bytes = span.count * type_bytes(args->to_type);
+    for (int64_t row = first; bytes && row < end; row++)
+        if (bytes < VEC_BYTES && bytes % 4 == 0)
+            vi_store_n(to + rows[row], vi_splat(0), bytes / 4);
+        else if (bytes < VEC_BYTES / 2)
+            store_tail(to + rows[row], zeros, sizeof zeros, bytes);
+        else
+            memset(to + rows[row], 0, (size_t)bytes);
+}
+
+INLINE bool is_filled(const reorder_args *args, reorder_span span) {
+    return span.first + span.count == args->filled_end;
+}
+
+INLINE void copy_filled(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
+                        const reorder_task *task, int64_t thread) {
+    const reorder_span span = args->column_spans[task->end_span - 1];
+    const char *from = buffer_of(args->from, thread) + span.source;
+    char *to = buffer_of(args->to, thread) + span.result;
+    const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows, end = task->end_row;
+    for (int64_t row = task->first_row; row < end; row++)
+        store_narrowed(to_type, to + to_rows[row],
+                       load_widened(from_type, from + from_rows[row], span.count), LANES);
+}
+
 INLINE void copy_few_halves(const char *from, char *to, int64_t count) {
     if (count & 2)
         memcpy(to, from, 2 * sizeof(int16_t));
@@ -163,10 +192,21 @@ NOINLINE int64_t copy_blocks(const reorder_args *args, const reorder_task *task,
 void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
     const reorder_args *args = raw;
     reorder_task rest = args->tasks[task_index];
+    const dnnb_type from = args->from_type, to = args->to_type;
+    if (rest.end_span == args->end_span) {
+        clear_rows(args, args->padding, rest.first_row, rest.end_row, thread);
+        if (args->filled_end && from == to && type_bytes(to) == 4)
+            copy_filled(DNNB_S32, DNNB_S32, args, &rest, thread);
+        else if (args->filled_end && from == DNNB_F32 && to == DNNB_BF16)
+            copy_filled(DNNB_F32, DNNB_BF16, args, &rest, thread);
+        else if (args->filled_end)
+            copy_filled(from == to ? bits_of(from) : from, from == to ? bits_of(to) : to, args,
+                        &rest, thread);
+        rest.end_span -= args->filled_end > 0;
+    }
     for (int64_t taken = 1; taken && rest.first_span < rest.end_span; rest.first_span += taken)
         taken = copy_blocks(args, &rest, thread);
     const reorder_task *task = &rest;
-    const dnnb_type from = args->from_type, to = args->to_type;
     if (type_bytes(to) == 1)
         copy_as(DNNB_U8, DNNB_U8, args, task, thread);
     else if (from == to && type_bytes(to) == 4)
@@ -227,13 +267,24 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
             store_narrowed(to_type, to + to_rows[r], square[r], LANES);
         return;
     }
+    if (rows.count == LANES && is_filled(args, columns)) {
+        UNROLL
+        for (int c = 0; c < LANES; c++)
+            square[c] = c < columns.count ? load_widened(from_type, from + from_columns[c], LANES)
+                                          : vi_splat(0);
+        vi_transpose(square);
+        UNROLL
+        for (int r = 0; r < LANES; r++)
+            store_narrowed(to_type, to + to_rows[r], square[r], LANES);
+        return;
+    }
     vi partial[LANES] = {{0}};
     for (int c = 0; c < columns.count; c++)
         partial[c] = load_widened(from_type, from + from_columns[c], rows.count);
     vi_transpose(partial);
     for (int r = 0; r < rows.count; r++)
         store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)),
-                       columns.count);
+                       is_filled(args, columns) ? LANES : columns.count);
 }
 
 /* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
@@ -306,21 +357,19 @@ void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
         transpose_as(DNNB_U8, DNNB_U8, ANY_SQUARES, 1, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_S16)
         transpose_as(DNNB_U8, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
+    else if (from == DNNB_F32 && to == DNNB_BF16)
+        transpose_as(DNNB_F32, DNNB_BF16, ANY_SQUARES, 1, args, task, thread);
     else
         transpose_as(from, to, ANY_SQUARES, 1, args, task, thread);
+    const reorder_span *first = args->row_spans + task->first_row,
+                       *last = args->row_spans + task->end_row - 1;
+    if (task->end_span == args->end_span)
+        clear_rows(args, args->padding, first->first, last->first + last->count, thread);
 }
 
 void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {
     const reorder_args *args = raw;
     const reorder_task *task = &args->tasks[task_index];
-    char *to = buffer_of(args->to, thread);
-    for (int64_t row = task->first_row; row < task->end_row; row++)
-        for (int64_t i = task->first_span; i < task->end_span; i++) {
-            const reorder_span *span = &args->column_spans[i];
-            const int64_t bytes = span->count * type_bytes(args->to_type);
-            if (bytes < VEC_BYTES && bytes % 4 == 0)
-                vi_store_n(to + args->to_rows[row] + span->result, vi_splat(0), bytes / 4);
-            else
-                memset(to + args->to_rows[row] + span->result, 0, (size_t)bytes);
-        }
+    for (int64_t i = task->first_span; i < task->end_span; i++)
+        clear_rows(args, args->column_spans[i], task->first_row, task->end_row, thread);
 }

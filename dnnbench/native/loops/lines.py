@@ -199,8 +199,10 @@ def plan_rows(count: int, length: int, target: Target, longest: int, has_sums: b
 def reduce_call(
     program: Program, lines: Lines, kind: str, src: Place, to: Fields, **more: float
 ) -> Call:
-    is_short = not lines.is_row and lines.quad < lines.length < cpus.FEWEST_COLUMNS
-    fetches = is_short and not lines.is_cached
+    is_short = not lines.is_row and lines.length < cpus.FEWEST_COLUMNS
+    # Columns of one quad are read in order, which needs help only on the way from memory.
+    is_far = bytes_of(lines.size, src.dtype) > program.target.all_l3 // 2
+    fetches = is_short and (is_far if lines.length <= lines.quad else not lines.is_cached)
     flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": fetches}
     unit = typed_unit(program, "loops/reduce", src.dtype, "f32", **lines.flags, **flags)
     ahead = max(cpus.SEGMENTS_AHEAD * lines.length, cpus.FEWEST_COLUMNS)

@@ -71,10 +71,12 @@ class GlobalPool(MemoryBound[PoolProblem]):
         layout = reducible(self.spec(0 if problem.is_forward else 1), reduced)
         mean = [Op("linear", alpha=1 / problem.shape.taps)]
         if not problem.is_forward:
-            with written_as(program, self.spec(1), layout) as result:
-                add_map(
-                    program, in_order(program, self.spec(0), layout), mean, result, self.streams
-                )
+            # Divided first, each value takes one pass over its image.
+            given = in_order(program, self.spec(0), layout)
+            shares = program.temporary("each pixel's share", given.layout, "f32")
+            add_map(program, given, mean, shares)
+            with written_as(program, self.spec(1), layout, self.keeps_padding(layout)) as result:
+                add_map(program, shares, (), result, self.streams)
             return self.detail(problem.algorithm)
         (src,) = of_one_type(program, [self.spec(0)], layout)
         with written_as(program, self.spec(1), operand_layout(layout, self.spec(1).dims)) as result:

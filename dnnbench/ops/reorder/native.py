@@ -6,7 +6,7 @@ from dnnbench.core.dtypes import FLOATS, TYPES
 from dnnbench.core.layout import Layout
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
-from dnnbench.native.loops.map import add_map
+from dnnbench.native.loops.map import COMMON_TYPES, add_map
 from dnnbench.native.loops.results import MemoryBound, as_f32, quantizer_ops, written_as
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import add_move, clear_padding
@@ -55,17 +55,16 @@ class Reorder(MemoryBound[ReorderProblem]):
         is_plain = len(specs) == 2 and not specs["dst"].is_read and not _has_nibbles(dst)
         moves = not (dst.layout.is_dense and src.layout.coincides_with(dst.layout))
         if is_plain and moves and (src.dtype == dst.dtype or {src.dtype, dst.dtype} <= {*FLOATS}):
-            add_move(program, src, dst)
-            clear_padding(program, dst)
+            add_move(program, src, dst, clears_padding=True)
         elif is_plain and src.dtype == dst.dtype == "s32":
             bits = (replace(each, layout=dst.layout, dtype="f32") for each in (src, dst))
             add_map(program, next(bits), (), next(bits), self.streams)
         elif _has_nibbles(dst):
             self._convert(program, src, dst)
         else:
-            with written_as(
-                program, specs["dst"], operand_layout(dst.layout, dst.layout.dims)
-            ) as result:
+            layout = operand_layout(dst.layout, dst.layout.dims)
+            keeps_padding = is_plain and not moves and {src.dtype, dst.dtype} <= {*COMMON_TYPES}
+            with written_as(program, specs["dst"], layout, keeps_padding) as result:
                 self._convert(program, src, result)
         return self.detail(dst.dtype)
 
