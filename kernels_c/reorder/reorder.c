@@ -252,6 +252,8 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
     from += rows.source;
     to += columns.result;
     vi square[LANES];
+    for (int c = 0; args->fetches_source && c < columns.count; c++)
+        __builtin_prefetch(from + from_columns[c] + FETCHED_AHEAD);
     if (rows.count == LANES && columns.count == LANES) {
         if (type_bytes(from_type) == 4) {
             vi_load_transposed(square, from, from_columns);
