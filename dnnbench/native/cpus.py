@@ -50,10 +50,8 @@ FEWEST_ROWS_OF_WORK = 3  # Fewer rows take as long, since they wait for the weig
 MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
+MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
-# Pairs: the most rows of src, and the rows of weights that are read side by side. Fewer suit the
-# prefetcher, and more spare passes over the sums.
-GEMV_KC = (1, 8), (4, 16), (math.inf, 48)
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
@@ -78,6 +76,7 @@ PIXEL_GRANULE = 48  # Whole tiles of six or four pixels, and whole cache lines o
 
 # conv_nchw
 NCHW_MOST_PIXELS = 512  # A run of a plane that suits the prefetcher.
+NCHW_FEWEST_STREAMED_PIXELS = 128  # With fewer, sums in registers are faster.
 NCHW_TASKS_PER_THREAD = 6  # Fewer than elsewhere, since each has its own packing to start.
 NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are split instead.
 NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
@@ -161,6 +160,10 @@ PREFETCHES_STREAMS = _ByFamily({"": True, "zen4": False, "zen5": True})
 L3_SHARES_FOR_STREAMS = _ByFamily(
     {"": (2 / 3, 2 / 3), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
 )
+
+# Pairs for matmul_gemv: the most rows of src, and the rows of weights that are read side by side.
+# Fewer suit the prefetcher, and more spare passes over the sums. Zen 5 follows more streams.
+GEMV_KC = _ByFamily({"": ((1, 8), (4, 16), (math.inf, 48)), "zen5": ((4, 32), (math.inf, 64))})
 
 # Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
 TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False})

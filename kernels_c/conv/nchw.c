@@ -1,3 +1,7 @@
+/* DNNB_SOURCE and DNNB_RESULT are the tensors' types. A word of the weights or of the packed
+ * pixels is an f32, or two inputs in a build that multiplies pairs of bf16. */
+#define DNNB_MAY_FLUSH_BF16
+
 #include "conv/nchw_api.h"
 #include "simd/convert.h"
 #include "ukernel/finish.h"
@@ -5,31 +9,75 @@
 enum { VECTORS = DNNB_SIX_ROW_VECTORS, PANEL = VECTORS * LANES, PANEL_BYTES = VECTORS * VEC_BYTES };
 enum { STEPS_UNROLLED = 4, PLANES_AHEAD = 4, PLANES_AT_ONCE = 4 };
 
+#ifdef DNNB_ARITHMETIC_BF16
+enum { WORD_INPUTS = 2 };
+#else
+enum { WORD_INPUTS = 1 };
+#endif
+
+INLINE int64_t steps_of(const nchw_args *args) {
+    return (args->inputs + WORD_INPUTS - 1) / WORD_INPUTS;
+}
+
+INLINE int64_t source_bytes(int64_t pixels) { return pixels * type_bytes(DNNB_SOURCE); }
+
+INLINE int64_t result_bytes(int64_t pixels) { return pixels * type_bytes(DNNB_RESULT); }
+
+/* A widened bf16 is the upper half of its word. */
+INLINE void gather_value(float *packed, int64_t input, int64_t lane, const char *from) {
+    char *word = (char *)(packed + input / WORD_INPUTS * PANEL + lane);
+    const int64_t half = WORD_INPUTS == 2 ? input % 2 : DNNB_SOURCE == DNNB_BF16;
+    memcpy(word + source_bytes(half), from, (size_t)source_bytes(1));
+}
+
+/* `next` is the plane of a pair's second input, or null if there is none. */
+INLINE vi load_step(const char *from, const char *next, int64_t at, int64_t lanes) {
+    const vu first = (vu)load_widened(DNNB_SOURCE, from + source_bytes(at), lanes);
+    if (WORD_INPUTS == 1)
+        return (vi)first;
+    return (vi)(first >> 16) |
+           (next ? load_widened(DNNB_SOURCE, next + source_bytes(at), lanes) : vi_splat(0));
+}
+
+INLINE void finish(const short_epilogue *folded, vf sums, char *dst, int64_t lanes) {
+    if (folded->sums)
+        sums = vf_fma(vf_load_as(DNNB_RESULT, dst, lanes), vf_splat(folded->sum_scale), sums);
+    if (folded->clamps)
+        sums = vf_clamp(sums, vf_splat(folded->low), vf_splat(folded->high));
+    vf_store_as(DNNB_RESULT, dst, sums, lanes);
+}
+
 /* Reads each plane in order, and leaves each panel's rows side by side. */
 static void pack(const nchw_args *args, const nchw_task *task, char *packed) {
-    const int64_t panel_stride = args->inputs * PANEL_BYTES, plane_bytes = args->plane_bytes;
+    const int64_t panel_stride = steps_of(args) * PANEL_BYTES,
+                  plane_bytes = source_bytes(args->plane);
     const int64_t whole = task->pixels / PANEL, rest = task->pixels % PANEL;
     const int64_t first = args->reads_in_place ? whole : 0;
-    for (int64_t input = 0; input < args->inputs && (rest || !first); input++) {
-        const char *from = args->src + task->src + input * plane_bytes + first * PANEL_BYTES;
-        char *to = packed + input * PANEL_BYTES + first * panel_stride;
-        for (int64_t i = first; i < whole; i++, from += PANEL_BYTES, to += panel_stride) {
+    for (int64_t input = 0; input < args->inputs && (rest || !first); input += WORD_INPUTS) {
+        const char *from = args->src + task->src + input * plane_bytes;
+        const char *next = input + 1 < args->inputs ? from + plane_bytes : NULL;
+        char *to = packed + input / WORD_INPUTS * PANEL_BYTES + first * panel_stride;
+        for (int64_t i = first; i < whole; i++, to += panel_stride) {
             FOR_VECTORS(v, VECTORS) {
-                __builtin_prefetch(from + PLANES_AHEAD * plane_bytes + v * VEC_BYTES, 0, 2);
-                vf_store(to + v * VEC_BYTES, vf_load(from + v * VEC_BYTES));
+                const int64_t at = i * PANEL + v * LANES;
+                const int64_t ahead = PLANES_AHEAD + v % WORD_INPUTS;
+                __builtin_prefetch(from + source_bytes(at) + ahead * plane_bytes, 0, 2);
+                vi_store(to + v * VEC_BYTES, load_step(from, next, at, LANES));
             }
         }
         for (int64_t at = 0; at < rest; at += LANES)
-            vf_store(to + at * WORD_BYTES,
-                     vf_load_as(DNNB_F32, from + at * WORD_BYTES, min_i64(rest - at, LANES)));
+            vi_store(to + at * WORD_BYTES,
+                     load_step(from, next, whole * PANEL + at, min_i64(rest - at, LANES)));
     }
 }
 
-/* Lanes past the last pixel repeat it, and are not stored. The inner loop follows the source. */
+/* Lanes past the last pixel repeat it, and are not stored. The inner loop follows the source.
+ * `packed` starts as zeros, which stay in the halves of words that no bf16 takes. */
 static void gather(const nchw_args *args, const nchw_task *task, float *packed) {
     const int64_t *offsets = args->input_offsets, inputs = args->inputs;
     const bool is_by_plane = offsets[inputs - 1] - offsets[0] >= inputs * CACHE_LINE;
-    for (int64_t first = 0; first < task->pixels; first += PANEL, packed += inputs * PANEL) {
+    for (int64_t first = 0; first < task->pixels;
+         first += PANEL, packed += steps_of(args) * PANEL) {
         const char *pixels[PANEL];
         for (int lane = 0; lane < PANEL; lane++)
             pixels[lane] = args->src +
@@ -41,17 +89,17 @@ static void gather(const nchw_args *args, const nchw_task *task, float *packed) 
                                    offsets[min_i64(input + PLANES_AHEAD, inputs - 1)]);
                 UNROLL
                 for (int i = 0; i < LANES; i++)
-                    packed[input * PANEL + lane + i] = *(const float *)(pixels[lane + i] + at);
+                    gather_value(packed, input, lane + i, pixels[lane + i] + at);
             }
         for (int64_t lane = 0; !is_by_plane && lane < lanes; lane++)
             for (int64_t input = 0; input < inputs; input++)
-                packed[input * PANEL + lane] = *(const float *)(pixels[lane] + offsets[input]);
+                gather_value(packed, input, lane, pixels[lane] + offsets[input]);
     }
 }
 
 INLINE void reduce_packed(tile *t, int rows, int vectors, const nchw_args *args,
                           const char *const *weights, const char *packed) {
-    const int64_t end = args->inputs * WORD_BYTES;
+    const int64_t end = steps_of(args) * WORD_BYTES;
     int64_t at = 0;
     for (; vectors > 1 ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at != end;
          at = opaque(at + WORD_BYTES)) {
@@ -69,7 +117,7 @@ INLINE void reduce_packed(tile *t, int rows, int vectors, const nchw_args *args,
 /* There are more planes than the hardware follows, so a step may fetch the next panel's row. */
 INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *args,
                             const char *const *weights, const char *from) {
-    const int64_t end = args->inputs * WORD_BYTES, plane_bytes = args->plane_bytes;
+    const int64_t end = args->inputs * WORD_BYTES, plane_bytes = source_bytes(args->plane);
     for (int64_t at = 0; at != end; at = opaque(at + WORD_BYTES), from += plane_bytes) {
         UNROLL
         for (int line = 0; line < PANEL_BYTES; line += CACHE_LINE)
@@ -79,48 +127,47 @@ INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *ar
     }
 }
 
-NOINLINE void copy_rows(char *to, const int64_t *to_rows, const char *from,
-                        const int64_t *from_rows, int rows, int64_t pixels) {
-    for (int r = 0; r < rows; r++)
-        for (int64_t at = 0; at < pixels; at += LANES) {
-            const int64_t lanes = min_i64(pixels - at, LANES);
-            const vf values = vf_load_as(DNNB_F32, from + from_rows[r] + at * WORD_BYTES, lanes);
-            vf_store_as(DNNB_F32, to + to_rows[r] + at * WORD_BYTES, values, lanes);
-        }
+INLINE void finish_rows(const tile *t, int rows, int vectors, short_epilogue folded, char *dst,
+                        const int64_t *planes) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            finish(&folded, t->at[r][v], dst + planes[r] + result_bytes(v * LANES), LANES);
+    }
 }
 
-/* The first `pixels` pixels of a tile, which is finished in a copy. */
+NOINLINE void finish_run(short_epilogue folded, const float *sums, int64_t stride, char *dst,
+                         int64_t pixels) {
+    for (; pixels > 0; pixels -= LANES, sums += stride, dst += result_bytes(LANES))
+        finish(&folded, vf_load(sums), dst, min_i64(pixels, LANES));
+}
+
+/* The first `pixels` pixels of a tile, which is finished from a copy. */
 INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char *const *weights,
                         const int64_t *planes, int64_t output, const char *packed, char *dst,
                         int64_t pixels) {
-    _Alignas(VEC_BYTES) char spare[MAX_ROWS * PANEL_BYTES];
-    int64_t spare_rows[MAX_ROWS], columns[MAX_VECTORS];
-    pixels = min_i64(pixels, vectors * LANES);
+    _Alignas(VEC_BYTES) float sums[MAX_ROWS][PANEL];
     tile t;
     FOR_ROWS(r, rows) {
-        spare_rows[r] = r * PANEL_BYTES;
-        FOR_VECTORS(v, vectors) {
-            columns[v] = v * VEC_BYTES;
+        FOR_VECTORS(v, vectors)
             t.at[r][v] = vf_broadcast(args->bias + output + r);
-        }
     }
-    if (args->folded.sums)
-        copy_rows(spare, spare_rows, dst, planes, rows, pixels);
     reduce_packed(&t, rows, vectors, args, weights, packed);
-    tile_finish(&t, rows, vectors, &args->folded, (tile_target){spare, spare_rows, columns, 0, 0});
-    copy_rows(dst, planes, spare, spare_rows, rows, pixels);
+    tile_store(&t, rows, vectors, (char *)sums, PANEL_BYTES);
+    for (int r = 0; r < rows; r++)
+        finish_run(args->folded, sums[r], LANES, dst + planes[r], min_i64(pixels, vectors * LANES));
 }
 
 INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const char **weights,
                       int64_t *planes) {
     FOR_ROWS(r, rows) {
         weights[r] = args->weights + (output + r) * args->weight_stride;
-        planes[r] = (output + r) * args->plane_bytes;
+        planes[r] = (output + r) * result_bytes(args->plane);
     }
 }
 
 INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
                              const char *packed) {
+    const bool is_in_place = DNNB_SOURCE == DNNB_F32 && args->reads_in_place;
     const char *weights[MAX_ROWS];
     int64_t planes[MAX_ROWS], vectors[MAX_VECTORS];
     find_rows(rows, args, output, weights, planes);
@@ -129,21 +176,26 @@ INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *t
     char *dst = args->dst + task->dst;
 
     int64_t left = task->pixels;
-    for (; left >= PANEL; left -= PANEL, dst += PANEL_BYTES, packed += args->inputs * PANEL_BYTES) {
+    for (; left >= PANEL;
+         left -= PANEL, dst += result_bytes(PANEL), packed += steps_of(args) * PANEL_BYTES) {
         tile t;
         FOR_ROWS(r, rows) {
-            __builtin_prefetch(dst + planes[r] + PANEL_BYTES, 1);
+            __builtin_prefetch(dst + planes[r] + result_bytes(PANEL), 1);
             FOR_VECTORS(v, VECTORS)
                 t.at[r][v] = vf_broadcast(args->bias + output + r);
         }
         const char *in_place = args->src + task->src + (task->pixels - left) * WORD_BYTES;
-        if (args->reads_in_place && output == task->first_output)
+        if (is_in_place && output == task->first_output)
             reduce_in_place(&t, rows, true, args, weights, in_place);
-        else if (args->reads_in_place)
+        else if (is_in_place)
             reduce_in_place(&t, rows, false, args, weights, in_place);
         else
             reduce_packed(&t, rows, VECTORS, args, weights, packed);
-        tile_finish(&t, rows, VECTORS, &args->folded, (tile_target){dst, planes, vectors, 0, 0});
+        if (DNNB_RESULT == DNNB_F32)
+            tile_finish(&t, rows, VECTORS, &args->folded,
+                        (tile_target){dst, planes, vectors, 0, 0});
+        else
+            finish_rows(&t, rows, VECTORS, args->folded, dst, planes);
     }
 }
 
@@ -153,13 +205,13 @@ INLINE void run_rest(int rows, const nchw_args *args, const nchw_task *task, int
     const char *weights[MAX_ROWS];
     int64_t planes[MAX_ROWS], left = task->pixels % PANEL;
     find_rows(rows, args, output, weights, planes);
-    char *dst = args->dst + task->dst + task->pixels / PANEL * PANEL_BYTES;
-    packed += task->pixels / PANEL * args->inputs * PANEL_BYTES;
+    char *dst = args->dst + task->dst + result_bytes(task->pixels / PANEL * PANEL);
+    packed += task->pixels / PANEL * steps_of(args) * PANEL_BYTES;
     if (left > PANEL / 2) {
         run_partial(rows, VECTORS, args, weights, planes, output, packed, dst, left);
         return;
     }
-    for (; left > 0; left -= LANES, dst += VEC_BYTES, packed += VEC_BYTES)
+    for (; left > 0; left -= LANES, dst += result_bytes(LANES), packed += VEC_BYTES)
         run_partial(rows, 1, args, weights, planes, output, packed, dst, left);
 }
 
@@ -186,16 +238,17 @@ INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_t
     const char *from[MAX_ROWS], *weights = args->weights + task->first_output * args->weight_stride;
     tile w;
     FOR_ROWS(p, planes) {
-        from[p] = args->src + task->src + (input + p) * args->plane_bytes;
+        from[p] = args->src + task->src + (input + p) * source_bytes(args->plane);
         FOR_VECTORS(r, rows)
             w.at[p][r] = vf_broadcast(weights + r * args->weight_stride + (input + p) * WORD_BYTES);
     }
-    for (int64_t at = 0, left = task->pixels; left > 0; at += VEC_BYTES, left -= LANES) {
+    for (int64_t at = 0, left = task->pixels; left > 0; at += source_bytes(LANES), left -= LANES) {
         vf totals[MAX_VECTORS];
         FOR_VECTORS(r, rows)
             totals[r] = vf_load(sums + r * LANES);
         FOR_ROWS(p, planes) {
-            const vf x = left >= LANES ? vf_load(from[p] + at) : (vf)vi_load_n(from[p] + at, left);
+            const vf x = left >= LANES ? vf_load_as(DNNB_SOURCE, from[p] + at, LANES)
+                                       : vf_load_as(DNNB_SOURCE, from[p] + at, left);
             FOR_VECTORS(r, rows)
                 totals[r] = vf_fma(x, w.at[p][r], totals[r]);
         }
@@ -208,7 +261,7 @@ INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_t
 /* With so few outputs the time goes into reading. So the sums wait in the first-level cache, and
  * the planes are read in long runs, a few side by side. */
 INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task, float *sums) {
-    const int64_t vectors = (task->pixels + LANES - 1) / LANES, origin = 0;
+    const int64_t vectors = (task->pixels + LANES - 1) / LANES;
     for (int64_t v = 0; v < vectors; v++)
         FOR_VECTORS(r, rows)
             vf_store(sums + (v * rows + r) * LANES, vf_splat(args->bias[task->first_output + r]));
@@ -217,18 +270,10 @@ INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task
         add_planes(rows, PLANES_AT_ONCE, args, task, input, sums);
     for (; input < args->inputs; input++)
         add_planes(rows, 1, args, task, input, sums);
-    const short_epilogue folded = args->folded;
-    for (int r = 0; r < rows; r++) {
-        char *dst = args->dst + task->dst + (task->first_output + r) * args->plane_bytes;
-        for (int64_t v = 0; v < vectors; v++, dst += VEC_BYTES) {
-            const int64_t lanes = min_i64(task->pixels - v * LANES, LANES);
-            vf result = folded.sums ? vf_load_as(DNNB_F32, dst, lanes) : (vf){0};
-            tile t;
-            tile_load(&t, 1, 1, (const char *)(sums + (v * rows + r) * LANES), 0);
-            tile_finish(&t, 1, 1, &folded, (tile_target){(char *)&result, &origin, &origin, 0, 0});
-            vf_store_as(DNNB_F32, dst, result, lanes);
-        }
-    }
+    for (int r = 0; r < rows; r++)
+        finish_run(args->folded, sums + r * LANES, rows * LANES,
+                   args->dst + task->dst + result_bytes((task->first_output + r) * args->plane),
+                   task->pixels);
 }
 
 /* With so few inputs the time goes into writing, so each plane is written in one run. The last
@@ -236,22 +281,23 @@ INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task
 INLINE void spread_planes(int inputs, const nchw_args *args, const nchw_task *task) {
     const short_epilogue folded = args->folded;
     const char *src = args->src + task->src;
-    const int64_t plane_bytes = args->plane_bytes, last = (task->pixels - LANES) * WORD_BYTES;
+    const int64_t plane = args->plane, last = task->pixels - LANES;
     for (int64_t output = task->first_output; output < task->end_output; output++) {
         const vf bias = vf_splat(args->bias[output]);
-        char *dst = args->dst + task->dst + output * plane_bytes;
+        char *dst = args->dst + task->dst + result_bytes(output * plane);
         vf weights[MAX_VECTORS];
         FOR_VECTORS(i, inputs)
             weights[i] =
                 vf_broadcast(args->weights + output * args->weight_stride + i * WORD_BYTES);
-        for (int64_t next = 0; next < last + VEC_BYTES; next += VEC_BYTES) {
+        for (int64_t next = 0; next < last + LANES; next += LANES) {
             const int64_t at = min_i64(next, last);
             vf sum = bias;
             FOR_VECTORS(i, inputs)
-                sum = vf_fma(vf_load(src + i * plane_bytes + at), weights[i], sum);
+                sum = vf_fma(vf_load_as(DNNB_SOURCE, src + source_bytes(i * plane + at), LANES),
+                             weights[i], sum);
             if (folded.clamps)
                 sum = vf_clamp(sum, vf_splat(folded.low), vf_splat(folded.high));
-            vf_store(dst + at, sum);
+            vf_store_as(DNNB_RESULT, dst + result_bytes(at), sum, LANES);
         }
     }
 }

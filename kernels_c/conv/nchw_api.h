@@ -1,6 +1,6 @@
-/* A convolution without padding from abx to abx, in f32. The tile's roles are swapped: its vectors
- * run along the pixels and its rows are output channels, so nothing is transposed. Offsets are
- * bytes. */
+/* A convolution without padding from abx to abx, summed in f32. The tile's roles are swapped: its
+ * vectors run along the pixels and its rows are output channels, so nothing is transposed. Offsets
+ * are bytes. */
 #ifndef DNNB_NCHW_API_H
 #define DNNB_NCHW_API_H
 
@@ -11,16 +11,16 @@ typedef struct {
     int64_t src, dst, pixels, first_output, end_output;
 } nchw_task;
 
-/* The weights lie by output channel, `weight_stride` apart. With `reads_in_place`, only a partial
- * panel of pixels is packed. A filter or a stride brings two tables: an input is then one tap of a
- * channel, pixel p reads it at pixel_offsets[p] + input_offsets[input], and a task's `src` is its
- * first p. */
+/* A `plane` counts pixels. The weights lie by output channel, `weight_stride` apart. With
+ * `reads_in_place`, only a partial panel of pixels is packed. A filter or a stride brings two
+ * tables: an input is then one tap of a channel, pixel p reads it at pixel_offsets[p] +
+ * input_offsets[input], and a task's `src` is its first p. */
 typedef struct {
     const char *src, *weights;
     const float *bias;
     char *dst;
     dnnb_buffer packed;
-    int64_t inputs, plane_bytes, weight_stride, reads_in_place;
+    int64_t inputs, plane, weight_stride, reads_in_place;
     const int64_t *pixel_offsets, *input_offsets;
     const nchw_task *tasks;
     short_epilogue folded;

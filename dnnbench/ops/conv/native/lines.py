@@ -16,13 +16,7 @@ TILE_VECTORS = 8  # CONV_WINDOW_VECTORS
 
 def is_wide(shape: ConvShape) -> bool:
     """Whether kernels_c/conv/dwconv_wide.c takes its width and stride."""
-    return (shape.axes[-1].kernel, shape.axes[-1].stride) in (
-        (3, 1),
-        (3, 2),
-        (5, 1),
-        (5, 2),
-        (7, 1),
-    )
+    return shape.axes[-1].kernel in (3, 5, 7) and shape.axes[-1].stride <= 2
 
 
 def spacing(shape: ConvShape) -> int:

@@ -1,10 +1,12 @@
 """conv_nchw and dwconv_nchw: from abx to abx with no reorder; see kernels_c/conv/nchw_api.h."""
 
 import math
+from collections.abc import Set
 
 import numpy as np
 
-from dnnbench.core.arrays import Array, Tensors, even_cuts, outer_sum, table
+from dnnbench.core.arrays import Array, Tensors, even_cuts, numpy_type, outer_sum, table
+from dnnbench.core.dtypes import c_type, item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
@@ -18,7 +20,7 @@ from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Program
 from dnnbench.native.reorders import lies_as
 from dnnbench.ops.conv.native.geometry import geometry_of
-from dnnbench.ops.conv.native.operands import weights_by_output, widening_unit
+from dnnbench.ops.conv.native.operands import exact_factors, weights_by_output, widening_unit
 from dnnbench.ops.conv.native.packing import is_nchw
 from dnnbench.ops.conv.native.padding import why_not_padded
 from dnnbench.ops.conv.native.plan import Source
@@ -27,6 +29,7 @@ from dnnbench.spec.window import ConvShape
 
 # As in nchw_api.h.
 _MOST_STREAMED_OUTPUTS, _MOST_SPREAD_INPUTS = 2, 3
+_WIDENED_TYPES = frozenset({"f32", "bf16"})
 
 
 def is_pointwise(shape: ConvShape) -> bool:
@@ -39,11 +42,15 @@ def has_planes(*specs: TensorSpec) -> bool:
     return all(lies_as(each, "abx") for each in layouts) and any(map(is_nchw, layouts))
 
 
-def float_ending(problem: ConvProblem) -> Fields | None:
-    """The short epilogue, if the problem is all f32 and has one."""
-    if set(problem.types) != {"f32"} or problem.attributes.scales:
+def _end_types(problem: ConvProblem) -> tuple[str, str]:
+    return problem.tensors[problem.factors[0]].dtype, problem.tensors[problem.result].dtype
+
+
+def float_ending(problem: ConvProblem, types: Set[str] = frozenset({"f32"})) -> Fields | None:
+    """The short epilogue, if the problem has one, and only these types."""
+    if not set(problem.types) <= types or problem.attributes.scales:
         return None
-    return folded_floats(problem.attributes.post_ops, "f32")
+    return folded_floats(problem.attributes.post_ops, _end_types(problem)[1], can_give_bf16=True)
 
 
 def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
@@ -56,9 +63,8 @@ def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
 
 def _streams(problem: ConvProblem, target: Target) -> bool:
     inputs, outputs, plane = _sizes(problem)
-    is_profitable = (
-        inputs * plane * WORD_BYTES > target.caches.l1 and plane >= cpus.NCHW_MOST_PIXELS
-    )
+    is_long = plane >= cpus.NCHW_FEWEST_STREAMED_PIXELS
+    is_profitable = is_long and inputs * plane * WORD_BYTES > target.caches.l1
     return is_pointwise(problem.shape) and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
 
 
@@ -72,7 +78,8 @@ def _spreads(problem: ConvProblem, target: Target) -> bool:
 
 def _gathering(problem: ConvProblem) -> dict[str, Array]:
     shape, geometry = problem.shape, geometry_of(problem.shape, True)
-    strides = Source(problem.tensors[problem.factors[0]].layout("axb"), "f32").byte_strides
+    source = problem.tensors[problem.factors[0]]
+    strides = Source(source.layout("axb"), source.dtype).byte_strides
     inputs = outer_sum([np.arange(shape.ic) * strides[1], geometry.tap_offsets(strides)])
     return {"pixel_offsets": geometry.pixel_bases(strides), "input_offsets": inputs}
 
@@ -91,7 +98,8 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     tasks = threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD)
     wanted = ceil_div(tasks, images) if threads > 1 and not streams else 1
     blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
-    blocks = min(panels, round_up(max(blocks, wanted), threads))
+    blocks = max(blocks, wanted)
+    blocks = min(panels, blocks if streams and not images % threads else round_up(blocks, threads))
     # Each range of outputs packs the pixels again.
     ranges = min(ceil_div(outputs, 8 * tile.rows), ceil_div(threads, images * blocks))
     is_few = images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads
@@ -106,10 +114,11 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
     image = np.arange(images)[:, None, None] * plane
     first = np.arange(images)[:, None, None] % groups * outputs
-    src, dst = ((image * count + pixels[:-1]) * WORD_BYTES for count in (inputs, outputs))
+    from_item, to_item = map(item_bytes, _end_types(problem))
+    src, dst = (image * count + pixels[:-1] for count in (inputs, outputs))
     rows = table(
-        src=src if is_pointwise(problem.shape) else image + pixels[:-1],
-        dst=dst - first * plane * WORD_BYTES, pixels=np.diff(pixels, axis=0),
+        src=src * from_item if is_pointwise(problem.shape) else image + pixels[:-1],
+        dst=(dst - first * plane) * to_item, pixels=np.diff(pixels, axis=0),
         first_output=first + channels[:-1], end_output=first + channels[1:],
     )  # fmt: skip
     # The blocks are then uneven, so each thread's share is one range of outputs in all of them.
@@ -117,7 +126,7 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
 
 
 class ConvNchw(Implementation[ConvProblem]):
-    """For f32 into abx: 1x1, or unpadded with few inputs. Vectors run along the pixels."""
+    """For floats into abx: 1x1, or unpadded with few inputs. Vectors run along the pixels."""
 
     name = "conv_nchw"
 
@@ -126,8 +135,8 @@ class ConvNchw(Implementation[ConvProblem]):
         source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
         if not has_planes(result) and not (is_pointwise(shape) and has_planes(source, result)):
             return f"{result.name} is not abx"
-        if float_ending(problem) is None:
-            return "it takes only f32, with no post-ops but sum and a clamp"
+        if float_ending(problem, _WIDENED_TYPES) is None:
+            return "it takes only f32 and bf16, with no post-ops but sum and a clamp"
         inputs, outputs, plane = _sizes(problem)
         transposing = (inputs + outputs) * cpus.NCHW_TRANSPOSE_COST / (inputs * outputs)
         is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
@@ -150,13 +159,18 @@ class ConvNchw(Implementation[ConvProblem]):
 
     def prepare(self, program: Program) -> str:
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
-        kernel = microkernels.of_floats(program.isa)
+        streams, (source, result) = _streams(problem, self.target), _end_types(problem)
+        way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
+        factors = "f32" if way else exact_factors(problem)
+        kernel = microkernels.find(program.isa, factors, in_vectors=True)
         tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
         tasks, gathers = _tasks(problem, tile, self.target), not is_pointwise(problem.shape)
         weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
-        row = packed_layout((outputs, inputs), inputs, "f32").strides[0]
-        spaced = np.pad(weights, [(0, 0), (0, row - inputs)])
-        streams, pixels = _streams(problem, self.target), int(tasks["pixels"].max())
+        row = packed_layout((outputs, inputs), round_up(inputs, kernel.kr), kernel.b_type).strides[
+            0
+        ]
+        spaced = np.pad(weights, [(0, 0), (0, row - inputs)]).astype(numpy_type(kernel.b_type))
+        pixels = int(tasks["pixels"].max())
         packed_bytes = round_up(pixels, tile.width) * (outputs if streams else inputs) * WORD_BYTES
         in_place = self.target.chosen("in_place", outputs <= cpus.NCHW_MOST_OUTPUTS_IN_PLACE)
         fields = {
@@ -166,20 +180,24 @@ class ConvNchw(Implementation[ConvProblem]):
             "bias": per_channel(
                 program, "bias", program.inputs.get("bias", np.zeros(len(weights)))
             ),
-            "packed": program.per_thread("the packed source", packed_bytes),
+            "packed": program.per_thread(
+                "the packed source", packed_bytes, gathers and source != "f32"
+            ),
             "inputs": inputs,
-            "plane_bytes": plane * WORD_BYTES,
+            "plane": plane,
             "weight_stride": spaced[0].nbytes,
-            "reads_in_place": in_place and not gathers,
+            "reads_in_place": in_place and not gathers and source == "f32",
             "tasks": tasks,
-            "folded": float_ending(problem),
+            "folded": float_ending(problem, _WIDENED_TYPES),
             **(_gathering(problem) if gathers else {}),
         }
-        way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
         entry = f"{self.name}_{way}" if way else self.name
-        program.launch(widening_unit("nchw", program.isa), entry, "nchw_args", fields, len(tasks))
+        unit = kernel.library(
+            "conv/nchw.c", program.isa, source=c_type(source), result=c_type(result)
+        )
+        program.launch(unit, entry, "nchw_args", fields, len(tasks))
         program.choice.plans.append(way or f"tiles of {tile.rows} channels by {tile.width} pixels")
-        return f"f32:{tile}"
+        return f"{source}:{tile}"
 
 
 class DwconvNchw(Implementation[ConvProblem]):

@@ -56,8 +56,11 @@ class MatmulGemv(Product):
 
     def why_slower(self) -> str | None:
         problem = self.problem
-        packed = microkernels.find(self.target.isa, factors_of(problem)).b_type
-        if self.rows.per_matrix > _most_rows(problem.types[1]):
+        kernel = microkernels.find(self.target.isa, factors_of(problem))
+        packed = kernel.b_type
+        is_paired = kernel.kr > kernel.slots and problem.types[1] == packed
+        most = cpus.MOST_GEMV_ROWS_OF_PAIRS if is_paired else _most_rows(problem.types[1])
+        if self.rows.per_matrix > most:
             return "with this many rows, packing the weights pays"
         if problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             return "the microkernel reads these weights as they are"
@@ -102,7 +105,8 @@ class MatmulGemv(Product):
                 # Down a panel, each line would lie in another page. Along a few rows at a time,
                 # the weights come as long streams.
                 rows = self.rows.per_matrix
-                kc = min(kc, next(each for most, each in cpus.GEMV_KC if rows <= most))
+                choices = cpus.GEMV_KC[self.target.family]
+                kc = min(kc, next(each for most, each in choices if rows <= most))
                 ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
                 is_long = weights.row_bytes >= cpus.SHORTEST_STREAMED_ROW
                 ahead = cpus.ALONG_ROW_AHEAD if is_long else kc * weights.row_bytes
