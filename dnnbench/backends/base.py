@@ -93,9 +93,12 @@ class Run(Timed):
         """Gives it new values of these inputs, and with `poisons` spoils its outputs and
         scratch."""
 
-    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+    def sample_patched(
+        self, activations: Tensors, seconds: float, cold_cache: str, is_control: bool
+    ) -> float:
         """Calls for `seconds`, and times one more call. Just before that one, the inputs
-        take these values, of which few differ from theirs."""
+        take these values, of which few differ from theirs. A control stores to the same places what
+        they hold already."""
         raise NotImplementedError
 
     def fault(self) -> str | None:

@@ -77,12 +77,16 @@ class Buffer:
         return None
 
 
-def deferred(buffers: Sequence[Buffer], write: Callable[[], None]) -> list[tuple[int, int]]:
-    """Takes back what `write` changes, and gives the address and the new value of each byte."""
+def deferred(
+    buffers: Sequence[Buffer], write: Callable[[], None], is_control: bool
+) -> list[tuple[int, int]]:
+    """Takes back what `write` changes, and gives the address and the new value of each byte.
+    A control gives the old one, since any store takes its line from the other cores' caches."""
     before, patches = [each.bytes.copy() for each in buffers], []
     write()
     for buffer, old in zip(buffers, before, strict=True):
         places = np.flatnonzero(buffer.bytes != old)
-        patches += [(buffer.address + int(place), int(buffer.bytes[place])) for place in places]
+        values = (old if is_control else buffer.bytes)[places]
+        patches += zip((buffer.address + places).tolist(), values.tolist(), strict=True)
         buffer.bytes[places] = old[places]
     return patches

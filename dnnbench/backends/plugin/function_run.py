@@ -144,9 +144,11 @@ class FunctionRun(Run):
         self._outputs = {}
         return samples
 
-    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+    def sample_patched(
+        self, activations: Tensors, seconds: float, cold_cache: str, is_control: bool
+    ) -> float:
         buffers = [self._buffers[name] for name in activations]
-        patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
+        patches = deferred(buffers, lambda: self.reset(activations, poisons=False), is_control)
         last = self._launcher.sample_patched(seconds, patches, *self._cold(cold_cache))
         self._take_result()
         self._outputs = {}
