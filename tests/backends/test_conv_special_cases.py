@@ -64,6 +64,12 @@ def test_abx_planes_with_groups_or_few_channels(small_caches, way, text):
         assert each.plan.startswith(f"conv_nchw; {way}") and "reorder" not in each.impl
 
 
+def test_abx_planes_in_bf16(small_caches):
+    shapes = "g3mb2ic15iw63oc21kw1 mb2ic33iw521oc2kw1 mb2ic3iw63oc7kw1 ic3ih33oc67kh3sh2ph0"
+    text = f"{ABX} --dt=bf16,bf16:bf16:f32 {ENDINGS} {shapes}"
+    assert not any("reorder" in each.impl for each in small_caches.runs("conv_nchw", text))
+
+
 def test_depthwise_planes(checker):
     shapes = depthwise(
         3,
@@ -111,6 +117,10 @@ def test_a_dilated_line_is_walked_as_several_plain_ones(checker, dilation):
     checker.runs("bwd_weights_dwconv_3x3", f"{tags} --dir=BWD_WB {same} {shape(3, 1)}", threads=3)
     wide = f"{shape(5, 2 * dilation)} {shape(5, 1)} {shape(3, dilation + 1)}"
     checker.runs("dwconv_wide", f"{tags} --dir=FWD_B,BWD_D {wide}", threads=3)
+
+
+def test_a_strided_line_of_seven_taps(checker):
+    checker.runs("dwconv_wide", depthwise(4 * LANES, "ih9iw37kh7kw7sh2sw2ph3pw3", "iw15kw7sw2"))
 
 
 def test_depthwise_pixels_that_compete_for_cache_sets(checker):

@@ -34,7 +34,8 @@ _SPECIAL_TILES = (
 # conv_nchw with groups, streaming and spreading; dwconv_nchw; bwd_weights_nchw.
 _PLANES = (
     "--stag=abx --dtag=abx g3mb1ic15iw63oc21kw1 mb1ic33iw521oc2kw1 mb1ic3iw63oc7kw1 "
-    "g3mb1ic3ih4iw31oc3kh3kw3ph1pw1 --dir=BWD_WB mb2ic3iw259oc5kw1"
+    "g3mb1ic3ih4iw31oc3kh3kw3ph1pw1 --dir=BWD_WB mb2ic3iw259oc5kw1 "
+    "--dir=FWD_B --dt=bf16 mb1ic15iw131oc21kw1 ic3ih17oc67kh3sh2ph0"
 )
 # conv_by_tap; depthwise tails and padded blocks; conv_phases; the gradient with the inputs along
 # the lanes, of narrow groups, and in bf16.

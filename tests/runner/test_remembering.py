@@ -8,6 +8,7 @@ import pytest
 
 from dnnbench.core.arrays import widened
 from dnnbench.runner.fresh_inputs import moved, nudged
+from dnnbench.toolchain.buffers import Buffer, deferred
 from tests.helpers import dnnbench, jsonl, problem
 
 SHAPE = "32x128:128x192"
@@ -198,3 +199,12 @@ def test_new_inputs_are_of_the_same_kind(dtype, fill):
     assert np.array_equal(np.sign(near), np.sign(old), equal_nan=True)
     assert np.array_equal(np.isfinite(near), np.isfinite(old))
     assert (near != old).mean() > 0.05 and (far != old).mean() > 0.5
+
+
+@pytest.mark.parametrize(("is_control", "stored"), [(False, 9), (True, 0)])
+def test_a_control_stores_to_the_same_places_as_a_patch(is_control, stored):
+    """Otherwise, a kernel whose threads all read a small input is slower after the patch alone."""
+    buffer = Buffer("src", 8)
+    patches = deferred([buffer], lambda: buffer.bytes[2:4].fill(9), is_control)
+    assert patches == [(buffer.address + 2, stored), (buffer.address + 3, stored)]
+    assert not buffer.bytes.any()
