@@ -69,10 +69,10 @@ class _Challenge(ABC):
         seconds = self._timed_on(changed, is_control)
         if is_control:
             self.controls.append((seconds, before))
-        else:
-            self.times.append(seconds)
-            if self.confirm and len(self.times) == 1:
-                self.confirm(self.activations | changed)
+            return
+        self.times.append(seconds)
+        if self.confirm and len(self.times) == 1:
+            self.confirm(self.activations | changed)
         self.run.reset(self.activations, poisons=False)
 
     def _is_beaten_by(self, seconds: float) -> bool:

@@ -89,4 +89,6 @@ def deferred(
         values = (old if is_control else buffer.bytes)[places]
         patches += zip((buffer.address + places).tolist(), values.tolist(), strict=True)
         buffer.bytes[places] = old[places]
+        if is_control and buffer.is_sealed:
+            buffer.seal()
     return patches

@@ -38,7 +38,7 @@ INLINE column load_column(int vectors, inputs *in) {
         rows[r] = DNNB_FLIPS ? (vi)((vb)rows[r] ^ SIGN_BIT) : rows[r];
     }
     column c;
-    vi_zip_8(c.at[0], rows[0], rows[1], rows[2]);
+    vi_zip_8(c.at[0], rows[0], rows[1], rows[2], rows[2]);
     in->at += in->column_bytes;
     FOR_VECTORS(v, PARTS == 2 ? vectors : 0) {
         c.at[PARTS - 1][v] = (vi)((vh)c.at[0][v] >> 8);

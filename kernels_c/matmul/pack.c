@@ -77,6 +77,24 @@ INLINE vi edge_words(const packer *p, int64_t k, int64_t column) {
     return words;
 }
 
+/* Whether nothing changes but the order. */
+INLINE bool moves_words(void) { return DNNB_WEIGHTS == DNNB_PACKED && !DNNB_HAS_PARAMETERS; }
+
+/* A whole vector of bytes from each of a word's rows. */
+INLINE void zip_rows(const packer *p, const char *from, int64_t row_bytes, int64_t number,
+                     int64_t column) {
+    vi rows[WORD_BYTES], words[WORD_BYTES];
+    UNROLL
+    for (int i = 0; i < WORD_BYTES; i++) {
+        __builtin_prefetch(from + i * row_bytes + p->weights.ahead, 0, 2);
+        rows[i] = vi_load(from + i * row_bytes);
+    }
+    vi_zip_8(words, rows[0], rows[1], rows[2], rows[3]);
+    UNROLL
+    for (int v = 0; v < WORD_BYTES; v++)
+        store_words(p, number, column + v * LANES, words[v]);
+}
+
 /* Whole words from `first` to `end`, all within one group, of `vectors` vectors from `column` on.
  */
 INLINE void pack_rows(const packer *p, int64_t first, int64_t end, int64_t column, int vectors,
@@ -91,6 +109,10 @@ INLINE void pack_rows(const packer *p, int64_t first, int64_t end, int64_t colum
     const char *from = element(p, first, column);
     int64_t number = (first - p->block.first) / per_word();
     for (int64_t k = first; k < end; k += per_word(), from += per_word() * row_bytes, number++) {
+        if (moves_words() && per_word() == WORD_BYTES && vectors == WORD_BYTES) {
+            zip_rows(p, from, row_bytes, number, column);
+            continue;
+        }
         UNROLL
         for (int v = 0; v < BRGEMM_MOST_VECTORS; v++) {
             if (v >= vectors)
@@ -132,20 +154,32 @@ INLINE void pack_adjacent_columns(const packer *p) {
     }
 }
 
-/* Where nothing changes but the order, whole words are moved. Returns the k that it reached. */
+/* Moves whole words. The last square overlaps the one before it, if there is one. Returns the k
+ * that it reached. */
 INLINE int64_t transpose_words(const packer *p, int64_t column, const int64_t *rows) {
-    int64_t k = p->block.first;
-    for (; k + LANES * per_word() <= p->block.end; k += LANES * per_word()) {
-        const char *from = element(p, k, column);
-        vi words[LANES];
+    const int64_t first = p->block.first, count = (p->block.end - first) / per_word();
+    if (count < LANES && count * per_word() <= LANES)
+        return first;
+    vi words[LANES];
+    if (count < LANES) {
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            words[i] = vi_load_n(element(p, first, column) + rows[i], count);
+        vi_transpose(words);
+        for (int i = 0; i < count; i++)
+            store_words(p, i, column, words[i]);
+    }
+    for (int64_t next = 0; count >= LANES && next < count; next += LANES) {
+        const int64_t number = min_i64(next, count - LANES);
+        const char *from = element(p, first + number * per_word(), column);
         vi_load_transposed(words, from, rows);
         UNROLL
         for (int i = 0; i < LANES; i++) {
             __builtin_prefetch(from + rows[i] + p->weights.ahead, 0, 2);
-            store_words(p, (k - p->block.first) / per_word() + i, column, words[i]);
+            store_words(p, number + i, column, words[i]);
         }
     }
-    return k;
+    return first + count * per_word();
 }
 
 INLINE void transpose_values(const packer *p, int64_t first, int64_t column, const int64_t *rows) {
@@ -185,9 +219,8 @@ INLINE void pack_adjacent_k(const packer *p) {
         for (int i = 0; i < LANES; i++)
             rows[i] = byte_offset(DNNB_WEIGHTS,
                                   min_i64(i, p->block.columns - column - 1) * p->weights.n_stride);
-        const bool moves_words = DNNB_WEIGHTS == DNNB_PACKED && !DNNB_HAS_PARAMETERS;
-        transpose_values(p, moves_words ? transpose_words(p, column, rows) : p->block.first, column,
-                         rows);
+        transpose_values(p, moves_words() ? transpose_words(p, column, rows) : p->block.first,
+                         column, rows);
     }
 }
 

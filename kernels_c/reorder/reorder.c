@@ -110,6 +110,10 @@ INLINE void copy_as(dnnb_type from_type, dnnb_type to_type, const reorder_args *
             for (int64_t row = first_row; row < end_row; row++)
                 convert(from_type, to_type, from + from_rows[row] + span.source,
                         to + to_rows[row] + span.result, RGB, shift);
+        else if (type_bytes(from_type) == 1 && span.count == 1)
+            for (int64_t row = first_row; row < end_row; row++)
+                convert(from_type, to_type, from + from_rows[row] + span.source,
+                        to + to_rows[row] + span.result, 1, shift);
         /* A masked load that reaches into a guard page takes hundreds of cycles. */
         else if (from_type == DNNB_S32 && to_type == DNNB_S32 && span.count == 1)
             for (int64_t row = first_row; row < end_row; row++)

@@ -102,9 +102,9 @@ INLINE vi vi_pack_8(const vi words[4], byte_range range) {
 }
 
 #define SIMD_HAS_ZIP_8
-INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third, vi fourth) {
     const uint8x16x2_t front = vzipq_u8((uint8x16_t)first, (uint8x16_t)second);
-    const uint8x16x2_t back = vzipq_u8((uint8x16_t)third, (uint8x16_t)third);
+    const uint8x16x2_t back = vzipq_u8((uint8x16_t)third, (uint8x16_t)fourth);
     UNROLL
     for (int half = 0; half < 2; half++) {
         words[2 * half] = (vi)vzip1q_u16((uint16x8_t)front.val[half], (uint16x8_t)back.val[half]);

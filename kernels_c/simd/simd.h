@@ -186,14 +186,14 @@ INLINE vi vi_pack_8(const vi words[4], byte_range range) {
 #endif
 
 #ifndef SIMD_HAS_ZIP_8
-/* Word i, counted through all four vectors, gets byte i of each, and the third's once more. */
-INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
+/* Word i, counted through all four vectors, gets byte i of each. */
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third, vi fourth) {
     UNROLL
     for (int v = 0; v < 4; v++) {
-        const vu last = (vu)vi_load_u8((const char *)&third + v * LANES);
         words[v] = vi_load_u8((const char *)&first + v * LANES) |
                    vi_load_u8((const char *)&second + v * LANES) << 8 |
-                   (vi)(last << 16 | last << 24);
+                   vi_load_u8((const char *)&third + v * LANES) << 16 |
+                   (vi)((vu)vi_load_u8((const char *)&fourth + v * LANES) << 24);
     }
 }
 #endif

@@ -94,14 +94,15 @@ INLINE vx for_unpacking(vi v) {
 #endif
 }
 
-INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third) {
-    const vx a = for_unpacking(first), b = for_unpacking(second), c = for_unpacking(third);
-    const vx low = X86(unpacklo_epi8)(a, b), low_third = X86(unpacklo_epi8)(c, c);
-    const vx high = X86(unpackhi_epi8)(a, b), high_third = X86(unpackhi_epi8)(c, c);
-    words[0] = (vi)X86(unpacklo_epi16)(low, low_third);
-    words[1] = (vi)X86(unpackhi_epi16)(low, low_third);
-    words[2] = (vi)X86(unpacklo_epi16)(high, high_third);
-    words[3] = (vi)X86(unpackhi_epi16)(high, high_third);
+INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third, vi fourth) {
+    const vx a = for_unpacking(first), b = for_unpacking(second), c = for_unpacking(third),
+             d = for_unpacking(fourth);
+    const vx low = X86(unpacklo_epi8)(a, b), low_back = X86(unpacklo_epi8)(c, d);
+    const vx high = X86(unpackhi_epi8)(a, b), high_back = X86(unpackhi_epi8)(c, d);
+    words[0] = (vi)X86(unpacklo_epi16)(low, low_back);
+    words[1] = (vi)X86(unpackhi_epi16)(low, low_back);
+    words[2] = (vi)X86(unpacklo_epi16)(high, high_back);
+    words[3] = (vi)X86(unpackhi_epi16)(high, high_back);
 }
 
 /* Packing saturates to the range of u8, so any other is shifted to begin where that does. */

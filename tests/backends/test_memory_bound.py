@@ -109,6 +109,12 @@ def test_blocks_of_whole_vectors_move_a_few_rows_at_a_time(checker):
     checker.passes("reorder", f"--sdt=f32 --ddt=f32,bf16 {tags} 2x{2 * LANES + 3}x70")
 
 
+def test_a_reorder_zeroes_the_padding_as_it_goes(checker):
+    tags = f"--stag=abx,axb,aBx{LANES}b --dtag=aBx{LANES}b,aBx{2 * LANES}b"
+    shapes = f"2x3x37 1x{LANES + 1}x70 2x{2 * LANES - 1}x5"
+    checker.passes("reorder", f"{tags} --ddt=f32,bf16 {shapes} --sdt=u8 --ddt=u8 {shapes}")
+
+
 def test_padding_is_zero_whatever_a_function_makes_of_zero(checker):
     blocked, fills = "aBx8b 2x5x3", ("real",)
     functions = f"--alg={','.join(ELTWISE)} --alpha=0.5,-0.5 --beta=1 --tag={blocked}"

@@ -105,7 +105,7 @@ static void run_integers(int op, const vi a, const vi b, const vi c, char *out) 
         break;
     }
     case ZIP_8:
-        vi_zip_8(square, a, b, c);
+        vi_zip_8(square, a, b, c, a);
         vi_store(out, square[(uint32_t)c[0] % 4]);
         break;
     case EXCHANGE:
