@@ -240,7 +240,7 @@ def plan_reorder(
     else:
         plan = plan_copy(source, result, threads=target.threads)
     zeroing = _zeroing(result, plan.tables["column_spans"], lanes) if result.padding else {}
-    return replace(plan, tables=plan.tables | zeroing, moves=moves)
+    return replace(plan, tables={**plan.tables, **zeroing}, moves=moves)
 
 
 def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:

@@ -82,7 +82,7 @@ def deferred(
 ) -> list[tuple[int, int]]:
     """Takes back what `write` changes, and gives the address and the new value of each byte.
     A control gives the old one, since any store takes its line from the other cores' caches."""
-    before, patches = [each.bytes.copy() for each in buffers], []
+    before, patches = [each.bytes.copy() for each in buffers], list[tuple[int, int]]()
     write()
     for buffer, old in zip(buffers, before, strict=True):
         places = np.flatnonzero(buffer.bytes != old)
