@@ -38,13 +38,18 @@ class Search:
             left = self._error_with(choice)
             return (left - error) / len(choice) if math.isfinite(error) else left, len(choice)
 
+        def is_undone(choice: Layers) -> bool:
+            """A runtime may quantize a float layer again, while its neighbours are quantized."""
+            wider = (each for each in choices if choice < each and each != overflowing)
+            return any(self._error_with(each) < self._error_with(choice) / 2 for each in wider)
+
         ranked = sorted(self._differences, key=lambda number: -self._differences[number].own_rank)
         suspects = [n for n in ranked[:most] if self._differences[n].own_rank > NEGLIGIBLE]
         choices = dict.fromkeys(each for n in suspects for each in self._mixer.choices_for(n))
         # Several layers may overflow, and then leaving out one of them shows no gain.
         overflowing = frozenset(n for n in suspects if self._differences[n].own_nonfinite)
         choices |= {overflowing: None} if overflowing else {}
-        return sorted(choices, key=rank)
+        return sorted((each for each in choices if not is_undone(each)), key=rank)
 
     def steps(self, error: float, enough: float, most: int) -> Iterator[tuple[Layers, float]]:
         """All layers so far, and the error with them."""
