@@ -127,6 +127,21 @@ INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *ar
     }
 }
 
+NOINLINE void finish_run(short_epilogue folded, const float *sums, int64_t stride, char *dst,
+                         int64_t pixels) {
+    for (; pixels > 0; pixels -= LANES, sums += stride, dst += result_bytes(LANES))
+        finish(&folded, vf_load(sums), dst, min_i64(pixels, LANES));
+}
+
+/* From a copy, since partial vectors and narrowing need more registers than 16. */
+INLINE void finish_copy(tile *t, int rows, int vectors, const nchw_args *args, char *dst,
+                        const int64_t *planes, int64_t pixels) {
+    _Alignas(VEC_BYTES) float sums[MAX_ROWS][PANEL];
+    tile_store(t, rows, vectors, (char *)sums, PANEL_BYTES);
+    for (int r = 0; r < rows; r++)
+        finish_run(args->folded, sums[r], LANES, dst + planes[r], pixels);
+}
+
 INLINE void finish_rows(const tile *t, int rows, int vectors, short_epilogue folded, char *dst,
                         const int64_t *planes) {
     FOR_ROWS(r, rows) {
@@ -135,26 +150,17 @@ INLINE void finish_rows(const tile *t, int rows, int vectors, short_epilogue fol
     }
 }
 
-NOINLINE void finish_run(short_epilogue folded, const float *sums, int64_t stride, char *dst,
-                         int64_t pixels) {
-    for (; pixels > 0; pixels -= LANES, sums += stride, dst += result_bytes(LANES))
-        finish(&folded, vf_load(sums), dst, min_i64(pixels, LANES));
-}
-
-/* The first `pixels` pixels of a tile, which is finished from a copy. */
+/* The first `pixels` pixels of a tile. */
 INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char *const *weights,
                         const int64_t *planes, int64_t output, const char *packed, char *dst,
                         int64_t pixels) {
-    _Alignas(VEC_BYTES) float sums[MAX_ROWS][PANEL];
     tile t;
     FOR_ROWS(r, rows) {
         FOR_VECTORS(v, vectors)
             t.at[r][v] = vf_broadcast(args->bias + output + r);
     }
     reduce_packed(&t, rows, vectors, args, weights, packed);
-    tile_store(&t, rows, vectors, (char *)sums, PANEL_BYTES);
-    for (int r = 0; r < rows; r++)
-        finish_run(args->folded, sums[r], LANES, dst + planes[r], min_i64(pixels, vectors * LANES));
+    finish_copy(&t, rows, vectors, args, dst, planes, min_i64(pixels, vectors * LANES));
 }
 
 INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const char **weights,
@@ -194,6 +200,8 @@ INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *t
         if (DNNB_RESULT == DNNB_F32)
             tile_finish(&t, rows, VECTORS, &args->folded,
                         (tile_target){dst, planes, vectors, 0, 0});
+        else if (VECTORS < (int)MAX_VECTORS)
+            finish_copy(&t, rows, VECTORS, args, dst, planes, PANEL);
         else
             finish_rows(&t, rows, VECTORS, args->folded, dst, planes);
     }

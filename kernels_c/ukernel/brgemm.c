@@ -176,7 +176,9 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, NULL);
-        tile_finish(&t, MAX_ROWS, vectors, &folded, to);
+        /* The copy's values would be held in registers, which a full tile needs. */
+        const bool is_full = vectors == DNNB_SIX_ROW_VECTORS;
+        tile_finish(&t, MAX_ROWS, vectors, is_full ? call->folded : &folded, to);
     }
 }
 
