@@ -183,7 +183,7 @@ def test_the_default_fills_catch_a_wrong_maximum(planted, quick_builds, dims, ol
     [
         (
             "lnorm 16x96",
-            ("norm/lnorm_forward.c", "found = measured(args, b, found.mean, true)", ""),
+            ("norm/lnorm_forward.c", "!vi_mask_bits(cancels)", "true"),
         ),
         ("gnorm g8ic8ih9", ("loops/moments.h", "!vi_mask_bits(is_doubtful)", "true")),
     ],
