@@ -93,12 +93,9 @@ class Run(Timed):
         """Gives it new values of these inputs, and with `poisons` spoils its outputs and
         scratch."""
 
-    def sample_patched(
-        self, activations: Tensors, seconds: float, cold_cache: str, is_control: bool
-    ) -> float:
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         """Calls for `seconds`, and times one more call. Just before that one, the inputs
-        take these values, of which few differ from theirs. A control stores to the same places what
-        they hold already."""
+        take these values, of which few differ from theirs."""
         raise NotImplementedError
 
     def fault(self) -> str | None:

@@ -123,12 +123,10 @@ class HostRun(MemoryRun):
         cold = flushed_and_read(cold_cache, self._memory.weights, self._memory.buffers)
         return self._launcher.sample(calls, seconds, most, *cold)
 
-    def sample_patched(
-        self, activations: Tensors, seconds: float, cold_cache: str, is_control: bool
-    ) -> float:
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         memory = self._memory
         tensors = (*memory.tensors.values(), *memory.copies)
         buffers = [each.buffer for each in tensors if each.spec.name in activations]
-        patches = deferred(buffers, lambda: self.reset(activations, poisons=False), is_control)
+        patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
         cold = flushed_and_read(cold_cache, memory.weights, memory.buffers)
         return self._launcher.sample_patched(seconds, patches, *cold)

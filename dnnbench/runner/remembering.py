@@ -57,7 +57,7 @@ class _Challenge(ABC):
     def _changed(self) -> Tensors: ...
 
     @abstractmethod
-    def _timed_on(self, changed: Tensors, is_control: bool) -> float: ...
+    def _timed_on(self, activations: Tensors) -> float: ...
 
     @property
     def _slack(self) -> float:
@@ -66,11 +66,12 @@ class _Challenge(ABC):
     def make(self, is_control: bool, before: float) -> None:
         # Both kinds of call come after the same work.
         changed = self._changed()
-        seconds = self._timed_on(changed, is_control)
         if is_control:
-            self.controls.append((seconds, before))
+            self.controls.append(
+                (self._timed_on({n: self.activations[n] for n in changed}), before)
+            )
             return
-        self.times.append(seconds)
+        self.times.append(self._timed_on(changed))
         if self.confirm and len(self.times) == 1:
             self.confirm(self.activations | changed)
         self.run.reset(self.activations, poisons=False)
@@ -119,9 +120,8 @@ class _Nudged(_Challenge):
     def _changed(self) -> Tensors:
         return nudged(self.run.problem, self.activations, self.random)
 
-    def _timed_on(self, changed: Tensors, is_control: bool) -> float:
-        inputs = self.activations if is_control else changed
-        self.run.reset({name: inputs[name] for name in changed}, poisons=False)
+    def _timed_on(self, activations: Tensors) -> float:
+        self.run.reset(activations, poisons=False)
         return float(self.run.sample(1, 0, 1, self.cold_cache)[0])
 
 
@@ -146,8 +146,8 @@ class _Patched(_Challenge):
         counts = self._counts().items()
         return {name: touched(self.activations[name], n, self.random) for name, n in counts}
 
-    def _timed_on(self, changed: Tensors, is_control: bool) -> float:
-        return self.run.sample_patched(changed, SLICE_SECONDS, self.cold_cache, is_control)
+    def _timed_on(self, activations: Tensors) -> float:
+        return self.run.sample_patched(activations, SLICE_SECONDS, self.cold_cache)
 
 
 class Challenger:

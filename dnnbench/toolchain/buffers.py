@@ -18,6 +18,7 @@ _SCRATCH_POISON = 0x7FC5
 _NO_ACCESS = 0
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+_CONTROL_STORES = 64
 
 
 class Buffer:
@@ -77,18 +78,16 @@ class Buffer:
         return None
 
 
-def deferred(
-    buffers: Sequence[Buffer], write: Callable[[], None], is_control: bool
-) -> list[tuple[int, int]]:
+def deferred(buffers: Sequence[Buffer], write: Callable[[], None]) -> list[tuple[int, int]]:
     """Takes back what `write` changes, and gives the address and the new value of each byte.
-    A control gives the old one, since any store takes its line from the other cores' caches."""
-    before, patches = [each.bytes.copy() for each in buffers], list[tuple[int, int]]()
+    Where nothing changes, some bytes keep theirs: any store takes its line from the other cores,
+    which a control must pay for too."""
+    before, patches = [each.bytes.copy() for each in buffers], []
     write()
     for buffer, old in zip(buffers, before, strict=True):
         places = np.flatnonzero(buffer.bytes != old)
-        values = (old if is_control else buffer.bytes)[places]
-        patches += zip((buffer.address + places).tolist(), values.tolist(), strict=True)
+        if not places.size:
+            places = np.arange(0, old.size, max(1, old.size // _CONTROL_STORES))
+        patches += [(buffer.address + int(place), int(buffer.bytes[place])) for place in places]
         buffer.bytes[places] = old[places]
-        if is_control and buffer.is_sealed:
-            buffer.seal()
     return patches

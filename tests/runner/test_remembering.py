@@ -201,10 +201,10 @@ def test_new_inputs_are_of_the_same_kind(dtype, fill):
     assert (near != old).mean() > 0.05 and (far != old).mean() > 0.5
 
 
-@pytest.mark.parametrize(("is_control", "stored"), [(False, 9), (True, 0)])
-def test_a_control_stores_to_the_same_places_as_a_patch(is_control, stored):
-    """Otherwise, a kernel whose threads all read a small input is slower after the patch alone."""
-    buffer = Buffer("src", 8)
-    patches = deferred([buffer], lambda: buffer.bytes[2:4].fill(9), is_control)
-    assert patches == [(buffer.address + 2, stored), (buffer.address + 3, stored)]
+def test_a_control_stores_too_and_changes_nothing():
+    """Otherwise, a kernel whose threads all read a small input is slower after a patch alone."""
+    buffer = Buffer("src", 4096)
+    assert deferred([buffer], lambda: buffer.bytes[2:3].fill(9)) == [(buffer.address + 2, 9)]
+    lines = range(buffer.address, buffer.address + 4096, 64)
+    assert deferred([buffer], lambda: None) == [(line, 0) for line in lines]
     assert not buffer.bytes.any()

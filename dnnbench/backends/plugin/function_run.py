@@ -144,11 +144,9 @@ class FunctionRun(Run):
         self._outputs = {}
         return samples
 
-    def sample_patched(
-        self, activations: Tensors, seconds: float, cold_cache: str, is_control: bool
-    ) -> float:
+    def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         buffers = [self._buffers[name] for name in activations]
-        patches = deferred(buffers, lambda: self.reset(activations, poisons=False), is_control)
+        patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
         last = self._launcher.sample_patched(seconds, patches, *self._cold(cold_cache))
         self._take_result()
         self._outputs = {}
