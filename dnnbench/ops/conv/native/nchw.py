@@ -159,16 +159,16 @@ class ConvNchw(Implementation[ConvProblem]):
 
     def prepare(self, program: Program) -> str:
         problem, (inputs, outputs, plane) = self.problem, _sizes(self.problem)
-        streams, (source, result) = _streams(problem, self.target), _end_types(problem)
+        source, result = _end_types(problem)
+        streams = _streams(problem, self.target)
         way = "spreading" if _spreads(problem, self.target) else "streaming" if streams else ""
         factors = "f32" if way else exact_factors(problem)
         kernel = microkernels.find(program.isa, factors, in_vectors=True)
         tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
         tasks, gathers = _tasks(problem, tile, self.target), not is_pointwise(problem.shape)
         weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
-        row = packed_layout((outputs, inputs), round_up(inputs, kernel.kr), kernel.b_type).strides[
-            0
-        ]
+        whole_steps = round_up(inputs, kernel.kr)
+        row = packed_layout((outputs, inputs), whole_steps, kernel.b_type).strides[0]
         spaced = np.pad(weights, [(0, 0), (0, row - inputs)]).astype(numpy_type(kernel.b_type))
         pixels = int(tasks["pixels"].max())
         packed_bytes = round_up(pixels, tile.width) * (outputs if streams else inputs) * WORD_BYTES
