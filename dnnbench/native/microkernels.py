@@ -60,6 +60,12 @@ class Microkernel:
         """Whether planners must mind its slabs. Arm's takes rows from anywhere, as vectors do."""
         return self.slab_rows > 1
 
+    @property
+    def takes_tails(self) -> bool:
+        """Whether a run may end within a step; see brgemm_run."""
+        is_word = self.source == _F32.source and self.a_bytes == WORD_BYTES
+        return is_word and self.factors in ("bf16", "int8", "int7")
+
     def step_cost(self, isa: Isa) -> float:
         """For cutting work into tasks: of one row and vector, in vector multiply-adds."""
         return self.slots if self.unit else self.step_bytes / isa.vector_bytes

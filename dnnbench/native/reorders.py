@@ -20,7 +20,6 @@ from dnnbench.native.loops.streaming import task_count
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.spec.problem import Problem
 
-_RGB = 3
 LayoutTest = Callable[[Layout], object]
 _MOST_INTERLEAVED = 4
 _BITS = {1: "u8", 2: "s16", 4: "s32"}
@@ -241,21 +240,6 @@ def plan_reorder(
         plan = plan_copy(source, result, threads=target.threads)
     zeroing = _zeroing(result, plan.tables["column_spans"], lanes) if result.padding else {}
     return replace(plan, tables={**plan.tables, **zeroing}, moves=moves)
-
-
-def plan_rgb_padding(source: Matrix, result: Matrix) -> ReorderPlan | None:
-    """For an image's three 16-bit channels, if a fourth may be written as zero."""
-    if source.dtype != result.dtype or item_bytes(source.dtype) != 2:
-        return None
-    pixels, channels = np.arange(len(source.rows)), np.arange(_RGB)
-    is_dense = all(
-        np.array_equal(each.columns, channels) and np.array_equal(each.rows, pixels * width)
-        for each, width in ((source, _RGB), (result, _RGB + 1))
-    )
-    if not is_dense:
-        return None
-    tasks = _tasks(len(pixels), 1, len(pixels))
-    return ReorderPlan("reorder_pad_rgb", (source.dtype, result.dtype), {"tasks": tasks})
 
 
 def lies_as(layout: Layout, tag: str) -> bool:

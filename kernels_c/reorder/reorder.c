@@ -1,5 +1,3 @@
-#include <limits.h>
-
 #include "reorder/reorder_api.h"
 #include "simd/convert.h"
 
@@ -227,26 +225,6 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         copy_as(DNNB_F32, DNNB_BF16, args, task, thread);
     else
         copy_as(from, to, args, task, thread);
-}
-
-void reorder_pad_rgb(const void *raw, int64_t task_index, int64_t thread) {
-    enum { FILLED_BYTES = sizeof(uint64_t), GIVEN_BYTES = RGB * sizeof(int16_t) };
-    const reorder_args *args = raw;
-    const reorder_task task = args->tasks[task_index];
-    const char *from = buffer_of(args->from, thread) + task.first_row * GIVEN_BYTES;
-    char *to = buffer_of(args->to, thread) + task.first_row * FILLED_BYTES;
-    _Pragma("GCC unroll 4") for (int64_t row = task.first_row; row + 1 < task.end_row; row++) {
-        uint64_t pixel;
-        memcpy(&pixel, from, FILLED_BYTES);
-        pixel &= UINT64_MAX >> (FILLED_BYTES - GIVEN_BYTES) * CHAR_BIT;
-        memcpy(to, &pixel, FILLED_BYTES);
-        from += GIVEN_BYTES;
-        to += FILLED_BYTES;
-    }
-    /* Nothing may be read past the last. */
-    uint64_t last = 0;
-    memcpy(&last, from, GIVEN_BYTES);
-    memcpy(to, &last, FILLED_BYTES);
 }
 
 INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,

@@ -40,10 +40,6 @@ void reorder_copy(const void *args, int64_t task, int64_t thread);
  * each of at most one vector. A task's rows count in row spans. Spans may overlap. */
 void reorder_transpose(const void *args, int64_t task, int64_t thread);
 
-/* From dense rows of three 16-bit values to dense rows of four, whose last is zero. It takes only
- * the rows of the tasks, and no tables. */
-void reorder_pad_rgb(const void *args, int64_t task, int64_t thread);
-
 /* Writes zeros to the column spans of the result. */
 void reorder_clear(const void *args, int64_t task, int64_t thread);
 

@@ -11,6 +11,13 @@ enum { COUNTS_BITS = true };
 enum { COUNTS_BITS = false };
 #endif
 
+#if defined(DNNB_ARITHMETIC_BF16) || defined(DNNB_ARITHMETIC_DOT8) ||                              \
+    defined(DNNB_ARITHMETIC_SATURATING)
+enum { TAKES_TAILS = true };
+#else
+enum { TAKES_TAILS = false };
+#endif
+
 /* Each pair of bits that differ turns a product of 1 into -1. */
 INLINE void tile_subtract_twice(tile *t, int rows, int vectors, const char *from, int64_t stride) {
     FOR_ROWS(r, rows) {
@@ -83,6 +90,18 @@ INLINE void two_steps(tile *t, tile *second, int rows, int vectors, const char *
               weights + vectors * VEC_BYTES);
 }
 
+/* A float that was counted already is cleared, since zero times infinity is NaN. */
+INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t end,
+                      const char *weights) {
+    enum { LAST_BF16 = -(1 << 16) };
+    FOR_ROWS(r, rows) {
+        const vi word = vi_broadcast(data[r] + end - WORD_BYTES);
+        const word_vector own = (word_vector)(ACCUMULATES_FLOATS ? word & LAST_BF16 : word);
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = multiply_add(t->at[r][v], own, load_words(weights + v * VEC_BYTES));
+    }
+}
+
 INLINE void join_sets(tile *t, const tile *second, int rows, int vectors) {
     FOR_ROWS(r, has_two_sets(rows, vectors) ? rows : 0) {
         FOR_VECTORS(v, vectors) {
@@ -119,6 +138,8 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
                           weights + i * step_bytes);
             weights += STEPS_UNROLLED * step_bytes;
         }
+        if (TAKES_TAILS && __builtin_expect(run->tail, 0))
+            tail_step(t, rows, vectors, data, end + run->tail, weights);
     }
     join_sets(t, &second, rows, vectors);
     return ahead;
@@ -162,7 +183,7 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
     const int64_t *a_rows = call->a_rows, *end = a_rows + tiles * MAX_ROWS;
     const char *a = call->a + call->runs->offset, *initial = call->initial;
     const char *b = call->b + call->runs->first_step * vectors * VEC_BYTES;
-    const int64_t steps = call->runs->steps;
+    const int64_t steps = call->runs->steps, tail = TAKES_TAILS ? call->runs->tail : 0;
     int64_t columns[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
         columns[v] = call->target.vectors[v];
@@ -176,6 +197,9 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, NULL);
+        if (tail)
+            tail_step(&t, MAX_ROWS, vectors, data, steps * WORD_BYTES + tail,
+                      b + steps * vectors * VEC_BYTES);
         /* The copy's values would be held in registers, which a full tile needs. */
         const bool is_full = vectors == DNNB_SIX_ROW_VECTORS;
         tile_finish(&t, MAX_ROWS, vectors, is_full ? call->folded : &folded, to);

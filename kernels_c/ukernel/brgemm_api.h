@@ -8,9 +8,12 @@
 
 #include "ukernel/epilogue_api.h"
 
-/* `steps` adjacent steps, `offset` into each row of A, against B from step `first_step` on. */
+/* `steps` adjacent steps, `offset` into each row of A, against B from step `first_step` on.
+ *
+ * Only ukernel/brgemm.c is given a `tail`: further bytes that do not fill a step. Their step reads
+ * the word of A that ends with them, and B has zeros for the rest of that word. */
 typedef struct {
-    int64_t offset, first_step, steps;
+    int64_t offset, first_step, steps, tail;
 } brgemm_run;
 
 /* A matrix unit takes this many further `panels` of columns in one call. Each has the next initial

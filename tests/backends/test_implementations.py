@@ -77,7 +77,7 @@ def test_one_problem_builds_what_it_needs(tmp_path, quick_builds):
 
 def test_tables_cross_into_c_by_the_names_of_their_fields():
     ffi, owned = kernel_tree(KERNELS).ffi, []
-    runs = table(steps=np.array([5, 6]), offset=7, first_step=np.array([1, 2]))
+    runs = table(steps=np.array([5, 6]), offset=7, first_step=np.array([1, 2]), tail=0)
     (args,) = new_structs(ffi, "conv_args", [{"runs": runs}], owned)
     assert (args.runs[1].offset, args.runs[1].first_step, args.runs[1].steps) == (7, 2, 6)
     with pytest.raises(Unsupported, match="brgemm_run"):

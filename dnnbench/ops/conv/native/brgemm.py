@@ -56,9 +56,7 @@ def _reduction(given: PlanInput, tile: Tile) -> Reduction:
     taps = geometry.tap_offsets(source.byte_strides)
     channels = source.channel_offsets[: source.layout.dims[1] // geometry.shape.groups]
     if len(channels) % kernel.kr:
-        axis = geometry.shape.axes[-1]
-        width = axis.kernel if geometry.is_forward and not axis.dilation else 1
-        return dense_reduction(geometry.uses, taps, width, geometry.inputs, kernel.kr)
+        return dense_reduction(geometry, taps, kernel)
     room = k_block_bytes(target)
     kc = sys.maxsize if kernel.takes_k_whole else max(1, room // tile.vectors // kernel.step_bytes)
     return plan_reduction(geometry.uses, taps, channels[:: kernel.kr], kc, kernel.a_bytes)

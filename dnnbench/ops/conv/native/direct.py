@@ -152,8 +152,8 @@ class DirectConv(Implementation[ConvProblem]):
             order = reduction.taps * by_tap.shape[2] + reduction.words
             steps = by_tap.reshape(len(by_tap), -1, by_tap.shape[3]).take(order, axis=1)
         else:
-            weights = operands.weights_by_output(conv, inputs)[0]
-            by_tap = np.pad(weights.swapaxes(1, 2).reshape(len(weights), -1), [(0, 0), (0, 1)])
+            weights = operands.weights_by_output(conv, inputs).swapaxes(2, 3)
+            by_tap = np.pad(weights.reshape(-1, math.prod(weights.shape[2:])), [(0, 0), (0, 1)])
             steps = in_steps(by_tap.take(reduction.values, axis=1), kernel)
         return pack_weights(
             self.route.plan.panels, steps.reshape(len(steps), -1), kernel.groups_together

@@ -20,6 +20,8 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
         geometry = geometry_of(shape, problem.direction != "BWD_D")
         if not all(lines.why_not(geometry, name) for name in ("dwconv_3x3", "dwconv_wide")):
             return (0, 0) if problem.multiplies_bytes and lines.is_3x3(shape) else (1, 1)
+    if is_grouped and problem.is_forward and shape.axes[-1].stride > shape.axes[-1].span:
+        return 0, 0  # In blocks, the prefetcher would bring the pixels that a stride skips.
     if not problem.is_float:
         vectors, rest = divmod(shape.group_ic, lanes)
         return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)

@@ -106,7 +106,7 @@ def _reduction(geometry: Geometry, byte_strides: Dims, classes: Array) -> Reduct
     is_used = np.any(geometry.uses[classes].reshape(len(classes), -1, kernel), axis=2)
     rows = np.nonzero(is_used)[1]
     offsets = geometry.tap_offsets(byte_strides)[taps[rows, 0]]
-    runs = table(offset=offsets, first_step=rows * kernel, steps=1)
+    runs = table(offset=offsets, first_step=rows * kernel, steps=1, tail=0)
     run_starts = np.append(0, np.cumsum(is_used.sum(axis=1)))
     words = np.zeros(taps.size, int)
     return Reduction(taps.ravel(), words, runs, run_starts, np.array([0, taps.size]))

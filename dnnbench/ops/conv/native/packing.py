@@ -18,6 +18,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus
 from dnnbench.native.gemm import Feed, packed_layout, sign_shift
+from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import (
     Matrix,
@@ -27,11 +28,10 @@ from dnnbench.native.reorders import (
     plan_by_task,
     plan_copy,
     plan_reorder,
-    plan_rgb_padding,
     reorder_call,
 )
 from dnnbench.ops.conv.native.geometry import Geometry
-from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Source
+from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Source, ends_in_tails
 
 Order = Literal["any", "by task", "as packed"]
 """What packing asks of the tasks: that each has all panels, or that they follow its blocks, so that
@@ -69,11 +69,15 @@ def _is_readable(layout: Layout, geometry: Geometry, kr: int) -> bool:
     return groups_are_alike(layout, geometry.shape.groups)
 
 
-def _stays_dense(geometry: Geometry, kr: int) -> bool:
-    """Whether steps should straddle pixels, where filling each one up would cost much. That is for
+def _stays_dense(geometry: Geometry, kernel: Microkernel) -> bool:
+    """Whether channels that do not fill steps should stay as they are. That takes tails, or else
     integers, where a value past a run's end times a zero is zero."""
-    is_few = geometry.shape.groups == 1 and geometry.inputs < cpus.MOST_RAGGED_CHANNELS
-    return is_few and geometry.inputs % kr > 0 and bool(geometry.uses.any())
+    shape, inputs = geometry.shape, geometry.inputs
+    if inputs % kernel.kr == 0 or not geometry.uses.any():
+        return False
+    if ends_in_tails(geometry, kernel):
+        return inputs < cpus.MOST_RAGGED_CHANNELS or inputs * shape.taps <= cpus.MOST_RAGGED_TERMS
+    return kernel.a_type not in FLOATS and shape.groups == 1 and inputs < cpus.MOST_RAGGED_CHANNELS
 
 
 def readable_source(given: PlanInput) -> tuple[Source, bool]:
@@ -83,9 +87,13 @@ def readable_source(given: PlanInput) -> tuple[Source, bool]:
     may_stay = dtype == given.source.dtype or (groups > 1 and layout.blocks)
     if may_stay and _is_readable(layout, geometry, kernel.kr):
         return Source(layout, dtype), True
-    is_dense = dtype not in FLOATS and _stays_dense(geometry, kernel.kr)
-    channels = geometry.inputs if is_dense else groups * round_up(geometry.inputs, kernel.kr)
-    return Source(packed_layout(layout.dims, channels, dtype), dtype), False
+    is_dense = _stays_dense(geometry, kernel)
+    inputs = geometry.inputs if is_dense else round_up(geometry.inputs, kernel.kr)
+    packed = Source(packed_layout(layout.dims, groups * inputs, dtype), dtype)
+    is_given = dtype == given.source.dtype and lies_as(layout, "axb") and not layout.blocks
+    if is_dense and is_given and ends_in_tails(geometry, kernel):
+        return given.source, True
+    return packed, False
 
 
 @lru_cache(maxsize=128)
@@ -164,6 +172,6 @@ def feed(program: Program, name: str, given: Place, inputs: PlanInput, route: Ro
         program.step_in_each_thread([reorder_call(program, copy, given.buffer, own, route.shift)])
         return Feed(own, bases)
     shared = {"base": program.scratch(_NAME, size, is_padded)}
-    copy = plan_rgb_padding(read, written) or plan_reorder(read, written, program.target)
+    copy = plan_reorder(read, written, program.target)
     add_reorder_step(program, copy, given.buffer, shared, route.shift)
     return Feed(shared, bases)

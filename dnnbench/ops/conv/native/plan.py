@@ -45,25 +45,40 @@ class Reduction:
         return len(self.k_block_steps) - 1
 
 
-def dense_reduction(
-    uses: Array, tap_offsets: Array, width: int, channels: int, kr: int
-) -> Reduction:
-    """For channels that do not fill steps. A run is the taps in use of one row of the filter, whose
-    values follow each other. Each such run has weights of its own, with zeros at its end."""
-    by_row = uses.reshape(len(uses), -1, width)
+def _dense_rows(geometry: Geometry) -> Array:
+    """`uses`, as (class, row, tap), where the values of a row's taps follow each other."""
+    shape, axis = geometry.shape, geometry.shape.axes[-1]
+    is_adjacent = geometry.is_forward and not axis.dilation and shape.groups == 1
+    return geometry.uses.reshape(len(geometry.uses), -1, axis.kernel if is_adjacent else 1)
+
+
+def ends_in_tails(geometry: Geometry, kernel: Microkernel) -> bool:
+    """Whether the runs of dense_reduction read nothing past their ends."""
+    lengths = _dense_rows(geometry).sum(axis=2) * geometry.inputs
+    return kernel.takes_tails and bool((lengths[lengths > 0] >= kernel.kr).all())
+
+
+def dense_reduction(geometry: Geometry, tap_offsets: Array, kernel: Microkernel) -> Reduction:
+    """For channels that do not fill steps. A run is the taps in use of one row of the filter, and
+    has weights of its own. Zeros fill its last step: in front if that is a tail, or else behind."""
+    by_row, channels, kr = _dense_rows(geometry), geometry.inputs, kernel.kr
     classes, rows = np.nonzero(by_row.sum(axis=2))
-    used = by_row[classes, rows]
+    used, width = by_row[classes, rows], by_row.shape[2]
     wanted = np.column_stack([rows * width + used.argmax(axis=1), used.sum(axis=1) * channels])
     distinct, which = np.unique(wanted, axis=0, return_inverse=True)
     first_taps, lengths = distinct.T
-    steps = -(-lengths // kr)
-    within = ranges(np.zeros_like(steps), steps * kr)
-    values = np.repeat(first_taps * channels, steps * kr) + within
-    values[within >= np.repeat(lengths, steps * kr)] = -1
-    runs = table(offset=tap_offsets[first_taps], first_step=starts_of(steps), steps=steps)
-    runs = runs[which.ravel()]
+    steps, tails = -(-lengths // kr), lengths % kr * ends_in_tails(geometry, kernel)
+    values = np.full(steps.sum() * kr, -1)
+    starts, ends = starts_of(steps) * kr, np.cumsum(steps) * kr
+    firsts = first_taps * channels
+    values[ranges(starts, lengths - tails)] = ranges(firsts, lengths - tails)
+    values[ranges(ends - tails, tails)] = ranges(firsts + lengths - tails, tails)
+    runs = table(
+        offset=tap_offsets[first_taps], first_step=starts_of(steps), steps=steps - (tails > 0),
+        tail=tails * item_bytes(kernel.a_type),
+    )[which.ravel()]  # fmt: skip
     taps = np.repeat(first_taps, steps)
-    run_starts = np.searchsorted(classes, np.arange(len(uses) + 1))
+    run_starts = np.searchsorted(classes, np.arange(len(by_row) + 1))
     return Reduction(taps, np.zeros_like(taps), runs, run_starts, np.array([0, len(taps)]), values)
 
 
@@ -109,11 +124,14 @@ def plan_reduction(
     )
     firsts = np.flatnonzero(~continues)
     starts = entries[firsts]
-    run_lengths = np.add.reduceat(lengths[entries], firsts)
+    runs = table(
+        offset=sources[starts], first_step=first_steps[starts],
+        steps=np.add.reduceat(lengths[entries], firsts), tail=0,
+    )  # fmt: skip
     return Reduction(
         taps=np.repeat(entry_taps, lengths),
         words=np.repeat(entry_words - first_steps, lengths) + np.arange(steps),
-        runs=table(offset=sources[starts], first_step=first_steps[starts], steps=run_lengths),
+        runs=runs,
         run_starts=np.searchsorted(slots[firsts], np.arange(len(uses) * k_blocks + 1)),
         k_block_steps=np.append(first_steps, steps)[block_entries],
     )
@@ -204,7 +222,7 @@ def tile_pixels(geometry: Geometry, rows: int, blocks: int | FixedBlocks) -> Til
 
 @dataclass(frozen=True)
 class Source:
-    """The input as the tiles read it. A group's channels fill whole steps, or are very few."""
+    """The input as the tiles read it. A group's channels fill whole steps, or lie densely."""
 
     layout: Layout
     dtype: str
