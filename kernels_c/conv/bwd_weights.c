@@ -8,8 +8,7 @@ enum {
     ROW_BLOCK_BYTES = BWD_WEIGHTS_BLOCK_ROWS * WORD_BYTES,
     HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS
 };
-/* One row of a first layer's usual filter: three taps of three channels. */
-enum { RGB_ROWS = 9 };
+enum { MOST_TALL_ROWS = 16, MOST_ROWS_OF_TWO_VECTORS = 12 };
 
 /* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
 typedef struct {
@@ -118,12 +117,15 @@ static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TI
 
 #define FOR_TALL_ROWS(r, rows)                                                                     \
     UNROLL                                                                                         \
-    for (int r = 0; r < 2 * BWD_WEIGHTS_TALL_ROWS; r++)                                            \
+    for (int r = 0; r < MOST_TALL_ROWS; r++)                                                       \
         if (r < (rows))
 
-/* A narrow panel leaves registers for more rows, which hide the latency of their additions. */
+/* A narrow panel leaves registers for more rows, which hide the latency of their additions. It
+ * would wait for its broadcasts, so two rows share one: lane l works for row l & 1 of the pair, and
+ * in the second sum for column l ^ 1. */
 INLINE void multiply_tall(int rows, int vectors, bool fetches, operand ahead, product *p) {
-    vf sums[2 * BWD_WEIGHTS_TALL_ROWS][MAX_VECTORS];
+    const int pairs = HAS_ROOM && LANES >= (int)FEWEST_PAIRING_LANES && vectors < 3 ? rows / 2 : 0;
+    vf sums[MOST_TALL_ROWS][MAX_VECTORS];
     FOR_TALL_ROWS(r, rows) {
         FOR_VECTORS(v, vectors)
             sums[r][v] = (vf){0};
@@ -133,18 +135,35 @@ INLINE void multiply_tall(int rows, int vectors, bool fetches, operand ahead, pr
             const char *inputs = address_of(p->src.base, p->src.pixels[i]);
             if (fetches)
                 fetch(ahead, i);
-            word_vector gradients[MAX_VECTORS];
-            FOR_VECTORS(v, vectors)
-                gradients[v] = load_words(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
+            word_vector gradients[2][MAX_VECTORS];
+            FOR_VECTORS(v, vectors) {
+                gradients[0][v] =
+                    load_words(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
+                PIN(gradients[0][v]);
+                gradients[1][v] = (word_vector)vi_exchange((vi)gradients[0][v], 1);
+            }
+            FOR_TALL_ROWS(r, pairs) {
+                word_vector pair = (word_vector)vi_broadcast_pair(inputs + 2 * r * WORD_BYTES);
+                PIN(pair);
+                FOR_VECTORS(v, vectors) {
+                    sums[2 * r][v] = multiply_add(sums[2 * r][v], pair, gradients[0][v]);
+                    sums[2 * r + 1][v] = multiply_add(sums[2 * r + 1][v], pair, gradients[1][v]);
+                }
+            }
             FOR_TALL_ROWS(r, rows) {
                 const word_vector input = broadcast_word(inputs + r * WORD_BYTES);
-                FOR_VECTORS(v, vectors)
-                    sums[r][v] =
-                        vectors == 1
-                            ? multiply_add_once(sums[r][v], inputs + r * WORD_BYTES, gradients[v])
-                            : multiply_add(sums[r][v], input, gradients[v]);
+                FOR_VECTORS(v, r < 2 * pairs ? 0 : vectors)
+                    sums[r][v] = multiply_add(sums[r][v], input, gradients[0][v]);
             }
         }
+    const vi is_odd = (vi_lane_numbers() & 1) != 0;
+    FOR_TALL_ROWS(r, pairs) {
+        FOR_VECTORS(v, vectors) {
+            const vf own = sums[2 * r][v], other = (vf)vi_exchange((vi)sums[2 * r + 1][v], 1);
+            sums[2 * r][v] = vf_select(is_odd, other, own);
+            sums[2 * r + 1][v] = vf_select(is_odd, own, other);
+        }
+    }
     char *result = p->result;
     const int64_t row_bytes = p->row_bytes;
     const bool overwrites = p->overwrites;
@@ -166,24 +185,28 @@ INLINE void run_tall(int rows, int vectors, product *p) {
         multiply_tall(rows, vectors, false, ahead, p);
 }
 
-NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows, int64_t vectors) {
-    for (; HAS_ROOM && vectors == 1 && rows > BWD_WEIGHTS_TALL_ROWS;
-         rows -= 2 * BWD_WEIGHTS_TALL_ROWS)
-        run_tall(2 * BWD_WEIGHTS_TALL_ROWS, 1, p);
+/* Row blocks of whole tiles, for the widest panel that has registers for them. */
+NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows) {
     for (; rows > 0; rows -= BWD_WEIGHTS_TALL_ROWS)
-        if (HAS_ROOM && vectors == 3)
-            run_tall(BWD_WEIGHTS_TALL_ROWS, 3, p);
-        else if (HAS_ROOM && vectors == 2)
-            run_tall(BWD_WEIGHTS_TALL_ROWS, 2, p);
-        else
-            run_tall(BWD_WEIGHTS_TALL_ROWS, 1, p);
+        run_tall(BWD_WEIGHTS_TALL_ROWS, HAS_ROOM ? 3 : 1, p);
 }
 
-NOINLINE void bwd_weights_tile_rgb(product *p, int64_t vectors) {
+/* More than MAX_ROWS rows, in even tiles of at least that many. */
+INLINE void run_narrow(int vectors, int most_rows, product *p, int64_t rows) {
+    for (int64_t tiles = (rows + most_rows - 1) / most_rows; tiles > 0; tiles--) {
+        const int64_t own = rows / tiles;
+        FOR_TALL_ROWS(r, HAS_ROOM ? most_rows : 0)
+        if (r + 1 >= MAX_ROWS && r + 1 == own)
+            run_tall(r + 1, vectors, p);
+        rows -= own;
+    }
+}
+
+NOINLINE void bwd_weights_tile_narrow(product *p, int64_t rows, int64_t vectors) {
     if (vectors == 1)
-        run_tall(RGB_ROWS, 1, p);
+        run_narrow(1, MOST_TALL_ROWS, p, rows);
     else
-        run_tall(RGB_ROWS, 2, p);
+        run_narrow(2, MOST_ROWS_OF_TWO_VECTORS, p, rows);
 }
 
 /* One step leaves nothing to sum, and a tile would be all overhead. */
@@ -331,10 +354,10 @@ static void run_row_block(const bwd_weights_args *args, const bwd_weights_task *
         p.result = (char *)weight_row(args, task, panel, row_block->first_row);
         if (is_one_step && p.overwrites && !p.rows) {
             run_one_step(&p, row_block->rows, vectors);
+        } else if (HAS_ROOM && !p.rows && row_block->rows > MAX_ROWS && vectors <= 2) {
+            bwd_weights_tile_narrow(&p, row_block->rows, vectors);
         } else if (PIXELS_PER_STEP == 1 && args->tile_rows == BWD_WEIGHTS_TALL_ROWS) {
-            bwd_weights_tile_tall(&p, row_block->rows, vectors);
-        } else if (HAS_ROOM && !p.rows && row_block->rows == RGB_ROWS && vectors <= 2) {
-            bwd_weights_tile_rgb(&p, vectors);
+            bwd_weights_tile_tall(&p, row_block->rows);
         } else {
             if (taller)
                 TILES[vectors - 1][rows](&p, taller);

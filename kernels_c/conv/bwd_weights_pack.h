@@ -23,10 +23,56 @@ INLINE vi load_pair(const char *from, const packing *p, int64_t step, int64_t la
     return (vi)(first >> 16) | (second & (int32_t)p->pair_masks[step]);
 }
 
+#ifdef SIMD_HAS_MERGING_LOAD
+enum { MOST_MERGED = 4 };
+
+INLINE vu load_merged(const char *from, const bwd_weights_piece *pieces, int count) {
+    char tail[VEC_BYTES / 2] = {0};
+    UNROLL
+    for (int i = 0; i < MOST_MERGED; i++)
+        if (i < count)
+            merge_halves(tail, from + pieces[i].offset, pieces[i].lane % LANES, pieces[i].lanes);
+    return (vu)vi_load_u16(tail);
+}
+
+INLINE void pack_merged(packing p, const bwd_weights_piece *first, int count) {
+    bwd_weights_piece pieces[MOST_MERGED];
+    memcpy(pieces, first, (size_t)count * sizeof *first);
+    char *to = p.to + first->lane * WORD_BYTES;
+    for (int64_t i = 0; i < p.count; i++, to += p.row_bytes) {
+        const vu second = load_merged(p.from + p.pixels[2 * i + 1], pieces, count) << 16;
+        vi_store(to, (vi)load_merged(p.from + p.pixels[2 * i], pieces, count) |
+                         ((vi)second & (int32_t)p.pair_masks[i]));
+    }
+}
+
+/* The short rows of a filter on few channels, which share a vector, take one pass together.
+ * Returns how many pieces that was. */
+INLINE int64_t pack_together(packing p, const bwd_weights_piece *first, int64_t left) {
+    int count = 1;
+    while (count < MOST_MERGED && count < left && first[count].lane % LANES)
+        count++;
+    if (count == 1 || first->lane % LANES)
+        return 0;
+    UNROLL
+    for (int each = 2; each <= MOST_MERGED; each++)
+        if (each == count)
+            pack_merged(p, first, each);
+    return count;
+}
+#endif
+
 static void pack(dnnb_type type, packing p, const bwd_weights_piece *piece,
                  const bwd_weights_piece *end) {
     (void)type;
     for (; piece < end; piece++) {
+#ifdef SIMD_HAS_MERGING_LOAD
+        const int64_t together = pack_together(p, piece, end - piece);
+        if (together) {
+            piece += together - 1;
+            continue;
+        }
+#endif
         const char *from = p.from + piece->offset;
         char *to = p.to + piece->lane * WORD_BYTES;
         const int64_t lanes = piece->lanes;
@@ -39,12 +85,15 @@ static void pack(dnnb_type type, packing p, const bwd_weights_piece *piece,
                 vi_store(to, words[0]);
                 vi_store(to + VEC_BYTES, words[1]);
             }
+        } else if (lanes == LANES) {
+            for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
+                vi_store(to, load_pair(from, &p, i, LANES));
         } else if (piece->lane % LANES == 0) {
             for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
-                vi_store(to, load_pair(from, &p, i, lanes));
+                vi_store(to, load_pair(from, &p, i, lanes & (LANES - 1)));
         } else {
             for (int64_t i = 0; i < p.count; i++, to += p.row_bytes)
-                vi_store_n(to, load_pair(from, &p, i, lanes), lanes);
+                vi_store_n(to, load_pair(from, &p, i, lanes & (LANES - 1)), lanes);
         }
     }
 }

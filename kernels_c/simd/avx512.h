@@ -24,6 +24,14 @@ INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
     memcpy(tail, &loaded, sizeof loaded);
 }
 
+/* `count` halves go to the lanes from `first` on, as vi_load_u16 would find them there. */
+#define SIMD_HAS_MERGING_LOAD
+INLINE void merge_halves(char *tail, const char *from, int64_t first, int64_t count) {
+    const uint32_t bytes = (uint32_t)((1ULL << 2 * count) - 1) << 2 * first;
+    const __m256i merged = load_256_bits(tail) | _mm256_maskz_loadu_epi8(bytes, from - 2 * first);
+    memcpy(tail, &merged, sizeof merged);
+}
+
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
     if (size == sizeof(__m128i))
         _mm_mask_storeu_epi8(to, first_lanes(bytes), load_128_bits(tail));

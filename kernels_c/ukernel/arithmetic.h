@@ -59,19 +59,6 @@ INLINE accumulator multiply_add(accumulator sum, word_vector data, word_vector w
     return sum;
 }
 
-/* AVX-512's multiply-add can broadcast its own operand, which suits a word that is used once. */
-#if defined(DNNB_ARITHMETIC_F32) && VEC_BYTES == 64
-INLINE accumulator multiply_add_once(accumulator sum, const void *word, word_vector weights) {
-    sum = vf_fma(broadcast_word(word), weights, sum);
-    PIN(sum);
-    return sum;
-}
-#else
-INLINE accumulator multiply_add_once(accumulator sum, const void *word, word_vector weights) {
-    return multiply_add(sum, broadcast_word(word), weights);
-}
-#endif
-
 INLINE void multiply_add_twice(accumulator *sums, word_vector data, const word_vector *weights) {
 #if defined(SIMD_HAS_TWICE) && defined(DNNB_ARITHMETIC_S16) && !defined(SIMD_HAS_DOT_8)
     vi_dot_s16_twice(sums, data, weights);
