@@ -184,6 +184,15 @@ def test_a_tile_survives_a_guest_and_the_repro_line():
         assert each["status"] == "PASSED" and title("2x2:3x3") in each["plan"]
 
 
+@pytest.mark.parametrize("tile", ["6x6:3x3", "4x4:5x5"])
+def test_a_sum_of_few_terms_keeps_its_bound(tile):
+    """Their errors do not cancel, and one tap or one pixel carries all of the weight."""
+    options = ("--alg=wino", f"--wino-tile={tile}", "--mode=C")
+    data = jsonl("conv", *options, "mb1ic1ih60oc32kh3", "ic30ih60oc30kh1")
+    gradient = jsonl("conv", *options, "--dir=BWD_W", "mb1ic160ih3oc160oh1kh3ph0")
+    assert data.statuses + gradient.statuses == ["PASSED"] * 3
+
+
 def test_a_loss_of_precision_is_caught_under_the_widest_bound(planted, quick_builds):
     """The inputs keep 11 bits, as in f16."""
     load = "vf_load_as(DNNB_F32, from, lanes)"

@@ -6,13 +6,19 @@ random walk, whose deviation is 0.3 of the amplified error. A bias adds 2 u of i
 
 For dst and diff_src, M sums over the input channels and the filter's slices: the largest input
 that a patch with this output could read, times the filter's root mean square. For diff_wei it
-sums over the pixels: that input times |diff_dst|, over the root of a patch's outputs.
+sums over the pixels: that input times |diff_dst|, over the root of a patch's outputs. The zeros
+that fill up a small filter or image count in neither mean.
+
+Those sums count on many terms, which spread evenly over the taps and whose errors partly cancel.
+A few terms may all meet the transform's largest coefficient. So M is at least the root of the sum
+of the squared terms, which by Cauchy-Schwarz holds wherever they lie, times 1.5 for its tails.
 
 Outputs near an infinity or NaN may be anything, since the transforms spread them. So the hard
 fill plants few of those, and `values_checked` counts only the other outputs.
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,16 +32,21 @@ from dnnbench.spec.window import Axis, ConvShape
 
 # Ten and a half deviations of a random walk's error.
 _ERROR_PER_AMPLIFICATION = 3.18
+# In f32, a lone product in the worst place erred by up to 1.07 times the bound without this.
+_TAILS_OF_FEW_TERMS = 1.5
 
 
 def _transforms(problem: ConvProblem) -> tuple[Transform, ...]:
     return winograd.transforms_of(problem.wino_tile or winograd.USUAL_TILE, problem.shape)
 
 
+def _by_axis(problem: ConvProblem) -> Iterator[tuple[Transform, Axis]]:
+    return zip(_transforms(problem), problem.shape.axes, strict=True)
+
+
 def margin(problem: ConvProblem) -> int:
     """How far beyond an output's own inputs its patch may reach."""
-    pairs = zip(_transforms(problem), problem.shape.axes, strict=True)
-    return max(each.points * each.input_step(axis) for each, axis in pairs)
+    return max(each.points * each.input_step(axis) for each, axis in _by_axis(problem))
 
 
 def _nearby(problem: ConvProblem, shape: ConvShape, data: Array) -> tuple[ConvShape, Array]:
@@ -64,17 +75,25 @@ def radius(problem: ConvProblem, scale: Array) -> Array:
     return np.asarray(_ERROR_PER_AMPLIFICATION * gain * ROUNDOFF * scale + flushed)
 
 
+def _at_least_of_few(many: Array, squares: Array) -> Array:
+    return np.asarray(np.maximum(many, _TAILS_OF_FEW_TERMS * np.sqrt(squares)))
+
+
 def data_scale(problem: ConvProblem, shape: ConvShape, data: Array, by_tap: Array) -> Array:
     """Every input of a patch, and every tap, has a part in the error of each of its outputs."""
     slices = winograd.slice_count(problem.wino_tile or winograd.USUAL_TILE, shape)
-    taps = math.prod(each.taps for each in _transforms(problem))
+    taps = math.prod(min(each.taps, axis.kernel) for each, axis in _by_axis(problem))
     # No less than the sum of the slices' root mean squares.
-    typical_tap = np.sqrt(np.sum(by_tap**2, axis=0, keepdims=True) * slices / taps)
-    return data_sums(*_nearby(problem, shape, data), typical_tap, problem.is_forward)
+    squares = np.sum(by_tap**2, axis=0, keepdims=True)
+    one_tap, peaks = _nearby(problem, shape, data)
+    many = data_sums(one_tap, peaks, np.sqrt(squares * slices / taps), problem.is_forward)
+    return _at_least_of_few(many, data_sums(one_tap, peaks**2, squares, problem.is_forward))
 
 
 def weights_scale(problem: ConvProblem, shape: ConvShape, src: Array, diff_dst: Array) -> Array:
     """Likewise, with a patch of diff_dst as the filter. It is the same for all taps."""
-    outputs = math.prod(each.outputs for each in _transforms(problem))
-    sums = weight_sums(*_nearby(problem, shape, src), np.abs(diff_dst)) / math.sqrt(outputs)
+    outputs = math.prod(min(each.outputs, axis.output) for each, axis in _by_axis(problem))
+    one_tap, peaks = _nearby(problem, shape, src)
+    many = weight_sums(one_tap, peaks, np.abs(diff_dst)) / math.sqrt(outputs)
+    sums = _at_least_of_few(many, weight_sums(one_tap, peaks**2, diff_dst**2))
     return sums.reshape(*shape.wei_dims[: -len(shape.axes)], *[1] * len(shape.axes))
