@@ -3,11 +3,14 @@
  *
  * A step multiplies a vector of each pixel's source by `turns` vectors of weights. In turn j, lane
  * l works for output l ^ j, so the products cross lanes only once, when the sums are folded. A
- * group that is wider than the turns takes further rounds, with the source's lanes exchanged. */
+ * group that is wider than the turns takes further rounds, with the source's lanes exchanged.
+ *
+ * Narrow groups of bf16 have fewer words than outputs. Each word then fills DNNB_REPEATS lanes, and
+ * the turns are that many lanes apart. */
 #include "conv/task.h"
 #include "ukernel/finish.h"
 
-enum { MOST_ROUNDS = 4 };
+enum { MOST_ROUNDS = 4, STEP_BYTES = VEC_BYTES / DNNB_REPEATS };
 
 typedef struct {
     const char *weights;
@@ -19,22 +22,29 @@ INLINE accumulator exchanged(accumulator sum, int distance) {
     return (accumulator)vi_exchange((vi)sum, distance);
 }
 
+INLINE vi load_step(const char *from) {
+    if (DNNB_REPEATS == 1)
+        return vi_load(from);
+    const vi words = vi_load_n(from, LANES / DNNB_REPEATS);
+    return vi_pick(words, words, vi_lane_numbers() / DNNB_REPEATS);
+}
+
 INLINE void add_round(tile *t, int rows, int turns, int distance, const operands *o) {
     for (const brgemm_run *run = o->first_run; run < o->end_run; run++) {
         const char *weights = o->weights + run->first_step * turns * VEC_BYTES;
-        const int64_t end = run->offset + run->steps * VEC_BYTES;
+        const int64_t end = run->offset + run->steps * STEP_BYTES;
         int64_t at = run->offset;
         do {
             word_vector loaded[MAX_VECTORS];
             FOR_VECTORS(j, turns)
                 loaded[j] = load_words(weights + j * VEC_BYTES);
             FOR_ROWS(r, rows) {
-                const vi words = vi_exchange(vi_load(o->data[r] + at), distance);
+                const vi words = vi_exchange(load_step(o->data[r] + at), distance);
                 FOR_VECTORS(j, turns)
                     t->at[r][j] = multiply_add(t->at[r][j], (word_vector)words, loaded[j]);
             }
             weights += turns * VEC_BYTES;
-            at = opaque(at + VEC_BYTES);
+            at = opaque(at + STEP_BYTES);
         } while (at != end);
     }
 }
@@ -43,9 +53,11 @@ INLINE void add_round(tile *t, int rows, int turns, int distance, const operands
 INLINE void fold(tile *t, int rows, int turns, bool adds_lanes, accumulator initial) {
     FOR_ROWS(r, rows) {
         accumulator *sums = t->at[r];
-        sums[0] = add_sums(sums[0], exchanged(sums[1], 1));
-        if (turns == MAX_VECTORS)
-            sums[0] = add_sums(sums[0], exchanged(add_sums(sums[2], exchanged(sums[3], 1)), 2));
+        sums[0] = add_sums(sums[0], exchanged(sums[1], DNNB_REPEATS));
+        if (turns == MAX_VECTORS) {
+            const accumulator rest = add_sums(sums[2], exchanged(sums[3], DNNB_REPEATS));
+            sums[0] = add_sums(sums[0], exchanged(rest, 2 * DNNB_REPEATS));
+        }
         PIN(sums[0]);
     }
     if (adds_lanes) {
@@ -78,7 +90,7 @@ INLINE void run_strip(int rows, int turns, const conv_args *args, const conv_tas
             tile_clear(&t, rows, turns);
             UNROLL
             for (int round = 0; round < MOST_ROUNDS; round++) {
-                const bool exists = round == 0 || (ACCUMULATES_FLOATS && round * turns < LANES);
+                const bool exists = round == 0 || (ACCUMULATES_FLOATS && DNNB_REPEATS == 1 && round * turns < LANES);
                 o.weights = args->weights + panel->weights + round * round_bytes;
                 if (exists && round < args->rounds)
                     add_round(&t, rows, turns, round * turns, &o);

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors
-from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.dtypes import FLOATS, item_bytes
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import MOST_VECTORS, Feed, Panels, Tile
@@ -30,7 +30,8 @@ from dnnbench.ops.conv.native.plan import (
 @dataclass(frozen=True)
 class DotPanels:
     """`vectors` are the byte offsets of a pixel's source vectors, from its panel's `sources`. A
-    panel is one vector of whole groups if it `spans_groups`, and otherwise `turns` outputs."""
+    panel is one vector of whole groups if it `spans_groups`, and otherwise `turns` outputs. Each
+    word of the source fills `repeats` lanes."""
 
     turns: int
     rounds: int
@@ -38,6 +39,7 @@ class DotPanels:
     panels: Panels
     sources: Array
     vectors: Array
+    repeats: int = 1
 
 
 def _whole_vectors(words: Array, lanes: int) -> Array | None:
@@ -47,15 +49,20 @@ def _whole_vectors(words: Array, lanes: int) -> Array | None:
     return words[::lanes]
 
 
-def _across_groups(geometry: Geometry, channels: Array, lanes: int, turns: int) -> DotPanels | None:
-    size, sources = geometry.inputs, _whole_vectors(channels, lanes)
-    if geometry.shape.groups == 1 or geometry.outputs != size or lanes % size or sources is None:
+def _across_groups(given: PlanInput, turns: int) -> DotPanels | None:
+    geometry, channels = given.geometry, given.source.channel_offsets
+    size, lanes, repeats = geometry.inputs, given.kernel.lanes, given.kernel.kr
+    if geometry.shape.groups == 1 or geometry.outputs != size or lanes % size:
         return None
     if size == lanes:
         return None  # Broadcasting fills the lanes too, and has no sums to fold.
-    first, turns = np.arange(0, len(channels), lanes), min(turns, size)
+    sources = _whole_vectors(channels[::repeats], lanes // repeats)
+    if sources is None or (repeats > 1 and not 2 <= size // repeats <= turns):
+        return None
+    first, turns = np.arange(0, len(channels), lanes), min(turns, size // repeats)
     panels = Panels(first, np.full_like(first, lanes), np.ones_like(first), lanes)
-    return DotPanels(turns, size // turns, True, panels, sources, np.zeros(1, int))
+    rounds = size // repeats // turns
+    return DotPanels(turns, rounds, True, panels, sources, np.zeros(1, int), repeats)
 
 
 def _few_outputs(
@@ -85,7 +92,8 @@ def _dot_panels(given: PlanInput) -> DotPanels | None:
     if by_group.shape[1] % per_word:
         return None
     turns = MOST_VECTORS if kernel.full_vectors == MOST_VECTORS else 2
-    across = _across_groups(geometry, channels, kernel.lanes, turns) if kernel.kr == 1 else None
+    is_float_word = kernel.a_type in FLOATS and kernel.a_bytes == WORD_BYTES
+    across = _across_groups(given, turns) if is_float_word else None
     return across or _few_outputs(
         geometry, by_group[:, ::per_word], kernel.a_type, kernel.lanes, turns
     )
@@ -95,7 +103,8 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
     geometry, source, kernel, dot = given.geometry, given.source, given.kernel, _dot_panels(given)
     assert dot is not None
     tile, taps = Tile(kernel.heights[0], 1, kernel.lanes), geometry.tap_offsets(source.byte_strides)
-    reduction = plan_reduction(geometry.uses, taps, dot.vectors, sys.maxsize, kernel.step_bytes)
+    step_bytes = kernel.step_bytes // dot.repeats
+    reduction = plan_reduction(geometry.uses, taps, dot.vectors, sys.maxsize, step_bytes)
     work = geometry.pixels * len(dot.panels) * (len(reduction.taps) * dot.rounds + 2) * dot.turns
     block = source.layout.channel_block if dot.spans_groups else sys.maxsize
     split = split_by_channels(given, block, len(dot.panels), tile.width, work)
@@ -131,9 +140,8 @@ class ConvDot(DirectConv):
         """For a few outputs, a step is a whole vector, to which packing fills the channels up."""
         conv, isa = self.stage.conv, self.target.isa
         kernel = microkernels.find(isa, exact_factors(conv), in_vectors=True)
-        # Only single values can share a vector with other groups, which must outweigh their pairs.
-        is_narrow = 2 * kernel.kr * conv.shape.group_ic <= isa.lanes
-        if conv.is_float and conv.shape.groups > 1 and is_narrow:
+        # A group of one word would take a single turn.
+        if conv.is_float and conv.shape.groups > 1 and conv.shape.group_ic <= kernel.kr:
             kernel = microkernels.of_floats(isa)
         inputs = conv.shape.group_ic if conv.is_forward else conv.shape.group_oc
         is_ragged = inputs > kernel.lanes and inputs % (kernel.lanes * kernel.kr)
@@ -146,15 +154,16 @@ class ConvDot(DirectConv):
         words = weight_steps(self.stage.conv, inputs, self.kernel)[..., 0]
         panels, lane = plan.panels, np.arange(plan.panels.lanes)
         first, channels = (each.reshape(-1, 1, 1, 1, 1) for each in (panels.first, panels.channels))
-        output, taps = lane ^ np.arange(plan.turns)[:, None], reduction.taps[:, None, None]
+        output, taps = lane ^ np.arange(plan.turns)[:, None] * plan.repeats, reduction.taps[:, None, None]
         if plan.spans_groups:
             read = lane ^ np.arange(plan.rounds)[:, None, None, None] * plan.turns
-            return np.asarray(words[first + output, taps, read % words.shape[2]])
+            return np.asarray(words[first + output, taps, read // plan.repeats % words.shape[2]])
         # A turn past the last output repeats it, and is not stored.
         output = np.minimum(output % plan.turns, channels - 1)
         read = reduction.words[:, None, None] * len(lane) + lane
         return np.asarray(words[first + output, taps, read])
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
-        unit = self.kernel.library("conv/dot.c", program.isa)
+        assert self._panels is not None
+        unit = self.kernel.library("conv/dot.c", program.isa, repeats=self._panels.repeats)
         return program.call(unit, self.name, "conv_args", fields)
