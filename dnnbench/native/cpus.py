@@ -28,6 +28,7 @@ MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blo
 MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
+SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
 LOW_TILE_ROWS = 2.5, 4  # The least rows that a tile costs, with weights in L2 or beyond it.
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.

@@ -16,6 +16,7 @@ typedef struct {
     const char *weights;
     const brgemm_run *first_run, *end_run;
     const char *data[MAX_ROWS];
+    int64_t ahead;
 } operands;
 
 INLINE accumulator exchanged(accumulator sum, int distance) {
@@ -34,6 +35,8 @@ INLINE void add_round(tile *t, int rows, int turns, int distance, const operands
         const char *weights = o->weights + run->first_step * turns * VEC_BYTES;
         const int64_t end = run->offset + run->steps * STEP_BYTES;
         int64_t at = run->offset;
+        FOR_ROWS(r, o->ahead && !distance ? rows : 0)
+            __builtin_prefetch(o->data[r] + at + o->ahead);
         do {
             word_vector loaded[MAX_VECTORS];
             FOR_VECTORS(j, turns)
@@ -80,6 +83,7 @@ INLINE void run_strip(int rows, int turns, const conv_args *args, const conv_tas
     operands o = {
         .first_run = args->runs + args->run_starts[strip->tap_class],
         .end_run = args->runs + args->run_starts[strip->tap_class + 1],
+        .ahead = args->source_ahead,
     };
     for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows)
         for (int64_t index = task->first_panel; index < task->end_panel; index++) {

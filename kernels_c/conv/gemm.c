@@ -55,6 +55,7 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     brgemm_call call; /* Clearing it would take as long as a tiny layer does. */
     call.sum_stride = sum_row_bytes(args);
     call.fetches_a = args->next_sources != NULL;
+    call.a_ahead = args->source_ahead;
     call.fetches_target = args->fetches_results;
     call.target.base = buffer_of(args->epilogue.dst.data, thread);
     call.more = (brgemm_more){0};

@@ -112,16 +112,18 @@ INLINE void join_sets(tile *t, const tile *second, int rows, int vectors) {
 }
 
 INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *data,
-                          const brgemm_run *run, const brgemm_run *end_run, const char *b,
-                          const char *ahead) {
+                          const brgemm_call *call, const char *ahead) {
+    const char *b = call->b;
     const int64_t step_bytes = vectors * VEC_BYTES;
     const int64_t singles = takes_pairs(rows, vectors) ? 2 : STEPS_UNROLLED;
     tile second;
     tile_clear(&second, rows, vectors);
-    for (; run < end_run; run++) {
+    for (const brgemm_run *run = call->runs, *end_run = call->end_runs; run < end_run; run++) {
         const char *weights = b + run->first_step * step_bytes;
         int64_t at = run->offset;
         const int64_t end = at + run->steps * WORD_BYTES;
+        FOR_ROWS(r, __builtin_expect(call->a_ahead, 0) ? rows : 0)
+            __builtin_prefetch(data[r] + at + call->a_ahead);
         for (; (end - at) % (singles * WORD_BYTES);
              at = opaque(at + WORD_BYTES), weights += step_bytes)
             tile_step(t, rows, vectors, data, at, weights);
@@ -161,7 +163,7 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
         else
             tile_load(&t, rows, vectors, initial, call->initial_stride);
         const bool fetches = call->ahead < call->ahead_end;
-        const char *ahead = reduce(&t, rows, vectors, data, call->runs, call->end_runs, call->b,
+        const char *ahead = reduce(&t, rows, vectors, data, call,
                                    fetches ? call->ahead : call->in_cache);
         if (fetches)
             call->ahead = ahead;
@@ -227,7 +229,7 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
 INLINE bool is_brief(int vectors, const brgemm_call *call) {
     const bool has_room = vectors < DNNB_SIX_ROW_VECTORS && !takes_pairs(MAX_ROWS, vectors);
     const bool is_plain = call->folded && (vectors == 1 || !call->target.spare_lanes);
-    return is_plain && !call->initial_stride && !call->fetches_a &&
+    return is_plain && !call->initial_stride && !call->fetches_a && !call->a_ahead &&
            call->end_runs == call->runs + 1 &&
            call->runs->steps <= (has_room ? MOST_BRIEF_STEPS : MOST_CROWDED_STEPS);
 }

@@ -179,6 +179,7 @@ class ConvBrgemm(DirectConv):
         own = {
             "microkernel": microkernel,
             "fetches_results": target.chosen("fetch_results", is_far),
+            "source_ahead": self.source_ahead if read.layout.blocks else 0,
         }
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks

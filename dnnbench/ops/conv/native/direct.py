@@ -145,6 +145,13 @@ class DirectConv(Implementation[ConvProblem]):
         """Whether its tiles are built to turn integer sums into f32."""
         return False
 
+    @property
+    def source_ahead(self) -> int:
+        """For tensors beyond L2. The hardware does not follow the several pixels of a tile."""
+        room = self.target.caches.l2 * self.target.threads
+        is_far = self.problem.bytes > room and self.route.packed != "task"
+        return cpus.SOURCE_AHEAD * self.target.chosen("fetch_source", is_far)
+
     def packed_weights(self, inputs: Tensors) -> Array:
         conv, kernel, reduction = self.stage.conv, self.kernel, self.route.plan.reduction
         if reduction.values is None:

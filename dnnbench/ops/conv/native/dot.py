@@ -166,4 +166,4 @@ class ConvDot(DirectConv):
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         assert self._panels is not None
         unit = self.kernel.library("conv/dot.c", program.isa, repeats=self._panels.repeats)
-        return program.call(unit, self.name, "conv_args", fields)
+        return program.call(unit, self.name, "conv_args", {**fields, "source_ahead": self.source_ahead})
