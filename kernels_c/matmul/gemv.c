@@ -21,8 +21,19 @@ INLINE vf offset_of(const float *zeros, int v) {
     return zero + ((v % 2 ? HIGH_BASE : LOW_BASE) + (DNNB_WEIGHTS == DNNB_S4) * SIGN_OF_NIBBLE);
 }
 
-/* Of nibbles, an even vector holds the even columns of its pair, and an odd one the odd. */
+/* One load of bf16 gives a pair of vectors, by a shift and a mask. */
+INLINE bool is_paired(int v) {
+    return DNNB_WEIGHTS == DNNB_BF16 && DNNB_HAS_PARAMETERS != HAS_ZEROS && (v | 1) < DNNB_VECTORS;
+}
+
+/* Of those and of nibbles, an even vector holds the even columns of its pair, and an odd one the odd.
+ */
 INLINE vf load_weights(const char *row, int v) {
+    if (is_paired(v)) {
+        enum { HALF = 16 };
+        const vu pairs = (vu)vi_load(row + v / 2 * VEC_BYTES);
+        return (vf)(v % 2 ? pairs & UINT32_MAX << HALF : pairs << HALF);
+    }
     if (!has_nibbles(DNNB_WEIGHTS))
         return vf_load_any(DNNB_WEIGHTS, row + byte_offset(DNNB_WEIGHTS, v * LANES), LANES);
     const vi bytes = vi_load_u8(row + v / 2 * LANES);
@@ -75,11 +86,23 @@ typedef struct {
     int64_t row_bytes, ahead;
 } panel_rows;
 
+/* Between the order of the columns and that of load_weights, for the pair that ends at vector v. */
+INLINE void reorder_pair(tile *t, int rows, int v, bool zips) {
+    const vi evens = 2 * vi_lane_numbers();
+    FOR_ROWS(r, v % 2 ? rows : 0) {
+        const vi first = (vi)t->at[r][v & ~1], second = (vi)t->at[r][v];
+        t->at[r][v & ~1] = (vf)(zips ? vi_zip_low(first, second) : vi_pick(first, second, evens));
+        t->at[r][v] = (vf)(zips ? vi_zip_high(first, second) : vi_pick(first, second, evens + 1));
+    }
+}
+
 INLINE void add_products(tile *t, int rows, const float *const *data, const panel_rows *panel,
                          int64_t k, int64_t end, const float *zeros) {
     vf offsets[MAX_VECTORS];
     FOR_VECTORS(v, has_offsets() ? DNNB_VECTORS : 0)
         offsets[v] = offset_of(zeros, v);
+    FOR_VECTORS(v, DNNB_VECTORS)
+        reorder_pair(t, is_paired(v) ? rows : 0, v, false);
     const int64_t in_place = min_i64(end, panel->last->first);
     for (const char *b = panel->b + k * panel->row_bytes; k < in_place;
          k++, b += panel->row_bytes) {
@@ -90,6 +113,8 @@ INLINE void add_products(tile *t, int rows, const float *const *data, const pane
     }
     for (; k < end; k++)
         add_step(t, rows, data, k, panel->last->rows[k - panel->last->first], offsets);
+    FOR_VECTORS(v, DNNB_VECTORS)
+        reorder_pair(t, is_paired(v) || has_nibbles(DNNB_WEIGHTS) ? rows : 0, v, true);
 }
 
 /* Each group's sums start from zero, and are added to those in memory. */
@@ -102,13 +127,6 @@ INLINE void add_groups(tile *t, int rows, const float *const *data, const panel_
         end = min_i64(block->end, (group + 1) * w->group);
         tile_clear(t, rows, DNNB_VECTORS);
         add_products(t, rows, data, panel, k, end, w->zeros ? w->zeros + at : NULL);
-        FOR_VECTORS(v, has_nibbles(DNNB_WEIGHTS) ? DNNB_VECTORS : 0) {
-            FOR_ROWS(r, v % 2 ? rows : 0) {
-                const vi even = (vi)t->at[r][v & ~1], odd = (vi)t->at[r][v];
-                t->at[r][v & ~1] = (vf)vi_zip_low(even, odd);
-                t->at[r][v] = (vf)vi_zip_high(even, odd);
-            }
-        }
         FOR_VECTORS(v, w->scales ? DNNB_VECTORS : 0) {
             const vf scale = vf_load(w->scales + at + v * LANES);
             FOR_ROWS(r, rows)

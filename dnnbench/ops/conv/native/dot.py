@@ -154,7 +154,10 @@ class ConvDot(DirectConv):
         words = weight_steps(self.stage.conv, inputs, self.kernel)[..., 0]
         panels, lane = plan.panels, np.arange(plan.panels.lanes)
         first, channels = (each.reshape(-1, 1, 1, 1, 1) for each in (panels.first, panels.channels))
-        output, taps = lane ^ np.arange(plan.turns)[:, None] * plan.repeats, reduction.taps[:, None, None]
+        output, taps = (
+            lane ^ np.arange(plan.turns)[:, None] * plan.repeats,
+            reduction.taps[:, None, None],
+        )
         if plan.spans_groups:
             read = lane ^ np.arange(plan.rounds)[:, None, None, None] * plan.turns
             return np.asarray(words[first + output, taps, read // plan.repeats % words.shape[2]])
@@ -166,4 +169,6 @@ class ConvDot(DirectConv):
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         assert self._panels is not None
         unit = self.kernel.library("conv/dot.c", program.isa, repeats=self._panels.repeats)
-        return program.call(unit, self.name, "conv_args", {**fields, "source_ahead": self.source_ahead})
+        return program.call(
+            unit, self.name, "conv_args", {**fields, "source_ahead": self.source_ahead}
+        )

@@ -46,6 +46,10 @@ class MatmulGemv(Product):
         vectors = rows + 1 + (self.problem.types[1] not in FLOATS)
         return Tile(rows, 4 if 4 * vectors < isa.registers else 2, isa.lanes)
 
+    @property
+    def _gives_bf16(self) -> bool:
+        return bool(self.target.isa.dot_bf16) and self.problem.types[:2] == ("bf16", "bf16")
+
     def why_impossible(self) -> str | None:
         problem = self.problem
         if problem.sum_type != "f32":
@@ -75,6 +79,7 @@ class MatmulGemv(Product):
         parameters = 2 if "wei_zero_point" in specs else int("wei_scale" in specs)
         unit = partial(microkernels.of_floats(program.isa).library, "matmul/gemv.c", program.isa)
         unit = partial(unit, weights=c_type(dtype), has_parameters=parameters)
+        unit = partial(unit, source=c_type(dtype) if self._gives_bf16 else None)
 
         def kernel(vectors: int) -> object:
             """With 16 registers, a wide tile is never higher."""
@@ -122,5 +127,5 @@ class MatmulGemv(Product):
             Unit("matmul/gemm.c"), tile, panels, split, Source(problem, "f32"),
             weights, parameters, has_scaled_weights=True, fields=fields,
             epilogue=microkernels.of_floats(program.isa).epilogue,
-            can_be_short=panels.vectors % pairs == 0, ahead=ahead,
+            can_be_short=panels.vectors % pairs == 0, ahead=ahead, gives_bf16=self._gives_bf16,
         )  # fmt: skip

@@ -48,7 +48,7 @@ class Split:
 class Plan:
     """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each
     matrix, if those are not zero. `epilogue` is as in Microkernel, and serves the panels that
-    `can_be_short`. `ahead` is as in matmul_weights."""
+    `can_be_short`; with `gives_bf16` it can round to that, though A is f32. `ahead` is as in matmul_weights."""
 
     unit: Unit
     tile: Tile
@@ -63,6 +63,7 @@ class Plan:
     can_be_short: Array | bool = True
     ahead: int = 0
     epilogue: str = "none"
+    gives_bf16: bool = False
 
 
 def _panels(plan: Plan, dst: Place, is_folded: bool) -> Array:
@@ -161,7 +162,7 @@ class Product(Matmul):
         problem, plan = self.problem, self.plan(program)
         tasks, results = self._tasks(plan), Results(program, problem)
         feed = plan.source.feed(program, self.rows, tasks)
-        can_give_bf16 = plan.source.dtype == "bf16" and plan.epilogue != "none"
+        can_give_bf16 = plan.gives_bf16 or (plan.source.dtype == "bf16" and plan.epilogue != "none")
         with results.dst() as dst:
             finishing, bias = results.finishing(plan.has_scaled_weights, can_give_bf16)
             panels = partial(_panels, plan, dst)

@@ -146,9 +146,10 @@ class Source:
         return copy
 
     def _copied_by_task(self, program: Program, given: Place, read: Matrix, tasks: Array) -> Feed:
-        """Each task has other rows, and finds them in its own cache."""
+        """Each task finds its rows in its own cache."""
         firsts, counts = tasks["first_row"], tasks["rows"]
-        written = self._copy_of(ranges(np.zeros_like(counts), counts))
+        sizes = np.diff(np.unique(firsts), append=len(read.rows))
+        written = self._copy_of(ranges(np.zeros_like(sizes), sizes))
         transposes = not _has_adjacent_k(given.layout)
         plan = plan_by_task(read, written, firsts, counts, program.isa.lanes, transposes)
         size = int(counts.max()) * self._stride * item_bytes(self.dtype)
@@ -170,7 +171,10 @@ class Source:
             program.notes.append(f"The time includes copying src into whole steps of {self.dtype}.")
         else:
             return Feed(given.buffer, rows.of(read.in_bytes()[0], dims))
-        if tasks["rows"].sum() == len(read.rows):
+        # Tasks that share a few rows copy them sooner than they would wait for a step that does.
+        repeated = (tasks["rows"].sum() - len(rows.order)) * self.problem.terms / program.isa.lanes
+        is_brief = repeated * cpus.PACK_COST < cpus.STEP_COST and _has_adjacent_k(given.layout)
+        if len(rows.order) == len(read.rows) and (is_brief or not repeated):
             return self._copied_by_task(program, given, read.with_rows(rows.order), tasks)
         copy = {"base": self._room(program, len(read.rows))}
         plan = plan_reorder(read, written, program.target)
