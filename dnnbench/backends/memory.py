@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.buffers import Buffer, deferred
+from dnnbench.toolchain.buffers import Buffer, deferred, set_timed
 from dnnbench.toolchain.runtime import SCHEDULES, Launcher, runtime_function
 from dnnbench.toolchain.tensors import Tensor
 
@@ -114,17 +114,20 @@ class HostRun(MemoryRun):
         facts.cores_used = min(facts.threads_used, launcher.team.cores)
 
     def execute(self, schedule: Schedule = "usual") -> None:
+        set_timed(self._memory.buffers, False)
         is_usual = schedule == "usual"
         self._launcher.call(
             None if is_usual else runtime_function(SCHEDULES, f"dnnb_run_{schedule}")
         )
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        set_timed(self._memory.buffers, True)
         cold = flushed_and_read(cold_cache, self._memory.weights, self._memory.buffers)
         return self._launcher.sample(calls, seconds, most, *cold)
 
     def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
         memory = self._memory
+        set_timed(memory.buffers, True)
         tensors = (*memory.tensors.values(), *memory.copies)
         buffers = [each.buffer for each in tensors if each.spec.name in activations]
         patches = deferred(buffers, lambda: self.reset(activations, poisons=False))

@@ -139,6 +139,7 @@ WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L
 LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
 MOST_VECTORS_FOR_RUNS, SHORTEST_PIXEL_RUN = 6, 6  # Wider pixels repay their own loops over taps.
 MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and break their ties.
+FEWEST_SCATTERED_PIXELS = 32  # For each maximum. With fewer, its gradient is gathered in vectors.
 WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1.
 STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.

@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -43,9 +43,20 @@ class Buffer:
         self._canaries = memory[GUARD_BYTES : end - size]
         self._canaries[:] = _CANARY
         self._checksum: int | None = None
-        self._has_changed = False
+        self._has_changed = self._is_timed = False
         self._guarded = Guarded(name, self.address, size, bits)
         note_buffer(self._guarded)
+
+    def set_timed(self, is_timed: bool) -> None:
+        """A masked load whose unused lanes overhang a guard page takes hundreds of cycles, which it
+        would not in a program's heap. So timed calls may read the page after the end."""
+        if is_timed == self._is_timed:
+            return
+        end, self._is_timed = self.address + self.size, is_timed
+        if _mprotect(end, mmap.PAGESIZE, mmap.PROT_READ if is_timed else _NO_ACCESS) != 0:
+            raise MemoryError
+        if is_timed:
+            ctypes.string_at(end, 1)  # Only that maps it.
 
     def poison(self) -> None:
         """For scratch, whose size is even."""
@@ -76,6 +87,11 @@ class Buffer:
         if self._is_damaged():
             return f"changed its input {self.name}"
         return None
+
+
+def set_timed(buffers: Iterable[Buffer], is_timed: bool) -> None:
+    for each in buffers:
+        each.set_timed(is_timed)
 
 
 def deferred(buffers: Sequence[Buffer], write: Callable[[], None]) -> list[tuple[int, int]]:

@@ -94,7 +94,8 @@ INLINE void run_strip(int rows, int turns, const conv_args *args, const conv_tas
             tile_clear(&t, rows, turns);
             UNROLL
             for (int round = 0; round < MOST_ROUNDS; round++) {
-                const bool exists = round == 0 || (ACCUMULATES_FLOATS && DNNB_REPEATS == 1 && round * turns < LANES);
+                const bool exists = round == 0 || (ACCUMULATES_FLOATS && DNNB_REPEATS == 1 &&
+                                                   round * turns < LANES);
                 o.weights = args->weights + panel->weights + round * round_bytes;
                 if (exists && round < args->rounds)
                     add_round(&t, rows, turns, round * turns, &o);

@@ -115,11 +115,6 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
                          int64_t lanes, bool overruns) {
     lanes = DNNB_WHOLE ? LANES : lanes;
     overruns &= OVERRUNS && from.is_joined;
-    /* A route reads one pixel for all of its window, and a masked load that reaches into a guard
-     * page takes hundreds of cycles. So its last vector overlaps the one before. */
-    const bool overlaps = DNNB_WINDOW == WINDOW_ROUTE && vectors > 1;
-    const int64_t last = (vectors - 1) * LANES - (overlaps ? LANES - lanes : 0);
-    lanes = overlaps ? LANES : lanes;
     outcome results[MOST_VECTORS];
     FOR_FIRST(i, pixels * vectors)
         results[i] = start(p.lowest);
@@ -131,7 +126,7 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
             FOR_FIRST(i, pixels * vectors) {
                 const int v = i % vectors;
                 const int64_t own = v == vectors - 1 && !from.is_joined ? lanes : LANES;
-                const int64_t place = at + i / vectors * p.from_step + min_i64(v * LANES, last);
+                const int64_t place = at + i / vectors * p.from_step + v * LANES;
                 if (from.fetches && v * LANES * type_bytes(from.type) % CACHE_LINE == 0)
                     __builtin_prefetch(element(from.type, from.values, place) + READING_AHEAD);
                 const bool has_row = CHOOSES && from.is_joined;
@@ -145,8 +140,8 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
             }
         }
     FOR_FIRST(i, pixels * vectors)
-        put(to, p.to + channel + i / vectors * p.to_step + min_i64(i % vectors * LANES, last),
-            results[i], i % vectors == vectors - 1 && !overruns ? lanes : LANES, p.streams);
+        put(to, p.to + channel + i / vectors * p.to_step + i % vectors * LANES, results[i],
+            i % vectors == vectors - 1 && !overruns ? lanes : LANES, p.streams);
 }
 
 INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overruns) {

@@ -69,8 +69,9 @@ typedef struct {
  * `joins_planes` it begins with a plane, and a pixel is one vector. */
 void window_rows(const void *args, int64_t task, int64_t thread);
 
-/* The gradient of a maximum in planes of one channel, for which few taps would match. Result i of a
- * plane adds its gradient at corners[i] + offsets[its recorded tap]. Tasks take whole planes. */
+/* The gradient of a maximum where few taps would match: of one channel, or large windows. Result i
+ * of a plane adds its gradient at corners[i] + offsets[its recorded tap]. Tasks take whole planes.
+ */
 typedef struct {
     const float *from;
     task_tensor to;

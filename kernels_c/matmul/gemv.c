@@ -26,7 +26,8 @@ INLINE bool is_paired(int v) {
     return DNNB_WEIGHTS == DNNB_BF16 && DNNB_HAS_PARAMETERS != HAS_ZEROS && (v | 1) < DNNB_VECTORS;
 }
 
-/* Of those and of nibbles, an even vector holds the even columns of its pair, and an odd one the odd.
+/* Of those and of nibbles, an even vector holds the even columns of its pair, and an odd one the
+ * odd.
  */
 INLINE vf load_weights(const char *row, int v) {
     if (is_paired(v)) {

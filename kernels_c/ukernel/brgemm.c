@@ -163,8 +163,8 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
         else
             tile_load(&t, rows, vectors, initial, call->initial_stride);
         const bool fetches = call->ahead < call->ahead_end;
-        const char *ahead = reduce(&t, rows, vectors, data, call,
-                                   fetches ? call->ahead : call->in_cache);
+        const char *ahead =
+            reduce(&t, rows, vectors, data, call, fetches ? call->ahead : call->in_cache);
         if (fetches)
             call->ahead = ahead;
         if (COUNTS_BITS)

@@ -83,6 +83,18 @@ STRAYS = f"""{STORE}
     if (columns == 6) dst[0] = src[-2000];"""
 
 
+def test_only_timed_calls_may_read_past_a_buffer(write):
+    """This one strays from its third call on, so first while it is timed."""
+    strays = f"""{STORE}
+    static int64_t stores;
+    if (++stores > 2 * 7 * columns) (void)*(const volatile float *)&src[7 * terms];"""
+    write({"mine.c": NAIVE.replace(STORE, strays)})
+    timed = ("--max-ms-per-prb=10", "7x5:5x1")
+    assert run("mine.c", "--mode=P", *timed).statuses == ["EXECUTED"]
+    (record,) = run("mine.c", "--mode=CP", *timed).records
+    assert record["status"] == "CRASHED" and "1 element past the end of src" in record["reason"]
+
+
 def test_a_built_library_says_where_it_strayed(write):
     write({"mine.c": NAIVE.replace(STORE, STRAYS)})
     command = f"cc -g -shared -fPIC -fvisibility=hidden -I{KERNELS}/include mine.c -o mine.so"

@@ -14,7 +14,7 @@ from dnnbench.core.dtypes import INTEGER_RANGES
 from dnnbench.core.errors import KernelError, Unsupported
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.buffers import Buffer, deferred
+from dnnbench.toolchain.buffers import Buffer, deferred, set_timed
 from dnnbench.toolchain.runtime import Team
 
 
@@ -101,6 +101,7 @@ class FunctionRun(Run):
         return self._caller.result
 
     def execute(self, schedule: Schedule = "usual") -> None:
+        set_timed(self._buffers.values(), False)
         self._launcher.call()
         self._outputs = self._returned()
 
@@ -139,12 +140,14 @@ class FunctionRun(Run):
         return flushed_and_read(cold_cache, weights, list(self._buffers.values()))
 
     def sample(self, calls: int, seconds: float, most: int, cold_cache: str) -> Array:
+        set_timed(self._buffers.values(), True)
         samples = self._launcher.sample(calls, seconds, most, *self._cold(cold_cache))
         self._take_result()
         self._outputs = {}
         return samples
 
     def sample_patched(self, activations: Tensors, seconds: float, cold_cache: str) -> float:
+        set_timed(self._buffers.values(), True)
         buffers = [self._buffers[name] for name in activations]
         patches = deferred(buffers, lambda: self.reset(activations, poisons=False))
         last = self._launcher.sample_patched(seconds, patches, *self._cold(cold_cache))

@@ -1,7 +1,8 @@
 """Plans for the windows of loops/window_api.h.
 
 Where a pixel has too few channels for a vector, as in abx, tables of lanes pick each tap from
-several pixels at once. A gradient gathers, except that of a maximum in abx.
+several pixels at once. A gradient gathers, except that of a maximum in abx or over
+large windows.
 """
 
 import math

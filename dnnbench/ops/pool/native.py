@@ -8,6 +8,7 @@ import numpy as np
 from dnnbench.core.arrays import outer_sum
 from dnnbench.core.dtypes import TYPES
 from dnnbench.core.layout import Layout
+from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import operand_layout
 from dnnbench.native.loops.lines import add_reduction, reducible
@@ -91,10 +92,20 @@ class GlobalPool(MemoryBound[PoolProblem]):
 class Pool(MemoryBound[PoolProblem]):
     name = "pool"
 
+    def _scatters(self, dy: Layout) -> bool:
+        """Whether so few taps would match that zeros and then single values are faster. Tasks then
+        take whole planes."""
+        channels, axes = pixel_channels(dy), self.problem.shape.axes
+        planes = dy.size // (channels * math.prod(dy.dims[2:]))
+        is_sparse = math.prod(a.input / a.output for a in axes) >= cpus.FEWEST_SCATTERED_PIXELS
+        is_even = planes % self.target.threads == 0 or planes >= 4 * self.target.threads
+        return channels == 1 or (is_sparse and is_even)
+
     def _scatter(self, program: Program, dy: Place, chosen: Place, result: Place) -> None:
         axes, strides = self.problem.shape.axes, result.layout.strides[2:]
         along = list(zip(axes, strides, strict=True))
-        size, outputs = math.prod(a.input for a in axes), math.prod(a.output for a in axes)
+        channels = pixel_channels(dy.layout)
+        size = math.prod(a.input for a in axes) * channels
         cuts = window_cuts(
             program, result.layout.size // size, size, result.layout.size, result.dtype != "f32"
         )
@@ -102,10 +113,11 @@ class Pool(MemoryBound[PoolProblem]):
             "from": as_f32(program, "diff_dst", dy).address,
             "corners": outer_sum(
                 [(np.arange(a.output) * a.stride - a.padding) * s for a, s in along]
+                + [np.arange(channels)]
             ),
             "offsets": outer_sum([np.arange(a.kernel) * (a.dilation + 1) * s for a, s in along]),
             "cuts": cuts,
-            "from_plane": outputs,
+            "from_plane": math.prod(a.output for a in axes) * channels,
             "to_plane": size,
         }
         kernel = window_kernel(program, "scatter", "f32", chosen, fields)
@@ -144,7 +156,7 @@ class Pool(MemoryBound[PoolProblem]):
         gives_zeros = kind in ("sum", "route") or all(axis.counts.all() for axis in axes)
         keeps_padding = gives_zeros and self.keeps_padding(layout)
         with written_as(program, self.spec(1), layout, keeps_padding) as result:
-            if chosen and kind == "route" and pixel_channels(src.layout) == 1:
+            if chosen and kind == "route" and self._scatters(src.layout):
                 self._scatter(program, src, chosen, result)
                 return self.detail("max:scatter")
             ops = self.finishing(program, result)

@@ -48,7 +48,8 @@ class Split:
 class Plan:
     """`fields` are further ones of matmul_args. `initial` has a row of integer sums for each
     matrix, if those are not zero. `epilogue` is as in Microkernel, and serves the panels that
-    `can_be_short`; with `gives_bf16` it can round to that, though A is f32. `ahead` is as in matmul_weights."""
+    `can_be_short`; with `gives_bf16` it can round to that, though A is f32.
+    `ahead` is as in matmul_weights."""
 
     unit: Unit
     tile: Tile
