@@ -176,6 +176,10 @@ class Program:
     def step_count(self) -> int:
         return len(self.steps)
 
+    @property
+    def last_tasks(self) -> int:
+        return self.steps[-1][1]
+
     def join_steps(self, first: int) -> None:
         """Makes one of two steps from this one on, if they have the same tasks. They must be
         independent, or each task must need only the same task of the other."""

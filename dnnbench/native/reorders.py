@@ -339,6 +339,10 @@ def writable(
         if spec.role == "state":
             reorder(program, spec.name, given, copy, column_dim)
         yield copy
+        if clears_padding and copy.layout == given.layout:
+            flat = Layout.from_tag((1, given.layout.size), "ab")
+            reorder(program, spec.name, replace(copy, layout=flat), replace(given, layout=flat))
+            return
         reorder(program, spec.name, copy, given, column_dim)
     clear_padding(program, given)
 

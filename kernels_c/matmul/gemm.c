@@ -114,6 +114,8 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
         run.offset = steps_of(args, k) * args->microkernel.a_bytes;
         run.steps = steps_of(args, block->end - k);
         block->padded_end = k + run.steps * args->kr;
+        run.tail = is_last ? args->tail : 0;
+        run.steps -= run.tail > 0;
         call->initial_stride = k ? call->sum_stride : 0;
         call->fetches_target = args->fetches_results && is_last;
         for (int64_t i = task->first_panel; i < task->end_panel; i += call->more.panels + 1) {

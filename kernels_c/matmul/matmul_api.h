@@ -49,9 +49,10 @@ typedef struct {
  * 4-bit integers, the zeros of each pair of vectors lie as the even columns and then the odd. */
 void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles);
 
-/* K is cut into blocks of `kc`, which is whole steps of `kr` elements. With
- * `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be adjacent.
- * With `joins_panels` the microkernel takes several panels, and any number of rows, in a call.
+/* K is cut into blocks of `kc`, which is whole steps of `kr` elements, but for the last run's
+ * `tail`. With `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be
+ * adjacent. With `joins_panels` the microkernel takes several panels, and any number of rows, in a
+ * call.
  *
  * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
  * too large; the product of `ones` with B, in one block of k, then gives what to take off. */
@@ -63,7 +64,7 @@ typedef struct {
     dnnb_buffer sums, packed;
     void (*pack)(const matmul_block *block);
     brgemm_microkernel microkernel;
-    int64_t k, kc, kr, b_item_bits, lanes, panel_width, a_offset;
+    int64_t k, kc, kr, b_item_bits, lanes, panel_width, a_offset, tail;
     int32_t is_packed, fetches_results, fetches_weights, joins_panels;
     const matmul_panel *panels;
     const matmul_task *tasks;

@@ -24,6 +24,11 @@ INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
     memcpy(tail, &loaded, sizeof loaded);
 }
 
+#define SIMD_HAS_LOAD_BYTES
+INLINE vi vi_load_bytes(const void *from, int64_t bytes) {
+    return (vi)_mm512_maskz_loadu_epi8((1ULL << bytes) - 1, from);
+}
+
 /* `count` halves go to the lanes from `first` on, as vi_load_u16 would find them there. */
 #define SIMD_HAS_MERGING_LOAD
 INLINE void merge_halves(char *tail, const char *from, int64_t first, int64_t count) {

@@ -13,6 +13,7 @@
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_MERGING_LOAD  merge_halves, which loads into the middle of a tail.
+ *   SIMD_HAS_LOAD_BYTES  vi_load_bytes: fewer than a vector's, and zeros after them.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
  *
  * The x86 headers also have vi_dot_8_saturating, whose pairs of products saturate in 16 bits. It is

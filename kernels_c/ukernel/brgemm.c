@@ -1,4 +1,6 @@
 /* The microkernel of vector ISAs: it broadcasts a word from each row of A against vectors of B. */
+#include <limits.h>
+
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
@@ -90,15 +92,16 @@ INLINE void two_steps(tile *t, tile *second, int rows, int vectors, const char *
               weights + vectors * VEC_BYTES);
 }
 
-/* A float that was counted already is cleared, since zero times infinity is NaN. */
-INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t end,
-                      const char *weights) {
-    enum { LAST_BF16 = -(1 << 16) };
+/* Reads the word that ends with the tail, and shifts out what was counted already. */
+INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
+                      int64_t tail, const char *weights) {
+    const int64_t back = ACCUMULATES_FLOATS ? WORD_BYTES / 2 : WORD_BYTES - tail;
+    vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
+    PIN(shift);
     FOR_ROWS(r, rows) {
-        const vi word = vi_broadcast(data[r] + end - WORD_BYTES);
-        const word_vector own = (word_vector)(ACCUMULATES_FLOATS ? word & LAST_BF16 : word);
+        const word_vector word = (word_vector)((vu)vi_broadcast(data[r] + at - back) >> shift);
         FOR_VECTORS(v, vectors)
-            t->at[r][v] = multiply_add(t->at[r][v], own, load_words(weights + v * VEC_BYTES));
+            t->at[r][v] = multiply_add(t->at[r][v], word, load_words(weights + v * VEC_BYTES));
     }
 }
 
@@ -141,7 +144,7 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
             weights += STEPS_UNROLLED * step_bytes;
         }
         if (TAKES_TAILS && __builtin_expect(run->tail, 0))
-            tail_step(t, rows, vectors, data, end + run->tail, weights);
+            tail_step(t, rows, vectors, data, end, run->tail, weights);
     }
     join_sets(t, &second, rows, vectors);
     return ahead;
@@ -200,7 +203,7 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, NULL);
         if (tail)
-            tail_step(&t, MAX_ROWS, vectors, data, steps * WORD_BYTES + tail,
+            tail_step(&t, MAX_ROWS, vectors, data, steps * WORD_BYTES, tail,
                       b + steps * vectors * VEC_BYTES);
         /* The copy's values would be held in registers, which a full tile needs. */
         const bool is_full = vectors == DNNB_SIX_ROW_VECTORS;

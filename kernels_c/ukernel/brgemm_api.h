@@ -10,8 +10,9 @@
 
 /* `steps` adjacent steps, `offset` into each row of A, against B from step `first_step` on.
  *
- * Only ukernel/brgemm.c is given a `tail`: further bytes that do not fill a step. Their step reads
- * the word of A that ends with them, and B has zeros for the rest of that word. */
+ * Only ukernel/brgemm.c is given a `tail`: further bytes that do not fill a step. B has a whole
+ * step for them, filled up with zeros. Nothing is read past them, so at least a word must end with
+ * them. */
 typedef struct {
     int64_t offset, first_step, steps, tail;
 } brgemm_run;

@@ -93,6 +93,14 @@ static inline __m256i _mm256_maskz_loadu_epi8(uint32_t mask, const void *from) {
     return v;
 }
 
+#undef _mm512_maskz_loadu_epi8
+static inline __m512i _mm512_maskz_loadu_epi8(uint64_t mask, const void *from) {
+    __m512i v = {0};
+    copy_masked_bytes(&v, from, (uint32_t)mask);
+    copy_masked_bytes((char *)&v + 32, (const char *)from + 32, (uint32_t)(mask >> 32));
+    return v;
+}
+
 #undef _mm_maskz_loadu_epi8
 static inline __m128i _mm_maskz_loadu_epi8(uint16_t mask, const void *from) {
     return _mm256_castsi256_si128(_mm256_maskz_loadu_epi8(mask, from));

@@ -44,11 +44,13 @@ def merge_copies(program: Program, *sums: Fields) -> None:
         program.step([program.call(*kernel, each) for each in several], tasks)
 
 
-def _store_bias(program: Program, spec: TensorSpec, sums: Fields, groups: int) -> None:
-    """From each group's whole vectors in f32 to the tensor."""
+def _store_bias(program: Program, spec: TensorSpec, sums: Fields, groups: int, beside: int) -> None:
+    """From each group's whole vectors in f32 to the tensor. The first of `beside` tasks does it."""
     result, row = program.place(spec), np.zeros(1, int)
     lanes = np.arange(sums["floats"]).reshape(groups, -1)[:, : spec.elements // groups].ravel()
-    copy = plan_copy(Matrix(row, lanes, "f32"), Matrix(row, np.arange(len(lanes)), result.dtype))
+    ends = (np.arange(beside) == 0).astype(int)
+    written = Matrix(row, np.arange(len(lanes)), result.dtype)
+    copy = plan_copy(Matrix(row, lanes, "f32"), written, (0 * ends, ends))
     reorders.add_reorder_step(program, copy, {"base": sums["first"]}, result.buffer)
 
 
@@ -82,5 +84,10 @@ def gradient_sums(
         weights = _copies(program, "diff_wei", result.address, own_layout.size, slices)
         yield {"weights": weights, "bias": bias}
         merge_copies(program, weights, bias)
+        summed = program.step_count
     if bias and not is_in_place:
-        _store_bias(program, specs["diff_bias"], bias, groups)
+        # It joins the last step that moves the weights, if there is one.
+        moves = program.step_count > summed
+        _store_bias(program, specs["diff_bias"], bias, groups, program.last_tasks if moves else 1)
+        if moves:
+            program.join_steps(program.step_count - 2)

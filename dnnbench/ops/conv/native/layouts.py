@@ -8,6 +8,7 @@ from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.geometry import geometry_of
+from dnnbench.ops.conv.native.operands import exact_factors
 from dnnbench.ops.conv.spec import ConvProblem
 
 
@@ -34,7 +35,8 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     if problem.result != "diff_wei":
         # So short a sum waits for its stores, which blocks put in order.
         inputs = shape.ic if problem.is_forward else shape.oc
-        blocks = 2 * (shape.groups == 1 and inputs * shape.taps <= cpus.WRITING_STEPS)
+        steps = inputs * shape.taps / microkernels.find(target.isa, exact_factors(problem), True).kr
+        blocks = 2 * (shape.groups == 1 and steps <= cpus.WRITING_STEPS)
         return (0, blocks) if problem.is_forward else (blocks, 0)
     kernel = microkernels.of_floats(target.isa)
     # The weights' gradient takes a few channels from each of many pixels.

@@ -60,7 +60,7 @@ def ends_in_tails(geometry: Geometry, kernel: Microkernel) -> bool:
 
 def dense_reduction(geometry: Geometry, tap_offsets: Array, kernel: Microkernel) -> Reduction:
     """For channels that do not fill steps. A run is the taps in use of one row of the filter, and
-    has weights of its own. Zeros fill its last step: in front if that is a tail, or else behind."""
+    has weights of its own, with zeros at its end."""
     by_row, channels, kr = _dense_rows(geometry), geometry.inputs, kernel.kr
     classes, rows = np.nonzero(by_row.sum(axis=2))
     used, width = by_row[classes, rows], by_row.shape[2]
@@ -68,11 +68,9 @@ def dense_reduction(geometry: Geometry, tap_offsets: Array, kernel: Microkernel)
     distinct, which = np.unique(wanted, axis=0, return_inverse=True)
     first_taps, lengths = distinct.T
     steps, tails = -(-lengths // kr), lengths % kr * ends_in_tails(geometry, kernel)
-    values = np.full(steps.sum() * kr, -1)
-    starts, ends = starts_of(steps) * kr, np.cumsum(steps) * kr
-    firsts = first_taps * channels
-    values[ranges(starts, lengths - tails)] = ranges(firsts, lengths - tails)
-    values[ranges(ends - tails, tails)] = ranges(firsts + lengths - tails, tails)
+    within = ranges(np.zeros_like(steps), steps * kr)
+    values = np.repeat(first_taps * channels, steps * kr) + within
+    values[within >= np.repeat(lengths, steps * kr)] = -1
     runs = table(
         offset=tap_offsets[first_taps], first_step=starts_of(steps), steps=steps - (tails > 0),
         tail=tails * item_bytes(kernel.a_type),

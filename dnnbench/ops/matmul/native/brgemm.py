@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from dnnbench.core.arrays import Array, numpy_type, spread, starts_of, widened
-from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, c_type
+from dnnbench.core.dtypes import INTEGER_RANGES, TYPES, c_type, item_bytes
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.epilogue import gives_f32
@@ -167,7 +167,8 @@ class MatmulBrgemm(Product):
         )
         panels = gemm_panels(1, self.columns, tile, target.threads if is_split_by_panels else 1)
         tile = replace(tile, vectors=int(panels.vectors.max()))
-        source = Source(problem, kernel.a_type, kernel.kr)
+        has_tail = kernel.takes_tails and problem.terms >= kernel.kr
+        source = Source(problem, kernel.a_type, kernel.kr, has_tail)
         offset, initial = source.offset(program), None
         if not problem.has_constant_weights:
             weights = b.in_place(program, problem, panels.first)
@@ -188,6 +189,7 @@ class MatmulBrgemm(Product):
         are_far = panels.need_prefetching(problem.tensors["wei"].bytes, target.caches)
         fields = {
             "microkernel": {**microkernel, "mr": tile.rows},
+            "tail": problem.terms % kernel.kr * item_bytes(kernel.a_type) * has_tail,
             "is_packed": not packs,
             "fetches_weights": is_adjacent and are_far,
             "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,

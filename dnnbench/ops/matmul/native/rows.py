@@ -64,11 +64,12 @@ def with_adjacent_k(program: Program, src: Place) -> Place:
 
 @dataclass(frozen=True)
 class Source:
-    """src in rows of this type, with adjacent k in whole steps of `kr`."""
+    """src in rows of this type, with adjacent k in whole steps of `kr`, or else `has_tail`."""
 
     problem: MatmulProblem
     dtype: str
     kr: int = 1
+    has_tail: bool = False
 
     @property
     def is_dequantized(self) -> bool:
@@ -98,7 +99,7 @@ class Source:
     @property
     def _is_padded(self) -> bool:
         """What only fills a step meets zero weights, which would not make a NaN harmless."""
-        return self.problem.terms % self.kr > 0
+        return self.problem.terms % self.kr > 0 and not self.has_tail
 
     def _copy_of(self, rows: Array) -> Matrix:
         return Matrix(rows * self._stride, np.arange(self.problem.terms), self.dtype)
