@@ -2,7 +2,7 @@
  * variance does not cancel when the mean is large. */
 #include "bnorm/passes.h"
 
-enum { PIVOT_SAMPLES = 8, PIVOT_COARSENING = 1 << 14 };
+enum { PIVOT_SAMPLES = 9, PIVOT_COARSENING = 1 << 14 };
 
 INLINE span span_of(const bnorm_args *args, const bnorm_task *task, int64_t group, int64_t run) {
     const int64_t offset = bytes(group * args->group_stride + run * args->run_stride);
@@ -51,27 +51,31 @@ INLINE void store_result(const bnorm_args *args, float *tensor, channels c, vf v
         store_floats(tensor + c.group * args->period + c.first, v, c.real);
 }
 
-/* What the sums are taken around: the mean if it is known, or else the mean of a few elements. */
+INLINE vf median_of(vf a, vf b, vf c) { return vf_max(vf_min(a, b), vf_min(vf_max(a, b), c)); }
+
+/* What the sums are taken around: the mean if it is known, or else a median of a few elements. An
+ * outlier among them would take their mean far from that of all. */
 static vf pivot_of(const bnorm_args *args, channels c) {
     if (DNNB_BACKWARD)
         return load_given(args, args->mean, c, 0);
     const int64_t rows = args->run_length / args->period;
     const char *first = args->src + bytes(c.group * args->group_stride + c.first);
-    vf sum = {0}, spread = {0}, last = vf_load_as(DNNB_DATA, first, c.lanes);
+    vf values[PIVOT_SAMPLES], medians[3], spread = {0};
     UNROLL
     for (int i = 0; i < PIVOT_SAMPLES; i++) {
         const int64_t run = i * args->runs / PIVOT_SAMPLES, place = i * rows / PIVOT_SAMPLES;
         const char *sample = first + bytes(run * args->run_stride + place * args->period);
-        const vf value = vf_load_as(DNNB_DATA, sample, c.lanes);
-        sum += value / PIVOT_SAMPLES;
-        spread += vf_abs(value - last);
-        last = value;
+        values[i] = vf_load_as(DNNB_DATA, sample, c.lanes);
+        spread += vf_abs(values[i] - values[i ? i - 1 : 0]);
     }
+    UNROLL
+    for (int i = 0; i < 3; i++)
+        medians[i] = median_of(values[i], values[i + 3], values[i + 6]);
     /* Data of few digits would all inherit the pivot's last ones, and a sum would round those off
      * the same way each time. So the pivot keeps only the digits that count beside the spread. */
     const vf coarse = spread * PIVOT_COARSENING;
-    sum = (sum + coarse) - coarse;
-    return vf_select(sum - sum == 0, sum, (vf){0});
+    const vf pivot = (median_of(medians[0], medians[1], medians[2]) + coarse) - coarse;
+    return vf_select(pivot - pivot == 0, pivot, (vf){0});
 }
 
 INLINE float *work_row(const bnorm_args *args, int64_t thread, int64_t index) {

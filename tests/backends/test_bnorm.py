@@ -94,3 +94,8 @@ def test_onednn_passes(checker):
 def test_the_mean_of_short_numbers_is_rounded_without_a_bias(problem):
     done = jsonl("bnorm", "--mode=C", "--fill=real", "--threads=1", "--dt=f16", *problem.split())
     assert done.statuses == ["PASSED"]
+
+
+def test_an_outlier_among_the_pivots_samples_costs_no_precision(checker):
+    """One in eight channels has an outlier, and so many channels that some are sampled."""
+    checker.passes("bnorm", "--tag=abx,axb mb5ic2000iw268")

@@ -215,3 +215,15 @@ def test_half_vectors_are_chosen_where_they_cost_less(family, outputs, lanes):
 def test_three_channels_in_bf16_are_filled_up_to_two_pairs(checker):
     shapes = "mb1ic3ih1oc8kh3ph1 ic3ih9oc32kh3sh2ph1 mb1ic3ih70oc8kh3sh2"
     checker.passes("conv", f"--dt=bf16 --stag=axb {shapes}", fills=("real", "hard"))
+
+
+@pytest.mark.parametrize("options", ["--dt=bf16", "--dt=u8:s8:u8 --dir=FWD_I"])
+def test_channels_that_do_not_fill_a_step_are_read_to_their_end_and_no_further(checker, options):
+    shapes = "ic7ih9oc20kh1 ic3ih11oc20kh3ph1 ic1ih16oc20kh4sh4ph0 g3ic15ih7oc51kh3 ic81ih5oc20kh1"
+    checker.runs("conv_brgemm", f"{options} --stag=axb --impl=conv_brgemm {shapes}")
+
+
+def test_narrow_groups_of_bf16_share_a_vector(checker):
+    sizes = [size for size in (2, 4, 8) if size < LANES]
+    shapes = " ".join(f"g{32 // size}mb2ic32ih7oc32kh3sh2ph1" for size in sizes)
+    checker.runs("conv_dot", f"--dt=bf16 --dir=FWD_B,BWD_D {shapes}")

@@ -131,6 +131,14 @@ def streaming_pays(target: Target, group: int, is_aligned: bool, is_enlarging: b
     return bool(target.chosen("streams", not (is_aliased if is_aligned else is_enlarging)))
 
 
+def _is_tiny(rows: Taps, columns: Taps, channels: int) -> bool:
+    """Whether a plane should count as one row, since its own are too short to repay a pass each."""
+    plane = rows.source_count * columns.source_count * channels
+    picks = int(rows.counts.max(initial=0) * columns.counts.max(initial=0))
+    fits = rows.result_count * columns.result_count * channels * picks <= cpus.MOST_PICKS_OF_A_PLANE
+    return plane <= cpus.TINY_PLANE and picks <= cpus.MOST_CROSSED_PICKS and fits
+
+
 @dataclass(frozen=True)
 class _Image:
     """Planes of rows of pixels. The outer axes are one, and so is a lone one, whose pixels then
@@ -151,9 +159,10 @@ class _Image:
         picks = may_pick and is_sparse and has_small_tables
         *outer, columns = axes if len(axes) > 1 or picks else (*axes, identity(1))
         planes = layout.size // (channels * math.prod(layout.dims[2:]))
-        return _Image(
-            planes, reduce(Taps.crossed, outer, identity(1)), columns, channels, picks, target
-        )
+        rows = reduce(Taps.crossed, outer, identity(1))
+        if picks and _is_tiny(rows, columns, channels):
+            return _Image(1, identity(planes), rows.crossed(columns), channels, picks, target)
+        return _Image(planes, rows, columns, channels, picks, target)
 
     @property
     def from_row(self) -> int:

@@ -178,7 +178,10 @@ class Bnorm(MemoryBound[BnormProblem]):
                 elif not spec.is_written:
                     places[name] = readable(program, spec, layout, layout.coincides_with)
                 else:
-                    writing = writable(program, spec, layout, layout.coincides_with)
+                    # Zero factors keep the padding zero.
+                    writing = writable(
+                        program, spec, layout, layout.coincides_with, clears_padding=True
+                    )
                     places[name] = outputs.enter_context(writing)
             if problem.has_mask and not problem.is_forward:
                 # The forward kernel makes it once, outside the timed region.

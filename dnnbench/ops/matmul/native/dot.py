@@ -50,11 +50,14 @@ class MatmulDot(Product):
 
     @property
     def _kernel(self) -> Microkernel:
-        """Nothing is packed, so bytes are widened unless the dot product takes their signs."""
+        """Nothing is packed, so bytes are widened unless the dot product takes their signs, and
+        no zero point must be taken off them."""
         problem, find = self.problem, partial(microkernels.find, self.target.isa, in_vectors=True)
         if problem.sum_type == "s32":
             row = find("int8")
-            return row if (row.a_type, row.b_type) == problem.types[:2] else find("int16")
+            is_plain = "src_zero_point" not in problem.tensors
+            takes = is_plain and (row.a_type, row.b_type) == problem.types[:2]
+            return row if takes else find("int16")
         is_scaled = problem.varies_with_k("src_scale") or problem.varies_with_k("wei_scale")
         is_bf16 = problem.types[:2] == ("bf16", "bf16") and not is_scaled
         return find("bf16" if is_bf16 else "f32")
