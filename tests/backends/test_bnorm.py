@@ -96,6 +96,7 @@ def test_the_mean_of_short_numbers_is_rounded_without_a_bias(problem):
     assert done.statuses == ["PASSED"]
 
 
-def test_an_outlier_among_the_pivots_samples_costs_no_precision(checker):
-    """One in eight channels has an outlier, and so many channels that some are sampled."""
-    checker.passes("bnorm", "--tag=abx,axb mb5ic2000iw268")
+def test_an_outlier_among_the_pivots_samples_costs_no_precision():
+    """With this seed, the outliers of channels 2 and 18 lie where bnorm.c takes a sample."""
+    done = jsonl("bnorm", "--mode=C", "--fill=real", "--seed=22", "mb5ic31iw268eps1e-05")
+    assert done.statuses == ["PASSED"]

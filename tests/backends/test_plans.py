@@ -16,7 +16,7 @@ from dnnbench.native.loops.streaming import streaming_unit
 from dnnbench.native.loops.windows import streaming_pays
 from dnnbench.native.microkernels import find
 from dnnbench.native.program import Program
-from dnnbench.native.reorders import Matrix, plan_transpose
+from dnnbench.native.reorder_plans import Matrix, plan_transpose
 from dnnbench.ops.conv.native import nchw
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.bwd_weights_plan import plan_bwd_weights

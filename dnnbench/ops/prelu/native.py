@@ -19,14 +19,8 @@ from dnnbench.native.loops.results import MemoryBound
 from dnnbench.native.loops.streaming import outgrows_cache, quad_of, streaming_unit, task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import (
-    Matrix,
-    add_reorder_step,
-    plan_copy,
-    readable,
-    span_starts,
-    writable,
-)
+from dnnbench.native.reorder_plans import Matrix, plan_copy, span_starts
+from dnnbench.native.reorders import add_reorder_step, readable, writable
 from dnnbench.ops.prelu.spec import PreluProblem
 from dnnbench.toolchain.tree import Unit
 

@@ -20,7 +20,8 @@ from dnnbench.native.gemm import Feed, in_steps, pack_weights, packed_layout
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
-from dnnbench.native.reorders import Matrix, plan_transpose, reorder_call, writable
+from dnnbench.native.reorder_plans import Matrix, plan_transpose
+from dnnbench.native.reorders import reorder_call, writable
 from dnnbench.ops.conv.native import operands, packing
 from dnnbench.ops.conv.native.geometry import geometry_of
 from dnnbench.ops.conv.native.grouping import join_weights, with_joined_groups

@@ -12,7 +12,7 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import reorders
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields, Program
-from dnnbench.native.reorders import Matrix, plan_copy
+from dnnbench.native.reorder_plans import Matrix, plan_copy
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.spec.window import ConvShape
 

@@ -20,16 +20,8 @@ from dnnbench.native import cpus
 from dnnbench.native.gemm import Feed, packed_layout, sign_shift
 from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import (
-    Matrix,
-    add_reorder_step,
-    has_adjacent_channels,
-    lies_as,
-    plan_by_task,
-    plan_copy,
-    plan_reorder,
-    reorder_call,
-)
+from dnnbench.native.reorder_plans import Matrix, plan_by_task, plan_copy, plan_reorder
+from dnnbench.native.reorders import add_reorder_step, has_adjacent_channels, lies_as, reorder_call
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import DirectPlan, PlanInput, Source, ends_in_tails
 

@@ -19,7 +19,8 @@ from dnnbench.native import cpus
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import Matrix, add_reorder_step, plan_reorder
+from dnnbench.native.reorder_plans import Matrix, plan_reorder
+from dnnbench.native.reorders import add_reorder_step
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.direct import Stage, transposing_blocks
 from dnnbench.ops.conv.native.geometry import Geometry, class_table_size, geometry_of

@@ -15,7 +15,8 @@ from dnnbench.core.tags import ANY
 from dnnbench.core.values import round_up
 from dnnbench.native.implementation import Implementation
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import Matrix, add_reorder_step, clear_padding, plan_reorder
+from dnnbench.native.reorder_plans import Matrix, plan_reorder
+from dnnbench.native.reorders import add_reorder_step, clear_padding
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.spec import ConvProblem

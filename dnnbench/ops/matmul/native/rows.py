@@ -14,14 +14,8 @@ from dnnbench.native import cpus
 from dnnbench.native.gemm import Feed, packed_layout, sign_shift
 from dnnbench.native.narrow import widened
 from dnnbench.native.program import Place, Program
-from dnnbench.native.reorders import (
-    Matrix,
-    add_reorder_step,
-    plan_by_task,
-    plan_reorder,
-    reorder,
-    reorder_call,
-)
+from dnnbench.native.reorder_plans import Matrix, plan_by_task, plan_reorder
+from dnnbench.native.reorders import add_reorder_step, reorder, reorder_call
 from dnnbench.ops.matmul.spec import MatmulProblem
 
 _NAME = "the packed source"
