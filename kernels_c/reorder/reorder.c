@@ -251,7 +251,8 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
             store_narrowed(to_type, to + to_rows[r], square[r], LANES);
         return;
     }
-    if (rows.count == LANES && is_filled(args, columns)) {
+    const int64_t stored = is_filled(args, columns) ? LANES : columns.count;
+    if (rows.count == LANES && (stored == LANES || type_bytes(to_type) == 4)) {
         UNROLL
         for (int c = 0; c < LANES; c++)
             square[c] = c < columns.count ? load_widened(from_type, from + from_columns[c], LANES)
@@ -259,7 +260,18 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
         vi_transpose(square);
         UNROLL
         for (int r = 0; r < LANES; r++)
-            store_narrowed(to_type, to + to_rows[r], square[r], LANES);
+            store_narrowed(to_type, to + to_rows[r], square[r], stored);
+        return;
+    }
+    if (columns.count == LANES && type_bytes(from_type) == 4) {
+        UNROLL
+        for (int c = 0; c < LANES; c++)
+            square[c] = vi_load_n(from + from_columns[c], rows.count);
+        vi_transpose(square);
+        UNROLL
+        for (int r = 0; r < LANES; r++)
+            if (r < rows.count)
+                store_narrowed(to_type, to + to_rows[r], square[r], LANES);
         return;
     }
     vi partial[LANES] = {{0}};
@@ -267,8 +279,7 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
         partial[c] = load_widened(from_type, from + from_columns[c], rows.count);
     vi_transpose(partial);
     for (int r = 0; r < rows.count; r++)
-        store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)),
-                       is_filled(args, columns) ? LANES : columns.count);
+        store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)), stored);
 }
 
 /* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
