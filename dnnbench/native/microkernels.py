@@ -62,9 +62,9 @@ class Microkernel:
 
     @property
     def takes_tails(self) -> bool:
-        """Whether a run may end within a step; see brgemm_run."""
+        """Whether a run may end within a step; see brgemm_run. int7 has no register for that."""
         is_word = self.source == _F32.source and self.a_bytes == WORD_BYTES
-        return is_word and self.factors in ("bf16", "int8", "int7")
+        return is_word and self.factors in ("bf16", "int8")
 
     def step_cost(self, isa: Isa) -> float:
         """For cutting work into tasks: of one row and vector, in vector multiply-adds."""

@@ -13,8 +13,7 @@ enum { COUNTS_BITS = true };
 enum { COUNTS_BITS = false };
 #endif
 
-#if defined(DNNB_ARITHMETIC_BF16) || defined(DNNB_ARITHMETIC_DOT8) ||                              \
-    defined(DNNB_ARITHMETIC_SATURATING)
+#if defined(DNNB_ARITHMETIC_BF16) || defined(DNNB_ARITHMETIC_DOT8)
 enum { TAKES_TAILS = true };
 #else
 enum { TAKES_TAILS = false };

@@ -6,7 +6,7 @@
 
 /* Six rows keep their addresses in x86's general registers. */
 enum { MAX_ROWS = 6, MAX_VECTORS = 4 };
-/* Tiles that broadcast two words at once were measured only with this many lanes or more. */
+/* A narrow tile of at least this many lanes broadcasts two words at once. */
 enum { FEWEST_PAIRING_LANES = 8 };
 
 /* Loops over part of a tile. Their own bounds are constants, so that they are unrolled before they

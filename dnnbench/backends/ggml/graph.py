@@ -36,6 +36,9 @@ class _GgmlBuffer(Buffer):
     def __init__(self, address: int, size: int) -> None:
         self.address, self.size = address, size
 
+    def set_timed(self, is_timed: bool) -> None:
+        """It has no guard page to open."""
+
     def fault(self) -> None:
         return None
 
