@@ -144,7 +144,8 @@ class DataPass:
 
 def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expected]:
     shape, (src, diff_dst) = problem.shape, (inputs[name] for name in problem.factors)
-    sums, magnitudes, scale = np.zeros(shape.wei_dims), np.zeros(shape.wei_dims), np.zeros(1)
+    sums, magnitudes = np.zeros(shape.wei_dims), np.zeros(shape.wei_dims)
+    terms = np.zeros((2, *[1] * sums.ndim))
     is_winograd = problem.algorithm == "wino"
     for piece in pieces(shape.dst_dims, (src.size + diff_dst.size) // 4):
         part, read = shape.cropped(piece, True, _margin(problem))
@@ -154,13 +155,14 @@ def _backward_weights(problem: ConvProblem, inputs: Tensors) -> dict[str, Expect
             part, np.abs(values, out=values), np.abs(gradients, out=gradients)
         )
         if is_winograd:
-            scale = scale + winograd_bounds.weights_scale(problem, part, values, gradients)
+            terms = terms + winograd_bounds.weights_terms(problem, part, values, gradients)
     x = Interval.point(sums)
     is_exact = are_small_integers(src, diff_dst) and largest(magnitudes) < LARGEST_EXACT_SUM
     if is_winograd or not is_exact:
         factor = largest(widened(inputs["diff_dst"]))
         radius = product_radius(problem, sums, magnitudes, problem.terms + 1, factor)
         if is_winograd:
+            scale = winograd_bounds.scale_of(*terms)
             radius = np.maximum(radius, winograd_bounds.radius(problem, scale))
             x = x.freed(~np.isfinite(radius))
         x = x.widened(radius)

@@ -75,7 +75,7 @@ def radius(problem: ConvProblem, scale: Array) -> Array:
     return np.asarray(_ERROR_PER_AMPLIFICATION * gain * ROUNDOFF * scale + flushed)
 
 
-def _at_least_of_few(many: Array, squares: Array) -> Array:
+def scale_of(many: Array, squares: Array) -> Array:
     return np.asarray(np.maximum(many, _TAILS_OF_FEW_TERMS * np.sqrt(squares)))
 
 
@@ -87,13 +87,14 @@ def data_scale(problem: ConvProblem, shape: ConvShape, data: Array, by_tap: Arra
     squares = np.sum(by_tap**2, axis=0, keepdims=True)
     one_tap, peaks = _nearby(problem, shape, data)
     many = data_sums(one_tap, peaks, np.sqrt(squares * slices / taps), problem.is_forward)
-    return _at_least_of_few(many, data_sums(one_tap, peaks**2, squares, problem.is_forward))
+    return scale_of(many, data_sums(one_tap, peaks**2, squares, problem.is_forward))
 
 
-def weights_scale(problem: ConvProblem, shape: ConvShape, src: Array, diff_dst: Array) -> Array:
-    """Likewise, with a patch of diff_dst as the filter. It is the same for all taps."""
+def weights_terms(problem: ConvProblem, shape: ConvShape, src: Array, diff_dst: Array) -> Array:
+    """Likewise, with a patch of diff_dst as the filter. These are the two sums for scale_of, which
+    add up over pieces of the pixels, and are the same for all taps."""
     outputs = math.prod(min(each.outputs, axis.output) for each, axis in _by_axis(problem))
     one_tap, peaks = _nearby(problem, shape, src)
     many = weight_sums(one_tap, peaks, np.abs(diff_dst)) / math.sqrt(outputs)
-    sums = _at_least_of_few(many, weight_sums(one_tap, peaks**2, diff_dst**2))
-    return sums.reshape(*shape.wei_dims[: -len(shape.axes)], *[1] * len(shape.axes))
+    sums = np.stack([many, weight_sums(one_tap, peaks**2, diff_dst**2)])
+    return sums.reshape(2, *shape.wei_dims[: -len(shape.axes)], *[1] * len(shape.axes))
