@@ -83,9 +83,9 @@ def data_scale(problem: ConvProblem, shape: ConvShape, data: Array, by_tap: Arra
     """Every input of a patch, and every tap, has a part in the error of each of its outputs."""
     slices = winograd.slice_count(problem.wino_tile or winograd.USUAL_TILE, shape)
     taps = math.prod(min(each.taps, axis.kernel) for each, axis in _by_axis(problem))
-    # No less than the sum of the slices' root mean squares.
     squares = np.sum(by_tap**2, axis=0, keepdims=True)
     one_tap, peaks = _nearby(problem, shape, data)
+    # No less than the sum of the slices' root mean squares.
     many = data_sums(one_tap, peaks, np.sqrt(squares * slices / taps), problem.is_forward)
     return scale_of(many, data_sums(one_tap, peaks**2, squares, problem.is_forward))
 

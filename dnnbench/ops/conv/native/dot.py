@@ -154,10 +154,8 @@ class ConvDot(DirectConv):
         words = weight_steps(self.stage.conv, inputs, self.kernel)[..., 0]
         panels, lane = plan.panels, np.arange(plan.panels.lanes)
         first, channels = (each.reshape(-1, 1, 1, 1, 1) for each in (panels.first, panels.channels))
-        output, taps = (
-            lane ^ np.arange(plan.turns)[:, None] * plan.repeats,
-            reduction.taps[:, None, None],
-        )
+        output = lane ^ np.arange(plan.turns)[:, None] * plan.repeats
+        taps = reduction.taps[:, None, None]
         if plan.spans_groups:
             read = lane ^ np.arange(plan.rounds)[:, None, None, None] * plan.turns
             return np.asarray(words[first + output, taps, read // plan.repeats % words.shape[2]])

@@ -80,12 +80,11 @@ def readable_source(given: PlanInput) -> tuple[Source, bool]:
     if may_stay and _is_readable(layout, geometry, kernel.kr):
         return Source(layout, dtype), True
     is_dense = _stays_dense(geometry, kernel)
-    inputs = geometry.inputs if is_dense else round_up(geometry.inputs, kernel.kr)
-    packed = Source(packed_layout(layout.dims, groups * inputs, dtype), dtype)
     is_given = dtype == given.source.dtype and lies_as(layout, "axb") and not layout.blocks
     if is_dense and is_given and ends_in_tails(geometry, kernel):
         return given.source, True
-    return packed, False
+    inputs = geometry.inputs if is_dense else round_up(geometry.inputs, kernel.kr)
+    return Source(packed_layout(layout.dims, groups * inputs, dtype), dtype), False
 
 
 @lru_cache(maxsize=128)

@@ -54,8 +54,10 @@ def _dense_rows(geometry: Geometry) -> Array:
 
 def ends_in_tails(geometry: Geometry, kernel: Microkernel) -> bool:
     """Whether the runs of dense_reduction read nothing past their ends."""
+    if not kernel.takes_tails:
+        return False
     lengths = _dense_rows(geometry).sum(axis=2) * geometry.inputs
-    return kernel.takes_tails and bool((lengths[lengths > 0] >= kernel.kr).all())
+    return bool((lengths[lengths > 0] >= kernel.kr).all())
 
 
 def dense_reduction(geometry: Geometry, tap_offsets: Array, kernel: Microkernel) -> Reduction:
