@@ -35,8 +35,25 @@ typedef struct {
     int64_t vector_count, lanes, axis_count, array_length, first, end;
     lrn_axis axes[LRN_AXES];
     float k, gain, beta;
-} lrn_args;
+} lrn_tiles_args;
 
 void lrn_tiles(const void *args, int64_t task, int64_t thread);
+
+/* A window within a plane, whose tile would outgrow L1. The planes have `height` rows of `length`
+ * elements, at least a vector's, and task t takes those from cuts[t] to cuts[t + 1]. A row's sums
+ * over `reach` rows each way go to `line`, between two `border`s of zeros, and are then summed
+ * `across`. Going backward, `ring` keeps two arrays for each of the last rows, a power of two. */
+typedef struct {
+    const char *src, *diff_dst;
+    char *result;
+    dnnb_buffer line, ring;
+    const int64_t *cuts;
+    int64_t height, length, reach, border, ring_rows, ring_stride;
+    lrn_axis across;
+    float k, gain, beta;
+    int32_t fetches;
+} lrn_rows_args;
+
+void lrn_rows(const void *args, int64_t task, int64_t thread);
 
 #endif

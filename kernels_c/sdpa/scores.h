@@ -14,8 +14,6 @@ enum { FLOAT_BYTES = 4 };
 /* A running maximum starts here. From minus infinity, a masked score would give NaN. */
 static const float NO_MAXIMUM = -FLT_MAX;
 
-INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
-
 INLINE int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit * unit; }
 
 /* Of a line of `size` elements. What lies past its end counts as zero. */

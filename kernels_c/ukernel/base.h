@@ -25,6 +25,7 @@
 enum { CACHE_LINE = 64 };
 
 INLINE int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 
 /* Hides a loop's counter from the optimiser, whose arithmetic on trip counts would cost more than
  * a short loop does. */

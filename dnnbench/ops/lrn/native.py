@@ -1,6 +1,7 @@
-"""A local response normalization, on tiles; see lrn/lrn_api.h."""
+"""A local response normalization, on tiles or along rows; see lrn/lrn_api.h."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,15 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.results import MemoryBound, in_order, written_as
-from dnnbench.native.loops.streaming import quad_of, task_count
-from dnnbench.native.program import Program
+from dnnbench.native.loops.streaming import evened, quad_of, task_count
+from dnnbench.native.program import Fields, Program
 from dnnbench.ops.lrn.spec import LrnProblem
 
 _TILE_ELEMENTS = 2048  # With their squares and results they stay in L1, or nearly.
 _SHORTEST_ROW = 32  # A shorter one would use too little of each page that it touches.
 _MOST_OVERLAP = 1.2  # Whole quads need fewer addresses, which is worth this much more arithmetic.
 _FLOAT_BYTES, _QUAD_VECTORS = 4, 4
+_FEWEST_QUADS_IN_A_ROW, _ROWS_PER_REACH = 3, 16
 # Of the window: its reach, and its stride in scratch memory.
 _Axis = tuple[int, int]
 
@@ -59,9 +61,8 @@ def _vectors(levels: list[_Level], lanes: int) -> tuple[Array, int]:
     return table(data=data, scratch=scratch)[np.arange(count).clip(max=len(data) - 1)], step
 
 
-class Lrn(MemoryBound[LrnProblem]):
-    name = "lrn"
-
+class _Lrn(MemoryBound[LrnProblem]):
+    @cached_property
     def _layout(self) -> Layout:
         """The given one if it is abx, axb or has blocks of channels."""
         spec = self.spec(0)
@@ -71,6 +72,66 @@ class Lrn(MemoryBound[LrnProblem]):
         tags = ["abx", *[f"aBx{block}b"] * (block > 1 and is_safe), "axb"]
         layouts = [spec.laid_out(tag) for tag in tags]
         return next((each for each in layouts if each.coincides_with(given)), layouts[-1])
+
+    def _launch(self, program: Program, kernel: str, fields: Fields, **macros: str) -> str:
+        problem, shape, layout = self.problem, self.problem.shape, self._layout
+        is_quick = shape.beta == 0.75 and shape.k >= SMALLEST_NORMAL_F32
+        unit = program.unit(
+            f"lrn/{kernel}.c", data=c_type(problem.dtype), backward=int(not problem.is_forward),
+            power="THREE_QUARTERS" if is_quick else "ANY_POWER", **macros,
+        )  # fmt: skip
+        inputs = (spec for spec in problem.tensors.values() if spec.is_read)
+        own: dict[str, Any] = {s.name: in_order(program, s, layout).address for s in inputs}
+        own |= {"k": shape.k, "gain": problem.gain, "beta": shape.beta, **fields}
+        with written_as(program, self.spec(1), layout) as result:
+            own["result"] = result.address
+            program.launch(unit, f"lrn_{kernel}", f"lrn_{kernel}_args", own, len(own["cuts"]) - 1)
+        return self.detail(problem.algorithm.lower())
+
+
+class LrnRows(_Lrn):
+    """For a window within planes of long rows, which it takes one after the other."""
+
+    name = "lrn_rows"
+
+    def why_not(self) -> str | None:
+        if len(self.problem.window_dims) != 2:
+            return "the window does not have two axes"
+        is_long = self._layout.strides[2] >= _FEWEST_QUADS_IN_A_ROW * quad_of(self.target)
+        return None if is_long else "the rows are too short"
+
+    def prepare(self, program: Program) -> str:
+        problem, layout, target = self.problem, self._layout, self.target
+        (height, width), (length, pixel) = layout.dims[2:], layout.strides[2:]
+        down, across = (min(problem.reach, size - 1) for size in (height, width))
+        border = round_up(across * pixel, target.isa.lanes)
+        ring_rows = 1 << (2 * down).bit_length()
+        ring_stride = round_up(length, target.isa.lanes)
+        ring = 0 if problem.is_forward else 2 * ring_rows * ring_stride
+        rows = layout.size // length
+        # Going backward, each task normalizes the rows around its own again.
+        most = rows if problem.is_forward else rows // (_ROWS_PER_REACH * down + 1)
+        tasks = min(
+            rows, task_count(layout.size, target), max(target.threads, evened(most, target.threads))
+        )
+        fields = {
+            "line": program.per_thread("a row of sums", (length + 2 * border) * _FLOAT_BYTES, True),
+            "ring": program.per_thread("the last rows", max(1, ring) * _FLOAT_BYTES),
+            "cuts": even_cuts(rows, tasks),
+            "height": height,
+            "length": length,
+            "reach": down,
+            "border": border,
+            "ring_rows": ring_rows,
+            "ring_stride": ring_stride,
+            "across": {"reach": across, "stride": pixel},
+            "fetches": problem.bytes > target.caches.l2 * target.threads,
+        }
+        return self._launch(program, "rows", fields)
+
+
+class Lrn(_Lrn):
+    name = "lrn"
 
     def _tiles(self, layout: Layout) -> tuple[Array, list[_Level], list[_Axis]]:
         """Where each begins, their levels, and the axes of the window."""
@@ -110,7 +171,7 @@ class Lrn(MemoryBound[LrnProblem]):
         return starts, levels, [(reach, 1)]
 
     def prepare(self, program: Program) -> str:
-        problem, layout, quad = self.problem, self._layout(), quad_of(self.target)
+        problem, layout, quad = self.problem, self._layout, quad_of(self.target)
         tiles, levels, axes = self._tiles(layout)
         vectors, step = _vectors(levels, program.isa.lanes)
         border = round_up(sum(reach * stride for reach, stride in axes), quad)
@@ -119,15 +180,7 @@ class Lrn(MemoryBound[LrnProblem]):
         forms = {quad: "WHOLE_QUADS", program.isa.lanes: "WHOLE_VECTORS"}
         arrays = len(axes) + 2 * (not problem.is_forward)
         tasks = min(len(tiles), task_count(layout.size, self.target))
-        is_quick = problem.shape.beta == 0.75 and problem.shape.k >= SMALLEST_NORMAL_F32
-        unit = program.unit(
-            "lrn/lrn.c", data=c_type(problem.dtype), backward=int(not problem.is_forward),
-            power="THREE_QUARTERS" if is_quick else "ANY_POWER",
-            form=forms.get(step, "PART_VECTORS"),
-        )  # fmt: skip
-        inputs = (spec for spec in problem.tensors.values() if spec.is_read)
-        fields: dict[str, Any] = {s.name: in_order(program, s, layout).address for s in inputs}
-        fields |= {
+        fields = {
             "scratch": program.per_thread("sums", arrays * (end + border) * _FLOAT_BYTES, True),
             "tiles": np.append(tiles, tiles[-1]),
             "cuts": even_cuts(len(tiles), tasks),
@@ -139,14 +192,8 @@ class Lrn(MemoryBound[LrnProblem]):
             "array_length": end + border,
             "first": border,
             "end": end,
-            "k": problem.shape.k,
-            "gain": problem.gain,
-            "beta": problem.shape.beta,
         }
-        with written_as(program, self.spec(1), layout) as result:
-            fields["result"] = result.address
-            program.launch(unit, "lrn_tiles", "lrn_args", fields, tasks)
-        return self.detail(problem.algorithm.lower())
+        return self._launch(program, "tiles", fields, form=forms.get(step, "PART_VECTORS"))
 
 
-DRIVER = NativeDriver(Lrn)
+DRIVER = NativeDriver(LrnRows, Lrn)

@@ -1,67 +1,20 @@
-/* Built for one type, DNNB_DATA, one direction, DNNB_BACKWARD, one power, DNNB_POWER, and one form
- * of the table of vectors, DNNB_FORM. */
-#include "loops/tensor.h"
-#include "lrn/lrn_api.h"
-#include "ukernel/eltwise.h"
+/* DNNB_FORM is that of the table of vectors. */
+#include "lrn/terms.h"
 
-enum { ANY_POWER, THREE_QUARTERS };
 enum { PART_VECTORS, WHOLE_VECTORS, WHOLE_QUADS };
 
 /* The entries of the table that one quad takes. */
 enum { ENTRIES = DNNB_FORM == WHOLE_QUADS ? 1 : QUAD_VECTORS };
 
-/* w^-3/4 within a few roundings for a normal w, without a root or a division. The bits of w give u,
- * a rough w^-1/4. With e = 1 - w u^4 the result is u^3 (1 - e)^-3/4, and the last factor is fitted.
- */
-INLINE vf three_quarters(vf w) {
-    enum { FOURTH_ROOT_BITS = 0x4f581800 };
-    static const float fit[] = {0.547515319F, 0.575041233F, 0.601492979F,
-                                0.656197476F, 0.750000062F, 1};
-    const vf u = (vf)(FOURTH_ROOT_BITS - ((vu)w >> 2)), square = u * u;
-    const vf e = vf_fma(-(w * square), square, vf_splat(1));
-    const vf high = polynomial(e, fit, 2), middle = polynomial(e, fit + 2, 2);
-    const vf series = vf_fma(vf_fma(high, e * e, middle), e * e, polynomial(e, fit + 4, 2));
-    /* An infinite w would give minus infinity. */
-    return square * u * vf_max(vf_splat(0), series);
-}
-
-INLINE vf factor_of(vf w, float beta) {
-    return DNNB_POWER == THREE_QUARTERS ? three_quarters(w) : vf_pow(w, -beta);
-}
-
-/* Along one axis. The usual reaches of 1 and 2 take no loop. */
-INLINE quad window_sums(const float *array, lrn_axis axis, const lrn_vector at[QUAD_VECTORS]) {
-    quad sums;
-    FOR_QUAD(v, QUAD)
-        sums.at[v] = vf_load(array + at[v].scratch);
-    const float *before = array, *after = array;
-    UNROLL
-    for (int tap = 1; tap <= 2; tap++)
-        if (tap <= axis.reach) {
-            before -= axis.stride;
-            after += axis.stride;
-            FOR_QUAD(v, QUAD)
-                sums.at[v] += vf_load(before + at[v].scratch) + vf_load(after + at[v].scratch);
-        }
-    for (int64_t tap = 3; __builtin_expect(tap <= axis.reach, false); tap++) {
-        const int64_t shift = opaque(tap) * axis.stride;
-        FOR_QUAD(v, QUAD)
-            sums.at[v] +=
-                vf_load(array - shift + at[v].scratch) + vf_load(array + shift + at[v].scratch);
-    }
-    return sums;
-}
-
 /* Sums an array along all axes but the last, and returns where the sums are. */
-static const float *first_sums(const lrn_args *args, const float *array, float *scratch) {
-    static const lrn_vector in_a_row[] = {{0, 0}, {0, LANES}, {0, 2 * LANES}, {0, 3 * LANES}};
+static const float *first_sums(const lrn_tiles_args *args, const float *array, float *scratch) {
     const int64_t first = args->first, end = args->end;
     for (int64_t number = 0; number + 1 < args->axis_count; number++) {
         const lrn_axis axis = args->axes[number];
         float *sums = scratch + (number + 1) * args->array_length;
         for (int64_t at = first; at < end; at += QUAD)
-            quad_store(DNNB_F32, (char *)(sums + at), window_sums(array + at, axis, in_a_row), QUAD,
-                       false);
+            quad_store(DNNB_F32, (char *)(sums + at), window_sums(array + at, axis, IN_A_ROW, QUAD),
+                       QUAD, false);
         array = sums;
     }
     return array;
@@ -78,13 +31,13 @@ INLINE quad bases_at(const float *squares, lrn_axis axis, const lrn_vector *entr
                      vf gain) {
     lrn_vector at[QUAD_VECTORS];
     read_entries(at, entries);
-    quad bases = window_sums(squares, axis, at);
+    quad bases = window_sums(squares, axis, at, QUAD);
     FOR_QUAD(v, QUAD)
         bases.at[v] = vf_fma(bases.at[v], gain, k);
     return bases;
 }
 
-static void normalize(const lrn_args *args, int64_t tile, float *scratch) {
+static void normalize(const lrn_tiles_args *args, int64_t tile, float *scratch) {
     const int64_t lanes = DNNB_FORM == PART_VECTORS ? args->lanes : LANES;
     const int64_t start = args->tiles[tile], next = args->tiles[tile + 1] - start;
     const origin src = (origin)element(DNNB_DATA, (origin)args->src, start);
@@ -110,7 +63,7 @@ static void normalize(const lrn_args *args, int64_t tile, float *scratch) {
      * that the CPU's queues filled up with waiting instructions. */
     quad next_bases = bases_at(sums, axis, first, k, gain);
     for (const lrn_vector *entries = first; entries < end; entries += ENTRIES) {
-        const quad bases = next_bases;
+        const quad bases = next_bases, factors = factors_of(bases, beta, QUAD);
         next_bases = bases_at(sums, axis, entries + ENTRIES, k, gain);
         read_entries(at, entries);
         FOR_QUAD(v, QUAD) {
@@ -121,7 +74,7 @@ static void normalize(const lrn_args *args, int64_t tile, float *scratch) {
                 if (DNNB_BACKWARD)
                     __builtin_prefetch(element(DNNB_DATA, diff_dst, at[v].data + next), 0, 2);
             }
-            const vf w = bases.at[v], factor = factor_of(w, beta);
+            const vf w = bases.at[v], factor = factors.at[v];
             const vf x = load(DNNB_DATA, src, at[v].data, lanes);
             if (DNNB_BACKWARD) {
                 const vf scaled = load(DNNB_DATA, diff_dst, at[v].data, lanes) * factor;
@@ -139,7 +92,7 @@ static void normalize(const lrn_args *args, int64_t tile, float *scratch) {
     sums = first_sums(args, slopes, scratch);
     for (const lrn_vector *entries = first; entries < end; entries += ENTRIES) {
         read_entries(at, entries);
-        const quad through_windows = window_sums(sums, axis, at);
+        const quad through_windows = window_sums(sums, axis, at, QUAD);
         FOR_QUAD(v, QUAD) {
             const vf x = load(DNNB_DATA, src, at[v].data, lanes);
             const vf own = vf_load(direct + at[v].scratch);
@@ -150,7 +103,7 @@ static void normalize(const lrn_args *args, int64_t tile, float *scratch) {
 }
 
 void lrn_tiles(const void *raw, int64_t task, int64_t thread) {
-    const lrn_args *args = raw;
+    const lrn_tiles_args *args = raw;
     for (int64_t tile = args->cuts[task]; tile < args->cuts[task + 1]; tile++)
         normalize(args, tile, (float *)buffer_of(args->scratch, thread));
 }
