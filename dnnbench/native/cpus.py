@@ -122,6 +122,7 @@ LEAST_TASK = 8192  # Less is not worth handing to another thread.
 STREAMING_TASKS_PER_THREAD = 8  # More would shorten the streams that the prefetcher follows.
 FEWEST_WIDTHS_PER_PART = 192  # A part of a reduction costs a few passes over its width,
 FEWEST_WIDTHS_PER_THREAD = 16  # and its sums cross to other cores.
+FEWEST_CHANNELS_PER_THREAD, MOST_PIXELS_BY_CHANNELS = 256, 128  # For statistics of few values.
 CHANNELS_PER_TASK, SUMS_PER_TASK = 256, 2048  # Enough to outweigh the claim of a task.
 SHORTEST_CONSTANT_RUN, SHORTEST_VARYING_RUN = 16, 64  # Shorter runs are mostly overhead.
 LONGEST_REPEATED_PATTERN = 256  # A longer one makes good runs without being written out.
@@ -137,6 +138,7 @@ SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would oft
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
 WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
 LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
+FEWEST_COPIED_WORDS = 6  # A pixel that is only copied needs no more than this to go by itself.
 MOST_VECTORS_FOR_RUNS, SHORTEST_PIXEL_RUN = 6, 6  # Wider pixels repay their own loops over taps.
 MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and break their ties.
 FEWEST_SCATTERED_PIXELS = 32  # For each maximum. With fewer, its gradient is gathered in vectors.
@@ -204,7 +206,8 @@ LEAST_RECURRENT_STEP = 12000  # A smaller step does not repay the wait for the o
 MOST_RECURRENT_STEPS = 20000  # and more would take long to plan.
 
 # Attention. A row is one query of one head.
-MOST_FEW_ROWS = 16  # More fill a panel's lanes well enough.
+MOST_FEW_ROWS = 16  # More fill a panel's lanes well enough,
+HEAD_SIZE_PER_FEW_ROW = 16  # and half as many do, plus one for each such part of a head.
 FEWEST_ATTENTION_ROWS = 128  # Fewer would not repay a task's copy of the keys and values.
 ATTENTION_TASKS_PER_THREAD = 6
 MOST_KEYS_IN_A_BLOCK = 192  # Fewer would add to the results in memory more often.

@@ -56,7 +56,7 @@ INLINE vf median_of(vf a, vf b, vf c) { return vf_max(vf_min(a, b), vf_min(vf_ma
 /* What the sums are taken around: the mean if it is known, or else a median of a few elements. An
  * outlier among them would take their mean far from that of all. */
 static vf pivot_of(const bnorm_args *args, channels c) {
-    if (DNNB_BACKWARD)
+    if (DNNB_BACKWARD || c.real <= 0)
         return load_given(args, args->mean, c, 0);
     const int64_t rows = args->run_length / args->period;
     const char *first = args->src + bytes(c.group * args->group_stride + c.first);
@@ -65,7 +65,7 @@ static vf pivot_of(const bnorm_args *args, channels c) {
     for (int i = 0; i < PIVOT_SAMPLES; i++) {
         const int64_t run = i * args->runs / PIVOT_SAMPLES, place = i * rows / PIVOT_SAMPLES;
         const char *sample = first + bytes(run * args->run_stride + place * args->period);
-        values[i] = vf_load_as(DNNB_DATA, sample, c.lanes);
+        values[i] = vf_load_as(DNNB_DATA, sample, c.real);
         spread += vf_abs(values[i] - values[i ? i - 1 : 0]);
     }
     UNROLL
@@ -93,12 +93,21 @@ static void sum_group(const bnorm_args *args, const bnorm_task *task, int64_t gr
     repeat(pivots, first, period, width);
     memset(first, 0, 2 * (size_t)width * sizeof(float));
     const row centre = row_of(pivots);
-    if (is_uniform(args) && !args->mask)
+    if (is_uniform(args) && !args->mask) {
         for (int64_t run = task->first_run; run < task->end_run; run++)
-            sum_span(plain(span_of(args, task, group, run)), centre, true, QUAD, first, second);
-    else
-        for (int64_t run = task->first_run; run < task->end_run; run++)
-            sum_span(span_of(args, task, group, run), centre, false, width, first, second);
+            sum_span(plain(span_of(args, task, group, run)), centre, true, QUAD, QUAD, first,
+                     second);
+    } else {
+        /* Runs that are parts of pixels go together, as the columns of one span. */
+        const bool is_part = args->run_length == width && !args->mask && args->runs > 1;
+        const int64_t runs = is_part ? task->end_run - task->first_run : 1;
+        for (int64_t run = task->first_run; run < task->end_run; run += runs) {
+            span s = span_of(args, task, group, run);
+            s.end += (runs - 1) * args->run_stride;
+            sum_span(s, centre, false, is_part ? args->run_stride : width,
+                     is_part ? task->end : width, first, second);
+        }
+    }
     fold(sums, first, period, width);
     fold(sums + period, second, period, width);
 }

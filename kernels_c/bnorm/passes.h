@@ -52,9 +52,10 @@ INLINE void add_to_row(float *sums, quad q) {
         vf_store(sums + v * LANES, vf_load(sums + v * LANES) + q.at[v]);
 }
 
-/* Sums stay in registers down a few repetitions of the width, which also keeps them accurate. */
-INLINE void sum_span(span s, row centre, bool is_uniform, int64_t width, float *first_sums,
-                     float *second_sums) {
+/* Sums stay in registers down a few repetitions of the width, which also keeps them accurate.
+ * Only the first `columns` of each count. */
+INLINE void sum_span(span s, row centre, bool is_uniform, int64_t width, int64_t columns,
+                     float *first_sums, float *second_sums) {
     enum { SHORT_ROWS_AT_ONCE = 64, LONG_ROWS_AT_ONCE = 4, MOST_STRETCH_FETCHED = 8192 };
     const int64_t stretch = width * (width == QUAD ? SHORT_ROWS_AT_ONCE : LONG_ROWS_AT_ONCE);
     /* A stretch of long rows is not read in order, so it fetches the next, if L1 has room. */
@@ -62,7 +63,7 @@ INLINE void sum_span(span s, row centre, bool is_uniform, int64_t width, float *
     const int64_t ahead = fetches_next ? bytes(stretch) - PREFETCH_BYTES : 0;
     for (int64_t start = s.start; start < s.end; start += stretch) {
         const int64_t end = min_i64(start + stretch, s.end);
-        for (int64_t column = 0; column < min_i64(width, end - start); column += QUAD) {
+        for (int64_t column = 0; column < min_i64(columns, end - start); column += QUAD) {
             quad first = {{{0}, {0}, {0}, {0}}}, second = first;
             int64_t at = start + column;
             for (; at + QUAD <= end; at += width)

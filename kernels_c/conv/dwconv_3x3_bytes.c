@@ -1,6 +1,7 @@
 /* dwconv_3x3 for bytes. A lane holds one channel's whole column under the filter, so that a dot
  * product takes three taps at once. A panel's vectors are adjacent, and are loaded together.
- * DNNB_FLIPS says that the source's sign must change, as the initial sums expect. */
+ * DNNB_FLIPS says that the source's sign must change, as the initial sums expect. With
+ * DNNB_RAGGED a panel's last vector may be partial. */
 #include "conv/dwconv_3x3.h"
 #include "conv/task.h"
 #include "ukernel/finish.h"
@@ -31,10 +32,20 @@ typedef struct {
     char *sums;
 } sweep;
 
+INLINE vi load_part(const char *from, int vectors, int64_t channels) {
+#ifdef SIMD_HAS_LOAD_BYTES
+    return vi_load_bytes(from, vectors * LANES, channels);
+#else
+    return load_widened(DNNB_S32, from, channels / WORD_BYTES);
+#endif
+}
+
 INLINE column load_column(int vectors, inputs *in) {
     vi rows[FILTER_ROWS];
     FOR_FILTER_ROWS(r, FILTER_ROWS) {
-        rows[r] = load_widened(DNNB_S32, in->rows[r] + in->at, vectors * LANES / WORD_BYTES);
+        const char *from = in->rows[r] + in->at;
+        rows[r] = vectors == MAX_VECTORS && !DNNB_RAGGED ? vi_load(from)
+                                                         : load_part(from, vectors, in->lanes);
         rows[r] = DNNB_FLIPS ? (vi)((vb)rows[r] ^ SIGN_BIT) : rows[r];
     }
     column c;
@@ -95,13 +106,15 @@ INLINE void roll(int vectors, int stride, bool is_short, const sweep *s) {
     /* Copies, which no store can be taken to change. */
     const short_epilogue own = args->epilogue.folded, *folded = is_short ? &own : NULL;
     const int64_t adjacent[MAX_VECTORS] = {0, LANES, 2 * LANES, 3 * LANES};
-    const tile_target to = {s->to.base, s->to.pixels, adjacent, s->to.channel, 0};
+    const int64_t spare = DNNB_RAGGED ? s->to.spare_lanes : 0;
+    const tile_target to = {s->to.base, s->to.pixels, adjacent, s->to.channel, spare};
     const int64_t row_bytes = sum_row_bytes(args), outputs = s->strip->rows;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;
     const column left = load_tap(vectors, s, 0), middle = load_tap(vectors, s, 1);
     const column right = load_tap(vectors, s, 2);
     char *sums = s->sums - first * row_bytes;
-    inputs in = {{s->rows[0], s->rows[1], s->rows[2]}, 0, args->column_bytes, LANES};
+    inputs in = {
+        {s->rows[0], s->rows[1], s->rows[2]}, 0, args->column_bytes, vectors * LANES - spare};
     for (int64_t pixel = first; pixel < end; pixel++) {
         const int64_t last = pixel + outputs - 1;
         const char *initial = initial_at(s, pixel + (outputs > 2));
@@ -164,7 +177,7 @@ static void run_panel(const conv_args *args, const conv_task *task, int64_t inde
     s.weights = args->weights + panel->weights;
     s.initial = args->initial + panel->channel * WORD_BYTES;
     s.to = (tile_target){panel->is_short ? dst : NULL, args->epilogue.dst.pixels, NULL,
-                         panel->channel, 0};
+                         panel->channel, panel->spare_lanes};
     for (int64_t i = task->first_strip; i < task->end_strip; i++) {
         s.strip = &args->strips[i];
         const conv_window *window = &args->windows[s.strip->tap_class];

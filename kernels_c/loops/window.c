@@ -37,11 +37,7 @@ enum {
 };
 
 /* A masked store is faster than one that overlaps the next, and one in pieces is slower. */
-#ifdef SIMD_HAS_MASKS
-enum { OVERRUNS = false };
-#else
-enum { OVERRUNS = true };
-#endif
+enum { OVERRUNS = !HAS_MASKS };
 
 #define FOR_FIRST(i, count)                                                                        \
     UNROLL                                                                                         \
@@ -158,22 +154,43 @@ INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overr
         join_vectors(from, to, p, c, 1, 1, channels - c, overruns);
 }
 
+/* The last vector overlaps the one before it, if there is one. */
+INLINE void copy_elements(side from, int64_t source, side to, int64_t at, int64_t count,
+                          int vectors, bool streams) {
+    const int64_t lanes = vectors == 1 && !DNNB_WHOLE ? count : LANES, last = count - lanes;
+    FOR_FIRST(v, vectors - 1)
+        put(to, at + v * LANES,
+            (outcome){load(from.type, from.values, source + v * LANES, LANES), {0}}, LANES,
+            streams);
+    for (int64_t i = 0; !vectors && i < last; i = opaque(i + LANES))
+        put(to, at + i, (outcome){load(from.type, from.values, source + i, LANES), {0}}, LANES,
+            streams);
+    put(to, at + last, (outcome){load(from.type, from.values, source + last, lanes), {0}}, lanes,
+        streams);
+}
+
+/* With a single tap, pixels have nothing to share. Those that are not whole vectors are slow to
+ * store, so a row that `repeats` the one before is copied from there, in whole lines of cache. */
+INLINE void copy_row(const window_args *args, side from, side to, pixel p, bool repeats) {
+    const int64_t channels = DNNB_WHOLE && DNNB_VECTORS > 0 ? DNNB_VECTORS * LANES : args->channels;
+    const int64_t count = args->columns.count, length = count * channels;
+    if (!DNNB_WHOLE && repeats && length >= 2 * LANES) {
+        const int64_t head =
+            -(int64_t)((origin)element(to.type, to.values, p.to) / sizeof(float)) & (LANES - 1);
+        copy_elements(to, p.to - length, to, p.to, LANES, 1, false);
+        copy_elements(to, p.to + head - length, to, p.to + head, length - head, 0, false);
+        return;
+    }
+    const window_tap *columns = args->columns.taps;
+    for (int64_t i = 0, row = p.from + p.rows.first->offset; i < count; i++)
+        copy_elements(from, row + columns[i].offset, to, p.to + i * channels, channels,
+                      DNNB_VECTORS, p.streams);
+}
+
 INLINE void join_row(const window_args *args, side from, side to, pixel p) {
     const int64_t channels = DNNB_WHOLE && DNNB_VECTORS > 0 ? DNNB_VECTORS * LANES : args->channels;
     const int64_t count = args->columns.count, end = p.to + count * channels;
     const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
-    if (DNNB_WINDOW == WINDOW_COPY && DNNB_WHOLE && DNNB_VECTORS > 0) {
-        /* With a single tap, pixels have nothing to share. */
-        const window_tap *columns = args->columns.taps;
-        for (int64_t i = 0, row = p.from + p.rows.first->offset; i < count; i++) {
-            const int64_t at = row + columns[i].offset;
-            FOR_FIRST(v, DNNB_VECTORS)
-                put(to, p.to + i * channels + v * LANES,
-                    (outcome){load(from.type, from.values, at + v * LANES, LANES), {0}}, LANES,
-                    p.streams);
-        }
-        return;
-    }
     p.from_step = args->advance;
     p.to_step = args->period * channels;
     for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
@@ -302,11 +319,17 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
                        .to = index * length,
                        .lowest = args.lowest,
                        .streams = args.to.streams};
+        const bool repeats = DNNB_WINDOW == WINDOW_COPY && row > 0 && index > args.cuts[task] &&
+                             whole.rows.first->offset == whole.rows.first[-1].offset;
         if (DNNB_PICKS)
             rows = min_i64(args.alike[row], min_i64(capacity - waiting, end - index));
         if ((row += rows) == args.rows.count) {
             row = 0;
             plane++;
+        }
+        if (DNNB_WINDOW == WINDOW_COPY) {
+            copy_row(&args, from, to, whole, repeats);
+            continue;
         }
         if (!DNNB_PICKS && (args.is_direct || DNNB_WINDOW >= WINDOW_ROUTE)) {
             join_row(&args, from, to, whole);

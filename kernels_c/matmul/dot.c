@@ -19,16 +19,11 @@ enum { STEP = 4 * LANES };
 enum { STEP = 2 * LANES };
 #endif
 INLINE vi load_step(dnnb_type type, const char *from, int64_t count) {
-    char tail[VEC_BYTES] = {0};
-#ifdef SIMD_HAS_LOAD_BYTES
+    char tail[VEC_BYTES];
     if (count < STEP) {
-        vi_store(tail, vi_load_bytes(from, count * type_bytes(type)));
+        vi_store(tail, vi_load_bytes(from, STEP * type_bytes(type), count * type_bytes(type)));
         from = tail;
     }
-#else
-    if (count < STEP)
-        from = memcpy(tail, from, (size_t)(count * type_bytes(type)));
-#endif
     if (STEP * type_bytes(type) == VEC_BYTES)
         return vi_load(from);
     return (vi)(type == DNNB_S8 ? vh_load_s8(from) : vh_load_u8(from));

@@ -227,59 +227,51 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         copy_as(from, to, args, task, thread);
 }
 
+/* Loads `columns` lines of `rows` elements, and stores `stored` elements of each of the rows. */
+INLINE void move_square(dnnb_type from_type, dnnb_type to_type, const char *from,
+                        const int64_t *from_columns, char *to, const int64_t *to_rows, int64_t rows,
+                        int64_t columns, int64_t stored, int32_t shift) {
+    vi square[LANES];
+    UNROLL
+    for (int c = 0; c < LANES; c++)
+        square[c] = c < columns ? vi_add(load_widened(from_type, from + from_columns[c], rows),
+                                         vi_splat(type_bytes(from_type) == 1 ? shift : 0))
+                                : vi_splat(0);
+    vi_transpose(square);
+    UNROLL
+    for (int r = 0; r < LANES; r++)
+        if (r < rows)
+            store_narrowed(to_type, to + to_rows[r], square[r], stored);
+}
+
 INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
                              const char *from, char *to, reorder_span rows, reorder_span columns) {
     const int64_t *from_columns = args->from_columns + columns.first;
     const int64_t *to_rows = args->to_rows + rows.first;
+    const int64_t stored = is_filled(args, columns) ? LANES : columns.count;
     from += rows.source;
     to += columns.result;
-    vi square[LANES];
     for (int c = 0; args->fetches_source && c < columns.count; c++)
         __builtin_prefetch(from + from_columns[c] + FETCHED_AHEAD);
     if (rows.count == LANES && columns.count == LANES) {
-        if (type_bytes(from_type) == 4) {
-            vi_load_transposed(square, from, from_columns);
-        } else {
-            UNROLL
-            for (int c = 0; c < LANES; c++)
-                square[c] = vi_add(load_widened(from_type, from + from_columns[c], LANES),
-                                   vi_splat(args->shift));
-            vi_transpose(square);
-        }
-        UNROLL
-        for (int r = 0; r < LANES; r++)
-            store_narrowed(to_type, to + to_rows[r], square[r], LANES);
-        return;
+        move_square(from_type, to_type, from, from_columns, to, to_rows, LANES, LANES, LANES,
+                    args->shift);
+    } else if (rows.count == LANES && (stored == LANES || type_bytes(to_type) == 4)) {
+        move_square(from_type, to_type, from, from_columns, to, to_rows, LANES, columns.count,
+                    type_bytes(to_type) == 4 ? stored : LANES, args->shift);
+    } else if (rows.count < LANES && columns.count == LANES &&
+               (HAS_MASKS || type_bytes(from_type) == 4)) {
+        move_square(from_type, to_type, from, from_columns, to, to_rows, rows.count, LANES, LANES,
+                    args->shift);
+    } else {
+        vi partial[LANES] = {{0}};
+        for (int c = 0; c < columns.count; c++)
+            partial[c] = load_widened(from_type, from + from_columns[c], rows.count);
+        vi_transpose(partial);
+        for (int r = 0; r < rows.count; r++)
+            store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)),
+                           stored);
     }
-    const int64_t stored = is_filled(args, columns) ? LANES : columns.count;
-    if (rows.count == LANES && (stored == LANES || type_bytes(to_type) == 4)) {
-        UNROLL
-        for (int c = 0; c < LANES; c++)
-            square[c] = c < columns.count ? load_widened(from_type, from + from_columns[c], LANES)
-                                          : vi_splat(0);
-        vi_transpose(square);
-        UNROLL
-        for (int r = 0; r < LANES; r++)
-            store_narrowed(to_type, to + to_rows[r], square[r], stored);
-        return;
-    }
-    if (columns.count == LANES && type_bytes(from_type) == 4) {
-        UNROLL
-        for (int c = 0; c < LANES; c++)
-            square[c] = vi_load_n(from + from_columns[c], rows.count);
-        vi_transpose(square);
-        UNROLL
-        for (int r = 0; r < LANES; r++)
-            if (r < rows.count)
-                store_narrowed(to_type, to + to_rows[r], square[r], LANES);
-        return;
-    }
-    vi partial[LANES] = {{0}};
-    for (int c = 0; c < columns.count; c++)
-        partial[c] = load_widened(from_type, from + from_columns[c], rows.count);
-    vi_transpose(partial);
-    for (int r = 0; r < rows.count; r++)
-        store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)), stored);
 }
 
 /* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
@@ -352,6 +344,10 @@ void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
         transpose_as(DNNB_U8, DNNB_U8, ANY_SQUARES, 1, args, task, thread);
     else if (from == DNNB_U8 && to == DNNB_S16)
         transpose_as(DNNB_U8, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
+    else if (from == DNNB_S16 && to == DNNB_S16)
+        transpose_as(DNNB_S16, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
+    else if (from == DNNB_BF16 && to == DNNB_F32)
+        transpose_as(DNNB_BF16, DNNB_F32, ANY_SQUARES, 1, args, task, thread);
     else if (from == DNNB_F32 && to == DNNB_BF16)
         transpose_as(DNNB_F32, DNNB_BF16, ANY_SQUARES, 1, args, task, thread);
     else

@@ -12,6 +12,9 @@ enum {
     /* These leave registers for the factors. */
     STREAMS_AT_ONCE = ROWS <= 2 || LANES > 8 ? STREAMS : STREAMS / 2,
     VECTORS_AT_ONCE = ROWS == 1 ? 8 : STREAMS_AT_ONCE,
+    /* One row waits for memory alone. */
+    KEEPS_SUMS = ROWS > 1,
+    BYTES_IN_A_PASS = 1024,
 };
 
 #define FOR_ROWS(r)                                                                                \
@@ -107,47 +110,53 @@ INLINE void add_dot_products(floats c, dnnb_type type, floats a, lines m) {
     }
 }
 
-/* Some vectors of line `first`, and of those at the same place in the further streams. */
-INLINE void add_vectors(floats c, dnnb_type type, floats a, lines m, int64_t first, int streams,
-                        int64_t at, int vectors, int64_t lanes) {
+/* Some vectors of lines `first` to `end`, and of those at the same place in the further streams. */
+INLINE void add_vectors(floats c, dnnb_type type, floats a, lines m, int64_t first, int64_t end,
+                        int streams, int64_t at, int vectors, int64_t lanes) {
     const int vector_bytes = LANES * (int)type_bytes(type);
     vf sums[ROWS][VECTORS_AT_ONCE] = {{{0}}};
     FOR_ROWS(r)
         FOR_VECTORS(v, vectors)
             sums[r][v] = vf_load(c.data + r * c.stride + at + v * LANES);
-    UNROLL
-    for (int s = 0; s < STREAMS; s++) {
-        const int64_t i = first + s * (m.count / STREAMS);
-        FOR_VECTORS(v, s < streams ? vectors : 0) {
-            const char *from = m.data + i * m.line_bytes + at * type_bytes(type) + v * vector_bytes;
-            if (v * vector_bytes % CACHE_LINE == 0)
-                __builtin_prefetch(from + m.ahead);
-            const vf loaded = vf_load_as(type, from, lanes);
-            FOR_ROWS(r)
-                sums[r][v] = vf_fma(vf_splat(a.data[r * a.stride + i]), loaded, sums[r][v]);
+    do {
+        UNROLL
+        for (int s = 0; s < STREAMS; s++) {
+            const int64_t i = first + s * (m.count / STREAMS);
+            FOR_VECTORS(v, s < streams ? vectors : 0) {
+                const char *from =
+                    m.data + i * m.line_bytes + at * type_bytes(type) + v * vector_bytes;
+                if (v * vector_bytes % CACHE_LINE == 0)
+                    __builtin_prefetch(from + m.ahead);
+                const vf loaded = vf_load_as(type, from, lanes);
+                FOR_ROWS(r)
+                    sums[r][v] = vf_fma(vf_splat(a.data[r * a.stride + i]), loaded, sums[r][v]);
+            }
         }
-    }
+    } while (KEEPS_SUMS && (first = opaque(first + 1)) < end);
     FOR_ROWS(r)
         FOR_VECTORS(v, vectors)
             vf_store(c.data + r * c.stride + at + v * LANES, sums[r][v]);
 }
 
-INLINE void add_lines(floats c, dnnb_type type, floats a, lines m, int64_t first, int streams) {
+INLINE void add_lines(floats c, dnnb_type type, floats a, lines m, int64_t first, int64_t end,
+                      int streams) {
     int64_t at = 0;
     UNROLL
     for (int vectors = VECTORS_AT_ONCE; vectors > 0; vectors /= 2)
         for (; at + vectors * LANES <= m.size; at += vectors * LANES)
-            add_vectors(c, type, a, m, first, streams, at, vectors, LANES);
+            add_vectors(c, type, a, m, first, end, streams, at, vectors, LANES);
     if (at < m.size)
-        add_vectors(c, type, a, m, first, streams, at, 1, m.size - at);
+        add_vectors(c, type, a, m, first, end, streams, at, 1, m.size - at);
 }
 
-/* c[r] += the sum of a[r][i] times line i. */
+/* c[r] += the sum of a[r][i] times line i. Several short lines share a pass over the sums. */
 INLINE void add_scaled_lines(floats c, dnnb_type type, floats a, lines m) {
-    for (int64_t first = 0; first < m.count / STREAMS; first++)
-        add_lines(c, type, a, m, first, STREAMS);
-    for (int64_t last = m.count - m.count % STREAMS; last < m.count; last++)
-        add_lines(c, type, a, m, last, 1);
+    const int64_t each = m.count / STREAMS;
+    const int64_t step = KEEPS_SUMS ? max_i64(1, BYTES_IN_A_PASS / (m.size * type_bytes(type))) : 1;
+    for (int64_t first = 0; first < each; first += step)
+        add_lines(c, type, a, m, first, min_i64(first + step, each), STREAMS);
+    for (int64_t last = each * STREAMS; last < m.count; last++)
+        add_lines(c, type, a, m, last, last + 1, 1);
 }
 
 #endif

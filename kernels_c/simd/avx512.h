@@ -24,9 +24,17 @@ INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
     memcpy(tail, &loaded, sizeof loaded);
 }
 
+INLINE uint64_t first_bytes(int64_t bytes) { return UINT64_MAX >> (VEC_BYTES - bytes); }
+
+/* A load that is wider than it need be crosses more lines of cache, whatever its mask. */
 #define SIMD_HAS_LOAD_BYTES
-INLINE vi vi_load_bytes(const void *from, int64_t bytes) {
-    return (vi)_mm512_maskz_loadu_epi8((1ULL << bytes) - 1, from);
+INLINE vi vi_load_bytes(const void *from, int64_t most, int64_t bytes) {
+    const uint64_t mask = first_bytes(bytes);
+    if (most <= (int64_t)sizeof(__m128i))
+        return (vi)_mm512_zextsi128_si512(_mm_maskz_loadu_epi8((uint16_t)mask, from));
+    if (most <= (int64_t)sizeof(__m256i))
+        return (vi)_mm512_zextsi256_si512(_mm256_maskz_loadu_epi8((uint32_t)mask, from));
+    return (vi)_mm512_maskz_loadu_epi8(mask, from);
 }
 
 /* `count` halves go to the lanes from `first` on, as vi_load_u16 would find them there. */
@@ -40,8 +48,10 @@ INLINE void merge_halves(char *tail, const char *from, int64_t first, int64_t co
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
     if (size == sizeof(__m128i))
         _mm_mask_storeu_epi8(to, first_lanes(bytes), load_128_bits(tail));
-    else
+    else if (size == sizeof(__m256i))
         _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
+    else
+        _mm512_mask_storeu_epi8(to, first_bytes(bytes), _mm512_loadu_si512(tail));
 }
 
 INLINE void vi_store_half(void *to, vi v, int half) {

@@ -35,7 +35,11 @@ INLINE vi bf16_bits(vf v) {
     return (vi)((vu)vi_select(v != v, (vi)(bits | 0x400000), (vi)nearest_even) >> 16);
 }
 
-#ifndef SIMD_HAS_MASKS
+#ifdef SIMD_HAS_MASKS
+enum { HAS_MASKS = true };
+#else
+enum { HAS_MASKS = false };
+
 /* Fewer than 32 bytes, without a call to memcpy. */
 INLINE void copy_tail(char *to, const char *from, int64_t bytes) {
     UNROLL

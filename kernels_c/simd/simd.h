@@ -8,12 +8,11 @@
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,
- *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, and SIMD_HAS_TRANSPOSE for
- *                      vi_transpose.
+ *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, SIMD_HAS_LOAD_BYTES, and
+ *                      SIMD_HAS_TRANSPOSE for vi_transpose.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_MERGING_LOAD  merge_halves, which loads into the middle of a tail.
- *   SIMD_HAS_LOAD_BYTES  vi_load_bytes: fewer than a vector's, and zeros after them.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
  *
  * The x86 headers also have vi_dot_8_saturating, whose pairs of products saturate in 16 bits. It is
@@ -171,6 +170,16 @@ INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
 #ifndef SIMD_HAS_LOAD_HALVES
 /* As vi_load, but a half at a time, for halves that have just been stored. */
 INLINE vi vi_load_halves(const char *from) { return vi_load(from); }
+#endif
+
+#ifndef SIMD_HAS_LOAD_BYTES
+/* From one byte to `most`, which must be a constant, and zeros after them. */
+INLINE vi vi_load_bytes(const void *from, int64_t most, int64_t bytes) {
+    (void)most;
+    vi v = {0};
+    memcpy(&v, from, (size_t)bytes);
+    return v;
+}
 #endif
 
 #ifndef SIMD_HAS_PACK_8

@@ -5,7 +5,7 @@
 #include "ukernel/finish.h"
 
 enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32, MOST_CROWDED_STEPS = 8 };
-enum { MOST_LINES_AHEAD = 4, FEWEST_FETCHING_SUMS = 4 };
+enum { MOST_LINES_AHEAD = 4, FEWEST_FETCHING_SUMS = 4, MOST_UNPAIRED_STEPS = 7 };
 
 #ifdef DNNB_ARITHMETIC_BITS
 enum { COUNTS_BITS = true };
@@ -180,9 +180,30 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
     }
 }
 
+INLINE void fetch_as_much(brgemm_call *call, int64_t bytes) {
+    const char *ahead = call->ahead;
+    for (; bytes > 0 && ahead < call->ahead_end; bytes -= CACHE_LINE)
+        ahead = fetch_lines(ahead, 1);
+    call->ahead = ahead;
+}
+
+/* For a partial vector, and for prefetching. */
+INLINE bool has_spare_registers(int vectors) { return 2 * vectors <= DNNB_SIX_ROW_VECTORS; }
+
+INLINE void steps_in_pairs(tile *t, const char *const *data, const char *b, int64_t steps) {
+    tile second;
+    tile_clear(&second, MAX_ROWS, 1);
+    int64_t at = steps % 2 * WORD_BYTES;
+    if (at)
+        tile_step(t, MAX_ROWS, 1, data, 0, b);
+    for (; at != steps * WORD_BYTES; at = opaque(at + 2 * WORD_BYTES))
+        pair_step(t, &second, MAX_ROWS, data, at, b + at * LANES);
+    join_sets(t, &second, MAX_ROWS, 1);
+}
+
 /* A brief reduction spends more time between its tiles than in them. This is run_any_tiles for full
  * ones, with all the choices made beforehand. */
-INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles) {
+INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t tiles) {
     const short_epilogue folded = *call->folded;
     const int64_t *a_rows = call->a_rows, *end = a_rows + tiles * MAX_ROWS;
     const char *a = call->a + call->runs->offset, *initial = call->initial;
@@ -193,14 +214,20 @@ INLINE void run_brief_tiles(int vectors, const brgemm_call *call, int64_t tiles)
         columns[v] = call->target.vectors[v];
     tile_target to = call->target;
     to.vectors = columns;
-    to.spare_lanes = vectors == 1 ? to.spare_lanes : 0;
+    to.spare_lanes = has_spare_registers(vectors) ? to.spare_lanes : 0;
     for (; a_rows != end; a_rows += MAX_ROWS, to.pixels += MAX_ROWS) {
         const char *data[MAX_ROWS];
         FOR_ROWS(r, MAX_ROWS)
             data[r] = a + a_rows[r];
+        if (has_spare_registers(vectors) && __builtin_expect(call->fetches_a, false))
+            fetch_as_much(call, (steps + (tail > 0)) * MAX_ROWS * WORD_BYTES);
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
-        tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps, NULL);
+        if (pairs)
+            steps_in_pairs(&t, data, b, steps);
+        else
+            tile_steps(&t, MAX_ROWS, vectors, data, 0, WORD_BYTES, b, vectors * VEC_BYTES, steps,
+                       NULL);
         if (tail)
             tail_step(&t, MAX_ROWS, vectors, data, steps * WORD_BYTES, tail,
                       b + steps * vectors * VEC_BYTES);
@@ -229,9 +256,10 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
 
 /* What brief tiles keep from one to the next needs spare registers, or else very few steps. */
 INLINE bool is_brief(int vectors, const brgemm_call *call) {
-    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS && !takes_pairs(MAX_ROWS, vectors);
-    const bool is_plain = call->folded && (vectors == 1 || !call->target.spare_lanes);
-    return is_plain && !call->initial_stride && !call->fetches_a && !call->a_ahead &&
+    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS;
+    const bool fits =
+        has_spare_registers(vectors) || !(call->target.spare_lanes || call->fetches_a);
+    return fits && call->folded && !call->initial_stride && !call->a_ahead &&
            call->end_runs == call->runs + 1 &&
            call->runs->steps <= (has_room ? MOST_BRIEF_STEPS : MOST_CROWDED_STEPS);
 }
@@ -242,10 +270,12 @@ INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     const bool may_be_brief = fits && vectors < MAX_VECTORS && rows == MAX_ROWS && !COUNTS_BITS;
     if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
-    else if (may_be_brief && is_brief(vectors, call))
-        run_brief_tiles(vectors, call, tiles);
-    else
+    else if (!may_be_brief || !is_brief(vectors, call))
         run_any_tiles(rows, vectors, call, tiles);
+    else if (takes_pairs(rows, vectors) && call->runs->steps > MOST_UNPAIRED_STEPS)
+        run_brief_tiles(vectors, true, call, tiles);
+    else
+        run_brief_tiles(vectors, false, call, tiles);
 }
 
 #include "ukernel/brgemm_tiles.h"

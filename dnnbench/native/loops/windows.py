@@ -281,10 +281,11 @@ def add_window(
 ) -> str:
     """`kind` is sum, max, argmax or route. Returns what the lanes of its vectors hold."""
     target, dtype, sizes = program.target, src.dtype, (src.layout.size, result.layout.size)
-    image = _Image.of(axes, src.layout, kind != "route", target)
-    words, rest = divmod(image.channels * item_bytes(dtype), WORD_BYTES)
-    is_plain = not (ops or image.picks or rest) and result.dtype == dtype
-    if is_plain and (plain := _on_words(kind, axes, dtype)):
+    words, rest = divmod(pixel_channels(src.layout) * item_bytes(dtype), WORD_BYTES)
+    plain = None if ops or rest or result.dtype != dtype else _on_words(kind, axes, dtype)
+    copies_pixels = plain == "copy" and words >= cpus.FEWEST_COPIED_WORDS
+    image = _Image.of(axes, src.layout, kind != "route" and not copies_pixels, target)
+    if plain and not image.picks:
         # A map could not stream these, since its tensors would have another size.
         streams &= words == image.channels or words % target.isa.lanes == 0
         image, result = replace(image, channels=words), replace(result, dtype="f32")

@@ -91,8 +91,27 @@ def _staged_steps(
     ]
 
 
+def _plan_by_channels(layout: Layout, target: Target) -> ReducePlan | None:
+    """With channels last and few pixels, the time goes into each channel's own values. Each thread
+    then takes some channels of every pixel, and needs nothing from the others."""
+    channels, pixels = layout.dims[1], layout.size // layout.dims[1]
+    most = channels // cpus.FEWEST_CHANNELS_PER_THREAD
+    if most < 2 or pixels > cpus.MOST_PIXELS_BY_CHANNELS or not lies_as(layout, "axb"):
+        return None
+    period = round_up(ceil_div(channels, min(most, target.threads)), quad_of(target))
+    each = np.arange(ceil_div(channels, period))
+    ends = np.minimum(period, channels - each * period)
+    tasks = table(
+        first_group=each, end_group=each + 1, first_run=0, end_run=pixels, start=0, end=ends, part=0
+    )
+    groups = Groups(period, pixels, period, channels, period)
+    return ReducePlan(groups, len(each), period, 1, False, (("whole", tasks),))
+
+
 @lru_cache(maxsize=64)
 def plan_reduce(problem: BnormProblem, layout: Layout, target: Target) -> ReducePlan:
+    if plan := _plan_by_channels(layout, target):
+        return plan
     groups, item, needs_sums = groups_of(layout), item_bytes(problem.dtype), problem.needs_sums
     assert groups is not None
     threads, count = target.threads, ceil_div(layout.dims[1], groups.period)
@@ -195,9 +214,8 @@ class Bnorm(MemoryBound[BnormProblem]):
             f"groups of channels: {plan.group_count}, parts of each: {plan.parts}, "
             f"{'streaming' if plan.streams else 'plain'} stores"
         )
-        period, channels = plan.groups.period, layout.dims[1]
-        form = "abx" if period == 1 else "axb" if period == channels else f"aBx{period}b"
-        return self.detail(form)
+        period, is_last = plan.groups.period, lies_as(layout, "axb")
+        return self.detail("abx" if period == 1 else "axb" if is_last else f"aBx{period}b")
 
 
 DRIVER = NativeDriver(Bnorm)

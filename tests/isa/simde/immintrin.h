@@ -111,6 +111,17 @@ static inline void _mm_mask_storeu_epi8(void *to, uint16_t mask, __m128i v) {
     copy_masked_bytes(to, &v, mask);
 }
 
+#undef _mm512_mask_storeu_epi8
+static inline void _mm512_mask_storeu_epi8(void *to, uint64_t mask, __m512i v) {
+    copy_masked_bytes(to, &v, (uint32_t)mask);
+    copy_masked_bytes((char *)to + 32, (const char *)&v + 32, (uint32_t)(mask >> 32));
+}
+
+#undef _mm512_zextsi128_si512
+#define _mm512_zextsi128_si512(v) _mm512_inserti32x4(_mm512_setzero_si512(), v, 0)
+#undef _mm512_zextsi256_si512
+#define _mm512_zextsi256_si512(v) _mm512_inserti64x4(_mm512_setzero_si512(), v, 0)
+
 #undef _mm256_mask_storeu_epi8
 static inline void _mm256_mask_storeu_epi8(void *to, uint32_t mask, __m256i v) {
     copy_masked_bytes(to, &v, mask);

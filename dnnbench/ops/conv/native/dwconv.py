@@ -44,32 +44,35 @@ from dnnbench.toolchain.tree import Unit
 _TAPS = 3
 
 
-def _cut_channels(channels: int, tile: Tile, channel_block: int, overlaps: bool) -> Panels:
-    """Whole vectors, or one tail. No vector spans blocks of the source. With `overlaps` the tail is
-    a whole vector too, which computes some channels again."""
+class _Form(NamedTuple):
+    """`vectors` fixes the width of a panel, and `outputs` that of a tile along a line. The channels
+    that do not fill a vector are a panel, unless the last one `is_ragged` and takes them too. With
+    `overlaps` they are made up to a whole vector, which computes some channels again."""
+
+    follows_lines: bool
+    overlaps: bool
+    vectors: int = 0
+    outputs: int = 0
+    is_ragged: bool = False
+
+
+def _cut_channels(channels: int, tile: Tile, channel_block: int, form: _Form) -> Panels:
+    """No vector spans blocks of the source."""
     lanes, first = tile.lanes, 0
     widths: list[int] = []
     while first < channels:
         width = min(channel_block - first % channel_block, channels - first, lanes)
-        if width == lanes and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
+        joins = width == lanes or form.is_ragged
+        if joins and widths and widths[-1] % lanes == 0 and widths[-1] < tile.width:
             widths[-1] += width
         else:
             widths.append(width)
         first += width
     counts = np.array(widths)
     firsts = starts_of(counts)
-    if overlaps and counts[-1] < lanes <= channels <= channel_block:
+    if form.overlaps and counts[-1] < lanes <= channels <= channel_block:
         firsts[-1], counts[-1] = channels - lanes, lanes
     return Panels(firsts, counts, -(-counts // lanes), lanes)
-
-
-class _Form(NamedTuple):
-    """`vectors` fixes the width of a panel, and `outputs` that of a tile along a line."""
-
-    follows_lines: bool
-    overlaps: bool
-    vectors: int = 0
-    outputs: int = 0
 
 
 def _panels(given: PlanInput, form: _Form) -> tuple[Tile, Panels]:
@@ -79,7 +82,7 @@ def _panels(given: PlanInput, form: _Form) -> tuple[Tile, Panels]:
     if block >= channels >= lanes:
         tile = full_tile(kernel, channels // lanes * lanes)
     tile = replace(tile, vectors=form.vectors or tile.vectors)
-    return tile, _cut_channels(channels, tile, block, form.overlaps)
+    return tile, _cut_channels(channels, tile, block, form)
 
 
 def _source(given: PlanInput) -> Source:
@@ -118,7 +121,7 @@ class Dwconv(DirectConv):
 
     @property
     def is_partial(self) -> bool:
-        """Whether its kernel is built for one vector of too few channels."""
+        """Whether its kernel is built for a vector of too few channels."""
         is_few = self.problem.shape.ic < self.kernel.lanes
         return self.follows_lines and is_few and self.kernel.epilogue == "any"
 
@@ -221,11 +224,12 @@ class Dwconv3x3Bytes(_AlongLines):
 
     @property
     def is_partial(self) -> bool:
-        return False
+        return self.problem.shape.ic % self.kernel.lanes > 0 and self.kernel.epilogue == "any"
 
     @property
     def form(self) -> _Form:
-        return super().form._replace(vectors=MOST_VECTORS)
+        form = super().form._replace(vectors=MOST_VECTORS)
+        return form._replace(overlaps=False, is_ragged=True) if self.is_partial else form
 
     def why_impossible(self) -> str | None:
         if self.problem.shape.is_depthwise and not self.problem.multiplies_bytes:
@@ -270,7 +274,7 @@ class Dwconv3x3Bytes(_AlongLines):
     @property
     def unit(self) -> Unit:
         return self._arithmetic.library(
-            f"conv/{self.name}.c", self.target.isa, flips=bool(self._shift)
+            f"conv/{self.name}.c", self.target.isa, flips=bool(self._shift), ragged=self.is_partial
         )
 
 

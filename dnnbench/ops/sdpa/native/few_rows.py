@@ -9,9 +9,10 @@ from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.program import Program
-from dnnbench.ops.sdpa.native.heads import FLOAT_BYTES, Attention
+from dnnbench.ops.sdpa.native.heads import FLOAT_BYTES, Attention, is_adjacent
 
-_MOST_ROWS_AT_ONCE, _KEY_GRANULE = 4, 16
+_KEY_GRANULE = 16
+_MOST_ROWS_AT_ONCE = {16: 4, 32: 6}  # By the number of vector registers.
 
 
 class SdpaFewRows(Attention):
@@ -27,9 +28,14 @@ class SdpaFewRows(Attention):
         return "it is for few rows" if self.row_count > cpus.MOST_FEW_ROWS * 4 else None
 
     def why_slower(self) -> str | None:
-        """Panels cannot share out one head's keys."""
-        is_starved = self.head_count < self.threads and self.row_count < cpus.FEWEST_ATTENTION_ROWS
-        if is_starved or self.row_count <= cpus.MOST_FEW_ROWS:
+        """Panels cannot share out one head's keys. But they add up no lanes, which is much of the
+        work on a small head."""
+        rows, problem = self.row_count, self.problem
+        is_shared = self.head_count < self.threads and self._parts(len(problem.seen_keys)) > 1
+        most = cpus.MOST_FEW_ROWS
+        if is_adjacent(problem.tensors["k"].layout("abdc"), 2):
+            most = min(most, most // 2 + problem.sizes.head_size // cpus.HEAD_SIZE_PER_FEW_ROW)
+        if rows <= most or (is_shared and rows < cpus.FEWEST_ATTENTION_ROWS):
             return None
         return "this many rows fill the lanes"
 
@@ -54,7 +60,10 @@ class SdpaFewRows(Attention):
 
     def prepare(self, program: Program) -> str:
         problem, lanes, seen = self.problem, program.isa.lanes, self.problem.seen_keys
-        passes, parts = ceil_div(self.row_count, _MOST_ROWS_AT_ONCE), self._parts(len(seen))
+        passes, parts = (
+            ceil_div(self.row_count, _MOST_ROWS_AT_ONCE[program.isa.registers]),
+            self._parts(len(seen)),
+        )
         at_once, block = ceil_div(self.row_count, passes), self._block(passes)
         rows, count = at_once * passes, self.head_count * parts
         granules = even_cuts(ceil_div(len(seen), _KEY_GRANULE), parts)
