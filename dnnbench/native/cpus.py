@@ -29,6 +29,7 @@ MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
+MOST_JOINED_INPUTS = 16  # Pixels that share a vector share its epilogue, which longer sums dwarf.
 DOT_FOLD_COST = 8  # conv_dot adds up the lanes of each pixel's sums.
 LOW_TILE_ROWS = 2.5, 4  # The least rows that a tile costs, with weights in L2 or beyond it.
 MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
@@ -173,7 +174,7 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 GEMV_KC = _ByFamily({"": ((1, 8), (4, 16), (math.inf, 48)), "zen5": ((4, 32), (math.inf, 64))})
 
 # Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
-TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False})
+TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False, "zen5": False})
 
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})

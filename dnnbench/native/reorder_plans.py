@@ -193,9 +193,11 @@ def plan_by_task(
     source: Matrix, result: Matrix, firsts: Array, counts: Array, lanes: int, transposes: bool
 ) -> ReorderPlan:
     """Task i moves counts[i] rows from firsts[i] on, which the same task of a kernel then reads."""
-    if transposes:
-        return plan_transpose(source, result, lanes, np.append(firsts, len(source.rows)))
-    return plan_copy(source, result, (firsts, firsts + counts))
+    if not transposes:
+        return plan_copy(source, result, (firsts, firsts + counts))
+    starts, blocks = np.unique(firsts, return_inverse=True)
+    plan = plan_transpose(source, result, lanes, np.append(starts, len(source.rows)))
+    return replace(plan, tables={**plan.tables, "tasks": plan.tables["tasks"][blocks]})
 
 
 def _zeroing(result: Matrix, spans: Array, lanes: int) -> Fields:

@@ -117,6 +117,10 @@ class ConvShape:
         return (*groups, self.group_oc, self.group_ic, *self.kernel)
 
     @property
+    def is_pointwise(self) -> bool:
+        return all(a == Axis(a.input, a.input, 1, dilation=a.dilation) for a in self.axes)
+
+    @property
     def is_depthwise(self) -> bool:
         return self.has_groups and self.groups == self.ic == self.oc
 

@@ -154,24 +154,33 @@ INLINE void pack_adjacent_columns(const packer *p) {
     }
 }
 
-/* Moves whole words. The last square overlaps the one before it, if there is one. Returns the k
- * that it reached. */
-INLINE int64_t transpose_words(const packer *p, int64_t column, const int64_t *rows) {
-    const int64_t first = p->block.first, count = (p->block.end - first) / per_word();
-    if (count < LANES && count * per_word() <= LANES)
-        return first;
+/* Less than a vector of each column, from word `number` on. */
+INLINE void transpose_last_words(const packer *p, int64_t number, int64_t bytes, int64_t column,
+                                 const int64_t *rows) {
+    const char *from = element(p, p->block.first + number * per_word(), column);
     vi words[LANES];
-    if (count < LANES) {
-        UNROLL
-        for (int i = 0; i < LANES; i++)
-            words[i] = vi_load_n(element(p, first, column) + rows[i], count);
-        vi_transpose(words);
-        for (int i = 0; i < count; i++)
-            store_words(p, i, column, words[i]);
-    }
-    for (int64_t next = 0; count >= LANES && next < count; next += LANES) {
-        const int64_t number = min_i64(next, count - LANES);
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        words[i] = HAS_MASKS ? vi_load_bytes(from + rows[i], VEC_BYTES, bytes)
+                             : vi_load_n(from + rows[i], bytes / WORD_BYTES);
+    vi_transpose(words);
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        if (i * WORD_BYTES < bytes)
+            store_words(p, number + i, column, words[i]);
+}
+
+/* Moves words as they are. Without masks they must be whole, and the last square overlaps the one
+ * before it, if there is one. Returns the k that it reached. */
+INLINE int64_t transpose_words(const packer *p, int64_t column, const int64_t *rows) {
+    const int64_t first = p->block.first, terms = p->block.end - first, count = terms / per_word();
+    if (!HAS_MASKS && count < LANES && count * per_word() <= LANES)
+        return first;
+    const int64_t whole = HAS_MASKS || count < LANES ? count / LANES * LANES : count;
+    for (int64_t next = 0; next < whole; next += LANES) {
+        const int64_t number = min_i64(next, whole - LANES);
         const char *from = element(p, first + number * per_word(), column);
+        vi words[LANES];
         vi_load_transposed(words, from, rows);
         UNROLL
         for (int i = 0; i < LANES; i++) {
@@ -179,7 +188,11 @@ INLINE int64_t transpose_words(const packer *p, int64_t column, const int64_t *r
             store_words(p, number + i, column, words[i]);
         }
     }
-    return first + count * per_word();
+    const int64_t reached = HAS_MASKS ? terms : count * per_word();
+    if (whole * per_word() < reached)
+        transpose_last_words(p, whole, byte_offset(DNNB_PACKED, reached) - whole * WORD_BYTES,
+                             column, rows);
+    return first + reached;
 }
 
 INLINE void transpose_values(const packer *p, int64_t first, int64_t column, const int64_t *rows) {
@@ -213,10 +226,11 @@ INLINE void transpose_values(const packer *p, int64_t first, int64_t column, con
 }
 
 INLINE void pack_adjacent_k(const packer *p) {
+    int64_t rows[LANES];
     for (int64_t column = 0; column < p->block.columns; column += LANES) {
         /* Lanes past the last column repeat it. */
-        int64_t rows[LANES];
-        for (int i = 0; i < LANES; i++)
+        const bool changes = column == 0 || column + LANES > p->block.columns;
+        for (int i = 0; changes && i < LANES; i++)
             rows[i] = byte_offset(DNNB_WEIGHTS,
                                   min_i64(i, p->block.columns - column - 1) * p->weights.n_stride);
         transpose_values(p, moves_words() ? transpose_words(p, column, rows) : p->block.first,

@@ -80,6 +80,12 @@ INLINE void vf_store_bf16(void *to, vf v) {
     const __m256bh rounded = _mm512_cvtneps_pbh(v);
     memcpy(to, &rounded, sizeof rounded);
 }
+
+#define SIMD_HAS_BF16_PAIRS
+INLINE void vf_store_bf16_pair(void *to, vf first, vf second) {
+    const __m512bh rounded = _mm512_cvtne2ps_pbh(second, first);
+    memcpy(to, &rounded, sizeof rounded);
+}
 #endif
 
 #define SIMD_HAS_F16

@@ -5,6 +5,7 @@
  *                      signed weights. Data are unsigned unless SIMD_DOT_8_IS_SIGNED.
  *   SIMD_HAS_DOT_BF16  vf_dot_bf16: likewise for two bf16 pairs; and vf_store_bf16, which rounds
  *                      to nearest even. For both, subnormals count as zero.
+ *   SIMD_HAS_BF16_PAIRS  vf_store_bf16_pair, for two vectors in a row.
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,

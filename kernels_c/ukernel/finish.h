@@ -37,6 +37,30 @@ INLINE void store_result(dnnb_type type, char *to, vi v, int64_t lanes) {
     store_narrowed(type, to, v, lanes);
 }
 
+/* Of bf16, if the ISA rounds two vectors at once and they are adjacent. Returns whether it did. */
+INLINE bool store_pairs(const tile *t, int rows, int vectors, char *const *columns,
+                        const int64_t *pixels) {
+#ifdef SIMD_HAS_BF16_PAIRS
+    bool is_adjacent = vectors > 1;
+    FOR_VECTORS(v, vectors)
+        is_adjacent &= v % 2 == 0 || columns[v] == columns[v & ~1] + VEC_BYTES / 2;
+    if (!is_adjacent)
+        return false;
+    FOR_ROWS(r, rows) {
+        const int64_t pixel = pixels[r];
+        FOR_VECTORS(v, vectors)
+            if (v % 2)
+                vf_store_bf16_pair(columns[v & ~1] + pixel, (vf)t->at[r][v & ~1], (vf)t->at[r][v]);
+            else if (v == vectors - 1)
+                vf_store_bf16(columns[v] + pixel, (vf)t->at[r][v]);
+    }
+    return true;
+#else
+    (void)t, (void)rows, (void)vectors, (void)columns, (void)pixels;
+    return false;
+#endif
+}
+
 INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, tile_target to) {
     char *columns[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
@@ -50,6 +74,8 @@ INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, 
         }
         return;
     }
+    if (type == DNNB_BF16 && store_pairs(t, rows, vectors, columns, to.pixels))
+        return;
     FOR_ROWS(r, rows) {
         const int64_t pixel = to.pixels[r];
         FOR_VECTORS(v, vectors)

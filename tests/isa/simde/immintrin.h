@@ -169,6 +169,14 @@ static inline __m256i _mm512_cvtneps_pbh(__m512 v) {
     return _mm512_cvtepi32_epi16(rounded);
 }
 
+#undef _mm512_cvtne2ps_pbh
+static inline __m512bh _mm512_cvtne2ps_pbh(__m512 high, __m512 low) {
+    const __m256i halves[] = {_mm512_cvtneps_pbh(low), _mm512_cvtneps_pbh(high)};
+    __m512bh both;
+    memcpy(&both, halves, sizeof both);
+    return both;
+}
+
 static inline __m256i _mm512_maskz_cvtps_ph(uint16_t mask, __m512 v, int rounding) {
     if (mask != 0xffff || rounding != _MM_FROUND_TO_NEAREST_INT)
         __builtin_trap();

@@ -13,7 +13,7 @@ from dnnbench.ops.conv.native.by_tap import ConvByTap
 from dnnbench.ops.conv.native.dot import ConvDot
 from dnnbench.ops.conv.native.dwconv import DWCONVS
 from dnnbench.ops.conv.native.fused import prepare_fused
-from dnnbench.ops.conv.native.grouping import with_padded_channels
+from dnnbench.ops.conv.native.grouping import with_joined_pixels, with_padded_channels
 from dnnbench.ops.conv.native.nchw import ConvNchw, DwconvNchw
 from dnnbench.ops.conv.native.padding import ConvPadded, needs_padding, with_padded_source
 from dnnbench.ops.conv.native.phases import ConvPhases
@@ -43,7 +43,7 @@ class ConvDriver(LayerDriver[ConvProblem]):
             problem = with_padded_source(problem, program)
         if problem.fusion and problem.algorithm != "wino":
             return prepare_fused(problem, problem.fusion, _DIRECT, program)
-        return super().prepare_wide(*with_padded_channels(problem, program))
+        return super().prepare_wide(*with_padded_channels(*with_joined_pixels(problem, program)))
 
 
 DRIVER = ConvDriver()

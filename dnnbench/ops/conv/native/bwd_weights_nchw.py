@@ -15,7 +15,7 @@ from dnnbench.native.implementation import Implementation
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Place, Program
 from dnnbench.ops.conv.native.gradient_sums import merge_copies
-from dnnbench.ops.conv.native.nchw import has_planes, is_pointwise
+from dnnbench.ops.conv.native.nchw import has_planes
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.ops.matmul.native import multiply
 from dnnbench.ops.matmul.spec import MatmulProblem
@@ -33,7 +33,7 @@ class BwdWeightsNchw(Implementation[ConvProblem]):
     def why_not(self) -> str | None:
         problem, shape = self.problem, self.problem.shape
         operands = [problem.tensors[name] for name in problem.factors]
-        if shape.is_depthwise or not is_pointwise(shape) or not has_planes(*operands):
+        if shape.is_depthwise or not shape.is_pointwise or not has_planes(*operands):
             return "it takes 1x1 filters, with both operands in abx"
         few = min(shape.group_ic, shape.group_oc) * cpus.NCHW_GRADIENT_PIXELS_PER_CHANNEL
         vectors = cpus.NCHW_FEWEST_GRADIENT_VECTORS * self.target.isa.lanes

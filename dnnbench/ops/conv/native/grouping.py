@@ -2,9 +2,10 @@
 
 Integer groups are joined with zeros between them. Float groups are not, since zero times
 infinity is NaN. The padding of a blocked layout counts as more groups, whose inputs and weights
-are zeros.
+are zeros. Under a 1x1 filter, so do the channels of the next pixels.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,11 @@ from dnnbench.core.values import round_up
 from dnnbench.native import cpus
 from dnnbench.native.epilogue import keeps_zero
 from dnnbench.native.program import Place, Program
+from dnnbench.native.reorders import lies_as
 from dnnbench.ops.conv.spec import ConvProblem
-from dnnbench.spec.window import ConvShape
+from dnnbench.spec.window import Axis, ConvShape
+
+_BY_CHANNEL = ("bias", "src_scale", "wei_scale", "dst_scale", "src_zero_point", "dst_zero_point")
 
 
 def with_joined_groups(problem: ConvProblem, lanes: int) -> ConvProblem:
@@ -55,6 +59,16 @@ def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
     )
 
 
+def _stand_ins(
+    given: ConvProblem, whole: ConvProblem, program: Program, tag: str
+) -> dict[str, Place]:
+    """The same memory, as the restated problem sees it."""
+    return {
+        name: replace(program.place(given.tensors[name], tag), layout=whole.tensors[name].layout())
+        for name in (given.factors[0], given.result)
+    }
+
+
 def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvProblem, Program]:
     """Takes the padding of a blocked layout for more groups. Their inputs and weights are zeros,
     so their results are the zeros that the padding must hold."""
@@ -68,13 +82,43 @@ def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvPr
         tags=(tag, problem.tags[1], tag),
         strides=((), (), ()),
     )
-    stand_ins: dict[str, Place] = {}
-    for name in (problem.factors[0], problem.result):
-        given = program.place(problem.tensors[name], tag)
-        stand_ins[name] = replace(given, layout=whole.tensors[name].layout())
     inputs = {}
     for name in {"wei", "bias"} & program.inputs.keys():
         values = program.inputs[name]
         inputs[name] = np.zeros(whole.tensors[name].dims, values.dtype)
         inputs[name][: len(values)] = values
+    return whole, program.view(_stand_ins(problem, whole, program, tag), inputs)
+
+
+def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
+    """As many as make whole vectors, if the groups then share those. Otherwise 1."""
+    shape, lanes, specs = problem.shape, program.isa.lanes, problem.tensors
+    if not shape.is_pointwise or problem.result == "diff_wei" or problem.fusion:
+        return 1
+    ends = [specs[name] for name in (problem.factors[0], problem.result)]
+    inputs, outputs = (spec.dims[1] // shape.groups for spec in ends)
+    count = lanes // math.gcd(lanes, ends[1].dims[1])
+    is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
+    if not is_brief or lanes % outputs or math.prod(shape.src_dims) // shape.ic % count:
+        return 1
+    is_plain = {*specs} <= {
+        *problem.factors,
+        problem.result,
+        *_BY_CHANNEL,
+    } and not program.stand_ins
+    return count if is_plain and all(lies_as(spec.layout("axb"), "axb") for spec in ends) else 1
+
+
+def with_joined_pixels(problem: ConvProblem, program: Program) -> tuple[ConvProblem, Program]:
+    """Takes a few pixels in a row for one, with that many times the groups."""
+    shape, count = problem.shape, _pixels_to_join(problem, program)
+    if count == 1:
+        return problem, program
+    pixels = math.prod(shape.src_dims) // shape.ic // count
+    channels = shape.ic * count, shape.oc * count
+    wider = ConvShape(1, *channels, (Axis(pixels, pixels, 1),), shape.groups * count, True)
+    whole = replace(problem, shape=wider, tags=("axb", "any", "axb"), strides=((), (), ()))
+    stand_ins = _stand_ins(problem, whole, program, "axb")
+    constants = program.inputs.keys() - stand_ins.keys()
+    inputs = {name: np.resize(program.inputs[name], whole.tensors[name].dims) for name in constants}
     return whole, program.view(stand_ins, inputs)

@@ -25,15 +25,10 @@ from dnnbench.ops.conv.native.packing import is_nchw
 from dnnbench.ops.conv.native.padding import why_not_padded
 from dnnbench.ops.conv.native.plan import Source
 from dnnbench.ops.conv.spec import ConvProblem
-from dnnbench.spec.window import ConvShape
 
 # As in nchw_api.h.
 _MOST_STREAMED_OUTPUTS, _MOST_SPREAD_INPUTS = 2, 3
 _WIDENED_TYPES = frozenset({"f32", "bf16"})
-
-
-def is_pointwise(shape: ConvShape) -> bool:
-    return all((a.kernel, a.stride, a.padding, a.right_padding) == (1, 1, 0, 0) for a in shape.axes)
 
 
 def has_planes(*specs: TensorSpec) -> bool:
@@ -65,14 +60,14 @@ def _streams(problem: ConvProblem, target: Target) -> bool:
     inputs, outputs, plane = _sizes(problem)
     is_long = plane >= cpus.NCHW_FEWEST_STREAMED_PIXELS
     is_profitable = is_long and inputs * plane * WORD_BYTES > target.caches.l1
-    return is_pointwise(problem.shape) and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
+    return problem.shape.is_pointwise and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
 
 
 def _spreads(problem: ConvProblem, target: Target) -> bool:
     inputs, outputs, plane = _sizes(problem)
     is_possible = plane >= target.isa.lanes and not problem.tensors[problem.result].is_read
     return (
-        is_possible and is_pointwise(problem.shape) and inputs <= min(_MOST_SPREAD_INPUTS, outputs)
+        is_possible and problem.shape.is_pointwise and inputs <= min(_MOST_SPREAD_INPUTS, outputs)
     )
 
 
@@ -95,7 +90,9 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     # The last block also takes what is left over.
     panels = max(1, round(plane / tile.width))
     threads = target.threads
-    tasks = threads * target.chosen("tasks", cpus.NCHW_TASKS_PER_THREAD)
+    work = images * plane * (inputs * outputs + (inputs + outputs) * cpus.PACK_COST) // tile.lanes
+    each = min(cpus.NCHW_TASKS_PER_THREAD, ceil_div(work, threads * cpus.LEAST_WORK_PER_CLAIM))
+    tasks = threads * target.chosen("tasks", each)
     wanted = ceil_div(tasks, images) if threads > 1 and not streams else 1
     blocks = ceil_div(plane, max(target.chosen("pixels", fitting), tile.width))
     blocks = max(blocks, wanted)
@@ -117,7 +114,7 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     from_item, to_item = map(item_bytes, _end_types(problem))
     src, dst = (image * count + pixels[:-1] for count in (inputs, outputs))
     rows = table(
-        src=src * from_item if is_pointwise(problem.shape) else image + pixels[:-1],
+        src=src * from_item if problem.shape.is_pointwise else image + pixels[:-1],
         dst=(dst - first * plane) * to_item, pixels=np.diff(pixels, axis=0),
         first_output=first + channels[:-1], end_output=first + channels[1:],
     )  # fmt: skip
@@ -133,7 +130,7 @@ class ConvNchw(Implementation[ConvProblem]):
     def why_not(self) -> str | None:
         problem, shape, lanes = self.problem, self.problem.shape, self.target.isa.lanes
         source, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
-        if not has_planes(result) and not (is_pointwise(shape) and has_planes(source, result)):
+        if not has_planes(result) and not (shape.is_pointwise and has_planes(source, result)):
             return f"{result.name} is not abx"
         if float_ending(problem, _WIDENED_TYPES) is None:
             return "it takes only f32 and bf16, with no post-ops but sum and a clamp"
@@ -144,7 +141,7 @@ class ConvNchw(Implementation[ConvProblem]):
         is_deep = is_cheap and inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
         if (is_deep or not is_filled) and outputs > lanes / 2:
             return "with this many inputs or this few pixels, transposing is faster"
-        if is_pointwise(shape):
+        if shape.is_pointwise:
             return None if has_planes(source, result) else f"{source.name} is not abx"
         if shape.groups > 1:
             return "it takes groups only with 1x1 filters"
@@ -165,7 +162,7 @@ class ConvNchw(Implementation[ConvProblem]):
         factors = "f32" if way else exact_factors(problem)
         kernel = microkernels.find(program.isa, factors, in_vectors=True)
         tile = Tile(kernel.heights[0], kernel.full_vectors, kernel.lanes)
-        tasks, gathers = _tasks(problem, tile, self.target), not is_pointwise(problem.shape)
+        tasks, gathers = _tasks(problem, tile, self.target), not problem.shape.is_pointwise
         weights = weights_by_output(problem, program.inputs).reshape(-1, inputs)
         whole_steps = round_up(inputs, kernel.kr)
         row = packed_layout((outputs, inputs), whole_steps, kernel.b_type).strides[0]

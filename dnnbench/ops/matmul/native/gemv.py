@@ -68,7 +68,9 @@ class MatmulGemv(Product):
             return "with this many rows, packing the weights pays"
         if problem.has_constant_weights and TYPES[problem.types[1]].bits >= TYPES[packed].bits:
             return "the microkernel reads these weights as they are"
-        is_narrow = self.columns <= self._tile.lanes and self.rows.per_matrix > self._tile.rows
+        lies_as_packed = problem.types[1] == "f32" and self.given_strides == (self._tile.lanes, 1)
+        may_pack = lies_as_packed or self.rows.per_matrix > self._tile.rows
+        is_narrow = self.columns <= self._tile.lanes and may_pack
         return "its tiles of one vector would wait for their own sums" if is_narrow else None
 
     def knobs(self) -> Knobs:

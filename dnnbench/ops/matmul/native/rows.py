@@ -167,9 +167,11 @@ class Source:
         else:
             return Feed(given.buffer, rows.of(read.in_bytes()[0], dims))
         # Tasks that share a few rows copy them sooner than they would wait for a step that does.
-        repeated = (tasks["rows"].sum() - len(rows.order)) * self.problem.terms / program.isa.lanes
-        is_brief = repeated * cpus.PACK_COST < cpus.STEP_COST and _has_adjacent_k(given.layout)
-        if len(rows.order) == len(read.rows) and (is_brief or not repeated):
+        repeated = tasks["rows"].sum() - len(rows.order)
+        if repeated and not _has_adjacent_k(given.layout):
+            repeated *= round_up(rows.per_matrix, program.isa.lanes) / rows.per_matrix
+        each = repeated * self.problem.terms / program.isa.lanes / program.target.threads
+        if len(rows.order) == len(read.rows) and each * cpus.PACK_COST < cpus.STEP_COST:
             return self._copied_by_task(program, given, read.with_rows(rows.order), tasks)
         copy = {"base": self._room(program, len(read.rows))}
         plan = plan_reorder(read, written, program.target)
