@@ -138,7 +138,8 @@ SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together ne
 SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would often have to wait.
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
 WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
-LEAST_FILLED_PIXEL = 0.7  # With less of its vectors in use, they are filled from several pixels.
+# With less of its vectors in use, they are filled from several pixels. By whether there are masks.
+LEAST_FILLED_PIXEL = {False: 0.7, True: 0.55}
 FEWEST_COPIED_WORDS = 6  # A pixel that is only copied needs no more than this to go by itself.
 MOST_VECTORS_FOR_RUNS, SHORTEST_PIXEL_RUN = 6, 6  # Wider pixels repay their own loops over taps.
 MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and break their ties.

@@ -68,7 +68,6 @@ INLINE vf larger_bytes(vf a, vf b) {
 
 /* `recorded` is the tap that ROUTE compares with. Only taps that come out of order `may_tie`. */
 INLINE outcome take(outcome so_far, vf x, vf weight, vi number, vi recorded, bool may_tie) {
-    vi wins = x > so_far.value;
     switch ((window_kind)DNNB_WINDOW) {
     case WINDOW_SUM:
         return (outcome){vf_fma(x, weight, so_far.value), so_far.tap};
@@ -76,8 +75,12 @@ INLINE outcome take(outcome so_far, vf x, vf weight, vi number, vi recorded, boo
         return (outcome){vf_max(x, so_far.value), so_far.tap};
     case WINDOW_ARGMAX:
         if (may_tie)
-            wins |= (x == so_far.value) & (number < so_far.tap);
-        return (outcome){vf_max(x, so_far.value), vi_select(wins, number, so_far.tap)};
+            so_far.tap =
+                vi_select((x > so_far.value) | ((x == so_far.value) & (number < so_far.tap)),
+                          number, so_far.tap);
+        else
+            so_far.tap = vi_where_greater(x, so_far.value, number, so_far.tap);
+        return (outcome){vf_max(x, so_far.value), so_far.tap};
     case WINDOW_ROUTE:
         return (outcome){so_far.value + (vf)((vi)x & (recorded == number)), so_far.tap};
     case WINDOW_COPY:
@@ -118,7 +121,10 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
         for (const window_tap *column = p.columns.first; column != p.columns.end; column++) {
             const int64_t at = p.from + channel + row->offset + column->offset;
             const vf weight = vf_splat(row->weight * column->weight);
-            const vi number = vi_splat(row->number + column->number);
+            vi number = vi_splat(row->number + column->number);
+            /* gcc would broadcast it again for each vector. */
+            if (CHOOSES)
+                PIN(number);
             FOR_FIRST(i, pixels * vectors) {
                 const int v = i % vectors;
                 const int64_t own = v == vectors - 1 && !from.is_joined ? lanes : LANES;
@@ -187,10 +193,14 @@ INLINE void copy_row(const window_args *args, side from, side to, pixel p, bool 
                       DNNB_VECTORS, p.streams);
 }
 
+/* Of a pixel's last vector. The remainder tells the compiler that they are fewer than a whole
+ * one's. */
+INLINE int64_t last_lanes(int64_t channels) { return DNNB_WHOLE ? LANES : channels & (LANES - 1); }
+
 INLINE void join_row(const window_args *args, side from, side to, pixel p) {
     const int64_t channels = DNNB_WHOLE && DNNB_VECTORS > 0 ? DNNB_VECTORS * LANES : args->channels;
     const int64_t count = args->columns.count, end = p.to + count * channels;
-    const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
+    const int64_t lanes = last_lanes(channels);
     p.from_step = args->advance;
     p.to_step = args->period * channels;
     for (int64_t i = 0, run = 1; i < count; i += run, p.to += run * channels) {
@@ -215,7 +225,7 @@ INLINE void join_row(const window_args *args, side from, side to, pixel p) {
 /* The second pass of DNNB_PIXELS rows, which share each tap of their columns. */
 INLINE void join_stack(const window_args *args, side work, side to, pixel p) {
     const int64_t channels = args->channels, count = args->columns.count;
-    const int64_t lanes = channels - (DNNB_VECTORS - 1) * LANES;
+    const int64_t lanes = last_lanes(channels);
     p.from_step = args->from_row;
     p.to_step = count * channels;
     for (int64_t i = 0; i < count; i++, p.to += channels) {

@@ -124,6 +124,12 @@ INLINE vi vi_zip_high(vi a, vi b) {
     return (vi)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);
 }
 
+#define SIMD_HAS_WHERE_GREATER
+INLINE vi vi_where_greater(vf a, vf b, vi if_true, vi if_false) {
+    return (vi)_mm512_mask_mov_epi32((__m512i)if_false, _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ),
+                                     (__m512i)if_true);
+}
+
 INLINE uint32_t vi_mask_bits(vi mask) { return _mm512_movepi32_mask((__m512i)mask); }
 
 #endif

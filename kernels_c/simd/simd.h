@@ -9,8 +9,8 @@
  *   SIMD_HAS_COUNT_BITS  vi_count_bits, or
  *   SIMD_HAS_LOOKUP    vb_load_table and vb_add_lookup. Every ISA has one of the two.
  *   SIMD_HAS_STORE_N   vi_store_n, which this file otherwise supplies. Likewise SIMD_HAS_PACK_8,
- *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, SIMD_HAS_LOAD_BYTES, and
- *                      SIMD_HAS_TRANSPOSE for vi_transpose.
+ *                      SIMD_HAS_ZIP_8, SIMD_HAS_LOAD_HALVES, SIMD_HAS_LOAD_BYTES,
+ *                      SIMD_HAS_WHERE_GREATER, and SIMD_HAS_TRANSPOSE for vi_transpose.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector.
  *   SIMD_HAS_MERGING_LOAD  merge_halves, which loads into the middle of a tail.
@@ -80,6 +80,12 @@ INLINE vi vi_select(vi mask, vi if_true, vi if_false) {
 INLINE vf vf_select(vi mask, vf if_true, vf if_false) {
     return (vf)vi_select(mask, (vi)if_true, (vi)if_false);
 }
+
+#ifndef SIMD_HAS_WHERE_GREATER
+INLINE vi vi_where_greater(vf a, vf b, vi if_true, vi if_false) {
+    return vi_select(a > b, if_true, if_false);
+}
+#endif
 
 INLINE vf vf_from_int(vi v) { return __builtin_convertvector(v, vf); }
 

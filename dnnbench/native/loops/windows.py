@@ -154,7 +154,8 @@ class _Image:
     @staticmethod
     def of(axes: Sequence[Taps], layout: Layout, may_pick: bool, target: Target) -> "_Image":
         channels = pixel_channels(layout)
-        is_sparse = channels < cpus.LEAST_FILLED_PIXEL * round_up(channels, target.isa.lanes)
+        least = cpus.LEAST_FILLED_PIXEL[target.isa.vector_bytes >= _AVX512_BYTES]
+        is_sparse = channels < least * round_up(channels, target.isa.lanes)
         has_small_tables = channels == 1 or axes[-1].result_count * channels <= cpus.LONGEST_SCRATCH
         picks = may_pick and is_sparse and has_small_tables
         *outer, columns = axes if len(axes) > 1 or picks else (*axes, identity(1))

@@ -97,8 +97,12 @@ class LrnRows(_Lrn):
     def why_not(self) -> str | None:
         if len(self.problem.window_dims) != 2:
             return "the window does not have two axes"
-        is_long = self._layout.strides[2] >= _FEWEST_QUADS_IN_A_ROW * quad_of(self.target)
-        return None if is_long else "the rows are too short"
+        layout, lanes = self._layout, self.target.isa.lanes
+        if layout.strides[2] < _FEWEST_QUADS_IN_A_ROW * quad_of(self.target):
+            return "the rows are too short"
+        tile = math.prod(layout.dims[2:]) * lanes
+        is_larger = layout.strides[2] > tile and not self.problem.is_forward
+        return "a tile is smaller than the rows that it would keep" if is_larger else None
 
     def prepare(self, program: Program) -> str:
         problem, layout, target = self.problem, self._layout, self.target
@@ -133,6 +137,10 @@ class LrnRows(_Lrn):
 class Lrn(_Lrn):
     name = "lrn"
 
+    @property
+    def _tile_elements(self) -> int:
+        return _TILE_ELEMENTS // (1 if self.problem.is_forward else 2)
+
     def _tiles(self, layout: Layout) -> tuple[Array, list[_Level], list[_Axis]]:
         """Where each begins, their levels, and the axes of the window."""
         dims, block = self.problem.window_dims, layout.block(1)
@@ -143,8 +151,10 @@ class Lrn(_Lrn):
         plane = math.prod(sizes)
         least = _SHORTEST_ROW if len(dims) == 1 else cpus.CACHE_LINE // _FLOAT_BYTES
         granule = quad_of(self.target) if len(dims) == 1 else self.target.isa.lanes
-        width, columns = _chunks(inner, max(least, _TILE_ELEMENTS // plane), granule)
-        count, planes = _chunks(layout.size // (plane * inner), _TILE_ELEMENTS // (plane * width))
+        width, columns = _chunks(inner, max(least, self._tile_elements // plane), granule)
+        count, planes = _chunks(
+            layout.size // (plane * inner), self._tile_elements // (plane * width)
+        )
         levels, axes, data, scratch = [_Level(width, 1, 1)], list[_Axis](), inner, width
         for size in reversed(sizes):
             reach = min(self.problem.reach, size - 1)
@@ -160,7 +170,7 @@ class Lrn(_Lrn):
         """In scratch memory, all channels of a pixel lie side by side."""
         images, channels, *spatial = layout.padded_dims
         reach = min(self.problem.reach, channels - 1)
-        most = max(_SHORTEST_ROW // block, _TILE_ELEMENTS // channels)
+        most = max(_SHORTEST_ROW // block, self._tile_elements // channels)
         count, pixels = _chunks(math.prod(spatial), most)
         levels = [
             _Level(block, 1, 1),

@@ -1,0 +1,236 @@
+/* The tiles of the weights' gradient: rows of inputs by vectors of outputs, summed over pixels. */
+#ifndef DNNB_BWD_WEIGHTS_TILES_H
+#define DNNB_BWD_WEIGHTS_TILES_H
+
+#include "conv/bwd_weights_pack.h"
+#include "ukernel/tile.h"
+
+enum {
+    ROW_BLOCK_BYTES = BWD_WEIGHTS_BLOCK_ROWS * WORD_BYTES,
+    HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS
+};
+enum { MOST_TALL_ROWS = 16, MOST_ROWS_OF_TWO_VECTORS = 12 };
+
+/* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
+typedef struct {
+    const char *base;
+    const int64_t *pixels;
+} operand;
+
+/* Pieces of an operand that are needed soon. */
+typedef struct {
+    operand from;
+    const bwd_weights_piece *next, *end;
+} wanted;
+
+/* One row block against one panel. */
+typedef struct {
+    operand src, diff_dst;
+    /* Where the rows lie, unless they are adjacent. `src` is at the first. */
+    const int64_t *rows;
+    char *result;
+    wanted next_row_block, next_block;
+    int64_t row_bytes;
+    const bwd_weights_range *first_range, *end_range;
+    bool overwrites, is_packed;
+} product;
+
+/* A tile fetches one piece of each pixel. In pairs, neighbouring pieces share a line of cache or
+ * neighbouring pixels do, so pieces take turns at the pair's pixels. */
+INLINE operand take_piece(product *p) {
+    wanted *w =
+        p->next_row_block.next < p->next_row_block.end ? &p->next_row_block : &p->next_block;
+    if (w->next == w->end)
+        return (operand){NULL, NULL};
+    const bwd_weights_piece *piece = w->next++;
+    return (operand){w->from.base + piece->offset,
+                     w->from.pixels + piece->lane / LANES % PIXELS_PER_STEP};
+}
+
+INLINE void fetch(operand ahead, int64_t step) {
+    __builtin_prefetch(ahead.base + ahead.pixels[step * PIXELS_PER_STEP], 0, 2);
+}
+
+INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const product *p,
+                       bwd_weights_range range) {
+    const int64_t step_bytes = p->row_bytes, end = range.first + range.count;
+    const char *gradients = p->diff_dst.base + range.first * step_bytes, *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = p->src.base + r * WORD_BYTES;
+    if (!ahead.pixels) {
+        tile_steps(t, rows, vectors, data, range.first * ROW_BLOCK_BYTES, ROW_BLOCK_BYTES,
+                   gradients, step_bytes, range.count, NULL);
+        return;
+    }
+    for (int64_t i = range.first; i != end; i = opaque(i + 1), gradients += step_bytes) {
+        fetch(ahead, i);
+        tile_step(t, rows, vectors, data, i * ROW_BLOCK_BYTES, gradients);
+    }
+}
+
+INLINE void add_in_place(tile *t, int rows, int vectors, bool scatters, bool fetches, operand ahead,
+                         const product *p, bwd_weights_range range) {
+    const int64_t *src_pixels = p->src.pixels, *gradient_pixels = p->diff_dst.pixels;
+    const char *gradients = p->diff_dst.base, *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = p->src.base + (scatters ? p->rows[r] - p->rows[0] : r * WORD_BYTES);
+    const int64_t end = range.first + range.count;
+    for (int64_t i = range.first; i != end; i = opaque(i + 1)) {
+        if (fetches)
+            fetch(ahead, i);
+        tile_step(t, rows, vectors, data, src_pixels[i], gradients + gradient_pixels[i]);
+    }
+}
+
+INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
+    for (; tiles > 0; tiles--) {
+        const operand ahead = take_piece(p);
+        tile t;
+        tile_clear(&t, rows, vectors);
+        FOR_ROWS(r, rows)
+            __builtin_prefetch(p->result + r * p->row_bytes, 1);
+        for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
+            if (p->is_packed || PIXELS_PER_STEP > 1)
+                add_packed(&t, rows, vectors, ahead, p, *range);
+            else if (p->rows)
+                add_in_place(&t, rows, vectors, true, false, ahead, p, *range);
+            else if (ahead.pixels)
+                add_in_place(&t, rows, vectors, false, true, ahead, p, *range);
+            else
+                add_in_place(&t, rows, vectors, false, false, ahead, p, *range);
+        if (p->overwrites)
+            tile_store(&t, rows, vectors, p->result, p->row_bytes);
+        else
+            tile_add_to(&t, rows, vectors, p->result, p->row_bytes);
+        p->src.base += p->rows ? p->rows[rows] - p->rows[0] : rows * WORD_BYTES;
+        p->rows = p->rows ? p->rows + rows : NULL;
+        p->result += rows * p->row_bytes;
+    }
+}
+
+#define TILE(rows, vectors)                                                                        \
+    NOINLINE void bwd_weights_tile_##rows##x##vectors(product *p, int64_t tiles) {                 \
+        multiply(rows, vectors, p, tiles);                                                         \
+    }
+EACH_TILE(TILE)
+#define ENTRY(rows, vectors) [(vectors) - 1][(rows) - 1] = bwd_weights_tile_##rows##x##vectors,
+static void (*const TILES[MAX_VECTORS][MAX_ROWS])(product *, int64_t) = {EACH_TILE(ENTRY)};
+
+#define FOR_TALL_ROWS(r, rows)                                                                     \
+    UNROLL                                                                                         \
+    for (int r = 0; r < MOST_TALL_ROWS; r++)                                                       \
+        if (r < (rows))
+
+/* A narrow panel leaves registers for more rows, which hide the latency of their additions. It
+ * would wait for its broadcasts, so two rows share one: lane l works for row l & 1 of the pair, and
+ * in the second sum for column l ^ 1. */
+INLINE void multiply_tall(int rows, int vectors, bool fetches, operand ahead, product *p) {
+    const int pairs = HAS_ROOM && LANES >= (int)FEWEST_PAIRING_LANES && vectors < 3 ? rows / 2 : 0;
+    vf sums[MOST_TALL_ROWS][MAX_VECTORS];
+    FOR_TALL_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            sums[r][v] = (vf){0};
+    }
+    for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
+        for (int64_t i = range->first, end = i + range->count; i != end; i = opaque(i + 1)) {
+            const char *inputs = address_of(p->src.base, p->src.pixels[i]);
+            if (fetches)
+                fetch(ahead, i);
+            word_vector gradients[2][MAX_VECTORS];
+            FOR_VECTORS(v, vectors) {
+                gradients[0][v] =
+                    load_words(p->diff_dst.base + p->diff_dst.pixels[i] + v * VEC_BYTES);
+                PIN(gradients[0][v]);
+                gradients[1][v] = (word_vector)vi_exchange((vi)gradients[0][v], 1);
+            }
+            FOR_TALL_ROWS(r, pairs) {
+                word_vector pair = (word_vector)vi_broadcast_pair(inputs + 2 * r * WORD_BYTES);
+                PIN(pair);
+                FOR_VECTORS(v, vectors) {
+                    sums[2 * r][v] = multiply_add(sums[2 * r][v], pair, gradients[0][v]);
+                    sums[2 * r + 1][v] = multiply_add(sums[2 * r + 1][v], pair, gradients[1][v]);
+                }
+            }
+            FOR_TALL_ROWS(r, rows) {
+                const word_vector input = broadcast_word(inputs + r * WORD_BYTES);
+                FOR_VECTORS(v, r < 2 * pairs ? 0 : vectors)
+                    sums[r][v] = multiply_add(sums[r][v], input, gradients[0][v]);
+            }
+        }
+    const vi is_odd = (vi_lane_numbers() & 1) != 0;
+    FOR_TALL_ROWS(r, pairs) {
+        FOR_VECTORS(v, vectors) {
+            const vf own = sums[2 * r][v], other = (vf)vi_exchange((vi)sums[2 * r + 1][v], 1);
+            sums[2 * r][v] = vf_select(is_odd, other, own);
+            sums[2 * r + 1][v] = vf_select(is_odd, own, other);
+        }
+    }
+    char *result = p->result;
+    const int64_t row_bytes = p->row_bytes;
+    const bool overwrites = p->overwrites;
+    FOR_TALL_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors) {
+            char *to = result + r * row_bytes + v * VEC_BYTES;
+            vf_store(to, overwrites ? sums[r][v] : vf_load(to) + sums[r][v]);
+        }
+    }
+    p->src.base += rows * WORD_BYTES;
+    p->result += rows * row_bytes;
+}
+
+INLINE void run_tall(int rows, int vectors, product *p) {
+    const operand ahead = take_piece(p);
+    if (ahead.pixels)
+        multiply_tall(rows, vectors, true, ahead, p);
+    else
+        multiply_tall(rows, vectors, false, ahead, p);
+}
+
+/* Row blocks of whole tiles, for the widest panel that has registers for them. */
+NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows) {
+    for (; rows > 0; rows -= BWD_WEIGHTS_TALL_ROWS)
+        run_tall(BWD_WEIGHTS_TALL_ROWS, HAS_ROOM ? 3 : 1, p);
+}
+
+/* More than MAX_ROWS rows, in even tiles of at least that many. */
+INLINE void run_narrow(int vectors, int most_rows, product *p, int64_t rows) {
+    for (int64_t tiles = (rows + most_rows - 1) / most_rows; tiles > 0; tiles--) {
+        const int64_t own = rows / tiles;
+        FOR_TALL_ROWS(r, HAS_ROOM ? most_rows : 0)
+        if (r + 1 >= MAX_ROWS && r + 1 == own)
+            run_tall(r + 1, vectors, p);
+        rows -= own;
+    }
+}
+
+NOINLINE void bwd_weights_tile_narrow(product *p, int64_t rows, int64_t vectors) {
+    if (vectors == 1)
+        run_narrow(1, MOST_TALL_ROWS, p, rows);
+    else
+        run_narrow(2, MOST_ROWS_OF_TWO_VECTORS, p, rows);
+}
+
+/* One step leaves nothing to sum, and a tile would be all overhead. */
+INLINE void outer_product(int vectors, const product *p, int64_t rows) {
+    const int64_t step = p->first_range->first, row_bytes = p->row_bytes;
+    const char *inputs = p->src.base + p->src.pixels[step];
+    const char *gradients = p->diff_dst.base + p->diff_dst.pixels[step];
+    word_vector loaded[MAX_VECTORS];
+    FOR_VECTORS(v, vectors)
+        loaded[v] = load_words(gradients + v * VEC_BYTES);
+    for (char *to = p->result, *end = to + rows * row_bytes; to != end; to += row_bytes) {
+        const word_vector input = broadcast_word(inputs);
+        inputs += WORD_BYTES;
+        FOR_VECTORS(v, vectors)
+            vf_store(to + v * VEC_BYTES, multiply_add((accumulator){0}, input, loaded[v]));
+    }
+}
+
+static void run_one_step(const product *p, int64_t rows, int64_t vectors) {
+    UNROLL
+    for (int count = 1; count <= MAX_VECTORS; count++)
+        if (count == vectors)
+            outer_product(count, p, rows);
+}
+
+#endif
