@@ -62,7 +62,8 @@ ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by
 # that fits L2 is prefetched only if it is this many times as long as the prefetch reaches.
 FEWEST_FETCH_DISTANCES = 32
 TRANSPOSE_COST = 8  # For each vector of weights.
-DOT_SLOWDOWN = 1.3  # matmul_dot loads more for each multiply-add than the microkernel does.
+# matmul_dot loads more for each multiply-add than the microkernel does: from L1, or from beyond it.
+DOT_SLOWDOWNS = 1.3, 1.5
 
 # Depthwise
 LEAST_FILLED_BLOCKS = 0.7  # With more padding, its bytes cost more than unaligned vectors do.
@@ -100,6 +101,7 @@ MEMORY_FETCH_COST = 12  # For a line of weights, beyond what it costs from L3.
 SHARED_LINE_COST = 100  # A line of points that one core writes, and the others then read.
 # With fewer channels the time goes into the transforms, whose costs are the least certain.
 FEW_WINOGRAD_CHANNELS, LEAST_GAIN_WITH_FEW_CHANNELS = 48, 1.5
+LEAST_GAIN_WITH_SLICES = 1.3  # A stride has the source read once for each slice of the filter.
 PATCHES = 48  # Enough to reuse weights, and few enough for L2.
 USABLE_L3 = 0.6  # The rest holds the data, and other programs'.
 WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More only leave L2.

@@ -76,6 +76,16 @@ INLINE void run_at_column(mode m, const run *r, int64_t at, int64_t count, int64
         quad_store(DNNB_SLOPES, r->diff_slopes + slope_bytes(column), terms, count, r->streams);
 }
 
+INLINE void run_by_columns(mode m, const run *r) {
+    int64_t at = 0, column = 0;
+    for (; at + QUAD <= r->length; at += QUAD) {
+        run_at_column(m, r, at, QUAD, column);
+        column = column + QUAD == r->period ? 0 : column + QUAD;
+    }
+    if (at < r->length)
+        run_at_column(m, r, at, r->length - at, column);
+}
+
 INLINE void run_any(mode m, const run *r) {
     if (r->period == 0) {
         const vf slope = vf_broadcast_as(DNNB_SLOPES, r->slopes);
@@ -87,37 +97,71 @@ INLINE void run_any(mode m, const run *r) {
         if (m == SHARED_GRADIENT)
             add_to_sums(r->sums, total, QUAD);
     } else {
-        int64_t at = 0, column = 0;
-        for (; at + QUAD <= r->length; at += QUAD) {
-            run_at_column(m, r, at, QUAD, column);
-            column = column + QUAD == r->period ? 0 : column + QUAD;
-        }
-        if (at < r->length)
-            run_at_column(m, r, at, r->length - at, column);
+        run_by_columns(m, r);
+    }
+}
+
+INLINE run run_of(mode m, const prelu_args *args, const prelu_task *task, int64_t unit,
+                  int64_t repeat, float *sums) {
+    const int64_t data = data_bytes(args->units[unit] + args->repeats[repeat] + task->start);
+    const int64_t slopes = slope_bytes(unit * args->slope_stride + task->first_slope);
+    return (run){
+        .src = args->src + data,
+        .diff_dst = m == FORWARD ? NULL : args->diff_dst + data,
+        .slopes = args->slopes + slopes,
+        .out = args->out + data,
+        .diff_slopes = m == OWN_GRADIENT ? args->diff_slopes + slopes : NULL,
+        .sums = sums ? sums + unit * args->slope_stride : NULL,
+        .length = task->end - task->start,
+        .period = args->period,
+        .streams = args->streams,
+    };
+}
+
+/* Short runs would be mostly ends and unaligned vectors. So those of some units go as one, with
+ * their slopes written out, and a sum for each element. */
+INLINE void run_joined(mode m, const prelu_args *args, const prelu_task *task, int64_t first,
+                       int64_t units, float *sums) {
+    enum { MOST = PRELU_JOINED_UNITS * PRELU_LONGEST_JOINED + LANES };
+    _Alignas(VEC_BYTES) char slopes[MOST * sizeof(float)];
+    _Alignas(VEC_BYTES) float terms[MOST];
+    const int64_t length = task->end;
+    for (int64_t unit = 0; unit < units; unit++) {
+        const vf slope = vf_broadcast_as(DNNB_SLOPES, args->slopes + slope_bytes(first + unit));
+        for (int64_t at = 0; at < length; at += LANES)
+            vf_store_as(DNNB_SLOPES, slopes + slope_bytes(unit * length + at), slope, LANES);
+    }
+    if (m == SHARED_GRADIENT)
+        memset(terms, 0, (size_t)(units * length) * sizeof *terms);
+    for (int64_t repeat = task->first_repeat; repeat < task->end_repeat; repeat++) {
+        run r = run_of(m, args, task, first, repeat, NULL);
+        r.slopes = slopes;
+        r.sums = terms;
+        r.length = r.period = units * length;
+        run_by_columns(m, &r);
+    }
+    for (int64_t unit = 0; m == SHARED_GRADIENT && unit < units; unit++) {
+        vf total = {0};
+        for (int64_t at = 0; at < length; at += LANES)
+            total += vf_load_as(DNNB_F32, terms + unit * length + at, min_i64(LANES, length - at));
+        sums[first + unit] = vf_sum(total);
     }
 }
 
 INLINE void run_task(mode m, const prelu_args *args, const prelu_task *task) {
     const int64_t stride = args->slope_stride;
     float *sums = m == SHARED_GRADIENT ? args->sums + task->sums + task->first_slope : NULL;
+    if (m != OWN_GRADIENT && args->joins_units) {
+        for (int64_t unit = task->first_unit; unit < task->end_unit; unit += PRELU_JOINED_UNITS)
+            run_joined(m, args, task, unit, min_i64(PRELU_JOINED_UNITS, task->end_unit - unit),
+                       sums);
+        return;
+    }
     for (int64_t unit = task->first_unit; sums && unit < task->end_unit; unit++)
         memset(sums + unit * stride, 0, (size_t)task->slopes * sizeof *sums);
     for (int64_t repeat = task->first_repeat; repeat < task->end_repeat; repeat++)
         for (int64_t unit = task->first_unit; unit < task->end_unit; unit++) {
-            const int64_t data =
-                data_bytes(args->units[unit] + args->repeats[repeat] + task->start);
-            const int64_t slopes = slope_bytes(unit * stride + task->first_slope);
-            const run r = {
-                .src = args->src + data,
-                .diff_dst = m == FORWARD ? NULL : args->diff_dst + data,
-                .slopes = args->slopes + slopes,
-                .out = args->out + data,
-                .diff_slopes = m == OWN_GRADIENT ? args->diff_slopes + slopes : NULL,
-                .sums = sums ? sums + unit * stride : NULL,
-                .length = task->end - task->start,
-                .period = args->period,
-                .streams = args->streams,
-            };
+            const run r = run_of(m, args, task, unit, repeat, sums);
             run_any(m, &r);
         }
     if (args->streams)

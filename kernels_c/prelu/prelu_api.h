@@ -16,7 +16,9 @@ typedef struct {
 } prelu_task;
 
 /* Backward, `out` is diff_src. If no slope is shared, its gradient goes straight to `diff_slopes`.
+ * With `joins_units`, short runs of one slope each follow one another, and tasks take them whole.
  */
+enum { PRELU_JOINED_UNITS = 16, PRELU_LONGEST_JOINED = 256 };
 typedef struct {
     const char *src, *diff_dst, *slopes;
     char *out, *diff_slopes;
@@ -24,7 +26,7 @@ typedef struct {
     const int64_t *units, *repeats;
     const prelu_task *tasks;
     int64_t period, slope_stride;
-    int32_t streams;
+    int32_t streams, joins_units;
 } prelu_args;
 
 /* At most a vector of gradients that are adjacent both in the sums and in the result. */

@@ -48,11 +48,12 @@ INLINE bool store_pairs(const tile *t, int rows, int vectors, char *const *colum
         return false;
     FOR_ROWS(r, rows) {
         const int64_t pixel = pixels[r];
-        FOR_VECTORS(v, vectors)
+        FOR_VECTORS(v, vectors) {
             if (v % 2)
                 vf_store_bf16_pair(columns[v & ~1] + pixel, (vf)t->at[r][v & ~1], (vf)t->at[r][v]);
             else if (v == vectors - 1)
                 vf_store_bf16(columns[v] + pixel, (vf)t->at[r][v]);
+        }
     }
     return true;
 #else

@@ -100,3 +100,9 @@ def test_an_outlier_among_the_pivots_samples_costs_no_precision():
     """With this seed, the outliers of channels 2 and 18 lie where bnorm.c takes a sample."""
     done = jsonl("bnorm", "--mode=C", "--fill=real", "--seed=22", "mb5ic31iw268eps1e-05")
     assert done.statuses == ["PASSED"]
+
+
+def test_threads_share_out_the_channels_of_a_few_pixels(checker):
+    text = "--tag=axb --dir=FWD_D,BWD_DW --flags=CH,CHR mb3ic777ih3 mb1ic512ih1"
+    outcomes = checker.passed("bnorm", text, threads=3)
+    assert all("parts of each: 1," in each.plan for _, each in outcomes)

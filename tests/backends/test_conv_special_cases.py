@@ -227,3 +227,16 @@ def test_narrow_groups_of_bf16_share_a_vector(checker):
     sizes = [size for size in (2, 4, 8) if size < LANES]
     shapes = " ".join(f"g{32 // size}mb2ic32ih7oc32kh3sh2ph1" for size in sizes)
     checker.runs("conv_dot", f"--dt=bf16 --dir=FWD_B,BWD_D {shapes}")
+
+
+def test_ragged_depthwise_bytes_are_read_and_summed_once(checker):
+    shapes = " ".join(depthwise(count, "ih7iw9kh3kw3ph1pw1") for count in (3, 29, 50, 67))
+    checker.passes("conv", f"--dt=u8:s8:u8 --stag=axb --dtag=axb {ENDINGS} {shapes}")
+
+
+def test_pixels_of_narrow_groups_share_their_vectors(checker):
+    shapes = "g3mb2ic6ih4iw8oc6kh1kw1 mb2ic2ih4iw8oc2kh1kw1"
+    checker.runs("conv_dot", f"--dir=FWD_B,BWD_D {shapes}")
+    scaled = "--attr-scales=wei:per_oc --attr-zero-points=src:per_dim_1+dst:per_dim_1"
+    outcomes = checker.runs("conv_brgemm", f"--dt=u8:s8:u8 {scaled} {shapes}")
+    assert all("Groups are joined" in each.notes for each in outcomes)

@@ -45,6 +45,12 @@ def test_every_layout_with_short_and_long_rows(checker):
     checker.passes("lrn", f"--alg=ACROSS,WITHIN --tag=abx,axb,aBx8b {shapes}", fills=("hard",))
 
 
+def test_long_rows_go_one_by_one_though_tasks_begin_within_planes(checker):
+    shapes = f"mb1ic24ih31iw{2 * LANES + 1} mb1ic17ih2iw{2 * LANES}ls9"
+    text = f"--alg=WITHIN --dir=FWD_D,BWD_D --tag=aBx8b {shapes}"
+    assert all(impl.startswith("lrn_rows") for impl in checker.passes("lrn", text, threads=2))
+
+
 @pytest.mark.parametrize(
     ("text", "fault", "status"),
     [

@@ -167,3 +167,9 @@ def test_a_plugin_may_pack_only_constant_weights(write, heeds, with_a_tag):
     write({"mine.c": PACKING_PLUGIN.replace("HEEDS", str(heeds))})
     done = jsonl("matmul", "--wtag=any,ab,ba", "5x7:7x9", "--mode=C", "--backend=plugin:mine.c")
     assert done.statuses == ["PASSED", with_a_tag, with_a_tag]
+
+
+def test_transposed_factors_may_end_within_a_word_or_a_vector(checker):
+    shapes = "2x39:39x200 3x131:131x35 10x2:2x17"
+    text = f"--dt=f32,bf16,u8:s8:u8 --stag=ba --wtag=ba --impl=matmul_brgemm {shapes}"
+    checker.passes("matmul", text, threads=3, fills=("hard",))

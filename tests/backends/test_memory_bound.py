@@ -197,7 +197,11 @@ def test_the_default_fills_catch_a_variance_in_one_pass(planted, quick_builds, a
     ("arguments", "old", "new"),
     [
         ("--dir=FWD_I --tag=axb ic16ih20kh7", "vf_splat(lowest)", "vf_splat(0)"),
-        ("--dir=BWD_D --tag=axb ic16ih8kh3", "x > so_far.value", "x >= so_far.value"),
+        (
+            "--dir=BWD_D --tag=axb ic16ih8kh3",
+            "vi_where_greater(x, so_far.value,",
+            "vi_select(x >= so_far.value,",
+        ),
     ],
 )
 def test_negative_windows_and_ties_are_reached(planted, quick_builds, arguments, old, new):
@@ -285,3 +289,8 @@ def test_the_half_power_of_minus_infinity_may_be_a_power_or_a_root(dtype, kind, 
     with np.errstate(invalid="ignore"):
         expected = asked.reference({"src": np.array([-np.inf, -4], kind)})["dst"]
         assert (compare("dst", np.array(results, kind), expected).complaint is None) == passes
+
+
+def test_ragged_pixels_and_repeated_rows_are_copied(checker):
+    shapes = "mb2ic7ih3oh7 mb2ic22ih19oh41 mb1ic161ih5iw2oh20ow3"
+    checker.passes("resampling", f"--tag=axb {shapes}", threads=3, fills=("hard",))

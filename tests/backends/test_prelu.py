@@ -28,6 +28,11 @@ def test_streaming_stores(small_caches):
     small_caches.passes("prelu", f"{BOTH} --sdt=f32,bf16 {TAGS} {shapes}", threads=3)
 
 
+def test_short_ragged_planes_go_together(checker):
+    shapes = "3x59x7x7:1x59x1x1 2x32x15x17:1x32x1x1"
+    checker.passes("prelu", f"{BOTH} --stag=abx:abx {shapes}", threads=2)
+
+
 def test_an_empty_tensor(checker):
     checker.passes("prelu", f"{BOTH} 0x6x4:1x6x1")
 

@@ -128,9 +128,10 @@ _NARROW_DATA = {
     "t3mb7sic70slc9 --reset --alg=VANILLA_GRU,LBR_GRU --prop=FWD_I,BWD_DW "
     "--direction=sum l2t2mb2sic19",
     "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
+    "resampling": "--tag=axb mb1ic22ih3oh7",
     "concat": "--sdt=bf16 --ddt=u8 --dtag=any 3x70:3x5",
     "sum": "--sdt=bf16:s8:f32 3x70",
-    "lrn": "--dt=f16 --tag=axb mb1ic64ih3",
+    "lrn": "--dt=f16 --tag=axb mb1ic64ih3 --dt=f32 --alg=WITHIN --dir=BWD_D mb1ic7ih5iw29",
     "shuffle": "--dt=u8,f32 --tag=axb --group=2,17 3x34x3",
 }
 

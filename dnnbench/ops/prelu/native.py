@@ -24,6 +24,8 @@ from dnnbench.native.reorders import add_reorder_step, readable, writable
 from dnnbench.ops.prelu.spec import PreluProblem
 from dnnbench.toolchain.tree import Unit
 
+_JOINED_UNITS, _LONGEST_JOINED = 16, 256  # As in prelu_api.h.
+
 
 def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int, int]:
     """The axes of the slopes' pattern, the length of a run, and the period."""
@@ -59,6 +61,7 @@ class BroadcastPlan:
     copies: Array | None
     sum_count: int
     streams: bool
+    joins_units: bool
     tables: dict[str, Array]
 
     @property
@@ -99,6 +102,28 @@ def _tasks(
     return tasks, int(copy.max()) + 1
 
 
+def _joins_units(
+    problem: PreluProblem, units: Array, repeats: int, length: int, target: Target
+) -> bool:
+    """For short runs that do not fill their vectors. Backward, each element's sum costs too."""
+    longest = _LONGEST_JOINED // (1 if problem.is_forward else 2)
+    if length > longest or not length % target.isa.lanes or (np.diff(units) != length).any():
+        return False
+    groups = ceil_div(len(units), _JOINED_UNITS)
+    is_even = groups % target.threads == 0 or groups >= cpus.FEWEST_UNEVEN_TASKS * target.threads
+    return repeats > 1 and is_even and not outgrows_cache(problem.bytes, target)
+
+
+def _joined_tasks(units: int, repeats: int, length: int, wanted: int) -> Array:
+    """Each takes all repeats of its units."""
+    groups = ceil_div(units, _JOINED_UNITS)
+    cuts = np.minimum(even_cuts(groups, min(groups, wanted)) * _JOINED_UNITS, units)
+    return table(
+        first_unit=cuts[:-1], end_unit=cuts[1:], first_repeat=0, end_repeat=repeats, start=0,
+        end=length, first_slope=0, slopes=1, sums=0,
+    )  # fmt: skip
+
+
 @lru_cache(maxsize=64)
 def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> BroadcastPlan:
     dims, items, forward = problem.shape[1], [*map(item_bytes, problem.types)], problem.is_forward
@@ -118,7 +143,12 @@ def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> Broad
 
     granule = math.lcm(quad, cpus.CACHE_LINE, period if 0 < period < length else 1)
     wanted = task_count(data.size, target)
-    tasks, copy_count = _tasks(len(units), len(repeats), length, period, granule, wanted, forward)
+    joins = not period and _joins_units(problem, units, len(repeats), length, target)
+    tasks, copy_count = (
+        (_joined_tasks(len(units), len(repeats), length, wanted), 1)
+        if joins
+        else _tasks(len(units), len(repeats), length, period, granule, wanted, forward)
+    )
     stride = period or 1
     slope_count = len(units) * unit_slopes
     places, copies = np.zeros(1, int), None
@@ -131,7 +161,9 @@ def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> Broad
     streams = length * min(items) % cpus.CACHE_LINE == 0 and outgrows_cache(footprint, target)
     tables = {"units": units, "repeats": repeats, "tasks": tasks}
     sum_count = copy_count * len(units) * stride
-    return BroadcastPlan(period, unit_slopes, pattern, places, copies, sum_count, streams, tables)
+    return BroadcastPlan(
+        period, unit_slopes, pattern, places, copies, sum_count, streams, joins, tables
+    )
 
 
 def _written_out(program: Program, plan: BroadcastPlan, slopes: Place) -> int:
@@ -186,6 +218,7 @@ class Prelu(MemoryBound[PreluProblem]):
             "period": plan.period,
             "slope_stride": plan.slope_stride,
             "streams": plan.streams,
+            "joins_units": plan.joins_units,
             **plan.tables,
         }
         tasks = len(plan.tables["tasks"])

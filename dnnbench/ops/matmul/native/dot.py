@@ -39,7 +39,8 @@ class MatmulDot(Product):
         other: float = ceil_div(self.columns, lanes) * ceil_div(terms, kernel.kr)
         if self.given_strides and self.given_strides[1] != 1:
             other += other * cpus.TRANSPOSE_COST / rows
-            own *= cpus.DOT_SLOWDOWN
+            tile_bytes = _MOST_ROWS * terms // self._kernel.kr * WORD_BYTES
+            own *= cpus.DOT_SLOWDOWNS[tile_bytes > self.target.caches.l1 // 2]
         else:
             own *= 2
             own += other * cpus.TRANSPOSE_COST / rows * (not self.problem.has_constant_weights)

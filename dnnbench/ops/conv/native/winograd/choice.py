@@ -105,6 +105,8 @@ class WinogradChoice(Implementation[ConvProblem]):
         vectors = ceil_div(outputs, row.lanes) if outputs > row.lanes / 2 else outputs / row.lanes
         direct = self.problem.ops / 2 / outputs * vectors * row.slots / row.kr
         gain = cpus.LEAST_WINOGRAD_GAIN[self.target.family]
+        if self.patches.slices > 1:
+            gain = max(gain, cpus.LEAST_GAIN_WITH_SLICES)
         if min(self.geometry.inputs, outputs) < cpus.FEW_WINOGRAD_CHANNELS:
             gain = cpus.LEAST_GAIN_WITH_FEW_CHANNELS
         return direct > gain * self.cost(self.patches)
