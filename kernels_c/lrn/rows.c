@@ -1,3 +1,4 @@
+/* A window within a plane, a row at a time. */
 #include "lrn/terms.h"
 
 /* One thread's view. Each of the `ring`'s rows has a place for slopes, and one for direct terms. */
@@ -6,106 +7,121 @@ typedef struct {
     float *line, *ring;
 } walk;
 
-/* The rows of a window that lie in the plane. */
+/* Where its plane and itself begin, and the rows of its window that lie in the plane. */
 typedef struct {
-    int64_t first, end;
-} rows;
+    int64_t plane, start, first, end;
+    float *slopes, *direct;
+} row;
 
-/* Calls STEP(..., at, count) along a row. The last vector overlaps the one before it. */
-#define ALONG_ROW(length, STEP, ...)                                                               \
-    do {                                                                                           \
-        int64_t at = 0;                                                                            \
-        for (; at + QUAD <= (length); at += QUAD)                                                  \
-            STEP(__VA_ARGS__, at, QUAD);                                                           \
-        for (; at < (length); at += LANES)                                                         \
-            STEP(__VA_ARGS__, min_i64(at, (length) - LANES), LANES);                               \
-    } while (false)
+typedef enum { ADDS_SQUARES, NORMALIZES, ADDS_SLOPES, FINISHES_GRADIENT } pass;
 
-INLINE rows window_of(const walk *w, int64_t row) {
-    return (rows){max_i64(0, row - w->args.reach),
-                  min_i64(w->args.height, row + w->args.reach + 1)};
+INLINE float *slopes_of(const walk *w, int64_t number) {
+    return w->ring + (number & (w->args.ring_rows - 1)) * 2 * w->args.ring_stride;
 }
 
-INLINE float *slopes_of(const walk *w, int64_t row) {
-    return w->ring + (row & (w->args.ring_rows - 1)) * 2 * w->args.ring_stride;
+INLINE row row_of(const walk *w, int64_t plane, int64_t number) {
+    const lrn_rows_args *args = &w->args;
+    return (row){
+        .plane = plane * args->height * args->length,
+        .start = (plane * args->height + number) * args->length,
+        .first = max_i64(0, number - args->reach),
+        .end = min_i64(args->height, number + args->reach + 1),
+        .slopes = slopes_of(w, number),
+        .direct = slopes_of(w, number) + args->ring_stride,
+    };
 }
 
-INLINE void add_squares(const walk *w, origin plane, rows window, int64_t at, int count) {
+INLINE vf source_at(const walk *w, int64_t at) {
+    return load(DNNB_DATA, (origin)w->args.src, at, LANES);
+}
+
+INLINE void add_rows(pass p, const walk *w, row r, int64_t at, int count) {
     quad sums = {{{0}, {0}, {0}, {0}}};
-    for (int64_t row = window.first; row < window.end; row = opaque(row + 1))
+    for (int64_t number = r.first; number < r.end; number = opaque(number + 1))
         FOR_QUAD(v, count) {
-            const vf x = load(DNNB_DATA, plane, row * w->args.length + at + v * LANES, LANES);
-            sums.at[v] = vf_fma(x, x, sums.at[v]);
+            const int64_t own = at + v * LANES;
+            if (p == ADDS_SLOPES) {
+                sums.at[v] += vf_load(slopes_of(w, number) + own);
+            } else {
+                const vf x = source_at(w, r.plane + number * w->args.length + own);
+                sums.at[v] = vf_fma(x, x, sums.at[v]);
+            }
         }
     quad_store(DNNB_F32, (char *)(w->line + at), sums, count, false);
 }
 
-INLINE void add_slopes(const walk *w, rows window, int64_t at, int count) {
-    quad sums = {{{0}, {0}, {0}, {0}}};
-    for (int64_t row = window.first; row < window.end; row = opaque(row + 1))
-        FOR_QUAD(v, count)
-            sums.at[v] += vf_load(slopes_of(w, row) + at + v * LANES);
-    quad_store(DNNB_F32, (char *)(w->line + at), sums, count, false);
+INLINE void fetch_below(const lrn_rows_args *args, int64_t at) {
+    const int64_t next = at + args->length, last = next + args->reach * args->length;
+    __builtin_prefetch(element(DNNB_DATA, (origin)args->src, last), 0, 2);
+    __builtin_prefetch(element(DNNB_DATA, (origin)args->result, next), 0, 2);
+    if (DNNB_BACKWARD)
+        __builtin_prefetch(element(DNNB_DATA, (origin)args->diff_dst, next), 0, 2);
 }
 
 /* This is bound by arithmetic, which hides the wait for the next rows. */
-INLINE void normalize(const walk *w, int64_t start, float *slopes, int64_t at, int count) {
+INLINE void normalize(const walk *w, row r, int64_t at, int count) {
     const lrn_rows_args *args = &w->args;
     quad bases = window_sums(w->line + at, args->across, IN_A_ROW, count);
     FOR_QUAD(v, count)
         bases.at[v] = vf_fma(bases.at[v], vf_splat(args->gain), vf_splat(args->k));
     const quad factors = factors_of(bases, args->beta, count);
     FOR_QUAD(v, count) {
-        const int64_t own = at + v * LANES, place = start + own;
-        if (args->fetches && v * LANES * type_bytes(DNNB_DATA) % CACHE_LINE == 0) {
-            const int64_t next = place + args->length;
-            __builtin_prefetch(
-                element(DNNB_DATA, (origin)args->src, next + args->reach * args->length), 0, 2);
-            __builtin_prefetch(element(DNNB_DATA, (origin)args->result, next), 0, 2);
-            if (DNNB_BACKWARD)
-                __builtin_prefetch(element(DNNB_DATA, (origin)args->diff_dst, next), 0, 2);
-        }
-        const vf base = bases.at[v], factor = factors.at[v];
-        const vf x = load(DNNB_DATA, (origin)args->src, place, LANES);
+        const int64_t own = at + v * LANES, place = r.start + own;
+        if (args->fetches && v * LANES * type_bytes(DNNB_DATA) % CACHE_LINE == 0)
+            fetch_below(args, place);
+        const vf x = source_at(w, place);
         if (DNNB_BACKWARD) {
-            const vf scaled = load(DNNB_DATA, (origin)args->diff_dst, place, LANES) * factor;
-            vf_store(slopes + args->ring_stride + own, scaled);
-            vf_store(slopes + own, scaled * (x / base));
+            const vf scaled = load(DNNB_DATA, (origin)args->diff_dst, place, LANES) * factors.at[v];
+            vf_store(r.direct + own, scaled);
+            vf_store(r.slopes + own, scaled * (x / bases.at[v]));
         } else {
-            store(DNNB_DATA, (origin)args->result, place, x * factor, LANES);
+            store(DNNB_DATA, (origin)args->result, place, x * factors.at[v], LANES);
         }
     }
 }
 
-INLINE void finish_gradient(const walk *w, int64_t start, const float *direct, int64_t at,
-                            int count) {
+INLINE void finish_gradient(const walk *w, row r, int64_t at, int count) {
     const lrn_rows_args *args = &w->args;
     const quad through_windows = window_sums(w->line + at, args->across, IN_A_ROW, count);
     FOR_QUAD(v, count) {
         const int64_t own = at + v * LANES;
-        const vf x = load(DNNB_DATA, (origin)args->src, start + own, LANES);
-        store(
-            DNNB_DATA, (origin)args->result, start + own,
-            vf_fma(-2 * args->beta * args->gain * x, through_windows.at[v], vf_load(direct + own)),
-            LANES);
+        const vf weight = -2 * args->beta * args->gain * source_at(w, r.start + own);
+        store(DNNB_DATA, (origin)args->result, r.start + own,
+              vf_fma(weight, through_windows.at[v], vf_load(r.direct + own)), LANES);
     }
+}
+
+INLINE void take_vectors(pass p, const walk *w, row r, int64_t at, int count) {
+    if (p == NORMALIZES)
+        normalize(w, r, at, count);
+    else if (p == FINISHES_GRADIENT)
+        finish_gradient(w, r, at, count);
+    else
+        add_rows(p, w, r, at, count);
+}
+
+/* The last vector overlaps the one before it. */
+INLINE void along_row(pass p, const walk *w, row r) {
+    const int64_t length = w->args.length;
+    int64_t at = 0;
+    for (; at + QUAD <= length; at += QUAD)
+        take_vectors(p, w, r, at, QUAD);
+    for (; at < length; at += LANES)
+        take_vectors(p, w, r, min_i64(at, length - LANES), LANES);
 }
 
 /* Going backward, a row's gradient waits until all of its window is normalized. */
 INLINE void take_rows(const walk *w, int64_t plane, int64_t first, int64_t end) {
-    const int64_t length = w->args.length, start = plane * w->args.height * length;
-    const origin src = (origin)element(DNNB_DATA, (origin)w->args.src, start);
-    int64_t next = DNNB_BACKWARD ? window_of(w, first).first : first;
-    for (int64_t row = first; row < end; row++) {
-        const rows window = window_of(w, row);
-        for (; next < (DNNB_BACKWARD ? window.end : row + 1); next++) {
-            ALONG_ROW(length, add_squares, w, src, window_of(w, next));
-            ALONG_ROW(length, normalize, w, start + next * length, slopes_of(w, next));
+    int64_t next = DNNB_BACKWARD ? row_of(w, plane, first).first : first;
+    for (int64_t number = first; number < end; number++) {
+        const row r = row_of(w, plane, number);
+        for (; next < (DNNB_BACKWARD ? r.end : number + 1); next++) {
+            along_row(ADDS_SQUARES, w, row_of(w, plane, next));
+            along_row(NORMALIZES, w, row_of(w, plane, next));
         }
         if (DNNB_BACKWARD) {
-            ALONG_ROW(length, add_slopes, w, window);
-            ALONG_ROW(length, finish_gradient, w, start + row * length,
-                      slopes_of(w, row) + w->args.ring_stride);
+            along_row(ADDS_SLOPES, w, r);
+            along_row(FINISHES_GRADIENT, w, r);
         }
     }
 }

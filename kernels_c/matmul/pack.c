@@ -80,19 +80,25 @@ INLINE vi edge_words(const packer *p, int64_t k, int64_t column) {
 /* Whether nothing changes but the order. */
 INLINE bool moves_words(void) { return DNNB_WEIGHTS == DNNB_PACKED && !DNNB_HAS_PARAMETERS; }
 
-/* A whole vector of bytes from each of a word's rows. */
+/* Whether a vector of bytes from each of a word's rows can make this many vectors of words. */
+INLINE bool zips(int vectors) {
+    return moves_words() && per_word() == WORD_BYTES && (HAS_MASKS || vectors == WORD_BYTES);
+}
+
 INLINE void zip_rows(const packer *p, const char *from, int64_t row_bytes, int64_t number,
-                     int64_t column) {
+                     int64_t column, int vectors, int64_t bytes) {
     vi rows[WORD_BYTES], words[WORD_BYTES];
     UNROLL
     for (int i = 0; i < WORD_BYTES; i++) {
         __builtin_prefetch(from + i * row_bytes + p->weights.ahead, 0, 2);
-        rows[i] = vi_load(from + i * row_bytes);
+        rows[i] = bytes == VEC_BYTES ? vi_load(from + i * row_bytes)
+                                     : vi_load_bytes(from + i * row_bytes, vectors * LANES, bytes);
     }
     vi_zip_8(words, rows[0], rows[1], rows[2], rows[3]);
     UNROLL
     for (int v = 0; v < WORD_BYTES; v++)
-        store_words(p, number, column + v * LANES, words[v]);
+        if (v < vectors)
+            store_words(p, number, column + v * LANES, words[v]);
 }
 
 /* Whole words from `first` to `end`, all within one group, of `vectors` vectors from `column` on.
@@ -109,8 +115,8 @@ INLINE void pack_rows(const packer *p, int64_t first, int64_t end, int64_t colum
     const char *from = element(p, first, column);
     int64_t number = (first - p->block.first) / per_word();
     for (int64_t k = first; k < end; k += per_word(), from += per_word() * row_bytes, number++) {
-        if (moves_words() && per_word() == WORD_BYTES && vectors == WORD_BYTES) {
-            zip_rows(p, from, row_bytes, number, column);
+        if (zips(vectors)) {
+            zip_rows(p, from, row_bytes, number, column, vectors, (vectors - 1) * LANES + lanes);
             continue;
         }
         UNROLL
@@ -147,6 +153,13 @@ INLINE void pack_adjacent_columns(const packer *p) {
         }
         for (; column + 4 * LANES <= block->columns; column += 4 * LANES)
             pack_rows(p, k, end, column, 4, LANES);
+        const int64_t rest = block->columns - column;
+        UNROLL
+        for (int vectors = 2; vectors <= BRGEMM_MOST_VECTORS; vectors++)
+            if (zips(1) && rest > (vectors - 1) * LANES && rest <= vectors * LANES) {
+                pack_rows(p, k, end, column, vectors, ((rest - 1) & (LANES - 1)) + 1);
+                column += rest;
+            }
         for (; column + 2 * LANES <= block->columns; column += 2 * LANES)
             pack_rows(p, k, end, column, 2, LANES);
         for (; column < block->columns; column += LANES)

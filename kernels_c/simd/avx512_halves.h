@@ -22,7 +22,7 @@ INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
 
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
     if (size == sizeof(__m256i)) {
-        _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
+        _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, _mm256_loadu_si256((const void *)tail));
         return;
     }
     const __m128i stored = size == sizeof(__m128i) ? load_128_bits(tail) : load_64_bits(tail);

@@ -189,7 +189,14 @@ class DwconvWide(_AlongLines):
         return 2 if is_half and gains and is_long and not source.layout.blocks else 1
 
     def why_slower(self) -> str | None:
-        is_wide = self.problem.shape.kernel[-1] > _TAPS
+        shape = self.problem.shape
+        is_wide, is_short = (
+            shape.kernel[-1] > _TAPS,
+            lines.length(self.given.geometry) < cpus.SHORTEST_SCATTERED_LINE,
+        )
+        is_brief = is_short or shape.taps == shape.kernel[-1]
+        if is_brief and shape.axes[-1].stride > 1 and not self.problem.is_float:
+            return "with a stride, tiles of pixels finish brief sums of integers faster"
         is_in_order = self._vectors > 1 or _source(self.given).layout.blocks
         gains = is_wide or (is_in_order and self.problem.is_float)
         return super().why_slower() if gains else "three taps share too few loads"

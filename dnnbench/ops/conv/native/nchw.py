@@ -216,7 +216,8 @@ class DwconvNchw(Implementation[ConvProblem]):
             return "a vector's inputs are not adjacent"
         # Against the same products in whole vectors of channels, with transposes and their waits.
         filled = result.dims[-1] / round_up(result.dims[-1], lanes)
-        own = (shape.taps * cpus.UNALIGNED_COST + cpus.RESULT_COST) / filled
+        straddling = max(1, 2 * self.target.isa.vector_bytes // cpus.CACHE_LINE)
+        own = (shape.taps * cpus.UNALIGNED_COST * straddling + cpus.RESULT_COST) / filled
         other = (shape.taps + 3 * cpus.NCHW_TRANSPOSE_COST) * round_up(shape.ic, lanes) / shape.ic
         return (
             None
