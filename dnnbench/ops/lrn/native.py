@@ -22,7 +22,8 @@ _TILE_ELEMENTS = 2048  # With their squares and results they stay in L1, or near
 _SHORTEST_ROW = 32  # A shorter one would use too little of each page that it touches.
 _MOST_OVERLAP = 1.2  # Whole quads need fewer addresses, which is worth this much more arithmetic.
 _FLOAT_BYTES, _QUAD_VECTORS = 4, 4
-_FEWEST_QUADS_IN_A_ROW, _ROWS_PER_REACH = 3, 16
+_FEWEST_QUADS_IN_A_ROW = 3  # Shorter rows do not repay their passes.
+_ROWS_PER_REACH = 16  # Of a task, against those around it that it takes too.
 # Of the window: its reach, and its stride in scratch memory.
 _Axis = tuple[int, int]
 

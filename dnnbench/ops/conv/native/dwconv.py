@@ -190,10 +190,8 @@ class DwconvWide(_AlongLines):
 
     def why_slower(self) -> str | None:
         shape = self.problem.shape
-        is_wide, is_short = (
-            shape.kernel[-1] > _TAPS,
-            lines.length(self.given.geometry) < cpus.SHORTEST_SCATTERED_LINE,
-        )
+        is_wide = shape.kernel[-1] > _TAPS
+        is_short = lines.length(self.given.geometry) < cpus.SHORTEST_SCATTERED_LINE
         is_brief = is_short or shape.taps == shape.kernel[-1]
         if is_brief and shape.axes[-1].stride > 1 and not self.problem.is_float:
             return "with a stride, tiles of pixels finish brief sums of integers faster"

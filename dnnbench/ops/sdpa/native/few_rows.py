@@ -60,10 +60,8 @@ class SdpaFewRows(Attention):
 
     def prepare(self, program: Program) -> str:
         problem, lanes, seen = self.problem, program.isa.lanes, self.problem.seen_keys
-        passes, parts = (
-            ceil_div(self.row_count, _MOST_ROWS_AT_ONCE[program.isa.registers]),
-            self._parts(len(seen)),
-        )
+        passes = ceil_div(self.row_count, _MOST_ROWS_AT_ONCE[program.isa.registers])
+        parts = self._parts(len(seen))
         at_once, block = ceil_div(self.row_count, passes), self._block(passes)
         rows, count = at_once * passes, self.head_count * parts
         granules = even_cuts(ceil_div(len(seen), _KEY_GRANULE), parts)
