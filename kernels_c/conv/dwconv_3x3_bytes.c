@@ -36,7 +36,8 @@ INLINE vi load_part(const char *from, int vectors, int64_t channels) {
 #ifdef SIMD_HAS_LOAD_BYTES
     return vi_load_bytes(from, vectors * LANES, channels);
 #else
-    return load_widened(DNNB_S32, from, channels / WORD_BYTES);
+    (void)channels;
+    return load_widened(DNNB_S32, from, vectors * LANES / WORD_BYTES);
 #endif
 }
 

@@ -48,10 +48,12 @@ INLINE void merge_halves(char *tail, const char *from, int64_t first, int64_t co
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
     if (size == sizeof(__m128i))
         _mm_mask_storeu_epi8(to, first_lanes(bytes), load_128_bits(tail));
-    else if (size == sizeof(__m256i))
-        _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
     else
-        _mm512_mask_storeu_epi8(to, first_bytes(bytes), _mm512_loadu_si512(tail));
+        _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, load_256_bits(tail));
+}
+
+INLINE void vi_store_bytes(void *to, vi v, int64_t bytes) {
+    _mm512_mask_storeu_epi8(to, first_bytes(bytes), (__m512i)v);
 }
 
 INLINE void vi_store_half(void *to, vi v, int half) {

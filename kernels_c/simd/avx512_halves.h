@@ -21,12 +21,12 @@ INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
 }
 
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
-    if (size == sizeof(__m256i)) {
-        _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, _mm256_loadu_si256((const void *)tail));
-        return;
-    }
     const __m128i stored = size == sizeof(__m128i) ? load_128_bits(tail) : load_64_bits(tail);
     _mm_mask_storeu_epi8(to, (__mmask16)((1U << bytes) - 1), stored);
+}
+
+INLINE void vi_store_bytes(void *to, vi v, int64_t bytes) {
+    _mm256_mask_storeu_epi8(to, (1U << bytes) - 1, (__m256i)v);
 }
 
 #endif

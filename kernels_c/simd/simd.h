@@ -13,7 +13,7 @@
  *                      SIMD_HAS_WHERE_GREATER, and SIMD_HAS_TRANSPOSE for vi_transpose.
  *   SIMD_HAS_MASKS     load_tail and store_tail, which convert.h otherwise supplies. It also says
  *                      that they, vi_load_n and vi_store_n cost no more than a whole vector,
- *                      and that a tail to store may be as large as one.
+ *                      and brings vi_store_bytes, for fewer than a vector's.
  *   SIMD_HAS_MERGING_LOAD  merge_halves, which loads into the middle of a tail.
  *   SIMD_HAS_F16       vf_load_f16 and vf_store_f16, which convert.h otherwise supplies.
  *

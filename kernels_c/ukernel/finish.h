@@ -134,11 +134,6 @@ enum { GIVES_BYTES = true };
 INLINE void store_row(vi bytes, int first, int vectors, bool is_adjacent, char *row,
                       tile_target to) {
     const char *from = (const char *)&bytes + first * LANES;
-    if (is_adjacent && is_partial(vectors - 1, vectors, to)) {
-        const int size = (vectors == 3 ? MAX_VECTORS : vectors) * LANES;
-        store_tail(row + to.vectors[0], from, size, (vectors - 1) * LANES + tail_lanes(to));
-        return;
-    }
 #if VEC_BYTES == 64
     if (is_adjacent && vectors == 2) {
         vi_store_half(row + to.vectors[0], bytes, first / 2);
@@ -162,14 +157,20 @@ INLINE void store_row(vi bytes, int first, int vectors, bool is_adjacent, char *
     }
 }
 
-/* Narrow tiles pack several rows into each vector of `bytes`. */
-INLINE void store_rows(const vi *bytes, int rows, int vectors, bool is_adjacent, tile_target to) {
-    const int at_once = MAX_VECTORS / vectors;
-    FOR_ROWS(r, rows)
-        store_row(bytes[r / at_once], r % at_once * vectors, vectors, is_adjacent,
-                  to.base + to.pixels[r], to);
+/* Likewise for several adjacent vectors, of which the last is partial. */
+INLINE void store_ragged_row(vi bytes, int first, int vectors, char *row, tile_target to) {
+#ifdef SIMD_HAS_MASKS
+    const int64_t count = (vectors - 1) * LANES + tail_lanes(to);
+    if (vectors == 2)
+        store_tail(row + to.vectors[0], (const char *)&bytes + first * LANES, 2 * LANES, count);
+    else
+        vi_store_bytes(row + to.vectors[0], bytes, count);
+#else
+    store_row(bytes, first, vectors, false, row, to);
+#endif
 }
 
+/* Narrow tiles pack several rows at once. */
 INLINE void store_bytes(const tile *t, int rows, int vectors, byte_range range, tile_target to) {
     const int at_once = MAX_VECTORS / vectors;
     vi bytes[MAX_ROWS];
@@ -182,18 +183,27 @@ INLINE void store_bytes(const tile *t, int rows, int vectors, byte_range range, 
         bytes[r] = vi_pack_8(words, range);
     }
     int64_t columns[MAX_VECTORS];
-    bool is_adjacent = true;
+    const bool is_ragged = is_partial(vectors - 1, vectors, to);
+    bool is_adjacent = vectors > 1 || !is_ragged;
     FOR_VECTORS(v, vectors) {
         columns[v] = to.vectors[v];
         is_adjacent &= columns[v] == columns[0] + v * LANES;
     }
     to.vectors = columns;
+    if (vectors > 1 && is_adjacent && is_ragged) {
+        FOR_ROWS(r, rows)
+            store_ragged_row(bytes[r / at_once], r % at_once * vectors, vectors,
+                             to.base + to.pixels[r], to);
+        return;
+    }
+    if (is_adjacent)
+        FOR_ROWS(r, rows)
+            store_row(bytes[r / at_once], r % at_once * vectors, vectors, true,
+                      to.base + to.pixels[r], to);
     if (!is_adjacent)
-        store_rows(bytes, rows, vectors, false, to);
-    else if (is_partial(vectors - 1, vectors, to))
-        store_rows(bytes, rows, vectors, true, to);
-    else
-        store_rows(bytes, rows, vectors, true, (tile_target){to.base, to.pixels, columns, 0, 0});
+        FOR_ROWS(r, rows)
+            store_row(bytes[r / at_once], r % at_once * vectors, vectors, false,
+                      to.base + to.pixels[r], to);
 }
 
 INLINE void finish_scaled(tile *t, int rows, int vectors, const short_epilogue *folded,
