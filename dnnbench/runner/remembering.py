@@ -36,6 +36,8 @@ _FEW_ROUNDS = 16
 # A kernel may only begin to remember after many calls. So a control counts if the calls before it
 # were as fast as the timed ones, or if they did not become so in this many seconds.
 _AS_FAST, _WARM_UP_TIMEOUT = 1.25, 0.1
+# Right outputs of one challenge do not vouch for another that is this many times as fast.
+_AS_THOROUGH = 2
 
 Confirm = Callable[[Tensors], None]
 """Raises KernelError unless the outputs of the last call are right for these activations."""
@@ -52,6 +54,7 @@ class _Challenge(ABC):
     confirm: Confirm | None
     times: list[float] = field(default_factory=list)
     controls: list[tuple[float, float]] = field(default_factory=list)
+    _confirmed_time: float = np.inf
 
     @abstractmethod
     def _changed(self) -> Tensors: ...
@@ -72,7 +75,8 @@ class _Challenge(ABC):
             )
             return
         self.times.append(self._timed_on(changed))
-        if self.confirm and len(self.times) == 1:
+        if self.confirm and self.times[-1] * _AS_THOROUGH < self._confirmed_time:
+            self._confirmed_time = self.times[-1]
             self.confirm(self.activations | changed)
         self.run.reset(self.activations, poisons=False)
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from dnnbench.core.postops import BINARY
 from dnnbench.spec.sampler import ELTWISE, MASKS
 from tests.generate import CHANNELS, around, batch
-from tests.helpers import LANES, jsonl
+from tests.helpers import LANES, jsonl, tuned
 
 DIRECTIONS = "--dir=FWD_B,BWD_D,BWD_WB"
 LAYERS = (
@@ -140,6 +140,7 @@ def test_depthwise_tiles_that_slide(checker, width, window, pad, layouts):
         "conv",
         f"--attr-post-ops=sum+relu,tanh {shape} --dt=u8:s8:u8 --attr-zero-points=src:common:3 "
         f"{shape} --reset --dir=BWD_D {shape}",
+        choose=tuned(slides=1),
     )
     assert all(":8x" in impl for impl in impls[:4])
 

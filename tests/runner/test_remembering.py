@@ -72,6 +72,10 @@ SHORTCUTS = {
     "after_ten_equal_calls.c": ("same = IS_SAME ? same + 1 : 0; if (same < 10) all();", SLOWER),
     "equal_and_without_a_pause.c": ("if (now() - ended > 2e-5 || !IS_SAME) all();", SLOWER),
     "without_a_pause.c": ("if (now() - ended > 2e-5) all();", STALE),
+    "interrupted_once.c": (
+        "static int interrupted;\n"
+        "if (now() - ended > 2e-5 || (!IS_SAME && !interrupted++)) all();", STALE,
+    ),
     "while_subnormals_are_flushed.c": ("if (!flushes()) all();", STALE),
     "start_of_each_row.c": ("ROWS if (differs(row, 4)) compute(row);", "remembers results"),
     "sum_of_the_inputs.c": ("KEYED(rintf(src[i] * 1e6f))", SLOWER),
