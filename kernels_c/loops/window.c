@@ -337,7 +337,8 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             row = 0;
             plane++;
         }
-        if (DNNB_WINDOW == WINDOW_COPY) {
+        /* Many whole vectors go faster in join_row, which loads several before it stores. */
+        if (DNNB_WINDOW == WINDOW_COPY && (DNNB_VECTORS || !DNNB_WHOLE)) {
             copy_row(&args, from, to, whole, repeats);
             continue;
         }
