@@ -2,10 +2,11 @@
 
 Integer groups are joined with zeros between them. Float groups are not, since zero times
 infinity is NaN. The padding of a blocked layout counts as more groups, whose inputs and weights
-are zeros. Under a 1x1 filter, so do the channels of the next pixels.
+are zeros. Under a 1x1 filter, the next pixels can count as more groups too.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -43,13 +44,20 @@ def join_weights(program: Program, shape: ConvShape, wider: ConvShape) -> None:
     program.notes.append(f"Groups are joined {joined} at a time, with zeros between them.")
 
 
+def _can_be_restated(problem: ConvProblem, program: Program, extras: Sequence[str]) -> bool:
+    """Whether its tensors are its own, and it has none but its factors, its result and these."""
+    is_plain = {*problem.tensors} <= {*problem.factors, problem.result, *extras}
+    return is_plain and problem.result != "diff_wei" and not program.stand_ins
+
+
 def _is_suitable(problem: ConvProblem, program: Program, tag: str) -> bool:
     shape, lanes = problem.shape, program.isa.lanes
     is_narrow = shape.groups > 1 and shape.ic == shape.oc and lanes % shape.group_ic == 0
-    if not (is_narrow and shape.ic % lanes and problem.is_float) or program.stand_ins:
+    if not (is_narrow and shape.ic % lanes and problem.is_float):
         return False
-    is_plain = {*problem.tensors} <= {*problem.factors, problem.result, "bias"}
-    if problem.result == "diff_wei" or not is_plain or not keeps_zero(problem.attributes.post_ops):
+    if not (
+        _can_be_restated(problem, program, ["bias"]) and keeps_zero(problem.attributes.post_ops)
+    ):
         return False
     specs = [problem.tensors[name] for name in (problem.factors[0], problem.result)]
     is_thrifty = shape.ic >= cpus.LEAST_FILLED_BLOCKS * round_up(shape.ic, lanes)
@@ -93,7 +101,11 @@ def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvPr
 def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
     """As many as make whole vectors, if the groups then share those. Otherwise 1."""
     shape, lanes, specs = problem.shape, program.isa.lanes, problem.tensors
-    if not shape.is_pointwise or problem.result == "diff_wei" or problem.fusion:
+    if (
+        not shape.is_pointwise
+        or problem.fusion
+        or not _can_be_restated(problem, program, _BY_CHANNEL)
+    ):
         return 1
     ends = [specs[name] for name in (problem.factors[0], problem.result)]
     inputs, outputs = (spec.dims[1] // shape.groups for spec in ends)
@@ -101,12 +113,8 @@ def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
     is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
     if not is_brief or lanes % outputs or math.prod(shape.src_dims) // shape.ic % count:
         return 1
-    is_plain = {*specs} <= {
-        *problem.factors,
-        problem.result,
-        *_BY_CHANNEL,
-    } and not program.stand_ins
-    return count if is_plain and all(lies_as(spec.layout("axb"), "axb") for spec in ends) else 1
+    is_dense = all(lies_as(spec.layout("axb"), "axb") for spec in ends)
+    return count if is_dense else 1
 
 
 def with_joined_pixels(problem: ConvProblem, program: Program) -> tuple[ConvProblem, Program]:
