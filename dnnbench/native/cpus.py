@@ -71,6 +71,7 @@ MOST_TERMS_BOUND_BY_MEMORY = 9  # With longer sums, the padding is not felt.
 LONGEST_SEGMENT = 128  # Outputs of one line, between which tasks can be cut.
 SHORTEST_LINE, SHORTEST_DILATED_LINE = 4, 6  # Shorter ones are mostly border.
 SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one line of cache.
+MOST_BRIEF_TAPS = 25  # With no more, a short line of integers spends its time finishing.
 WIDE_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for all the pixels under a tile of dwconv_wide.
 SHORTEST_EVICTING_LINE = 16  # The aliased pixels of shorter ones mostly stay in L1.
 

@@ -181,18 +181,23 @@ class DwconvWide(_AlongLines):
 
     @property
     def _vectors(self) -> int:
-        """With channels last, a tile may take whole lines of cache, of half as many pixels."""
+        """With channels last, a tile may take twice the channels of half as many pixels: for whole
+        lines of cache, or where the image has no more."""
         geometry, source = self.given.geometry, _source(self.given)
         is_half = 2 * self.kernel.lanes * WORD_BYTES == cpus.CACHE_LINE
-        gains = lines.is_aliased(geometry, source) or geometry.shape.kernel[-1] == _TAPS
+        is_wide = geometry.shape.kernel[-1] > _TAPS
+        gains = lines.is_aliased(geometry, source) or not is_wide
         is_long = lines.length(geometry) >= cpus.SHORTEST_SCATTERED_LINE
-        return 2 if is_half and gains and is_long and not source.layout.blocks else 1
+        is_narrow = lines.length(geometry) <= lines.TILE_VECTORS // 2
+        is_double = (is_half and gains and is_long) or (is_narrow and is_wide)
+        return 2 if is_double and not source.layout.blocks else 1
 
     def why_slower(self) -> str | None:
         shape = self.problem.shape
         is_wide = shape.kernel[-1] > _TAPS
         is_short = lines.length(self.given.geometry) < cpus.SHORTEST_SCATTERED_LINE
-        is_brief = is_short or shape.taps == shape.kernel[-1]
+        is_long_sum = self._vectors > 1 and shape.taps > cpus.MOST_BRIEF_TAPS
+        is_brief = (is_short and not is_long_sum) or shape.taps == shape.kernel[-1]
         if is_brief and shape.axes[-1].stride > 1 and not self.problem.is_float:
             return "with a stride, tiles of pixels finish brief sums of integers faster"
         is_in_order = self._vectors > 1 or _source(self.given).layout.blocks
