@@ -1,5 +1,6 @@
 """conv_dot: narrow groups and few outputs, with the inputs along the lanes; see conv/dot.c."""
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,6 @@ from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.direct import DirectConv
-from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.operands import exact_factors, weight_steps
 from dnnbench.ops.conv.native.packing import Order, readable_source
 from dnnbench.ops.conv.native.plan import (
@@ -65,9 +65,18 @@ def _across_groups(given: PlanInput, turns: int) -> DotPanels | None:
     return DotPanels(turns, rounds, True, panels, sources, np.zeros(1, int), repeats)
 
 
-def _few_outputs(
-    geometry: Geometry, by_group: Array, dtype: str, lanes: int, turns: int
-) -> DotPanels | None:
+def _packing_cost(given: PlanInput) -> float:
+    """For each vector of an output pixel's inputs. A 1x1 filter packs only what it reads, in L1."""
+    geometry, target = given.geometry, given.target
+    if geometry.shape.taps == 1:
+        return cpus.PACK_COST
+    is_far = given.source.bytes > target.caches.l2 * target.threads
+    pixels = math.prod(geometry.input_dims[2:]) / math.prod(geometry.output_dims[2:])
+    return cpus.WHOLE_PACK_COSTS[is_far] * pixels
+
+
+def _few_outputs(given: PlanInput, by_group: Array, turns: int) -> DotPanels | None:
+    geometry, dtype, lanes = given.geometry, given.kernel.a_type, given.kernel.lanes
     outputs, vectors = geometry.outputs, _whole_vectors(by_group[0], lanes)
     if vectors is None:
         return None
@@ -75,7 +84,7 @@ def _few_outputs(
     count = ceil_div(outputs, turns)
     taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
     words = ceil_div(geometry.inputs * item_bytes(dtype), WORD_BYTES)
-    packing = cpus.PACK_COST * len(vectors) if words % lanes else 0
+    packing = _packing_cost(given) * len(vectors) if words % lanes else 0
     if count * (taps * len(vectors) * turns + cpus.DOT_FOLD_COST) + packing >= taps * words:
         return None
     group, place = np.indices((len(by_group), count)).reshape(2, -1)
@@ -94,9 +103,7 @@ def _dot_panels(given: PlanInput) -> DotPanels | None:
     turns = MOST_VECTORS if kernel.full_vectors == MOST_VECTORS else 2
     is_float_word = kernel.a_type in FLOATS and kernel.a_bytes == WORD_BYTES
     across = _across_groups(given, turns) if is_float_word else None
-    return across or _few_outputs(
-        geometry, by_group[:, ::per_word], kernel.a_type, kernel.lanes, turns
-    )
+    return across or _few_outputs(given, by_group[:, ::per_word], turns)
 
 
 def _plan(given: PlanInput, order: Order) -> DirectPlan:

@@ -1,5 +1,6 @@
 """The layouts that a convolution takes for `any`."""
 
+from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus, microkernels
@@ -33,10 +34,11 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     if is_grouped and 4 * lanes % shape.group_ic == 0:
         return (1, 1) if 1 < shape.group_ic <= lanes else (2, 2)
     if problem.result != "diff_wei":
-        # So short a sum waits for its stores, which blocks put in order.
         inputs = shape.ic if problem.is_forward else shape.oc
         steps = inputs * shape.taps / microkernels.find(target.isa, exact_factors(problem), True).kr
-        blocks = 2 * (shape.groups == 1 and steps <= cpus.WRITING_STEPS)
+        vector_bytes = lanes * item_bytes(problem.tensors[problem.result].dtype)
+        blocks = 1 if vector_bytes >= cpus.CACHE_LINE else 2
+        blocks *= shape.groups == 1 and steps <= cpus.MOST_STEPS_FOR_BLOCKS
         return (0, blocks) if problem.is_forward else (blocks, 0)
     kernel = microkernels.of_floats(target.isa)
     # The weights' gradient takes a few channels from each of many pixels.
