@@ -12,6 +12,7 @@ from typing import Any
 from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.host import ALLOWED_CPUS
 from dnnbench.core.isa import Isa
+from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.bindings import load_bindings
 from dnnbench.toolchain.cache import ensure_entry, entry_path, read_entry
 from dnnbench.toolchain.compiler import BASE_FLAGS, find_compiler
@@ -125,3 +126,8 @@ class KernelTree:
 @cache
 def kernel_tree(root: Path) -> KernelTree:
     return KernelTree(root)
+
+
+def api_constant(name: str) -> int:
+    """An enumerator of our own kernels' headers."""
+    return int(kernel_tree(KERNELS).ffi.integer_const(name))

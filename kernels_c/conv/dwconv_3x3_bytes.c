@@ -1,7 +1,7 @@
 /* dwconv_3x3 for bytes. A lane holds one channel's whole column under the filter, so that a dot
  * product takes three taps at once. A panel's vectors are adjacent, and are loaded together.
  * DNNB_FLIPS says that the source's sign must change, as the initial sums expect. With
- * DNNB_RAGGED a panel's last vector may be partial. */
+ * DNNB_PARTIAL a panel's last vector may be partial. */
 #include "conv/dwconv_3x3.h"
 #include "conv/task.h"
 #include "ukernel/finish.h"
@@ -45,8 +45,8 @@ INLINE column load_column(int vectors, inputs *in) {
     vi rows[FILTER_ROWS];
     FOR_FILTER_ROWS(r, FILTER_ROWS) {
         const char *from = in->rows[r] + in->at;
-        rows[r] = vectors == MAX_VECTORS && !DNNB_RAGGED ? vi_load(from)
-                                                         : load_part(from, vectors, in->lanes);
+        rows[r] = vectors == MAX_VECTORS && !DNNB_PARTIAL ? vi_load(from)
+                                                          : load_part(from, vectors, in->lanes);
         rows[r] = DNNB_FLIPS ? (vi)((vb)rows[r] ^ SIGN_BIT) : rows[r];
     }
     column c;
@@ -107,7 +107,7 @@ INLINE void roll(int vectors, int stride, bool is_short, const sweep *s) {
     /* Copies, which no store can be taken to change. */
     const short_epilogue own = args->epilogue.folded, *folded = is_short ? &own : NULL;
     const int64_t adjacent[MAX_VECTORS] = {0, LANES, 2 * LANES, 3 * LANES};
-    const int64_t spare = DNNB_RAGGED ? s->to.spare_lanes : 0;
+    const int64_t spare = DNNB_PARTIAL ? s->to.spare_lanes : 0;
     const tile_target to = {s->to.base, s->to.pixels, adjacent, s->to.channel, spare};
     const int64_t row_bytes = sum_row_bytes(args), outputs = s->strip->rows;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;

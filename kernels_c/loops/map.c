@@ -111,8 +111,13 @@ INLINE vf repeated(view from, int64_t at, int64_t cycle, int64_t place) {
     return (vf)vi_pick(values, values, (vi_lane_numbers() + (int32_t)(place & last)) & last);
 }
 
-INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, int64_t task,
-                 int64_t thread) {
+/* Elements `first` to `end`, of a task that a thread runs. */
+typedef struct {
+    int64_t first, end, task, thread;
+} stretch;
+
+INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, stretch s) {
+    const int64_t task = s.task, thread = s.thread;
     pass p = {.to = view_of(&args->to, task, thread),
               .from = view_of(&args->from, task, thread),
               .alpha = args->alpha,
@@ -123,9 +128,9 @@ INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, int64_t 
         p.operands[i].is_fetched = args->run >= SHORTEST_FETCHED_RUN;
     }
     const int64_t *offsets = args->offsets;
-    const int64_t end = args->cuts[task + 1], length = args->run, period = args->period;
+    const int64_t end = s.end, length = args->run, period = args->period;
     const bool may_stream = args->to.streams;
-    int64_t at = args->cuts[task], place = at, run = 0;
+    int64_t at = s.first, place = at, run = 0;
     if (at >= length) {
         place = at % length;
         run = at / length % period;
@@ -148,27 +153,28 @@ INLINE void walk(post_op_kind kind, bool repeats, const map_args *args, int64_t 
         stream_fence();
 }
 
-INLINE void run(post_op_kind kind, const map_args *args, int64_t task, int64_t thread) {
+INLINE void run(post_op_kind kind, const map_args *args, stretch s) {
     if (DNNB_GROUP != DERIVATIVES && operand_count(kind) && args->cycle)
-        walk(kind, true, args, task, thread);
+        walk(kind, true, args, s);
     else
-        walk(kind, false, args, task, thread);
+        walk(kind, false, args, s);
 }
 
 #define CASE(kind, groups)                                                                         \
     case OP_##kind:                                                                                \
         if ((groups) >> DNNB_GROUP & 1)                                                            \
-            run(OP_##kind, args, task, thread);                                                    \
+            run(OP_##kind, args, s);                                                               \
         break;
 
-void map_pass(const void *raw, int64_t task, int64_t thread) {
+NOINLINE void map_stretch(const map_args *args, int64_t first, int64_t end, int64_t task,
+                          int64_t thread) {
+    const stretch s = {first, end, task, thread};
     enum {
         PLAIN = 1 << ARITHMETIC,
         BACKWARD = 1 << DERIVATIVES,
         LIGHT = PLAIN | BACKWARD,
         HEAVY = 1 << ELEMENTARY | BACKWARD
     };
-    const map_args *args = raw;
     // clang-format off
     switch (args->kind) {
         CASE(LOAD, 1 << LOADING)
@@ -187,4 +193,39 @@ void map_pass(const void *raw, int64_t task, int64_t thread) {
         break;
     }
     // clang-format on
+}
+
+/* A cycle that does not divide a vector is written out LANES times, which makes whole vectors. */
+NOINLINE void map_written_out(const map_args *args, int64_t task, int64_t thread) {
+    _Alignas(VEC_BYTES) float written[MAP_OPERANDS][MAP_LONGEST_CYCLE * LANES];
+    const int64_t cycle = args->cycle, end = args->cuts[task + 1], start = 0;
+    map_args own = *args;
+    own.offsets = &start;
+    own.run = cycle * LANES;
+    own.period = 1;
+    own.cycle = 0;
+    for (int64_t first = args->cuts[task], stop; first < end; first = stop) {
+        const int64_t run = first / args->run, offset = args->offsets[run % args->period];
+        for (int i = 0; i < operand_count(args->kind); i++) {
+            view from = view_of(&args->operands[i], task, thread);
+            from.is_fetched = false;
+            for (int64_t at = 0; at < cycle; at += LANES) {
+                const int64_t lanes = min_i64(LANES, cycle - at);
+                const vf values = read_view(from, offset + at, (extent){1, lanes}).at[0];
+                for (int64_t copy = 0; copy < LANES; copy++)
+                    vf_store_as(DNNB_F32, written[i] + copy * cycle + at, values, lanes);
+            }
+            own.operands[i] = (task_tensor){.data = {.base = (char *)written[i]}};
+        }
+        stop = min_i64(end, (run + 1) * args->run);
+        map_stretch(&own, first, stop, task, thread);
+    }
+}
+
+void map_pass(const void *raw, int64_t task, int64_t thread) {
+    const map_args *args = raw;
+    if (args->cycle > LANES || args->cycle & (args->cycle - 1))
+        map_written_out(args, task, thread);
+    else
+        map_stretch(args, args->cuts[task], args->cuts[task + 1], task, thread);
 }

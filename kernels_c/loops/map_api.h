@@ -16,11 +16,11 @@ typedef struct {
     int32_t is_narrow, streams;
 } task_tensor;
 
-enum { MAP_OPERANDS = 3 };
+enum { MAP_OPERANDS = 3, MAP_LONGEST_CYCLE = 63 };
 
 /* Task t takes the elements from cuts[t] to cuts[t + 1]. The operands are broadcast alike: for run
  * r of the result they begin at offsets[r % period]. Along a run they advance, or with a `cycle`
- * they repeat `cycle` values, which is a power of two and at most a vector. */
+ * they repeat `cycle` values, at most MAP_LONGEST_CYCLE. */
 typedef struct {
     task_tensor to, from, operands[MAP_OPERANDS];
     const int64_t *cuts, *offsets;

@@ -59,6 +59,14 @@ def test_every_broadcast(checker):
     checker.passes("binary", f"--alg=sub --stag={TAGS} {pairs}", fills=("exact",))
 
 
+@pytest.mark.parametrize("channels", [3, 24, 32, 63, 64])
+def test_a_few_values_that_many_pixels_share(checker, channels):
+    """Tasks begin within a pixel, and each image has values of its own."""
+    shapes = f"5x{channels}x37x31:5x{channels} 1x{channels}x131x1:1x{channels}"
+    checker.passes("binary", f"--alg=sub --stag=axb {shapes}", fills=("exact",))
+    checker.passes("gnorm", f"--dir=FWD_D,BWD_DW --flags=CH --tag=axb g1mb5ic{channels}ih37iw31")
+
+
 def test_every_reduction(checker):
     pairs = " ".join(f"3x19x5x18:{each}" for each in THINNED[:-1])
     checker.passes("reduction", f"--stag={TAGS} {pairs}", fills=("exact",))

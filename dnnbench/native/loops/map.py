@@ -10,10 +10,11 @@ from dnnbench.core.arrays import Array, even_cuts, outer_sum
 from dnnbench.core.dtypes import BYTES, FLOATS, c_type
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
-from dnnbench.native.loops.axes import axes_of
+from dnnbench.native.loops.axes import Axis, axes_of
 from dnnbench.native.loops.streaming import streaming_unit, task_count
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Call, Fields, Place, Program
+from dnnbench.toolchain.tree import api_constant
 
 _ELEMENTARY = (
     "elu", "exp", "gelu_erf", "gelu_tanh", "log", "logistic", "mish", "pow", "soft_relu", "swish",
@@ -84,10 +85,16 @@ class Chain:
         cuts = self._cuts if place.thread_stride else 0
         return {"data": place.buffer, "cuts": cuts, "is_narrow": place.dtype != "f32"}
 
+    def _is_cycle(self, values: int, around: Axis) -> bool:
+        """Values that do not divide a vector are written out first, which must be repaid."""
+        lanes = self._program.isa.lanes
+        is_reused = not around.operand_stride and around.size >= cpus.FEWEST_REUSES_OF_LONG_RUNS
+        return lanes % values == 0 or (is_reused and values <= api_constant("MAP_LONGEST_CYCLE"))
+
     def _pattern(self, operand: Place) -> Fields:
         inner, *outer = axes_of(self._result.layout, operand.layout.dims)
         run, cycle = inner.size, int(not inner.operand_stride)
-        if not cycle and outer and self._program.isa.lanes % run == 0:
+        if not cycle and outer and self._is_cycle(run, outer[0]):
             run, cycle = run * outer.pop(0).size, run
         outer = outer[:-1] if outer and not outer[-1].operand_stride else outer
         offsets = outer_sum([axis.offsets(axis.operand_stride) for axis in reversed(outer)])

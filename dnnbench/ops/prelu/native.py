@@ -22,9 +22,7 @@ from dnnbench.native.program import Place, Program
 from dnnbench.native.reorder_plans import Matrix, plan_copy, span_starts
 from dnnbench.native.reorders import add_reorder_step, readable, writable
 from dnnbench.ops.prelu.spec import PreluProblem
-from dnnbench.toolchain.tree import Unit
-
-_JOINED_UNITS, _LONGEST_JOINED = 16, 256  # As in prelu_api.h.
+from dnnbench.toolchain.tree import Unit, api_constant
 
 
 def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int, int]:
@@ -106,18 +104,19 @@ def _joins_units(
     problem: PreluProblem, units: Array, repeats: int, length: int, target: Target
 ) -> bool:
     """For short runs that do not fill their vectors. Backward, each element's sum costs too."""
-    longest = _LONGEST_JOINED // (1 if problem.is_forward else 2)
+    longest = api_constant("PRELU_LONGEST_JOINED") // (1 if problem.is_forward else 2)
     if length > longest or not length % target.isa.lanes or (np.diff(units) != length).any():
         return False
-    groups = ceil_div(len(units), _JOINED_UNITS)
+    groups = ceil_div(len(units), api_constant("PRELU_JOINED_UNITS"))
     is_even = groups % target.threads == 0 or groups >= cpus.FEWEST_UNEVEN_TASKS * target.threads
     return repeats > 1 and is_even and not outgrows_cache(problem.bytes, target)
 
 
 def _joined_tasks(units: int, repeats: int, length: int, wanted: int) -> Array:
     """Each takes all repeats of its units."""
-    groups = ceil_div(units, _JOINED_UNITS)
-    cuts = np.minimum(even_cuts(groups, min(groups, wanted)) * _JOINED_UNITS, units)
+    together = api_constant("PRELU_JOINED_UNITS")
+    groups = ceil_div(units, together)
+    cuts = np.minimum(even_cuts(groups, min(groups, wanted)) * together, units)
     return table(
         first_unit=cuts[:-1], end_unit=cuts[1:], first_repeat=0, end_repeat=repeats, start=0,
         end=length, first_slope=0, slopes=1, sums=0,

@@ -284,7 +284,7 @@ class Dwconv3x3Bytes(_AlongLines):
     @property
     def unit(self) -> Unit:
         return self._arithmetic.library(
-            f"conv/{self.name}.c", self.target.isa, flips=bool(self._shift), ragged=self.is_partial
+            f"conv/{self.name}.c", self.target.isa, flips=bool(self._shift), partial=self.is_partial
         )
 
 
