@@ -168,7 +168,17 @@ INLINE void copy_elements(side from, int64_t source, side to, int64_t at, int64_
         put(to, at + v * LANES,
             (outcome){load(from.type, from.values, source + v * LANES, LANES), {0}}, LANES,
             streams);
-    for (int64_t i = 0; !vectors && i < last; i = opaque(i + LANES))
+    int64_t i = 0;
+    for (; !vectors && i + QUAD <= count; i = opaque(i + QUAD)) {
+        vf values[MOST_VECTORS];
+        FOR_FIRST(v, QUAD_VECTORS)
+            values[v] = load(from.type, from.values, source + i + v * LANES, LANES);
+        FOR_FIRST(v, QUAD_VECTORS)
+            put(to, at + i + v * LANES, (outcome){values[v], {0}}, LANES, streams);
+    }
+    if (!vectors && i == count)
+        return;
+    for (; !vectors && i < last; i = opaque(i + LANES))
         put(to, at + i, (outcome){load(from.type, from.values, source + i, LANES), {0}}, LANES,
             streams);
     put(to, at + last, (outcome){load(from.type, from.values, source + last, lanes), {0}}, lanes,
@@ -337,8 +347,7 @@ void window_rows(const void *raw, int64_t task, int64_t thread) {
             row = 0;
             plane++;
         }
-        /* Many whole vectors go faster in join_row, which loads several before it stores. */
-        if (DNNB_WINDOW == WINDOW_COPY && (DNNB_VECTORS || !DNNB_WHOLE)) {
+        if (DNNB_WINDOW == WINDOW_COPY) {
             copy_row(&args, from, to, whole, repeats);
             continue;
         }
