@@ -12,6 +12,7 @@ from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields
 
 
@@ -171,7 +172,11 @@ def plan_transpose(
         short_side = cpus.TRANSPOSED_ACROSS_BLOCKS if is_blocked else cpus.TRANSPOSED_ACROSS
         sides = (short_side, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
         down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
-        across = even_cuts(len(columns), ceil_div(len(columns) * lanes, sides[1]))
+        # Spans of narrow elements are moved together, as many as share a word.
+        sharers = WORD_BYTES // item_bytes(result.dtype) if source.dtype == result.dtype else 1
+        groups = ceil_div(len(columns), sharers)
+        parts = min(groups, ceil_div(len(columns) * lanes, sides[1]))
+        across = np.minimum(even_cuts(groups, parts) * sharers, len(columns))
         has_long_rows = len(from_columns) * item_bytes(result.dtype) >= cpus.SHORTEST_SHARED_ROW
         tasks = _grid(down, across, by_span=follows_result and has_long_rows)
     row_spans = _reaching_back(rows, source.rows, lanes, tasks["first_row"])

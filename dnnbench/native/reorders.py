@@ -50,7 +50,8 @@ def reorder_call(
         "follows_result": plan.follows_result,
         **plan.tables,
     }
-    return program.call(program.unit("reorder/reorder.c"), plan.kernel, "reorder_args", fields)
+    file = "transpose" if plan.kernel == "reorder_transpose" else "reorder"
+    return program.call(program.unit(f"reorder/{file}.c"), plan.kernel, "reorder_args", fields)
 
 
 def add_reorder_step(

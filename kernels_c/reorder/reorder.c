@@ -1,17 +1,7 @@
-#include "reorder/reorder_api.h"
-#include "simd/convert.h"
+/* Reorders whose rows have the same adjacent elements on both sides. */
+#include "reorder/spans.h"
 
-enum { RGB = 3, USUAL_STREAMS = 8, MOST_STREAMS = 12 };
-/* Lines a multiple of one way apart compete for a set of L1. */
-enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, WAY_BYTES = 4096, ALIASED_STREAMS = 4 };
-
-enum { FETCHED_AHEAD = 2 * CACHE_LINE };
-typedef enum { ANY_SQUARES, EVEN_SQUARES, FETCHED_SQUARES } square_kind;
-
-/* Between equal types the bits move untouched, as integers of that size. */
-INLINE dnnb_type bits_of(dnnb_type type) {
-    return type_bytes(type) == 4 ? DNNB_S32 : type_bytes(type) == 2 ? DNNB_S16 : DNNB_U8;
-}
+enum { RGB = 3, USUAL_STREAMS = 8, MOST_STREAMS = 12, ALIASED_STREAMS = 4 };
 
 /* Converts as many whole vectors of the narrower elements as the common integer cases allow. */
 INLINE int64_t convert_packed(dnnb_type from_type, dnnb_type to_type, const char *from, char *to,
@@ -56,24 +46,6 @@ INLINE void convert(dnnb_type from_type, dnnb_type to_type, const char *from, ch
                        load_widened(from_type, from + (count - LANES) * from_bytes, LANES), LANES);
     else
         store_narrowed(to_type, to, load_widened(from_type, from, count), count);
-}
-
-static void clear_rows(const reorder_args *args, reorder_span span, int64_t first, int64_t end,
-                       int64_t thread) {
-    static const char zeros[VEC_BYTES / 2];
-    char *to = buffer_of(args->to, thread) + span.result;
-    const int64_t *rows = args->to_rows, bytes = span.count * type_bytes(args->to_type);
-    for (int64_t row = first; bytes && row < end; row++)
-        if (bytes < VEC_BYTES && bytes % 4 == 0)
-            vi_store_n(to + rows[row], vi_splat(0), bytes / 4);
-        else if (bytes < VEC_BYTES / 2)
-            store_tail(to + rows[row], zeros, sizeof zeros, bytes);
-        else
-            memset(to + rows[row], 0, (size_t)bytes);
-}
-
-INLINE bool is_filled(const reorder_args *args, reorder_span span) {
-    return span.first + span.count == args->filled_end;
 }
 
 INLINE void copy_filled(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
@@ -225,137 +197,6 @@ void reorder_copy(const void *raw, int64_t task_index, int64_t thread) {
         copy_as(DNNB_F32, DNNB_BF16, args, task, thread);
     else
         copy_as(from, to, args, task, thread);
-}
-
-/* Loads `columns` lines of `rows` elements, and stores `stored` elements of each of the rows. */
-INLINE void move_square(dnnb_type from_type, dnnb_type to_type, const char *from,
-                        const int64_t *from_columns, char *to, const int64_t *to_rows, int64_t rows,
-                        int64_t columns, int64_t stored, int32_t shift) {
-    vi square[LANES];
-    UNROLL
-    for (int c = 0; c < LANES; c++)
-        square[c] = c < columns ? vi_add(load_widened(from_type, from + from_columns[c], rows),
-                                         vi_splat(type_bytes(from_type) == 1 ? shift : 0))
-                                : vi_splat(0);
-    vi_transpose(square);
-    UNROLL
-    for (int r = 0; r < LANES; r++)
-        if (r < rows)
-            store_narrowed(to_type, to + to_rows[r], square[r], stored);
-}
-
-INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reorder_args *args,
-                             const char *from, char *to, reorder_span rows, reorder_span columns) {
-    const int64_t *from_columns = args->from_columns + columns.first;
-    const int64_t *to_rows = args->to_rows + rows.first;
-    const int64_t stored = is_filled(args, columns) ? LANES : columns.count;
-    from += rows.source;
-    to += columns.result;
-    for (int c = 0; args->fetches_source && c < columns.count; c++)
-        __builtin_prefetch(from + from_columns[c] + FETCHED_AHEAD);
-    if (rows.count == LANES && columns.count == LANES) {
-        move_square(from_type, to_type, from, from_columns, to, to_rows, LANES, LANES, LANES,
-                    args->shift);
-    } else if (rows.count == LANES && (stored == LANES || type_bytes(to_type) == 4)) {
-        move_square(from_type, to_type, from, from_columns, to, to_rows, LANES, columns.count,
-                    type_bytes(to_type) == 4 ? stored : LANES, args->shift);
-    } else if (rows.count < LANES && columns.count == LANES &&
-               (HAS_MASKS || type_bytes(from_type) == 4)) {
-        move_square(from_type, to_type, from, from_columns, to, to_rows, rows.count, LANES, LANES,
-                    args->shift);
-    } else {
-        vi partial[LANES] = {{0}};
-        for (int c = 0; c < columns.count; c++)
-            partial[c] = load_widened(from_type, from + from_columns[c], rows.count);
-        vi_transpose(partial);
-        for (int r = 0; r < rows.count; r++)
-            store_narrowed(to_type, to + to_rows[r], vi_add(partial[r], vi_splat(args->shift)),
-                           stored);
-    }
-}
-
-/* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
-INLINE void transpose_even_square(const char *from, int64_t from_step, char *to, int64_t to_step,
-                                  bool fetches) {
-    vi square[LANES];
-    UNROLL
-    for (int i = 0; i < LANES; i++, from += from_step) {
-        square[i] = vi_load(from);
-        if (fetches)
-            __builtin_prefetch(from + FETCHED_AHEAD);
-    }
-    vi_transpose(square);
-    UNROLL
-    for (int i = 0; i < LANES; i++, to += to_step)
-        vi_store(to, square[i]);
-}
-
-/* The inner loop follows the side that lies further away, so that its lines come in order. The
- * outer one takes as many squares together as make whole lines of the other side. `along` squares
- * of the inner one come first, which ends the far side's lines before they evict each other. */
-INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, square_kind kind, int along,
-                         const reorder_args *args, const reorder_task *task, int64_t thread) {
-    const char *from = buffer_of(args->from, thread);
-    char *to = buffer_of(args->to, thread);
-    const reorder_span *rows = args->row_spans, *columns = args->column_spans;
-    const bool by_result = args->follows_result;
-    const int64_t from_step = args->from_step, to_step = args->to_step;
-    const reorder_span *outer = by_result ? rows + task->first_row : columns + task->first_span;
-    const reorder_span *end_outer = by_result ? rows + task->end_row : columns + task->end_span;
-    const reorder_span *first = by_result ? columns + task->first_span : rows + task->first_row;
-    const reorder_span *end = by_result ? columns + task->end_span : rows + task->end_row;
-    for (; outer < end_outer; outer += LINE_VECTORS) {
-        const int64_t count = min_i64(LINE_VECTORS, end_outer - outer);
-        for (const reorder_span *next = first; next < end; next += along)
-            for (const reorder_span *each = outer; each < outer + count; each++)
-                for (const reorder_span *inner = next; inner < next + along && inner < end; inner++)
-                    if (kind == ANY_SQUARES)
-                        transpose_square(from_type, to_type, args, from, to,
-                                         by_result ? *each : *inner, by_result ? *inner : *each);
-                    else
-                        transpose_even_square(from + each->source + inner->source, from_step,
-                                              to + each->result + inner->result, to_step,
-                                              kind == FETCHED_SQUARES);
-    }
-}
-
-/* Apart, so that it does not compete with the other loops for registers. */
-NOINLINE void transpose_evenly(const reorder_args *args, const reorder_task *task, int64_t thread) {
-    const int64_t far_step = args->follows_result ? args->to_step : args->from_step;
-    if (args->fetches_source)
-        transpose_as(DNNB_S32, DNNB_S32, FETCHED_SQUARES, 1, args, task, thread);
-    else if (far_step % (WAY_BYTES / 2) == 0)
-        transpose_as(DNNB_S32, DNNB_S32, EVEN_SQUARES, LINE_VECTORS, args, task, thread);
-    else
-        transpose_as(DNNB_S32, DNNB_S32, EVEN_SQUARES, 1, args, task, thread);
-}
-
-void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
-    const reorder_args *args = raw;
-    const reorder_task *task = &args->tasks[task_index];
-    const bool converts = args->from_type != args->to_type;
-    const dnnb_type from = converts ? args->from_type : bits_of(args->from_type);
-    const dnnb_type to = converts ? args->to_type : from;
-    if (from == DNNB_S32 && args->from_step)
-        transpose_evenly(args, task, thread);
-    else if (from == DNNB_S32)
-        transpose_as(DNNB_S32, DNNB_S32, ANY_SQUARES, 1, args, task, thread);
-    else if (from == DNNB_U8 && to == DNNB_U8)
-        transpose_as(DNNB_U8, DNNB_U8, ANY_SQUARES, 1, args, task, thread);
-    else if (from == DNNB_U8 && to == DNNB_S16)
-        transpose_as(DNNB_U8, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
-    else if (from == DNNB_S16 && to == DNNB_S16)
-        transpose_as(DNNB_S16, DNNB_S16, ANY_SQUARES, 1, args, task, thread);
-    else if (from == DNNB_BF16 && to == DNNB_F32)
-        transpose_as(DNNB_BF16, DNNB_F32, ANY_SQUARES, 1, args, task, thread);
-    else if (from == DNNB_F32 && to == DNNB_BF16)
-        transpose_as(DNNB_F32, DNNB_BF16, ANY_SQUARES, 1, args, task, thread);
-    else
-        transpose_as(from, to, ANY_SQUARES, 1, args, task, thread);
-    const reorder_span *first = args->row_spans + task->first_row,
-                       *last = args->row_spans + task->end_row - 1;
-    if (task->end_span == args->end_span)
-        clear_rows(args, args->padding, first->first, last->first + last->count, thread);
 }
 
 void reorder_clear(const void *raw, int64_t task_index, int64_t thread) {

@@ -117,6 +117,13 @@ def test_blocks_of_whole_vectors_move_a_few_rows_at_a_time(checker):
     checker.passes("reorder", f"--sdt=f32 --ddt=f32,bf16 {tags} 2x{2 * LANES + 3}x70")
 
 
+@pytest.mark.parametrize("dtype", ["u8", "bf16"])
+def test_narrow_elements_are_transposed_in_shared_words_and_around_them(checker, dtype):
+    shapes = "3x64x5x13 2x147x70x1 1x200x9x1 2x37x600x1"
+    tags = "--stag=abx,axb,aBx16b --dtag=abx,axb,aBx64b"
+    checker.passes("reorder", f"--sdt={dtype} --ddt={dtype} {tags} {shapes}", fills=("exact",))
+
+
 def test_a_reorder_zeroes_the_padding_as_it_goes(checker):
     tags = f"--stag=abx,axb,aBx{LANES}b --dtag=aBx{LANES}b,aBx{2 * LANES}b"
     shapes = f"2x3x37 1x{LANES + 1}x70 2x{2 * LANES - 1}x5"

@@ -44,7 +44,7 @@ def test_a_planted_fault_is_caught(planted, fault):
 
 
 def test_dirty_padding_is_caught(planted):
-    backend = planted("reorder/reorder.c", "bytes = span.count *", "bytes = (span.count - 1) *")
+    backend = planted("reorder/spans.h", "bytes = span.count *", "bytes = (span.count - 1) *")
     (record,) = jsonl("conv", SHAPE, "--dtag=aBx16b", "--mode=C", f"--backend={backend}").records
     assert "the padding of dst is not zero" in record["reason"]
 

@@ -84,8 +84,9 @@ def _few_outputs(given: PlanInput, by_group: Array, turns: int) -> DotPanels | N
     count = ceil_div(outputs, turns)
     taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
     words = ceil_div(geometry.inputs * item_bytes(dtype), WORD_BYTES)
+    fold = cpus.DOT_FOLD_COST if dtype in FLOATS else cpus.INTEGER_FOLD_COST
     packing = _packing_cost(given) * len(vectors) if words % lanes else 0
-    if count * (taps * len(vectors) * turns + cpus.DOT_FOLD_COST) + packing >= taps * words:
+    if count * (taps * len(vectors) * turns + fold) + packing >= taps * words:
         return None
     group, place = np.indices((len(by_group), count)).reshape(2, -1)
     channels = np.minimum(outputs - place * turns, turns)
