@@ -20,5 +20,5 @@ CONV_KERNEL void convolve(CONV_PARAMETERS) {
             sum += data[along(layout.c, group * INPUTS + input)] * own[input];
     }
     const ending e = {dst, factors, owed, operands};
-    finish(e, sum, p, group, channel % OUTPUTS);
+    finish(e, sum, p, channels_at(e, group, channel % OUTPUTS));
 }

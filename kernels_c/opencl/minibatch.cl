@@ -43,10 +43,7 @@ ROUTINE void convolve_tile(global const uchar *src, global const ints *weights, 
         }
     }
     const ending e = *given;
-    FOR_TILE(r, v) {
-        const pixel out = {p.n + r, p.d, p.h, p.w};
-        finish(e, sums.at[r][v], out, group, first_channel + v * VECTOR_STEP);
-    }
+    FINISH_TILE(e, sums, ((pixel){p.n + r, p.d, p.h, p.w, p.place}), group, first_channel);
 }
 
 TILE_KERNEL void convolve(CONV_PARAMETERS) {

@@ -1,15 +1,11 @@
 /* The lanes form, for a source whose channels lie in runs of 16. Work-items read both factors in
- * place, through the cache, so none waits for another until its sums are complete.
- *
- * Where there are too few tiles to fill the device, several work-items share one. Each sums a slice
- * of the taps and of the channels, and the slices meet in local memory. */
-#include "tile.cl"
+ * place, through the cache, so none waits for another until its sums are complete. */
+#include "slices.cl"
 
 enum {
     UNIT_WORDS = 4,
     UNITS = WORDS / UNIT_WORDS,
     SLICE_UNITS = (UNITS + CHANNEL_SLICES - 1) / CHANNEL_SLICES,
-    SLICES = TAP_SLICES * CHANNEL_SLICES,
     /* Whether a tile may have both pixels and padding under one tap. */
     MIXES_PADDING = BY_IMAGES ? 0 : LEAVES_SOURCE,
 };
@@ -58,12 +54,7 @@ INLINE void add_tap(tile *kept, global const uchar *src, panel own, OFFSET numbe
     *kept = sums;
 }
 
-#if TAP_SLICES * CHANNEL_SLICES == 1
-#define ROOM
-#else
-#define ROOM , local ints *room
-#endif
-CONV_KERNEL void convolve(CONV_PARAMETERS ROOM) {
+CONV_KERNEL void convolve(CONV_PARAMETERS ROOM_PARAMETER) {
     const uint slice = SLICES > 1 ? get_local_id(1) / TILES : 0,
                tile_in_group = get_local_id(1) % TILES;
     const OFFSET number = get_group_id(0) % STRIPS * TILES + tile_in_group;
@@ -73,30 +64,5 @@ CONV_KERNEL void convolve(CONV_PARAMETERS ROOM) {
     tile sums = {0};
     _Pragma("unroll 1") for (int tap = slice / CHANNEL_SLICES; tap < TAPS; tap += TAP_SLICES)
         add_tap(&sums, src, own, number, tap, slice % CHANNEL_SLICES * SLICE_UNITS);
-
-#if TAP_SLICES * CHANNEL_SLICES == 1
-    FOR_TILE(r, v) {
-        finish(e, sums.at[r][v], output_of(number, r), own.group,
-               own.first_channel + v * VECTOR_STEP);
-    }
-#else
-    local ints(*partial)[PIXELS][TILES * ITEMS] = (local ints(*)[PIXELS][TILES * ITEMS]) room;
-    const uint place = tile_in_group * ITEMS + get_local_id(0);
-    UNROLL
-    for (int v = 0; v < VECTORS; v++) {
-        if (v)
-            barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLL
-        for (int r = 0; r < PIXELS; r++)
-            partial[slice][r][place] = sums.at[r][v];
-        barrier(CLK_LOCAL_MEM_FENCE);
-        for (int r = slice; r < PIXELS; r += SLICES) {
-            ints total = 0;
-            UNROLL
-            for (int other = 0; other < SLICES; other++)
-                total += partial[other][r][place];
-            finish(e, total, output_of(number, r), own.group, own.first_channel + v * VECTOR_STEP);
-        }
-    }
-#endif
+    finish_slices(e, sums, number, own, slice, tile_in_group * ITEMS + get_local_id(0), ROOM);
 }

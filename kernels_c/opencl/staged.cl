@@ -135,10 +135,7 @@ ROUTINE void finish_tile(const tile *sums, const ending *given, OFFSET number, i
                          int group, int first_channel) {
     const strip s = own_strip(number);
     const ending e = *given;
-    FOR_TILE(r, v) {
-        finish(e, sums->at[r][v], output_of(s, first_pixel + r), group,
-               first_channel + v * VECTOR_STEP);
-    }
+    FINISH_TILE(e, *sums, output_of(s, first_pixel + r), group, first_channel);
 }
 
 /* The local memory is an argument, since PoCL loses a local variable that a routine is given. */

@@ -3,8 +3,10 @@
 
 typedef enum { F32, BF16, F16, S32, S16, S8, U8 } element_type;
 
+/* `place` is an output pixel's number within its image. */
 typedef struct {
     int n, d, h, w;
+    OFFSET place;
 } pixel;
 
 /* Element strides between blocks of a dimension, and within one. A broadcast has both at 0. */
@@ -12,11 +14,13 @@ typedef struct {
     OFFSET block, outer, inner;
 } dimension;
 
-/* With `has_runs`, each whole vector of channels is adjacent in memory, and aligned. */
+/* With `has_runs`, each whole vector of channels is adjacent in memory, and aligned. Pixels that
+ * are evenly spaced are found by their place, which takes no division, and not by d, h and w. */
 typedef struct {
     element_type type;
     int has_runs;
     dimension n, c, d, h, w;
+    OFFSET place_stride;
 } tensor;
 
 INLINE OFFSET along(dimension dim, uint index) {
@@ -24,7 +28,8 @@ INLINE OFFSET along(dimension dim, uint index) {
 }
 
 INLINE OFFSET pixel_offset(tensor t, pixel p) {
-    return along(t.n, p.n) + along(t.d, p.d) + along(t.h, p.h) + along(t.w, p.w);
+    return along(t.n, p.n) + along(t.d, p.d) + along(t.h, p.h) + along(t.w, p.w) +
+           p.place * t.place_stride;
 }
 
 INLINE float load_element(element_type type, global const uchar *data, OFFSET at) {

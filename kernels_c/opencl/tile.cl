@@ -21,12 +21,6 @@ enum { LANE_STEP = 1 };
 #define STEP_LOOP _Pragma("unroll 8")
 #endif
 
-#define FOR_TILE(r, v)                                                                             \
-    UNROLL                                                                                         \
-    for (int r = 0; r < PIXELS; r++)                                                               \
-        UNROLL                                                                                     \
-    for (int v = 0; v < VECTORS; v++)
-
 typedef struct {
     ints at[PIXELS][VECTORS];
 } tile;
@@ -65,6 +59,16 @@ INLINE ints load_weights(global const ints *step, int v) {
     return step[v * LANES];
 #endif
 }
+
+/* `output` is an expression of the pixel r. */
+#define FINISH_TILE(e, sums, output, group, first_channel)                                         \
+    UNROLL                                                                                         \
+    for (int v = 0; v < VECTORS; v++) {                                                            \
+        const channels c = channels_at(e, group, first_channel + v * VECTOR_STEP);                 \
+        UNROLL                                                                                     \
+        for (int r = 0; r < PIXELS; r++)                                                           \
+            finish(e, (sums).at[r][v], output, c);                                                 \
+    }
 
 /* One step of the reduction. `data` is an expression of the pixel r. */
 #define MULTIPLY_TILE(sums, step, data)                                                            \

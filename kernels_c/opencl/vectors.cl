@@ -21,6 +21,12 @@
 typedef VECTOR(float) floats;
 typedef VECTOR(int) ints;
 
+#if WIDTH == 8
+#define LANE_NUMBERS ((int8)(0, 1, 2, 3, 4, 5, 6, 7))
+#elif WIDTH == 4
+#define LANE_NUMBERS ((int4)(0, 1, 2, 3))
+#endif
+
 #if SRC_IS_SIGNED
 #define SRC_SCALAR char
 #else

@@ -32,6 +32,7 @@ INLINE pixel source_of(pixel out, uint tap) {
         source_along(out.d, d * SPACING_D, PADDING_D, STRIDE_D, IN_D),
         source_along(out.h, h * SPACING_H, PADDING_H, STRIDE_H, IN_H),
         source_along(out.w, w * SPACING_W, PADDING_W, STRIDE_W, IN_W),
+        0,
     };
     return source;
 }
@@ -40,10 +41,16 @@ INLINE bool is_inside(pixel source) { return (source.d | source.h | source.w) >=
 
 /* Rows are numbered through all images. */
 INLINE pixel in_row(OFFSET row, int w) {
-    const pixel p = {row / (OUT_D * OUT_H), row / OUT_H % OUT_D, row % OUT_H, w};
+    const pixel p = {row / (OUT_D * OUT_H), row / OUT_H % OUT_D, row % OUT_H, w,
+                     row % (OUT_D * OUT_H) * OUT_W + w};
     return p;
 }
 
-INLINE pixel numbered(OFFSET number) { return in_row(number / OUT_W, number % OUT_W); }
+INLINE pixel numbered(OFFSET number) {
+    const OFFSET places = (OFFSET)OUT_D * OUT_H * OUT_W, place = number % places;
+    const pixel p = {number / places, place / OUT_W / OUT_H, place / OUT_W % OUT_H, place % OUT_W,
+                     place};
+    return p;
+}
 
 INLINE bool exists(pixel out) { return out.n < IMAGES && out.w < OUT_W; }

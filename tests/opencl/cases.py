@@ -41,6 +41,16 @@ SLICED = [
     # Only the padding at the right end lies outside.
     ("width", "--dt=u8:s8:s32 mb2ic16iw4ow6oc8kw1pw0"),
 ]
+# For the mma form: loads of 1, 2 and 4 words, steps that span taps, images side by side, and a stride
+# going backward.
+IN_WARPS = [
+    *SLICED,
+    FORWARD[1],
+    BACKWARD[0],
+    ("first", f"--dt=u8:s8:s8 {SHIFTED} ic3ih9iw26oc9kh3kw7sh2sw2ph1pw3"),
+    ("nhwc", "--dt=s8:s8:s32 --stag=axb g3mb1ic24id3oc15kd2pd1"),
+    ("width", "--dt=u8:s8:u8 --attr-post-ops=mul:f32:per_tensor mb5ic64ih23oc70kh2dh1"),
+]
 CHAINS = [
     ("nhwc", f"--dt=u8:s8:f32 --dtag=axb --attr-scales=wei:per_oc --attr-post-ops={chain} ic8iw3oc9kw1")
     for chain in (

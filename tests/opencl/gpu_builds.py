@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form, program_text
 from dnnbench.ops.conv.opencl.arguments import conv_constants
+from dnnbench.ops.conv.opencl.choice import form_for, make_plan
 from dnnbench.ops.conv.opencl.flow import choose_layouts
-from dnnbench.ops.conv.opencl.plan import make_plan
 from tests.helpers import problem
 from tests.isa import tools
 from tests.opencl.cases import BACKWARD, EDGES, FORWARD
@@ -16,6 +16,7 @@ from tests.opencl.cases import BACKWARD, EDGES, FORWARD
 _LIBCLC = Path("/usr/lib/clc")
 _TARGETS = {
     "NVPTX": ("dp4a", "nvptx64--nvidiacl.bc", "--target=nvptx64-nvidia-nvcl", "-march=sm_70"),
+    "Ampere": ("dp4a", "nvptx64--nvidiacl.bc", "--target=nvptx64-nvidia-nvcl", "-march=sm_80"),
     "AMDGPU": ("plain", "amdgcn--amdhsa.bc", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx906"),
 }
 _STRICT = (
@@ -32,24 +33,30 @@ _LAYERS = (
 )
 
 
-def _has_dp4a_in_a_loop(ptx):
+def _is_in_a_loop(product, ptx):
     branches = re.finditer(r"\bbra(?:\.uni)?\s+([$\w]+);", ptx)
-    return any("dp4a" in ptx[ptx.index(f"\n{each[1]}:") : each.start()] for each in branches)
+    return any(product in ptx[ptx.index(f"\n{each[1]}:") : each.start()] for each in branches)
 
 
-def _faults(target, variant, assembly):
+def _faults(form, variant, assembly):
     if re.search(r"\b(ld|st)\.local|ScratchSize: [1-9]", assembly):
         yield "it keeps values in private memory"
-    if target == "NVPTX" and not variant.startswith("depthwise") and "dp4a" not in assembly:
-        yield "it has no dp4a"
-    if target == "NVPTX" and variant == "layer" and not _has_dp4a_in_a_loop(assembly):
-        yield "no loop has dp4a"
+    if form.dot != "dp4a":
+        return
+    product = "mma.sync" if form.name == "mma" else "dp4a"
+    if product not in assembly:
+        yield f"it has no {product}"
+    if product == "dp4a" and variant == "layer" and not _is_in_a_loop(product, assembly):
+        yield f"no loop has {product}"
 
 
 def _check(target, variant, text):
     dot, library, *flags = _TARGETS[target]
-    form = choose_form("", Abilities(is_cpu=False, dot=dot, has_sub_group_reads=False))
+    has_mma = target == "Ampere"
+    abilities = Abilities(is_cpu=False, dot=dot, has_sub_group_reads=False, has_mma=has_mma)
+    form = choose_form("mma" if has_mma else "", abilities)
     flow = choose_layouts(problem(text), form)
+    form = form_for(flow, form)
     plan = make_plan(flow, form, _LIMITS)
     specs = flow.problem.tensors.items()
     operands = {name: (0, spec.layout()) for name, spec in specs if name.startswith("post_op")}
@@ -60,12 +67,16 @@ def _check(target, variant, text):
         done = subprocess.run([*command, "-"], input=source, capture_output=True, text=True)
         if done.returncode:
             return [f"{target}, {standard}, {text}:\n{done.stderr[:2000]}"]
-    return [f"{target}, {text}: {fault}" for fault in _faults(target, variant, done.stdout)]
+    return [f"{target}, {text}: {fault}" for fault in _faults(form, variant, done.stdout)]
 
 
 def complaints():
     version = subprocess.check_output(["clang", "-dumpversion"], text=True).partition(".")[0]
     tools.install([f"libclc-{version}"] * (not _LIBCLC.is_dir()))
     layers = [("layer", f"--dt=u8:s8:u8 --attr-post-ops=relu {each}") for each in _LAYERS]
-    cases = {"NVPTX": [*FORWARD, *BACKWARD, *EDGES, *layers], "AMDGPU": [*FORWARD, layers[-1]]}
+    cases = {
+        "NVPTX": [*FORWARD, *BACKWARD, *EDGES, *layers],
+        "Ampere": [*FORWARD, *layers],
+        "AMDGPU": [*FORWARD, layers[-1]],
+    }
     return [each for target in _TARGETS for case in cases[target] for each in _check(target, *case)]

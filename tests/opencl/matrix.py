@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.helpers import COMMAND, INTEL_OPENCL
 from tests.isa import tools
 from tests.opencl import gpu_builds
-from tests.opencl.cases import BACKWARD, CHAINS, EDGES, FORWARD, SLICED
+from tests.opencl.cases import BACKWARD, CHAINS, EDGES, FORWARD, IN_WARPS, SLICED
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
 # The simulator reports what it finds here, and exits with 0 all the same.
@@ -59,6 +59,7 @@ def main():
         passes += [
             ("Intel", "subgroup", "subgroup_khr", [*variants, *EDGES], intel),
             ("Intel", "lanes", "lanes_khr", [*FORWARD, *CHAINS, *SLICED], intel),
+            ("Intel", "mma", "mma_emulated", IN_WARPS, intel),
             ("Intel", "vector", "vector", FORWARD, intel),
         ]
     else:

@@ -14,8 +14,8 @@ from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form
 from dnnbench.core.errors import SetupError, Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.ops.conv.opencl.arguments import padding_ranges
+from dnnbench.ops.conv.opencl.choice import form_for, make_plan
 from dnnbench.ops.conv.opencl.flow import choose_layouts
-from dnnbench.ops.conv.opencl.plan import make_plan
 from dnnbench.ops.conv.random import descriptor
 from dnnbench.spec.sampler import Sampler
 from tests.helpers import INTEL_OPENCL, dnnbench, jsonl, problem
@@ -125,11 +125,30 @@ def test_the_form_follows_the_device():
     assert forms == ["subgroup_khr", "lanes_dp4a", "lanes", "vector"]
     with pytest.raises(SetupError, match="cl_intel_subgroups"):
         choose_form("subgroup", nvidia)
+    with pytest.raises(SetupError, match="compute capability 8"):
+        choose_form("mma", nvidia)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("ic64ih9oc64kh3", "mma"),
+        ("ic3ih9oc8kh7", "mma"),
+        ("g32ic32ih9oc32kh3", "lanes_dp4a"),
+        ("--stag=abx ic64ih9oc64kh3", "lanes_dp4a"),
+        ("--stag=aBCd8c32b ic64ih16oc64kh3", "lanes_dp4a"),
+        ("ic8iw40oc8kw30", "mma"),
+        ("ic8iw40oc8kw31", "lanes_dp4a"),
+    ],
+)
+def test_what_does_not_suit_the_tensor_cores_runs_in_lanes(text, name):
+    form = choose_form("mma", Abilities(False, "dp4a", has_sub_group_reads=False, has_mma=True))
+    assert str(form_for(choose_layouts(problem(f"--dt=u8:s8:u8 {text}"), form), form)) == name
 
 
 @given(
     st.integers(0, 10**6),
-    st.sampled_from(["vector", "lanes", "subgroup", "baseline"]),
+    st.sampled_from(["vector", "lanes", "subgroup", "mma", "baseline"]),
     st.sampled_from([16, 32, 96, 1024]),
     st.sampled_from([1, 4, 1024]),
     st.sampled_from([1 << 10, 4 << 10, 64 << 10]),
@@ -143,6 +162,8 @@ def test_plans_keep_to_the_limits(seed, name, work_group, second, local_bytes, m
     limits = replace(
         ROOMY, work_group=work_group, items=(work_group, second), local_bytes=local_bytes
     )
+    form = form_for(flow, form)
+    assume(form.name != "mma" or work_group >= 32)
     plan = make_plan(flow, form, limits)
     items, tiles = plan.local_size(form)
     assert items * tiles <= work_group and tiles <= second and plan.local_bytes <= local_bytes

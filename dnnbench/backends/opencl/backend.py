@@ -20,11 +20,15 @@ from dnnbench.spec import part_of
 from dnnbench.spec.problem import Problem
 
 _PEAK_CHAINS, _PEAK_ITEMS_PER_UNIT, _PEAK_SECONDS = 8, 2048, 0.02
+# The products that one instruction adds to each sum.
+_DOT_DEPTH, _MMA_DEPTH = 4, 32
 
 
 def measure_dot_peak(device: Device, form: Form) -> float:
     """Operations per second. The kernel is made longer until its launch no longer counts."""
     constants = {**form_constants(form, "u8"), "CHAINS": _PEAK_CHAINS}
+    constants["IN_MATRICES"] = int(form.name == "mma")
+    operations = 2 * form.width * (_MMA_DEPTH if form.name == "mma" else _DOT_DEPTH)
     kernel = cl.Kernel(device.build("peak.cl", constants), "dot_peak")
     items = device.limits.compute_units * _PEAK_ITEMS_PER_UNIT
     results = cl.Buffer(device.context, cl.mem_flags.WRITE_ONLY, items * form.width * 4)
@@ -32,7 +36,7 @@ def measure_dot_peak(device: Device, form: Form) -> float:
     while seconds < _PEAK_SECONDS:
         launch = Launch(kernel, (results, np.uint32(0x01020304), np.int32(steps)), (items,))
         seconds = max(min(seconds_of([launch], device) for _ in range(3)), 1e-9)
-        best = max(best, items * steps * _PEAK_CHAINS * form.width * 8 / seconds)
+        best = max(best, items * steps * _PEAK_CHAINS * operations / seconds)
         steps *= 4
     return best
 
@@ -54,7 +58,8 @@ class OpenClBackend(Backend):
     def _peak(self) -> float | None:
         if self._device.abilities.is_cpu:
             return None
-        return measure_dot_peak(self._device, choose_form("lanes", self._device.abilities))
+        name = "mma" if self._form.name == "mma" and self._form.has_mma else "lanes"
+        return measure_dot_peak(self._device, choose_form(name, self._device.abilities))
 
     def describe(self) -> str:
         lines = [

@@ -18,7 +18,8 @@ _HOW_TO_GET_ONE = (
     "Install your GPU vendor's OpenCL driver, or for the CPU PoCL "
     f"({_PACKAGED_POCL}, or pip install 'pyopencl[pocl]')"
 )
-_FIRST_WITH_DP4A = (6, 1)
+# NVIDIA's compute capabilities.
+_FIRST_WITH_DP4A, _FIRST_WITH_MMA = (6, 1), (8, 0)
 
 
 def find_devices() -> list[Any]:
@@ -41,13 +42,14 @@ def find_devices() -> list[Any]:
 def abilities_of(device: Any) -> Abilities:
     extensions = set(device.extensions.split())
     dot = "khr" if "cl_khr_integer_dot_product" in extensions else "plain"
+    generation = (0, 0)
     if "cl_nv_device_attribute_query" in extensions:
         generation = (device.compute_capability_major_nv, device.compute_capability_minor_nv)
-        dot = "dp4a" if generation >= _FIRST_WITH_DP4A else dot
     return Abilities(
         is_cpu=bool(device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU),
-        dot=dot,
+        dot="dp4a" if generation >= _FIRST_WITH_DP4A else dot,
         has_sub_group_reads={"cl_intel_subgroups", "cl_intel_required_subgroup_size"} <= extensions,
+        has_mma=generation >= _FIRST_WITH_MMA,
     )
 
 

@@ -11,7 +11,7 @@ from functools import cache
 from dnnbench.core.errors import SetupError
 from dnnbench.core.paths import KERNELS
 
-FORMS = ("vector", "lanes", "subgroup", "baseline")
+FORMS = ("vector", "lanes", "subgroup", "mma", "baseline")
 # The one size that every Intel GPU has.
 _SUB_GROUP_SIZE = 16
 _LANES = 8
@@ -32,11 +32,13 @@ class Limits:
 
 @dataclass(frozen=True)
 class Abilities:
-    """`dot` is the device's own 4-way dot product, `khr` or `dp4a`, or else `plain`."""
+    """`dot` is the device's own 4-way dot product, `khr` or `dp4a`, or else `plain`. One that
+    `has_mma` has NVIDIA's tensor cores for bytes."""
 
     is_cpu: bool
     dot: str
     has_sub_group_reads: bool
+    has_mma: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Form:
     dot: str
     width: int
     lanes: int
+    has_mma: bool = False
 
     @property
     def operand_bytes(self) -> int:
@@ -54,6 +57,8 @@ class Form:
         return 8 if self.dot == "pairs" else 4
 
     def __str__(self) -> str:
+        if self.name == "mma":
+            return "mma" if self.has_mma else "mma_emulated"
         return self.name if self.dot in ("pairs", "plain") else f"{self.name}_{self.dot}"
 
 
@@ -62,12 +67,15 @@ def choose_form(name: str, abilities: Abilities) -> Form:
     if not name:
         has_reads = abilities.has_sub_group_reads
         name = "vector" if abilities.is_cpu else "subgroup" if has_reads else "lanes"
+    if name == "mma" and not (abilities.has_mma or abilities.has_sub_group_reads):
+        raise SetupError("the mma form needs an NVIDIA GPU of compute capability 8.0 or later")
     if name == "subgroup" and not abilities.has_sub_group_reads:
         raise SetupError("the subgroup form needs cl_intel_subgroups, which this device lacks")
     return {
         "vector": Form(name, "pairs", 8, 1),
-        "lanes": Form(name, abilities.dot, 4, _LANES),
+        "lanes": Form(name, abilities.dot, 4, _LANES, abilities.has_mma),
         "subgroup": Form(name, abilities.dot, 4, _SUB_GROUP_SIZE),
+        "mma": Form(name, abilities.dot, 4, _LANES, abilities.has_mma),
         "baseline": Form(name, "plain", 1, 1),
     }[name]
 
@@ -78,7 +86,7 @@ Constants = dict[str, object]
 def form_constants(form: Form, dtype: str) -> Constants:
     return {
         "WIDTH": form.width, "LANES": form.lanes, f"DOT_{form.dot.upper()}": 1,
-        "SRC_IS_SIGNED": int(dtype == "s8"),
+        "SRC_IS_SIGNED": int(dtype == "s8"), "HAS_MMA": int(form.has_mma),
         **({"SUB_GROUP_READS": 1} if form.name == "subgroup" else {}),
     }  # fmt: skip
 

@@ -23,9 +23,11 @@ from dnnbench.ops.conv.opencl.arguments import (
     factor_rows,
     packed_weights,
     padding_ranges,
+    stores_padding,
 )
+from dnnbench.ops.conv.opencl.choice import form_for, make_plan
 from dnnbench.ops.conv.opencl.flow import check_supported, choose_layouts
-from dnnbench.ops.conv.opencl.plan import Plan, make_plan
+from dnnbench.ops.conv.opencl.plan import Plan
 from dnnbench.ops.conv.spec import ConvProblem
 from dnnbench.sets.entry import ImplFilter
 from dnnbench.toolchain.buffers import Buffer
@@ -36,8 +38,9 @@ _OPERAND_ALIGNMENT = 128
 
 class _Setup:
     def __init__(self, device: Device, form: Form, problem: ConvProblem, inputs: Tensors) -> None:
-        self._device, self._form, self._problem, self._inputs = device, form, problem, inputs
+        self._device, self._problem, self._inputs = device, problem, inputs
         self._flow, self._memory = choose_layouts(problem, form), Memory(inputs)
+        self._form = form_for(self._flow, form)
         self._mirrors: list[Mirror] = []
 
     def _mirrored(self, host: Buffer) -> Any:
@@ -91,9 +94,9 @@ class _Setup:
         seconds_of([launch], self._device)
         return buffers[-1]
 
-    def _clearing(self, dst: Any) -> list[Launch]:
+    def _clearing(self, dst: Any, plan: Plan) -> list[Launch]:
         layout, spec = self._flow.dst, self._problem.tensors[self._problem.result]
-        if layout.padded_dims == layout.dims:
+        if layout.padded_dims == layout.dims or stores_padding(self._flow, self._form, plan):
             return []
         ranges = padding_ranges(layout, item_bytes(spec.dtype))
         table = self._uploaded("the padding's ranges", ranges)
@@ -127,7 +130,7 @@ class _Setup:
         arguments = [src, self._uploaded("wei", packed), dst, factors, self._compensation(), shared]
         arguments += [cl.LocalMemory(plan.local_bytes)] if plan.local_bytes else []
         sizes = ((plan.work_groups * items, tiles), (items, tiles))
-        launches = [Launch(kernel, arguments, *sizes), *self._clearing(dst)]
+        launches = [Launch(kernel, arguments, *sizes), *self._clearing(dst, plan)]
         impl = self._impl(plan)
         run = DeviceRun(self._problem, impl, self._memory, device, launches, self._mirrors)
         sliced = f" in {plan.slices} slices" * (plan.slices > 1)

@@ -11,10 +11,12 @@ from dnnbench.core.errors import Unsupported
 from dnnbench.core.layout import Layout
 from dnnbench.core.postops import operand_names
 from dnnbench.core.tensor import TensorSpec
+from dnnbench.core.values import round_up
 from dnnbench.native.epilogue import Finishing
 from dnnbench.ops.conv.native.operands import weights_by_output
 from dnnbench.ops.conv.opencl.flow import Flow, has_runs
 from dnnbench.ops.conv.opencl.plan import Plan
+from dnnbench.ops.conv.opencl.warps import weights_for_warps
 from dnnbench.spec.window import Axis
 
 Operands = Mapping[str, tuple[int, Layout]]
@@ -37,11 +39,23 @@ def _dimension(layout: Layout, dim: int) -> str:
     return f"{{{layout.block(dim)}, {layout.strides[dim]}, {inner}}}"
 
 
-def _tensor(layout: Layout, dtype: str, groups: int, width: int) -> str:
-    dims = [_dimension(layout, dim) for dim in range(len(layout.dims))]
+def _place_stride(layout: Layout) -> int:
+    """The distance between an image's pixels, or 0 if they are not evenly spaced."""
+    dims, last = layout.dims, layout.strides[-1]
+    is_even = all(
+        layout.block(dim) == 1 and layout.strides[dim] == last * math.prod(dims[dim + 1 :])
+        for dim in range(2, len(dims))
+    )
+    return last if is_even else 0
+
+
+def _tensor(layout: Layout, dtype: str, groups: int, width: int, output: Layout | None) -> str:
+    """With `output`, the tensor is read at the pixels of that one."""
+    stride = _place_stride(layout) if output and output.dims[2:] == layout.dims[2:] else 0
+    dims = [_dimension(layout, dim) for dim in range(2 if stride else len(layout.dims))]
     dims[2:2] = ["{1, 0, 0}"] * (5 - len(dims))
     runs = layout.dims[1] > 1 and has_runs(layout, groups, width)
-    return f"{{{dtype.upper()}, {int(runs)}, {', '.join(dims)}}}"
+    return f"{{{dtype.upper()}, {int(runs)}, {', '.join(dims)}, {stride}}}"
 
 
 def _window(flow: Flow) -> Constants:
@@ -62,19 +76,27 @@ def _post_ops(flow: Flow, operands: Operands, groups: int, width: int) -> str:
     for index, op in enumerate(flow.problem.attributes.post_ops):
         arguments = [
             f"OPERAND({operands[name][0]}, "
-            f"((tensor){_tensor(operands[name][1], specs[name].dtype, groups, width)}))"
+            f"((tensor){_tensor(operands[name][1], specs[name].dtype, groups, width, flow.dst)}))"
             for name in operand_names(index)
             if name in operands
         ] or [float_literal(op.alpha), float_literal(op.beta)]
         if op.name == "sum":
-            old = _tensor(flow.dst, op.dtype or specs["dst"].dtype, groups, width)
+            old = _tensor(flow.dst, op.dtype or specs["dst"].dtype, groups, width, flow.dst)
             arguments.insert(0, f"OLD_VALUE(((tensor){old}))")
         statements.append(f"x = op_{op.kind}(x, {', '.join(arguments)})")
     return "; ".join(statements)
 
 
 def channel_row(flow: Flow, form: Form) -> int:
-    return flow.dst.dims[1] + form.width
+    return round_up(flow.dst.dims[1], form.width) + form.width
+
+
+def stores_padding(flow: Flow, form: Form, plan: Plan) -> bool:
+    """Whether the plan's vectors reach over all of the result's padding, and so can clear it."""
+    dims, padded = flow.dst.dims, flow.dst.padded_dims
+    is_one_group = flow.groups == 1 or plan.variant == "depthwise"
+    is_reached = padded[1] <= plan.channels(form) and plan.variant != "baseline"
+    return is_one_group and is_reached and padded == (dims[0], padded[1], *dims[2:])
 
 
 def conv_constants(
@@ -86,6 +108,7 @@ def conv_constants(
     # Depthwise vectors run across groups, so to the kernels all its channels are one group.
     groups = 1 if plan.variant == "depthwise" else flow.groups
     has_factors = not specs.keys().isdisjoint(("src_scale", "wei_scale", "bias"))
+    stored = flow.dst.padded_dims if stores_padding(flow, form, plan) else flow.dst.dims
     is_unchanged = len(specs) == 3 and not problem.attributes.post_ops
     return {
         "OFFSET": "uint" if largest < 2**31 else "ulong",
@@ -94,11 +117,13 @@ def conv_constants(
         "GROUPS": groups,
         "INPUTS": flow.src.dims[1] // groups,
         "OUTPUTS": flow.dst.dims[1] // groups,
-        "SRC": _tensor(flow.src, src_type, groups, form.width),
-        "DST": _tensor(flow.dst, dst_type, groups, form.width),
+        "STORED_OUTPUTS": stored[1] // groups,
+        "SRC": _tensor(flow.src, src_type, groups, form.width, None),
+        "DST": _tensor(flow.dst, dst_type, groups, form.width, flow.dst),
         "PIXELS": plan.pixels, "VECTORS": plan.vectors, "ITEMS": plan.items, "TILES": plan.tiles,
         **dict(zip(("LOCAL_ITEMS", "LOCAL_TILES"), plan.local_size(form), strict=True)),
         "STRIPS": plan.strips, "PANEL_SETS": plan.panel_sets, "WORDS": plan.words,
+        "SLICES": plan.slices,
         **{name: int(value) for name, value in plan.constants.items()},
         "CHANNEL_ROW": channel_row(flow, form),
         "STORES_SUMS": int(is_unchanged and dst_type == "s32"),
@@ -120,12 +145,15 @@ def packed_weights(flow: Flow, form: Form, plan: Plan, inputs: Tensors) -> Array
     groups, _, _, taps = weights.shape
     if plan.variant == "baseline":
         return weights.swapaxes(2, 3)
-    channels = plan.panel_sets * plan.items * plan.vectors * form.width
+    channels = plan.channels(form)
     if plan.variant == "depthwise":
         blocks = _padded(weights[:, 0, 0], channels, taps).reshape(plan.panel_sets, -1, taps)
         return blocks.swapaxes(1, 2)
+    weights = _padded(weights, groups, channels, 4 * plan.words, taps)
+    if form.name == "mma":
+        return weights_for_warps(weights, form, plan)
     parts = form.operand_bytes // 4
-    split = _padded(weights, groups, channels, 4 * plan.words, taps).reshape(
+    split = weights.reshape(
         -1, plan.vectors, form.lanes, form.width, plan.words * parts, 4 // parts, taps
     )
     # A block read gives each lane every LANES-th word.

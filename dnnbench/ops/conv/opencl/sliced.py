@@ -1,0 +1,65 @@
+"""Plans for sliced.cl. A layer with few pixels has too few tiles for a GPU, so there work-items
+share a tile in slices."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from dnnbench.backends.opencl.forms import Form, Limits
+from dnnbench.core.values import ceil_div
+from dnnbench.ops.conv.opencl.flow import UNIT_WORDS, Flow
+from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fitting
+
+# Without a dot product each byte takes a register, and the largest tile would spill.
+_LARGEST_TILE, _OTHER_TILES = (8, 2), ((4, 2), (8, 1), (4, 1), (2, 2), (2, 1))
+_PANELS, _COUNTS, _TAP_SLICES = (1, 2, 4), (1, 2, 4, 8, 16), (1, 3, 9)
+
+# The cycles are estimates, not timings.
+_DOT_CYCLES, _LOAD_CYCLES, _ADDRESS_CYCLES, _FINISHING_CYCLES = 2, 6, 30, 50
+_STARTING_CYCLES = _LATENCY_CYCLES = 200
+
+
+def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
+    """The slices of a tile meet in local memory, with one vector of each pixel at a time."""
+    variant, units = flow.variant, ceil_div(flow.inputs, 4 * UNIT_WORDS)
+    by_images, images = variant == "minibatch", flow.dst.dims[0]
+    for (pixels, vectors), panels, tiles, channel_slices, tap_slices in itertools.product(
+        _OTHER_TILES if form.dot == "plain" else (_LARGEST_TILE, *_OTHER_TILES),
+        _PANELS,
+        _COUNTS,
+        [count for count in _COUNTS if count <= units],
+        [count for count in _TAP_SLICES if count <= flow.problem.shape.taps],
+    ):
+        items, slices = panels * form.lanes, channel_slices * tap_slices
+        strips = ceil_div(flow.pixels, tiles * pixels)
+        panel_sets = ceil_div(flow.outputs, items * vectors * form.width)
+        sums = items * tiles * slices * pixels * form.width if slices > 1 else 0
+        yield Plan(
+            variant, "sliced.cl", pixels, vectors, items, tiles, strips, panel_sets,
+            work_groups=strips * panel_sets * flow.groups,
+            words=units * UNIT_WORDS,
+            local_bytes=sums * SUM_BYTES,
+            slices=slices,
+            constants={
+                "BY_IMAGES": by_images, "CHANNEL_SLICES": channel_slices, "TAP_SLICES": tap_slices,
+                "INTERLEAVED": math.gcd(tiles, images // pixels) if by_images else tiles,
+            },
+        )  # fmt: skip
+
+
+def _cycles(plan: Plan, flow: Flow, form: Form, limits: Limits) -> int:
+    """On a GPU: the work of the busiest scheduler, and one warp's waits for its loads."""
+    work_groups = ceil_div(plan.work_groups, limits.compute_units)
+    warps = ceil_div(work_groups * ceil_div(plan.work_items, WARP), SCHEDULERS)
+    taps = ceil_div(flow.problem.shape.taps, plan.constants["TAP_SLICES"])
+    steps = taps * ceil_div(plan.words // UNIT_WORDS, plan.constants["CHANNEL_SLICES"])
+    sums, loads = plan.pixels * plan.vectors, plan.pixels + UNIT_WORDS * plan.vectors
+    step = sums * form.width * UNIT_WORDS * _DOT_CYCLES + loads * _LOAD_CYCLES
+    around = _STARTING_CYCLES + taps * plan.pixels * _ADDRESS_CYCLES + sums * _FINISHING_CYCLES
+    return warps * (steps * step + around) + steps * _LATENCY_CYCLES
+
+
+def plan_sliced(flow: Flow, form: Form, limits: Limits) -> Plan:
+    """Of equally fast plans, that with the largest work-groups, whose tiles share cached lines."""
+    plans = fitting(_sliced_plans(flow, form), form, limits)
+    return min(plans, key=lambda plan: (_cycles(plan, flow, form, limits), -plan.work_items))
