@@ -24,3 +24,5 @@ kernel void clear_padding(global uchar *dst, global const long *ranges) {
     for (long at = first; at < end; at++)
         dst[at] = 0;
 }
+
+kernel void do_nothing(void) {}

@@ -1,9 +1,8 @@
 /* The rate of a GPU's dot product alone, or IN_MATRICES that of its tensor cores: CHAINS
  * independent sums that touch no memory. */
+#include "dot.cl"
 #if IN_MATRICES
 #include "mma.cl"
-#else
-#include "dot.cl"
 #endif
 
 kernel void dot_peak(global ints *results, uint seed, int steps) {

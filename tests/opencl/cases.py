@@ -44,8 +44,8 @@ SLICED = [
 # For the mma form: loads of 1, 2 and 4 words, steps that span taps, images side by side, and a stride
 # going backward.
 IN_WARPS = [
-    *SLICED,
-    FORWARD[1],
+    *(case for case in SLICED if case[0] != "minibatch"),
+    ("minibatch", f"--stag=ABx32a32b {FORWARD[1][1]}"),
     BACKWARD[0],
     ("first", f"--dt=u8:s8:s8 {SHIFTED} ic3ih9iw26oc9kh3kw7sh2sw2ph1pw3"),
     ("nhwc", "--dt=s8:s8:s32 --stag=axb g3mb1ic24id3oc15kd2pd1"),

@@ -4,7 +4,13 @@ import re
 import subprocess
 from pathlib import Path
 
-from dnnbench.backends.opencl.forms import Abilities, Limits, choose_form, program_text
+from dnnbench.backends.opencl.forms import (
+    Abilities,
+    Limits,
+    choose_form,
+    form_constants,
+    program_text,
+)
 from dnnbench.ops.conv.opencl.arguments import conv_constants
 from dnnbench.ops.conv.opencl.choice import form_for, make_plan
 from dnnbench.ops.conv.opencl.flow import choose_layouts
@@ -50,17 +56,30 @@ def _faults(form, variant, assembly):
         yield f"no loop has {product}"
 
 
+def _abilities(target):
+    dot = _TARGETS[target][0]
+    return Abilities(is_cpu=False, dot=dot, has_sub_group_reads=False, has_mma=target == "Ampere")
+
+
 def _check(target, variant, text):
-    dot, library, *flags = _TARGETS[target]
-    has_mma = target == "Ampere"
-    abilities = Abilities(is_cpu=False, dot=dot, has_sub_group_reads=False, has_mma=has_mma)
-    form = choose_form("mma" if has_mma else "", abilities)
+    form = choose_form("", _abilities(target))
     flow = choose_layouts(problem(text), form)
     form = form_for(flow, form)
     plan = make_plan(flow, form, _LIMITS)
     specs = flow.problem.tensors.items()
     operands = {name: (0, spec.layout()) for name, spec in specs if name.startswith("post_op")}
     source = program_text(plan.source, conv_constants(flow, form, plan, operands, 1.0, 0))
+    return _built(target, form, variant, text, source)
+
+
+def _check_peak(target, name):
+    form = choose_form(name, _abilities(target))
+    constants = {**form_constants(form, "u8"), "CHAINS": 8, "IN_MATRICES": int(name == "mma")}
+    return _built(target, form, "peak", f"the peak of {name}", program_text("peak.cl", constants))
+
+
+def _built(target, form, variant, text, source):
+    _, library, *flags = _TARGETS[target]
     linked = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", _LIBCLC / library)
     for standard, mode in (("CL3.0", ["-fsyntax-only"]), ("CL1.2", [*linked, "-O2", "-S", "-o-"])):
         command = ["clang", "-x", "cl", f"-cl-std={standard}", "-nogpulib", *flags, *_STRICT, *mode]
@@ -79,4 +98,5 @@ def complaints():
         "Ampere": [*FORWARD, *layers],
         "AMDGPU": [*FORWARD, layers[-1]],
     }
-    return [each for target in _TARGETS for case in cases[target] for each in _check(target, *case)]
+    found = [each for name in _TARGETS for case in cases[name] for each in _check(name, *case)]
+    return found + _check_peak("NVPTX", "lanes") + _check_peak("Ampere", "mma")

@@ -56,6 +56,7 @@ def test_it_is_timed_beside_native_and_names_its_device():
     ours, native = jsonl("conv", *SMALL, "--backend=opencl,native", "--max-ms-per-prb=10").records
     assert (ours["status"], native["status"], native["device"]) == ("PASSED", "PASSED", None)
     assert ours["time_min_ms"] > 0 and ours["speedup"] > 0 and ours["device"]
+    assert ours["overhead_ms"] > 0
 
 
 @needs_runtime
@@ -120,9 +121,10 @@ def test_a_runtime_that_does_not_know_the_cpu_is_no_failure_of_the_kernel():
 
 def test_the_form_follows_the_device():
     nvidia = Abilities(is_cpu=False, dot="dp4a", has_sub_group_reads=False)
-    devices = (INTEL_GPU, nvidia, replace(nvidia, dot="plain"), replace(INTEL_GPU, is_cpu=True))
+    others = replace(nvidia, dot="plain"), replace(nvidia, has_mma=True)
+    devices = (INTEL_GPU, nvidia, *others, replace(INTEL_GPU, is_cpu=True))
     forms = [str(choose_form("", each)) for each in devices]
-    assert forms == ["subgroup_khr", "lanes_dp4a", "lanes", "vector"]
+    assert forms == ["subgroup_khr", "lanes_dp4a", "lanes", "mma", "vector"]
     with pytest.raises(SetupError, match="cl_intel_subgroups"):
         choose_form("subgroup", nvidia)
     with pytest.raises(SetupError, match="compute capability 8"):

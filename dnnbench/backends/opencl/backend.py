@@ -20,6 +20,7 @@ from dnnbench.spec import part_of
 from dnnbench.spec.problem import Problem
 
 _PEAK_CHAINS, _PEAK_ITEMS_PER_UNIT, _PEAK_SECONDS = 8, 2048, 0.02
+_IDLE_LAUNCHES = 10
 # The products that one instruction adds to each sum.
 _DOT_DEPTH, _MMA_DEPTH = 4, 32
 
@@ -49,7 +50,16 @@ class OpenClBackend(Backend):
         if not (kernels := part_of(problem.driver, "opencl")):
             raise Unsupported(f"there are no OpenCL kernels for {problem.driver}")
         with reported():
-            return cast(Run, kernels.prepare(self._device, self._form, problem, inputs, wanted))
+            run = cast(Run, kernels.prepare(self._device, self._form, problem, inputs, wanted))
+            run.facts.overhead_ms = self._launch_seconds * 1e3
+        return run
+
+    @cached_property
+    def _launch_seconds(self) -> float:
+        """What the events of a kernel that does nothing report."""
+        launch = Launch(cl.Kernel(self._device.build("helpers.cl", {}), "do_nothing"), (), (1,))
+        batches = (seconds_of([launch] * _IDLE_LAUNCHES, self._device) for _ in range(5))
+        return min(batches) / _IDLE_LAUNCHES
 
     def own_peak(self) -> float | None:
         return self._peak

@@ -20,6 +20,8 @@ _HOW_TO_GET_ONE = (
 )
 # NVIDIA's compute capabilities.
 _FIRST_WITH_DP4A, _FIRST_WITH_MMA = (6, 1), (8, 0)
+# NVIDIA's driver keeps a little, and refuses to launch a kernel that asks for all.
+_DRIVERS_LOCAL_BYTES = 256
 
 
 def find_devices() -> list[Any]:
@@ -82,8 +84,8 @@ class Device:
         self.name, self.abilities = name_of(device), abilities_of(device)
         self.limits = Limits(
             device.max_work_group_size, tuple(device.max_work_item_sizes[:2]),
-            device.local_mem_size, device.max_mem_alloc_size, device.global_mem_size,
-            device.max_compute_units,
+            device.local_mem_size - _DRIVERS_LOCAL_BYTES, device.max_mem_alloc_size,
+            device.global_mem_size, device.max_compute_units,
         )  # fmt: skip
         # Guards around a buffer would hide from the simulator what strays into them.
         self.checks_accesses = "Oclgrind" in self.name

@@ -65,8 +65,8 @@ class Form:
 def choose_form(name: str, abilities: Abilities) -> Form:
     """CPU runtimes emulate sub-groups and dot products, at a tenth of their vectors' speed."""
     if not name:
-        has_reads = abilities.has_sub_group_reads
-        name = "vector" if abilities.is_cpu else "subgroup" if has_reads else "lanes"
+        on_a_gpu = "subgroup" if abilities.has_sub_group_reads else "lanes"
+        name = "vector" if abilities.is_cpu else "mma" if abilities.has_mma else on_a_gpu
     if name == "mma" and not (abilities.has_mma or abilities.has_sub_group_reads):
         raise SetupError("the mma form needs an NVIDIA GPU of compute capability 8.0 or later")
     if name == "subgroup" and not abilities.has_sub_group_reads:

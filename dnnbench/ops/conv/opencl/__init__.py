@@ -139,7 +139,7 @@ class _Setup:
             f"{plan.items}x{plan.tiles} tiles{sliced}, "
             f"with {plan.local_bytes} bytes of local memory"
         )
-        if plan.variant == "width" and self._problem.shape.mb > 1:
+        if plan.variant == "width" and self._problem.shape.mb > 1 and form.name != "mma":
             run.facts.notes = ["The minibatch variant needs ABx32a32b and a multiple of 16 images."]
         return run
 

@@ -76,7 +76,9 @@ def choose_layouts(problem: ConvProblem, form: Form) -> Flow:
     """A layout that is left open follows the other side's, if that one is channels-last."""
     src, dst = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
     given = [spec.layout() for spec in (src, dst) if not spec.is_any]
-    tag = _MINIBATCH_BLOCKED if _suits_minibatch_blocks(problem) else _BLOCKED
+    # Tensor cores are as fast without blocks of images, and are spared their padding.
+    has_image_blocks = form.name != "mma" and _suits_minibatch_blocks(problem)
+    tag = _MINIBATCH_BLOCKED if has_image_blocks else _BLOCKED
     if form.name == "baseline" or any(_is_channels_last(layout) for layout in given):
         return Flow(problem, src.layout("axb"), dst.layout("axb"))
     if any(layout.block(0) == 1 for layout in given):

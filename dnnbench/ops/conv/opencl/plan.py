@@ -12,6 +12,8 @@ USUAL_WORK_GROUP, _MOST_WORK_ITEMS = 128, 256
 SUM_BYTES = 4
 # A compute unit of a GPU has this many schedulers, and each takes one warp at a time.
 WARP, SCHEDULERS = 32, 4
+# For each lane of a scheduler's warps, of which it holds at most 16.
+_SCHEDULER_REGISTERS, _FEWEST_REGISTERS = 512, 32
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,12 @@ class Plan:
     def channels(self, form: Form) -> int:
         """The outputs of a group that its vectors have room for."""
         return self.panel_sets * self.items * self.vectors * form.width
+
+    def rounds(self, registers: float, limits: Limits) -> int:
+        """A compute unit of a GPU holds only as many work-groups as it has registers for."""
+        warps = SCHEDULERS * int(_SCHEDULER_REGISTERS // max(registers, _FEWEST_REGISTERS))
+        resident = max(1, warps // ceil_div(self.work_items, WARP))
+        return ceil_div(self.work_groups, limits.compute_units * resident)
 
     def local_size(self, form: Form) -> tuple[int, int]:
         if form.name == "mma":

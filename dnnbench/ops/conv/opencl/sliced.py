@@ -14,9 +14,13 @@ from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fit
 _LARGEST_TILE, _OTHER_TILES = (8, 2), ((4, 2), (8, 1), (4, 1), (2, 2), (2, 1))
 _PANELS, _COUNTS, _TAP_SLICES = (1, 2, 4), (1, 2, 4, 8, 16), (1, 3, 9)
 
-# The cycles are estimates, not timings.
-_DOT_CYCLES, _LOAD_CYCLES, _ADDRESS_CYCLES, _FINISHING_CYCLES = 2, 6, 30, 50
-_STARTING_CYCLES = _LATENCY_CYCLES = 200
+_REGISTERS_PER_SUM, _OTHER_REGISTERS = 2, 36
+
+# Fitted to timings on an H200. A scheduler's cycles for a dot product and a load; for a warp, a
+# pixel's place under a tap, a vector of results, and one whose slices meet.
+_DOT, _LOAD, _START, _ADDRESS, _FINISH, _MEETING = 2.5, 0.78, 55, 14, 11, 5.4
+# A warp's waits: for a step's loads, at its two ends, and for each vector of results.
+_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 140, 220, 36
 
 
 def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
@@ -47,16 +51,19 @@ def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
         )  # fmt: skip
 
 
-def _cycles(plan: Plan, flow: Flow, form: Form, limits: Limits) -> int:
-    """On a GPU: the work of the busiest scheduler, and one warp's waits for its loads."""
+def _cycles(plan: Plan, flow: Flow, form: Form, limits: Limits) -> float:
+    """On a GPU: the work of the busiest scheduler, and the waits of each round of work-groups."""
     work_groups = ceil_div(plan.work_groups, limits.compute_units)
     warps = ceil_div(work_groups * ceil_div(plan.work_items, WARP), SCHEDULERS)
     taps = ceil_div(flow.problem.shape.taps, plan.constants["TAP_SLICES"])
     steps = taps * ceil_div(plan.words // UNIT_WORDS, plan.constants["CHANNEL_SLICES"])
-    sums, loads = plan.pixels * plan.vectors, plan.pixels + UNIT_WORDS * plan.vectors
-    step = sums * form.width * UNIT_WORDS * _DOT_CYCLES + loads * _LOAD_CYCLES
-    around = _STARTING_CYCLES + taps * plan.pixels * _ADDRESS_CYCLES + sums * _FINISHING_CYCLES
-    return warps * (steps * step + around) + steps * _LATENCY_CYCLES
+    vectors, loads = plan.pixels * plan.vectors, plan.pixels + UNIT_WORDS * plan.vectors
+    step = vectors * form.width * UNIT_WORDS * _DOT + loads * _LOAD
+    finish = _FINISH + _MEETING * (plan.slices > 1)
+    around = _START + taps * plan.pixels * _ADDRESS + vectors * finish
+    wait = steps * _STEP_WAIT + _END_WAIT + vectors * _RESULT_WAIT
+    registers = vectors * form.width * _REGISTERS_PER_SUM + _OTHER_REGISTERS
+    return warps * (steps * step + around) + wait * plan.rounds(registers, limits)
 
 
 def plan_sliced(flow: Flow, form: Form, limits: Limits) -> Plan:

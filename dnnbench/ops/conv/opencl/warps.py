@@ -14,17 +14,21 @@ from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fit
 
 # A warp is a form's lanes by this many tiles.
 _QUAD = 4
-_UNITS, _PIXELS, _VECTORS = (1, 2, 4), (2, 4, 8, 16), (1, 2)
+_UNITS, _PIXELS, _VECTORS = (1, 2, 4), (2, 4, 6, 8, 12, 14, 16), (1, 2)
 _PANELS, _ROWS, _SLICES, _AHEAD = (1, 2, 4), (1, 2, 4, 8), (1, 2, 3, 4, 6, 8), (1, 2, 3, 4)
 # reach.cl has a bit for each tap along each axis.
 _TAP_BITS = 32
 
 # A work-item may have 255. The rest is a margin for the error of the count.
-_OTHER_REGISTERS, _MOST_REGISTERS, _UNIT_REGISTERS = 25, 235, 1 << 16
-# The cycles are estimates, not timings.
-_PRODUCT_CYCLES, _LOAD_CYCLES, _PIXEL_CYCLES, _FINISHING_CYCLES, _MEETING_CYCLES = 6, 5, 30, 25, 10
-_STARTING_CYCLES, _LATENCY_CYCLES = 100, 250
-_L1_BYTES_PER_CYCLE, _L2_BYTES_PER_CYCLE = 100, 32
+_OTHER_REGISTERS, _MOST_REGISTERS = 12, 235
+
+# Fitted to timings on an H200. A scheduler's cycles for a product and a load; for a warp, a block
+# of pixels, a vector of results, and one whose slices meet.
+_PRODUCT, _LOAD, _START, _BLOCK, _FINISH, _MEETING = 7.1, 3.7, 34, 5.3, 2.9, 2.2
+# A warp's waits: for the steps that it loads ahead, at its two ends, and for a vector of results.
+_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 120, 1500, 110
+# Bytes in a cycle.
+_WEIGHTS_FROM_L1, _DATA_FROM_L1, _FROM_L2 = 180, 98, 360
 
 
 def suits_warps(flow: Flow) -> bool:
@@ -62,40 +66,46 @@ def _plans(flow: Flow, form: Form) -> Iterator[Plan]:
         )  # fmt: skip
 
 
-def _registers(plan: Plan, form: Form) -> int:
-    """For the sums, the steps that are loaded ahead, and the places of the pixels."""
+def _registers(plan: Plan, flow: Flow, form: Form) -> float:
+    """For the sums, the steps that are loaded ahead, and the places of the pixels. Without a loop,
+    the compiler puts off most loads."""
+    ahead = plan.constants["AHEAD"]
     step = plan.constants["LANE_WORDS"] * (plan.pixels // 2 + plan.vectors * form.width)
+    held = 0.8 if plan.constants["STEPS"] // plan.slices >= 2 * ahead else 0.25
     sums = plan.pixels * plan.vectors * form.width
-    return sums + plan.constants["AHEAD"] * step + plan.pixels + _OTHER_REGISTERS
+    places = 2 * plan.pixels * (flow.problem.shape.taps > 1)
+    return 1.125 * sums + held * ahead * step + places + _OTHER_REGISTERS
 
 
 def _cycles(plan: Plan, flow: Flow, form: Form, limits: Limits) -> float:
-    """Of the busiest compute unit: what its schedulers, its L1 or the way from L2 take, whichever
-    is longest, and its warps' waits for their loads."""
+    """Of the busiest compute unit. Its schedulers, its L1 and the way from L2 work side by side,
+    and each round of work-groups also waits."""
     steps, words = plan.constants["STEPS"] // plan.slices, plan.constants["LANE_WORDS"]
     blocks, vectors = plan.pixels // 2, plan.pixels * plan.vectors
     groups = ceil_div(plan.work_groups, limits.compute_units)
-    warps = groups * plan.work_items // WARP
-    loads = blocks * words // plan.constants["UNIT_WORDS"]
-    step = vectors * words // 2 * _PRODUCT_CYCLES + (loads + 2) * _LOAD_CYCLES
-    around = _STARTING_CYCLES + blocks * _PIXEL_CYCLES + vectors * _FINISHING_CYCLES
-    around += vectors * _MEETING_CYCLES * (plan.slices > 1)
+    warps, units = groups * plan.work_items // WARP, words // plan.constants["UNIT_WORDS"]
+    step = vectors * words // 2 * _PRODUCT + (blocks * units + 2) * _LOAD
+    around = _START + blocks * _BLOCK + vectors * (_FINISH + _MEETING * (plan.slices > 1))
     issuing = ceil_div(warps, SCHEDULERS) * (steps * step + around)
 
     data, weights = (steps * WARP * words * 4 * n for n in (blocks, plan.vectors * form.width))
+    from_l1 = warps * (data * units / _DATA_FROM_L1 + weights / _WEIGHTS_FROM_L1)
     # Neighbouring taps find much of their data in L1.
-    distinct = plan.items // form.lanes * weights
-    distinct += plan.tiles // _QUAD * data / math.sqrt(flow.problem.shape.taps)
-    from_l1 = warps * (data * loads / blocks + weights) / _L1_BYTES_PER_CYCLE
-    from_l2 = groups * plan.slices * distinct / _L2_BYTES_PER_CYCLE
+    new_data = plan.tiles // _QUAD * data / math.sqrt(flow.problem.shape.taps)
+    from_l2 = groups * plan.slices * (plan.items // form.lanes * weights + new_data) / _FROM_L2
 
-    resident = max(1, _UNIT_REGISTERS // (_registers(plan, form) * plan.work_items))
-    waits = ceil_div(groups, resident) * (ceil_div(steps, plan.constants["AHEAD"]) + 2)
-    return max(issuing, from_l1, from_l2) + waits * _LATENCY_CYCLES
+    wait = (
+        ceil_div(steps, plan.constants["AHEAD"]) * _STEP_WAIT + _END_WAIT + vectors * _RESULT_WAIT
+    )
+    return math.hypot(issuing, from_l1, from_l2) + wait * plan.rounds(
+        _registers(plan, flow, form), limits
+    )
 
 
 def plan_warps(flow: Flow, form: Form, limits: Limits) -> Plan:
-    unspilled = (plan for plan in _plans(flow, form) if _registers(plan, form) <= _MOST_REGISTERS)
+    unspilled = (
+        plan for plan in _plans(flow, form) if _registers(plan, flow, form) <= _MOST_REGISTERS
+    )
     plans = fitting(unspilled, form, limits)
     return min(plans, key=lambda plan: (_cycles(plan, flow, form, limits), -plan.work_items))
 
