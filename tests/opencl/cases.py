@@ -38,6 +38,8 @@ SLICED = [
     ("width_bwd_d", "--dir=BWD_D --dt=s32:s8:s8 mb1ic38iw6oc100kw3pw0"),
     ("nhwc", "--dt=s8:s8:f32 --stag=axb mb3ic272iw3oc35kw1"),
     ("minibatch", "--dt=u8:s8:s32 mb48ic70iw2oc8kw3pw1"),
+    # Slices of two vectors.
+    ("width", "--dt=u8:s8:s32 mb1ic528iw7oc124kw3pw1"),
     # Only the padding at the right end lies outside.
     ("width", "--dt=u8:s8:s32 mb2ic16iw4ow6oc8kw1pw0"),
 ]
@@ -50,6 +52,7 @@ IN_WARPS = [
     ("first", f"--dt=u8:s8:s8 {SHIFTED} ic3ih9iw26oc9kh3kw7sh2sw2ph1pw3"),
     ("nhwc", "--dt=s8:s8:s32 --stag=axb g3mb1ic24id3oc15kd2pd1"),
     ("width", "--dt=u8:s8:u8 --attr-post-ops=mul:f32:per_tensor mb5ic64ih23oc70kh2dh1"),
+    ("width", "--dt=s8:s8:s32 mb1ic144ih13oc32kh3ph1"),
 ]
 CHAINS = [
     ("nhwc", f"--dt=u8:s8:f32 --dtag=axb --attr-scales=wei:per_oc --attr-post-ops={chain} ic8iw3oc9kw1")

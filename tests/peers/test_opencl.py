@@ -19,7 +19,7 @@ from dnnbench.ops.conv.opencl.flow import choose_layouts
 from dnnbench.ops.conv.random import descriptor
 from dnnbench.spec.sampler import Sampler
 from tests.helpers import INTEL_OPENCL, dnnbench, jsonl, problem
-from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD, SLICED
+from tests.opencl.cases import BACKWARD, DECONVOLUTIONS, FORWARD, IN_WARPS, SLICED
 
 needs_runtime = pytest.mark.skipif(
     os.uname().machine != "x86_64" and not os.path.isdir("/etc/OpenCL/vendors"),
@@ -173,24 +173,33 @@ def test_plans_keep_to_the_limits(seed, name, work_group, second, local_bytes, m
     assert sums >= flow.pixels * flow.dst.dims[1]
 
 
-def lanes_plan(text, compute_units):
-    form = choose_form("lanes", INTEL_GPU)
+def gpu_plan(text, compute_units, name="lanes"):
+    form = choose_form(name, INTEL_GPU)
     limits = replace(ROOMY, compute_units=compute_units)
     return make_plan(choose_layouts(problem(text), form), form, limits)
 
 
-def test_a_few_pixels_are_sliced_until_they_fill_a_gpu_and_many_are_not():
-    few, many = (lanes_plan(f"--dt=u8:s8:u8 mb{n}ic384ih9oc320kh3ph1", 100) for n in (1, 999))
+@pytest.mark.parametrize("name", ["lanes", "mma"])
+def test_a_few_pixels_are_sliced_until_they_fill_a_gpu_and_many_are_not(name):
+    few, many = (gpu_plan(f"--dt=u8:s8:u8 mb{n}ic384ih9oc320kh3ph1", 100, name) for n in (1, 999))
     assert few.work_groups * few.items * few.tiles * few.slices >= 100 * 128
     assert many.slices == 1 and many.local_bytes == 0
 
 
 def test_the_cases_for_one_compute_unit_reach_each_kind_of_slice():
-    plans = [lanes_plan(text, 1) for _, text in SLICED]
+    plans = [gpu_plan(text, 1) for _, text in SLICED]
     assert {plan.source for plan in plans} == {"sliced.cl"}
     assert any(plan.constants["TAP_SLICES"] > 1 for plan in plans)
     assert any(plan.words // 4 % plan.constants["CHANNEL_SLICES"] for plan in plans)
     assert any(plan.slices > 1 and plan.vectors > 1 for plan in plans)
+
+
+def test_the_cases_for_warps_reach_each_kind_of_step():
+    plans = [gpu_plan(text, 1, "mma") for _, text in IN_WARPS]
+    assert {plan.constants["UNIT_WORDS"] for plan in plans} == {1, 2, 4}
+    assert any(plan.slices > 1 and plan.vectors > 1 for plan in plans)
+    rounds = [divmod(p.constants["STEPS"] // p.slices, p.constants["AHEAD"]) for p in plans]
+    assert any(whole > 1 for whole, _ in rounds) and any(rest for _, rest in rounds)
 
 
 def test_a_device_that_is_too_small_gives_a_reason():

@@ -18,9 +18,9 @@ _REGISTERS_PER_SUM, _OTHER_REGISTERS = 2, 36
 
 # Fitted to timings on an H200. A scheduler's cycles for a dot product and a load; for a warp, a
 # pixel's place under a tap, a vector of results, and one whose slices meet.
-_DOT, _LOAD, _START, _ADDRESS, _FINISH, _MEETING = 2.5, 0.78, 55, 14, 11, 5.4
+_DOT, _LOAD, _START, _ADDRESS, _FINISH, _MEETING = 2, 0.48, 29, 11, 6.3, 5.1
 # A warp's waits: for a step's loads, at its two ends, and for each vector of results.
-_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 140, 220, 36
+_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 350, 180, 88
 
 
 def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:

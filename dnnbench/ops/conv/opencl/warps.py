@@ -14,7 +14,7 @@ from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fit
 
 # A warp is a form's lanes by this many tiles.
 _QUAD = 4
-_UNITS, _PIXELS, _VECTORS = (1, 2, 4), (2, 4, 6, 8, 12, 14, 16), (1, 2)
+_UNITS, _PIXELS, _VECTORS = (1, 2, 4), (2, 4, 8, 16), (1, 2)
 _PANELS, _ROWS, _SLICES, _AHEAD = (1, 2, 4), (1, 2, 4, 8), (1, 2, 3, 4, 6, 8), (1, 2, 3, 4)
 # reach.cl has a bit for each tap along each axis.
 _TAP_BITS = 32
@@ -24,11 +24,11 @@ _OTHER_REGISTERS, _MOST_REGISTERS = 12, 235
 
 # Fitted to timings on an H200. A scheduler's cycles for a product and a load; for a warp, a block
 # of pixels, a vector of results, and one whose slices meet.
-_PRODUCT, _LOAD, _START, _BLOCK, _FINISH, _MEETING = 7.1, 3.7, 34, 5.3, 2.9, 2.2
+_PRODUCT, _LOAD, _START, _BLOCK, _FINISH, _MEETING = 6.7, 3.6, 22, 4.1, 2.5, 2.1
 # A warp's waits: for the steps that it loads ahead, at its two ends, and for a vector of results.
-_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 120, 1500, 110
+_STEP_WAIT, _END_WAIT, _RESULT_WAIT = 130, 1500, 110
 # Bytes in a cycle.
-_WEIGHTS_FROM_L1, _DATA_FROM_L1, _FROM_L2 = 180, 98, 360
+_WEIGHTS_FROM_L1, _DATA_FROM_L1, _FROM_L2 = 180, 100, 280
 
 
 def suits_warps(flow: Flow) -> bool:
