@@ -50,8 +50,7 @@ def reorder_call(
         "follows_result": plan.follows_result,
         **plan.tables,
     }
-    file = "transpose" if plan.kernel == "reorder_transpose" else "reorder"
-    return program.call(program.unit(f"reorder/{file}.c"), plan.kernel, "reorder_args", fields)
+    return program.call(program.unit("reorder/reorder.c"), plan.kernel, "reorder_args", fields)
 
 
 def add_reorder_step(

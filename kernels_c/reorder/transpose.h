@@ -1,4 +1,7 @@
 /* Reorders that exchange rows and columns, in squares of vectors. */
+#ifndef DNNB_REORDER_TRANSPOSE_H
+#define DNNB_REORDER_TRANSPOSE_H
+
 #include <limits.h>
 
 #include "reorder/spans.h"
@@ -215,3 +218,5 @@ void reorder_transpose(const void *raw, int64_t task_index, int64_t thread) {
     if (task->end_span == args->end_span)
         clear_rows(args, args->padding, first->first, last->first + last->count, thread);
 }
+
+#endif
