@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from dnnbench.backends.opencl.forms import Form, Limits
 from dnnbench.core.errors import Unsupported
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.ops.conv.opencl.flow import Flow
 
 USUAL_WORK_GROUP, _MOST_WORK_ITEMS = 128, 256
-SUM_BYTES = 4
+_SUM_BYTES = 4
 # A compute unit of a GPU has this many schedulers, and each takes one warp at a time.
 WARP, SCHEDULERS = 32, 4
 # For each lane of a scheduler's warps, of which it holds at most 16.
@@ -63,6 +63,26 @@ def even_share(count: int, most: int) -> int:
 
 def most_tiles(limits: Limits, items: int) -> int:
     return max(1, min(min(limits.work_group, USUAL_WORK_GROUP) // items, limits.items[1]))
+
+
+def pixels_of_a_tile(line: int) -> int:
+    """Eight, unless that leaves much of a line's last tile empty."""
+    return 8 if round_up(line, 8) <= 1.15 * round_up(line, 4) else 4
+
+
+def plan_in_slices(
+    flow: Flow, form: Form, source: str, *, pixels: int, vectors: int, panels: int, tiles: int,
+    slices: int, words: int, constants: dict[str, int],
+) -> Plan:  # fmt: skip
+    """The slices of a tile meet in local memory, with one vector of each pixel at a time."""
+    items, strips = panels * form.lanes, ceil_div(flow.pixels, tiles * pixels)
+    panel_sets = ceil_div(flow.outputs, items * vectors * form.width)
+    sums = items * tiles * slices * pixels * form.width if slices > 1 else 0
+    return Plan(
+        flow.variant, source, pixels, vectors, items, tiles, strips, panel_sets,
+        work_groups=strips * panel_sets * flow.groups, words=words, local_bytes=sums * _SUM_BYTES,
+        slices=slices, constants=constants,
+    )  # fmt: skip
 
 
 def fitting(plans: Iterable[Plan], form: Form, limits: Limits) -> list[Plan]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dnnbench.backends.opencl.forms import Form, Limits
 from dnnbench.core.values import ceil_div
 from dnnbench.ops.conv.opencl.flow import UNIT_WORDS, Flow
-from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fitting
+from dnnbench.ops.conv.opencl.plan import SCHEDULERS, WARP, Plan, fitting, plan_in_slices
 
 # Without a dot product each byte takes a register, and the largest tile would spill.
 _LARGEST_TILE, _OTHER_TILES = (8, 2), ((4, 2), (8, 1), (4, 1), (2, 2), (2, 1))
@@ -24,7 +24,6 @@ _STEP_WAIT, _END_WAIT, _RESULT_WAIT = 350, 180, 88
 
 
 def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
-    """The slices of a tile meet in local memory, with one vector of each pixel at a time."""
     variant, units = flow.variant, ceil_div(flow.inputs, 4 * UNIT_WORDS)
     by_images, images = variant == "minibatch", flow.dst.dims[0]
     for (pixels, vectors), panels, tiles, channel_slices, tap_slices in itertools.product(
@@ -34,16 +33,9 @@ def _sliced_plans(flow: Flow, form: Form) -> Iterator[Plan]:
         [count for count in _COUNTS if count <= units],
         [count for count in _TAP_SLICES if count <= flow.problem.shape.taps],
     ):
-        items, slices = panels * form.lanes, channel_slices * tap_slices
-        strips = ceil_div(flow.pixels, tiles * pixels)
-        panel_sets = ceil_div(flow.outputs, items * vectors * form.width)
-        sums = items * tiles * slices * pixels * form.width if slices > 1 else 0
-        yield Plan(
-            variant, "sliced.cl", pixels, vectors, items, tiles, strips, panel_sets,
-            work_groups=strips * panel_sets * flow.groups,
-            words=units * UNIT_WORDS,
-            local_bytes=sums * SUM_BYTES,
-            slices=slices,
+        yield plan_in_slices(
+            flow, form, "sliced.cl", pixels=pixels, vectors=vectors, panels=panels, tiles=tiles,
+            slices=channel_slices * tap_slices, words=units * UNIT_WORDS,
             constants={
                 "BY_IMAGES": by_images, "CHANNEL_SLICES": channel_slices, "TAP_SLICES": tap_slices,
                 "INTERLEAVED": math.gcd(tiles, images // pixels) if by_images else tiles,

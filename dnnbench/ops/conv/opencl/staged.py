@@ -9,6 +9,7 @@ from dnnbench.ops.conv.opencl.plan import (
     Plan,
     even_share,
     most_tiles,
+    pixels_of_a_tile,
     source_columns,
 )
 
@@ -40,7 +41,7 @@ def _tile(flow: Flow, form: Form, line: int) -> tuple[int, int]:
     is_wide = flow.outputs > form.lanes * form.width
     if form.name == "vector":
         return (4, 2) if is_wide else (8, 1)
-    pixels = 8 if round_up(line, 8) <= 1.15 * round_up(line, 4) else 4
+    pixels = pixels_of_a_tile(line)
     return pixels, 2 if form.name == "lanes" and is_wide and flow.pixels >= 4096 else 1
 
 

@@ -10,7 +10,7 @@ from dnnbench.backends.opencl.forms import Form, Limits
 from dnnbench.core.arrays import Array
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.ops.conv.opencl.flow import Flow, has_runs
-from dnnbench.ops.conv.opencl.plan import SCHEDULERS, SUM_BYTES, WARP, Plan, fitting
+from dnnbench.ops.conv.opencl.plan import SCHEDULERS, WARP, Plan, fitting, plan_in_slices
 
 # A warp is a form's lanes by this many tiles.
 _QUAD = 4
@@ -49,16 +49,9 @@ def _plans(flow: Flow, form: Form) -> Iterator[Plan]:
         steps = ceil_div(flow.problem.shape.taps * words, _QUAD * lane_words * slices)
         if ahead > steps:
             continue
-        items, tiles = panels * form.lanes, rows * _QUAD
-        strips = ceil_div(flow.pixels, tiles * pixels)
-        panel_sets = ceil_div(flow.outputs, items * vectors * form.width)
-        sums = items * tiles * slices * pixels * form.width if slices > 1 else 0
-        yield Plan(
-            flow.variant, "warps.cl", pixels, vectors, items, tiles, strips, panel_sets,
-            work_groups=strips * panel_sets * flow.groups,
-            words=words,
-            local_bytes=sums * SUM_BYTES,
-            slices=slices,
+        yield plan_in_slices(
+            flow, form, "warps.cl", pixels=pixels, vectors=vectors, panels=panels,
+            tiles=rows * _QUAD, slices=slices, words=words,
             constants={
                 "BY_IMAGES": flow.src.block(0) > 1, "UNIT_WORDS": unit, "LANE_WORDS": lane_words,
                 "STEPS": steps * slices, "AHEAD": ahead,
