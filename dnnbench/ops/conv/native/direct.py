@@ -36,9 +36,12 @@ _FULL_ENOUGH = 0.9
 
 def transposing_blocks(problem: ConvProblem, target: Target) -> FixedBlocks | None:
     """Each task transposes its own block of an abx result, while that is in its cache. None if the
-    result is not abx, or so small that these blocks would leave threads idle."""
+    result is not abx, if these blocks would leave threads idle, or if each would have to fetch the
+    weights again, which costs more than it saves."""
     data, result = problem.tensors[problem.factors[0]], problem.tensors[problem.result]
     if result.is_any or not is_nchw(result.layout()):
+        return None
+    if math.prod(problem.shape.wei_dims) * item_bytes(problem.types[1]) > target.caches.l2 / 2:
         return None
     dims, pixel_bytes = result.dims, sum(s.dims[1] * item_bytes(s.dtype) for s in (data, result))
     plane = math.prod(dims[2:])
