@@ -107,7 +107,7 @@ INLINE void add_products(tile *t, int rows, const float *const *data, const pane
     const int64_t in_place = min_i64(end, panel->last->first);
     for (const char *b = panel->b + k * panel->row_bytes; k < in_place;
          k++, b += panel->row_bytes) {
-        FOR_VECTORS(v, DNNB_VECTORS)
+        FOR_VECTORS(v, panel->ahead ? DNNB_VECTORS : 0)
             if (byte_offset(DNNB_WEIGHTS, v * LANES) % CACHE_LINE == 0)
                 __builtin_prefetch(b + panel->ahead + byte_offset(DNNB_WEIGHTS, v * LANES));
         add_step(t, rows, data, k, b, offsets);

@@ -22,7 +22,7 @@ typedef struct {
 /* Element (k, n) of a panel is k * k_stride + n * n_stride elements into it; one stride is 1. It
  * stands for (element - zero) * scale. Each `group` of k has a row of scales and zeros, and those
  * rows lie `group_stride` values apart. Without `scales` or `zeros`, they are 1 and 0.
- * A kernel that reads them prefetches `ahead` bytes further on. */
+ * A kernel that reads them prefetches `ahead` bytes further on, unless that is 0. */
 typedef struct {
     const char *data;
     const float *scales, *zeros;

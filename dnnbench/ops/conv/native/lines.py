@@ -100,10 +100,10 @@ def _tile_classes(geometry: Geometry, first_pixels: Array, outputs: Array, rolls
 
 
 def _reduction(geometry: Geometry, byte_strides: Dims, classes: Array) -> Reduction:
-    """A run is a row of the filter, whose weights lie in the order of its inputs."""
+    """A run is a row of the filter. Rows and weights lie in the order of their inputs."""
     kernel = geometry.shape.kernel[-1]
-    taps = np.arange(geometry.shape.taps).reshape(-1, kernel)[:, np.argsort(geometry.deltas[-1])]
-    is_used = np.any(geometry.uses[classes].reshape(len(classes), -1, kernel), axis=2)
+    taps = np.arange(geometry.shape.taps)[:: 1 if geometry.is_forward else -1].reshape(-1, kernel)
+    is_used = np.any(geometry.uses[classes][:, taps], axis=2)
     rows = np.nonzero(is_used)[1]
     offsets = geometry.tap_offsets(byte_strides)[taps[rows, 0]]
     runs = table(offset=offsets, first_step=rows * kernel, steps=1, tail=0)

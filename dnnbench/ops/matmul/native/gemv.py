@@ -92,6 +92,19 @@ class MatmulGemv(Product):
         kernels = [v and kernel(v) for v in widths]
         return {"by_vectors": kernels, "mr": self._tile.rows}
 
+    def _walk_in_place(self, tile: Tile, row_bytes: int, is_large: bool) -> tuple[int, int]:
+        """The rows of weights in a block of k, and how many bytes ahead they are prefetched."""
+        terms, family = self.problem.terms, self.target.family
+        if tile.width * TYPES[self.problem.types[1]].bits / 8 >= cpus.GEMV_FOLLOWED_BYTES[family]:
+            return min(terms, cpus.GEMV_FOLLOWED_KC) if is_large else terms, 0
+        if not is_large:
+            return terms, max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * row_bytes)
+        # Down a panel, each line would lie in another page. Along a few rows at a time, the
+        # weights come as long streams.
+        choices = (kc for most, kc in cpus.GEMV_KC[family] if self.rows.per_matrix <= most)
+        kc, is_long = min(terms, next(choices)), row_bytes >= cpus.SHORTEST_STREAMED_ROW
+        return kc, cpus.ALONG_ROW_AHEAD if is_long else kc * row_bytes
+
     def plan(self, program: Program) -> Plan:
         problem, tile, columns = self.problem, self._tile, self.columns
         pairs = 2 if TYPES[problem.types[1]].bits == 4 else 1
@@ -107,16 +120,11 @@ class MatmulGemv(Product):
             weights = b.in_panels(program, problem, panels.first, tile.width)
         else:
             weights = b.in_place(program, problem, panels.first)
-            ahead = max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * weights.row_bytes)
-            if problem.terms * weights.row_bytes > self.target.caches.l2 // 2:
-                # Down a panel, each line would lie in another page. Along a few rows at a time,
-                # the weights come as long streams.
+            is_large = problem.terms * weights.row_bytes > self.target.caches.l2 // 2
+            kc, ahead = self._walk_in_place(tile, weights.row_bytes, is_large)
+            if is_large:
                 rows = self.rows.per_matrix
-                choices = cpus.GEMV_KC[self.target.family]
-                kc = min(kc, next(each for most, each in choices if rows <= most))
                 ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
-                is_long = weights.row_bytes >= cpus.SHORTEST_STREAMED_ROW
-                ahead = cpus.ALONG_ROW_AHEAD if is_long else kc * weights.row_bytes
                 is_plain = pairs == 1 and problem.tensors.keys().isdisjoint(_PARAMETERS)
                 panels = replace(panels, may_join=is_plain and rows <= tile.rows)
         even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
