@@ -22,7 +22,8 @@ def _plan(given: PlanInput, order: Order) -> DirectPlan:
     groups, tile = geometry.shape.groups, full_tile(kernel, geometry.outputs)
     panels = gemm_panels(groups, geometry.outputs, tile, given.target.threads)
     by_group = source.channel_offsets.reshape(groups, -1)
-    taps, words = geometry.tap_offsets(source.byte_strides), by_group[0, :: kernel.kr]
+    # Each tap has source rows of its own, which hold its offset.
+    taps, words = np.zeros(geometry.shape.taps, int), by_group[0, :: kernel.kr]
     reduction = plan_reduction(geometry.uses, taps, words, sys.maxsize, kernel.a_bytes)
     work = geometry.shape.ops / 2 / kernel.lanes / kernel.kr
     split = Split(1, len(panels) if work > 2 * cpus.LEAST_WORK_PER_THREAD else 1, False)

@@ -86,7 +86,8 @@ def plan_reduction(
     uses: Array, tap_offsets: Array, word_offsets: Array, kc: int, a_bytes: int
 ) -> Reduction:
     """Cuts the channels into pieces that are adjacent in memory, and takes all taps of one piece
-    before the next, so that neighbouring taps find the source in the first-level cache.
+    before the next, so that neighbouring taps find the source in the first-level cache. The taps go
+    up through memory, also backward, since the hardware's prefetches follow that far better.
 
     Offsets are bytes. `kc` is about the most steps that a block of k should have.
     """
@@ -101,7 +102,7 @@ def plan_reduction(
     piece_starts = np.flatnonzero(within % longest == 0)
 
     # An entry is one tap of one piece.
-    entry_taps = np.tile(np.arange(tap_count), len(piece_starts))
+    entry_taps = np.tile(np.argsort(tap_offsets, kind="stable"), len(piece_starts))
     entry_words = np.repeat(piece_starts, tap_count)
     lengths = np.repeat(np.diff(piece_starts, append=word_count), tap_count)
     first_steps = starts_of(lengths)
