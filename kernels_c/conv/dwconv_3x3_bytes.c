@@ -93,13 +93,40 @@ INLINE tile loaded(int vectors, const char *from) {
     return t;
 }
 
-INLINE void emit(tile t, int vectors, const short_epilogue *folded, tile_target to, char *sums,
-                 int64_t row_bytes, int64_t pixel) {
+INLINE void emit(tile t, int rows, int vectors, const short_epilogue *folded, tile_target to,
+                 char *sums, int64_t row_bytes, int64_t pixel) {
     to.pixels += pixel;
     if (folded)
-        tile_finish(&t, 1, vectors, folded, to);
+        tile_finish(&t, rows, vectors, folded, to);
     else
-        tile_store(&t, 1, vectors, sums + pixel * row_bytes, 0);
+        tile_store(&t, rows, vectors, sums + pixel * row_bytes, row_bytes);
+}
+
+/* Along a segment. `sum` lacks only the right tap, and `c` is the column under the middle one. */
+typedef struct {
+    column left, middle, right, c;
+    tile sum;
+    inputs in;
+} walk;
+
+/* The sums of the next `rows` outputs, none of which is the segment's last. */
+INLINE tile next_outputs(walk *w, int rows, int vectors, int stride, const char *initial) {
+    tile done;
+    FOR_ROWS(r, rows) {
+        tile next = loaded(vectors, initial);
+        if (stride == 1)
+            next = with_column(next, vectors, &w->c, &w->left);
+        w->c = load_column(vectors, &w->in);
+        const tile whole = with_column(w->sum, vectors, &w->c, &w->right);
+        FOR_VECTORS(v, vectors)
+            done.at[r][v] = whole.at[0][v];
+        if (stride == 2) {
+            next = with_column(next, vectors, &w->c, &w->left);
+            w->c = load_column(vectors, &w->in);
+        }
+        w->sum = with_column(next, vectors, &w->c, &w->middle);
+    }
+    return done;
 }
 
 INLINE void roll(int vectors, int stride, bool is_short, const sweep *s) {
@@ -111,48 +138,44 @@ INLINE void roll(int vectors, int stride, bool is_short, const sweep *s) {
     const tile_target to = {s->to.base, s->to.pixels, adjacent, s->to.channel, spare};
     const int64_t row_bytes = sum_row_bytes(args), outputs = s->strip->rows;
     const int64_t first = s->strip->first_pixel, end = first + s->strip->tiles * outputs;
-    const column left = load_tap(vectors, s, 0), middle = load_tap(vectors, s, 1);
-    const column right = load_tap(vectors, s, 2);
+    /* The pixels of a narrow panel share the epilogue's choices and its packing. */
+    const int together = is_short ? MAX_VECTORS / vectors : 1;
     char *sums = s->sums - first * row_bytes;
-    inputs in = {
+    walk w;
+    w.left = load_tap(vectors, s, 0);
+    w.middle = load_tap(vectors, s, 1);
+    w.right = load_tap(vectors, s, 2);
+    w.in = (inputs){
         {s->rows[0], s->rows[1], s->rows[2]}, 0, args->column_bytes, vectors * LANES - spare};
     for (int64_t pixel = first; pixel < end; pixel++) {
         const int64_t last = pixel + outputs - 1;
         const char *initial = initial_at(s, pixel + (outputs > 2));
-        tile sum = loaded(vectors, initial_at(s, pixel));
-        column c;
-        in.at = args->src_pixels[pixel];
+        w.sum = loaded(vectors, initial_at(s, pixel));
+        w.in.at = args->src_pixels[pixel];
         if (s->columns & CONV_HAS_FIRST) {
-            c = load_column(vectors, &in);
-            sum = with_column(sum, vectors, &c, &left);
+            w.c = load_column(vectors, &w.in);
+            w.sum = with_column(w.sum, vectors, &w.c, &w.left);
         } else {
-            in.at += in.column_bytes;
+            w.in.at += w.in.column_bytes;
         }
-        c = load_column(vectors, &in);
-        sum = with_column(sum, vectors, &c, &middle);
-        for (; pixel < last; pixel = opaque(pixel + 1)) {
-            tile next = loaded(vectors, initial);
-            if (stride == 1)
-                next = with_column(next, vectors, &c, &left);
-            c = load_column(vectors, &in);
-            emit(with_column(sum, vectors, &c, &right), vectors, folded, to, sums, row_bytes,
-                 pixel);
-            if (stride == 2) {
-                next = with_column(next, vectors, &c, &left);
-                c = load_column(vectors, &in);
-            }
-            sum = with_column(next, vectors, &c, &middle);
-        }
+        w.c = load_column(vectors, &w.in);
+        w.sum = with_column(w.sum, vectors, &w.c, &w.middle);
+        for (; together > 1 && pixel + together <= last; pixel = opaque(pixel + together))
+            emit(next_outputs(&w, together, vectors, stride, initial), together, vectors, folded,
+                 to, sums, row_bytes, pixel);
+        for (; pixel < last; pixel = opaque(pixel + 1))
+            emit(next_outputs(&w, 1, vectors, stride, initial), 1, vectors, folded, to, sums,
+                 row_bytes, pixel);
         if (s->columns & CONV_HAS_LAST) {
-            c = load_column(vectors, &in);
-            sum = with_column(sum, vectors, &c, &right);
+            w.c = load_column(vectors, &w.in);
+            w.sum = with_column(w.sum, vectors, &w.c, &w.right);
         }
         FOR_VECTORS(v, args->initial_rows ? vectors : 0) {
             const vu wanted = (vu)vi_load(initial_at(s, last) + v * VEC_BYTES);
-            sum.at[0][v] =
-                vi_add(sum.at[0][v], (vi)(wanted - (vu)vi_load(initial + v * VEC_BYTES)));
+            w.sum.at[0][v] =
+                vi_add(w.sum.at[0][v], (vi)(wanted - (vu)vi_load(initial + v * VEC_BYTES)));
         }
-        emit(sum, vectors, folded, to, sums, row_bytes, last);
+        emit(w.sum, 1, vectors, folded, to, sums, row_bytes, last);
     }
 }
 
