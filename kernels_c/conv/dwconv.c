@@ -8,12 +8,14 @@
  * widened source value does not count. */
 INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *const *data,
                     const conv_panel *panel, int64_t tap, const char *weights) {
-    FOR_VECTORS(v, vectors) {
-        const word_vector weight = load_words(weights + v * VEC_BYTES);
-        const int64_t at = tap + panel->src[v];
-        FOR_ROWS(r, rows) {
-            const vi value = load_widened(DNNB_SOURCE, data[r] + at, lanes);
-            t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, weight);
+    word_vector loaded[MAX_VECTORS];
+    FOR_VECTORS(v, vectors)
+        loaded[v] = load_words(weights + v * VEC_BYTES);
+    FOR_ROWS(r, rows) {
+        const char *pixel = address_of(data[r], tap);
+        FOR_VECTORS(v, vectors) {
+            const vi value = load_widened(DNNB_SOURCE, pixel + panel->src[v], lanes);
+            t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, loaded[v]);
         }
     }
 }
