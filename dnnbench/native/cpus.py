@@ -167,9 +167,10 @@ class _ByFamily(dict[str, Value]):
         return self[""]
 
 
-# Zen 4 follows a stream better alone than with prefetches.
-PREFETCHES_STREAMS = _ByFamily({"": True, "zen4": False, "zen5": True})
-# Stores bypass it if the tensors take more than this share, in one pass over them or in two.
+# A stream is prefetched if its tensor takes more than this share of L3. Zen 4 follows one better
+# alone, and so does Zen 5 within its caches.
+L3_SHARE_FOR_PREFETCHES = _ByFamily({"": 0, "zen4": math.inf, "zen5": 0.5})
+# Stores bypass L3 if the tensors take more than this share, in one pass over them or in two.
 # Zen 3's cache keeps much of a stream that outgrows it, and is twice as fast as streaming stores.
 L3_SHARES_FOR_STREAMS = _ByFamily(
     {"": (2 / 3, 2 / 3), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}

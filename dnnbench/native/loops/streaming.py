@@ -25,8 +25,8 @@ def streaming_unit(program: Program, file: str, size: int, **macros: str | int) 
     """For a tensor of `size` bytes. One that fits L1 gains nothing from prefetches, and would pay
     for those past its end."""
     target = program.target
-    is_worthwhile = cpus.PREFETCHES_STREAMS[target.family] and size > target.caches.l1
-    fetches = target.chosen("fetch_source", is_worthwhile)
+    least = max(target.caches.l1, cpus.L3_SHARE_FOR_PREFETCHES[target.family] * target.all_l3)
+    fetches = target.chosen("fetch_source", size > least)
     return program.unit(file, **macros, no_prefetch=None if fetches else 1)
 
 
