@@ -119,6 +119,13 @@ def test_a_dilated_line_is_walked_as_several_plain_ones(checker, dilation):
     checker.runs("dwconv_wide", f"{tags} --dir=FWD_B,BWD_D {wide}", threads=3)
 
 
+def test_wide_panels_of_a_depthwise_gradient_end_in_narrower_tiles(checker):
+    windows = "ih5iw7kh3kw3sh2sw2ph1pw1", "ih4iw9kh2kw5ph0pw2"
+    shapes = " ".join(depthwise(n, *windows) for n in (4 * LANES, 8 * LANES - 1, 7 * LANES + 2))
+    text = f"--dir=BWD_WB --stag=axb --dtag=axb --dt=f32,bf16 {shapes}"
+    checker.runs("bwd_weights_dwconv", text, threads=3, choose=tuned(slides=0))
+
+
 def test_a_strided_line_of_seven_taps(checker):
     checker.runs("dwconv_wide", depthwise(4 * LANES, "ih9iw37kh7kw7sh2sw2ph3pw3", "iw15kw7sw2"))
 

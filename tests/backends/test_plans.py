@@ -10,7 +10,7 @@ from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
 from dnnbench.core.layout import Layout
 from dnnbench.core.paths import KERNELS
-from dnnbench.native.gemm import Tile
+from dnnbench.native.gemm import Tile, choose_tile
 from dnnbench.native.loops.lines import plan_lines, plan_rows
 from dnnbench.native.loops.streaming import streaming_unit
 from dnnbench.native.loops.windows import streaming_pays
@@ -48,7 +48,9 @@ def test_64_threads_all_have_work_on_resnet50(isa):
             assert (tasks["pixels"] > 0).all() and (tasks["end_panel"] > tasks["first_panel"]).all()
         src, diff_dst = map(channels_last, (conv.shape.src_dims, conv.shape.dst_dims))
         given = PlanInput(geometry_of(conv.shape, True), src, find(target.isa, "f32"), target)
-        gradient = plan_bwd_weights(given, diff_dst, follows_lines=False)
+        gradient = plan_bwd_weights(
+            given, diff_dst, False, choose_tile(given.kernel, conv.shape.oc)
+        )
         assert len(gradient.fields["tasks"]) >= 64, conv
 
 

@@ -8,7 +8,7 @@ from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels, reorders
-from dnnbench.native.gemm import Tile
+from dnnbench.native.gemm import Tile, choose_tile
 from dnnbench.native.implementation import Implementation, Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
@@ -88,7 +88,7 @@ class BwdWeights(Implementation[ConvProblem]):
     def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
         geometry = geometry_of(self.problem.shape, not self.is_exchanged)
         given = PlanInput(geometry, rows, self._kernel, self.target)
-        return plan_bwd_weights(given, columns, self.follows_lines)
+        return plan_bwd_weights(given, columns, False, choose_tile(self._kernel, geometry.outputs))
 
     def prepare(self, program: Program) -> str:
         problem, (rows, columns) = self.problem, self._operands(program)
@@ -159,8 +159,25 @@ class BwdWeightsDwconv(BwdWeights):
     def why_impossible(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"
 
+    def _vectors(self, *layouts: Layout) -> int:
+        """Of a panel. With channels last, a wide one reads more of each pixel at a time."""
+        kernel = self._kernel
+        is_wide = self.problem.shape.ic >= kernel.full_vectors * kernel.lanes
+        are_last = all(each.channel_block >= each.dims[1] for each in layouts)
+        return kernel.full_vectors if is_wide and are_last and not self.follows_lines else 2
+
+    def plan(self, rows: Source, columns: Source) -> BwdWeightsPlan:
+        shape, kernel = self.problem.shape, self._kernel
+        # In one row of the filter, a border most often lacks just the first or the last tap.
+        taps = shape.kernel[-1] if shape.kernel[-1] > 2 else shape.taps
+        taps = ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS))
+        tile = Tile(taps, self._vectors(rows.layout, columns.layout), kernel.lanes)
+        given = PlanInput(geometry_of(shape, True), rows, kernel, self.target)
+        return plan_bwd_weights(given, columns, self.follows_lines, tile)
+
     def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
-        unit = widening_unit(self.name, program.isa)
+        types = {"source": fields["src_type"], "gradient": fields["diff_dst_type"]}
+        unit = self._kernel.library(f"conv/{self.name}.c", program.isa, **types)
         return [program.call(unit, self.name, "bwd_weights_args", fields)]
 
 
@@ -191,9 +208,11 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
     def why_slower(self) -> str | None:
         spec = self.problem.tensors[self.problem.factors[0]]
         source = Source(spec.layout(preferred_tags(self.problem, self.target)[0]), spec.dtype)
-        evicts = lines.evicts_itself(
-            geometry_of(self.problem.shape, True), source, self._kernel.lanes
-        )
+        geometry, target = geometry_of(self.problem.shape, True), self.target
+        is_far = self.problem.bytes > target.caches.l2 * target.threads
+        if is_far and lines.is_aliased(geometry, source) and self._kernel.full_vectors > 2:
+            return "wide tiles fetch these pixels faster"
+        evicts = lines.evicts_itself(geometry, source, self._kernel.lanes)
         return "the pixels of a line evict each other" if evicts else None
 
     def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:

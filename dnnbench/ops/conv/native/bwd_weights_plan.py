@@ -12,8 +12,8 @@ from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.gemm import Tile, choose_tile
-from dnnbench.native.microkernels import WORD_BYTES, Microkernel
+from dnnbench.native.gemm import Tile
+from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.ops.conv.native import lines
 from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import PlanInput, Source, Tiling, tile_pixels
@@ -29,15 +29,6 @@ class BwdWeightsPlan:
     slices: int
     largest_block: int
     fields: dict[str, Any]
-
-
-def _tile(geometry: Geometry, kernel: Microkernel) -> Tile:
-    shape = geometry.shape
-    if shape.is_depthwise:
-        # In one row of the filter, a border most often lacks just the first or the last tap.
-        taps = shape.kernel[-1] if shape.kernel[-1] > 2 else shape.taps
-        return Tile(ceil_div(taps, ceil_div(taps, cpus.MOST_DWCONV_TAPS)), 2, kernel.lanes)
-    return choose_tile(kernel, geometry.outputs)
 
 
 def _piece_starts(lanes: Array, vector: int, *offsets: Array) -> Array:
@@ -174,7 +165,7 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     return tuple(min(max(n, low), high) for n, (low, high) in zip(tuned, ranges, strict=True))
 
 
-def _block_count(given: PlanInput, slices: int) -> int:
+def _block_count(given: PlanInput, tile: Tile, slices: int) -> int:
     """Each block adds to the sums once more, so blocks are sized for L2, unless the slices need
     more. Those of narrow groups use a small part of each line, and are sized for L1."""
     geometry, target = given.geometry, given.target
@@ -184,7 +175,7 @@ def _block_count(given: PlanInput, slices: int) -> int:
         if lines.evicts_itself(geometry, given.source, given.kernel.lanes):
             steps = cpus.FEWEST_BLOCK_PIXELS
     elif geometry.shape.groups > 1:
-        words = max(BLOCK_ROWS, 2 * _tile(geometry, given.kernel).width, 4 * target.isa.lanes)
+        words = max(BLOCK_ROWS, 2 * tile.width, 4 * target.isa.lanes)
         steps = target.caches.l1 // (words * WORD_BYTES)
     blocks = ceil_div(geometry.pixels, target.chosen("pixels", steps * given.kernel.kr))
     return max(blocks, min(round_up(blocks, slices), geometry.pixels // cpus.FEWEST_BLOCK_PIXELS))
@@ -192,13 +183,12 @@ def _block_count(given: PlanInput, slices: int) -> int:
 
 @lru_cache(maxsize=64)
 def plan_bwd_weights(
-    given: PlanInput, diff_dst: Source, follows_lines: bool, tile: Tile | None = None
+    given: PlanInput, diff_dst: Source, follows_lines: bool, tile: Tile
 ) -> BwdWeightsPlan:
     """Blocks that were cut for threads, which then split something else, are only shorter."""
-    blocks = _block_count(given, given.target.threads)
-    tile = tile or _tile(given.geometry, given.kernel)
+    blocks = _block_count(given, tile, given.target.threads)
     plan = _plan(given, diff_dst, tile, blocks, follows_lines)
-    blocks = _block_count(given, min(plan.slices, given.target.threads))
+    blocks = _block_count(given, tile, min(plan.slices, given.target.threads))
     if blocks >= len(plan.fields["blocks"]):
         return plan
     longer = _plan(given, diff_dst, tile, blocks, follows_lines)
