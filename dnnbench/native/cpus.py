@@ -179,7 +179,7 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 # Pairs for matmul_gemv: the most rows of src, and the rows of weights that are read side by side.
 # Fewer suit the prefetcher, and more spare passes over the sums. Zen 5 follows more streams.
 GEMV_KC = _ByFamily({"": ((1, 8), (4, 16), (math.inf, 48)), "zen5": ((4, 32), (math.inf, 64))})
-# From this many bytes of each row on, the hardware follows a panel in place better alone than with
+# From this many bytes of each row on, the hardware follows a cached panel better alone than with
 # prefetches, and likes to go far down it.
 GEMV_FOLLOWED_BYTES, GEMV_FOLLOWED_KC = _ByFamily({"": math.inf, "zen5": 256}), 256
 

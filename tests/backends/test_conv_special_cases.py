@@ -20,6 +20,7 @@ def depthwise(channels, *windows):
 
 def test_tiny_images_go_tap_by_tap(checker):
     checker.runs("conv_by_tap", "mb1ic96ih2oc195kh3ph1", threads=3)
+    checker.runs("conv_by_tap", "--dir=FWD_B,BWD_D g4mb1ic256ih3oc256kh3ph1", threads=1)
 
 
 @pytest.mark.parametrize(
@@ -239,6 +240,13 @@ def test_narrow_groups_of_bf16_share_a_vector(checker):
 def test_ragged_depthwise_bytes_are_read_and_summed_once(checker):
     shapes = " ".join(depthwise(count, "ih7iw9kh3kw3ph1pw1") for count in (3, 29, 50, 67))
     checker.passes("conv", f"--dt=u8:s8:u8 --stag=axb --dtag=axb {ENDINGS} {shapes}")
+
+
+def test_pixels_of_one_integer_output_share_the_folding_of_their_sums(checker):
+    scaled = "--attr-scales=wei:per_oc --attr-zero-points=,src:per_dim_1+dst:per_dim_1"
+    shapes = "mb2ic80ih3iw4oc1kh1kw1 mb1ic126ih4iw5oc1kh1kw1"
+    outcomes = checker.runs("conv_dot", f"--dt=u8:s8:u8,s8:s8:f32 {scaled} {shapes}")
+    assert all("Groups are joined" in each.notes for each in outcomes)
 
 
 def test_pixels_of_narrow_groups_share_their_vectors(checker):

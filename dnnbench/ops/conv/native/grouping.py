@@ -13,7 +13,7 @@ import numpy as np
 
 from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
-from dnnbench.native import cpus
+from dnnbench.native import cpus, microkernels
 from dnnbench.native.epilogue import keeps_zero
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorders import lies_as
@@ -99,7 +99,8 @@ def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvPr
 
 
 def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
-    """As many as make whole vectors, if the groups then share those. Otherwise 1."""
+    """As many as make whole vectors, if the groups then share those; or for a long sum of integers
+    as many as fill the turns of conv_dot, which then folds their sums together. Otherwise 1."""
     shape, lanes, specs = problem.shape, program.isa.lanes, problem.tensors
     if (
         not shape.is_pointwise
@@ -111,6 +112,8 @@ def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
     inputs, outputs = (spec.dims[1] // shape.groups for spec in ends)
     count = lanes // math.gcd(lanes, ends[1].dims[1])
     is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
+    if not (is_brief or problem.is_float) and shape.groups == 1:
+        count, is_brief = max(1, microkernels.of_floats(program.isa).full_vectors // outputs), True
     if not is_brief or lanes % outputs or math.prod(shape.src_dims) // shape.ic % count:
         return 1
     is_dense = all(lies_as(spec.layout("axb"), "axb") for spec in ends)

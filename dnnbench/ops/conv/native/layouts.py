@@ -1,5 +1,7 @@
 """The layouts that a convolution takes for `any`."""
 
+import math
+
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.values import round_up
@@ -24,6 +26,9 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
             return (0, 0) if problem.multiplies_bytes and lines.is_3x3(shape) else (1, 1)
     if is_grouped and problem.is_forward and shape.axes[-1].stride > shape.axes[-1].span:
         return 0, 0  # In blocks, the prefetcher would bring the pixels that a stride skips.
+    is_tiny = shape.taps > 1 and math.prod(shape.src_dims[2:]) <= shape.taps
+    if is_grouped and is_tiny and shape.group_ic >= lanes and problem.result != "diff_wei":
+        return 0, 0  # As conv_by_tap reads them.
     if not problem.is_float:
         vectors, rest = divmod(shape.group_ic, lanes)
         return (vectors, vectors) if is_grouped and not rest and vectors in (1, 2, 4) else (0, 0)

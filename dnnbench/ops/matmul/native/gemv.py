@@ -95,7 +95,9 @@ class MatmulGemv(Product):
     def _walk_in_place(self, tile: Tile, row_bytes: int, is_large: bool) -> tuple[int, int]:
         """The rows of weights in a block of k, and how many bytes ahead they are prefetched."""
         terms, family = self.problem.terms, self.target.family
-        if tile.width * TYPES[self.problem.types[1]].bits / 8 >= cpus.GEMV_FOLLOWED_BYTES[family]:
+        weights, room = self.problem.tensors["wei"], self.target.all_l3
+        is_wide = tile.width * TYPES[weights.dtype].bits / 8 >= cpus.GEMV_FOLLOWED_BYTES[family]
+        if is_wide and weights.bytes <= cpus.L3_SHARE_FOR_PREFETCHES[family] * room:
             return min(terms, cpus.GEMV_FOLLOWED_KC) if is_large else terms, 0
         if not is_large:
             return terms, max(cpus.ALONG_K_AHEAD, cpus.ROWS_AHEAD // 2 * row_bytes)
