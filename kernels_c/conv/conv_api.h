@@ -24,9 +24,8 @@ typedef struct {
 } conv_task;
 
 /* By class. For dwconv_wide, bit i of `columns` says whether a tile's input i is not padding. For
- * dwconv_3x3, two bits say so of the first and the last one. A tile of dwconv_wide has
- * CONV_WINDOW_VECTORS sums. */
-enum { CONV_WINDOW_VECTORS = 8, CONV_HAS_FIRST = 1, CONV_HAS_LAST = 2 };
+ * dwconv_3x3, two bits say so of the first and the last one. */
+enum { CONV_HAS_FIRST = 1, CONV_HAS_LAST = 2 };
 typedef struct {
     int64_t columns, stride;
 } conv_window;

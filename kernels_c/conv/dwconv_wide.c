@@ -1,8 +1,8 @@
 /* Depthwise convolution along a line of the image. A tile is DNNB_VECTORS vectors of channels of
- * neighbouring outputs, so each source vector is loaded once for all the DNNB_TAPS taps of a
- * filter's row that meet it. A strip's `rows` are its tiles' outputs, each run is a row of the
- * filter, and every vector is whole, unless the build has DNNB_PARTIAL. DNNB_SOURCE is the source's
- * type. */
+ * DNNB_OUTPUTS neighbouring outputs, so each source vector is loaded once for all the DNNB_TAPS
+ * taps of a filter's row that meet it. A strip's `rows` are its tiles' outputs, each run is a row
+ * of the filter, and every vector is whole, unless the build has DNNB_PARTIAL. DNNB_SOURCE is the
+ * source's type. */
 #include "conv/task.h"
 #include "simd/convert.h"
 #include "ukernel/finish.h"
@@ -13,7 +13,7 @@ enum { IS_PARTIAL = true };
 enum { IS_PARTIAL = false };
 #endif
 
-enum { OUTPUTS = CONV_WINDOW_VECTORS / DNNB_VECTORS, FINISHED_AT_ONCE = 4 };
+enum { OUTPUTS = DNNB_OUTPUTS, FINISHED_AT_ONCE = 4 };
 enum { COLUMNS = (OUTPUTS - 1) * DNNB_STRIDE + DNNB_TAPS };
 
 #define FOR_OUTPUTS(i)                                                                             \
@@ -162,7 +162,7 @@ void dwconv_wide(const void *raw, int64_t task_index, int64_t thread) {
     const conv_task *task = &args->tasks[task_index];
     for (int64_t i = task->first_strip; i < task->end_strip; i++) {
         const conv_strip *strip = &args->strips[i];
-        if (args->windows[strip->tap_class].columns == (1 << COLUMNS) - 1)
+        if (args->windows[strip->tap_class].columns == ((int64_t)1 << COLUMNS) - 1)
             run_inner_strip(args, task, strip, thread);
         else
             run_border_strip(args, task, strip, thread);

@@ -19,7 +19,7 @@
 #ifdef __clang__
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define UNROLL _Pragma("GCC unroll 20")
+#define UNROLL _Pragma("GCC unroll 40")
 #endif
 
 enum { CACHE_LINE = 64 };

@@ -41,7 +41,7 @@ from dnnbench.ops.conv.native.plan import (
 )
 from dnnbench.toolchain.tree import Unit
 
-_TAPS = 3
+_TAPS, _FEWEST_OUTPUTS = 3, 4
 
 
 class _Form(NamedTuple):
@@ -180,6 +180,18 @@ class DwconvWide(_AlongLines):
     name = "dwconv_wide"
 
     @property
+    def _sums(self) -> int:
+        """Of a tile. The other registers hold a row of weights, and what the epilogue needs."""
+        return self.target.isa.registers // 2
+
+    @property
+    def _outputs(self) -> int:
+        """Each column is multiplied for all of a tile's outputs, so a short line has fewer."""
+        most = self._sums // self._vectors
+        is_short = lines.length(self.given.geometry) <= most // 2 and most > _FEWEST_OUTPUTS
+        return most // 2 if is_short else most
+
+    @property
     def _vectors(self) -> int:
         """With channels last, a tile may take twice the channels of half as many pixels: for whole
         lines of cache, or where the image has no more."""
@@ -188,7 +200,7 @@ class DwconvWide(_AlongLines):
         is_wide = geometry.shape.kernel[-1] > _TAPS
         gains = lines.is_aliased(geometry, source) or not is_wide
         is_long = lines.length(geometry) >= cpus.SHORTEST_SCATTERED_LINE
-        is_narrow = lines.length(geometry) <= lines.TILE_VECTORS // 2
+        is_narrow = lines.length(geometry) <= _FEWEST_OUTPUTS
         is_double = (is_half and gains and is_long) or (is_narrow and is_wide)
         return 2 if is_double and not source.layout.blocks else 1
 
@@ -207,12 +219,17 @@ class DwconvWide(_AlongLines):
     @property
     def form(self) -> _Form:
         panel = self._vectors if self._vectors > 1 else 0
-        return super().form._replace(vectors=panel, outputs=lines.TILE_VECTORS // self._vectors)
+        return super().form._replace(vectors=panel, outputs=self._outputs)
 
     @property
     def unit(self) -> Unit:
         axis = self.problem.shape.axes[-1]
-        sizes = {"taps": axis.kernel, "stride": axis.stride, "vectors": self._vectors}
+        sizes = {
+            "taps": axis.kernel,
+            "stride": axis.stride,
+            "vectors": self._vectors,
+            "outputs": self._outputs,
+        }
         source, partial = self.route.source.dtype, self.is_partial or None
         return widening_unit(self.name, self.target.isa, source, partial=partial, **sizes)
 

@@ -11,7 +11,7 @@ from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import FixedBlocks, Reduction, Source, Tiling, changes
 from dnnbench.spec.window import ConvShape
 
-TILE_VECTORS = 8  # CONV_WINDOW_VECTORS
+_CUT_OUTPUTS = 8  # A line is cut between tasks at multiples of this.
 
 
 def is_wide(shape: ConvShape) -> bool:
@@ -76,9 +76,9 @@ def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
 
 
 def _cut_image(geometry: Geometry, count: int) -> FixedBlocks:
-    """Of whole lines if there are enough, and otherwise of whole tiles."""
+    """Of whole lines if there are enough, and otherwise of their parts."""
     pixels, width = geometry.pixels, geometry.output_dims[-1]
-    unit = width if pixels // width >= count else TILE_VECTORS
+    unit = width if pixels // width >= count else _CUT_OUTPUTS
     units = ceil_div(pixels, unit)
     cuts = np.minimum(even_cuts(units, min(units, count)) * unit, pixels)
     return FixedBlocks(cuts[:-1], cuts[1:])
