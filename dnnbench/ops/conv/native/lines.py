@@ -68,8 +68,8 @@ def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
     the image's lines must be long and spread over the cache, and the filter have several rows."""
     is_long = length(geometry) >= cpus.SHORTEST_SCATTERED_LINE and geometry.shape.taps > 3
     stride = cpus.SLIDING_ALIASING_STRIDE[family]
-    if source.dtype != "f32":
-        # The walk also widens each value the fewest times.
+    if source.dtype != "f32" and geometry.shape.axes[-1].stride == 1:
+        # The walk then also widens each value the fewest times.
         stride = max(stride, cpus.ALIASING_STRIDE)
     is_spread = column_bytes(geometry, source) % stride != 0
     return bool(source.layout.blocks) or (is_long and is_spread)
