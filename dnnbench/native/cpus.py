@@ -90,6 +90,7 @@ NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing wou
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
 NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction,
 NCHW_FEWEST_DEEP_PIXELS, NCHW_MOST_DEEP_OUTPUTS = 256, 256  # if it stays in cache, or is shared.
+NCHW_FEW_OUTPUT_VECTORS = 1.5  # So few outputs never repay transposing a long reduction.
 NCHW_TRANSPOSE_COST = 16  # For each input and output, against a product of the two.
 UNALIGNED_COST = 2  # A multiply-add whose own operand straddles two lines half the time.
 NCHW_OUTPUTS_PER_GATHERED = 2  # Gathering pays where transposing moves this many times more.

@@ -139,7 +139,8 @@ class ConvNchw(Implementation[ConvProblem]):
         is_filled = plane * (1 + transposing) >= cpus.NCHW_LEAST_FILLED * round_up(plane, lanes)
         is_cheap = plane < cpus.NCHW_FEWEST_DEEP_PIXELS or outputs > cpus.NCHW_MOST_DEEP_OUTPUTS
         is_deep = is_cheap and inputs > cpus.NCHW_MOST_INPUTS_PER_LANE * lanes
-        if (is_deep or not is_filled) and outputs > lanes / 2:
+        is_wide = outputs > cpus.NCHW_FEW_OUTPUT_VECTORS * lanes
+        if (is_deep and is_wide) or (not is_filled and outputs > lanes / 2):
             return "with this many inputs or this few pixels, transposing is faster"
         if shape.is_pointwise:
             return None if has_planes(source, result) else f"{source.name} is not abx"
