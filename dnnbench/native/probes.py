@@ -12,7 +12,7 @@ from dnnbench.native.microkernels import Microkernel
 from dnnbench.native.program import Program
 from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.runtime import Launcher
-from dnnbench.toolchain.tree import kernel_tree
+from dnnbench.toolchain.tree import api_constant, kernel_tree
 
 LEVELS = ("L1", "L2", "L3", "memory")
 _PRODUCTS_PER_LANE = {
@@ -64,13 +64,15 @@ class Probes:
     def compute_peak(self, factor_type: str, repeats: int) -> float:
         """Operations per second, if every core ran like the best burst on any. A neighbour that
         takes a core, or half of one, then leaves the figure as it is."""
-        target, constant, best = self._target, kernel_tree(KERNELS).ffi.integer_const, 0.0
-        lanes = constant("PROBE_BURST_STEPS") * constant("PROBE_OPERATIONS") * target.isa.lanes
+        target, best = self._target, 0.0
+        lanes = (
+            api_constant("PROBE_BURST_STEPS") * api_constant("PROBE_OPERATIONS") * target.isa.lanes
+        )
         for row in multiply_adds(factor_type, target.isa) * repeats:
             launcher, result = _compute_probe(target, row)
             launcher.call()
             seconds = int(result.bytes.view(np.int64)[:: _PAGE // 8].min()) * 1e-9
-            factor = constant("PROBE_MATRIX_FACTOR") if row.unit else 1
+            factor = api_constant("PROBE_MATRIX_FACTOR") if row.unit else 1
             best = max(best, 2 * lanes * factor * _PRODUCTS_PER_LANE[row.arithmetic] / seconds)
         return best * min(target.threads, physical_cores())
 

@@ -37,9 +37,15 @@ def option(*options: Option) -> Any:
     return field(default=defaults if len(options) > 1 else defaults[0], metadata={"row": options})
 
 
-def attribute_options(*options: Option) -> Any:
-    """The field `attributes`, from these --attr options or else from the usual ones."""
-    return field(default=Attributes(), metadata={"row": options or ATTRIBUTE_OPTIONS})
+def attribute_options(*options: Option, skips: str = "") -> Any:
+    """The field `attributes`, from these --attr options or else from the usual ones. Help leaves
+    out those that the driver `skips`, as in "scales post-ops". Batches may still hold them."""
+    unlisted = {f"attr-{name}" for name in skips.split()}
+    row = tuple(
+        replace(each, hidden=True) if each.name in unlisted else each
+        for each in options or ATTRIBUTE_OPTIONS
+    )
+    return field(default=Attributes(), metadata={"row": row})
 
 
 class Problem(ABC):

@@ -1,5 +1,6 @@
 """Help, and completion in a shell."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -8,8 +9,10 @@ import click
 import pytest
 
 from dnnbench.cli import root
+from dnnbench.core.errors import Unsupported
+from dnnbench.spec import DRIVERS, find_driver
 from tests.docs.reference import commands
-from tests.helpers import dnnbench
+from tests.helpers import dnnbench, parse
 
 
 def test_every_command_has_an_example_that_parses():
@@ -20,6 +23,24 @@ def test_every_command_has_an_example_that_parses():
             while isinstance(inner, click.Group):
                 inner = inner.get_command(click.Context(inner), words.pop(0))
             inner.make_context(inner.name, words)
+
+
+def _is_refused(problem, kind):
+    try:
+        problem.validate()
+    except Unsupported as error:
+        return bool(re.search(f"takes no .*{kind}", str(error)))
+    return False
+
+
+@pytest.mark.parametrize("name", DRIVERS)
+def test_help_lists_only_the_attributes_that_a_driver_can_take(name):
+    driver, scaled = find_driver(name), "msrc0" if name == "concat" else "dst"
+    given = {"scales": f"{scaled}:common:2", "zero points": "dst:common:2", "post-ops": "relu"}
+    for kind, value in given.items():
+        if option := driver.find_option(f"attr-{kind.replace(' ', '-')}"):
+            entries = parse(name, f"--{option.name}={value} {driver.example}")
+            assert option.hidden == all(_is_refused(each.problem, kind) for each in entries), kind
 
 
 def test_no_driver_takes_the_flag_of_a_command():

@@ -256,17 +256,16 @@ class _Image:
         }
 
 
-def window_kernel(
+def _window_kernel(
     program: Program, kind: str, source: str, chosen: Place | None, fields: Fields, **forms: int
 ) -> Kernel:
-    """`chosen` has the taps of the maxima. The kind "scatter" is a route in the other order."""
-    name, ctype = "window_rows", "window_args"
-    if kind == "scatter":
-        kind, name, ctype = "route", "window_scatter", "scatter_args"
+    """`chosen` has the taps of the maxima."""
     fields = {**fields, "chosen": chosen.address if chosen else 0}
     flags = dict.fromkeys(("picks", "whole", "fetches", "vectors"), 0) | {"pixels": 1} | forms
     named = {"window": f"WINDOW_{kind.upper()}", "chosen": c_type(chosen.dtype if chosen else "u8")}
-    return typed_kernel(program, "loops/window", name, ctype, source, fields, **named, **flags)
+    return typed_kernel(
+        program, "loops/window", "window_rows", "window_args", source, fields, **named, **flags
+    )
 
 
 def add_window(
@@ -313,7 +312,7 @@ def add_window(
         "fetches_results": outruns_fetches and not (streams or uses_scratch),
     }
     pixels, vectors = image.tile(kind)
-    kernel = window_kernel(
+    kernel = _window_kernel(
         program, kind, dtype, chosen, {**fields, **own}, picks=image.picks,
         whole=image.channels % lanes == 0, fetches=fetches_source, pixels=pixels, vectors=vectors,
     )  # fmt: skip

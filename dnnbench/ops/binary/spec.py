@@ -37,7 +37,7 @@ class BinaryProblem(PairProblem):
     dst_tag: str = option(common.tag("dtag", ANY, "dst"))
     strides: tuple[Dims, ...] = option(common.strides("SRC0:SRC1:DST"))
     algorithm: str = option(common.algorithm("add", (*BINARY, "select"), "binary_"))
-    attributes: Attributes = attribute_options(*_ATTRIBUTES)
+    attributes: Attributes = attribute_options(*_ATTRIBUTES, skips="zero-points")
     in_place: bool = option(common.IN_PLACE)
 
     @property

@@ -58,7 +58,7 @@ class BnormProblem(ImageNormProblem):
     flags: str = option(_FLAGS)
     check: str = option(_CHECK)
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points")
     in_place: bool = option(common.IN_PLACE)
     checks_workspace: bool = option(_CHECK_WORKSPACE)
 

@@ -48,7 +48,7 @@ class ConcatProblem(many.ManyInputsProblem):
     src_tags: tuple[str, ...] = option(many.SRC_TAGS)
     dst_tag: str = option(many.DST_TAG)
     axis: int = option(common.axis("The dimension along which they are joined, from 0."))
-    attributes: Attributes = attribute_options(*_ATTRIBUTES)
+    attributes: Attributes = attribute_options(*_ATTRIBUTES, skips="zero-points post-ops")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[tuple[Dims, ...], str]:

@@ -70,7 +70,7 @@ class EltwiseProblem(DimsProblem):
     alpha: float = option(_number("alpha"))
     beta: float = option(_number("beta"))
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points")
     in_place: bool = option(common.IN_PLACE)
 
     @property

@@ -31,7 +31,7 @@ class GnormProblem(ImageNormProblem):
     tags: tuple[str, str] = option(common.two_tags("tag", "SRC:DST", second=None))
     flags: str = option(common.flags("GCH", "G given statistics, C scale, H shift."))
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="zero-points")
     in_place: bool = option(common.IN_PLACE)
 
     def own_tensors(self) -> Iterator[TensorSpec]:

@@ -64,7 +64,9 @@ class IpProblem(LayerProblem):
     types: tuple[str, str, str] = option(common.THREE_TYPES)
     bias_option: str = option(common.BIAS_TYPE)
     tags: tuple[str, str, str] = option(*common.THREE_TAGS)
-    attributes: Attributes = attribute_options(*ATTRIBUTE_OPTIONS, REDUCE_RANGE)
+    attributes: Attributes = attribute_options(
+        *ATTRIBUTE_OPTIONS, REDUCE_RANGE, skips="zero-points"
+    )
     minibatch: int = option(common.MINIBATCH)
 
     @classmethod

@@ -61,7 +61,7 @@ class LnormProblem(NormProblem, DimsProblem):
     parameter_type: str = option(common.data_type("ss_dt", "the scale and the shift"))
     flags: str = option(_FLAGS)
     epsilon: float = option(replace(_EPSILON, parse=_parse_epsilon, canonical=None))
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="zero-points")
     in_place: bool = option(common.IN_PLACE)
 
     @property

@@ -62,7 +62,7 @@ class LrnProblem(MemoryBoundProblem):
     tag: str = option(common.tag("tag", "abx", "all tensors"))
     algorithm: str = option(common.algorithm("ACROSS", _ALGORITHMS))
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[LrnShape, str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dnnbench.core.arrays import outer_sum
-from dnnbench.core.dtypes import TYPES
+from dnnbench.core.dtypes import TYPES, c_type
 from dnnbench.core.layout import Layout
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
@@ -19,6 +19,7 @@ from dnnbench.native.loops.results import (
     as_f32,
     in_order,
     of_one_type,
+    typed_kernel,
     written_as,
 )
 from dnnbench.native.loops.taps import Taps
@@ -26,7 +27,6 @@ from dnnbench.native.loops.windows import (
     add_window,
     pixel_channels,
     window_cuts,
-    window_kernel,
     windowed_tag,
 )
 from dnnbench.native.program import Place, Program
@@ -119,8 +119,17 @@ class Pool(MemoryBound[PoolProblem]):
             "cuts": cuts,
             "from_plane": math.prod(a.output for a in axes) * channels,
             "to_plane": size,
+            "chosen": chosen.address,
         }
-        kernel = window_kernel(program, "scatter", "f32", chosen, fields)
+        kernel = typed_kernel(
+            program,
+            "loops/scatter",
+            "window_scatter",
+            "scatter_args",
+            "f32",
+            fields,
+            chosen=c_type(chosen.dtype),
+        )
         add_kernel(program, kernel, "f32", (), result, cuts * size)
 
     def _record(self, program: Program, axes: Sequence[Taps], tag: str) -> Place:

@@ -75,7 +75,7 @@ class PoolProblem(MemoryBoundProblem):
     tag: str = option(common.tag("tag", "abx", "all tensors"))
     algorithm: str = option(common.algorithm("max", _ALGORITHMS))
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[ConvShape, str]:

@@ -34,7 +34,7 @@ class PreluProblem(PairProblem):
     direction: str = option(common.direction("FWD_D", "FWD_D, FWD_I or BWD_DW."))
     types: tuple[str, str] = option(common.two_types("sdt", "SRC:WEI"))
     tags: tuple[str, str] = option(common.two_tags("stag", "SRC:WEI"))
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
 
     def smaller_shapes(self) -> Iterator[Pair]:
         yield from super().smaller_shapes()

@@ -36,7 +36,7 @@ class ReductionProblem(PairProblem):
     algorithm: str = option(_ALGORITHM)
     p: float = option(common.number("p", "1", "The power of a norm."))
     epsilon: float = option(_EPSILON)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points")
 
     def parameters(self) -> dict[str, Any]:
         return {"epsilon": self.epsilon}

@@ -38,7 +38,7 @@ class ResamplingProblem(MemoryBoundProblem):
     tag: str = option(common.tag("tag", "abx", "all tensors"))
     algorithm: str = option(_ALGORITHM)
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[Pair, str]:

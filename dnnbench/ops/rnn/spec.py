@@ -96,7 +96,7 @@ class RnnProblem(Problem):
     flags: str = option(own.FLAGS)
     given_sizes: tuple[int, int] = option(*own.SIZES)
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[Shape, str]:

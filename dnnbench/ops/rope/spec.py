@@ -54,7 +54,7 @@ class RopeProblem(DimsProblem):
     base: float = option(_BASE)
     rotary_dim: int = option(_TURNED)
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
     in_place: bool = option(common.IN_PLACE)
 
     def normalized(self, values: Mapping[str, Any]) -> Problem:

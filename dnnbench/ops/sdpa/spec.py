@@ -94,7 +94,7 @@ class SdpaProblem(Problem):
     scale_option: str = option(own.SCALE)
     window: int = option(own.WINDOW)
     softcap: float = option(own.SOFTCAP)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
 
     @classmethod
     def parse_shape(cls, text: str) -> tuple[Shape, str]:

@@ -38,7 +38,7 @@ class ShuffleProblem(DimsProblem):
     tag: str = option(common.tag("tag", "abx", "both tensors"))
     group: int = option(_GROUP)
     axis: int = option(common.axis("The dimension that is shuffled, from 0."))
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
 
     def parameters(self) -> dict[str, Any]:
         return {"group": self.group}

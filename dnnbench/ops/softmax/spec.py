@@ -43,7 +43,7 @@ class SoftmaxProblem(DimsProblem):
     algorithm: str = option(common.algorithm("SOFTMAX", _ALGORITHMS))
     axis: int = option(common.axis("The dimension that is summed, from 0."))
     minibatch: int = option(common.MINIBATCH)
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="zero-points")
     in_place: bool = option(common.IN_PLACE)
 
     @property

@@ -39,7 +39,7 @@ class SumProblem(many.ManyInputsProblem, DimsProblem):
     src_tags: tuple[str, ...] = option(many.SRC_TAGS)
     dst_tag: str = option(many.DST_TAG)
     scales: tuple[float, ...] = option(replace(_SCALES, is_always_shown=True))
-    attributes: Attributes = attribute_options()
+    attributes: Attributes = attribute_options(skips="scales zero-points post-ops")
     in_place: bool = option(common.IN_PLACE)
 
     def parameters(self) -> dict[str, Any]:
