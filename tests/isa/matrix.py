@@ -123,7 +123,7 @@ def check_simd_layer(isa, way):
 def verify(isa, way, problems, is_quick):
     started = time.monotonic()
     # Under qemu the reference is emulated too, and takes ten times as long.
-    share = 0.5 if way.emulator or is_quick else 1
+    share = (0.5 if way.emulator else 1) * (0.5 if is_quick else 1)
     passed, found = workload.run(isa.name, way.environment, problems(share))
     found += check_simd_layer(isa, way)
     if isa.vector_isa and not is_quick:
