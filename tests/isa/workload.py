@@ -127,7 +127,8 @@ _NARROW_DATA = {
     "rnn": "--alg=VANILLA_LSTM --with-peephole=true --cfg=f32,bf16,u8u8u8u8,f32s8f32f32 "
     "t3mb7sic70slc9 --reset --alg=VANILLA_GRU,LBR_GRU --prop=FWD_I,BWD_DW "
     "--direction=sum l2t2mb2sic19",
-    "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1",
+    "pool": "--dir=FWD_I --dt=s8,u8 --tag=axb ic68ih5kh3ph1 "
+    "--dir=BWD_D --dt=f32 --tag=abx --alg=max ic3ih7kh3sh2",
     "resampling": "--tag=axb mb1ic22ih3oh7",
     "concat": "--sdt=bf16 --ddt=u8 --dtag=any 3x70:3x5",
     "sum": "--sdt=bf16:s8:f32 3x70",
