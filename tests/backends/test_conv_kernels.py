@@ -128,7 +128,7 @@ def test_groups_are_converted_within_their_blocks(checker, tag):
 
 @settings(max_examples=30)
 @given(
-    width=around(5, 8, 16, 32),
+    width=around(5, 8, 16, 24, 32),
     window=st.sampled_from(["kw5sw1", "kw7sw1", "kw5sw2"]),
     pad=st.integers(2, 9),
     layouts=st.sampled_from(["", "--stag=axb --dtag=abx", "--stag=abx --dtag=aBx16b"]),
