@@ -23,7 +23,7 @@ _USABLE_L3 = 0.75
 
 def mode_for_model(touched_bytes: float, target: Target) -> str:
     """Where a model that reads `touched_bytes` in each call leaves a layer's weights."""
-    if touched_bytes <= target.caches.l2 * target.threads:
+    if touched_bytes <= target.all_l2:
         return "none"
     return OUT_OF_L2 if touched_bytes <= _USABLE_L3 * target.all_l3 else "wei"
 
@@ -34,7 +34,7 @@ def copies_needed(
     """Of data of this size, for a call that takes `seconds`."""
     if mode == "none" or size / _SLOW_BYTES_PER_SECOND <= _NEGLIGIBLE_SHARE * seconds:
         return 1
-    private = target.caches.l2 * target.threads
+    private = target.all_l2
     pool = _OVERFILL * (private + (private if mode == OUT_OF_L2 else target.all_l3))
     return max(1, min(math.ceil(min(pool, most_bytes) / size), _MOST_COPIES))
 

@@ -48,6 +48,10 @@ class Target:
     family: str = ""
 
     @property
+    def all_l2(self) -> int:
+        return self.caches.l2 * self.threads
+
+    @property
     def all_l3(self) -> int:
         """Each chiplet or socket has a last cache of its own, and threads spread over them."""
         return self.caches.l3 * min(self.threads, _last_caches())

@@ -50,7 +50,7 @@ def _compute_probe(target: Target, row: Microkernel) -> tuple[Launcher, Buffer]:
 
 def capacities(target: Target) -> dict[str, int]:
     caches, threads = target.caches, target.threads
-    return {"L1": caches.l1 * threads, "L2": caches.l2 * threads, "L3": target.all_l3}
+    return {"L1": caches.l1 * threads, "L2": target.all_l2, "L3": target.all_l3}
 
 
 def level_of(size: int, target: Target) -> str:

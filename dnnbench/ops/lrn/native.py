@@ -130,7 +130,7 @@ class LrnRows(_Lrn):
             "ring_rows": ring_rows,
             "ring_stride": ring_stride,
             "across": {"reach": across, "stride": pixel},
-            "fetches": problem.bytes > target.caches.l2 * target.threads,
+            "fetches": problem.bytes > target.all_l2,
         }
         return self._launch(program, "rows", fields)
 

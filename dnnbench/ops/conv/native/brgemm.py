@@ -170,7 +170,7 @@ class ConvBrgemm(DirectConv):
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
         target, plan, read = self.target, self.route.plan, self.route.source
-        room = target.caches.l2 * target.threads
+        room = target.all_l2
         written = dst.layout.size * item_bytes(dst.dtype) * (not dst.thread_stride)
         is_far = (
             written > room and not dst.layout.blocks and cpus.TILES_FETCH_RESULTS[target.family]

@@ -32,7 +32,7 @@ from dnnbench.ops.conv.spec import ConvProblem
 class BwdWeights(Implementation[ConvProblem]):
     """For any other gradient of the weights: a GEMM whose reduction runs over the pixels."""
 
-    name, follows_lines = "bwd_weights", False
+    name = "bwd_weights"
     lanes: Lanes = "outputs"
 
     @property
@@ -154,7 +154,7 @@ class BwdWeightsExchanged(BwdWeights):
 class BwdWeightsDwconv(BwdWeights):
     """For the gradient of any depthwise filter."""
 
-    name, lanes = "bwd_weights_dwconv", "groups"
+    name, lanes, follows_lines = "bwd_weights_dwconv", "groups", False
 
     def why_impossible(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"
@@ -209,7 +209,7 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         spec = self.problem.tensors[self.problem.factors[0]]
         source = Source(spec.layout(preferred_tags(self.problem, self.target)[0]), spec.dtype)
         geometry, target = geometry_of(self.problem.shape, True), self.target
-        is_far = self.problem.bytes > target.caches.l2 * target.threads
+        is_far = self.problem.bytes > target.all_l2
         if is_far and lines.is_aliased(geometry, source) and self._kernel.full_vectors > 2:
             return "wide tiles fetch these pixels faster"
         evicts = lines.evicts_itself(geometry, source, self._kernel.lanes)

@@ -300,7 +300,7 @@ def _plan(
         end_row_block=range_cuts[part + 1], first_row=row_cuts[part], end_row=row_cuts[part + 1],
     )  # fmt: skip
     # A prefetch in each step slows a tile by some 5%, so it needs a cause.
-    room = target.caches.l2 * target.threads // 2
+    room = target.all_l2 // 2
     fields["fetches_src"] = target.chosen("fetch_source", src.bytes > room)
     fields["fetches_diff_dst"] = target.chosen("fetch_gradient", diff_dst.bytes > room)
     fields |= {"rows": rows, "panel_width": tile.width, "tile_rows": tile.rows}

@@ -53,7 +53,7 @@ class ConvByTap(ConvBrgemm):
 
     def _row_slots(self, counts: Array) -> Array:
         """The cost of each count of rows. A low tile waits for its weights."""
-        is_far = self.problem.tensors["wei"].bytes > self.target.caches.l2 * self.target.threads
+        is_far = self.problem.tensors["wei"].bytes > self.target.all_l2
         tiles = -(-counts // self.kernel.heights[0])
         return np.asarray(np.maximum(counts, tiles * cpus.LOW_TILE_ROWS[is_far]))
 

@@ -152,7 +152,7 @@ class DirectConv(Implementation[ConvProblem]):
     @property
     def source_ahead(self) -> int:
         """For tensors beyond L2. The hardware does not follow the several pixels of a tile."""
-        room = self.target.caches.l2 * self.target.threads
+        room = self.target.all_l2
         is_far = self.problem.bytes > room and self.route.packed != "task"
         return cpus.SOURCE_AHEAD * self.target.chosen("fetch_source", is_far)
 

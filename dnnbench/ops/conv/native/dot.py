@@ -70,7 +70,7 @@ def _packing_cost(given: PlanInput) -> float:
     geometry, target = given.geometry, given.target
     if geometry.shape.taps == 1:
         return cpus.PACK_COST
-    is_far = given.source.bytes > target.caches.l2 * target.threads
+    is_far = given.source.bytes > target.all_l2
     pixels = math.prod(geometry.input_dims[2:]) / math.prod(geometry.output_dims[2:])
     return cpus.WHOLE_PACK_COSTS[is_far] * pixels
 

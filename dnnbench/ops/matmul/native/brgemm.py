@@ -192,7 +192,7 @@ class MatmulBrgemm(Product):
             "tail": problem.terms % kernel.kr * item_bytes(kernel.a_type) * has_tail,
             "is_packed": not packs,
             "fetches_weights": is_adjacent and are_far,
-            "fetches_results": problem.tensors["dst"].bytes > target.caches.l2 * target.threads,
+            "fetches_results": problem.tensors["dst"].bytes > target.all_l2,
         }
         parameters = b.Parameters({"group": problem.terms})
         if packs:
