@@ -1,6 +1,7 @@
 #include "loops/moments.h"
 
-enum { MOST_AT_ONCE = 12 };
+/* Of the segments that wide columns take together: short ones by their elements. */
+enum { FEWEST_AT_ONCE = 12, ELEMENTS_AT_ONCE = 4096 };
 
 NOINLINE vf raised(vf x, float power) { return vf_pow(vf_abs(x), power); }
 
@@ -87,9 +88,9 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
         WALK(s, add_gradients, sums, &mean, args)
         keep(place, 0, s, across(OP_ADD, sums[0]));
         keep(place, 1, s, across(OP_ADD, sums[1]));
-    } else if (!DNNB_ROWS && s.width <= LANES) {
+    } else if (!DNNB_ROWS && !place.resumes && s.width <= LANES) {
         keep(place, 0, s, reduce_narrow(kind, args, s, 1));
-    } else if (!DNNB_ROWS && s.width <= 2 * LANES) {
+    } else if (!DNNB_ROWS && !place.resumes && s.width <= 2 * LANES) {
         keep(place, 0, s, reduce_narrow(kind, args, s, 2));
     } else {
         quad sums = begun(place, 0, s, neutral_of(kind));
@@ -98,22 +99,28 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
     }
 }
 
+INLINE span with_segments(span s, const int64_t *segments, int64_t count) {
+    return (span){segments, count, s.start, s.width, s.result};
+}
+
 /* Wide columns take a few segments at a time, all along their length, so that memory is read in
- * order. Returns how many it took. */
-INLINE int64_t sweep(reduce_kind kind, const reduce_args *args, span whole, int64_t columns,
-                     sums_place place) {
-    const int64_t blocks = (whole.segment_count + MOST_AT_ONCE - 1) / MOST_AT_ONCE,
-                  end = columns & -QUAD;
+ * order. */
+INLINE void reduce_columns(reduce_kind kind, const reduce_args *args, span whole, int64_t columns,
+                           sums_place place) {
+    const int64_t all = whole.segment_count, end = whole.start + (columns & -QUAD);
+    const int64_t most = max_i64(FEWEST_AT_ONCE, ELEMENTS_AT_ONCE / columns);
+    const int64_t blocks = columns > QUAD ? (all + most - 1) / most : 1;
     for (int64_t block = 0, done = 0; block < blocks; block++, place.resumes = true) {
-        const int64_t count = (whole.segment_count - done) / (blocks - block);
+        const int64_t count = (all - done) / (blocks - block);
         span s = {whole.segments + done, count, whole.start, QUAD, whole.result};
         done += count;
-        for (; s.start < whole.start + end; s.start += QUAD, s.result += QUAD) {
-            const int64_t all = done == whole.segment_count ? done : 0;
-            reduce_span(kind, args, s, (span){whole.segments, all, s.start, QUAD, s.result}, place);
-        }
+        const int64_t finished = done == all ? all : 0;
+        for (; s.start < end; s.start += QUAD, s.result += QUAD)
+            reduce_span(kind, args, s, with_segments(s, whole.segments, finished), place);
+        s.width = columns & (QUAD - 1);
+        if (s.width)
+            reduce_span(kind, args, s, with_segments(s, whole.segments, finished), place);
     }
-    return end;
 }
 
 INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t task, int64_t thread) {
@@ -122,13 +129,13 @@ INLINE void reduce_task(reduce_kind kind, const reduce_args *shared, int64_t tas
     const sums_place place = {origin_of(&args.to, DNNB_F32, task, thread),
                               own->part * args.lines.results, args.lines.parts * args.lines.results,
                               false};
-    for (batch b = batches_of(&args.lines, task); next_batch(&b);)
+    for (batch b = batches_of(&args.lines, task); next_batch(&b); b.column = own->end)
         for (int i = 0; i < b.count; i++) {
             const span s = span_of(&b, i);
-            if (!DNNB_ROWS && b.task.end - b.column >= 2 * QUAD)
-                b.column += sweep(kind, &args, s, b.task.end - b.column, place) - QUAD;
-            else
+            if (DNNB_ROWS)
                 reduce_span(kind, &args, s, s, place);
+            else
+                reduce_columns(kind, &args, s, own->end - own->first, place);
         }
 }
 
