@@ -78,8 +78,8 @@ def compiled(command, unit, *mode):
 
 
 def _check(job):
-    launcher, command, unit, is_read = job
-    done = compiled((*launcher, *command), unit, "-S" if is_read else "-fsyntax-only")
+    command, unit, is_read = job
+    done = compiled((PRECOMPILING, *command), unit, "-S" if is_read else "-fsyntax-only")
     where = f"{command[0]} {unit.source} {' '.join(unit.all_flags)}"
     if done.returncode:
         return [f"{where}\n{done.stderr}"]
@@ -99,7 +99,7 @@ def _has_tiles(unit):
     return unit.isa and unit.isa.name != "portable" and ("_tile_" in text or "_tiles.h" in text)
 
 
-def check(isas, launcher=(PRECOMPILING,), is_quick=False):
+def check(isas, is_quick=False):
     """Returns what is wrong. Code that an ISA shares with its base ISA is compiled only once. A
     quick check optimises only the files with tiles, and only with gcc."""
     isas, jobs, seen = list(isas), [], set()
@@ -125,10 +125,10 @@ def check(isas, launcher=(PRECOMPILING,), is_quick=False):
                 is_shared = is_quick and command[0] == "clang" and not isa.vector_isa
                 parsed = (command, unit.source, unit.isa and (isa.header if is_shared else isa))
                 if is_read or parsed not in seen:
-                    jobs.append((launcher, command, unit, is_read))
+                    jobs.append((command, unit, is_read))
                 seen |= {key, parsed}
     unplanned = {str(path.relative_to(KERNELS)) for path in KERNELS.glob("*/*.c")}
-    unplanned -= {unit.source for _, _, unit, _ in jobs}
+    unplanned -= {unit.source for _, unit, _ in jobs}
     missed = [f"no problem of tests/isa/workload.py runs {each}" for each in sorted(unplanned)]
     return missed * (len(isas) == len(ISAS)) + _run_all(jobs)
 
@@ -136,7 +136,7 @@ def check(isas, launcher=(PRECOMPILING,), is_quick=False):
 def check_host():
     """Only the warnings that need no optimiser, which is quick enough for every edit."""
     units = (*RUNTIME, *all_units(detect_machine().isas()[-1], QUICK_FORMS))
-    return _run_all(((PRECOMPILING,), ("gcc",), unit, False) for unit in units)
+    return _run_all((("gcc",), unit, False) for unit in units)
 
 
 def main():

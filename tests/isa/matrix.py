@@ -18,11 +18,10 @@ from dnnbench.native import microkernels
 from dnnbench.toolchain.compiler import BASE_FLAGS
 from dnnbench.toolchain.machine import detect_machine
 from dnnbench.toolchain.tree import Unit
-from tests.builds import precompile_headers
+from tests.builds import PRECOMPILING, precompile_headers
 from tests.isa import compile_check, tools, workload
 
 HERE = Path(__file__).parent
-KEEP_ASSEMBLY = str(HERE / "keep-assembly")
 # The oldest CPU with each ISA, which also proves that the kernels use nothing newer.
 _QEMU_CPUS = {
     "sse41": "Nehalem", "neon": "cortex-a53", "neon_dotprod": "neoverse-n1",
@@ -50,13 +49,15 @@ def _uses_extras(name):
 
 def choose_way(isa, folder, is_quick, emulates):
     architecture = compile_check.architecture_of(isa)
+    unread = {"UNREAD_FLAGS": "-O0" * is_quick}
     runs_here = not (emulates or isa.missing(detect_machine().features))
     if isa.name in _QEMU_CPUS and not (runs_here and (is_quick or architecture == "aarch64")):
         emulator = tools.qemu_for(architecture, _QEMU_CPUS[isa.name])
         python = sys.executable if architecture == tools.HOST else tools.foreign_python(folder)
         compiler = tools.gcc_for(architecture)
         environment = {
-            "CC": shlex.join([KEEP_ASSEMBLY, compiler]),
+            **unread,
+            "CC": shlex.join([PRECOMPILING, compiler]),
             "DNNBENCH_WORKER": shlex.join([*emulator, str(python)]),
             "DNNBENCH_EMULATE": isa.name,
             # Some machines force a BLAS kernel, which the emulated CPU may lack.
@@ -74,7 +75,7 @@ def choose_way(isa, folder, is_quick, emulates):
     if isa.name in (best.name, best.vector_isa) and not emulates:
         return Way("native")  # With the default compiler, so that `make test` finds these builds.
     if runs_here:
-        return Way("native", environment={"CC": shlex.join([KEEP_ASSEMBLY, "gcc"])})
+        return Way("native", environment={**unread, "CC": shlex.join([PRECOMPILING, "gcc"])})
     compiler = str(HERE / "simde/cc")
     environment = {
         "CC": compiler,
@@ -158,9 +159,9 @@ def main():
         _workload(*pair, options.isas, options.random) for pair in zip(isas, ways, strict=True)
     ]
     with tempfile.TemporaryDirectory() as kept, ThreadPoolExecutor(os.cpu_count()) as pool:
-        os.environ |= {"KEPT_ASSEMBLY": kept, "UNREAD_FLAGS": "-O0" * options.quick}
+        os.environ["KEPT_ASSEMBLY"] = kept
         whole = map(compile_check.with_extras, isas)
-        problems = compile_check.check(whole, [KEEP_ASSEMBLY], options.quick)
+        problems = compile_check.check(whole, options.quick)
         print("\n".join(problems) or "no warnings and no spills", flush=True)
         # The slowest go first, so that the cores end together.
         jobs = sorted(zip(isas, ways, loads, strict=True), key=lambda job: not job[1].emulator)
