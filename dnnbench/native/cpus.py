@@ -56,7 +56,9 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
-WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
+# So short a sum waits for stores, which like few long rows: the more so, the narrower the tile.
+WRITING_STEPS, WRITING_MC, WRITING_TILE_BYTES = 8, 12, 256
+SHARED_ROW_COST = 700  # Threads that write parts of one row prefetch each other's lines.
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.

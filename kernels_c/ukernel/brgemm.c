@@ -4,7 +4,7 @@
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
-enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32, MOST_CROWDED_STEPS = 8 };
+enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
 enum { MOST_LINES_AHEAD = 4, FEWEST_FETCHING_SUMS = 4, MOST_UNPAIRED_STEPS = 7 };
 
 #ifdef DNNB_ARITHMETIC_BITS
@@ -254,14 +254,12 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
     }
 }
 
-/* What brief tiles keep from one to the next needs spare registers, or else very few steps. */
 INLINE bool is_brief(int vectors, const brgemm_call *call) {
-    const bool has_room = vectors < DNNB_SIX_ROW_VECTORS;
     const bool fits =
         has_spare_registers(vectors) || !(call->target.spare_lanes || call->fetches_a);
     return fits && call->folded && !call->initial_stride && !call->a_ahead &&
            call->end_runs == call->runs + 1 &&
-           call->runs->steps <= (has_room ? MOST_BRIEF_STEPS : MOST_CROWDED_STEPS);
+           call->runs->steps <= MOST_BRIEF_STEPS;
 }
 
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {

@@ -69,9 +69,13 @@ INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, 
     if (is_partial(vectors - 1, vectors, to)) {
         FOR_ROWS(r, rows) {
             const int64_t pixel = to.pixels[r];
-            FOR_VECTORS(v, vectors)
-                store_result(type, columns[v] + pixel, (vi)t->at[r][v],
+            FOR_VECTORS(v, vectors) {
+                /* gcc would copy the whole tile for this branch, and spill that on every path. */
+                accumulator sum = t->at[r][v];
+                PIN(sum);
+                store_result(type, columns[v] + pixel, (vi)sum,
                              v == vectors - 1 ? tail_lanes(to) : LANES);
+            }
         }
         return;
     }

@@ -269,6 +269,11 @@ class Dwconv3x3Bytes(_AlongLines):
         is_cut = layout.blocks and layout.channel_block % (MOST_VECTORS * self.kernel.lanes)
         return "the source's blocks are narrower than its panels" if is_cut else None
 
+    def why_slower(self) -> str | None:
+        shape = self.problem.shape
+        is_one_row = shape.taps == shape.kernel[-1]
+        return "one row leaves most of a lane empty" if is_one_row else super().why_slower()
+
     @cached_property
     def _arithmetic(self) -> Microkernel:
         return microkernels.find(self.target.isa, exact_factors(self.problem), in_vectors=True)

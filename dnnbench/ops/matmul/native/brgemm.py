@@ -131,9 +131,14 @@ class MatmulBrgemm(Product):
             blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
-        # Such low blocks would each pack all of B, which only a few terms make cheap.
-        if is_large and (terms if packs else steps) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
-            return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
+        # Each block packs all of B, so that a longer sum needs a higher one.
+        spans = ceil_div(terms if packs else steps, cpus.WRITING_STEPS)
+        is_brief = spans <= cpus.WRITING_TILE_BYTES // max(tile.width * WORD_BYTES, cpus.CACHE_LINE)
+        if is_large and is_brief and count > cpus.MOST_MC:
+            return Split(ceil_div(count, spans * cpus.WRITING_MC), 1, kc, work)
+        vectors = int(panels.vectors.sum()) * steps
+        if blocks := self.whole_rows(tile, vectors, work, cpus.PACK_COST if packs else 1):
+            return Split(blocks, 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
         blocks, fewest = ceil_div(count, mc), cpus.FEWEST_PACKING_MC if packs else cpus.FEWEST_MC

@@ -134,7 +134,8 @@ class MatmulGemv(Product):
             program, problem, True, panels.first, tile.width, even_then_odd
         )
         fields = {"microkernel": self._microkernel(program, panels, pairs)}
-        split = Split(1, ranges, kc, work).as_tuned(self.target)
+        blocks = self.whole_rows(tile, int(panels.vectors.sum()) * problem.terms, work, 1)
+        split = Split(blocks or 1, 1 if blocks else ranges, kc, work).as_tuned(self.target)
         return Plan(
             Unit("matmul/gemm.c"), tile, panels, split, Source(problem, "f32"),
             weights, parameters, has_scaled_weights=True, fields=fields,

@@ -113,6 +113,18 @@ class Product(Matmul):
         )
         return ceil_div(max(tasks, threads), self.rows.matrices)
 
+    def whole_rows(self, tile: Tile, vectors: int, work: float, cost: float) -> int:
+        """The blocks of rows, if the panels are best left together, and otherwise 0. Each block
+        reads all the weights' `vectors`, at `cost` for each."""
+        count, l2, wanted = self.rows.per_matrix, self.target.caches.l2, self.wanted_tasks(work)
+        threads = min(wanted, ceil_div(self.target.threads, self.rows.matrices))
+        fits = vectors * tile.lanes * WORD_BYTES <= l2 // 2 and count <= cpus.MOST_MC * threads
+        affordable = int(count * cpus.SHARED_ROW_COST / (vectors * cost))
+        if not fits or min(affordable, ceil_div(count, tile.rows)) < threads:
+            return 0
+        most = min(wanted, affordable // 4, count // cpus.FEWEST_MC)
+        return max(threads, most // threads * threads)
+
     def _tasks(self, plan: Plan) -> Array:
         count, mr, split = self.rows.per_matrix, plan.tile.rows, plan.split
         tiles = ceil_div(count, mr)
