@@ -58,14 +58,14 @@ MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
 # So short a sum waits for stores, which like few long rows: the more so, the narrower the tile.
 WRITING_STEPS, WRITING_MC, WRITING_TILE_BYTES = 8, 12, 256
-SHARED_ROW_COST = 700  # Threads that write parts of one row prefetch each other's lines.
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
+GEMV_BLOCK_BYTES, MOST_GEMV_KC = 48 << 10, 128  # Short rows share pages, so a block takes more.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
 ALONG_K_AHEAD = 256  # Less, in bytes, where a vector of columns is read side by side.
 # A prefetch past the end of a tensor finds no page, and walks the page tables each time. So one
 # that fits L2 is prefetched only if it is this many times as long as the prefetch reaches.
 FEWEST_FETCH_DISTANCES = 32
-TRANSPOSE_COST = 8  # For each vector of weights.
+TRANSPOSE_COST, REREAD_COST = 8, 0.5  # For each vector of weights; the second from L2.
 # matmul_dot loads more for each multiply-add than the microkernel does: from L1, or from beyond it.
 DOT_SLOWDOWNS = 1.3, 1.5
 
@@ -174,10 +174,13 @@ class _ByFamily(dict[str, Value]):
 # alone, and so does Zen 5 within its caches.
 L3_SHARE_FOR_PREFETCHES = _ByFamily({"": 0, "zen4": math.inf, "zen5": 0.5})
 # Stores bypass L3 if the tensors take more than this share, in one pass over them or in two.
-# Zen 3's cache keeps much of a stream that outgrows it, and is twice as fast as streaming stores.
+# Up to Zen 3, the cache keeps much of a stream that outgrows it, and beats streaming stores.
 L3_SHARES_FOR_STREAMS = _ByFamily(
-    {"": (2 / 3, 2 / 3), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+    {"": (2 / 3, 2 / 3), "zen2": (1.5, 1.5), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
 )
+
+# For each row of a result that threads write parts of. They prefetch each other's lines.
+SHARED_ROW_COST = _ByFamily({"": 350, "zen2": 700})
 
 # Pairs for matmul_gemv: the most rows of src, and the rows of weights that are read side by side.
 # Fewer suit the prefetcher, and more spare passes over the sums. Zen 5 follows more streams.

@@ -12,7 +12,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.toolchain.compiler import find_compiler
 from dnnbench.toolchain.tree import Unit, kernel_tree
 
-_FAMILIES = ("zen3", "zen4", "zen5")
+_FAMILIES = ("zen2", "zen3", "zen4", "zen5")
 
 
 @dataclass(frozen=True)

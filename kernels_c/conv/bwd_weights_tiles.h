@@ -51,35 +51,71 @@ INLINE void fetch(operand ahead, int64_t step) {
     __builtin_prefetch(ahead.base + ahead.pixels[step * PIXELS_PER_STEP], 0, 2);
 }
 
+/* One register addresses all the rows, where a register for each would have to be set up. */
+INLINE void adjacent_step(tile *t, int rows, int vectors, const char *inputs,
+                          const char *gradients) {
+    const char *data[MAX_ROWS];
+    FOR_ROWS(r, rows)
+        data[r] = inputs + r * WORD_BYTES;
+    tile_step(t, rows, vectors, data, 0, gradients);
+}
+
 INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const product *p,
                        bwd_weights_range range) {
-    const int64_t step_bytes = p->row_bytes, end = range.first + range.count;
-    const char *gradients = p->diff_dst.base + range.first * step_bytes, *data[MAX_ROWS];
-    FOR_ROWS(r, rows)
-        data[r] = p->src.base + r * WORD_BYTES;
-    if (!ahead.pixels) {
-        tile_steps(t, rows, vectors, data, range.first * ROW_BLOCK_BYTES, ROW_BLOCK_BYTES,
-                   gradients, step_bytes, range.count, NULL);
+    const int64_t step_bytes = p->row_bytes;
+    const char *gradients = p->diff_dst.base + range.first * step_bytes;
+    const char *inputs = address_of(p->src.base, range.first * ROW_BLOCK_BYTES);
+    const char *end = inputs + range.count * ROW_BLOCK_BYTES;
+    if (ahead.pixels) {
+        for (int64_t i = range.first; inputs != end; i++, gradients += step_bytes) {
+            fetch(ahead, i);
+            adjacent_step(t, rows, vectors, inputs, gradients);
+            inputs = address_of(inputs, ROW_BLOCK_BYTES);
+        }
         return;
     }
-    for (int64_t i = range.first; i != end; i = opaque(i + 1), gradients += step_bytes) {
-        fetch(ahead, i);
-        tile_step(t, rows, vectors, data, i * ROW_BLOCK_BYTES, gradients);
+    if (range.count % 2) {
+        adjacent_step(t, rows, vectors, inputs, gradients);
+        inputs += ROW_BLOCK_BYTES;
+        gradients += step_bytes;
+    }
+    for (; inputs != end; inputs = address_of(inputs, 2 * ROW_BLOCK_BYTES)) {
+        adjacent_step(t, rows, vectors, inputs, gradients);
+        adjacent_step(t, rows, vectors, inputs + ROW_BLOCK_BYTES, gradients + step_bytes);
+        gradients += 2 * step_bytes;
     }
 }
 
 INLINE void add_in_place(tile *t, int rows, int vectors, bool scatters, bool fetches, operand ahead,
                          const product *p, bwd_weights_range range) {
     const int64_t *src_pixels = p->src.pixels, *gradient_pixels = p->diff_dst.pixels;
-    const char *gradients = p->diff_dst.base, *data[MAX_ROWS];
-    FOR_ROWS(r, rows)
-        data[r] = p->src.base + (scatters ? p->rows[r] - p->rows[0] : r * WORD_BYTES);
+    const char *inputs = p->src.base, *gradients = p->diff_dst.base, *data[MAX_ROWS];
+    FOR_ROWS(r, scatters ? rows : 0)
+        data[r] = inputs + p->rows[r] - p->rows[0];
     const int64_t end = range.first + range.count;
     for (int64_t i = range.first; i != end; i = opaque(i + 1)) {
         if (fetches)
             fetch(ahead, i);
-        tile_step(t, rows, vectors, data, src_pixels[i], gradients + gradient_pixels[i]);
+        if (scatters)
+            tile_step(t, rows, vectors, data, src_pixels[i], gradients + gradient_pixels[i]);
+        else
+            adjacent_step(t, rows, vectors, address_of(inputs, src_pixels[i]),
+                          gradients + gradient_pixels[i]);
     }
+}
+
+/* One pointer walks down the rows. gcc would find each row's address early, and spill them all. */
+INLINE void store_sums(const tile *t, int rows, int vectors, bool overwrites, product *p) {
+    const int64_t row_bytes = p->row_bytes;
+    char *to = p->result;
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors) {
+            const vf sum = t->at[r][v];
+            vf_store(to + v * VEC_BYTES, overwrites ? sum : vf_load(to + v * VEC_BYTES) + sum);
+        }
+        to = (char *)address_of(to, row_bytes);
+    }
+    p->result = to;
 }
 
 INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
@@ -87,8 +123,11 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
         const operand ahead = take_piece(p);
         tile t;
         tile_clear(&t, rows, vectors);
-        FOR_ROWS(r, rows)
-            __builtin_prefetch(p->result + r * p->row_bytes, 1);
+        const char *result = p->result;
+        FOR_ROWS(r, rows) {
+            __builtin_prefetch(result, 1);
+            result = address_of(result, p->row_bytes);
+        }
         for (const bwd_weights_range *range = p->first_range; range < p->end_range; range++)
             if (p->is_packed || PIXELS_PER_STEP > 1)
                 add_packed(&t, rows, vectors, ahead, p, *range);
@@ -99,12 +138,11 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
             else
                 add_in_place(&t, rows, vectors, false, false, ahead, p, *range);
         if (p->overwrites)
-            tile_store(&t, rows, vectors, p->result, p->row_bytes);
+            store_sums(&t, rows, vectors, true, p);
         else
-            tile_add_to(&t, rows, vectors, p->result, p->row_bytes);
+            store_sums(&t, rows, vectors, false, p);
         p->src.base += p->rows ? p->rows[rows] - p->rows[0] : rows * WORD_BYTES;
         p->rows = p->rows ? p->rows + rows : NULL;
-        p->result += rows * p->row_bytes;
     }
 }
 

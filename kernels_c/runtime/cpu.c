@@ -44,7 +44,7 @@ static int32_t is_qemu_translating(void) {
 
 void dnnb_detect_cpu(dnnb_cpu *cpu) {
     enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6, TILE_STATE = 0x60000 };
-    enum { ZEN_3_AND_4 = 0x19, ZEN_5 = 0x1a };
+    enum { ZEN_1_AND_2 = 0x17, ZEN_3_AND_4 = 0x19, ZEN_5 = 0x1a };
     const registers basic = cpuid(1, 0), extended = cpuid(7, 0);
     const registers further = extended.eax >= 1 ? cpuid(7, 1) : (registers){0};
     const uint32_t saved = state_saved_by_os();
@@ -70,6 +70,7 @@ void dnnb_detect_cpu(dnnb_cpu *cpu) {
     };
     const uint32_t family = (basic.eax >> 8 & 0xf) + (basic.eax >> 20 & 0xff);
     const int32_t is_amd = cpuid(0, 0).ebx == signature_AMD_ebx;
+    cpu->is_zen2 = is_amd && family == ZEN_1_AND_2;
     cpu->is_zen3 = is_amd && family == ZEN_3_AND_4 && !cpu->features.avx512f;
     cpu->is_zen4 = is_amd && family == ZEN_3_AND_4 && cpu->features.avx512f;
     cpu->is_zen5 = is_amd && family == ZEN_5;

@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     dnnb_features features;
-    int32_t emulated, is_zen3, is_zen4, is_zen5;
+    int32_t emulated, is_zen2, is_zen3, is_zen4, is_zen5;
     char name[64];
 } dnnb_cpu;
 

@@ -137,7 +137,7 @@ class MatmulBrgemm(Product):
         if is_large and is_brief and count > cpus.MOST_MC:
             return Split(ceil_div(count, spans * cpus.WRITING_MC), 1, kc, work)
         vectors = int(panels.vectors.sum()) * steps
-        if blocks := self.whole_rows(tile, vectors, work, cpus.PACK_COST if packs else 1):
+        if blocks := self.whole_rows(tile, vectors, work, cpus.PACK_COST if packs else cpus.REREAD_COST):
             return Split(blocks, 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)

@@ -104,7 +104,9 @@ class MatmulGemv(Product):
         # Down a panel, each line would lie in another page. Along a few rows at a time, the
         # weights come as long streams.
         choices = (kc for most, kc in cpus.GEMV_KC[family] if self.rows.per_matrix <= most)
-        kc, is_long = min(terms, next(choices)), row_bytes >= cpus.SHORTEST_STREAMED_ROW
+        sharing = min(cpus.MOST_GEMV_KC, cpus.GEMV_BLOCK_BYTES // row_bytes)
+        kc = min(terms, max(next(choices), sharing // cpus.KC_GRANULE * cpus.KC_GRANULE))
+        is_long = row_bytes >= cpus.SHORTEST_STREAMED_ROW
         return kc, cpus.ALONG_ROW_AHEAD if is_long else kc * row_bytes
 
     def plan(self, program: Program) -> Plan:
@@ -134,7 +136,8 @@ class MatmulGemv(Product):
             program, problem, True, panels.first, tile.width, even_then_odd
         )
         fields = {"microkernel": self._microkernel(program, panels, pairs)}
-        blocks = self.whole_rows(tile, int(panels.vectors.sum()) * problem.terms, work, 1)
+        vectors = int(panels.vectors.sum()) * problem.terms
+        blocks = self.whole_rows(tile, vectors, work, cpus.REREAD_COST)
         split = Split(blocks or 1, 1 if blocks else ranges, kc, work).as_tuned(self.target)
         return Plan(
             Unit("matmul/gemm.c"), tile, panels, split, Source(problem, "f32"),

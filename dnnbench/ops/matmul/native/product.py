@@ -119,7 +119,7 @@ class Product(Matmul):
         count, l2, wanted = self.rows.per_matrix, self.target.caches.l2, self.wanted_tasks(work)
         threads = min(wanted, ceil_div(self.target.threads, self.rows.matrices))
         fits = vectors * tile.lanes * WORD_BYTES <= l2 // 2 and count <= cpus.MOST_MC * threads
-        affordable = int(count * cpus.SHARED_ROW_COST / (vectors * cost))
+        affordable = int(count * cpus.SHARED_ROW_COST[self.target.family] / (vectors * cost))
         if not fits or min(affordable, ceil_div(count, tile.rows)) < threads:
             return 0
         most = min(wanted, affordable // 4, count // cpus.FEWEST_MC)
