@@ -56,8 +56,8 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
-# So short a sum waits for stores, which like few long rows: the more so, the narrower the tile.
-WRITING_STEPS, WRITING_MC, WRITING_TILE_BYTES = 8, 12, 256
+WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
+FAR_WRITING_STEPS, RESULT_PANELS_AHEAD = 128, 2  # Beyond the caches, longer sums wait too.
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 GEMV_BLOCK_BYTES, MOST_GEMV_KC = 48 << 10, 128  # Short rows share pages, so a block takes more.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
@@ -181,6 +181,9 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 
 # For each row of a result that threads write parts of. They prefetch each other's lines.
 SHARED_ROW_COST = _ByFamily({"": 350, "zen2": 700})
+
+# For matmul_outer, with a result in the caches or beyond them. Zen 2 follows few streams of stores.
+MOST_OUTER_TERMS = _ByFamily({"": (8, 8), "zen2": (32, 64)})
 
 # Pairs for matmul_gemv: the most rows of src, and the rows of weights that are read side by side.
 # Fewer suit the prefetcher, and more spare passes over the sums. Zen 5 follows more streams.

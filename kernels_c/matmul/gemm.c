@@ -99,6 +99,7 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
         .call.end_runs = &run + 1,
         .call.sum_stride = args->panel_width * SUM_BYTES,
         .call.target.base = buffer_of(args->epilogue.dst.data, thread),
+        .call.target_ahead = args->results_ahead,
         .call.b_is_by_word = args->pack != NULL,
         .block.weights = &args->weights,
         .block.packed = buffer_of(args->packed, thread),

@@ -65,6 +65,7 @@ typedef struct {
     void (*pack)(const matmul_block *block);
     brgemm_microkernel microkernel;
     int64_t k, kc, kr, b_item_bits, lanes, panel_width, a_offset, tail;
+    int64_t results_ahead;
     int32_t is_packed, fetches_results, fetches_weights, joins_panels;
     const matmul_panel *panels;
     const matmul_task *tasks;

@@ -149,14 +149,18 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
     return ahead;
 }
 
+INLINE void fetch_target(int rows, const brgemm_call *call, const int64_t *pixels) {
+    FOR_ROWS(r, call->fetches_target ? rows : 0)
+        __builtin_prefetch(
+            call->target.base + call->target.vectors[0] + call->target_ahead + pixels[r], 1);
+}
+
 INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     for (int64_t row = 0, end = tiles * rows; row < end; row += rows) {
         const char *data[MAX_ROWS], *initial = call->initial + row * call->initial_stride;
         FOR_ROWS(r, rows)
             data[r] = call->a + call->a_rows[row + r];
-        FOR_ROWS(r, call->fetches_target ? rows : 0)
-            __builtin_prefetch(
-                call->target.base + call->target.vectors[0] + call->target.pixels[row + r], 1);
+        fetch_target(rows, call, call->target.pixels + row);
         tile t;
         if (COUNTS_BITS)
             tile_clear(&t, rows, vectors);
@@ -221,6 +225,8 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
             data[r] = a + a_rows[r];
         if (has_spare_registers(vectors) && __builtin_expect(call->fetches_a, false))
             fetch_as_much(call, (steps + (tail > 0)) * MAX_ROWS * WORD_BYTES);
+        if (call->target_ahead)
+            fetch_target(MAX_ROWS, call, to.pixels);
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         if (pairs)

@@ -32,7 +32,8 @@ typedef struct {
  * The rest are hints. The microkernel may prefetch from `ahead`, which it advances, to `ahead_end`,
  * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed.
  * The prefetching can be spread over `rows_after` more rows, which later calls will bring.
- * With `a_ahead`, each run also fetches what lies that far on in A. */
+ * With `a_ahead`, each run also fetches what lies that far on in A. With `fetches_target`, a
+ * tile fetches its results, or what lies `target_ahead` bytes on from them. */
 typedef struct {
     const char *a, *b, *initial;
     const int64_t *a_rows;
@@ -44,7 +45,7 @@ typedef struct {
     const char *ahead, *ahead_end, *in_cache;
     int32_t fetches_a, fetches_target, b_is_by_word;
     brgemm_more more;
-    int64_t rows_after, a_ahead;
+    int64_t rows_after, a_ahead, target_ahead;
 } brgemm_call;
 
 /* Computes `tiles` tiles of `rows` rows each, one after the other. `rows` is from 1 to MR. */

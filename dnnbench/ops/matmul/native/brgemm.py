@@ -118,6 +118,12 @@ class MatmulBrgemm(Product):
         blocks = 1 if takes_k_whole else max(1, round(size / k_block_bytes(self.target)))
         return min(steps, round_up(ceil_div(steps, blocks), cpus.KC_GRANULE)) * kernel.kr
 
+    @property
+    def _waits_for_memory(self) -> bool:
+        """For the lines of its result."""
+        steps = ceil_div(self.problem.terms, self.kernel.kr)
+        return self.has_far_result and steps <= cpus.FAR_WRITING_STEPS
+
     def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
         count, terms, kernel = self.rows.per_matrix, self.problem.terms, self.kernel
         threads, l2, steps = self.target.threads, self.target.caches.l2, ceil_div(terms, kernel.kr)
@@ -131,11 +137,12 @@ class MatmulBrgemm(Product):
             blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
         is_large = self.problem.tensors["dst"].bytes > l2
-        # Each block packs all of B, so that a longer sum needs a higher one.
-        spans = ceil_div(terms if packs else steps, cpus.WRITING_STEPS)
-        is_brief = spans <= cpus.WRITING_TILE_BYTES // max(tile.width * WORD_BYTES, cpus.CACHE_LINE)
-        if is_large and is_brief and count > cpus.MOST_MC:
-            return Split(ceil_div(count, spans * cpus.WRITING_MC), 1, kc, work)
+        # Such low blocks would each pack all of B, which only a few terms make cheap.
+        if is_large and (terms if packs else steps) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
+            return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
+        fewest = cpus.FEWEST_PACKING_MC if packs else 2 * cpus.FEWEST_MC
+        if self._waits_for_memory and count // fewest >= min(threads, wanted):
+            return Split(round_up(count // fewest, min(threads, wanted)), 1, kc, work)
         vectors = int(panels.vectors.sum()) * steps
         if blocks := self.whole_rows(tile, vectors, work, cpus.PACK_COST if packs else cpus.REREAD_COST):
             return Split(blocks, 1, kc, work)
@@ -192,12 +199,15 @@ class MatmulBrgemm(Product):
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
         are_far = panels.need_prefetching(problem.tensors["wei"].bytes, target.caches)
+        dst = problem.tensors["dst"]
+        ahead = cpus.RESULT_PANELS_AHEAD * tile.width * TYPES[dst.dtype].bits // 8
         fields = {
             "microkernel": {**microkernel, "mr": tile.rows},
             "tail": problem.terms % kernel.kr * item_bytes(kernel.a_type) * has_tail,
             "is_packed": not packs,
             "fetches_weights": is_adjacent and are_far,
-            "fetches_results": problem.tensors["dst"].bytes > target.all_l2,
+            "fetches_results": dst.bytes > target.all_l2,
+            "results_ahead": ahead * self._waits_for_memory,
         }
         parameters = b.Parameters({"group": problem.terms})
         if packs:

@@ -18,7 +18,7 @@ _ROWS, _VECTORS = 6, 2
 
 
 class MatmulOuter(Matmul):
-    """For up to 8 terms of f32 without attributes, whose time goes into stores."""
+    """For a few terms of f32 without attributes, whose time goes into stores."""
 
     name, switch = "matmul_outer", "outer"
 
@@ -30,6 +30,10 @@ class MatmulOuter(Matmul):
     @property
     def _wanted_tasks(self) -> int:
         return task_count(self.problem.tensors["dst"].elements, self.target)
+
+    @property
+    def _most_terms(self) -> int:
+        return cpus.MOST_OUTER_TERMS[self.target.family][self.has_far_result]
 
     def why_impossible(self) -> str | None:
         problem = self.problem
@@ -47,7 +51,7 @@ class MatmulOuter(Matmul):
         return "a row is shorter than two vectors" if is_narrow else None
 
     def why_slower(self) -> str | None:
-        if self.problem.terms > cpus.WRITING_STEPS:
+        if self.problem.terms > self._most_terms:
             return "with this many terms, packing the weights pays"
         if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
             return TUNED_OUT
@@ -56,7 +60,7 @@ class MatmulOuter(Matmul):
         return "this few rows would leave threads idle" if is_short else None
 
     def knobs(self) -> Knobs:
-        return super().knobs() if self.problem.terms <= 2 * cpus.WRITING_STEPS else {}
+        return super().knobs() if self.problem.terms <= 2 * self._most_terms else {}
 
     def _tasks(self, weights: b.Weights) -> Array:
         rows, tiles = self.rows, self._tiles

@@ -83,6 +83,7 @@ class Matmul(Implementation[MatmulProblem]):
     def __init__(self, problem: MatmulProblem, target: Target) -> None:
         super().__init__(problem, target)
         self.rows, self.columns = Rows(problem), problem.dst_dims[-1]
+        self.has_far_result = problem.tensors["dst"].bytes > target.all_l3
 
 
 class Product(Matmul):
