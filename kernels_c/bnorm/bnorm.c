@@ -53,6 +53,15 @@ INLINE void store_result(const bnorm_args *args, float *tensor, channels c, vf v
 
 INLINE vf median_of(vf a, vf b, vf c) { return vf_max(vf_min(a, b), vf_min(vf_max(a, b), c)); }
 
+INLINE vf load_sample(const bnorm_args *args, const char *sample, int64_t lanes) {
+    if (args->period > 1 || lanes == 1)
+        return vf_load_as(DNNB_DATA, sample, lanes);
+    char gathered[VEC_BYTES] = {0};
+    for (int64_t i = 0; i < lanes; i++)
+        memcpy(gathered + bytes(i), sample + bytes(i * args->group_stride), (size_t)bytes(1));
+    return vf_load_as(DNNB_DATA, gathered, LANES);
+}
+
 /* What the sums are taken around: the mean if it is known, or else a median of a few elements. An
  * outlier among them would take their mean far from that of all. */
 static vf pivot_of(const bnorm_args *args, channels c) {
@@ -65,7 +74,7 @@ static vf pivot_of(const bnorm_args *args, channels c) {
     for (int i = 0; i < PIVOT_SAMPLES; i++) {
         const int64_t run = i * args->runs / PIVOT_SAMPLES, place = i * rows / PIVOT_SAMPLES;
         const char *sample = first + bytes(run * args->run_stride + place * args->period);
-        values[i] = vf_load_as(DNNB_DATA, sample, c.real);
+        values[i] = load_sample(args, sample, c.real);
         spread += vf_abs(values[i] - values[i ? i - 1 : 0]);
     }
     UNROLL
@@ -112,9 +121,10 @@ static void sum_group(const bnorm_args *args, const bnorm_task *task, int64_t gr
     fold(sums + period, second, period, width);
 }
 
-static void find_factors(const bnorm_args *args, channels c, const float *sums, float *factors) {
-    const int64_t period = args->period;
-    const float count = (float)(args->runs * (args->run_length / period));
+/* The rows of `sums` and `factors` are `period` apart. */
+static void find_factors(const bnorm_args *args, channels c, int64_t period, const float *sums,
+                         float *factors) {
+    const float count = (float)(args->runs * (args->run_length / args->period));
     vf first = {0}, second = {0}, values[BNORM_FACTORS] = {{0}, {0}, {0}, {0}};
     for (int64_t part = 0; args->needs_sums && part < args->parts; part++) {
         first += load_floats(sums + 2 * part * period + c.first, c.lanes);
@@ -148,15 +158,19 @@ static void find_factors(const bnorm_args *args, channels c, const float *sums, 
         store_floats(factors + i * period + c.first, (vf)((vi)values[i] & is_real), c.lanes);
 }
 
-static void apply_group(const bnorm_args *args, const bnorm_task *task, int64_t group,
-                        int64_t thread, const float *factors) {
-    const int64_t period = args->period, width = args->width;
-    recipe r = {
+INLINE recipe recipe_of(const bnorm_args *args) {
+    return (recipe){
         .slope = args->slope,
         .has_relu = args->has_relu,
         .has_tilt = !args->uses_given_statistics,
         .streams = args->streams,
     };
+}
+
+static void apply_group(const bnorm_args *args, const bnorm_task *task, int64_t group,
+                        int64_t thread, const float *factors) {
+    const int64_t period = args->period, width = args->width;
+    recipe r = recipe_of(args);
     UNROLL
     for (int i = 0; i < BNORM_FACTORS; i++) {
         float *values = work_row(args, thread, i);
@@ -194,11 +208,54 @@ void bnorm_whole(const void *raw, int64_t task_index, int64_t thread) {
         if (args->needs_sums)
             sum_group(args, task, group, thread, sums);
         for (int64_t c = 0; c < args->period; c += LANES)
-            find_factors(args, channels_at(args, group, c), sums, factors);
+            find_factors(args, channels_at(args, group, c), args->period, sums, factors);
         apply_group(args, task, group, thread, factors);
     }
     if (args->streams)
         stream_fence();
+}
+
+/* Leaves the two sums LANES apart. */
+INLINE void sum_plane(const bnorm_args *args, const bnorm_task *task, int64_t group, float pivot, float *sums) {
+    const row centre = {.first = vf_splat(pivot)};
+    quad first = {{{0}, {0}, {0}, {0}}}, second = first;
+    for (int64_t run = 0; run < args->runs; run++) {
+        const span s = span_of(args, task, group, run);
+        int64_t at = 0;
+        for (; at + QUAD <= s.end; at += QUAD)
+            add_quad(&first, &second, s, at, QUAD, centre, true, 0, 0);
+        if (at < s.end)
+            add_quad(&first, &second, s, at, s.end - at, centre, true, 0, 0);
+    }
+    sums[0] = vf_sum((first.at[0] + first.at[1]) + (first.at[2] + first.at[3]));
+    sums[LANES] = vf_sum((second.at[0] + second.at[1]) + (second.at[2] + second.at[3]));
+}
+
+/* A vector of channels finds its factors together. */
+void bnorm_planes(const void *raw, int64_t task_index, int64_t thread) {
+    (void)thread;
+    const bnorm_args *args = raw;
+    const bnorm_task *task = &args->tasks[task_index];
+    float pivots[LANES], sums[2 * LANES] = {0}, factors[BNORM_FACTORS * LANES];
+    recipe r = recipe_of(args);
+    r.streams = false;
+    for (int64_t group = task->first_group; group < task->end_group; group += LANES) {
+        const int64_t count = min_i64(LANES, task->end_group - group);
+        const channels these = {group, 0, LANES, count};
+        if (args->needs_sums) {
+            vf_store(pivots, pivot_of(args, these));
+            for (int64_t c = 0; c < count; c++)
+                sum_plane(args, task, group + c, pivots[c], sums + c);
+        }
+        find_factors(args, these, LANES, sums, factors);
+        for (int64_t c = 0; c < count; c++) {
+            UNROLL
+            for (int i = 0; i < BNORM_FACTORS; i++)
+                r.factors[i].first = vf_splat(factors[i * LANES + c]);
+            for (int64_t run = 0; run < args->runs; run++)
+                apply_span(span_of(args, task, group + c, run), &r, true, QUAD);
+        }
+    }
 }
 
 void bnorm_sums(const void *raw, int64_t task_index, int64_t thread) {
@@ -214,7 +271,7 @@ void bnorm_factors(const void *raw, int64_t task_index, int64_t thread) {
     const bnorm_task *task = &args->tasks[task_index];
     for (int64_t group = task->first_group; group < task->end_group; group++)
         for (int64_t c = task->start; c < task->end; c += LANES)
-            find_factors(args, channels_at(args, group, c), sums_of(args, group, 0),
+            find_factors(args, channels_at(args, group, c), args->period, sums_of(args, group, 0),
                          factors_of(args, group));
 }
 

@@ -52,7 +52,7 @@ def groups_of(layout: Layout) -> Groups | None:
 
 @dataclass(frozen=True)
 class ReducePlan:
-    """Each step is a stage (whole, sums, factors or apply) and its tasks."""
+    """Each step is a stage (whole, planes, sums, factors or apply) and its tasks."""
 
     groups: Groups
     group_count: int
@@ -130,7 +130,9 @@ def plan_reduce(problem: BnormProblem, layout: Layout, target: Target) -> Reduce
         cuts = even_cuts(count, min(count, 2 * wanted - 1 + (wanted > 1)))
         whole = {"first_run": 0, "end_run": groups.runs, "start": 0, "end": groups.run_length}
         tasks = table(first_group=cuts[:-1], end_group=cuts[1:], **whole, part=0)
-        return ReducePlan(groups, count, width, 1, streams, (("whole", tasks),))
+        is_brief = groups.runs * groups.run_length <= cpus.MOST_BATCHED_VALUES and not streams
+        stage = "planes" if is_brief and groups.period == 1 else "whole"
+        return ReducePlan(groups, count, width, 1, streams, ((stage, tasks),))
 
     # As many groups at a time as stay in the last-level cache between the two passes.
     batches = even_cuts(count, ceil_div(count, cached_groups) if needs_sums else 1)

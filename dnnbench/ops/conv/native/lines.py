@@ -121,7 +121,9 @@ def plan_lines(
     pixels, block = ranges(blocks.first, sizes), np.repeat(np.arange(len(sizes)), sizes)
     row, x = divmod(pixels, geometry.output_dims[-1])
     step = spacing(geometry.shape)
-    line = (block * geometry.pixels + row) * step + x % step
+    # A dilated line's parts may differ in length. Equal ones from a band of lines share a strip.
+    band = max(1, cpus.DILATED_BAND_PIXELS // geometry.output_dims[-1])
+    line = ((block * geometry.pixels + row // band) * step + x % step) * band + row % band
     order = np.argsort(line, kind="stable")
     pixels, lines = pixels[order], changes(line[order])
     lengths = np.diff(lines, append=len(pixels))

@@ -35,6 +35,10 @@ class MatmulOuter(Matmul):
     def _most_terms(self) -> int:
         return cpus.MOST_OUTER_TERMS[self.target.family][self.has_far_result]
 
+    @property
+    def _transposes(self) -> bool:
+        return bool(self.given_strides and self.given_strides[1] != 1)
+
     def why_impossible(self) -> str | None:
         problem = self.problem
         is_plain = problem.tensors.keys() <= {*SLOTS, "bias"} and not problem.attributes.post_ops
@@ -51,7 +55,8 @@ class MatmulOuter(Matmul):
         return "a row is shorter than two vectors" if is_narrow else None
 
     def why_slower(self) -> str | None:
-        if self.problem.terms > self._most_terms:
+        has_rows = self.rows.per_matrix >= (cpus.MOST_MC if self._transposes else cpus.FEWEST_MC)
+        if self.problem.terms > (self._most_terms if has_rows else cpus.WRITING_STEPS):
             return "with this many terms, packing the weights pays"
         if self.target.chosen("gemv", 0) or self.target.chosen("lanewise", 0):
             return TUNED_OUT

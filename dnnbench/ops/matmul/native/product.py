@@ -85,15 +85,15 @@ class Matmul(Implementation[MatmulProblem]):
         self.rows, self.columns = Rows(problem), problem.dst_dims[-1]
         self.has_far_result = problem.tensors["dst"].bytes > target.all_l3
 
-
-class Product(Matmul):
-    entry = "matmul_gemm"
-
     @cached_property
     def given_strides(self) -> tuple[int, int] | None:
         """Along k and n, of weights that change from call to call and can be read in place."""
         spec = self.problem.tensors["wei"]
         return None if spec.is_any else strides_in_place(spec.layout(), spec.dtype)
+
+
+class Product(Matmul):
+    entry = "matmul_gemm"
 
     @abstractmethod
     def plan(self, program: Program) -> Plan:
