@@ -178,7 +178,13 @@ L3_SHARE_FOR_PREFETCHES = _ByFamily({"": 0, "zen4": math.inf, "zen5": 0.5})
 # Stores bypass L3 if the tensors take more than this share, in one pass over them or in two.
 # Up to Zen 3, the cache keeps much of a stream that outgrows it, and beats streaming stores.
 L3_SHARES_FOR_STREAMS = _ByFamily(
-    {"": (2 / 3, 2 / 3), "zen2": (1.5, 1.5), "zen3": (1.5, 1.5), "zen4": (0.8, 0.5), "zen5": (1, 0.5)}
+    {
+        "": (2 / 3, 2 / 3),
+        "zen2": (1.5, 1.5),
+        "zen3": (1.5, 1.5),
+        "zen4": (0.8, 0.5),
+        "zen5": (1, 0.5),
+    }
 )
 
 # For each row of a result that threads write parts of. They prefetch each other's lines.

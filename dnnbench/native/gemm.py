@@ -124,6 +124,14 @@ def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Pane
     )
 
 
+def overlapping_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Panels:
+    """The channels that do not fill a vector are made up to one with some that came before."""
+    whole = gemm_panels(1, channels - channels % tile.lanes, tile, shares)
+    first = np.arange(groups)[:, None] * channels + np.append(whole.first, channels - tile.lanes)
+    vectors = np.tile(np.append(whole.vectors, 1), groups)
+    return Panels(first.ravel(), vectors * tile.lanes, vectors, tile.lanes)
+
+
 def k_block_bytes(target: Target) -> int:
     """A block of k stays in L2, which feeds a tile fast enough. Shorter ones only cost passes."""
     return target.chosen("chunk_kib", 0) << 10 or target.caches.l2 // 4

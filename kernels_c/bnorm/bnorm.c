@@ -216,7 +216,8 @@ void bnorm_whole(const void *raw, int64_t task_index, int64_t thread) {
 }
 
 /* Leaves the two sums LANES apart. */
-INLINE void sum_plane(const bnorm_args *args, const bnorm_task *task, int64_t group, float pivot, float *sums) {
+INLINE void sum_plane(const bnorm_args *args, const bnorm_task *task, int64_t group, float pivot,
+                      float *sums) {
     const row centre = {.first = vf_splat(pivot)};
     quad first = {{{0}, {0}, {0}, {0}}}, second = first;
     for (int64_t run = 0; run < args->runs; run++) {

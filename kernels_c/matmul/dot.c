@@ -144,11 +144,13 @@ INLINE void run_tiles(int rows, int columns, const strip *s, int64_t first, int6
 }
 
 /* A lone row has registers for more, which share one fold. Its tile takes the whole panel. */
-INLINE int columns_of(int rows, int columns) { return rows == 1 && columns > 1 ? MAX_VECTORS : columns; }
+INLINE int columns_of(int rows, int columns) {
+    return rows == 1 && columns > 1 ? MAX_VECTORS : columns;
+}
 
 #define TILE(rows, columns)                                                                        \
     NOINLINE void dot_tile_##rows##x##columns(const strip *s, int64_t first, int64_t end) {        \
-        run_tiles(rows, columns_of(rows, columns), s, first, end);                                                   \
+        run_tiles(rows, columns_of(rows, columns), s, first, end);                                 \
     }
 #define ENTRY(rows, columns) dot_tile_##rows##x##columns,
 ROWS_TO_4(TILE, 1)

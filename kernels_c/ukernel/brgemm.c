@@ -264,8 +264,7 @@ INLINE bool is_brief(int vectors, const brgemm_call *call) {
     const bool fits =
         has_spare_registers(vectors) || !(call->target.spare_lanes || call->fetches_a);
     return fits && call->folded && !call->initial_stride && !call->a_ahead &&
-           call->end_runs == call->runs + 1 &&
-           call->runs->steps <= MOST_BRIEF_STEPS;
+           call->end_runs == call->runs + 1 && call->runs->steps <= MOST_BRIEF_STEPS;
 }
 
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {

@@ -106,3 +106,11 @@ def test_threads_share_out_the_channels_of_a_few_pixels(checker):
     text = "--tag=axb --dir=FWD_D,BWD_DW --flags=CH,CHR mb3ic777ih3 mb1ic512ih1"
     outcomes = checker.passed("bnorm", text, threads=3)
     assert all("parts of each: 1," in each.plan for _, each in outcomes)
+
+
+def test_small_planes_find_their_factors_a_vector_at_a_time(checker):
+    options = "--tag=abx --dir=FWD_D,BWD_DW --dt=f32,bf16 --flags=CHR,GC"
+    checker.passes("bnorm", f"{options} mb3ic37ih3 mb1ic5iw67 mb2ic70ih7", threads=3)
+    small = problem("--tag=abx mb2ic70ih7", "bnorm")
+    plan = plan_reduce(small, small.tensors["src"].layout(), Target(ISAS["avx2"], 2, Caches()))
+    assert [stage for stage, _ in plan.steps] == ["planes"]

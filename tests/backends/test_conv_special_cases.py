@@ -87,7 +87,11 @@ def test_depthwise_planes(checker):
 @pytest.mark.parametrize("channels", [LANES, 4 * LANES + 3, 7 * LANES])
 def test_depthwise_bytes(checker, channels):
     shapes = depthwise(
-        channels, "ih5iw13kh3kw3ph1pw1", "ih6iw15kh3kw3sh2sw2ph1pw1", "iw131kw3", "ih4iw9kh2kw3pw1"
+        channels,
+        "ih5iw13kh3kw3ph1pw1",
+        "ih6iw15kh3kw3sh2sw2ph1pw1",
+        "ih2iw131kh2kw3",
+        "ih4iw9kh2kw3pw1",
     )
     text = (
         f"--dt=u8:s8:u8,s8:s8:f32 --attr-post-ops=relu,tanh {shapes} --attr-post-ops= "
@@ -95,6 +99,8 @@ def test_depthwise_bytes(checker, channels):
         f"--reset --dir=BWD_D --dt=s32:s8:u8 {depthwise(channels, 'ih7kh3ph1')}"
     )
     checker.runs("dwconv_3x3_bytes", text, threads=3)
+    one_row = f"--dt=u8:s8:u8 {depthwise(channels, 'iw131kw3')}"
+    checker.runs("dwconv_3x3_bytes", f"--impl=dwconv_3x3_bytes {one_row}", threads=3)
 
 
 @pytest.mark.parametrize(
@@ -255,3 +261,15 @@ def test_pixels_of_narrow_groups_share_their_vectors(checker):
     scaled = "--attr-scales=wei:per_oc --attr-zero-points=src:per_dim_1+dst:per_dim_1"
     outcomes = checker.runs("conv_brgemm", f"--dt=u8:s8:u8 {scaled} {shapes}")
     assert all("Groups are joined" in each.notes for each in outcomes)
+
+
+def test_pixels_of_three_integer_outputs_share_a_vector(checker):
+    text = "--dt=u8:s8:u8 --attr-scales=wei:per_oc --attr-post-ops=,sum mb2ic8ih5iw6oc3kh1kw1"
+    outcomes = checker.passed("conv", text, fills=("exact", "real"))
+    assert all(("Groups are joined" in each.notes) == (LANES >= 6) for _, each in outcomes)
+
+
+def test_a_tail_of_integer_outputs_is_stored_right_with_or_without_a_sum(checker):
+    shapes = " ".join(f"mb1ic20ih5oc{n}kh3ph1" for n in (LANES + 1, 3 * LANES - 1))
+    text = "--dt=u8:s8:u8,u8:s8:f32 --attr-scales=wei:per_oc --attr-post-ops=relu,sum"
+    checker.passes("conv", f"{text} {shapes} g2ic16ih4oc{2 * LANES + 6}kh3ph1", threads=3)

@@ -173,3 +173,9 @@ def test_transposed_factors_may_end_within_a_word_or_a_vector(checker):
     shapes = "2x39:39x200 3x131:131x35 10x2:2x17"
     text = f"--dt=f32,bf16,u8:s8:u8 --stag=ba --wtag=ba --impl=matmul_brgemm {shapes}"
     checker.passes("matmul", text, threads=3, fills=("hard",))
+
+
+def test_threads_take_whole_rows_of_a_small_product(checker):
+    outcomes = checker.passed("matmul", "--wtag=any,ab 61x40:40x200")
+    assert all(each.plan.endswith("; 2 tasks") for _, each in outcomes)
+    assert not any("up to 61 rows" in each.plan for _, each in outcomes)

@@ -21,6 +21,7 @@ from dnnbench.native.gemm import (
     gemm_panels,
     k_block_bytes,
     microkernel_fields,
+    overlapping_panels,
 )
 from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
@@ -94,6 +95,13 @@ def _split(
     return Split(*counts, blocks_outermost)
 
 
+def _overlaps(given: PlanInput) -> bool:
+    """Without masks, a partial vector of integers would be finished in a second pass."""
+    kernel, (vectors, rest) = given.kernel, divmod(given.geometry.outputs, given.kernel.lanes)
+    needs_whole = kernel.epilogue == "whole" and kernel.factors.startswith("int")
+    return given.may_overlap and needs_whole and vectors > 0 and rest > 0
+
+
 def plan_gemm(given: PlanInput, order: Order) -> DirectPlan:
     """A task passes MC pixels by KC steps of one panel's weights at a time."""
     geometry, source, kernel, target = given.geometry, given.source, given.kernel, given.target
@@ -101,7 +109,8 @@ def plan_gemm(given: PlanInput, order: Order) -> DirectPlan:
     tile = choose_tile(kernel, geometry.outputs, target.chosen("vectors", 0))
     is_split_by_panels = not given.fixed_blocks and pixels < cpus.FEWEST_MC * target.threads
     shares = target.threads if is_split_by_panels else 1
-    panels, steps = gemm_panels(groups, geometry.outputs, tile, shares), _reduction(given, tile)
+    cut = overlapping_panels if _overlaps(given) else gemm_panels
+    panels, steps = cut(groups, geometry.outputs, tile, shares), _reduction(given, tile)
     panels = replace(panels, may_join=kernel.is_matrix_unit)
     steps_per_tap = ceil_div(source.layout.dims[1] // groups, kernel.kr)
     used_steps = steps_per_tap * geometry.uses.sum(axis=1)[geometry.classes].mean()

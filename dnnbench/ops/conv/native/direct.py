@@ -124,7 +124,8 @@ class DirectConv(Implementation[ConvProblem]):
         conv = self.stage.conv
         source = Source(self.stage.layout, conv.tensors[conv.factors[0]].dtype)
         geometry = geometry_of(conv.shape, conv.is_forward)
-        return PlanInput(geometry, source, self.kernel, self.target, self.stage.fixed_blocks)
+        blocks = self.stage.fixed_blocks
+        return PlanInput(geometry, source, self.kernel, self.target, blocks, self.may_overlap)
 
     @property
     def detail(self) -> str:
@@ -148,6 +149,13 @@ class DirectConv(Implementation[ConvProblem]):
     def gives_f32(self) -> bool:
         """Whether its tiles are built to turn integer sums into f32."""
         return False
+
+    @property
+    def may_overlap(self) -> bool:
+        """Whether panels may share channels. A sum would be added to those twice. Threads with
+        different panels would store them at once, but the same values."""
+        result = self.stage.conv.tensors[self.stage.conv.result]
+        return (result.is_any or not result.layout().blocks) and not result.is_read
 
     @property
     def source_ahead(self) -> int:

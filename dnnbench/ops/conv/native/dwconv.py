@@ -127,12 +127,7 @@ class Dwconv(DirectConv):
 
     @property
     def form(self) -> _Form:
-        """A sum would be added twice to channels that overlap. Ranges of panels that different
-        threads take would store them at once, and the same values."""
-        conv = self.stage.conv
-        result = conv.tensors[conv.result]
-        is_plain = result.is_any or not result.layout().blocks
-        return _Form(self.follows_lines, is_plain and not result.is_read)
+        return _Form(self.follows_lines, self.may_overlap)
 
     def why_impossible(self) -> str | None:
         return None if self.problem.shape.is_depthwise else "it is not depthwise"

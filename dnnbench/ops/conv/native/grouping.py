@@ -98,26 +98,34 @@ def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvPr
     return whole, program.view(_stand_ins(problem, whole, program, tag), inputs)
 
 
+def _wanted_pixels(problem: ConvProblem, program: Program, pixels: int) -> int:
+    shape, lanes, ends = problem.shape, program.isa.lanes, (problem.factors[0], problem.result)
+    inputs, outputs = (problem.tensors[name].dims[1] // shape.groups for name in ends)
+    is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
+    if is_brief and lanes % outputs == 0:  # The groups share whole vectors.
+        return lanes // math.gcd(lanes, outputs * shape.groups)
+    if problem.is_float or shape.groups > 1:
+        return 1
+    if is_brief:  # As many as fit one vector share its epilogue.
+        return max(n for n in range(1, max(lanes // outputs, 1) + 1) if pixels % n == 0)
+    # They fill the turns of conv_dot, which then folds their sums together.
+    turns = microkernels.of_floats(program.isa).full_vectors
+    return 1 if lanes % outputs else max(1, turns // outputs)
+
+
 def _pixels_to_join(problem: ConvProblem, program: Program) -> int:
-    """As many as make whole vectors, if the groups then share those; or for a long sum of integers
-    as many as fill the turns of conv_dot, which then folds their sums together. Otherwise 1."""
-    shape, lanes, specs = problem.shape, program.isa.lanes, problem.tensors
+    shape, specs = problem.shape, problem.tensors
     if (
         not shape.is_pointwise
         or problem.fusion
         or not _can_be_restated(problem, program, _BY_CHANNEL)
     ):
         return 1
-    ends = [specs[name] for name in (problem.factors[0], problem.result)]
-    inputs, outputs = (spec.dims[1] // shape.groups for spec in ends)
-    count = lanes // math.gcd(lanes, ends[1].dims[1])
-    is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
-    if not (is_brief or problem.is_float) and shape.groups == 1:
-        count, is_brief = max(1, microkernels.of_floats(program.isa).full_vectors // outputs), True
-    if not is_brief or lanes % outputs or math.prod(shape.src_dims) // shape.ic % count:
+    pixels = math.prod(shape.src_dims) // shape.ic
+    count, ends = _wanted_pixels(problem, program, pixels), (problem.factors[0], problem.result)
+    if count == 1 or pixels % count:
         return 1
-    is_dense = all(lies_as(spec.layout("axb"), "axb") for spec in ends)
-    return count if is_dense else 1
+    return count if all(lies_as(specs[name].layout("axb"), "axb") for name in ends) else 1
 
 
 def with_joined_pixels(problem: ConvProblem, program: Program) -> tuple[ConvProblem, Program]:

@@ -250,6 +250,7 @@ class PlanInput:
     kernel: Microkernel
     target: Target
     fixed_blocks: FixedBlocks | None = None
+    may_overlap: bool = False
 
 
 class Split(NamedTuple):

@@ -144,7 +144,9 @@ class MatmulBrgemm(Product):
         if self._waits_for_memory and count // fewest >= min(threads, wanted):
             return Split(round_up(count // fewest, min(threads, wanted)), 1, kc, work)
         vectors = int(panels.vectors.sum()) * steps
-        if blocks := self.whole_rows(tile, vectors, work, cpus.PACK_COST if packs else cpus.REREAD_COST):
+        if blocks := self.whole_rows(
+            tile, vectors, work, cpus.PACK_COST if packs else cpus.REREAD_COST
+        ):
             return Split(blocks, 1, kc, work)
         # Each block of rows packs B again, or else fetches it again.
         mc = cpus.MOST_PACKING_MC if packs else max(cpus.FEWEST_MC, l2 // 2 // row_bytes)
