@@ -57,7 +57,7 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
 WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
-FAR_WRITING_STEPS, RESULT_PANELS_AHEAD = 128, 2  # Beyond the caches, longer sums wait too.
+RESULT_PANELS_AHEAD = 2  # How far the lines of a result beyond the caches are fetched.
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 GEMV_BLOCK_BYTES, MOST_GEMV_KC = 48 << 10, 128  # Short rows share pages, so a block takes more.
 WEIGHTS_AHEAD, ROWS_AHEAD = 2048, 16  # How far a prefetch reaches: in bytes, or in long rows.
@@ -189,6 +189,9 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 
 # For each row of a result that threads write parts of. They prefetch each other's lines.
 SHARED_ROW_COST = _ByFamily({"": 350, "zen2": 700})
+
+# Sums up to this long wait for the lines of a result beyond the caches, unless those are fetched.
+FAR_WRITING_STEPS = _ByFamily({"": 0, "zen2": 128})
 
 # For matmul_outer, with a result in the caches or beyond them. Zen 2 follows few streams of stores.
 MOST_OUTER_TERMS = _ByFamily({"": (8, 8), "zen2": (32, 64)})

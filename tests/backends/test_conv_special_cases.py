@@ -100,7 +100,7 @@ def test_depthwise_bytes(checker, channels):
     )
     checker.runs("dwconv_3x3_bytes", text, threads=3)
     one_row = f"--dt=u8:s8:u8 {depthwise(channels, 'iw131kw3')}"
-    checker.runs("dwconv_3x3_bytes", f"--impl=dwconv_3x3_bytes {one_row}", threads=3)
+    checker.runs("dwconv_3x3_bytes", one_row, threads=3, choose=tuned(slides=1))
 
 
 @pytest.mark.parametrize(

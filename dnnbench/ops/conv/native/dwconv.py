@@ -266,8 +266,9 @@ class Dwconv3x3Bytes(_AlongLines):
 
     def why_slower(self) -> str | None:
         shape = self.problem.shape
-        is_one_row = shape.taps == shape.kernel[-1]
-        return "one row leaves most of a lane empty" if is_one_row else super().why_slower()
+        if shape.taps == shape.kernel[-1] and shape.ic > self.kernel.lanes:
+            return "one row leaves most of a lane empty, and tiles of pixels take several vectors"
+        return super().why_slower()
 
     @cached_property
     def _arithmetic(self) -> Microkernel:

@@ -122,7 +122,7 @@ class MatmulBrgemm(Product):
     def _waits_for_memory(self) -> bool:
         """For the lines of its result."""
         steps = ceil_div(self.problem.terms, self.kernel.kr)
-        return self.has_far_result and steps <= cpus.FAR_WRITING_STEPS
+        return self.has_far_result and steps <= cpus.FAR_WRITING_STEPS[self.target.family]
 
     def _split(self, tile: Tile, panels: Panels, kc: int, packs: bool) -> Split:
         count, terms, kernel = self.rows.per_matrix, self.problem.terms, self.kernel
