@@ -189,6 +189,8 @@ L3_SHARES_FOR_STREAMS = _ByFamily(
 
 # For each row of a result that threads write parts of. They prefetch each other's lines.
 SHARED_ROW_COST = _ByFamily({"": 350, "zen2": 700})
+# With more rows for each thread, the prefetcher runs down every panel into the next thread's rows.
+MOST_WHOLE_ROWS = _ByFamily({"": 24, "zen2": MOST_MC})
 
 # Sums up to this long wait for the lines of a result beyond the caches, unless those are fetched.
 FAR_WRITING_STEPS = _ByFamily({"": 0, "zen2": 128})

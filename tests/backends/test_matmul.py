@@ -176,6 +176,6 @@ def test_transposed_factors_may_end_within_a_word_or_a_vector(checker):
 
 
 def test_threads_take_whole_rows_of_a_small_product(checker):
-    outcomes = checker.passed("matmul", "--wtag=any,ab 61x40:40x200")
+    outcomes = checker.passed("matmul", "--wtag=any,ab 41x40:40x200")
     assert all(each.plan.endswith("; 2 tasks") for _, each in outcomes)
-    assert not any("up to 61 rows" in each.plan for _, each in outcomes)
+    assert not any("up to 41 rows" in each.plan for _, each in outcomes)

@@ -119,7 +119,8 @@ class Product(Matmul):
         reads all the weights' `vectors`, at `cost` for each."""
         count, l2, wanted = self.rows.per_matrix, self.target.caches.l2, self.wanted_tasks(work)
         threads = min(wanted, ceil_div(self.target.threads, self.rows.matrices))
-        fits = vectors * tile.lanes * WORD_BYTES <= l2 // 2 and count <= cpus.MOST_MC * threads
+        mc = cpus.MOST_WHOLE_ROWS[self.target.family] if threads > 1 else cpus.MOST_MC
+        fits = vectors * tile.lanes * WORD_BYTES <= l2 // 2 and count <= mc * threads
         affordable = int(count * cpus.SHARED_ROW_COST[self.target.family] / (vectors * cost))
         if not fits or min(affordable, ceil_div(count, tile.rows)) < threads:
             return 0
