@@ -1,6 +1,7 @@
 /* An operand is read in place, or packed a block of pixels at a time. Packing serves every
  * type and layout, and keeps pixels that are a power of two apart out of the same cache sets. */
-#include "conv/bwd_weights_task.h"
+#define DNNB_MAY_FLUSH_BF16
+
 #include "conv/bwd_weights_tiles.h"
 
 static void add_pixels(float *to, operand from, int64_t pixels, int64_t vectors) {
@@ -103,7 +104,7 @@ static void run_row_block(const bwd_weights_args *args, const bwd_weights_task *
     const int64_t *starts =
         args->range_starts + block_index * args->selections + row_block->selection;
     product p = {
-        .row_bytes = args->panel_width * WORD_BYTES,
+        .row_bytes = args->panel_width * SUM_BYTES,
         .is_packed = args->packed_src_pixels && args->packed_diff_dst_pixels,
         .next_row_block = row_block_after(args, task, block, row_block),
         .next_block = *next_block,
@@ -144,8 +145,10 @@ static void clear_spare_lanes(const bwd_weights_args *args, const bwd_weights_ta
     const bwd_weights_piece *last = &args->diff_dst_pieces[args->panels[panel].end_piece - 1];
     const int64_t channels = last->lane + last->lanes, lanes = channels % LANES;
     for (int64_t row = task->first_row; lanes && row < task->end_row; row++) {
-        float *at = weight_row(args, task, panel, row) + channels - lanes;
-        vi_store(at, vi_load_n(at, lanes));
+        weight_sum *at = weight_row(args, task, panel, row) + channels - lanes;
+        const vf sums = vf_load_as((dnnb_type)SUM_TYPE, at, LANES);
+        store_sum((char *)at, 0, vf_select(vi_lane_numbers() < (int32_t)lanes, sums, (vf){0}),
+                  true);
     }
 }
 

@@ -5,13 +5,21 @@
 #include "conv/bwd_weights_api.h"
 #include "ukernel/base.h"
 
+/* Sums that are stored once, and never added to, can be rounded as they are stored. */
+#ifdef DNNB_GIVES_BF16
+typedef uint16_t weight_sum;
+#else
+typedef float weight_sum;
+#endif
+
 INLINE float *copy_of(const bwd_weights_copies *copies, int64_t slice) {
     return slice == 0 ? copies->first : copies->others + (slice - 1) * copies->floats;
 }
 
-INLINE float *weight_row(const bwd_weights_args *args, const bwd_weights_task *task, int64_t panel,
-                         int64_t row) {
-    return copy_of(&args->weights, task->slice) + (panel * args->rows + row) * args->panel_width;
+INLINE weight_sum *weight_row(const bwd_weights_args *args, const bwd_weights_task *task,
+                              int64_t panel, int64_t row) {
+    return (weight_sum *)copy_of(&args->weights, task->slice) +
+           (panel * args->rows + row) * args->panel_width;
 }
 
 /* The task with a panel's first row also sums its bias. */
@@ -30,7 +38,7 @@ INLINE void clear_bias(const bwd_weights_args *args, const bwd_weights_task *tas
 INLINE void clear_rows(const bwd_weights_args *args, const bwd_weights_task *task, int64_t panel,
                        int64_t first_row, int64_t rows) {
     memset(weight_row(args, task, panel, first_row), 0,
-           (size_t)(rows * args->panel_width) * sizeof(float));
+           (size_t)(rows * args->panel_width) * sizeof(weight_sum));
 }
 
 /* For a task that owns all rows. */

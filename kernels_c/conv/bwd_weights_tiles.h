@@ -3,6 +3,7 @@
 #define DNNB_BWD_WEIGHTS_TILES_H
 
 #include "conv/bwd_weights_pack.h"
+#include "conv/bwd_weights_task.h"
 #include "ukernel/tile.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS
 };
 enum { MOST_TALL_ROWS = 16, MOST_ROWS_OF_TWO_VECTORS = 12 };
+enum { SUM_BYTES = sizeof(weight_sum), SUM_TYPE = SUM_BYTES == WORD_BYTES ? DNNB_F32 : DNNB_BF16 };
 
 /* An operand of a block, packed or in place: its pixel i is at base + pixels[i]. */
 typedef struct {
@@ -62,7 +64,7 @@ INLINE void adjacent_step(tile *t, int rows, int vectors, const char *inputs,
 
 INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const product *p,
                        bwd_weights_range range) {
-    const int64_t step_bytes = p->row_bytes;
+    const int64_t step_bytes = p->row_bytes * (WORD_BYTES / SUM_BYTES);
     const char *gradients = p->diff_dst.base + range.first * step_bytes;
     const char *inputs = address_of(p->src.base, range.first * ROW_BLOCK_BYTES);
     const char *end = inputs + range.count * ROW_BLOCK_BYTES;
@@ -104,15 +106,20 @@ INLINE void add_in_place(tile *t, int rows, int vectors, bool scatters, bool fet
     }
 }
 
+INLINE void store_sum(char *row, int v, vf sum, bool overwrites) {
+    char *to = row + v * LANES * SUM_BYTES;
+    vf_store_as((dnnb_type)SUM_TYPE, to, overwrites ? sum : vf_load(to) + sum, LANES);
+}
+
+INLINE bool is_first_sum(const product *p) { return SUM_BYTES < (int)WORD_BYTES || p->overwrites; }
+
 /* One pointer walks down the rows. gcc would find each row's address early, and spill them all. */
 INLINE void store_sums(const tile *t, int rows, int vectors, bool overwrites, product *p) {
     const int64_t row_bytes = p->row_bytes;
     char *to = p->result;
     FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors) {
-            const vf sum = t->at[r][v];
-            vf_store(to + v * VEC_BYTES, overwrites ? sum : vf_load(to + v * VEC_BYTES) + sum);
-        }
+        FOR_VECTORS(v, vectors)
+            store_sum(to, v, t->at[r][v], overwrites);
         to = (char *)address_of(to, row_bytes);
     }
     p->result = to;
@@ -137,7 +144,7 @@ INLINE void multiply(int rows, int vectors, product *p, int64_t tiles) {
                 add_in_place(&t, rows, vectors, false, true, ahead, p, *range);
             else
                 add_in_place(&t, rows, vectors, false, false, ahead, p, *range);
-        if (p->overwrites)
+        if (is_first_sum(p))
             store_sums(&t, rows, vectors, true, p);
         else
             store_sums(&t, rows, vectors, false, p);
@@ -205,12 +212,10 @@ INLINE void multiply_tall(int rows, int vectors, bool fetches, operand ahead, pr
     }
     char *result = p->result;
     const int64_t row_bytes = p->row_bytes;
-    const bool overwrites = p->overwrites;
+    const bool overwrites = is_first_sum(p);
     FOR_TALL_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors) {
-            char *to = result + r * row_bytes + v * VEC_BYTES;
-            vf_store(to, overwrites ? sums[r][v] : vf_load(to) + sums[r][v]);
-        }
+        FOR_VECTORS(v, vectors)
+            store_sum(result + r * row_bytes, v, sums[r][v], overwrites);
     }
     p->src.base += rows * WORD_BYTES;
     p->result += rows * row_bytes;
@@ -260,7 +265,7 @@ INLINE void outer_product(int vectors, const product *p, int64_t rows) {
         const word_vector input = broadcast_word(inputs);
         inputs += WORD_BYTES;
         FOR_VECTORS(v, vectors)
-            vf_store(to + v * VEC_BYTES, multiply_add((accumulator){0}, input, loaded[v]));
+            store_sum(to, v, multiply_add((accumulator){0}, input, loaded[v]), true);
     }
 }
 

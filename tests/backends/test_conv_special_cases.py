@@ -195,6 +195,14 @@ def test_the_gradient_in_bf16_with_odd_numbers_of_pixels(checker):
     checker.runs("bwd_weights", text, threads=3, choose=tuned(exchanged=0))
 
 
+@pytest.mark.parametrize("name", ["bwd_weights", "bwd_weights_exchanged"])
+def test_a_gradient_of_few_pixels_is_rounded_as_it_is_stored(checker, name):
+    shapes = "mb1ic64ih1oc96kh1 mb2ic35ih3oc19kh3ph1 mb1ic48ih2oc5kh1 g2mb3ic80ih2oc70kh1"
+    text = f"--dir=BWD_WB --dt=bf16 --skip-impl=bwd_weights_by_tap {shapes}"
+    outcomes = checker.runs(name, text, choose=tuned(exchanged=int(name != "bwd_weights")))
+    assert not any("reorder" in each.impl for each in outcomes)
+
+
 def test_integer_sums_reach_f32_in_one_pass(checker):
     text = f"--dt=u8:s8:f32 --attr-scales=wei:per_oc {ENDINGS} mb1ic19ih7oc35kh3ph1"
     assert not any(

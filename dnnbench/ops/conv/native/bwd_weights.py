@@ -59,6 +59,11 @@ class BwdWeights(Implementation[ConvProblem]):
             **dict.fromkeys(("slices", "ranges", "bands"), PARTS),
         }
 
+    def _gives_bf16(self, plan: Fields) -> bool:
+        """Whether each sum is stored just once, and so needs no copy in f32."""
+        is_once = len(plan["blocks"]) == 1 and bool(plan.get("row_blocks_are_disjoint"))
+        return is_once and self.problem.tensors["diff_wei"].dtype == "bf16"
+
     def calls(self, program: Program, pixels: int, fields: Fields, gradient: Place) -> list[Call]:
         """`pixels` are those of the largest block."""
         panels = int((fields["tasks"]["end_panel"] - fields["tasks"]["first_panel"]).max())
@@ -66,7 +71,8 @@ class BwdWeights(Implementation[ConvProblem]):
         own = {name: program.per_thread(name, n * pixels * WORD_BYTES) for name, n in rows.items()}
         row = self._kernel
         has_lower = len(row.heights) > row.full_vectors or None
-        unit = row.library("conv/bwd_weights.c", program.isa, three_vector_tiles=has_lower)
+        macros = {"three_vector_tiles": has_lower, "gives_bf16": self._gives_bf16(fields) or None}
+        unit = row.library("conv/bwd_weights.c", program.isa, **macros)
         return [program.call(unit, "bwd_weights_gemm", "bwd_weights_args", {**fields, **own})]
 
     def _operands(self, program: Program) -> tuple[Place, Place]:
@@ -95,8 +101,9 @@ class BwdWeights(Implementation[ConvProblem]):
         sources = Source(rows.layout, rows.dtype), Source(columns.layout, columns.dtype)
         plan = self.plan(*sources)
         tasks, gradient = len(plan.fields["tasks"]), rows if self.is_exchanged else columns
+        summed = "bf16" if self._gives_bf16(plan.fields) else "f32"
         with gradient_sums(
-            program, problem, plan.tile.width, plan.slices, self.lanes, tasks
+            program, problem, plan.tile.width, plan.slices, self.lanes, tasks, summed
         ) as sums:
             fields: Fields = {
                 "src": rows.address,

@@ -197,14 +197,16 @@ def plan_bwd_weights(
 
 
 def _has_panels_in_place(geometry: Geometry, diff_dst: Source, tile: Tile, target: Target) -> bool:
-    """Packing diff_dst pays where many tiles read it, unless it lies as if packed."""
+    """Packing diff_dst pays where many tiles read it or its pixels evict each other, unless it
+    lies as if packed."""
     channels = diff_dst.channel_offsets.reshape(geometry.shape.groups, -1)
     within = np.arange(1, channels.shape[1]) % tile.width != 0
     is_padded = geometry.shape.groups == 1 and diff_dst.layout.block(1) % tile.lanes == 0
     if diff_dst.dtype != "f32" or (geometry.outputs % tile.lanes and not is_padded):
         return False
     is_brief = geometry.shape.taps * geometry.inputs <= cpus.MOST_ROWS_IN_PLACE * tile.vectors
-    is_profitable = is_brief or diff_dst.layout.strides[-1] == tile.width
+    is_aliased = diff_dst.byte_strides[-1] % cpus.ALIASING_STRIDE == 0
+    is_profitable = (is_brief and not is_aliased) or diff_dst.layout.strides[-1] == tile.width
     are_adjacent = (np.diff(channels)[:, within] == WORD_BYTES).all()
     return bool(are_adjacent and target.chosen("gradient_in_place", is_profitable))
 
