@@ -75,7 +75,9 @@ def _packing_cost(given: PlanInput) -> float:
     return cpus.WHOLE_PACK_COSTS[is_far] * pixels
 
 
-def _few_outputs(given: PlanInput, by_group: Array, turns: int) -> DotPanels | None:
+def _few_outputs(
+    given: PlanInput, by_group: Array, turns: int, packs_anyway: bool
+) -> DotPanels | None:
     geometry, dtype, lanes = given.geometry, given.kernel.a_type, given.kernel.lanes
     outputs, vectors = geometry.outputs, _whole_vectors(by_group[0], lanes)
     if vectors is None:
@@ -85,7 +87,7 @@ def _few_outputs(given: PlanInput, by_group: Array, turns: int) -> DotPanels | N
     taps = geometry.uses.sum(axis=1)[geometry.classes].mean()
     words = ceil_div(geometry.inputs * item_bytes(dtype), WORD_BYTES)
     fold = cpus.DOT_FOLD_COST if dtype in FLOATS else cpus.INTEGER_FOLD_COST
-    packing = _packing_cost(given) * len(vectors) if words % lanes else 0
+    packing = _packing_cost(given) * len(vectors) if words % lanes and not packs_anyway else 0
     if count * (taps * len(vectors) * turns + fold) + packing >= taps * words:
         return None
     group, place = np.indices((len(by_group), count)).reshape(2, -1)
@@ -94,7 +96,7 @@ def _few_outputs(given: PlanInput, by_group: Array, turns: int) -> DotPanels | N
     return DotPanels(turns, 1, False, panels, by_group[group, 0], vectors)
 
 
-def _dot_panels(given: PlanInput) -> DotPanels | None:
+def _dot_panels(given: PlanInput, packs_anyway: bool = True) -> DotPanels | None:
     """None where broadcasting is faster, or the source's words do not lie in whole vectors."""
     geometry, kernel, channels = given.geometry, given.kernel, given.source.channel_offsets
     by_group = channels.reshape(geometry.shape.groups, -1)
@@ -104,7 +106,7 @@ def _dot_panels(given: PlanInput) -> DotPanels | None:
     turns = MOST_VECTORS if kernel.full_vectors == MOST_VECTORS else 2
     is_float_word = kernel.a_type in FLOATS and kernel.a_bytes == WORD_BYTES
     across = _across_groups(given, turns) if is_float_word else None
-    return across or _few_outputs(given, by_group[:, ::per_word], turns)
+    return across or _few_outputs(given, by_group[:, ::per_word], turns, packs_anyway)
 
 
 def _plan(given: PlanInput, order: Order) -> DirectPlan:
@@ -141,7 +143,9 @@ class ConvDot(DirectConv):
 
     @cached_property
     def _panels(self) -> DotPanels | None:
-        return _dot_panels(replace(self.given, source=readable_source(self.given)[0]))
+        source = readable_source(self.given)[0]
+        is_converted = source.dtype != self.given.source.dtype
+        return _dot_panels(replace(self.given, source=source), is_converted)
 
     @cached_property
     def kernel(self) -> Microkernel:
