@@ -127,3 +127,11 @@ def test_uneven_blocks_of_planes_leave_both_threads_the_same_work():
     work = tasks["pixels"] * (tasks["end_output"] - tasks["first_output"])
     assert len(set(tasks["pixels"])) > 1
     assert work.reshape(2, -1).sum(axis=1).tolist() == [13 * 13 * 120] * 2
+
+
+@pytest.mark.parametrize("shape", ["mb1ic3ih80oc320kh1", "mb1ic16ih28oc96kh1"])
+def test_threads_share_no_plane_where_packing_twice_is_cheaper(shape):
+    conv = problem(f"--stag=abx --dtag=abx {shape}")
+    tasks = nchw._tasks(conv, Tile(6, 2, 8), Target(ISAS["avx2"], 2, Caches()))
+    first, second = tasks.reshape(2, -1)
+    assert first["end_output"].max() <= second["first_output"].min()

@@ -79,6 +79,18 @@ def _gathering(problem: ConvProblem) -> dict[str, Array]:
     return {"pixel_offsets": geometry.pixel_bases(strides), "input_offsets": inputs}
 
 
+def _splits_outputs(problem: ConvProblem, tile: Tile, panels: int, target: Target) -> bool:
+    """Whether each thread writes whole planes, and so packs all pixels. Threads that divide a
+    plane fetch each other's lines of it."""
+    images, (inputs, outputs, plane) = problem.shape.mb * problem.shape.groups, _sizes(problem)
+    enough = cpus.NCHW_PANELS_THAT_BALANCE * target.threads
+    if images * panels < enough and images * panels % target.threads:
+        return True
+    packing = images * inputs * plane / tile.lanes * cpus.PACK_COST
+    sharing = outputs * cpus.SHARED_ROW_COST[target.family] * (images % target.threads > 0)
+    return problem.shape.is_pointwise and outputs >= enough * tile.rows and sharing > packing
+
+
 def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     """A task's packed pixels stay in the second-level cache, and all outputs pass over them.
     Groups count as images."""
@@ -99,14 +111,14 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
     blocks = min(panels, blocks if streams and not images % threads else round_up(blocks, threads))
     # Each range of outputs packs the pixels again.
     ranges = min(ceil_div(outputs, 8 * tile.rows), ceil_div(threads, images * blocks))
-    is_few = images * panels < cpus.NCHW_PANELS_THAT_BALANCE * threads
-    if splits_outputs := is_few and images * panels % threads > 0:
+    if splits_outputs := _splits_outputs(problem, tile, panels, target):
         blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
         ranges = min(ceil_div(outputs, tile.rows), threads)
     if _spreads(problem, target):
-        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l1 // 2))
+        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l2 // 4))
         parts = task_count(images * outputs * plane, target)
-        ranges = min(ceil_div(outputs, tile.rows), ceil_div(parts, images * blocks))
+        ranges = min(ceil_div(outputs, tile.rows), ceil_div(parts, images))
+        splits_outputs = images % threads > 0
     pixels = np.append(even_cuts(panels, blocks)[:-1] * tile.width, plane)[:, None]
     channels = np.minimum(even_cuts(ceil_div(outputs, tile.rows), ranges) * tile.rows, outputs)
     image = np.arange(images)[:, None, None] * plane
