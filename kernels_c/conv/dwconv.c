@@ -9,12 +9,14 @@
 INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *const *data,
                     const conv_panel *panel, int64_t tap, const char *weights) {
     word_vector loaded[MAX_VECTORS];
-    FOR_VECTORS(v, vectors)
+    int64_t at[MAX_VECTORS];
+    FOR_VECTORS(v, vectors) {
         loaded[v] = load_words(weights + v * VEC_BYTES);
+        at[v] = opaque(tap + panel->src[v]);
+    }
     FOR_ROWS(r, rows) {
-        const char *pixel = address_of(data[r], tap);
         FOR_VECTORS(v, vectors) {
-            const vi value = load_widened(DNNB_SOURCE, pixel + panel->src[v], lanes);
+            const vi value = load_widened(DNNB_SOURCE, data[r] + at[v], lanes);
             t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, loaded[v]);
         }
     }
@@ -41,7 +43,7 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
     for (int64_t pixel = strip->first_pixel; pixel < end_pixel; pixel += rows) {
         const char *data[MAX_ROWS];
         FOR_ROWS(r, rows)
-            data[r] = src + args->src_pixels[pixel + r];
+            data[r] = address_of(src, args->src_pixels[pixel + r]);
         for (const conv_panel *panel = s->first_panel; panel < s->end_panel; panel++) {
             const char *weights = args->weights + panel->weights;
             tile t;
