@@ -40,26 +40,45 @@ enum { HAS_MASKS = true };
 #else
 enum { HAS_MASKS = false };
 
-/* Fewer than 32 bytes, without a call to memcpy. */
-INLINE void copy_tail(char *to, const char *from, int64_t bytes) {
-    UNROLL
-    for (int piece = 16; piece > 0; piece /= 2)
-        if (piece < VEC_BYTES / 2 && (bytes & piece)) {
-            memcpy(to, from, (size_t)piece);
-            to += piece;
-            from += piece;
-        }
+/* Fewer than eight bytes, from loads that overlap. */
+INLINE uint64_t load_short(const char *from, int64_t bytes) {
+    const uint8_t *each = (const uint8_t *)from;
+    if (bytes >= 4) {
+        uint32_t first, last;
+        memcpy(&first, from, sizeof first);
+        memcpy(&last, from + bytes - 4, sizeof last);
+        return first | (uint64_t)last << (bytes - 4) * 8;
+    }
+    if (bytes <= 0)
+        return 0;
+    return each[0] | (uint64_t)each[bytes / 2] << bytes / 2 * 8 |
+           (uint64_t)each[bytes - 1] << (bytes - 1) * 8;
 }
 
-/* `tail` is half a vector. One vector's narrow elements take `size` bytes of it. */
+/* `tail` is half a vector. It is put together in registers: a load of several stores would wait
+ * until they reach the cache. */
 INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
-    memset(tail, 0, VEC_BYTES / 2);
-    copy_tail(tail, from, bytes);
+    typedef uint64_t halves __attribute__((vector_size(16)));
+    _Static_assert(VEC_BYTES / 2 <= sizeof(halves), "a tail fits two words");
+    const bool is_long = VEC_BYTES / 2 > 8 && bytes >= 8;
+    uint64_t first = 0;
+    if (is_long)
+        memcpy(&first, from, sizeof first);
+    const uint64_t rest = load_short((const char *)from + 8 * is_long, bytes - 8 * is_long);
+    const halves whole = {is_long ? first : rest, is_long ? rest : 0};
+    memcpy(tail, &whole, VEC_BYTES / 2);
 }
 
+/* One vector's narrow elements take `size` bytes of `tail`. */
 INLINE void store_tail(void *to, const char *tail, int64_t size, int64_t bytes) {
-    (void)size;
-    copy_tail(to, tail, bytes);
+    char *at = to;
+    UNROLL
+    for (int piece = VEC_BYTES / 4; piece > 0; piece /= 2)
+        if (piece < size && (bytes & piece)) {
+            memcpy(at, tail, (size_t)piece);
+            at += piece;
+            tail += piece;
+        }
 }
 #endif
 
