@@ -8,7 +8,7 @@ from typing import TypeVar
 
 Value = TypeVar("Value")
 
-CACHE_LINE = 64
+CACHE_LINE, PAGE_BYTES = 64, 4096
 LEAST_GAIN = 1.1  # A margin for the error of the costs below, in a choice between two methods.
 
 # Tasks

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "norm/norm_api.h"
-#include "ukernel/base.h"
+#include "simd/simd.h"
 
 /* A group's number in all and in its image, and where its first channel is: among the channels, the
  * sums and the factors. */
@@ -60,7 +60,13 @@ void gnorm_forward_factors(const void *raw, int64_t task, int64_t thread) {
         if (args.sums)
             merge_moments(&args, at.sums, inverse_size, &args.mean[index], &args.variance[index]);
         const float mean = args.mean[index], gain = 1 / sqrtf(args.variance[index] + args.epsilon);
-        for (int64_t c = 0; c < args.group_channels; c++) {
+        int64_t c = 0;
+        for (; c + LANES <= args.group_channels; c += LANES) {
+            vf_store(args.centres + at.factors + c, vf_splat(mean));
+            vf_store(args.gains + at.factors + c, gain * vf_load(args.scale + at.channel + c));
+            vf_store(args.shifts + at.factors + c, vf_load(args.shift + at.channel + c));
+        }
+        for (; c < args.group_channels; c++) {
             args.centres[at.factors + c] = mean;
             args.gains[at.factors + c] = gain * args.scale[at.channel + c];
             args.shifts[at.factors + c] = args.shift[at.channel + c];

@@ -179,3 +179,8 @@ def test_threads_take_whole_rows_of_a_small_product(checker):
     outcomes = checker.passed("matmul", "--wtag=any,ab 41x40:40x200")
     assert all(each.plan.endswith("; 2 tasks") for _, each in outcomes)
     assert not any("up to 41 rows" in each.plan for _, each in outcomes)
+
+
+def test_far_rows_of_bytes_that_evict_each_other_are_packed_in_low_blocks(small_caches):
+    text = "--dt=u8:s8:f32 --stag=ab --wtag=ab --bia-dt=f32 1x301:301x1024 7x390:390x512"
+    assert small_caches.passes("matmul", text, threads=2)

@@ -23,7 +23,6 @@ from dnnbench.native.normalization import (
 from dnnbench.native.program import Call, Program
 from dnnbench.native.reorders import lies_as
 from dnnbench.ops.gnorm.spec import GnormProblem
-from dnnbench.toolchain.tree import Unit
 
 _FACTORS = ("centres", "gains", "shifts", "slopes")
 
@@ -101,7 +100,7 @@ class Gnorm(MemoryBound[GnormProblem]):
             stages: list[tuple[Call, int]] = []
 
             def add_factors(direction: str, address: int) -> None:
-                kernel = Unit("norm/gnorm.c"), f"gnorm_{direction}_factors", "gnorm_args"
+                kernel = program.unit("norm/gnorm.c"), f"gnorm_{direction}_factors", "gnorm_args"
                 stages.append(
                     (program.call(*kernel, fields | {"sums": address}), len(group_cuts) - 1)
                 )

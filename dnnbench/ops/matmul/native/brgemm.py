@@ -1,5 +1,6 @@
 """matmul_brgemm: any product, as loops around the microkernel."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -112,6 +113,18 @@ class MatmulBrgemm(Product):
         is_scaled = "wei_scale" in self.problem.tensors and self._has_scaled_weights
         return is_plain and is_one_panel and not is_scaled
 
+    def _goes_along_rows(self, tile: Tile) -> bool:
+        """Whether to pack low blocks of weights, side by side. If a panel is narrower than a line
+        of cache, a tall block's lines may evict each other before the next panel reads them."""
+        weights, strides = self.problem.tensors["wei"], self.given_strides
+        if not strides or strides[1] != 1 or self.rows.per_matrix > cpus.MOST_GEMV_ROWS:
+            return False
+        bits = TYPES[weights.dtype].bits
+        crowded = self.problem.terms * math.gcd(strides[0] * bits // 8, cpus.PAGE_BYTES)
+        is_far = weights.bytes // self.rows.matrices > 2 * self.target.all_l2
+        is_narrow = tile.width * bits // 8 < cpus.CACHE_LINE
+        return is_narrow and is_far and crowded > 2 * self.target.caches.l2
+
     def _kc(self, tile: Tile, takes_k_whole: bool) -> int:
         kernel, steps = self.kernel, ceil_div(self.problem.terms, self.kernel.kr)
         size = steps * tile.vectors * kernel.step_bytes
@@ -196,7 +209,14 @@ class MatmulBrgemm(Product):
         compensates = packs and bool(offset)
         panels = replace(panels, may_join=kernel.is_matrix_unit and not compensates)
         kc = self._kc(tile, takes_k_whole=compensates)
-        split = self._split(tile, panels, kc, packs).as_tuned(target)
+        along_rows = packs and not compensates and self._goes_along_rows(tile)
+        kc = min(kc, cpus.MOST_GEMV_KC) if along_rows else kc
+        split = self._split(tile, panels, kc, packs)
+        ahead_of_packing = max(cpus.ROWS_AHEAD * weights.row_bytes, cpus.ALONG_K_AHEAD)
+        if along_rows:
+            split = replace(split, ranges=min(split.ranges, target.threads))
+            ahead_of_packing = cpus.ALONG_ROW_AHEAD
+        split = split.as_tuned(target)
         microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem))
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
@@ -230,5 +250,5 @@ class MatmulBrgemm(Product):
         return Plan(
             Unit("matmul/gemm.c"), tile, panels, split, source, weights,
             parameters, self._has_scaled_weights, fields, initial, epilogue=kernel.epilogue,
-            ahead=max(cpus.ROWS_AHEAD * weights.row_bytes, cpus.ALONG_K_AHEAD),
+            ahead=ahead_of_packing,
         )  # fmt: skip
