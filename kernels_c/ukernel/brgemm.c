@@ -225,6 +225,9 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
             data[r] = a + a_rows[r];
         if (has_spare_registers(vectors) && __builtin_expect(call->fetches_a, false))
             fetch_as_much(call, (steps + (tail > 0)) * MAX_ROWS * WORD_BYTES);
+        FOR_ROWS(r,
+                 has_spare_registers(vectors) && __builtin_expect(call->a_ahead, 0) ? MAX_ROWS : 0)
+            __builtin_prefetch(data[r] + call->a_ahead);
         if (call->target_ahead)
             fetch_target(MAX_ROWS, call, to.pixels);
         tile t;
@@ -261,15 +264,15 @@ INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t til
 }
 
 INLINE bool is_brief(int vectors, const brgemm_call *call) {
-    const bool fits =
-        has_spare_registers(vectors) || !(call->target.spare_lanes || call->fetches_a);
-    return fits && call->folded && !call->initial_stride && !call->a_ahead &&
-           call->end_runs == call->runs + 1 && call->runs->steps <= MOST_BRIEF_STEPS;
+    const bool fits = has_spare_registers(vectors) ||
+                      !(call->target.spare_lanes || call->fetches_a || call->a_ahead);
+    return fits && call->folded && !call->initial_stride && call->end_runs == call->runs + 1 &&
+           call->runs->steps <= MOST_BRIEF_STEPS;
 }
 
 INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
-    /* In 16 registers, the integers' epilogue has none to spare. */
-    const bool fits = ACCUMULATES_FLOATS || DNNB_SIX_ROW_VECTORS == MAX_VECTORS;
+    /* In 16 registers, the integers' epilogue has none to spare beside a full tile. */
+    const bool fits = ACCUMULATES_FLOATS || vectors < DNNB_SIX_ROW_VECTORS;
     const bool may_be_brief = fits && vectors < MAX_VECTORS && rows == MAX_ROWS && !COUNTS_BITS;
     if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
