@@ -263,6 +263,10 @@ def test_pixels_of_one_integer_output_share_the_folding_of_their_sums(checker):
     assert all("Groups are joined" in each.notes for each in outcomes)
 
 
+def test_ragged_integer_inputs_are_filled_up_for_one_output(checker):
+    checker.runs("conv_dot", "--dt=u8:s8:u8,s8:s8:f32 mb1ic45ih9oc1kh3ph1 mb2ic61ih8oc2kh5ph2")
+
+
 def test_pixels_of_narrow_groups_share_their_vectors(checker):
     shapes = "g3mb2ic6ih4iw8oc6kh1kw1 mb2ic2ih4iw8oc2kh1kw1"
     checker.runs("conv_dot", f"--dir=FWD_B,BWD_D {shapes}")

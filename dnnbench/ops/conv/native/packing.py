@@ -18,7 +18,7 @@ from dnnbench.core.layout import Layout
 from dnnbench.core.values import round_up
 from dnnbench.native import cpus
 from dnnbench.native.gemm import Feed, packed_layout, sign_shift
-from dnnbench.native.microkernels import Microkernel
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorder_plans import Matrix, plan_by_task, plan_copy, plan_reorder
 from dnnbench.native.reorders import add_reorder_step, has_adjacent_channels, lies_as, reorder_call
@@ -65,7 +65,8 @@ def _stays_dense(geometry: Geometry, kernel: Microkernel) -> bool:
     """Whether channels that do not fill steps should stay as they are. That takes tails, or else
     integers, where a value past a run's end times a zero is zero."""
     shape, inputs = geometry.shape, geometry.inputs
-    if inputs % kernel.kr == 0 or not geometry.uses.any():
+    takes_vectors = kernel.a_bytes > kernel.b_bytes == WORD_BYTES  # As conv_dot does.
+    if inputs % kernel.kr == 0 or takes_vectors or not geometry.uses.any():
         return False
     if ends_in_tails(geometry, kernel):
         return inputs < cpus.MOST_RAGGED_CHANNELS or inputs * shape.taps <= cpus.MOST_RAGGED_TERMS
