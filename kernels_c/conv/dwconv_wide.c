@@ -68,9 +68,9 @@ INLINE void finish_outputs(const line_sums *sums, int vectors, int64_t outputs, 
                            tile_target to) {
     UNROLL
     for (int first = 0; first < OUTPUTS; first += FINISHED_AT_ONCE)
-        if (outputs >= first + FINISHED_AT_ONCE)
+        if (first + FINISHED_AT_ONCE <= OUTPUTS && outputs >= first + FINISHED_AT_ONCE)
             finish(sums, vectors, first, FINISHED_AT_ONCE, l, to);
-        else if (outputs == first + 3)
+        else if (first + 3 <= OUTPUTS && outputs == first + 3)
             finish(sums, vectors, first, 3, l, to);
         else if (outputs == first + 2)
             finish(sums, vectors, first, 2, l, to);

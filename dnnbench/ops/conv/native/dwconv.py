@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import (
     MOST_VECTORS,
@@ -181,10 +182,11 @@ class DwconvWide(_AlongLines):
 
     @property
     def _outputs(self) -> int:
-        """Each column is multiplied for all of a tile's outputs, so a short line has fewer."""
-        most = self._sums // self._vectors
-        is_short = lines.length(self.given.geometry) <= most // 2 and most > _FEWEST_OUTPUTS
-        return most // 2 if is_short else most
+        """Each column is multiplied for all of a tile's outputs, so a short line has fewer.
+        Each size is a build of its own, so there are just three."""
+        most, length = self._sums // self._vectors, lines.length(self.given.geometry)
+        even = round_up(ceil_div(length, ceil_div(length, most)), most // 4)
+        return max(even, most // 2, _FEWEST_OUTPUTS)
 
     @property
     def _vectors(self) -> int:
