@@ -34,7 +34,8 @@ DOT_FOLD_COST, INTEGER_FOLD_COST = 8, 16  # conv_dot adds up the lanes of each p
 WHOLE_PACK_COSTS = 12, 36  # For a vector of a source that is packed in a step: in L2, or beyond.
 MOST_STEPS_FOR_BLOCKS = 16  # So short a sum waits for its stores, which blocks put in order.
 LOW_TILE_ROWS = 2.5, 4  # The least rows that a tile costs, with weights in L2 or beyond it.
-MOST_PIXELS_BY_TAP, BY_TAP_ADDING_COST = 256, 6  # conv_by_tap stores and adds each tap's products.
+MOST_PIXELS_BY_TAP = 256
+BY_TAP_ADDING_COSTS = 12, 6  # conv_by_tap stores and adds each tap's products: integers, or floats.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
 # Matrix units
