@@ -113,8 +113,24 @@ INLINE void store_sum(char *row, int v, vf sum, bool overwrites) {
 
 INLINE bool is_first_sum(const product *p) { return SUM_BYTES < (int)WORD_BYTES || p->overwrites; }
 
+/* From a copy, since rounding without an instruction takes registers that the tile needs. */
+NOINLINE void round_rows(const vf *sums, int64_t rows, int64_t vectors, product *p) {
+    const int64_t row_bytes = p->row_bytes;
+    char *to = p->result;
+    for (; rows > 0; rows--, to += row_bytes)
+        for (int v = 0; v < vectors; v++)
+            store_sum(to, v, *sums++, true);
+    p->result = to;
+}
+
 /* One pointer walks down the rows. gcc would find each row's address early, and spill them all. */
 INLINE void store_sums(const tile *t, int rows, int vectors, bool overwrites, product *p) {
+    if (!HAS_ROOM && SUM_BYTES < (int)WORD_BYTES) {
+        vf copy[MAX_ROWS * MAX_VECTORS];
+        tile_store(t, rows, vectors, (char *)copy, vectors * VEC_BYTES);
+        round_rows(copy, rows, vectors, p);
+        return;
+    }
     const int64_t row_bytes = p->row_bytes;
     char *to = p->result;
     FOR_ROWS(r, rows) {

@@ -42,7 +42,8 @@ _PLANES = (
 _ODD_SHAPES = (
     "mb1ic96ih2oc99kh3ph1 g19mb1ic19ih3iw13oc19kh3kw3ph1pw1 g3mb1ic3ih3iw13oc3kh3kw3ph1pw1 "
     "--stag=aBx16b --dtag=aBx16b g13mb1ic13ih5oc13kh3ph1 --reset --dir=BWD_D mb1ic2ih13oc5kh4sh4 "
-    "--dir=BWD_WB mb1ic35ih5oc2kh3ph1 g9mb1ic18ih5oc18kh3ph1 --dt=bf16 mb1ic19ih5oc35kh3ph1"
+    "--dir=BWD_WB mb1ic35ih5oc2kh3ph1 g9mb1ic18ih5oc18kh3ph1 "
+    "--dt=bf16,bf16:f32:bf16 mb1ic19ih5oc35kh3ph1"
 )
 # Weights of 7 bits, and dwconv_3x3_bytes with and without a change of sign.
 _BYTES = "--dt=u8:s8:u8,s8:s8:f32 --reduce-range mb1ic19ih5oc35kh3ph1 g67mb1ic67ih5oc67kh3ph1"
