@@ -58,15 +58,18 @@ INLINE uint64_t load_short(const char *from, int64_t bytes) {
 /* `tail` is half a vector. It is put together in registers: a load of several stores would wait
  * until they reach the cache. */
 INLINE void load_tail(char *tail, const void *from, int64_t bytes) {
-    typedef uint64_t halves __attribute__((vector_size(16)));
-    _Static_assert(VEC_BYTES / 2 <= sizeof(halves), "a tail fits two words");
-    const bool is_long = VEC_BYTES / 2 > 8 && bytes >= 8;
-    uint64_t first = 0;
-    if (is_long)
-        memcpy(&first, from, sizeof first);
-    const uint64_t rest = load_short((const char *)from + 8 * is_long, bytes - 8 * is_long);
-    const halves whole = {is_long ? first : rest, is_long ? rest : 0};
-    memcpy(tail, &whole, VEC_BYTES / 2);
+    enum { WORD = sizeof(uint64_t), WORDS = VEC_BYTES / 2 / WORD };
+    const int64_t whole = WORDS > 1 ? bytes / WORD : 0;
+    const uint64_t rest = load_short((const char *)from + whole * WORD, bytes - whole * WORD);
+    uint64_t words __attribute__((vector_size(VEC_BYTES / 2))) = {0};
+    UNROLL
+    for (int i = 0; i < WORDS; i++) {
+        uint64_t word = i == whole ? rest : 0;
+        if (i < WORDS - 1 && i < whole)
+            memcpy(&word, (const char *)from + i * WORD, WORD);
+        words[i] = word;
+    }
+    memcpy(tail, &words, sizeof words);
 }
 
 /* One vector's narrow elements take `size` bytes of `tail`. */
