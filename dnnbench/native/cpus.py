@@ -29,13 +29,13 @@ MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
+MOST_EVEN_STEPS = 32  # A longer sum of one vector gains more from broadcasting pairs of words.
 MOST_JOINED_INPUTS = 16  # Pixels that share a vector share its epilogue, which longer sums dwarf.
 DOT_FOLD_COST, INTEGER_FOLD_COST = 8, 16  # conv_dot adds up the lanes of each pixel's sums.
 WHOLE_PACK_COSTS = 12, 36  # For a vector of a source that is packed in a step: in L2, or beyond.
 MOST_STEPS_FOR_BLOCKS = 16  # So short a sum waits for its stores, which blocks put in order.
 LOW_TILE_ROWS = 2.5, 4  # The least rows that a tile costs, with weights in L2 or beyond it.
 MOST_PIXELS_BY_TAP = 256
-BY_TAP_ADDING_COSTS = 12, 6  # conv_by_tap stores and adds each tap's products: integers, or floats.
 MOST_CLASS_ENTRIES = 1 << 23  # Larger tables of classes by taps cost more than padding does.
 
 # Matrix units
@@ -80,6 +80,8 @@ SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one li
 MOST_BRIEF_TAPS = 25  # With no more, a short line of integers spends its time finishing.
 WIDE_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for all the pixels under a tile of dwconv_wide.
 SHORTEST_EVICTING_LINE = 16  # The aliased pixels of shorter ones mostly stay in L1.
+PIXELS_AHEAD = 6144  # Bytes, with channels last and beyond the caches. In L3, prefetches only cost.
+L3_SHARE_FOR_WALKS = 0.2  # Of a source with channels last. No prefetcher follows a walk through it.
 
 # Blocks of results that stay in a thread's cache
 FEWEST_FUSED_ROWS = 12  # Neighbouring blocks both compute the rows that they share.
@@ -205,6 +207,10 @@ GEMV_KC = _ByFamily({"": ((1, 8), (4, 16), (math.inf, 48)), "zen5": ((4, 32), (m
 # From this many bytes of each row on, the hardware follows a cached panel better alone than with
 # prefetches, and likes to go far down it.
 GEMV_FOLLOWED_BYTES, GEMV_FOLLOWED_KC = _ByFamily({"": math.inf, "zen5": 256}), 256
+
+# conv_by_tap stores and adds each tap's products: integers, or floats. On Zen 5 that costs less
+# beside the low tiles that it spares, since their weights come no faster than on older CPUs.
+BY_TAP_ADDING_COSTS = _ByFamily({"": (12, 6), "zen5": (3, 3)})
 
 # Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
 TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False, "zen5": False})

@@ -22,6 +22,15 @@ INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *c
     }
 }
 
+INLINE void fetch_tile(int rows, int vectors, const char *base, const int64_t *pixels,
+                       const int64_t *columns) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            if (v * LANES * type_bytes(DNNB_SOURCE) % CACHE_LINE == 0)
+                __builtin_prefetch(base + pixels[r] + columns[v], 0, 2);
+    }
+}
+
 typedef struct {
     const conv_args *args;
     const conv_task *task;
@@ -46,6 +55,13 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
             data[r] = address_of(src, args->src_pixels[pixel + r]);
         for (const conv_panel *panel = s->first_panel; panel < s->end_panel; panel++) {
             const char *weights = args->weights + panel->weights;
+            /* The last tap is the first to reach each input. */
+            if (__builtin_expect(args->source_ahead, 0) && first_run < end_run) {
+                fetch_tile(rows, vectors, src + end_run[-1].offset + args->source_ahead,
+                           args->src_pixels + pixel, panel->src);
+                fetch_tile(rows, vectors, dst + args->source_ahead,
+                           args->epilogue.dst.pixels + pixel, panel->dst);
+            }
             tile t;
             tile_load(&t, rows, vectors, initial + panel->channel * WORD_BYTES, 0);
             /* The mask tells the compiler that these are fewer than a vector's. */

@@ -19,6 +19,11 @@ enum { TAKES_TAILS = true };
 enum { TAKES_TAILS = false };
 #endif
 
+enum {
+    HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= (int)FEWEST_PAIRING_LANES,
+    HAS_EVEN_TILES = DNNB_VECTORS == 1 && HAS_ROOM && !COUNTS_BITS && !DNNB_BARE
+};
+
 /* Each pair of bits that differ turns a product of 1 into -1. */
 INLINE void tile_subtract_twice(tile *t, int rows, int vectors, const char *from, int64_t stride) {
     FOR_ROWS(r, rows) {
@@ -60,8 +65,7 @@ INLINE const char *fetch_lines(const char *ahead, int lines) {
 /* A tile of one vector has more loads than multiply-adds. So it broadcasts two words at once, and
  * takes two steps as conv/dot.c does: in the second set, lane l works for column l ^ 1. */
 INLINE bool takes_pairs(int rows, int vectors) {
-    const bool has_room = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= (int)FEWEST_PAIRING_LANES;
-    return vectors == 1 && has_room && has_two_sets(rows, vectors);
+    return vectors == 1 && HAS_ROOM && has_two_sets(rows, vectors);
 }
 
 INLINE void pair_step(tile *t, tile *second, int rows, const char *const *data, int64_t at,
@@ -91,10 +95,14 @@ INLINE void two_steps(tile *t, tile *second, int rows, int vectors, const char *
               weights + vectors * VEC_BYTES);
 }
 
+INLINE int64_t bytes_before_tail(int64_t tail) {
+    return ACCUMULATES_FLOATS ? WORD_BYTES / 2 : WORD_BYTES - tail;
+}
+
 /* Reads the word that ends with the tail, and shifts out what was counted already. */
 INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
                       int64_t tail, const char *weights) {
-    const int64_t back = ACCUMULATES_FLOATS ? WORD_BYTES / 2 : WORD_BYTES - tail;
+    const int64_t back = bytes_before_tail(tail);
     vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
     PIN(shift);
     FOR_ROWS(r, rows) {
@@ -246,6 +254,69 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
     }
 }
 
+/* One step of a tile whose vectors are further rows, each `pitch` on from the one before. */
+INLINE void even_step(tile *t, const char *const *data, int64_t at, int64_t pitch,
+                      const char *weights, bool is_tail, int64_t back) {
+    const word_vector loaded = load_words(weights);
+    const vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
+    FOR_VECTORS(v, MAX_VECTORS) {
+        FOR_ROWS(r, MAX_ROWS) {
+            const word_vector word =
+                is_tail ? (word_vector)((vu)vi_broadcast(data[r] + at - back) >> shift)
+                        : broadcast_word(data[r] + at);
+            t->at[r][v] = multiply_add(t->at[r][v], word, loaded);
+        }
+        at = opaque(at + pitch);
+    }
+}
+
+/* Tiles of one vector spend most of their time on addresses and stores. Evenly spaced rows need no
+ * tables, so four such tiles make a full one. A partial vector overruns into the next row, which is
+ * stored after it. */
+INLINE void run_even_tiles(brgemm_call *call, int64_t tiles) {
+    const int64_t pitch = call->a_pitch, rows = MAX_ROWS * MAX_VECTORS;
+    int64_t pixels[MAX_ROWS], columns[MAX_VECTORS];
+    FOR_ROWS(r, MAX_ROWS)
+        pixels[r] = r * MAX_VECTORS * call->target_pitch;
+    FOR_VECTORS(v, MAX_VECTORS)
+        columns[v] = v * call->target_pitch;
+    tile_target to = call->target;
+    to.base += to.pixels[0] + to.vectors[0];
+    to.pixels = pixels;
+    to.vectors = columns;
+    const char *data[MAX_ROWS];
+    FOR_ROWS(r, MAX_ROWS)
+        data[r] = call->a + call->a_rows[r * MAX_VECTORS];
+    for (int64_t first = 0; tiles > 0; tiles--, first += rows * pitch) {
+        if (call->fetches_a)
+            fetch_as_much(call, rows * pitch);
+        tile t;
+        FOR_ROWS(r, MAX_ROWS) {
+            FOR_VECTORS(v, MAX_VECTORS)
+                t.at[r][v] = (accumulator)vi_load(call->initial);
+        }
+        for (const brgemm_run *run = call->runs; run < call->end_runs; run++) {
+            const char *b = call->b + run->first_step * VEC_BYTES;
+            int64_t at = first + run->offset;
+            for (const char *end = b + run->steps * VEC_BYTES; b != end;
+                 b += VEC_BYTES, at += WORD_BYTES)
+                even_step(&t, data, at, pitch, b, false, 0);
+            if (TAKES_TAILS && run->tail)
+                even_step(&t, data, at, pitch, b, true, bytes_before_tail(run->tail));
+        }
+        FOR_VECTORS(v, ACCUMULATES_FLOATS ? 0 : MAX_VECTORS)
+            scale_column(&t, MAX_ROWS, v, vf_load(call->folded->scale + to.channel),
+                         vf_load(call->folded->shift + to.channel));
+        finish_scaled(&t, MAX_ROWS, MAX_VECTORS, call->folded, to);
+        to.base += rows * call->target_pitch;
+    }
+}
+
+NOINLINE void brgemm_even_tiles(brgemm_call *call, int64_t tiles) {
+    if (HAS_EVEN_TILES)
+        run_even_tiles(call, tiles);
+}
+
 /* Likewise for a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
 INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     const int64_t steps = call->runs->steps, sum_stride = call->sum_stride;
@@ -274,6 +345,13 @@ INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     /* In 16 registers, the integers' epilogue has none to spare beside a full tile. */
     const bool fits = ACCUMULATES_FLOATS || vectors < DNNB_SIX_ROW_VECTORS;
     const bool may_be_brief = fits && vectors < MAX_VECTORS && rows == MAX_ROWS && !COUNTS_BITS;
+    if (HAS_EVEN_TILES && rows == MAX_ROWS && call->a_pitch && tiles >= MAX_VECTORS) {
+        brgemm_even_tiles(call, tiles / MAX_VECTORS);
+        const int64_t done = tiles / MAX_VECTORS * MAX_VECTORS;
+        call->a_rows += done * MAX_ROWS;
+        call->target.pixels += done * MAX_ROWS;
+        tiles -= done;
+    }
     if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
     else if (!may_be_brief || !is_brief(vectors, call))

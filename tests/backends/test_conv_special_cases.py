@@ -285,3 +285,13 @@ def test_a_tail_of_integer_outputs_is_stored_right_with_or_without_a_sum(checker
     shapes = " ".join(f"mb1ic20ih5oc{n}kh3ph1" for n in (LANES + 1, 3 * LANES - 1))
     text = "--dt=u8:s8:u8,u8:s8:f32 --attr-scales=wei:per_oc --attr-post-ops=relu,sum"
     checker.passes("conv", f"{text} {shapes} g2ic16ih4oc{2 * LANES + 6}kh3ph1", threads=3)
+
+
+@pytest.mark.parametrize("types", ["f32", "bf16", "u8:s8:u8", "s8:s8:f32"])
+def test_evenly_spaced_pixels_fill_a_tile_of_one_vector(checker, types):
+    """Partial vectors overrun into the next pixel, from half of the lanes on."""
+    outputs = {LANES, LANES - 1, LANES // 2 + 1, LANES // 2 - 1}
+    shapes = " ".join(f"mb3ic{inputs}ih7oc{n}kh1" for n in outputs for inputs in (10, 32))
+    others = f"g2ic24ih9oc{2 * LANES}kh1 ic8iw70oc{LANES}kw3pw1 ic8ih20oc{LANES}kh1sh2"
+    checker.passes("conv", f"--dt={types} {ENDINGS} --stag=axb --dtag=axb {shapes} {others}")
+    checker.passes("conv", f"--dt={types} {shapes}", threads=3)

@@ -176,6 +176,26 @@ class ConvBrgemm(DirectConv):
     def gives_f32(self) -> bool:
         return self.kernel.epilogue != "converts" and gives_f32(self.stage.conv)
 
+    def _pitches(self, fields: Fields, source: Feed, dst: Place) -> Fields:
+        """For the strips whose pixels are evenly spaced, where a short sum fills one vector."""
+        plan, strips, item = self.route.plan, fields["strips"], item_bytes(dst.dtype)
+        is_brief = len(plan.reduction.taps) <= cpus.MOST_EVEN_STEPS and plan.reduction.k_blocks == 1
+        if not (
+            is_brief and (plan.panels.vectors == 1).all() and fields["panels"]["is_short"].all()
+        ):
+            return {}
+        result_pitch, channels = dst.layout.strides[-1] * item, int(plan.panels.channels.min())
+        may_overrun = result_pitch == channels * item and 2 * channels >= self.kernel.lanes
+        if channels < self.kernel.lanes and not may_overrun:
+            return {}
+        firsts, written = strips["first_pixel"], fields["epilogue"]["dst"]["pixels"]
+        pitch = self.route.source.byte_strides[-1]
+        is_uneven = np.diff(source.pixels, prepend=0) != pitch
+        is_uneven |= np.diff(written, prepend=0) != result_pitch
+        is_uneven[firsts] = False
+        pitches = np.where(np.logical_or.reduceat(is_uneven, firsts), 0, pitch)
+        return {"source_pitches": pitches, "result_pitch": result_pitch}
+
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
         target, plan, read = self.target, self.route.plan, self.route.source
@@ -201,4 +221,5 @@ class ConvBrgemm(DirectConv):
         are_far = plan.panels.need_prefetching(plan.weight_bytes, target.caches)
         own["fetches_weights"] = are_far and "next_sources" not in own
         own["joins_panels"] = plan.panels.may_join
+        own |= self._pitches(fields, source, dst)
         return program.call(Unit("conv/gemm.c"), "conv_gemm", "conv_args", {**fields, **own})

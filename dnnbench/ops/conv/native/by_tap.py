@@ -62,7 +62,7 @@ class ConvByTap(ConvBrgemm):
         counts = np.bincount(geometry.classes, minlength=len(geometry.uses)) * geometry.shape.mb
         by_class, users = self._row_slots(counts) @ geometry.uses, counts @ geometry.uses
         steps = ceil_div(geometry.inputs, self.kernel.kr)
-        adding = cpus.BY_TAP_ADDING_COSTS[self.problem.is_float] / steps
+        adding = cpus.BY_TAP_ADDING_COSTS[self.target.family][self.problem.is_float] / steps
         by_tap = self._row_slots(users) + adding * users
         idling = max(threads / len(self.route.plan.panels), 1)
         gains = by_class.sum() > by_tap.sum() * idling * cpus.LEAST_GAIN

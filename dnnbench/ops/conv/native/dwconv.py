@@ -20,6 +20,7 @@ from dnnbench.native.gemm import (
     packed_layout,
     sign_shift,
 )
+from dnnbench.native.loops.streaming import outgrows_cache
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.native.reorders import has_adjacent_channels
@@ -146,6 +147,8 @@ class Dwconv(DirectConv):
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
+        if not self.route.source.layout.blocks and outgrows_cache(self.problem.bytes, self.target):
+            fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD}
         return program.call(self.unit, self.name, "conv_args", fields)
 
     @property
@@ -237,7 +240,7 @@ class Dwconv3x3(_AlongLines):
     name = "dwconv_3x3"
 
     def why_slower(self) -> str | None:
-        gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target.family)
+        gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target)
         return super().why_slower() if gains else "with channels last, it needs long, spread lines"
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dnnbench.core.arrays import Array, even_cuts, ranges, table
+from dnnbench.core.host import Target
 from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus
@@ -63,16 +64,19 @@ def evicts_itself(geometry: Geometry, source: Source, lanes: int) -> bool:
     return is_long and is_part and is_3x3(geometry.shape) and is_aliased(geometry, source)
 
 
-def is_profitable(geometry: Geometry, source: Source, family: str) -> bool:
+def is_profitable(geometry: Geometry, source: Source, target: Target) -> bool:
     """Where channels are last, dwconv_3x3 takes one line of cache from each pixel. That is slow, so
-    the image's lines must be long and spread over the cache, and the filter have several rows."""
+    the image's lines must be long, cached and spread over its sets, and the filter have several
+    rows."""
     is_long = length(geometry) >= cpus.SHORTEST_SCATTERED_LINE and geometry.shape.taps > 3
-    stride = cpus.SLIDING_ALIASING_STRIDE[family]
-    if source.dtype != "f32" and geometry.shape.axes[-1].stride == 1:
+    stride = cpus.SLIDING_ALIASING_STRIDE[target.family]
+    is_widened = source.dtype != "f32" and not (source.dtype == "bf16" and target.isa.dot_bf16)
+    if is_widened and geometry.shape.axes[-1].stride == 1:
         # The walk then also widens each value the fewest times.
         stride = max(stride, cpus.ALIASING_STRIDE)
     is_spread = column_bytes(geometry, source) % stride != 0
-    return bool(source.layout.blocks) or (is_long and is_spread)
+    is_cached = source.bytes <= cpus.L3_SHARE_FOR_WALKS * target.all_l3
+    return bool(source.layout.blocks) or (is_long and is_spread and is_cached)
 
 
 def _cut_image(geometry: Geometry, count: int) -> FixedBlocks:
