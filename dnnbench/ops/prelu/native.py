@@ -78,7 +78,8 @@ def _tasks(
 
     granules = ceil_div(length, granule)
     # Memory order is best. But backward, each part of the repeats needs its own copy of the sums.
-    if forward or repeats >= cpus.FEWEST_REUSES * wanted // 4:
+    reuses = max(4, length // (period or 1) * (2 * repeats >= wanted)) * repeats
+    if forward or reuses >= cpus.FEWEST_REUSES * wanted:
         repeat_parts = parts(repeats, 1)
         unit_parts = parts(units, repeat_parts)
         pieces = parts(granules, repeat_parts * unit_parts)
