@@ -92,7 +92,6 @@ NCHW_MOST_PIXELS = 512  # A run of a plane that suits the prefetcher.
 NCHW_FEWEST_STREAMED_PIXELS = 128  # With fewer, sums in registers are faster.
 NCHW_TASKS_PER_THREAD = 6  # Fewer than elsewhere, since each has its own packing to start.
 NCHW_PANELS_THAT_BALANCE = 4  # With fewer for each thread, the outputs are split instead.
-NCHW_MOST_OUTPUTS_IN_PLACE = 32  # So few tiles read each pixel that packing would not pay.
 NCHW_LEAST_FILLED = 0.9  # With less of its vectors in use, transposing costs less,
 NCHW_MOST_INPUTS_PER_LANE = 64  # as it does with a longer reduction,
 NCHW_FEWEST_DEEP_PIXELS, NCHW_MOST_DEEP_OUTPUTS = 256, 256  # if it stays in cache, or is shared.
@@ -211,6 +210,10 @@ GEMV_FOLLOWED_BYTES, GEMV_FOLLOWED_KC = _ByFamily({"": math.inf, "zen5": 256}), 
 # conv_by_tap stores and adds each tap's products: integers, or floats. On Zen 5 that costs less
 # beside the low tiles that it spares, since their weights come no faster than on older CPUs.
 BY_TAP_ADDING_COSTS = _ByFamily({"": (12, 6), "zen5": (3, 3)})
+
+# So few tiles of conv_nchw read each pixel that packing would not pay. The second is for vectors of
+# a whole line of cache, whose tiles Zen 5 feeds from L2 even if the planes compete for L1.
+NCHW_MOST_OUTPUTS_IN_PLACE = _ByFamily({"": (32, 32), "zen5": (32, 256)})
 
 # Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
 TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False, "zen5": False})

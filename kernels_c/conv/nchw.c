@@ -160,7 +160,7 @@ INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char
             t.at[r][v] = vf_broadcast(args->bias + output + r);
     }
     reduce_packed(&t, rows, vectors, args, weights, packed);
-    finish_copy(&t, rows, vectors, args, dst, planes, min_i64(pixels, vectors * LANES));
+    finish_copy(&t, rows, vectors, args, dst, planes, pixels);
 }
 
 INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const char **weights,
@@ -207,20 +207,17 @@ INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *t
     }
 }
 
-/* The last, partial panel goes a vector at a time, unless it is over half full. */
 INLINE void run_rest(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
                      const char *packed) {
     const char *weights[MAX_ROWS];
-    int64_t planes[MAX_ROWS], left = task->pixels % PANEL;
+    int64_t planes[MAX_ROWS];
+    const int64_t left = task->pixels % PANEL;
     find_rows(rows, args, output, weights, planes);
     char *dst = args->dst + task->dst + result_bytes(task->pixels / PANEL * PANEL);
     packed += task->pixels / PANEL * steps_of(args) * PANEL_BYTES;
-    if (left > PANEL / 2) {
-        run_partial(rows, VECTORS, args, weights, planes, output, packed, dst, left);
-        return;
-    }
-    for (; left > 0; left -= LANES, dst += result_bytes(LANES), packed += VEC_BYTES)
-        run_partial(rows, 1, args, weights, planes, output, packed, dst, left);
+    FOR_VECTORS(v, VECTORS)
+        if (v == (left - 1) / LANES)
+            run_partial(rows, v + 1, args, weights, planes, output, packed, dst, left);
 }
 
 /* In one function with the whole panels, gcc spills the partial one's sums on NEON. */

@@ -56,10 +56,13 @@ INLINE void keep(sums_place place, int statistic, span s, quad sums) {
 
 /* Columns of one or two `vectors` would wait for their own sums, so segments take turns in the
  * quad. */
-INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, int vectors) {
+INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, sums_place place, int vectors) {
     const int together = QUAD_VECTORS / vectors;
     const int64_t lanes = s.width - (vectors - 1) * LANES;
+    const quad earlier = begun(place, 0, s, neutral_of(kind));
     quad sums = quad_of(neutral_of(kind));
+    FOR_QUAD(v, vectors * LANES)
+        sums.at[v] = earlier.at[v];
     for (int64_t first = 0; first < s.segment_count; first += together)
         FOR_QUAD(v, (s.segment_count - first) * vectors * LANES) {
             const int64_t at = segment_start(s, first + v / vectors) + v % vectors * LANES;
@@ -88,10 +91,10 @@ INLINE void reduce_span(reduce_kind kind, const reduce_args *args, span s, span 
         WALK(s, add_gradients, sums, &mean, args)
         keep(place, 0, s, across(OP_ADD, sums[0]));
         keep(place, 1, s, across(OP_ADD, sums[1]));
-    } else if (!DNNB_ROWS && !place.resumes && s.width <= LANES) {
-        keep(place, 0, s, reduce_narrow(kind, args, s, 1));
-    } else if (!DNNB_ROWS && !place.resumes && s.width <= 2 * LANES) {
-        keep(place, 0, s, reduce_narrow(kind, args, s, 2));
+    } else if (!DNNB_ROWS && s.width <= LANES) {
+        keep(place, 0, s, reduce_narrow(kind, args, s, place, 1));
+    } else if (!DNNB_ROWS && s.width <= 2 * LANES) {
+        keep(place, 0, s, reduce_narrow(kind, args, s, place, 2));
     } else {
         quad sums = begun(place, 0, s, neutral_of(kind));
         WALK(s, add_term, kind, &sums, args)

@@ -182,7 +182,9 @@ class ConvNchw(Implementation[ConvProblem]):
         spaced = np.pad(weights, [(0, 0), (0, row - inputs)]).astype(numpy_type(kernel.b_type))
         pixels = int(tasks["pixels"].max())
         packed_bytes = round_up(pixels, tile.width) * (outputs if streams else inputs) * WORD_BYTES
-        in_place = self.target.chosen("in_place", outputs <= cpus.NCHW_MOST_OUTPUTS_IN_PLACE)
+        fills_lines = program.isa.vector_bytes == cpus.CACHE_LINE
+        most_in_place = cpus.NCHW_MOST_OUTPUTS_IN_PLACE[self.target.family][fills_lines]
+        in_place = self.target.chosen("in_place", outputs <= most_in_place)
         fields = {
             "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
             "dst": program.place(problem.tensors[problem.result]).address,
