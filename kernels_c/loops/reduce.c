@@ -56,7 +56,8 @@ INLINE void keep(sums_place place, int statistic, span s, quad sums) {
 
 /* Columns of one or two `vectors` would wait for their own sums, so segments take turns in the
  * quad. */
-INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, sums_place place, int vectors) {
+INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, sums_place place,
+                          int vectors) {
     const int together = QUAD_VECTORS / vectors;
     const int64_t lanes = s.width - (vectors - 1) * LANES;
     const quad earlier = begun(place, 0, s, neutral_of(kind));
