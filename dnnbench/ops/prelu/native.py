@@ -78,8 +78,9 @@ def _tasks(
 
     granules = ceil_div(length, granule)
     # Memory order is best. But backward, each part of the repeats needs its own copy of the sums.
-    reuses = max(4, length // (period or 1) * (2 * repeats >= wanted)) * repeats
-    if forward or reuses >= cpus.FEWEST_REUSES * wanted:
+    enough = cpus.FEWEST_REUSES * wanted
+    has_long_runs = 2 * repeats >= wanted and repeats * (length // (period or 1)) >= enough
+    if forward or repeats >= enough // 4 or has_long_runs:
         repeat_parts = parts(repeats, 1)
         unit_parts = parts(units, repeat_parts)
         pieces = parts(granules, repeat_parts * unit_parts)
