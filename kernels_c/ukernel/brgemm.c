@@ -157,10 +157,11 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
     return ahead;
 }
 
-INLINE void fetch_target(int rows, const brgemm_call *call, const int64_t *pixels) {
+/* The pixels are found only if they are fetched, or gcc would hold them through the reduction. */
+INLINE void fetch_target(int rows, const brgemm_call *call, const tile_target *to, int64_t first) {
     FOR_ROWS(r, call->fetches_target ? rows : 0)
         __builtin_prefetch(
-            call->target.base + call->target.vectors[0] + call->target_ahead + pixels[r], 1);
+            call->target.base + call->target.vectors[0] + call->target_ahead + to->pixels[first + r], 1);
 }
 
 INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
@@ -168,7 +169,7 @@ INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tile
         const char *data[MAX_ROWS], *initial = call->initial + row * call->initial_stride;
         FOR_ROWS(r, rows)
             data[r] = call->a + call->a_rows[row + r];
-        fetch_target(rows, call, call->target.pixels + row);
+        fetch_target(rows, call, &call->target, row);
         tile t;
         if (COUNTS_BITS)
             tile_clear(&t, rows, vectors);
@@ -237,7 +238,7 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
                  has_spare_registers(vectors) && __builtin_expect(call->a_ahead, 0) ? MAX_ROWS : 0)
             __builtin_prefetch(data[r] + call->a_ahead);
         if (call->target_ahead)
-            fetch_target(MAX_ROWS, call, to.pixels);
+            fetch_target(MAX_ROWS, call, &to, 0);
         tile t;
         tile_load(&t, MAX_ROWS, vectors, initial, 0);
         if (pairs)
