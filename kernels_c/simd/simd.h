@@ -98,15 +98,9 @@ INLINE vf vf_with_sign_of(vf magnitude, vf sign) {
 
 INLINE vf vf_clamp(vf x, vf low, vf high) { return vf_min(high, vf_max(low, x)); }
 
-/* A literal, since gcc takes a shuffle by loaded numbers for an arbitrary one. */
 INLINE vi vi_lane_numbers(void) {
-#if VEC_BYTES == 16
-    return (vi){0, 1, 2, 3};
-#elif VEC_BYTES == 32
-    return (vi){0, 1, 2, 3, 4, 5, 6, 7};
-#else
-    return (vi){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-#endif
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vi_load(numbers);
 }
 
 /* Lane l gets lane l ^ distance, which must be a constant. */
@@ -117,8 +111,14 @@ INLINE vi vi_exchange(vi v, int distance) {
     for (int i = 0; i < LANES; i++)
         result[i] = v[(i ^ distance) % LANES];
     return result;
+    /* Literals, since gcc takes a shuffle by loaded numbers for an arbitrary one. */
+#elif VEC_BYTES == 16
+    return __builtin_shuffle(v, (vi){0, 1, 2, 3} ^ distance);
+#elif VEC_BYTES == 32
+    return __builtin_shuffle(v, (vi){0, 1, 2, 3, 4, 5, 6, 7} ^ distance);
 #else
-    return __builtin_shuffle(v, vi_lane_numbers() ^ distance);
+    return __builtin_shuffle(v,
+                             (vi){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} ^ distance);
 #endif
 }
 

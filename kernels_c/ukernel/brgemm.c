@@ -160,8 +160,9 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
 /* The pixels are found only if they are fetched, or gcc would hold them through the reduction. */
 INLINE void fetch_target(int rows, const brgemm_call *call, const tile_target *to, int64_t first) {
     FOR_ROWS(r, call->fetches_target ? rows : 0)
-        __builtin_prefetch(
-            call->target.base + call->target.vectors[0] + call->target_ahead + to->pixels[first + r], 1);
+        __builtin_prefetch(call->target.base + call->target.vectors[0] + call->target_ahead +
+                               to->pixels[first + r],
+                           1);
 }
 
 INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
