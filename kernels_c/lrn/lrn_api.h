@@ -42,13 +42,14 @@ void lrn_tiles(const void *args, int64_t task, int64_t thread);
 /* A window within a plane, whose tile would outgrow L1. The planes have `height` rows of `length`
  * elements, at least a vector's, and task t takes those from cuts[t] to cuts[t + 1]. A row's sums
  * over `reach` rows each way go to `line`, between two `border`s of zeros, and are then summed
- * `across`. Going backward, `ring` keeps two arrays for each of the last rows, a power of two. */
+ * `across`. Going backward, `ring` keeps two arrays for each of the last rows, a power of two.
+ * Going forward, a task may go down its rows in strips of `strip_length` elements. */
 typedef struct {
     const char *src, *diff_dst;
     char *result;
     dnnb_buffer line, ring;
     const int64_t *cuts;
-    int64_t height, length, reach, border, ring_rows, ring_stride;
+    int64_t height, length, strip_length, reach, border, ring_rows, ring_stride;
     lrn_axis across;
     float k, gain, beta;
     int32_t fetches;

@@ -100,28 +100,29 @@ INLINE void take_vectors(pass p, const walk *w, row r, int64_t at, int count) {
         add_rows(p, w, r, at, count);
 }
 
-/* The last vector overlaps the one before it. */
-INLINE void along_row(pass p, const walk *w, row r) {
-    const int64_t length = w->args.length;
-    int64_t at = 0;
-    for (; at + QUAD <= length; at += QUAD)
+/* Squares are needed on both sides of a strip. The last vector overlaps the one before it. */
+INLINE void along_row(pass p, const walk *w, row r, int64_t strip) {
+    const int64_t margin = p == ADDS_SQUARES ? w->args.border : 0;
+    const int64_t end = min_i64(w->args.length, strip + w->args.strip_length + margin);
+    int64_t at = max_i64(0, strip - margin);
+    for (; at + QUAD <= end; at += QUAD)
         take_vectors(p, w, r, at, QUAD);
-    for (; at < length; at += LANES)
-        take_vectors(p, w, r, min_i64(at, length - LANES), LANES);
+    for (; at < end; at += LANES)
+        take_vectors(p, w, r, min_i64(at, end - LANES), LANES);
 }
 
 /* Going backward, a row's gradient waits until all of its window is normalized. */
-INLINE void take_rows(const walk *w, int64_t plane, int64_t first, int64_t end) {
+INLINE void take_rows(const walk *w, int64_t plane, int64_t strip, int64_t first, int64_t end) {
     int64_t next = DNNB_BACKWARD ? row_of(w, plane, first).first : first;
     for (int64_t number = first; number < end; number++) {
         const row r = row_of(w, plane, number);
         for (; next < (DNNB_BACKWARD ? r.end : number + 1); next++) {
-            along_row(ADDS_SQUARES, w, row_of(w, plane, next));
-            along_row(NORMALIZES, w, row_of(w, plane, next));
+            along_row(ADDS_SQUARES, w, row_of(w, plane, next), strip);
+            along_row(NORMALIZES, w, row_of(w, plane, next), strip);
         }
         if (DNNB_BACKWARD) {
-            along_row(ADDS_SLOPES, w, r);
-            along_row(FINISHES_GRADIENT, w, r);
+            along_row(ADDS_SLOPES, w, r, strip);
+            along_row(FINISHES_GRADIENT, w, r, strip);
         }
     }
 }
@@ -132,6 +133,7 @@ void lrn_rows(const void *raw, int64_t task, int64_t thread) {
                     (float *)buffer_of(args->ring, thread)};
     const int64_t height = args->height, first = args->cuts[task], end = args->cuts[task + 1];
     for (int64_t plane = first / height; plane * height < end; plane++)
-        take_rows(&w, plane, max_i64(0, first - plane * height),
-                  min_i64(height, end - plane * height));
+        for (int64_t strip = 0; strip < args->length; strip += args->strip_length)
+            take_rows(&w, plane, min_i64(strip, args->length - args->strip_length),
+                      max_i64(0, first - plane * height), min_i64(height, end - plane * height));
 }

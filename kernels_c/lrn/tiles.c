@@ -1,4 +1,5 @@
-/* DNNB_FORM is that of the table of vectors. */
+/* DNNB_FORM is that of the table of vectors. With DNNB_SHIFTS the window reaches that many lanes
+ * each way, into the vectors before and after its own along the axis. */
 #include "lrn/terms.h"
 
 enum { PART_VECTORS, WHOLE_VECTORS, WHOLE_QUADS };
@@ -27,11 +28,29 @@ INLINE void read_entries(lrn_vector at[QUAD_VECTORS], const lrn_vector *entries)
                     : entries[v];
 }
 
+INLINE quad last_sums(const float *array, lrn_axis axis, const lrn_vector at[QUAD_VECTORS]) {
+    if (!DNNB_SHIFTS)
+        return window_sums(array, axis, at, QUAD);
+    quad sums;
+    const vi lane = vi_lane_numbers();
+    FOR_QUAD(v, QUAD) {
+        const float *from = array + at[v].scratch;
+        const vi before = vi_load(from - axis.stride), own = vi_load(from),
+                 after = vi_load(from + axis.stride);
+        sums.at[v] = (vf)own;
+        UNROLL
+        for (int tap = 1; tap < DNNB_SHIFTS + 1; tap++)
+            sums.at[v] +=
+                (vf)vi_pick(before, own, lane + LANES - tap) + (vf)vi_pick(own, after, lane + tap);
+    }
+    return sums;
+}
+
 INLINE quad bases_at(const float *squares, lrn_axis axis, const lrn_vector *entries, vf k,
                      vf gain) {
     lrn_vector at[QUAD_VECTORS];
     read_entries(at, entries);
-    quad bases = window_sums(squares, axis, at, QUAD);
+    quad bases = last_sums(squares, axis, at);
     FOR_QUAD(v, QUAD)
         bases.at[v] = vf_fma(bases.at[v], gain, k);
     return bases;
@@ -92,7 +111,7 @@ static void normalize(const lrn_tiles_args *args, int64_t tile, float *scratch) 
     sums = first_sums(args, slopes, scratch);
     for (const lrn_vector *entries = first; entries < end; entries += ENTRIES) {
         read_entries(at, entries);
-        const quad through_windows = window_sums(sums, axis, at, QUAD);
+        const quad through_windows = last_sums(sums, axis, at);
         FOR_QUAD(v, QUAD) {
             const vf x = load(DNNB_DATA, src, at[v].data, lanes);
             const vf own = vf_load(direct + at[v].scratch);

@@ -100,13 +100,17 @@ INLINE int64_t bytes_before_tail(int64_t tail) {
 }
 
 /* Reads the word that ends with the tail, and shifts out what was counted already. */
+INLINE word_vector broadcast_tail(const char *tail, int64_t back, vu shift) {
+    return (word_vector)((vu)vi_broadcast(tail - back) >> shift);
+}
+
 INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
                       int64_t tail, const char *weights) {
     const int64_t back = bytes_before_tail(tail);
     vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
     PIN(shift);
     FOR_ROWS(r, rows) {
-        const word_vector word = (word_vector)((vu)vi_broadcast(data[r] + at - back) >> shift);
+        const word_vector word = broadcast_tail(data[r] + at, back, shift);
         FOR_VECTORS(v, vectors)
             t->at[r][v] = multiply_add(t->at[r][v], word, load_words(weights + v * VEC_BYTES));
     }
@@ -264,8 +268,7 @@ INLINE void even_step(tile *t, const char *const *data, int64_t at, int64_t pitc
     FOR_VECTORS(v, MAX_VECTORS) {
         FOR_ROWS(r, MAX_ROWS) {
             const word_vector word =
-                is_tail ? (word_vector)((vu)vi_broadcast(data[r] + at - back) >> shift)
-                        : broadcast_word(data[r] + at);
+                is_tail ? broadcast_tail(data[r] + at, back, shift) : broadcast_word(data[r] + at);
             t->at[r][v] = multiply_add(t->at[r][v], word, loaded);
         }
         at = opaque(at + pitch);

@@ -51,6 +51,15 @@ def test_long_rows_go_one_by_one_though_tasks_begin_within_planes(checker):
     assert all(impl.startswith("lrn_rows") for impl in checker.passes("lrn", text, threads=2))
 
 
+def test_rows_that_outgrow_the_cache_go_in_strips(checker):
+    checker.passes("lrn", "--alg=WITHIN --tag=axb mb1ic23ih4iw331", fills=("hard",))
+
+
+def test_a_gradient_s_window_reaches_into_the_next_blocks(checker):
+    shapes = f"mb1ic{2 * LANES + 1}ih5 mb1ic{LANES}ih1"
+    checker.passes("lrn", f"--dir=BWD_D --tag=aBx{LANES}b {shapes}", fills=("real",))
+
+
 @pytest.mark.parametrize(
     ("text", "fault", "status"),
     [

@@ -24,6 +24,8 @@ _MOST_OVERLAP = 1.2  # Whole quads need fewer addresses, which is worth this muc
 _FLOAT_BYTES, _QUAD_VECTORS = 4, 4
 _FEWEST_QUADS_IN_A_ROW = 3  # Shorter rows do not repay their passes.
 _ROWS_PER_REACH = 16  # Of a task, against those around it that it takes too.
+_MOST_SHIFTED = 2  # Lanes each way. Each shift needs a register for its order.
+_ROWS_IN_USE, _FEWEST_WINDOWS_IN_A_STRIP = 8, 8
 # Of the window: its reach, and its stride in scratch memory.
 _Axis = tuple[int, int]
 
@@ -74,7 +76,7 @@ class _Lrn(MemoryBound[LrnProblem]):
         layouts = [spec.laid_out(tag) for tag in tags]
         return next((each for each in layouts if each.coincides_with(given)), layouts[-1])
 
-    def _launch(self, program: Program, kernel: str, fields: Fields, **macros: str) -> str:
+    def _launch(self, program: Program, kernel: str, fields: Fields, **macros: str | int) -> str:
         problem, shape, layout = self.problem, self.problem.shape, self._layout
         is_quick = shape.beta == 0.75 and shape.k >= SMALLEST_NORMAL_F32
         unit = program.unit(
@@ -105,6 +107,15 @@ class LrnRows(_Lrn):
         is_larger = layout.strides[2] > tile and not self.problem.is_forward
         return "a tile is smaller than the rows that it would keep" if is_larger else None
 
+    def _strip_length(self, length: int, border: int) -> int:
+        """Such that a window's rows stay in L1. Memory is faster for whole rows."""
+        most = self.target.caches.l1 // (_ROWS_IN_USE * _FLOAT_BYTES)
+        strips = round(length / most)
+        is_narrow = border * _FEWEST_WINDOWS_IN_A_STRIP > most
+        if strips < 2 or is_narrow or self.streams or not self.problem.is_forward:
+            return length
+        return round_up(ceil_div(length, strips), quad_of(self.target))
+
     def prepare(self, program: Program) -> str:
         problem, layout, target = self.problem, self._layout, self.target
         (height, width), (length, pixel) = layout.dims[2:], layout.strides[2:]
@@ -114,8 +125,10 @@ class LrnRows(_Lrn):
         ring_stride = round_up(length, target.isa.lanes)
         ring = 0 if problem.is_forward else 2 * ring_rows * ring_stride
         rows = layout.size // length
-        # Going backward, each task normalizes the rows around its own again.
-        most = rows if problem.is_forward else rows // (_ROWS_PER_REACH * down + 1)
+        # Each task fetches the rows around its strips, or normalizes them, again.
+        strip = self._strip_length(length, border)
+        is_free = problem.is_forward and strip == length
+        most = rows if is_free else rows // (_ROWS_PER_REACH * down + 1)
         tasks = min(
             rows, task_count(layout.size, target), max(target.threads, evened(most, target.threads))
         )
@@ -125,6 +138,7 @@ class LrnRows(_Lrn):
             "cuts": even_cuts(rows, tasks),
             "height": height,
             "length": length,
+            "strip_length": strip,
             "reach": down,
             "border": border,
             "ring_rows": ring_rows,
@@ -142,12 +156,21 @@ class Lrn(_Lrn):
     def _tile_elements(self) -> int:
         return _TILE_ELEMENTS // (1 if self.problem.is_forward else 2)
 
+    @property
+    def _shifts_lanes(self) -> bool:
+        """Where a block of channels is one vector and a whole line of cache, a shifted load would
+        always straddle two lines. Going forward, the power hides that."""
+        lanes, problem = self.target.isa.lanes, self.problem
+        is_line = self._layout.block(1) == lanes == cpus.CACHE_LINE // _FLOAT_BYTES
+        is_brief = problem.algorithm == "ACROSS" and 0 < problem.reach <= _MOST_SHIFTED
+        return is_line and is_brief and not problem.is_forward
+
     def _tiles(self, layout: Layout) -> tuple[Array, list[_Level], list[_Axis]]:
         """Where each begins, their levels, and the axes of the window."""
         dims, block = self.problem.window_dims, layout.block(1)
-        if block > 1 and 1 in dims:
+        if block > 1 and 1 in dims and not self._shifts_lanes:
             return self._tiles_across_blocks(layout, block)
-        sizes = [layout.dims[dim] for dim in dims]
+        sizes = [layout.padded_dims[dim] // layout.block(dim) for dim in dims]
         inner = layout.strides[dims[-1]] if dims else 1
         plane = math.prod(sizes)
         least = _SHORTEST_ROW if len(dims) == 1 else cpus.CACHE_LINE // _FLOAT_BYTES
@@ -158,7 +181,7 @@ class Lrn(_Lrn):
         )
         levels, axes, data, scratch = [_Level(width, 1, 1)], list[_Axis](), inner, width
         for size in reversed(sizes):
-            reach = min(self.problem.reach, size - 1)
+            reach = 1 if self._shifts_lanes else min(self.problem.reach, size - 1)
             levels.append(_Level(size, data, scratch))
             axes.insert(0, (reach, scratch))
             data, scratch = data * size, scratch * (size + reach)
@@ -204,7 +227,8 @@ class Lrn(_Lrn):
             "first": border,
             "end": end,
         }
-        return self._launch(program, "tiles", fields, form=forms.get(step, "PART_VECTORS"))
+        form, shifts = forms.get(step, "PART_VECTORS"), problem.reach * self._shifts_lanes
+        return self._launch(program, "tiles", fields, form=form, shifts=shifts)
 
 
 DRIVER = NativeDriver(LrnRows, Lrn)

@@ -147,7 +147,8 @@ class Dwconv(DirectConv):
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
-        if not self.route.source.layout.blocks and outgrows_cache(self.problem.bytes, self.target):
+        is_far = outgrows_cache(self.problem.bytes, self.target)
+        if is_far and not self.follows_lines and not self.route.source.layout.blocks:
             fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD}
         return program.call(self.unit, self.name, "conv_args", fields)
 
@@ -241,7 +242,8 @@ class Dwconv3x3(_AlongLines):
 
     def why_slower(self) -> str | None:
         gains = lines.is_profitable(self.given.geometry, _source(self.given), self.target)
-        return super().why_slower() if gains else "with channels last, it needs long, spread lines"
+        needs = "with channels last, it needs long, spread lines that stay in cache"
+        return super().why_slower() if gains else needs
 
 
 class Dwconv3x3Bytes(_AlongLines):
