@@ -146,7 +146,8 @@ LONGEST_SCRATCH = 1 << 15  # and over this many in L2.
 BATCH_ELEMENTS = 2048  # The most in a batch of short rows that share a kernel's passes.
 MOST_SEGMENTS, MOST_ROW_TERMS = 4096, 1 << 18  # Longer sums are cut, which keeps them accurate.
 FEWEST_COLUMNS = 1024  # A task with fewer would read memory in short pieces.
-SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together next.
+SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together next,
+FAR_COLUMNS_AHEAD = 4096  # or from memory the whole block of elements that reduce.c takes next.
 SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would often have to wait.
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
 WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
@@ -162,6 +163,7 @@ WINDOW_GROUP_ELEMENTS = 320  # The tables of more would crowd the data out of L1
 STREAM_ALIASING_STRIDE = 2048  # Streaming stores a multiple of this apart are 3 to 4 times slower.
 REORDER_TASK, LONGEST_SPAN, BITS_PER_TASK = 4096, 2048, 1 << 14  # A few microseconds each.
 REORDER_STREAM_ROWS = 256  # Of a task that takes its rows in several passes.
+REORDER_AHEAD, LONGEST_CLOSE_SQUARE = 2048, 1 << 14  # Bytes. What is fetched must stay in L1.
 SHORTEST_SHARED_ROW = 8192  # Bytes. In shorter results, threads prefetch each other's lines.
 TRANSPOSED_ALONG, TRANSPOSED_ACROSS = 512, 32  # A task's sides: long runs suit the prefetcher.
 TRANSPOSED_ACROSS_BLOCKS = 16  # Each further block of channels would be one more stream.
@@ -177,7 +179,7 @@ class _ByFamily(dict[str, Value]):
 # A stream is prefetched if its tensor takes more than this share of L3. Zen 4 follows one better
 # alone, and so does Zen 5 within its caches.
 L3_SHARE_FOR_PREFETCHES = _ByFamily({"": 0, "zen4": math.inf, "zen5": 0.5})
-# Stores bypass L3 if the tensors take more than this share, in one pass over them or in two.
+# Stores bypass L3 if the tensors take more than this share, or for kernels that mostly read.
 # Up to Zen 3, the cache keeps much of a stream that outgrows it, and beats streaming stores.
 L3_SHARES_FOR_STREAMS = _ByFamily(
     {

@@ -10,7 +10,7 @@ from dnnbench.core.arrays import Array, dim_offsets, even_cuts, outer_sum, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Fields
@@ -170,7 +170,13 @@ def plan_transpose(
     else:
         is_blocked = _are_close(to_rows) or _are_close(from_columns)
         short_side = cpus.TRANSPOSED_ACROSS_BLOCKS if is_blocked else cpus.TRANSPOSED_ACROSS
-        sides = (short_side, cpus.TRANSPOSED_ALONG)[:: 1 if follows_result else -1]
+        long_side, along = cpus.TRANSPOSED_ALONG, result.columns if follows_result else source.rows
+        ends = span_starts(len(along), along)[1:]
+        if is_blocked and len(ends) and ends[0] < long_side:
+            # A small image's next blocks lie nearer than the next image.
+            long_side = round_up(int(ends[0]), lanes)
+            short_side *= cpus.TRANSPOSED_ALONG // long_side
+        sides = (short_side, long_side)[:: 1 if follows_result else -1]
         down = even_cuts(len(rows), ceil_div(len(rows) * lanes, sides[0]))
         # Spans of narrow elements are moved together, as many as share a word.
         sharers = WORD_BYTES // item_bytes(result.dtype) if source.dtype == result.dtype else 1
@@ -203,6 +209,16 @@ def plan_by_task(
     starts, blocks = np.unique(firsts, return_inverse=True)
     plan = plan_transpose(source, result, lanes, np.append(starts, len(source.rows)))
     return replace(plan, tables={**plan.tables, "tasks": plan.tables["tasks"][blocks]})
+
+
+def prefetching(plan: ReorderPlan, lanes: int) -> ReorderPlan:
+    """Where a square's lines lie close together, it fetches those of later squares. Otherwise each
+    line is a stream of its own, and so many must not run far ahead."""
+    lines = plan.tables.get("from_columns", np.zeros(0, int))[:2]
+    reach = int(np.diff(lines).sum()) * lanes
+    is_close = reach <= (cpus.REORDER_AHEAD if plan.follows_result else cpus.LONGEST_CLOSE_SQUARE)
+    ahead = max(reach, cpus.REORDER_AHEAD) if is_close else 2 * cpus.CACHE_LINE
+    return replace(plan, tables={**plan.tables, "source_ahead": ahead})
 
 
 def _zeroing(result: Matrix, spans: Array, lanes: int) -> Fields:

@@ -20,6 +20,7 @@ from dnnbench.native.reorder_plans import (
     ReorderPlan,
     plan_copy,
     plan_reorder,
+    prefetching,
 )
 from dnnbench.spec.problem import Problem
 
@@ -193,7 +194,8 @@ def add_move(program: Program, source: Place, result: Place, clears_padding: boo
 
     plan = min(map(plan_along, sorted(innermost)), key=lambda plan: plan.moves)
     size = sum(bytes_of(each.layout.size, each.dtype) for each in ends)
-    plan = replace(plan, tables={**plan.tables, "fetches_source": size > program.target.all_l3})
+    if size > program.target.all_l3 // 2:
+        plan = prefetching(plan, program.isa.lanes)
     add_reorder_step(program, plan, source.buffer, result.buffer)
     if clears_padding and "padding" not in plan.tables:
         clear_padding(program, result)

@@ -121,14 +121,18 @@ typedef struct {
 INLINE void copy_group(dnnb_type from_type, dnnb_type to_type, int64_t count, span_group group,
                        const reorder_args *args, const reorder_task *task) {
     const int64_t *from_rows = args->from_rows, *to_rows = args->to_rows, end_row = task->end_row;
+    const int64_t ahead = args->source_ahead;
     for (int64_t row = task->first_row; row < end_row; row++) {
         const char *from = group.from + from_rows[row];
         char *to = group.to + to_rows[row];
-        for (int64_t i = 0; i < group.spans; i++, from += group.from_step, to += group.to_step)
+        for (int64_t i = 0; i < group.spans; i++, from += group.from_step, to += group.to_step) {
+            if (ahead)
+                __builtin_prefetch(from + ahead);
             if (from_type == to_type)
                 copy_bytes(to, from, count * type_bytes(to_type));
             else
                 convert(from_type, to_type, from, to, count, 0);
+        }
     }
 }
 

@@ -17,16 +17,16 @@ typedef struct {
 } reorder_task;
 
 /* Integers have `shift` added on the way. If all squares of a transpose are whole, and their lines
- * evenly spaced, the steps lead from one line to the next. Otherwise they are 0. Such a
- * transpose prefetches if `fetches_source`, which costs time where the source is in cache.
+ * evenly spaced, the steps lead from one line to the next. Otherwise they are 0. With
+ * `source_ahead` it prefetches that far on, which costs time where the source is in cache.
  *
  * Whichever task takes the span before `end_span` also zeroes the `padding` of its rows. If that
  * span ends at column `filled_end`, zeros fill it up to a vector, and `padding` is the rest. */
 typedef struct {
     dnnb_buffer from, to;
     dnnb_type from_type, to_type;
-    int32_t shift, follows_result, fetches_source;
-    int64_t from_step, to_step, end_span, filled_end;
+    int32_t shift, follows_result;
+    int64_t source_ahead, from_step, to_step, end_span, filled_end;
     reorder_span padding;
     const int64_t *from_rows, *to_rows, *from_columns;
     const reorder_span *column_spans, *row_spans;

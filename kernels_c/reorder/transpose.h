@@ -6,7 +6,7 @@
 
 #include "reorder/spans.h"
 
-enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES, FETCHED_AHEAD = 2 * CACHE_LINE };
+enum { LINE_VECTORS = CACHE_LINE / VEC_BYTES };
 typedef enum { ANY_SQUARES, EVEN_SQUARES, FETCHED_SQUARES } square_kind;
 
 /* Loads `columns` lines of `rows` elements, and stores `stored` elements of each of the rows. */
@@ -33,8 +33,8 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
     const int64_t stored = is_filled(args, columns) ? LANES : columns.count;
     from += rows.source;
     to += columns.result;
-    for (int c = 0; args->fetches_source && c < columns.count; c++)
-        __builtin_prefetch(from + from_columns[c] + FETCHED_AHEAD);
+    for (int c = 0; args->source_ahead && c < columns.count; c++)
+        __builtin_prefetch(from + from_columns[c] + args->source_ahead);
     if (rows.count == LANES && columns.count == LANES) {
         move_square(from_type, to_type, from, from_columns, to, to_rows, LANES, LANES, LANES,
                     args->shift);
@@ -58,13 +58,13 @@ INLINE void transpose_square(dnnb_type from_type, dnnb_type to_type, const reord
 
 /* Whole squares of words whose lines are evenly spaced on both sides, which spares the tables. */
 INLINE void transpose_even_square(const char *from, int64_t from_step, char *to, int64_t to_step,
-                                  bool fetches) {
+                                  bool fetches, int64_t ahead) {
     vi square[LANES];
     UNROLL
     for (int i = 0; i < LANES; i++, from += from_step) {
         square[i] = vi_load(from);
         if (fetches)
-            __builtin_prefetch(from + FETCHED_AHEAD);
+            __builtin_prefetch(from + ahead);
     }
     vi_transpose(square);
     UNROLL
@@ -97,14 +97,14 @@ INLINE void transpose_as(dnnb_type from_type, dnnb_type to_type, square_kind kin
                     else
                         transpose_even_square(from + each->source + inner->source, from_step,
                                               to + each->result + inner->result, to_step,
-                                              kind == FETCHED_SQUARES);
+                                              kind == FETCHED_SQUARES, args->source_ahead);
     }
 }
 
 /* Apart, so that it does not compete with the other loops for registers. */
 NOINLINE void transpose_evenly(const reorder_args *args, const reorder_task *task, int64_t thread) {
     const int64_t far_step = args->follows_result ? args->to_step : args->from_step;
-    if (args->fetches_source)
+    if (args->source_ahead)
         transpose_as(DNNB_S32, DNNB_S32, FETCHED_SQUARES, 1, args, task, thread);
     else if (far_step % (WAY_BYTES / 2) == 0)
         transpose_as(DNNB_S32, DNNB_S32, EVEN_SQUARES, LINE_VECTORS, args, task, thread);
@@ -147,8 +147,8 @@ INLINE void move_shared_square(dnnb_type type, const reorder_args *args, const c
     from += rows.source;
     to += columns.result;
     const bool begins_line = rows.source % CACHE_LINE < LANES * type_bytes(type);
-    for (int c = 0; args->fetches_source && begins_line && c < sharers * LANES; c++)
-        __builtin_prefetch(from + from_columns[c] + FETCHED_AHEAD);
+    for (int c = 0; args->source_ahead && begins_line && c < sharers * LANES; c++)
+        __builtin_prefetch(from + from_columns[c] + args->source_ahead);
     vi square[LANES];
     UNROLL
     for (int c = 0; c < LANES; c++) {

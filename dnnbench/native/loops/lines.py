@@ -205,7 +205,8 @@ def reduce_call(
     fetches = is_short and (is_far if lines.length <= lines.quad else not lines.is_cached)
     flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": fetches}
     unit = typed_unit(program, "loops/reduce", src.dtype, "f32", **lines.flags, **flags)
-    ahead = max(cpus.SEGMENTS_AHEAD * lines.length, cpus.FEWEST_COLUMNS)
+    least = cpus.FAR_COLUMNS_AHEAD if is_far and lines.length > lines.quad else cpus.FEWEST_COLUMNS
+    ahead = max(cpus.SEGMENTS_AHEAD * lines.length, least)
     fields = {
         "lines": {**lines.fields, "ahead": ahead},
         "src": src.address,

@@ -101,10 +101,14 @@ class MemoryBound(Implementation[P]):
         return self.problem.tensors[self.problem.ends[end]]
 
     @property
+    def mostly_reads(self) -> bool:
+        return False
+
+    @property
     def streams(self) -> bool:
         """In place, each line is in cache already, and to bypass the cache would only evict it."""
         is_read = self.problem.in_place or self.spec(1).role == "state"
-        return not is_read and outgrows_cache(self.problem.bytes, self.target)
+        return not is_read and outgrows_cache(self.problem.bytes, self.target, self.mostly_reads)
 
     def keeps_padding(self, layout: Layout, *own: Op) -> bool:
         """Whether the zeros in the inputs' padding come through these operations and the post-ops,

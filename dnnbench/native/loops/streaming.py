@@ -14,10 +14,10 @@ def quad_of(target: Target) -> int:
     return _QUAD_VECTORS * target.isa.lanes
 
 
-def outgrows_cache(size: int, target: Target, passes: int = 1) -> bool:
+def outgrows_cache(size: int, target: Target, mostly_reads: bool = False) -> bool:
     """If so, results would be evicted before anything read them, and may as well bypass it.
     Other cores share that cache, so not all of it is counted on."""
-    room = target.all_l3 * cpus.L3_SHARES_FOR_STREAMS[target.family][passes - 1]
+    room = target.all_l3 * cpus.L3_SHARES_FOR_STREAMS[target.family][mostly_reads]
     return bool(target.chosen("streams", size > room))
 
 

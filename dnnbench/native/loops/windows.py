@@ -218,6 +218,8 @@ class _Image:
         is_lone = self.stacks_rows(kind) and not self._has_planes_to_join
         is_partial = self.channels < lanes and not self.takes_runs
         together = (vectors + pixels * (is_lone or is_partial)) * down * across
+        # The next pixel finds none of its taps in L1.
+        together *= 1 + (down * across * self.channels * WORD_BYTES > self.target.caches.l1)
         return together <= first + vectors * across * (1 + is_far * (across > 2))
 
     def cuts_between_planes(self, kind: str, tasks: int) -> Array | None:

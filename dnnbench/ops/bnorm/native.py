@@ -118,7 +118,7 @@ def plan_reduce(problem: BnormProblem, layout: Layout, target: Target) -> Reduce
     width = math.lcm(groups.period, quad_of(target))
     is_aligned = groups.run_length * item % cpus.CACHE_LINE == 0
     stored = sum(len(spec.dims) > 1 and not spec.shares for spec in problem.tensors.values())
-    is_large = outgrows_cache(layout.size * item * stored, target, 1 + needs_sums)
+    is_large = outgrows_cache(layout.size * item * stored, target, needs_sums)
     # In place, each line is in cache already, and to bypass the cache would only evict it.
     streams = is_aligned and is_large and not problem.in_place
     group_bytes = groups.runs * groups.run_length * item * (1 if problem.is_forward else 2)

@@ -22,7 +22,6 @@ from dnnbench.native.loops.results import (
     typed_kernel,
     written_as,
 )
-from dnnbench.native.loops.streaming import outgrows_cache
 from dnnbench.native.loops.taps import Taps
 from dnnbench.native.loops.windows import (
     add_window,
@@ -94,10 +93,8 @@ class Pool(MemoryBound[PoolProblem]):
     name = "pool"
 
     @property
-    def streams(self) -> bool:
-        """Forward, the result is the smaller part, and prefetching the source pays sooner."""
-        is_far = outgrows_cache(self.problem.bytes, self.target, passes=2)
-        return super().streams or (is_far and self.problem.is_forward)
+    def mostly_reads(self) -> bool:
+        return self.problem.is_forward
 
     def _scatters(self, dy: Layout) -> bool:
         """Whether so few taps would match that zeros and then single values are faster. Tasks then
