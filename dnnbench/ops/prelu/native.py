@@ -11,18 +11,39 @@ from dnnbench.core.arrays import Array, even_cuts, outer_sum, table
 from dnnbench.core.dtypes import c_type, item_bytes
 from dnnbench.core.host import Target
 from dnnbench.core.layout import Layout
-from dnnbench.core.values import ceil_div
+from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.implementation import NativeDriver
 from dnnbench.native.loops.axes import Axis, axes_of, operand_layout
 from dnnbench.native.loops.results import MemoryBound
-from dnnbench.native.loops.streaming import outgrows_cache, quad_of, streaming_unit, task_count
+from dnnbench.native.loops.streaming import (
+    evened,
+    outgrows_cache,
+    quad_of,
+    streaming_unit,
+    task_count,
+)
 from dnnbench.native.microkernels import WORD_BYTES
 from dnnbench.native.program import Place, Program
 from dnnbench.native.reorder_plans import Matrix, plan_copy, span_starts
 from dnnbench.native.reorders import add_reorder_step, readable, writable
 from dnnbench.ops.prelu.spec import PreluProblem
 from dnnbench.toolchain.tree import Unit, api_constant
+
+
+def _repeats_pattern(size: int, axes: list[Axis], quad: int, forward: bool) -> bool:
+    """Whether a pattern of `size` should be repeated until it ends with a quad."""
+    if size % quad == 0 or size < cpus.SHORTEST_RAGGED_RUN:
+        return True
+    period = math.lcm(size, quad)
+    is_reused = math.prod(axis.size for axis in axes) >= cpus.FEWEST_PERIODS * period
+    fits = forward or period <= cpus.LONGEST_SUMMED_PERIOD
+    return size <= cpus.LONGEST_REPEATED_PATTERN and is_reused and fits
+
+
+def _copy_stride(sums: int) -> int:
+    """Tasks add to their copies all the time, so no two may share a line of cache."""
+    return round_up(sums, cpus.CACHE_LINE // WORD_BYTES)
 
 
 def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int, int]:
@@ -40,7 +61,7 @@ def _split(axes: list[Axis], quad: int, forward: bool) -> tuple[list[Axis], int,
     ):
         count += 2
     size = math.prod(axis.size for axis in axes[:count])
-    if count == len(axes) or (size > cpus.LONGEST_REPEATED_PATTERN and size % quad):
+    if count == len(axes) or not _repeats_pattern(size, axes, quad, forward):
         return axes[:count], size, size
     length = size * axes[count].size
     return axes[:count], length, min(length, math.lcm(size, quad))
@@ -97,7 +118,7 @@ def _tasks(
     tasks = table(
         first_unit=unit_cuts[unit], end_unit=unit_cuts[unit + 1], first_repeat=repeat_cuts[repeat],
         end_repeat=repeat_cuts[repeat + 1], start=start, end=end, first_slope=start * is_unshared,
-        slopes=end - start if is_unshared else stride, sums=copy * units * stride,
+        slopes=end - start if is_unshared else stride, sums=copy * _copy_stride(units * stride),
     )  # fmt: skip
     return tasks, int(copy.max()) + 1
 
@@ -144,6 +165,9 @@ def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> Broad
 
     granule = math.lcm(quad, cpus.CACHE_LINE, period if 0 < period < length else 1)
     wanted = task_count(data.size, target)
+    if period and not forward and length > period:
+        most = evened(data.size // (cpus.PERIODS_PER_TASK * period), target.threads)
+        wanted = min(wanted, max(most, target.threads))
     joins = not period and _joins_units(problem, units, len(repeats), length, target)
     tasks, copy_count = (
         (_joined_tasks(len(units), len(repeats), length, wanted), 1)
@@ -156,12 +180,12 @@ def plan_broadcast(problem: PreluProblem, data: Layout, target: Target) -> Broad
     if not forward and slope_count < data.size:
         places = outer_sum([axis.offsets(axis.stride) for axis in inner if axis.operand_stride])
         shared = [axis.offsets(axis.stride) for axis in inner if not axis.operand_stride]
-        by_task = np.arange(copy_count) * len(units) * stride
+        by_task = np.arange(copy_count) * _copy_stride(len(units) * stride)
         copies = outer_sum([by_task, np.arange(0, stride, size), *shared])
     footprint = data.size * items[0] * (3 - forward) + slope_count * items[1] * (2 - forward)
     streams = length * min(items) % cpus.CACHE_LINE == 0 and outgrows_cache(footprint, target)
     tables = {"units": units, "repeats": repeats, "tasks": tasks}
-    sum_count = copy_count * len(units) * stride
+    sum_count = copy_count * _copy_stride(len(units) * stride)
     return BroadcastPlan(
         period, unit_slopes, pattern, places, copies, sum_count, streams, joins, tables
     )
