@@ -16,6 +16,7 @@ from dnnbench.native import cpus
 from dnnbench.toolchain.tree import Unit
 
 WORD_BYTES = 4
+_EVEN_ROWS, _FEWEST_EVEN_LANES = 4, 8
 _WIDER = {"bf16": "f32", "int7": "int8", "int8": "int16"}
 
 
@@ -65,6 +66,12 @@ class Microkernel:
         """Whether a run may end within a step; see brgemm_run. int7 has no register for that."""
         is_word = self.source == _F32.source and self.a_bytes == WORD_BYTES
         return is_word and self.factors in ("bf16", "int8")
+
+    @property
+    def has_even_tiles(self) -> bool:
+        """Those of ukernel/brgemm_even.h, which take 32 wide registers."""
+        has_room = self.full_vectors == _EVEN_ROWS and self.lanes >= _FEWEST_EVEN_LANES
+        return self.source == _F32.source and has_room and self.factors != "binary"
 
     def step_cost(self, isa: Isa) -> float:
         """For cutting work into tasks: of one row and vector, in vector multiply-adds."""

@@ -42,7 +42,7 @@ INLINE void run_strips(brgemm_call *call, const conv_args *args, const conv_task
         call->target.pixels = args->epilogue.dst.pixels + strip->first_pixel;
         call->sums = sums + (strip->first_pixel - task->first_pixel) * call->sum_stride;
         call->initial = k_block ? call->sums : initial + strip->tap_class * args->initial_stride;
-        call->a_pitch = args->source_pitches ? args->source_pitches[i] : 0;
+        call->even_tiles = args->even_tiles ? args->even_tiles[i] : 0;
         call->rows_after =
             task->first_pixel + task->pixels - strip->first_pixel - strip->rows * strip->tiles;
         kernel(call, strip->rows, strip->tiles);
@@ -58,6 +58,7 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     call.fetches_a = args->next_sources != NULL;
     call.a_ahead = args->source_ahead;
     call.target_ahead = 0;
+    call.a_pitch = args->source_pitch;
     call.target_pitch = args->result_pitch;
     call.fetches_target = args->fetches_results;
     call.target.base = buffer_of(args->epilogue.dst.data, thread);

@@ -1,6 +1,8 @@
 /* The microkernel of vector ISAs: it broadcasts a word from each row of A against vectors of B. */
 #include <limits.h>
 
+#define VECTORS_ARE_ROWS (DNNB_VECTORS == 1)
+
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
@@ -260,69 +262,9 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
     }
 }
 
-/* One step of a tile whose vectors are further rows, each `pitch` on from the one before. */
-INLINE void even_step(tile *t, const char *const *data, int64_t at, int64_t pitch,
-                      const char *weights, bool is_tail, int64_t back) {
-    const word_vector loaded = load_words(weights);
-    const vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
-    FOR_VECTORS(v, MAX_VECTORS) {
-        FOR_ROWS(r, MAX_ROWS) {
-            const word_vector word =
-                is_tail ? broadcast_tail(data[r] + at, back, shift) : broadcast_word(data[r] + at);
-            t->at[r][v] = multiply_add(t->at[r][v], word, loaded);
-        }
-        at = opaque(at + pitch);
-    }
-}
+#include "ukernel/brgemm_even.h"
 
-/* Tiles of one vector spend most of their time on addresses and stores. Evenly spaced rows need no
- * tables, so four such tiles make a full one. A partial vector overruns into the next row, which is
- * stored after it. */
-INLINE void run_even_tiles(brgemm_call *call, int64_t tiles) {
-    const int64_t pitch = call->a_pitch, rows = MAX_ROWS * MAX_VECTORS;
-    int64_t pixels[MAX_ROWS], columns[MAX_VECTORS];
-    FOR_ROWS(r, MAX_ROWS)
-        pixels[r] = r * MAX_VECTORS * call->target_pitch;
-    FOR_VECTORS(v, MAX_VECTORS)
-        columns[v] = v * call->target_pitch;
-    tile_target to = call->target;
-    to.base += to.pixels[0] + to.vectors[0];
-    to.pixels = pixels;
-    to.vectors = columns;
-    const char *data[MAX_ROWS];
-    FOR_ROWS(r, MAX_ROWS)
-        data[r] = call->a + call->a_rows[r * MAX_VECTORS];
-    for (int64_t first = 0; tiles > 0; tiles--, first += rows * pitch) {
-        if (call->fetches_a)
-            fetch_as_much(call, rows * pitch);
-        tile t;
-        FOR_ROWS(r, MAX_ROWS) {
-            FOR_VECTORS(v, MAX_VECTORS)
-                t.at[r][v] = (accumulator)vi_load(call->initial);
-        }
-        for (const brgemm_run *run = call->runs; run < call->end_runs; run++) {
-            const char *b = call->b + run->first_step * VEC_BYTES;
-            int64_t at = first + run->offset;
-            for (const char *end = b + run->steps * VEC_BYTES; b != end;
-                 b += VEC_BYTES, at += WORD_BYTES)
-                even_step(&t, data, at, pitch, b, false, 0);
-            if (TAKES_TAILS && run->tail)
-                even_step(&t, data, at, pitch, b, true, bytes_before_tail(run->tail));
-        }
-        FOR_VECTORS(v, ACCUMULATES_FLOATS ? 0 : MAX_VECTORS)
-            scale_column(&t, MAX_ROWS, v, vf_load(call->folded->scale + to.channel),
-                         vf_load(call->folded->shift + to.channel));
-        finish_scaled(&t, MAX_ROWS, MAX_VECTORS, call->folded, to);
-        to.base += rows * call->target_pitch;
-    }
-}
-
-NOINLINE void brgemm_even_tiles(brgemm_call *call, int64_t tiles) {
-    if (HAS_EVEN_TILES)
-        run_even_tiles(call, tiles);
-}
-
-/* Likewise for a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
+/* For a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
 INLINE void run_bare_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     const int64_t steps = call->runs->steps, sum_stride = call->sum_stride;
     const int64_t *a_rows = call->a_rows;
@@ -350,12 +292,9 @@ INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
     /* In 16 registers, the integers' epilogue has none to spare beside a full tile. */
     const bool fits = ACCUMULATES_FLOATS || vectors < DNNB_SIX_ROW_VECTORS;
     const bool may_be_brief = fits && vectors < MAX_VECTORS && rows == MAX_ROWS && !COUNTS_BITS;
-    if (HAS_EVEN_TILES && rows == MAX_ROWS && call->a_pitch && tiles >= MAX_VECTORS) {
-        brgemm_even_tiles(call, tiles / MAX_VECTORS);
-        const int64_t done = tiles / MAX_VECTORS * MAX_VECTORS;
-        call->a_rows += done * MAX_ROWS;
-        call->target.pixels += done * MAX_ROWS;
-        tiles -= done;
+    if (HAS_EVEN_TILES && rows == MAX_ROWS && call->even_tiles) {
+        brgemm_even_tiles(call);
+        tiles -= call->even_tiles * MAX_VECTORS;
     }
     if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);

@@ -34,8 +34,8 @@ typedef struct {
  * The prefetching can be spread over `rows_after` more rows, which later calls will bring.
  * With `a_ahead`, each run also fetches what lies that far on in A. With `fetches_target`, a
  * tile fetches its results, or what lies `target_ahead` bytes on from them.
- * With `a_pitch` the rows of A lie that far apart, and those of the target `target_pitch`. If they
- * end in a partial vector, they follow each other and fill at least half of it. */
+ * The first 24 rows for each of `even_tiles` come in fours, which lie `a_pitch` apart in A and
+ * `target_pitch` in the target. */
 typedef struct {
     const char *a, *b, *initial;
     const int64_t *a_rows;
@@ -47,7 +47,7 @@ typedef struct {
     const char *ahead, *ahead_end, *in_cache;
     int32_t fetches_a, fetches_target, b_is_by_word;
     brgemm_more more;
-    int64_t rows_after, a_ahead, target_ahead, a_pitch, target_pitch;
+    int64_t rows_after, a_ahead, target_ahead, even_tiles, a_pitch, target_pitch;
 } brgemm_call;
 
 /* Computes `tiles` tiles of `rows` rows each, one after the other. `rows` is from 1 to MR. */

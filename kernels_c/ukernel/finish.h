@@ -6,9 +6,16 @@
 #include "ukernel/epilogue_api.h"
 #include "ukernel/tile.h"
 
+/* In a build whose panels have one vector, a tile's further vectors are rows too. */
+#ifndef VECTORS_ARE_ROWS
+#define VECTORS_ARE_ROWS false
+#endif
+
+INLINE bool ends_row(int v, int vectors) { return VECTORS_ARE_ROWS || v == vectors - 1; }
+
 INLINE bool is_partial(int v, int vectors, tile_target to) {
 #if defined(SIMD_HAS_MASKS) || (defined(SIMD_HAS_STORE_N) && defined(DNNB_ARITHMETIC_F32))
-    return v == vectors - 1 && to.spare_lanes > 0;
+    return ends_row(v, vectors) && to.spare_lanes > 0;
 #else
     (void)v, (void)vectors, (void)to;
     return false;
@@ -74,7 +81,7 @@ INLINE void store_results(dnnb_type type, const tile *t, int rows, int vectors, 
                 accumulator sum = t->at[r][v];
                 PIN(sum);
                 store_result(type, columns[v] + pixel, (vi)sum,
-                             v == vectors - 1 ? tail_lanes(to) : LANES);
+                             ends_row(v, vectors) ? tail_lanes(to) : LANES);
             }
         }
         return;
@@ -188,7 +195,7 @@ INLINE void store_bytes(const tile *t, int rows, int vectors, byte_range range, 
     }
     int64_t columns[MAX_VECTORS];
     const bool is_ragged = is_partial(vectors - 1, vectors, to);
-    bool is_adjacent = vectors > 1 || !is_ragged;
+    bool is_adjacent = !ends_row(0, vectors) || !is_ragged;
     FOR_VECTORS(v, vectors) {
         columns[v] = to.vectors[v];
         is_adjacent &= columns[v] == columns[0] + v * LANES;

@@ -27,6 +27,7 @@ from dnnbench.native.implementation import Knobs
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 from dnnbench.ops.conv.native.direct import DirectConv
+from dnnbench.ops.conv.native.even_pixels import even_pixels
 from dnnbench.ops.conv.native.geometry import Geometry, geometry_of
 from dnnbench.ops.conv.native.operands import exact_factors
 from dnnbench.ops.conv.native.packing import Order
@@ -176,25 +177,23 @@ class ConvBrgemm(DirectConv):
     def gives_f32(self) -> bool:
         return self.kernel.epilogue != "converts" and gives_f32(self.stage.conv)
 
-    def _pitches(self, fields: Fields, source: Feed, dst: Place) -> Fields:
-        """For the strips whose pixels are evenly spaced, where a short sum fills one vector."""
-        plan, strips, item = self.route.plan, fields["strips"], item_bytes(dst.dtype)
+    def _with_even_tiles(self, fields: Fields) -> Fields:
+        """Where a short sum fills one vector."""
+        plan, epilogue = self.route.plan, fields["epilogue"]
         is_brief = len(plan.reduction.taps) <= cpus.MOST_EVEN_STEPS and plan.reduction.k_blocks == 1
-        if not (
-            is_brief and (plan.panels.vectors == 1).all() and fields["panels"]["is_short"].all()
-        ):
-            return {}
-        result_pitch, channels = dst.layout.strides[-1] * item, int(plan.panels.channels.min())
-        may_overrun = result_pitch == channels * item and 2 * channels >= self.kernel.lanes
-        if channels < self.kernel.lanes and not may_overrun:
-            return {}
-        firsts, written = strips["first_pixel"], fields["epilogue"]["dst"]["pixels"]
-        pitch = self.route.source.byte_strides[-1]
-        is_uneven = np.diff(source.pixels, prepend=0) != pitch
-        is_uneven |= np.diff(written, prepend=0) != result_pitch
-        is_uneven[firsts] = False
-        pitches = np.where(np.logical_or.reduceat(is_uneven, firsts), 0, pitch)
-        return {"source_pitches": pitches, "result_pitch": result_pitch}
+        is_narrow = self.kernel.has_even_tiles and (plan.panels.vectors == 1).all()
+        if not (is_brief and is_narrow and fields["panels"]["is_short"].all()):
+            return fields
+        read, written = fields["src_pixels"], epilogue["dst"]["pixels"]
+        even = even_pixels(fields["strips"], read, written)
+        return {
+            **fields,
+            "src_pixels": read[even.order],
+            "epilogue": {**epilogue, "dst": {**epilogue["dst"], "pixels": written[even.order]}},
+            "even_tiles": even.tiles,
+            "source_pitch": even.source_pitch,
+            "result_pitch": even.result_pitch,
+        }
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
@@ -221,5 +220,5 @@ class ConvBrgemm(DirectConv):
         are_far = plan.panels.need_prefetching(plan.weight_bytes, target.caches)
         own["fetches_weights"] = are_far and "next_sources" not in own
         own["joins_panels"] = plan.panels.may_join
-        own |= self._pitches(fields, source, dst)
+        fields = self._with_even_tiles(fields)
         return program.call(Unit("conv/gemm.c"), "conv_gemm", "conv_args", {**fields, **own})
