@@ -30,7 +30,8 @@ FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not wor
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
 MOST_EVEN_STEPS = 40  # A longer sum of one vector gains more from broadcasting pairs of words.
-MOST_JOINED_INPUTS = 16  # Pixels that share a vector share its epilogue, which longer sums dwarf.
+# Pixels that share a vector share its epilogue, which longer sums dwarf. For one output, or more.
+MOST_JOINED_INPUTS = 24, 48
 DOT_FOLD_COST, INTEGER_FOLD_COST = 8, 16  # conv_dot adds up the lanes of each pixel's sums.
 WHOLE_PACK_COSTS = 12, 36  # For a vector of a source that is packed in a step: in L2, or beyond.
 MOST_STEPS_FOR_BLOCKS = 16  # So short a sum waits for its stores, which blocks put in order.
@@ -222,6 +223,8 @@ NCHW_MOST_OUTPUTS_IN_PLACE = _ByFamily({"": (32, 32), "zen5": (32, 256)})
 
 # Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
 TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False, "zen5": False})
+# Bytes. Beyond L3 it fetches those of later tiles, if its own rows are at least so long.
+RESULTS_AHEAD, FEWEST_BYTES_AHEAD = _ByFamily({"": 0, "zen5": 2048}), 256
 
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})

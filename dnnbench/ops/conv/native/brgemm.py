@@ -195,23 +195,29 @@ class ConvBrgemm(DirectConv):
             "result_pitch": even.result_pitch,
         }
 
+    def _fetching_results(self, dst: Place) -> Fields:
+        """With channels last, the hardware does not follow the several pixels of a tile."""
+        target, item = self.target, item_bytes(dst.dtype)
+        written = 0 if dst.thread_stride or dst.layout.blocks else dst.layout.size * item
+        is_wide = self.route.plan.tile.width * item >= cpus.FEWEST_BYTES_AHEAD
+        ahead = cpus.RESULTS_AHEAD[target.family] * (is_wide and written > target.all_l3 // 2)
+        is_far = written > target.all_l2 and cpus.TILES_FETCH_RESULTS[target.family]
+        fetches = target.chosen("fetch_results", is_far or ahead > 0)
+        return {"fetches_results": fetches, "result_ahead": ahead}
+
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
         target, plan, read = self.target, self.route.plan, self.route.source
-        room = target.all_l2
-        written = dst.layout.size * item_bytes(dst.dtype) * (not dst.thread_stride)
-        is_far = (
-            written > room and not dst.layout.blocks and cpus.TILES_FETCH_RESULTS[target.family]
-        )
         microkernel = microkernel_fields(program, self.kernel, plan.panels, False, self.gives_f32)
         own = {
             "microkernel": microkernel,
-            "fetches_results": target.chosen("fetch_results", is_far),
+            **self._fetching_results(dst),
             "source_ahead": self.source_ahead if read.layout.blocks else 0,
         }
+        is_far = read.bytes > target.all_l2
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks
-        if is_in_order and target.chosen("fetch_source", read.bytes > room and weights_stay):
+        if is_in_order and target.chosen("fetch_source", is_far and weights_stay):
             pixels = source.pixels + plan.reduction.runs["offset"].max(initial=0)
             starts = plan.tiling.blocks["first_pixel"]
             first, end = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)

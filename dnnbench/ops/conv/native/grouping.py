@@ -101,7 +101,8 @@ def with_padded_channels(problem: ConvProblem, program: Program) -> tuple[ConvPr
 def _wanted_pixels(problem: ConvProblem, program: Program, pixels: int) -> int:
     shape, lanes, ends = problem.shape, program.isa.lanes, (problem.factors[0], problem.result)
     inputs, outputs = (problem.tensors[name].dims[1] // shape.groups for name in ends)
-    is_brief = inputs == outputs if problem.is_float else inputs <= cpus.MOST_JOINED_INPUTS
+    most = cpus.MOST_JOINED_INPUTS[outputs > 1]
+    is_brief = inputs == outputs if problem.is_float else inputs <= most
     if is_brief and lanes % outputs == 0:  # The groups share whole vectors.
         return lanes // math.gcd(lanes, outputs * shape.groups)
     if problem.is_float or shape.groups > 1:
