@@ -49,6 +49,11 @@ class Geometry:
     def pixels(self) -> int:
         return self.shape.mb * len(self.classes)
 
+    @property
+    def has_lone_pixels(self) -> bool:
+        """Whether most are a class of their own, so that tiles have one row."""
+        return 2 * self.pixels < 3 * len(self.uses)
+
     def classes_of(self, pixels: Array) -> Array:
         return np.asarray(self.classes[pixels % len(self.classes)])
 

@@ -22,7 +22,12 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     is_grouped = shape.groups > 1 and shape.group_ic == shape.group_oc
     if shape.is_depthwise:
         geometry = geometry_of(shape, problem.direction != "BWD_D")
-        if not all(lines.why_not(geometry, name) for name in ("dwconv_3x3", "dwconv_wide")):
+        has_lines = not all(lines.why_not(geometry, name) for name in ("dwconv_3x3", "dwconv_wide"))
+        is_dense = shape.axes[-1].stride == lines.spacing(shape) == 1
+        takes_lines = has_lines and (problem.is_float or is_dense)
+        if geometry.has_lone_pixels and not takes_lines and problem.result != "diff_wei":
+            return 0, 0  # A tile of one row needs the sums of many channels.
+        if has_lines:
             return (0, 0) if problem.multiplies_bytes and lines.is_3x3(shape) else (1, 1)
     if is_grouped and problem.is_forward and shape.axes[-1].stride > shape.axes[-1].span:
         return 0, 0  # In blocks, the prefetcher would bring the pixels that a stride skips.

@@ -12,12 +12,13 @@ from dnnbench.ops.conv.native.geometry import Geometry
 from dnnbench.ops.conv.native.plan import FixedBlocks, Reduction, Source, Tiling, changes
 from dnnbench.spec.window import ConvShape
 
+_MOST_TAPS = 7
 _CUT_OUTPUTS = 8  # A line is cut between tasks at multiples of this.
 
 
 def is_wide(shape: ConvShape) -> bool:
     """Whether kernels_c/conv/dwconv_wide.c takes its width and stride."""
-    return shape.axes[-1].kernel in (3, 5, 7) and shape.axes[-1].stride <= 2
+    return shape.axes[-1].kernel in (3, 5, _MOST_TAPS) and shape.axes[-1].stride <= 2
 
 
 def spacing(shape: ConvShape) -> int:
@@ -44,7 +45,8 @@ def why_not(geometry: Geometry, kernel: str) -> str | None:
         return "it is strided, and also dilated or backward"
     if rolls and not geometry.is_forward and {axis.padding, axis.right_padding} != {spacing(shape)}:
         return "going backward, it needs a padding of one tap"
-    shortest = cpus.SHORTEST_DILATED_LINE if axis.dilation else cpus.SHORTEST_LINE
+    has_rival = axis.dilation and not (geometry.has_lone_pixels and axis.kernel == _MOST_TAPS)
+    shortest = cpus.SHORTEST_DILATED_LINE if has_rival else cpus.SHORTEST_LINE
     return "the lines are too short" if length(geometry) < shortest else None
 
 
