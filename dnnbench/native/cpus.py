@@ -127,6 +127,7 @@ L2_BYTES_PER_BLOCK_STEP = 2048  # A few panels of diff_dst, and as many of the n
 FEWEST_BLOCK_PIXELS = 32  # Fewer do not pay for adding to the sums.
 FEWEST_BLOCK_ROWS = 12  # With fewer channels, one tap is too few rows for a block.
 PACK_COST, MERGE_COST, STORE_COST = 6, 12, 6  # For each vector that is moved.
+SHORTEST_STEP = 8  # Two multiply-adds a cycle, for four cycles.
 TASK_COST, LEAST_BWD_WORK_PER_THREAD = 400, 8000  # A thread also needs a copy of the sums.
 STRAGGLING = 0.1  # The share of a task by which the slowest thread is expected to end late.
 

@@ -22,13 +22,14 @@ INLINE void sum_pixels(dnnb_type type, const bwd_weights_bias_args *args, int64_
         const bwd_weights_piece piece = args->pieces[i];
         const char *from = args->diff_dst + piece.offset;
         vf sums[CHAINS] = {{0}, {0}, {0}, {0}};
-        for (int64_t pixel = args->pixel_count * task / tasks; pixel < end; pixel += CHAINS) {
+        int64_t pixel = args->pixel_count * task / tasks;
+        for (; pixel + CHAINS <= end; pixel += CHAINS) {
             UNROLL
             for (int chain = 0; chain < CHAINS; chain++)
-                if (pixel + chain < end)
-                    sums[chain] +=
-                        vf_load_as(type, from + args->pixels[pixel + chain], piece.lanes);
+                sums[chain] += vf_load_as(type, from + args->pixels[pixel + chain], piece.lanes);
         }
+        for (; pixel < end; pixel++)
+            sums[0] += vf_load_as(type, from + args->pixels[pixel], piece.lanes);
         vf_store_as(DNNB_F32, copy_of(&args->sums, task) + piece.lane,
                     sums[0] + sums[1] + sums[2] + sums[3], piece.lanes);
     }
@@ -39,6 +40,8 @@ void bwd_weights_bias(const void *raw, int64_t task, int64_t thread) {
     const bwd_weights_bias_args *args = raw;
     if (args->type == DNNB_F32)
         sum_pixels(DNNB_F32, args, task);
+    else if (args->type == DNNB_BF16)
+        sum_pixels(DNNB_BF16, args, task);
     else
-        sum_pixels(args->type, args, task);
+        sum_pixels(DNNB_F16, args, task);
 }

@@ -145,8 +145,11 @@ def _split(given: PlanInput, most: tuple[int, ...], least_panel_parts: int) -> t
     rows, vectors = shape.taps * geometry.inputs, ceil_div(geometry.output_dims[1] // groups, lanes)
     work = groups * (pixels + cpus.STORE_COST) * rows * vectors
     work *= 1 + shape.is_depthwise  # Each multiply-add has a load of its own.
-    threads = max(1, min(target.threads, work // cpus.LEAST_BWD_WORK_PER_THREAD))
     packs = 0 if shape.is_depthwise else cpus.PACK_COST * groups * pixels
+    # Pairs of pixels are always packed, and a step waits for the one before it.
+    paired = packs * (ceil_div(rows, lanes) + vectors) * (given.kernel.kr > 1)
+    least = max(work, groups * pixels * cpus.SHORTEST_STEP) + paired
+    threads = max(1, min(target.threads, int(least // cpus.LEAST_BWD_WORK_PER_THREAD)))
 
     def duration(parts: tuple[int, ...]) -> float:
         slices, panel_parts, row_parts = parts

@@ -55,7 +55,8 @@ def _preferred_blocks(problem: ConvProblem, target: Target, is_exchanged: bool) 
     if lanes * WORD_BYTES >= cpus.CACHE_LINE and shape.groups == 1:
         # Each vector is then a line of cache, and both operands lie as if they were packed.
         if is_exchanged:
-            return full_tile(kernel, shape.ic).vectors, 1
+            is_packed = problem.tensors["src"].dtype != "f32"
+            return 1 if is_packed else full_tile(kernel, shape.ic).vectors, 1
         return 1, full_tile(kernel, shape.oc).vectors
     tile = choose_tile(kernel, shape.oc)
     is_light = shape.groups == shape.taps == 1 and shape.oc <= cpus.MOST_UNPACKED_OUTPUTS
