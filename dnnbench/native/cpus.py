@@ -28,6 +28,7 @@ MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blo
 MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
+WAY_BYTES = 4096  # With a multiple of this, all are in one set of L1.
 SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
 MOST_EVEN_STEPS = 40  # A longer sum of one vector gains more from broadcasting pairs of words.
 # Pixels that share a vector share its epilogue, which longer sums dwarf. For one output, or more.

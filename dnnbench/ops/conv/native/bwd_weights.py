@@ -216,8 +216,10 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         spec = self.problem.tensors[self.problem.factors[0]]
         source = Source(spec.layout(preferred_tags(self.problem, self.target)[0]), spec.dtype)
         geometry, target = geometry_of(self.problem.shape, True), self.target
-        is_far = self.problem.bytes > target.all_l2
-        if is_far and lines.is_aliased(geometry, source) and self._kernel.full_vectors > 2:
+        is_aliased = self.problem.bytes > target.all_l2 and lines.is_aliased(geometry, source)
+        is_scattered = spec.dtype == "f32" and not source.layout.blocks
+        is_far = is_scattered and self.problem.bytes > target.all_l3 // 2
+        if (is_aliased or is_far) and self._kernel.full_vectors > 2:
             return "wide tiles fetch these pixels faster"
         evicts = lines.evicts_itself(geometry, source, self._kernel.lanes)
         return "the pixels of a line evict each other" if evicts else None

@@ -175,7 +175,8 @@ def _block_count(given: PlanInput, tile: Tile, slices: int) -> int:
     steps = target.caches.l2 // cpus.L2_BYTES_PER_BLOCK_STEP
     if geometry.shape.is_depthwise:
         steps = target.caches.l1 // (BLOCK_ROWS * WORD_BYTES)
-        if lines.evicts_itself(geometry, given.source, given.kernel.lanes):
+        share_sets = given.source.byte_strides[-1] % cpus.WAY_BYTES == 0
+        if share_sets or lines.evicts_itself(geometry, given.source, given.kernel.lanes):
             steps = cpus.FEWEST_BLOCK_PIXELS
     elif geometry.shape.groups > 1:
         words = max(BLOCK_ROWS, 2 * tile.width, 4 * target.isa.lanes)

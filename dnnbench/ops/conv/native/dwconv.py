@@ -147,7 +147,7 @@ class Dwconv(DirectConv):
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
-        is_far = outgrows_cache(self.problem.bytes, self.target)
+        is_far = outgrows_cache(self.problem.bytes, self.target, mostly_reads=True)
         if is_far and not self.follows_lines and not self.route.source.layout.blocks:
             fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD}
         return program.call(self.unit, self.name, "conv_args", fields)
