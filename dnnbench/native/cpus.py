@@ -23,6 +23,7 @@ FEWEST_MC = 48  # A panel's weights come from far away once for each block of pi
 MOST_MC = 200  # Larger blocks save nothing more, and leave fewer tasks.
 MOST_PLANE_MC = 768  # Except where each block begins new streams in memory.
 VECTORS_FOR_LOWER_TILES = (3, 5, 9)  # Full-height tiles would leave a panel of one vector.
+GROUP_PLANE_MC = 3072  # A group's own planes are short streams otherwise.
 ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blocks of k,
 MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.

@@ -87,7 +87,7 @@ def _split(
     blocks_outermost = weights_stay or rows.bytes * groups >= panels.bytes
     if order == "any" and groups > 1 and 1 < layout.channel_block <= geometry.inputs:
         # Each group has planes of its own, which a task follows for long.
-        mc, ranges = target.chosen("pixels", cpus.MOST_PLANE_MC), groups
+        mc, ranges = target.chosen("pixels", cpus.GROUP_PLANE_MC), groups
         blocks_outermost = False
     if order == "as packed":
         mc, blocks_outermost = target.chosen("pixels", cpus.MOST_MC), geometry.shape.mb > 1
@@ -182,7 +182,10 @@ class ConvBrgemm(DirectConv):
         plan, epilogue = self.route.plan, fields["epilogue"]
         is_brief = len(plan.reduction.taps) <= cpus.MOST_EVEN_STEPS and plan.reduction.k_blocks == 1
         is_narrow = self.kernel.has_even_tiles and (plan.panels.vectors == 1).all()
-        if not (is_brief and is_narrow and fields["panels"]["is_short"].all()):
+        # Smaller tiles fetch a plane from memory more steadily.
+        is_far = self.route.source.layout.blocks and self.problem.bytes > self.target.all_l3 // 2
+        gains = is_brief and is_narrow and not (is_far and self.problem.is_float)
+        if not (gains and fields["panels"]["is_short"].all()):
             return fields
         read, written = fields["src_pixels"], epilogue["dst"]["pixels"]
         even = even_pixels(fields["strips"], read, written)
