@@ -54,6 +54,15 @@ INLINE void keep(sums_place place, int statistic, span s, quad sums) {
     store_results(place.to, place.first + statistic * place.plane, s, sums);
 }
 
+/* The last vector of each segment has `lanes`. */
+INLINE void add_turn(reduce_kind kind, quad *sums, const reduce_args *args, span s, int64_t first,
+                     int segments, int vectors, int64_t lanes) {
+    FOR_QUAD(v, segments * vectors * LANES) {
+        const int64_t at = segment_start(s, first + v / vectors) + v % vectors * LANES;
+        add_term(kind, sums, args, (spot){v, at, 0, v % vectors + 1 < vectors ? LANES : lanes});
+    }
+}
+
 /* Columns of one or two `vectors` would wait for their own sums, so segments take turns in the
  * quad. */
 INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, sums_place place,
@@ -64,12 +73,15 @@ INLINE quad reduce_narrow(reduce_kind kind, const reduce_args *args, span s, sum
     quad sums = quad_of(neutral_of(kind));
     FOR_QUAD(v, vectors * LANES)
         sums.at[v] = earlier.at[v];
-    for (int64_t first = 0; first < s.segment_count; first += together)
-        FOR_QUAD(v, (s.segment_count - first) * vectors * LANES) {
-            const int64_t at = segment_start(s, first + v / vectors) + v % vectors * LANES;
-            add_term(kind, &sums, args,
-                     (spot){v, at, 0, v % vectors + 1 < vectors ? LANES : lanes});
-        }
+    int64_t first = 0;
+    if (lanes == LANES)
+        for (; first + together <= s.segment_count; first += together)
+            add_turn(kind, &sums, args, s, first, together, vectors, LANES);
+    else
+        for (; first + together <= s.segment_count; first += together)
+            add_turn(kind, &sums, args, s, first, together, vectors, lanes & (LANES - 1));
+    for (; first < s.segment_count; first++)
+        add_turn(kind, &sums, args, s, first, 1, vectors, lanes);
     FOR_QUAD(v, QUAD)
         if (v >= vectors)
             sums.at[v % vectors] = joined(join_of(kind), sums.at[v % vectors], sums.at[v]);
