@@ -27,6 +27,7 @@ GROUP_PLANE_MC = 3072  # A group's own planes are short streams otherwise.
 ONE_VECTOR_COST = 1.3  # In vectors, of a panel that has only one.
 MOST_RAGGED_CHANNELS = 64  # More are filled up to whole steps, which allows blocks of k,
 MOST_RAGGED_TERMS = 1024  # unless a sum is so short that it needs none.
+MOST_LONE_RAGGED_CHANNELS = 24  # Where pixels share no taps, whole steps allow conv_by_tap.
 FEW_CHANNELS = 4  # Fewer adjacent channels than this make runs that are not worth having.
 ALIASING_STRIDE = 1024  # Pixels a multiple of this apart compete for the same cache sets.
 WAY_BYTES = 4096  # With a multiple of this, all are in one set of L1.

@@ -68,6 +68,9 @@ def _stays_dense(geometry: Geometry, kernel: Microkernel) -> bool:
     takes_vectors = kernel.a_bytes > kernel.b_bytes == WORD_BYTES  # As conv_dot does.
     if inputs % kernel.kr == 0 or takes_vectors or not geometry.uses.any():
         return False
+    is_by_tap = geometry.has_lone_pixels and len(geometry.uses) > 1
+    if is_by_tap and inputs > cpus.MOST_LONE_RAGGED_CHANNELS:
+        return False
     if ends_in_tails(geometry, kernel):
         return inputs < cpus.MOST_RAGGED_CHANNELS or inputs * shape.taps <= cpus.MOST_RAGGED_TERMS
     return kernel.a_type not in FLOATS and shape.groups == 1 and inputs < cpus.MOST_RAGGED_CHANNELS
