@@ -62,41 +62,15 @@ INLINE void adjacent_step(tile *t, int rows, int vectors, const char *inputs,
     tile_step(t, rows, vectors, data, 0, gradients);
 }
 
-/* So few sums would each wait for their own last step, so two sets take turns. */
-INLINE void add_by_turns(tile *t, int rows, int vectors, operand ahead, const char *inputs,
-                         const char *gradients, int64_t step_bytes, bwd_weights_range range) {
-    tile second;
-    tile_clear(&second, rows, vectors);
-    int64_t i = range.first;
-    for (const int64_t last = i + range.count - 1; i < last; i += 2) {
-        if (ahead.pixels) {
-            fetch(ahead, i);
-            fetch(ahead, i + 1);
-        }
-        adjacent_step(t, rows, vectors, inputs, gradients);
-        adjacent_step(&second, rows, vectors, inputs + ROW_BLOCK_BYTES, gradients + step_bytes);
-        inputs = address_of(inputs, 2 * ROW_BLOCK_BYTES);
-        gradients += 2 * step_bytes;
-    }
-    if (range.count % 2)
-        adjacent_step(t, rows, vectors, inputs, gradients);
-    FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors)
-            t->at[r][v] += second.at[r][v];
-    }
-}
-
+/* Few sums would each wait for their own last step, so a second set takes every other one. */
 INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const product *p,
                        bwd_weights_range range) {
     const int64_t step_bytes = p->row_bytes * (WORD_BYTES / SUM_BYTES);
     const char *gradients = p->diff_dst.base + range.first * step_bytes;
     const char *inputs = address_of(p->src.base, range.first * ROW_BLOCK_BYTES);
     const char *end = inputs + range.count * ROW_BLOCK_BYTES;
-    if (rows * vectors <= MOST_WAITING_SUMS) {
-        add_by_turns(t, rows, vectors, ahead, inputs, gradients, step_bytes, range);
-        return;
-    }
-    if (ahead.pixels) {
+    const bool has_two_sets = rows * vectors <= MOST_WAITING_SUMS;
+    if (ahead.pixels && !has_two_sets) {
         for (int64_t i = range.first; inputs != end; i++, gradients += step_bytes) {
             fetch(ahead, i);
             adjacent_step(t, rows, vectors, inputs, gradients);
@@ -109,10 +83,17 @@ INLINE void add_packed(tile *t, int rows, int vectors, operand ahead, const prod
         inputs += ROW_BLOCK_BYTES;
         gradients += step_bytes;
     }
+    tile second;
+    tile_clear(&second, has_two_sets ? rows : 0, vectors);
     for (; inputs != end; inputs = address_of(inputs, 2 * ROW_BLOCK_BYTES)) {
         adjacent_step(t, rows, vectors, inputs, gradients);
-        adjacent_step(t, rows, vectors, inputs + ROW_BLOCK_BYTES, gradients + step_bytes);
+        adjacent_step(has_two_sets ? &second : t, rows, vectors, inputs + ROW_BLOCK_BYTES,
+                      gradients + step_bytes);
         gradients += 2 * step_bytes;
+    }
+    FOR_ROWS(r, has_two_sets ? rows : 0) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] += second.at[r][v];
     }
 }
 
