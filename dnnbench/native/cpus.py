@@ -34,7 +34,7 @@ WAY_BYTES = 4096  # With a multiple of this, all are in one set of L1.
 SOURCE_AHEAD = 1024  # Bytes, along a plane of blocked channels: a few tiles.
 MOST_EVEN_STEPS = 40  # A longer sum of one vector gains more from broadcasting pairs of words.
 # Pixels that share a vector share its epilogue, which longer sums dwarf. For one output, or more.
-MOST_JOINED_INPUTS = 24, 48
+MOST_JOINED_INPUTS = 24, 40
 DOT_FOLD_COST, INTEGER_FOLD_COST = 8, 16  # conv_dot adds up the lanes of each pixel's sums.
 WHOLE_PACK_COSTS = 12, 36  # For a vector of a source that is packed in a step: in L2, or beyond.
 MOST_STEPS_FOR_BLOCKS = 16  # So short a sum waits for its stores, which blocks put in order.
