@@ -225,10 +225,9 @@ BY_TAP_ADDING_COSTS = _ByFamily({"": (12, 6), "zen5": (3, 3)})
 # a whole line of cache, whose tiles Zen 5 feeds from L2 even if the planes compete for L1.
 NCHW_MOST_OUTPUTS_IN_PLACE = _ByFamily({"": (32, 32), "zen5": (32, 256)})
 
-# Whether a convolution's tile fetches the lines that it will write. It costs Zen 3 up to 15%.
-TILES_FETCH_RESULTS = _ByFamily({"": True, "zen3": False, "zen5": False})
-# Bytes. Beyond L3 it fetches those of later tiles, if its own rows are at least so long.
-RESULTS_AHEAD, FEWEST_BYTES_AHEAD = _ByFamily({"": 0, "zen5": 2048}), 256
+# A convolution's tile fetches the lines that it will write, if the result outgrows L2 and this
+# share of L3. It costs Zen 3 up to 15%.
+L3_SHARE_FOR_RESULTS = _ByFamily({"": 0, "zen3": math.inf, "zen5": 0.5})
 
 # Whether a window fetches the lines of its results even where they fit L2.
 FETCHES_RESULTS_FROM_L2 = _ByFamily({"": True, "zen4": False, "zen5": False})

@@ -165,13 +165,10 @@ INLINE const char *reduce(tile *t, int rows, int vectors, const char *const *dat
 
 /* The pixels are found only if they are fetched, or gcc would hold them through the reduction. */
 INLINE void fetch_target(int rows, const brgemm_call *call, const tile_target *to, int64_t first) {
-    for (int v = 0; call->fetches_target && v < DNNB_VECTORS; v += CACHE_LINE / VEC_BYTES) {
-        const char *column = call->target.base + call->target.vectors[v] + call->target_ahead;
-        FOR_ROWS(r, rows)
-            __builtin_prefetch(column + to->pixels[first + r], 1);
-        if (!call->target_ahead)
-            break;
-    }
+    FOR_ROWS(r, call->fetches_target ? rows : 0)
+        __builtin_prefetch(call->target.base + call->target.vectors[0] + call->target_ahead +
+                               to->pixels[first + r],
+                           1);
 }
 
 INLINE void run_any_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {

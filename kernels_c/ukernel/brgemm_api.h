@@ -33,7 +33,7 @@ typedef struct {
  * and after that from `in_cache`. With `fetches_a` those lines are of A, and would be missed.
  * The prefetching can be spread over `rows_after` more rows, which later calls will bring.
  * With `a_ahead`, each run also fetches what lies that far on in A. With `fetches_target`, a
- * tile fetches the first line of each row's results, or all that lie `target_ahead` bytes on.
+ * tile fetches its results, or what lies `target_ahead` bytes on from them.
  * The first 24 rows for each of `even_tiles` come in fours, which lie `a_pitch` apart in A and
  * `target_pitch` in the target. */
 typedef struct {

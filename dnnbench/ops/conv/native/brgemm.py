@@ -198,15 +198,12 @@ class ConvBrgemm(DirectConv):
             "result_pitch": even.result_pitch,
         }
 
-    def _fetching_results(self, dst: Place) -> Fields:
+    def _fetches_results(self, dst: Place) -> int:
         """With channels last, the hardware does not follow the several pixels of a tile."""
-        target, item = self.target, item_bytes(dst.dtype)
-        written = 0 if dst.thread_stride or dst.layout.blocks else dst.layout.size * item
-        is_wide = self.route.plan.tile.width * item >= cpus.FEWEST_BYTES_AHEAD
-        ahead = cpus.RESULTS_AHEAD[target.family] * (is_wide and written > target.all_l3 // 2)
-        is_far = written > target.all_l2 and cpus.TILES_FETCH_RESULTS[target.family]
-        fetches = target.chosen("fetch_results", is_far or ahead > 0)
-        return {"fetches_results": fetches, "result_ahead": ahead}
+        target, is_last = self.target, not (dst.thread_stride or dst.layout.blocks)
+        room = max(target.all_l2, target.all_l3 * cpus.L3_SHARE_FOR_RESULTS[target.family])
+        written = dst.layout.size * item_bytes(dst.dtype)
+        return target.chosen("fetch_results", is_last and written > room)
 
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
@@ -214,7 +211,7 @@ class ConvBrgemm(DirectConv):
         microkernel = microkernel_fields(program, self.kernel, plan.panels, False, self.gives_f32)
         own = {
             "microkernel": microkernel,
-            **self._fetching_results(dst),
+            "fetches_results": self._fetches_results(dst),
             "source_ahead": self.source_ahead if read.layout.blocks else 0,
         }
         is_far = read.bytes > target.all_l2
