@@ -56,6 +56,11 @@ class Target:
         """Each chiplet or socket has a last cache of its own, and threads spread over them."""
         return self.caches.l3 * min(self.threads, _last_caches())
 
+    @property
+    def dependable_l3(self) -> int:
+        """More than this comes partly from memory, since other programs share the cache."""
+        return self.all_l3 // 2
+
     def chosen(self, knob: str, otherwise: int) -> int:
         return dict(self.choices).get(knob, otherwise)
 

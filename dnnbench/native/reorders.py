@@ -194,7 +194,7 @@ def add_move(program: Program, source: Place, result: Place, clears_padding: boo
 
     plan = min(map(plan_along, sorted(innermost)), key=lambda plan: plan.moves)
     size = sum(bytes_of(each.layout.size, each.dtype) for each in ends)
-    if size > program.target.all_l3 // 2:
+    if size > program.target.dependable_l3:
         plan = prefetching(plan, program.isa.lanes)
     add_reorder_step(program, plan, source.buffer, result.buffer)
     if clears_padding and "padding" not in plan.tables:

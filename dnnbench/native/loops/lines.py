@@ -201,7 +201,7 @@ def reduce_call(
 ) -> Call:
     is_short = not lines.is_row and lines.length < cpus.FEWEST_COLUMNS
     # Columns of one quad are read in order, which needs help only on the way from memory.
-    is_far = bytes_of(lines.size, src.dtype) > program.target.all_l3 // 2
+    is_far = bytes_of(lines.size, src.dtype) > program.target.dependable_l3
     fetches = is_short and (is_far if lines.length <= lines.quad else not lines.is_cached)
     flags = {"normalizes": kind in ("moments", "gradients"), "fetches_columns": fetches}
     unit = typed_unit(program, "loops/reduce", src.dtype, "f32", **lines.flags, **flags)

@@ -183,7 +183,7 @@ class ConvBrgemm(DirectConv):
         is_brief = len(plan.reduction.taps) <= cpus.MOST_EVEN_STEPS and plan.reduction.k_blocks == 1
         is_narrow = self.kernel.has_even_tiles and (plan.panels.vectors == 1).all()
         # Floats wait for memory, which smaller tiles keep busy more steadily.
-        is_far = self.problem.is_float and self.problem.bytes > self.target.all_l3 // 2
+        is_far = self.problem.is_float and self.problem.bytes > self.target.dependable_l3
         gains = is_brief and is_narrow and not is_far
         if not (gains and fields["panels"]["is_short"].all()):
             return fields

@@ -218,7 +218,7 @@ class BwdWeightsDwconv3x3(BwdWeightsDwconv):
         geometry, target = geometry_of(self.problem.shape, True), self.target
         is_aliased = self.problem.bytes > target.all_l2 and lines.is_aliased(geometry, source)
         is_scattered = spec.dtype == "f32" and not source.layout.blocks
-        is_far = is_scattered and self.problem.bytes > target.all_l3 // 2
+        is_far = is_scattered and self.problem.bytes > target.dependable_l3
         if (is_aliased or is_far) and self._kernel.full_vectors > 2:
             return "wide tiles fetch these pixels faster"
         evicts = lines.evicts_itself(geometry, source, self._kernel.lanes)
