@@ -290,8 +290,9 @@ def test_a_tail_of_integer_outputs_is_stored_right_with_or_without_a_sum(checker
 @pytest.mark.parametrize("types", ["f32", "bf16", "u8:s8:u8", "s8:s8:f32"])
 def test_evenly_spaced_pixels_fill_a_tile_of_one_vector(checker, types):
     """Each line leaves some over, and a partial vector must spare what follows it."""
-    outputs = {LANES, LANES - 1, LANES // 2 - 1}
+    outputs = {LANES, LANES - 1, LANES // 2 + 1, LANES // 2 - 1}
     shapes = " ".join(f"mb3ic{inputs}ih7oc{n}kh1" for n in outputs for inputs in (10, 32))
-    others = f"g2ic24ih9oc{2 * LANES}kh1 g3ic24ih9oc24kh3ph1 ic8ih20oc{LANES}kh1sh2"
+    others = f"g2ic24ih9oc{2 * LANES}kh1 ic8iw70oc{LANES}kw3pw1 ic8ih20oc{LANES}kh1sh2"
+    others += " g3ic24ih9oc24kh3ph1"
     checker.passes("conv", f"--dt={types} {ENDINGS} --stag=axb --dtag=axb {shapes} {others}")
     checker.passes("conv", f"--dt={types} {shapes}", threads=3)
