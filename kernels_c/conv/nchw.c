@@ -39,21 +39,14 @@ INLINE vi load_step(const char *from, const char *next, int64_t at, int64_t lane
            (next ? load_widened(DNNB_SOURCE, next + source_bytes(at), lanes) : vi_splat(0));
 }
 
-INLINE void finish(const short_epilogue *folded, vf sums, char *dst, int64_t lanes) {
-    if (folded->sums)
-        sums = vf_fma(vf_load_as(DNNB_RESULT, dst, lanes), vf_splat(folded->sum_scale), sums);
-    if (folded->clamps)
-        sums = vf_clamp(sums, vf_splat(folded->low), vf_splat(folded->high));
-    vf_store_as(DNNB_RESULT, dst, sums, lanes);
-}
-
 /* Reads each plane in order, and leaves each panel's rows side by side. */
 static void pack(const nchw_args *args, const nchw_task *task, char *packed) {
     const int64_t panel_stride = steps_of(args) * PANEL_BYTES,
                   plane_bytes = source_bytes(args->plane);
     const int64_t whole = task->pixels / PANEL, rest = task->pixels % PANEL;
     const int64_t first = args->reads_in_place ? whole : 0;
-    for (int64_t input = 0; input < args->inputs && (rest || !first); input += WORD_INPUTS) {
+    for (int64_t input = args->overread_inputs; input < args->inputs && (rest || !first);
+         input += WORD_INPUTS) {
         const char *from = args->src + task->src + input * plane_bytes;
         const char *next = input + 1 < args->inputs ? from + plane_bytes : NULL;
         char *to = packed + input / WORD_INPUTS * PANEL_BYTES + first * panel_stride;
@@ -98,9 +91,10 @@ static void gather(const nchw_args *args, const nchw_task *task, float *packed) 
 }
 
 INLINE void reduce_packed(tile *t, int rows, int vectors, const nchw_args *args,
-                          const char *const *weights, const char *packed) {
+                          const char *const *weights, const char *packed, int64_t first) {
     const int64_t end = steps_of(args) * WORD_BYTES;
-    int64_t at = 0;
+    int64_t at = first * WORD_BYTES;
+    packed += first * PANEL_BYTES;
     for (; vectors > 1 ? (end - at) % (STEPS_UNROLLED * WORD_BYTES) : at != end;
          at = opaque(at + WORD_BYTES)) {
         tile_step(t, rows, vectors, weights, at, packed);
@@ -115,52 +109,47 @@ INLINE void reduce_packed(tile *t, int rows, int vectors, const nchw_args *args,
 }
 
 /* There are more planes than the hardware follows, so a step may fetch the next panel's row. */
-INLINE void reduce_in_place(tile *t, int rows, bool fetches, const nchw_args *args,
-                            const char *const *weights, const char *from) {
-    const int64_t end = args->inputs * WORD_BYTES, plane_bytes = source_bytes(args->plane);
+INLINE void reduce_in_place(tile *t, int rows, int vectors, bool fetches, const nchw_args *args,
+                            const char *const *weights, const char *from, int64_t inputs) {
+    const int64_t end = inputs * WORD_BYTES, plane_bytes = source_bytes(args->plane);
     for (int64_t at = 0; at != end; at = opaque(at + WORD_BYTES), from += plane_bytes) {
         UNROLL
         for (int line = 0; line < PANEL_BYTES; line += CACHE_LINE)
             if (fetches)
                 __builtin_prefetch(from + 2 * PANEL_BYTES - 1 - line, 0, 2);
-        tile_step(t, rows, VECTORS, weights, at, from);
+        tile_step(t, rows, vectors, weights, at, from);
     }
 }
 
 NOINLINE void finish_run(short_epilogue folded, const float *sums, int64_t stride, char *dst,
                          int64_t pixels) {
-    for (; pixels > 0; pixels -= LANES, sums += stride, dst += result_bytes(LANES))
-        finish(&folded, vf_load(sums), dst, min_i64(pixels, LANES));
+    for (; pixels > 0; pixels -= LANES, sums += stride, dst += result_bytes(LANES)) {
+        const int64_t lanes = min_i64(pixels, LANES);
+        vf value = vf_load(sums);
+        if (folded.sums)
+            value = vf_fma(vf_load_as(DNNB_RESULT, dst, lanes), vf_splat(folded.sum_scale), value);
+        if (folded.clamps)
+            value = vf_clamp(value, vf_splat(folded.low), vf_splat(folded.high));
+        vf_store_as(DNNB_RESULT, dst, value, lanes);
+    }
 }
 
-/* From a copy, since partial vectors and narrowing need more registers than 16. */
-INLINE void finish_copy(tile *t, int rows, int vectors, const nchw_args *args, char *dst,
-                        const int64_t *planes, int64_t pixels) {
+/* Narrowing needs more registers than 16, so there it works on a copy. */
+INLINE void finish(tile *t, int rows, int vectors, const nchw_args *args, char *dst,
+                   const int64_t *planes, bool is_whole, int64_t pixels) {
+    const bool fits = DNNB_RESULT == DNNB_F32 || VECTORS == (int)MAX_VECTORS;
+    if (fits && (is_whole || TAKES_SPARE_LANES)) {
+        int64_t columns[MAX_VECTORS];
+        FOR_VECTORS(v, vectors)
+            columns[v] = result_bytes(v * LANES);
+        finish_as(DNNB_RESULT, t, rows, vectors, &args->folded,
+                  (tile_target){dst, planes, columns, 0, vectors * LANES - pixels});
+        return;
+    }
     _Alignas(VEC_BYTES) float sums[MAX_ROWS][PANEL];
     tile_store(t, rows, vectors, (char *)sums, PANEL_BYTES);
     for (int r = 0; r < rows; r++)
         finish_run(args->folded, sums[r], LANES, dst + planes[r], pixels);
-}
-
-INLINE void finish_rows(const tile *t, int rows, int vectors, short_epilogue folded, char *dst,
-                        const int64_t *planes) {
-    FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors)
-            finish(&folded, t->at[r][v], dst + planes[r] + result_bytes(v * LANES), LANES);
-    }
-}
-
-/* The first `pixels` pixels of a tile. */
-INLINE void run_partial(int rows, int vectors, const nchw_args *args, const char *const *weights,
-                        const int64_t *planes, int64_t output, const char *packed, char *dst,
-                        int64_t pixels) {
-    tile t;
-    FOR_ROWS(r, rows) {
-        FOR_VECTORS(v, vectors)
-            t.at[r][v] = vf_broadcast(args->bias + output + r);
-    }
-    reduce_packed(&t, rows, vectors, args, weights, packed);
-    finish_copy(&t, rows, vectors, args, dst, planes, pixels);
 }
 
 INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const char **weights,
@@ -171,39 +160,36 @@ INLINE void find_rows(int rows, const nchw_args *args, int64_t output, const cha
     }
 }
 
+INLINE void start_from_bias(tile *t, int rows, int vectors, const float *bias) {
+    FOR_ROWS(r, rows) {
+        FOR_VECTORS(v, vectors)
+            t->at[r][v] = vf_broadcast(bias + r);
+    }
+}
+
 INLINE void run_whole_panels(int rows, const nchw_args *args, const nchw_task *task, int64_t output,
                              const char *packed) {
     const bool is_in_place = DNNB_SOURCE == DNNB_F32 && args->reads_in_place;
     const char *weights[MAX_ROWS];
-    int64_t planes[MAX_ROWS], vectors[MAX_VECTORS];
+    int64_t planes[MAX_ROWS];
     find_rows(rows, args, output, weights, planes);
-    FOR_VECTORS(v, VECTORS)
-        vectors[v] = v * VEC_BYTES;
     char *dst = args->dst + task->dst;
 
     int64_t left = task->pixels;
     for (; left >= PANEL;
          left -= PANEL, dst += result_bytes(PANEL), packed += steps_of(args) * PANEL_BYTES) {
         tile t;
-        FOR_ROWS(r, rows) {
+        FOR_ROWS(r, rows)
             __builtin_prefetch(dst + planes[r] + result_bytes(PANEL), 1);
-            FOR_VECTORS(v, VECTORS)
-                t.at[r][v] = vf_broadcast(args->bias + output + r);
-        }
+        start_from_bias(&t, rows, VECTORS, args->bias + output);
         const char *in_place = args->src + task->src + (task->pixels - left) * WORD_BYTES;
         if (is_in_place && output == task->first_output)
-            reduce_in_place(&t, rows, true, args, weights, in_place);
+            reduce_in_place(&t, rows, VECTORS, true, args, weights, in_place, args->inputs);
         else if (is_in_place)
-            reduce_in_place(&t, rows, false, args, weights, in_place);
+            reduce_in_place(&t, rows, VECTORS, false, args, weights, in_place, args->inputs);
         else
-            reduce_packed(&t, rows, VECTORS, args, weights, packed);
-        if (DNNB_RESULT == DNNB_F32)
-            tile_finish(&t, rows, VECTORS, &args->folded,
-                        (tile_target){dst, planes, vectors, 0, 0});
-        else if (VECTORS < (int)MAX_VECTORS)
-            finish_copy(&t, rows, VECTORS, args, dst, planes, PANEL);
-        else
-            finish_rows(&t, rows, VECTORS, args->folded, dst, planes);
+            reduce_packed(&t, rows, VECTORS, args, weights, packed, 0);
+        finish(&t, rows, VECTORS, args, dst, planes, true, PANEL);
     }
 }
 
@@ -211,13 +197,20 @@ INLINE void run_rest(int rows, const nchw_args *args, const nchw_task *task, int
                      const char *packed) {
     const char *weights[MAX_ROWS];
     int64_t planes[MAX_ROWS];
-    const int64_t left = task->pixels % PANEL;
+    const int64_t left = task->pixels % PANEL, done = task->pixels - left;
+    const int64_t in_place = DNNB_SOURCE == DNNB_F32 ? args->overread_inputs : 0;
     find_rows(rows, args, output, weights, planes);
-    char *dst = args->dst + task->dst + result_bytes(task->pixels / PANEL * PANEL);
-    packed += task->pixels / PANEL * steps_of(args) * PANEL_BYTES;
     FOR_VECTORS(v, VECTORS)
-        if (v == (left - 1) / LANES)
-            run_partial(rows, v + 1, args, weights, planes, output, packed, dst, left);
+        if (v == (left - 1) / LANES) {
+            tile t;
+            start_from_bias(&t, rows, v + 1, args->bias + output);
+            reduce_in_place(&t, rows, v + 1, false, args, weights,
+                            args->src + task->src + source_bytes(done), in_place);
+            reduce_packed(&t, rows, v + 1, args, weights,
+                          packed + done * steps_of(args) * WORD_BYTES, in_place);
+            finish(&t, rows, v + 1, args, args->dst + task->dst + result_bytes(done), planes, false,
+                   left);
+        }
 }
 
 /* In one function with the whole panels, gcc spills the partial one's sums on NEON. */
@@ -241,6 +234,7 @@ static void (*const TILES[MAX_ROWS])(const nchw_args *, const nchw_task *, int64
 INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_task *task,
                        int64_t input, float *sums) {
     const char *from[MAX_ROWS], *weights = args->weights + task->first_output * args->weight_stride;
+    const int64_t ahead = args->fetches_planes * source_bytes(planes * args->plane);
     tile w;
     FOR_ROWS(p, planes) {
         from[p] = args->src + task->src + (input + p) * source_bytes(args->plane);
@@ -251,6 +245,8 @@ INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_t
         vf totals[MAX_VECTORS];
         FOR_VECTORS(r, rows)
             totals[r] = vf_load(sums + r * LANES);
+        FOR_ROWS(p, ahead ? planes : 0)
+            __builtin_prefetch(from[p] + at + ahead, 0, 2);
         FOR_ROWS(p, planes) {
             const vf x = left >= LANES ? vf_load_as(DNNB_SOURCE, from[p] + at, LANES)
                                        : vf_load_as(DNNB_SOURCE, from[p] + at, left);

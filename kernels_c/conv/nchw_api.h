@@ -12,15 +12,16 @@ typedef struct {
 } nchw_task;
 
 /* A `plane` counts pixels. The weights lie by output channel, `weight_stride` apart. With
- * `reads_in_place`, only a partial panel of pixels is packed. A filter or a stride brings two
- * tables: an input is then one tap of a channel, pixel p reads it at pixel_offsets[p] +
+ * `reads_in_place`, only a partial panel of pixels is packed, and not even that for the first
+ * `overread_inputs`, whose spare lanes fall in the planes that follow. A filter or a stride brings
+ * two tables: an input is then one tap of a channel, pixel p reads it at pixel_offsets[p] +
  * input_offsets[input], and a task's `src` is its first p. */
 typedef struct {
     const char *src, *weights;
     const float *bias;
     char *dst;
     dnnb_buffer packed;
-    int64_t inputs, plane, weight_stride, reads_in_place;
+    int64_t inputs, plane, weight_stride, reads_in_place, overread_inputs, fetches_planes;
     const int64_t *pixel_offsets, *input_offsets;
     const nchw_task *tasks;
     short_epilogue folded;
@@ -28,7 +29,8 @@ typedef struct {
 
 void conv_nchw(const void *args, int64_t task, int64_t thread);
 
-/* For 1x1 filters with very few outputs. `packed` holds a task's sums. */
+/* For 1x1 filters with very few outputs. `packed` holds a task's sums. With `fetches_planes`, the
+ * next few are prefetched. */
 enum { NCHW_MOST_STREAMED_OUTPUTS = 2 };
 void conv_nchw_streaming(const void *args, int64_t task, int64_t thread);
 

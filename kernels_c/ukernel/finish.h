@@ -13,13 +13,14 @@
 
 INLINE bool ends_row(int v, int vectors) { return VECTORS_ARE_ROWS || v == vectors - 1; }
 
-INLINE bool is_partial(int v, int vectors, tile_target to) {
 #if defined(SIMD_HAS_MASKS) || (defined(SIMD_HAS_STORE_N) && defined(DNNB_ARITHMETIC_F32))
-    return ends_row(v, vectors) && to.spare_lanes > 0;
+enum { TAKES_SPARE_LANES = true };
 #else
-    (void)v, (void)vectors, (void)to;
-    return false;
+enum { TAKES_SPARE_LANES = false };
 #endif
+
+INLINE bool is_partial(int v, int vectors, tile_target to) {
+    return TAKES_SPARE_LANES && ends_row(v, vectors) && to.spare_lanes > 0;
 }
 
 /* The mask tells the compiler that these are fewer than a vector's. */

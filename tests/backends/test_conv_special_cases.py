@@ -54,6 +54,8 @@ def test_the_phases_of_a_stride_become_channels(checker):
     [
         ("tiles of", f"{ENDINGS} g3mb2ic15iw63oc21kw1 g2ic14ih11iw23oc74kh1kw1"),
         ("tiles of", "--dir=BWD_D g3mb2ic15iw63oc21kw1"),
+        # A vector reaches into one further plane, into several, and past the last.
+        ("tiles of", f"{ENDINGS} mb2ic9iw67oc2kw1 mb2ic40iw3oc2kw1 mb3ic4iw2oc2kw1"),
         ("streaming", f"{ENDINGS} mb2ic33iw521oc2kw1 g3mb1ic21ih23oc3kh1"),
         ("streaming", "--dir=BWD_D mb1ic1iw1031oc19kw1"),
         ("spreading", "--attr-post-ops=,relu mb2ic3iw63oc7kw1 g2ic2ih33oc38kh1 ic2iw1037oc2kw1"),

@@ -115,7 +115,7 @@ def _tasks(problem: ConvProblem, tile: Tile, target: Target) -> Array:
         blocks = min(panels, ceil_div(plane, max(fitting, tile.width)))
         ranges = min(ceil_div(outputs, tile.rows), threads)
     if _spreads(problem, target):
-        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l2 // 4))
+        blocks = min(panels, ceil_div(inputs * plane * WORD_BYTES, target.caches.l1 // 2))
         parts = task_count(images * outputs * plane, target)
         ranges = min(ceil_div(outputs, tile.rows), ceil_div(parts, images))
         splits_outputs = images % threads > 0
@@ -185,6 +185,8 @@ class ConvNchw(Implementation[ConvProblem]):
         fills_lines = program.isa.vector_bytes == cpus.CACHE_LINE
         most_in_place = cpus.NCHW_MOST_OUTPUTS_IN_PLACE[self.target.family][fills_lines]
         in_place = self.target.chosen("in_place", outputs <= most_in_place)
+        in_place &= not gathers and source == "f32"
+        overread = max(0, inputs - ceil_div(-plane % tile.lanes, plane)) * in_place
         fields = {
             "src": program.place(problem.tensors[problem.factors[0]], "axb").address,
             "dst": program.place(problem.tensors[problem.result]).address,
@@ -198,7 +200,9 @@ class ConvNchw(Implementation[ConvProblem]):
             "inputs": inputs,
             "plane": plane,
             "weight_stride": spaced[0].nbytes,
-            "reads_in_place": in_place and not gathers and source == "f32",
+            "reads_in_place": in_place,
+            "overread_inputs": overread,
+            "fetches_planes": problem.tensors[problem.factors[0]].bytes > self.target.dependable_l3,
             "tasks": tasks,
             "folded": float_ending(problem, _WIDENED_TYPES),
             **(_gathering(problem) if gathers else {}),
