@@ -84,7 +84,7 @@ SHORTEST_SCATTERED_LINE = 12  # With channels last, each pixel gives just one li
 MOST_BRIEF_TAPS = 25  # With no more, a short line of integers spends its time finishing.
 WIDE_ALIASING_STRIDE = 512  # As ALIASING_STRIDE, for all the pixels under a tile of dwconv_wide.
 SHORTEST_EVICTING_LINE = 16  # The aliased pixels of shorter ones mostly stay in L1.
-PIXELS_AHEAD = 6144  # Bytes, with channels last and beyond the caches. In L3, prefetches only cost.
+PIXELS_AHEAD = 6144  # Bytes, for tensors beyond the caches. In L3, prefetches only cost.
 L3_SHARE_FOR_WALKS = 0.2  # Of a source with channels last. No prefetcher follows a walk through it.
 
 # Blocks of results that stay in a thread's cache

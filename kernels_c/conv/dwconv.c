@@ -4,8 +4,17 @@
 #include "simd/convert.h"
 #include "ukernel/finish.h"
 
-/* Integer weights sit in the low half of a word and the high half is zero, so the high half of a
- * widened source value does not count. */
+/* Weights of 16 bits sit in the low half of a word and the high half is zero, so the high half of
+ * a source value does not count. */
+INLINE vi load_value(const char *from, int64_t lanes) {
+#ifdef DNNB_ARITHMETIC_BF16
+    return lanes == LANES ? vi_load_u16(from)
+                          : (vi)((vu)load_widened(DNNB_BF16, from, lanes) >> 16);
+#else
+    return load_widened(DNNB_SOURCE, from, lanes);
+#endif
+}
+
 INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *const *data,
                     const conv_panel *panel, int64_t tap, const char *weights) {
     word_vector loaded[MAX_VECTORS];
@@ -16,7 +25,7 @@ INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *c
     }
     FOR_ROWS(r, rows) {
         FOR_VECTORS(v, vectors) {
-            const vi value = load_widened(DNNB_SOURCE, data[r] + at[v], lanes);
+            const vi value = load_value(data[r] + at[v], lanes);
             t->at[r][v] = multiply_add(t->at[r][v], (word_vector)value, loaded[v]);
         }
     }

@@ -2,7 +2,8 @@
  * DNNB_OUTPUTS neighbouring outputs, so each source vector is loaded once for all the DNNB_TAPS
  * taps of a filter's row that meet it. A strip's `rows` are its tiles' outputs, each run is a row
  * of the filter, and every vector is whole, unless the build has DNNB_PARTIAL. DNNB_SOURCE is the
- * source's type. */
+ * source's type. Going backward, a stride spreads the source's columns: they lie DNNB_SPREAD
+ * taps apart, and the first lies DNNB_PHASE before the first output's first tap. */
 #include "conv/task.h"
 #include "simd/convert.h"
 #include "ukernel/finish.h"
@@ -14,7 +15,7 @@ enum { IS_PARTIAL = false };
 #endif
 
 enum { OUTPUTS = DNNB_OUTPUTS, FINISHED_AT_ONCE = 4 };
-enum { COLUMNS = (OUTPUTS - 1) * DNNB_STRIDE + DNNB_TAPS };
+enum { COLUMNS = ((OUTPUTS - 1) * DNNB_STRIDE + DNNB_TAPS - 1 + DNNB_PHASE) / DNNB_SPREAD + 1 };
 
 #define FOR_OUTPUTS(i)                                                                             \
     UNROLL                                                                                         \
@@ -27,7 +28,7 @@ typedef struct {
 /* What a strip's tiles share. It is a copy, which no store can be taken to change. */
 typedef struct {
     const brgemm_run *first_run, *end_run;
-    int64_t column_bytes, columns, outputs;
+    int64_t column_bytes, columns, outputs, results_ahead;
     const char *src, *weights, *initial;
     char *dst;
     const int64_t *dst_pixels, *initial_rows;
@@ -46,7 +47,7 @@ INLINE void add_row(line_sums *sums, const char *src, const char *weights, int64
             continue;
         const word_vector value = (word_vector)load_widened(DNNB_SOURCE, src, lanes);
         FOR_OUTPUTS(output) {
-            const int tap = column - output * DNNB_STRIDE;
+            const int tap = column * DNNB_SPREAD - DNNB_PHASE - output * DNNB_STRIDE;
             if (tap >= 0 && tap < DNNB_TAPS)
                 sums->at[output] = multiply_add(sums->at[output], value, loaded[tap]);
         }
@@ -78,11 +79,22 @@ INLINE void finish_outputs(const line_sums *sums, int vectors, int64_t outputs, 
             finish(sums, vectors, first, 1, l, to);
 }
 
+INLINE void fetch_results(int vectors, const line *l, int64_t pixel, const int64_t *columns) {
+    const char *ahead = l->dst + l->results_ahead;
+    for (int64_t i = 0; i < l->outputs; i++)
+        FOR_VECTORS(v, vectors)
+            __builtin_prefetch(ahead + l->dst_pixels[pixel + i] + columns[v], 0, 2);
+}
+
 /* The panel's `vectors` from `first` on. Sums that it cannot finish go to `unfinished`. */
 INLINE void run_tile(int vectors, bool is_inside, const line *l, const char *src, int64_t pixel,
                      const conv_panel *panel, int64_t first, char *unfinished, int64_t row_bytes) {
+    /* Or gcc would keep the line's fields in vector registers, and spill the weights. */
+    __asm__ volatile("" : "+r"(l));
     const int64_t channel = panel->channel + first * LANES, tap_bytes = panel->vectors * VEC_BYTES;
     const char *weights = l->weights + panel->weights + first * VEC_BYTES;
+    if (DNNB_SPREAD > 1 && l->results_ahead)
+        fetch_results(vectors, l, pixel, panel->dst + first);
     line_sums sums[MAX_VECTORS];
     FOR_VECTORS(v, vectors) {
         const char *initial = l->initial + channel * WORD_BYTES + v * VEC_BYTES;
@@ -123,6 +135,7 @@ INLINE void run_strip(bool is_inside, const conv_args *args, const conv_task *ta
         .column_bytes = args->column_bytes,
         .columns = args->windows[strip->tap_class].columns,
         .outputs = strip->rows,
+        .results_ahead = args->source_ahead,
         .src = buffer_of(args->src, thread),
         .weights = args->weights,
         .initial = args->initial,
@@ -162,7 +175,8 @@ void dwconv_wide(const void *raw, int64_t task_index, int64_t thread) {
     const conv_task *task = &args->tasks[task_index];
     for (int64_t i = task->first_strip; i < task->end_strip; i++) {
         const conv_strip *strip = &args->strips[i];
-        if (args->windows[strip->tap_class].columns == ((int64_t)1 << COLUMNS) - 1)
+        const int64_t columns = args->windows[strip->tap_class].columns;
+        if (strip->rows == OUTPUTS && columns == ((int64_t)1 << COLUMNS) - 1)
             run_inner_strip(args, task, strip, thread);
         else
             run_border_strip(args, task, strip, thread);

@@ -139,6 +139,16 @@ def test_a_strided_line_of_seven_taps(checker):
     checker.runs("dwconv_wide", depthwise(4 * LANES, "ih9iw37kh7kw7sh2sw2ph3pw3", "iw15kw7sw2"))
 
 
+@pytest.mark.parametrize("window", ["kw5pw2", "kw5pw1", "kw7pw3"])
+def test_a_strided_gradient_spreads_its_columns(small_caches, window):
+    """Either padding's parity, lines that end in either, and lines of odd length that tasks cut."""
+    windows = (f"{size}kh3sh2ph1sw2{window}" for size in ("ih6iw38", "ih3iw31", "ih3iw137"))
+    text = f"--dir=BWD_D --stag=any,axb --dtag=axb {depthwise(2 * LANES + 3, *windows)}"
+    small_caches.runs("dwconv_wide", text, threads=3)
+    cropped = depthwise(LANES, "ih2iw31kh1kw5sh1sw2ph0pw6", "ih7iw47kh3kw7sh2sw2ph2pw6")
+    small_caches.passes("conv", f"--dir=BWD_D --stag=any,abx {cropped}", threads=3)
+
+
 def test_depthwise_pixels_that_compete_for_cache_sets(checker):
     shapes = " ".join(
         depthwise(n, f"ih3iw27kh3kw3ph1pw1sh1sw{s}") for n in (96, 512) for s in (1, 2)

@@ -29,7 +29,8 @@ _WHOLE_VECTORS = (
 _SPECIAL_TILES = (
     f"--dir=BWD_D,BWD_WB {_WHOLE_VECTORS} --dir=FWD_B --dt=f32,bf16,u8:s8:u8 {_WHOLE_VECTORS} "
     "g32ic32ih13oc32kh5ph2 g16ic16iw37oc16kw7 g16ic16iw37oc16kw5sw2 "
-    "--dt=f32 --stag=axb --dtag=axb g128mb1ic128iw29oc128kw3pw2dw1"
+    "--dt=f32 --stag=axb --dtag=axb g128mb1ic128iw29oc128kw3pw2dw1 "
+    "--dir=BWD_D g16ic16iw37oc16kw7sw2pw3"
 )
 # conv_nchw with groups, streaming and spreading; dwconv_nchw; bwd_weights_nchw.
 _PLANES = (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnbench.core.arrays import Array, Tensors, numpy_type, starts_of
+from dnnbench.core.dtypes import c_type
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.gemm import (
@@ -137,6 +138,9 @@ class Dwconv(DirectConv):
     @cached_property
     def kernel(self) -> Microkernel:
         factors = "f32" if self.problem.is_float else "int16"
+        # A tile of pixels widens a value for each tap, which a dot product of bf16 spares it.
+        if exact_factors(self.problem) == "bf16" and not self.follows_lines:
+            factors = "bf16"
         return microkernels.find(self.target.isa, factors, in_vectors=True)
 
     @cached_property
@@ -147,16 +151,22 @@ class Dwconv(DirectConv):
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
-        is_far = outgrows_cache(self.problem.bytes, self.target, mostly_reads=True)
-        if is_far and not self.follows_lines and not self.route.source.layout.blocks:
-            fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD}
+        fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD * self._prefetches}
         return program.call(self.unit, self.name, "conv_args", fields)
 
     @property
+    def _prefetches(self) -> bool:
+        if lines.steps(self.given.geometry).spread > 1:
+            # A strided gradient writes faster than the hardware fetches its results.
+            return self.problem.bytes > self.target.dependable_l3
+        is_far = outgrows_cache(self.problem.bytes, self.target, mostly_reads=True)
+        return is_far and not self.follows_lines and not self.route.source.layout.blocks
+
+    @property
     def unit(self) -> Unit:
-        return widening_unit(
-            self.name, self.target.isa, self.route.source.dtype, partial=self.is_partial or None
-        )
+        source, partial = c_type(self.route.source.dtype), self.is_partial or None
+        file = f"conv/{self.name}.c"
+        return self.kernel.library(file, self.target.isa, source=source, partial=partial)
 
 
 class _AlongLines(Dwconv):
@@ -178,6 +188,14 @@ class DwconvWide(_AlongLines):
     """For depthwise filters 3, 5 or 7 wide. Neighbouring outputs of a line share their loads."""
 
     name = "dwconv_wide"
+
+    def why_impossible(self) -> str | None:
+        if reason := super().why_impossible():
+            return reason
+        geometry, blocks = self.given.geometry, self.given.fixed_blocks
+        columns = blocks.first % geometry.output_dims[-1] if blocks else 0
+        is_out_of_step = np.any(columns % lines.steps(geometry).spread)
+        return "a task would begin halfway through a stride" if is_out_of_step else None
 
     @property
     def _sums(self) -> int:
@@ -202,8 +220,14 @@ class DwconvWide(_AlongLines):
         gains = lines.is_aliased(geometry, source) or not is_wide
         is_long = lines.length(geometry) >= cpus.SHORTEST_SCATTERED_LINE
         is_narrow = lines.length(geometry) <= _FEWEST_OUTPUTS
-        is_double = (is_half and gains and is_long) or (is_narrow and is_wide)
+        is_double = (is_half and gains and is_long) or (is_wide and (is_narrow or self._evicts))
         return 2 if is_double and not source.layout.blocks else 1
+
+    @property
+    def _evicts(self) -> bool:
+        """Whether narrow vectors share lines of cache that do not last from one to the next."""
+        source = _source(self.given)
+        return source.dtype != "f32" and lines.is_aliased(self.given.geometry, source)
 
     def why_slower(self) -> str | None:
         shape = self.problem.shape
@@ -213,6 +237,8 @@ class DwconvWide(_AlongLines):
         is_brief = (is_short and not is_long_sum) or shape.taps == shape.kernel[-1]
         if is_brief and shape.axes[-1].stride > 1 and not self.problem.is_float:
             return "with a stride, tiles of pixels finish brief sums of integers faster"
+        if self._evicts and lines.steps(self.given.geometry).stride > 1:
+            return "with a stride, a tile's inputs evict each other"
         is_in_order = self._vectors > 1 or _source(self.given).layout.blocks
         gains = is_wide or (is_in_order and self.problem.is_float)
         return super().why_slower() if gains else "three taps share too few loads"
@@ -224,10 +250,9 @@ class DwconvWide(_AlongLines):
 
     @property
     def unit(self) -> Unit:
-        axis = self.problem.shape.axes[-1]
         sizes = {
-            "taps": axis.kernel,
-            "stride": axis.stride,
+            "taps": self.problem.shape.kernel[-1],
+            **lines.steps(self.given.geometry)._asdict(),
             "vectors": self._vectors,
             "outputs": self._outputs,
         }

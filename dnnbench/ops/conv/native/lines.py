@@ -1,5 +1,7 @@
 """Depthwise tiles that run along a line of the image: dwconv_wide's and dwconv_3x3's."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dnnbench.core.arrays import Array, even_cuts, ranges, table
@@ -30,6 +32,22 @@ def length(geometry: Geometry) -> int:
     return ceil_div(geometry.output_dims[-1], spacing(geometry.shape))
 
 
+class Steps(NamedTuple):
+    """In taps: from one output to the next, and from one input to the next. A tile's first input
+    lies `phase` before its first tap."""
+
+    stride: int
+    spread: int = 1
+    phase: int = 0
+
+
+def steps(geometry: Geometry) -> Steps:
+    axis = geometry.shape.axes[-1]
+    if geometry.is_forward:
+        return Steps(axis.stride)
+    return Steps(1, axis.stride, axis.padding % axis.stride)
+
+
 def is_3x3(shape: ConvShape) -> bool:
     """Whether the filter is one that kernels_c/conv/dwconv_3x3.h describes."""
     axis = shape.axes[-1]
@@ -41,8 +59,10 @@ def why_not(geometry: Geometry, kernel: str) -> str | None:
     shape, axis, rolls = geometry.shape, geometry.shape.axes[-1], "3x3" in kernel
     if not (is_3x3 if rolls else is_wide)(shape):
         return "the filter has another size, stride or padding"
-    if axis.stride > 1 and (axis.dilation or not geometry.is_forward):
-        return "it is strided, and also dilated or backward"
+    if axis.stride > 1 and axis.dilation:
+        return "it is both strided and dilated"
+    if axis.stride > 1 and axis.kernel == 3 and not geometry.is_forward:
+        return "a strided gradient of three taps has no loads to share"
     if rolls and not geometry.is_forward and {axis.padding, axis.right_padding} != {spacing(shape)}:
         return "going backward, it needs a padding of one tap"
     has_rival = axis.dilation and not (geometry.has_lone_pixels and axis.kernel == _MOST_TAPS)
@@ -87,6 +107,7 @@ def _cut_image(geometry: Geometry, count: int) -> FixedBlocks:
     unit = width if pixels // width >= count else _CUT_OUTPUTS
     units = ceil_div(pixels, unit)
     cuts = np.minimum(even_cuts(units, min(units, count)) * unit, pixels)
+    cuts -= cuts % width % _CUT_OUTPUTS
     return FixedBlocks(cuts[:-1], cuts[1:])
 
 
@@ -95,7 +116,8 @@ def _tile_classes(geometry: Geometry, first_pixels: Array, outputs: Array, rolls
     axis, width = geometry.shape.axes[-1], geometry.output_dims[-1]
     line, x = divmod(first_pixels % len(geometry.classes), width)
     left = geometry.bases[-1][x] + geometry.deltas[-1].min()
-    needed = (outputs - 1) * axis.stride + axis.kernel
+    stride, spread, phase = steps(geometry)
+    needed = ((outputs - 1) * stride + axis.kernel - 1 + phase) // spread + 1
     edges = (-((left - edge) // spacing(geometry.shape)) for edge in (0, geometry.input_dims[-1]))
     first, end = (np.clip(edge, 0, needed) for edge in edges)
     columns = (first == 0) + 2 * (end == needed) if rolls else (1 << end) - (1 << first)
