@@ -61,7 +61,8 @@ MOST_GEMV_ROWS = 32  # With more, packing the weights pays.
 # It pays sooner where widening is costly, since every tile of rows does that again.
 MOST_GEMV_ROWS_OF_NIBBLES, MOST_GEMV_ROWS_OF_MINIFLOATS = 10, 4
 MOST_GEMV_ROWS_OF_PAIRS = 5  # Packed bf16 multiplies twice as fast, where the ISA has that.
-WRITING_STEPS, WRITING_MC = 8, 12  # So short a sum waits for stores, which like few long rows.
+WRITING_STEPS = 8  # So short a sum waits for stores, which like few long rows.
+MOST_STEPS_ACROSS = 4, 16  # For a result in L3, and for one beyond it.
 RESULT_PANELS_AHEAD = 2  # How far the lines of a result beyond the caches are fetched.
 SHORTEST_STREAMED_ROW, ALONG_ROW_AHEAD = 1024, 192  # Bytes. Shorter rows fetch the next block.
 GEMV_BLOCK_BYTES, MOST_GEMV_KC = 48 << 10, 128  # Short rows share pages, so a block takes more.

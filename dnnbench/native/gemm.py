@@ -10,10 +10,10 @@ import numpy as np
 from dnnbench.core.arrays import Array, dim_offsets, even_cuts, numpy_type, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Caches, Target
-from dnnbench.core.layout import Layout
+from dnnbench.core.layout import Dims, Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
-from dnnbench.native.microkernels import Microkernel
+from dnnbench.native.microkernels import WORD_BYTES, Microkernel
 from dnnbench.native.program import Call, Fields, Place, Program
 
 MOST_VECTORS = 4
@@ -91,13 +91,12 @@ class Panels:
             more=0, src=tuple(np.broadcast_to(src, first.shape).T),
             dst=tuple(offsets[first].T * item_bytes(dst.dtype)),
         )  # fmt: skip
-        if self.may_join:
-            rows["more"] = _joiners(rows)
-        return rows
+        return joined(rows) if self.may_join else rows
 
 
-def _joiners(panels: Array) -> Array:
-    """For each, how many of the next read the same source, and lie evenly spaced."""
+def joined(panels: Array) -> Array:
+    """Each with `more`: how many of the next read the same source, and lie evenly spaced."""
+    panels = panels.copy()
     own, following = panels[:-1], panels[1:]
     moves = following["dst"] - own["dst"]
     joins = (own["vectors"] == following["vectors"]) & (own["is_short"] == following["is_short"])
@@ -107,7 +106,26 @@ def _joiners(panels: Array) -> Array:
     lasts, numbers = np.flatnonzero(np.append(~joins, True)), np.arange(len(panels))
     more = lasts[np.searchsorted(lasts, numbers)] - numbers
     # Without the short epilogue, the sums of all wait in cache until the last is done.
-    return np.where(panels["is_short"], more, np.minimum(more, cpus.FEWEST_JOINED_PANELS - 1))
+    few = np.minimum(more, cpus.FEWEST_JOINED_PANELS - 1)
+    panels["more"] = np.where(panels["is_short"], more, few)
+    return panels
+
+
+def goes_across(kernel: Microkernel, steps: int, dims: Dims, dtype: str, target: Target) -> bool:
+    """Whether each tile of rows crosses all panels of a result of these rows and columns; see
+    ukernel/brgemm_across.h. Down a panel, stores wait for memory, or compete for sets of the cache.
+    Narrow results take more instructions for each line, and so wait less."""
+    row_bytes = dims[1] * item_bytes(dtype)
+    size, is_narrow = dims[0] * row_bytes, item_bytes(dtype) < WORD_BYTES
+    is_far = size > (target.all_l3 if is_narrow else target.dependable_l3)
+    is_slow = is_far or (size > target.all_l2 and row_bytes % cpus.PAGE_BYTES == 0)
+    return kernel.can_go_across and is_slow and steps <= cpus.MOST_STEPS_ACROSS[is_far]
+
+
+def ahead_across(tile: Tile, dims: Dims, dtype: str, target: Target) -> int:
+    """The bytes to the next tile down, which one that goes across fetches, unless it is cached."""
+    row_bytes = dims[1] * item_bytes(dtype)
+    return tile.rows * row_bytes * (dims[0] * row_bytes > target.dependable_l3)
 
 
 def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Panels:
@@ -188,12 +206,22 @@ def in_steps(values: Array, kernel: Microkernel) -> Array:
 
 
 def microkernel_fields(
-    program: Program, kernel: Microkernel, panels: Panels, bare: bool, gives_f32: bool = False
+    program: Program,
+    kernel: Microkernel,
+    panels: Panels,
+    bare: bool,
+    gives_f32: bool = False,
+    across: bool = False,
 ) -> Fields:
     """A brgemm_microkernel, with only the widths that these panels have."""
     sizes = set(panels.vectors.tolist())
     library = partial(
-        kernel.library, kernel.source, program.isa, bare=bare, gives_f32=gives_f32 or None
+        kernel.library,
+        kernel.source,
+        program.isa,
+        bare=bare,
+        gives_f32=gives_f32 or None,
+        across=across or None,
     )
     libraries = {v: library(vectors=v) for v in sizes}
     widths = range(1, max(libraries) + 1)

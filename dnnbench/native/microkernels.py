@@ -61,17 +61,24 @@ class Microkernel:
         """Whether planners must mind its slabs. Arm's takes rows from anywhere, as vectors do."""
         return self.slab_rows > 1
 
-    @property
-    def takes_tails(self) -> bool:
-        """Whether a run may end within a step; see brgemm_run. int7 has no register for that."""
+    def takes_tails(self, shortest: int) -> bool:
+        """Whether runs of at least this many elements may end within a step; see brgemm_run. int7
+        has no register for that."""
         is_word = self.source == _F32.source and self.a_bytes == WORD_BYTES
-        return is_word and self.factors in ("bf16", "int8")
+        return is_word and (
+            self.factors == "bf16" or (self.factors == "int8" and shortest >= self.kr)
+        )
 
     @property
     def has_even_tiles(self) -> bool:
         """Those of ukernel/brgemm_even.h, which take 32 wide registers."""
         has_room = self.full_vectors == _EVEN_ROWS and self.lanes >= _FEWEST_EVEN_LANES
         return self.source == _F32.source and has_room and self.factors != "binary"
+
+    @property
+    def can_go_across(self) -> bool:
+        """As in ukernel/brgemm_across.h."""
+        return self.source == _F32.source and self.factors != "binary"
 
     def step_cost(self, isa: Isa) -> float:
         """For cutting work into tasks: of one row and vector, in vector multiply-adds."""

@@ -38,7 +38,7 @@ typedef struct {
  * k_block_steps[k], and for class c its runs begin at run_starts[c * k_blocks + k]. Sums start from
  * `initial`, one value per channel, with a row of them every initial_stride bytes for each class.
  * `next_sources`, if given, has for each task the part of the source that the next one reads first.
- * With `source_ahead`, a tile instead fetches that far past its own.
+ * With `source_ahead`, a tile instead fetches that far past its own, and likewise `results_ahead`.
  * `even_tiles`, if given, has those of each strip, whose pixels have the two pitches.
  * With `windows` a tile's inputs lie `column_bytes` apart, and `initial_rows`, if given, has the
  * row of initial sums for each pixel. conv_dot has one block, whose steps are whole vectors.
@@ -47,7 +47,8 @@ typedef struct {
     dnnb_buffer src, sums;
     const char *weights, *initial;
     brgemm_microkernel microkernel;
-    int64_t initial_stride, k_blocks, panel_width, source_ahead, source_pitch, result_pitch;
+    int64_t initial_stride, k_blocks, panel_width, source_ahead, results_ahead, source_pitch,
+        result_pitch;
     int32_t fetches_results, fetches_weights, joins_panels;
     const int64_t *src_pixels, *run_starts, *k_block_steps, *even_tiles;
     const conv_span *next_sources;

@@ -57,7 +57,7 @@ void conv_gemm(const void *raw, int64_t task_index, int64_t thread) {
     call.sum_stride = sum_row_bytes(args);
     call.fetches_a = args->next_sources != NULL;
     call.a_ahead = args->source_ahead;
-    call.target_ahead = 0;
+    call.target_ahead = args->results_ahead;
     call.a_pitch = args->source_pitch;
     call.target_pitch = args->result_pitch;
     call.fetches_target = args->fetches_results;

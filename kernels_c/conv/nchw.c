@@ -231,10 +231,10 @@ static void (*const TILES[MAX_ROWS])(const nchw_args *, const nchw_task *, int64
                                      const char *) = {ROWS_TO_6(ENTRY, VECTORS)};
 
 /* Adds a few planes to each output's sums. */
-INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_task *task,
-                       int64_t input, float *sums) {
+INLINE void add_planes(int rows, int planes, bool fetches, const nchw_args *args,
+                       const nchw_task *task, int64_t input, float *sums) {
     const char *from[MAX_ROWS], *weights = args->weights + task->first_output * args->weight_stride;
-    const int64_t ahead = args->fetches_planes * source_bytes(planes * args->plane);
+    const int64_t ahead = source_bytes(planes * args->plane);
     tile w;
     FOR_ROWS(p, planes) {
         from[p] = args->src + task->src + (input + p) * source_bytes(args->plane);
@@ -245,7 +245,7 @@ INLINE void add_planes(int rows, int planes, const nchw_args *args, const nchw_t
         vf totals[MAX_VECTORS];
         FOR_VECTORS(r, rows)
             totals[r] = vf_load(sums + r * LANES);
-        FOR_ROWS(p, ahead ? planes : 0)
+        FOR_ROWS(p, fetches ? planes : 0)
             __builtin_prefetch(from[p] + at + ahead, 0, 2);
         FOR_ROWS(p, planes) {
             const vf x = left >= LANES ? vf_load_as(DNNB_SOURCE, from[p] + at, LANES)
@@ -268,9 +268,12 @@ INLINE void stream_planes(int rows, const nchw_args *args, const nchw_task *task
             vf_store(sums + (v * rows + r) * LANES, vf_splat(args->bias[task->first_output + r]));
     int64_t input = 0;
     for (; input + PLANES_AT_ONCE <= args->inputs; input += PLANES_AT_ONCE)
-        add_planes(rows, PLANES_AT_ONCE, args, task, input, sums);
+        if (args->fetches_planes)
+            add_planes(rows, PLANES_AT_ONCE, true, args, task, input, sums);
+        else
+            add_planes(rows, PLANES_AT_ONCE, false, args, task, input, sums);
     for (; input < args->inputs; input++)
-        add_planes(rows, 1, args, task, input, sums);
+        add_planes(rows, 1, false, args, task, input, sums);
     for (int r = 0; r < rows; r++)
         finish_run(args->folded, sums + r * LANES, rows * LANES,
                    args->dst + task->dst + result_bytes((task->first_output + r) * args->plane),

@@ -113,10 +113,10 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
         block->first = k;
         block->end = is_last ? args->k : k + args->kc;
         run.offset = steps_of(args, k) * args->microkernel.a_bytes;
-        run.steps = steps_of(args, block->end - k);
-        block->padded_end = k + run.steps * args->kr;
+        const int64_t steps = steps_of(args, block->end - k);
+        block->padded_end = k + steps * args->kr;
         run.tail = is_last ? args->tail : 0;
-        run.steps -= run.tail > 0;
+        run.steps = steps - (run.tail > 0);
         call->initial_stride = k ? call->sum_stride : 0;
         call->fetches_target = args->fetches_results && is_last;
         for (int64_t i = task->first_panel; i < task->end_panel; i += call->more.panels + 1) {
@@ -129,9 +129,8 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
             block->width = panel->vectors * args->lanes;
             call->more.panels = min_i64(panel->more, task->end_panel - i - 1);
             if (call->more.panels) {
-                call->more.b = args->pack
-                                   ? run.steps * panel->vectors * args->microkernel.step_bytes
-                                   : (panel[1].b - panel->b) * args->b_item_bits / CHAR_BIT;
+                call->more.b = args->pack ? steps * panel->vectors * args->microkernel.step_bytes
+                                          : (panel[1].b - panel->b) * args->b_item_bits / CHAR_BIT;
                 call->more.sums = task->rows * call->sum_stride;
                 call->more.target = panel[1].dst[0] - panel->dst[0];
             }
@@ -155,8 +154,7 @@ void matmul_gemm(const void *raw, int64_t task_index, int64_t thread) {
                 compensate(kernel, *call, args, owed);
                 call->initial = (const char *)owed;
             }
-            run_rows(kernel, call, task->rows,
-                     args->joins_panels ? task->rows : args->microkernel.mr);
+            run_rows(kernel, call, task->rows, args->microkernel.mr);
             for (int64_t j = 0; is_last && !panel->is_short && j <= call->more.panels; j++)
                 finish_panel(args, task, panel + j, sums + j * call->more.sums, thread);
         }

@@ -51,8 +51,7 @@ void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles);
 
 /* K is cut into blocks of `kc`, which is whole steps of `kr` elements, but for the last run's
  * `tail`. With `is_packed`, B is as the microkernel reads it. `fetches_weights` needs a panel to be
- * adjacent. With `joins_panels` the microkernel takes several panels, and any number of rows, in a
- * call.
+ * adjacent. With `joins_panels` the microkernel takes several panels in a call.
  *
  * Sums start from `initial`, one for each column. With `a_offset`, each element of A is that much
  * too large; the product of `ones` with B, in one block of k, then gives what to take off. */

@@ -15,6 +15,12 @@ enum { COUNTS_BITS = true };
 enum { COUNTS_BITS = false };
 #endif
 
+#ifdef DNNB_ACROSS
+enum { GOES_ACROSS = true };
+#else
+enum { GOES_ACROSS = false };
+#endif
+
 #if defined(DNNB_ARITHMETIC_BF16) || defined(DNNB_ARITHMETIC_DOT8)
 enum { TAKES_TAILS = true };
 #else
@@ -23,7 +29,7 @@ enum { TAKES_TAILS = false };
 
 enum {
     HAS_ROOM = DNNB_SIX_ROW_VECTORS == MAX_VECTORS && LANES >= (int)FEWEST_PAIRING_LANES,
-    HAS_EVEN_TILES = DNNB_VECTORS == 1 && HAS_ROOM && !COUNTS_BITS && !DNNB_BARE
+    HAS_EVEN_TILES = DNNB_VECTORS == 1 && HAS_ROOM && !COUNTS_BITS && !DNNB_BARE && !GOES_ACROSS
 };
 
 /* Each pair of bits that differ turns a product of 1 into -1. */
@@ -97,20 +103,21 @@ INLINE void two_steps(tile *t, tile *second, int rows, int vectors, const char *
               weights + vectors * VEC_BYTES);
 }
 
-INLINE int64_t bytes_before_tail(int64_t tail) {
-    return ACCUMULATES_FLOATS ? WORD_BYTES / 2 : WORD_BYTES - tail;
-}
-
-/* Reads the word that ends with the tail, and shifts out what was counted already. */
+/* Of bytes, it reads the word that ends with the tail, and shifts out what was counted already. */
 INLINE word_vector broadcast_tail(const char *tail, int64_t back, vu shift) {
-    return (word_vector)((vu)vi_broadcast(tail - back) >> shift);
+    if (!ACCUMULATES_FLOATS)
+        return (word_vector)((vu)vi_broadcast(tail - back) >> shift);
+    uint16_t half;
+    memcpy(&half, tail, sizeof half);
+    return (word_vector)vi_splat(half);
 }
 
 INLINE void tail_step(tile *t, int rows, int vectors, const char *const *data, int64_t at,
                       int64_t tail, const char *weights) {
-    const int64_t back = bytes_before_tail(tail);
+    const int64_t back = WORD_BYTES - tail;
     vu shift = (vu)vi_splat((int32_t)back * CHAR_BIT);
-    PIN(shift);
+    if (!ACCUMULATES_FLOATS)
+        PIN(shift);
     FOR_ROWS(r, rows) {
         const word_vector word = broadcast_tail(data[r] + at, back, shift);
         FOR_VECTORS(v, vectors)
@@ -262,6 +269,7 @@ INLINE void run_brief_tiles(int vectors, bool pairs, brgemm_call *call, int64_t 
     }
 }
 
+#include "ukernel/brgemm_across.h"
 #include "ukernel/brgemm_even.h"
 
 /* For a bare product, C = A x B. Few tiles share its B, so they prefetch more densely. */
@@ -296,7 +304,9 @@ INLINE void run_tiles(int rows, int vectors, brgemm_call *call, int64_t tiles) {
         brgemm_even_tiles(call);
         tiles -= call->even_tiles * MAX_VECTORS;
     }
-    if (DNNB_BARE)
+    if (GOES_ACROSS)
+        run_tiles_across(rows, vectors, call, tiles);
+    else if (DNNB_BARE)
         run_bare_tiles(rows, vectors, call, tiles);
     else if (!may_be_brief || !is_brief(vectors, call))
         run_any_tiles(rows, vectors, call, tiles);

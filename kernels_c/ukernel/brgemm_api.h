@@ -11,14 +11,14 @@
 /* `steps` adjacent steps, `offset` into each row of A, against B from step `first_step` on.
  *
  * Only ukernel/brgemm.c is given a `tail`: further bytes that do not fill a step. B has a whole
- * step for them, filled up with zeros. Nothing is read past them, so at least a word must end with
- * them. */
+ * step for them, filled up with zeros. Nothing is read past them, so of bytes at least a word must
+ * end with them. */
 typedef struct {
     int64_t offset, first_step, steps, tail;
 } brgemm_run;
 
-/* A matrix unit takes this many further `panels` of columns in one call. Each has the next initial
- * sums, and the rest lead from its B, its `sums` and its target to those of the next. */
+/* Some microkernels take this many further `panels` of columns in one call. Each has the next
+ * initial sums, and the rest lead from its B, its `sums` and its target to those of the next. */
 typedef struct {
     int64_t panels, b, sums, target;
 } brgemm_more;

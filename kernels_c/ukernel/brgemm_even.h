@@ -31,7 +31,7 @@ INLINE void reduce_evenly(tile *t, const brgemm_call *call, const int64_t *a_row
              b += VEC_BYTES, at += WORD_BYTES)
             even_step(t, data, at, pitch, b, false, 0);
         if (TAKES_TAILS && run->tail)
-            even_step(t, data, at, pitch, b, true, bytes_before_tail(run->tail));
+            even_step(t, data, at, pitch, b, true, WORD_BYTES - run->tail);
     }
 }
 

@@ -67,6 +67,16 @@ def test_abx_planes_with_groups_or_few_channels(small_caches, way, text):
         assert each.plan.startswith(f"conv_nchw; {way}") and "reorder" not in each.impl
 
 
+@pytest.mark.parametrize("types", ["f32", "bf16", "u8:s8:u8", "s8:s8:f32"])
+def test_short_sums_into_a_large_result_cross_the_panels(small_caches, types):
+    """Panels of two widths, the last one ragged; one input, a tail, and runs between borders."""
+    shapes = "mb3ic1ih23oc301kh1 mb3ic7iw523oc160kw1 mb2ic1ih25oc131kh3ph1"
+    text = f"--dt={types} --stag=axb --dtag=axb --attr-post-ops=,sum+relu,tanh {shapes}"
+    small_caches.runs("conv_brgemm", f"--impl=conv_brgemm {text}", threads=3)
+    products = "--wtag=any,ba 1051x1:1x301 --wtag=any,abc 2x523x7:2x7x160"
+    small_caches.passes("matmul", f"--dt={types} --attr-post-ops=relu,tanh {products}", threads=3)
+
+
 def test_abx_planes_in_bf16(small_caches):
     shapes = "g3mb2ic15iw63oc21kw1 mb2ic33iw521oc2kw1 mb2ic3iw63oc7kw1 ic3ih33oc67kh3sh2ph0"
     text = f"{ABX} --dt=bf16,bf16:bf16:f32 {ENDINGS} {shapes}"

@@ -55,7 +55,8 @@ _WINOGRAD = (
     "--dir=BWD_D --wino-tile=4x4:5x5 mb1ic5ih7oc19kh5ph2 "
     "--dir=FWD_B --dt=u8:s8:u8 --wino-tile=2x2,4x4 mb1ic5ih7oc19kh3ph1"
 )
-_FEW_TERMS = "--stag=ab,ba 13x3:3x37"  # matmul_outer
+# matmul_outer, and tiles that cross the panels.
+_FEW_TERMS = "--stag=ab,ba 13x3:3x37 --stag=ab --attr-post-ops=relu 787x1:1x1024"
 _GROUPS = "--grouped=0:3:7+0+1 8x19:3x19x21"
 # matmul_blocks: every type, from registers and from a panel of bytes; and plain integers.
 _BLOCKS = (

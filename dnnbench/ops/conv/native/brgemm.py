@@ -9,6 +9,7 @@ import numpy as np
 
 from dnnbench.core.arrays import table
 from dnnbench.core.dtypes import item_bytes
+from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.epilogue import gives_f32
@@ -16,9 +17,12 @@ from dnnbench.native.gemm import (
     Factor,
     Feed,
     Tile,
+    ahead_across,
     choose_tile,
     cut_for_matrix_unit,
     gemm_panels,
+    goes_across,
+    joined,
     k_block_bytes,
     microkernel_fields,
     overlapping_panels,
@@ -198,6 +202,16 @@ class ConvBrgemm(DirectConv):
             "result_pitch": even.result_pitch,
         }
 
+    def _matrix_of(self, dst: Place) -> Dims:
+        return self.given.geometry.pixels, dst.layout.dims[1]
+
+    def _goes_across(self, dst: Place) -> bool:
+        plan, groups = self.route.plan, self.stage.conv.shape.groups
+        has_rows = not (dst.thread_stride or dst.layout.blocks) and groups == 1
+        is_possible = has_rows and plan.reduction.k_blocks == 1 < len(plan.panels)
+        steps, dims = len(plan.reduction.taps), self._matrix_of(dst)
+        return is_possible and goes_across(self.kernel, steps, dims, dst.dtype, self.target)
+
     def _fetches_results(self, dst: Place) -> int:
         """With channels last, the hardware does not follow the several pixels of a tile."""
         target, is_last = self.target, not (dst.thread_stride or dst.layout.blocks)
@@ -208,12 +222,18 @@ class ConvBrgemm(DirectConv):
     def call(self, program: Program, fields: Fields, source: Feed, dst: Place) -> Call:
         """Where the weights stay in cache and the data do not, the tiles fetch the data ahead."""
         target, plan, read = self.target, self.route.plan, self.route.source
-        microkernel = microkernel_fields(program, self.kernel, plan.panels, False, self.gives_f32)
+        across = self._goes_across(dst)
+        microkernel = microkernel_fields(
+            program, self.kernel, plan.panels, False, self.gives_f32, across
+        )
         own = {
             "microkernel": microkernel,
             "fetches_results": self._fetches_results(dst),
             "source_ahead": self.source_ahead if read.layout.blocks else 0,
         }
+        if across:
+            own["panels"] = joined(fields["panels"])
+            own["results_ahead"] = ahead_across(plan.tile, self._matrix_of(dst), dst.dtype, target)
         is_far = read.bytes > target.all_l2
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks

@@ -59,7 +59,8 @@ def _sizes(problem: ConvProblem) -> tuple[int, int, int]:
 def _streams(problem: ConvProblem, target: Target) -> bool:
     inputs, outputs, plane = _sizes(problem)
     is_long = plane >= cpus.NCHW_FEWEST_STREAMED_PIXELS
-    is_profitable = is_long and inputs * plane * WORD_BYTES > target.caches.l1
+    would_pack = _end_types(problem)[0] != "f32"
+    is_profitable = would_pack or (is_long and inputs * plane * WORD_BYTES > target.caches.l1)
     return problem.shape.is_pointwise and outputs <= _MOST_STREAMED_OUTPUTS and is_profitable
 
 

@@ -54,10 +54,8 @@ def _dense_rows(geometry: Geometry) -> Array:
 
 def ends_in_tails(geometry: Geometry, kernel: Microkernel) -> bool:
     """Whether the runs of dense_reduction read nothing past their ends."""
-    if not kernel.takes_tails:
-        return False
     lengths = _dense_rows(geometry).sum(axis=2) * geometry.inputs
-    return bool((lengths[lengths > 0] >= kernel.kr).all())
+    return kernel.takes_tails(int(lengths[lengths > 0].min(initial=kernel.kr)))
 
 
 def dense_reduction(geometry: Geometry, tap_offsets: Array, kernel: Microkernel) -> Reduction:

@@ -15,9 +15,11 @@ from dnnbench.native.gemm import (
     Factor,
     Panels,
     Tile,
+    ahead_across,
     choose_tile,
     cut_for_matrix_unit,
     gemm_panels,
+    goes_across,
     in_steps,
     k_block_bytes,
     microkernel_fields,
@@ -125,6 +127,22 @@ class MatmulBrgemm(Product):
         is_narrow = tile.width * bits // 8 < cpus.CACHE_LINE
         return is_narrow and is_far and crowded > 2 * self.target.caches.l2
 
+    @property
+    def _goes_across(self) -> bool:
+        dst, steps = self.problem.tensors["dst"], ceil_div(self.problem.terms, self.kernel.kr)
+        has_rows = dst.layout().strides[-1] == 1
+        return has_rows and goes_across(
+            self.kernel, steps, (len(self.rows.order), self.columns), dst.dtype, self.target
+        )
+
+    def _results_ahead(self, tile: Tile, across: bool) -> int:
+        dtype = self.problem.types[2]
+        if across:
+            return ahead_across(tile, (len(self.rows.order), self.columns), dtype, self.target)
+        return (
+            cpus.RESULT_PANELS_AHEAD * tile.width * TYPES[dtype].bits // 8 * self._waits_for_memory
+        )
+
     def _kc(self, tile: Tile, takes_k_whole: bool) -> int:
         kernel, steps = self.kernel, ceil_div(self.problem.terms, self.kernel.kr)
         size = steps * tile.vectors * kernel.step_bytes
@@ -144,15 +162,11 @@ class MatmulBrgemm(Product):
             int(panels.vectors.sum()) * (steps * kernel.step_cost(self.target.isa) + 2)
         )
         wanted, row_bytes = self.wanted_tasks(work), kc // kernel.kr * kernel.a_bytes
-        if panels.may_join:
+        if panels.may_join and kernel.is_matrix_unit:
             rows = Factor(count, steps * kernel.a_bytes)
             weights = Factor(len(panels), steps * tile.vectors * kernel.step_bytes)
             blocks, ranges, by_rows = cut_for_matrix_unit(self.target, rows, weights, wanted, packs)
             return Split(blocks, ranges, kc, work, by_rows)
-        is_large = self.problem.tensors["dst"].bytes > l2
-        # Such low blocks would each pack all of B, which only a few terms make cheap.
-        if is_large and (terms if packs else steps) <= cpus.WRITING_STEPS and count > cpus.MOST_MC:
-            return Split(ceil_div(count, cpus.WRITING_MC), 1, kc, work)
         fewest = cpus.FEWEST_PACKING_MC if packs else 2 * cpus.FEWEST_MC
         if self._waits_for_memory and count // fewest >= min(threads, wanted):
             return Split(round_up(count // fewest, min(threads, wanted)), 1, kc, work)
@@ -194,7 +208,7 @@ class MatmulBrgemm(Product):
         )
         panels = gemm_panels(1, self.columns, tile, target.threads if is_split_by_panels else 1)
         tile = replace(tile, vectors=int(panels.vectors.max()))
-        has_tail = kernel.takes_tails and problem.terms >= kernel.kr
+        has_tail = kernel.takes_tails(problem.terms)
         source = Source(problem, kernel.a_type, kernel.kr, has_tail)
         offset, initial = source.offset(program), None
         if not problem.has_constant_weights:
@@ -207,9 +221,11 @@ class MatmulBrgemm(Product):
             if offset:
                 initial = (-offset * values.sum(axis=1, dtype=np.int64)).astype(np.int32)
         compensates = packs and bool(offset)
-        panels = replace(panels, may_join=kernel.is_matrix_unit and not compensates)
-        kc = self._kc(tile, takes_k_whole=compensates)
-        along_rows = packs and not compensates and self._goes_along_rows(tile)
+        across = len(panels) > 1 and not compensates and self._goes_across
+        takes_all_rows = kernel.is_matrix_unit and not compensates
+        panels = replace(panels, may_join=across or takes_all_rows)
+        kc = self._kc(tile, takes_k_whole=compensates or across)
+        along_rows = packs and not (compensates or across) and self._goes_along_rows(tile)
         kc = min(kc, cpus.MOST_GEMV_KC) if along_rows else kc
         split = self._split(tile, panels, kc, packs)
         ahead_of_packing = max(cpus.ROWS_AHEAD * weights.row_bytes, cpus.ALONG_K_AHEAD)
@@ -217,19 +233,20 @@ class MatmulBrgemm(Product):
             split = replace(split, ranges=min(split.ranges, target.threads))
             ahead_of_packing = cpus.ALONG_ROW_AHEAD
         split = split.as_tuned(target)
-        microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem))
+        microkernel = microkernel_fields(program, kernel, panels, False, gives_f32(problem), across)
         is_whole = kc >= problem.terms and (weights.n_stride != 1 or len(panels) == 1)
         is_adjacent = problem.has_constant_weights or not packs or is_whole
         are_far = panels.need_prefetching(problem.tensors["wei"].bytes, target.caches)
-        dst = problem.tensors["dst"]
-        ahead = cpus.RESULT_PANELS_AHEAD * tile.width * TYPES[dst.dtype].bits // 8
         fields = {
-            "microkernel": {**microkernel, "mr": tile.rows},
+            "microkernel": {
+                **microkernel,
+                "mr": self.rows.per_matrix if takes_all_rows else tile.rows,
+            },
             "tail": problem.terms % kernel.kr * item_bytes(kernel.a_type) * has_tail,
             "is_packed": not packs,
             "fetches_weights": is_adjacent and are_far,
-            "fetches_results": dst.bytes > target.all_l2,
-            "results_ahead": ahead * self._waits_for_memory,
+            "fetches_results": problem.tensors["dst"].bytes > target.all_l2,
+            "results_ahead": self._results_ahead(tile, across),
         }
         parameters = b.Parameters({"group": problem.terms})
         if packs:
