@@ -6,6 +6,7 @@
 #include "ukernel/finish.h"
 
 enum { WIDTH = DNNB_VECTORS * LANES, SIGN_OF_NIBBLE = 8 };
+enum { MOST_JOINED_SUMS = 4 * DNNB_SIX_ROW_VECTORS }; /* Half of the registers. */
 enum { HAS_SCALES = 1, HAS_ZEROS }; /* The values of DNNB_HAS_PARAMETERS, besides 0. */
 
 /* Masked into the mantissas of these, a byte's low and high nibble count in whole units. */
@@ -97,6 +98,12 @@ INLINE void reorder_pair(tile *t, int rows, int v, bool zips) {
     }
 }
 
+INLINE void fetch_row(const char *b, int64_t ahead) {
+    FOR_VECTORS(v, ahead ? DNNB_VECTORS : 0)
+        if (byte_offset(DNNB_WEIGHTS, v * LANES) % CACHE_LINE == 0)
+            __builtin_prefetch(b + ahead + byte_offset(DNNB_WEIGHTS, v * LANES));
+}
+
 INLINE void add_products(tile *t, int rows, const float *const *data, const panel_rows *panel,
                          int64_t k, int64_t end, const float *zeros) {
     vf offsets[MAX_VECTORS];
@@ -107,9 +114,7 @@ INLINE void add_products(tile *t, int rows, const float *const *data, const pane
     const int64_t in_place = min_i64(end, panel->last->first);
     for (const char *b = panel->b + k * panel->row_bytes; k < in_place;
          k++, b += panel->row_bytes) {
-        FOR_VECTORS(v, panel->ahead ? DNNB_VECTORS : 0)
-            if (byte_offset(DNNB_WEIGHTS, v * LANES) % CACHE_LINE == 0)
-                __builtin_prefetch(b + panel->ahead + byte_offset(DNNB_WEIGHTS, v * LANES));
+        fetch_row(b, panel->ahead);
         add_step(t, rows, data, k, b, offsets);
     }
     for (; k < end; k++)
@@ -162,12 +167,31 @@ INLINE void run_tiles(int rows, const matmul_call *both, const panel_rows *given
     }
 }
 
-/* Whole panels of plain weights that lie side by side, for one tile of rows. It leaves the call at
- * the panel after them. */
-INLINE void run_joined(int rows, matmul_call *both, panel_rows *given) {
-    brgemm_call *call = &both->call;
+/* As add_products, for several whole panels of plain weights. */
+INLINE void add_panels(tile *t, int panels, int rows, const float *const *data,
+                       const panel_rows *panel, int64_t k, int64_t end) {
+    const int64_t panel_bytes = byte_offset(DNNB_WEIGHTS, WIDTH);
+    FOR_VECTORS(p, panels) {
+        FOR_VECTORS(v, DNNB_VECTORS)
+            reorder_pair(&t[p], is_paired(v) ? rows : 0, v, false);
+    }
+    for (const char *b = panel->b + k * panel->row_bytes; k < end; k++, b += panel->row_bytes)
+        FOR_VECTORS(p, panels) {
+            fetch_row(b, panels == 1 ? panel->ahead : 0);
+            add_step(&t[p], rows, data, k, b + p * panel_bytes, NULL);
+        }
+    FOR_VECTORS(p, panels) {
+        FOR_VECTORS(v, DNNB_VECTORS)
+            reorder_pair(&t[p], is_paired(v) ? rows : 0, v, true);
+    }
+}
+
+/* Whole panels of plain weights that lie side by side, `together` at a time, for one tile of rows.
+ * It leaves the call at the panel after them, and returns how many of `count` are left. */
+INLINE int64_t run_joined(int together, int rows, brgemm_call *call, const matmul_block *block,
+                          panel_rows *given, int64_t count) {
     const brgemm_more more = call->more;
-    const int64_t first = both->block.first, end = both->block.end, sum_stride = call->sum_stride;
+    const int64_t first = block->first, end = block->end, sum_stride = call->sum_stride;
     const int64_t initial_stride = call->initial_stride;
     const char *initial = call->initial;
     char *sums = call->sums;
@@ -177,24 +201,40 @@ INLINE void run_joined(int rows, matmul_call *both, panel_rows *given) {
     const float *data[MAX_ROWS];
     FOR_ROWS(r, rows)
         data[r] = (const float *)(call->a + call->a_rows[r]);
-    for (int64_t n = 0; n < more.panels; n++) {
-        tile t;
-        tile_load(&t, rows, DNNB_VECTORS, initial, initial_stride);
-        add_products(&t, rows, data, &panel, first, end, NULL);
-        if (call->folded)
-            tile_finish(&t, rows, DNNB_VECTORS, call->folded, to);
-        else
-            tile_store(&t, rows, DNNB_VECTORS, sums, sum_stride);
-        panel.b += more.b;
-        initial += initial_stride ? more.sums : WIDTH * WORD_BYTES;
-        sums += more.sums;
-        to.base += more.target;
+    for (; count >= together; count -= together, panel.b += together * more.b) {
+        tile t[MAX_VECTORS];
+        FOR_VECTORS(p, together) {
+            tile_load(&t[p], rows, DNNB_VECTORS, initial, initial_stride);
+            initial += initial_stride ? more.sums : WIDTH * WORD_BYTES;
+        }
+        add_panels(t, together, rows, data, &panel, first, end);
+        FOR_VECTORS(p, together) {
+            if (call->folded)
+                tile_finish(&t[p], rows, DNNB_VECTORS, call->folded, to);
+            else
+                tile_store(&t[p], rows, DNNB_VECTORS, sums, sum_stride);
+            sums += more.sums;
+            to.base += more.target;
+        }
     }
     given->b = panel.b;
     call->initial = initial;
     call->sums = sums;
     call->target.base = to.base;
-    both->block.columns = WIDTH - call->target.spare_lanes;
+    return count;
+}
+
+/* A low tile has too few sums to hide their latency, and too little of each row of weights for the
+ * hardware to follow. Where they are prefetched, wider ones only wait longer. */
+INLINE void run_all_joined(int rows, matmul_call *both, panel_rows *panel) {
+    const int fitting = MOST_JOINED_SUMS / (rows * DNNB_VECTORS);
+    int64_t count = both->call.more.panels + !both->call.target.spare_lanes;
+    if (fitting >= 4 && !panel->ahead)
+        count = run_joined(4, rows, &both->call, &both->block, panel, count);
+    if (fitting >= 2 && !panel->ahead)
+        count = run_joined(2, rows, &both->call, &both->block, panel, count);
+    run_joined(1, rows, &both->call, &both->block, panel, count);
+    both->block.columns = WIDTH - both->call.target.spare_lanes;
 }
 
 #define TILE(rows, vectors)                                                                        \
@@ -204,7 +244,7 @@ INLINE void run_joined(int rows, matmul_call *both, panel_rows *given) {
     }
 #define JOINED(rows, vectors)                                                                      \
     NOINLINE void gemv_joined_##rows(matmul_call *both, panel_rows *panel) {                       \
-        run_joined(rows, both, panel);                                                             \
+        run_all_joined(rows, both, panel);                                                         \
     }
 #define JOINED_ENTRY(rows, vectors) gemv_joined_##rows,
 #define ENTRY(rows, vectors) gemv_tile_##rows,
@@ -239,6 +279,7 @@ void matmul_gemv(brgemm_call *call, int64_t rows, int64_t tiles) {
         joined[rows - 1](both, &panel);
     if (block->columns < WIDTH)
         copy_last_rows(&last, block, panel.b, row_bytes);
-    by_rows[rows - 1](both, &panel, tiles);
+    if (!call->more.panels || call->target.spare_lanes)
+        by_rows[rows - 1](both, &panel, tiles);
     call->target.base = target;
 }

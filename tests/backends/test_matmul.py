@@ -24,6 +24,8 @@ INT8 = "--dt=u8:s8:u8 --attr-scales=wei:per_oc+dst:common:2 --attr-zero-points=s
         ("brgemm", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab,ba 67x128:128x128"),
         ("gemv", f"--dt=f32:u4:f32 {GROUPED} --wtag=any,ab 1x192:192x128 7x192:192x126"),
         ("gemv", "--dt=bf16 --wtag=ab 1x300:300x256 3x74:74x113"),
+        # Panels go four, two and one at a time, and the last is whole or ragged.
+        ("gemv", "--dt=f32,bf16 --wtag=ab --attr-post-ops=,tanh 1x37:37x896 2x37:37x891"),
         ("gemv", "--skip-impl=matmul_outer --wtag=ab --dtag=ab,ba 1x300:300x256 9x7:7x250"),
         ("dot", "--wtag=ba --dt=f32,u8:s8:s32,s8:s8:s32 1x333:333x70 2x515:515x9"),
         ("dot", "--wtag=any,ab 50x333:333x1"),

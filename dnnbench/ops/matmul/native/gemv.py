@@ -92,11 +92,26 @@ class MatmulGemv(Product):
         kernels = [v and kernel(v) for v in widths]
         return {"by_vectors": kernels, "mr": self._tile.rows}
 
+    @property
+    def _may_join(self) -> bool:
+        """Whether panels of weights in place can go through the kernel together."""
+        problem = self.problem
+        is_plain = TYPES[problem.types[1]].bits > 4 and problem.tensors.keys().isdisjoint(
+            _PARAMETERS
+        )
+        return is_plain and self.rows.per_matrix <= self._tile.rows
+
+    def _panels_at_once(self, tile: Tile) -> int:
+        """As in matmul/gemv.c."""
+        fitting = self.target.isa.registers // 2 // (tile.rows * tile.vectors)
+        return max(1, min(fitting, self.columns // tile.width)) if self._may_join else 1
+
     def _walk_in_place(self, tile: Tile, row_bytes: int, is_large: bool) -> tuple[int, int]:
         """The rows of weights in a block of k, and how many bytes ahead they are prefetched."""
         terms, family = self.problem.terms, self.target.family
         weights, room = self.problem.tensors["wei"], self.target.all_l3
-        is_wide = tile.width * TYPES[weights.dtype].bits / 8 >= cpus.GEMV_FOLLOWED_BYTES[family]
+        width = tile.width * self._panels_at_once(tile)
+        is_wide = width * TYPES[weights.dtype].bits / 8 >= cpus.GEMV_FOLLOWED_BYTES[family]
         if is_wide and weights.bytes <= cpus.L3_SHARE_FOR_PREFETCHES[family] * room:
             return min(terms, cpus.GEMV_FOLLOWED_KC) if is_large else terms, 0
         if not is_large:
@@ -127,10 +142,9 @@ class MatmulGemv(Product):
             is_large = problem.terms * weights.row_bytes > self.target.caches.l2 // 2
             kc, ahead = self._walk_in_place(tile, weights.row_bytes, is_large)
             if is_large:
-                rows = self.rows.per_matrix
                 ranges = min(ranges, ceil_div(self.target.threads, self.rows.matrices))
-                is_plain = pairs == 1 and problem.tensors.keys().isdisjoint(_PARAMETERS)
-                panels = replace(panels, may_join=is_plain and rows <= tile.rows)
+            gains = is_large or self._panels_at_once(tile) > 1
+            panels = replace(panels, may_join=self._may_join and gains)
         even_then_odd = np.arange(tile.width).reshape(-1, tile.lanes, pairs).swapaxes(1, 2).ravel()
         parameters = b.plan_parameters(
             program, problem, True, panels.first, tile.width, even_then_odd
