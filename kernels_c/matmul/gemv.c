@@ -227,6 +227,8 @@ INLINE int64_t run_joined(int together, int rows, brgemm_call *call, const matmu
 /* A low tile has too few sums to hide their latency, and too little of each row of weights for the
  * hardware to follow. Where they are prefetched, wider ones only wait longer. */
 INLINE void run_all_joined(int rows, matmul_call *both, panel_rows *panel) {
+    if (has_offsets()) /* Such weights are not plain. */
+        return;
     const int fitting = MOST_JOINED_SUMS / (rows * DNNB_VECTORS);
     int64_t count = both->call.more.panels + !both->call.target.spare_lanes;
     if (fitting >= 4 && !panel->ahead)
