@@ -95,12 +95,13 @@ class Panels:
 
 
 def joined(panels: Array) -> Array:
-    """Each with `more`: how many of the next read the same source, and lie evenly spaced."""
+    """Each with `more`: how many of the next read the same source, and follow it evenly."""
     panels = panels.copy()
     own, following = panels[:-1], panels[1:]
     moves = following["dst"] - own["dst"]
     joins = (own["vectors"] == following["vectors"]) & (own["is_short"] == following["is_short"])
     joins &= (own["src"] == following["src"]).all(axis=1) & (own["spare_lanes"] == 0)
+    joins &= following["channel"] == own["channel"] + own["channels"]
     if joins.any():
         joins &= (moves == moves[joins][0, 0]).all(axis=1)
     lasts, numbers = np.flatnonzero(np.append(~joins, True)), np.arange(len(panels))

@@ -1,10 +1,14 @@
 """The implementations for shapes and layouts that the general ones serve badly."""
 
+import numpy as np
 import pytest
 
 from dnnbench.core.host import Caches, Target
 from dnnbench.core.isa import ISAS
+from dnnbench.core.layout import Layout
 from dnnbench.native import microkernels
+from dnnbench.native.gemm import Tile, joined, overlapping_panels
+from dnnbench.native.program import Place
 from dnnbench.ops.conv.native.brgemm import ConvBrgemm
 from dnnbench.toolchain.machine import detect_machine
 from tests.helpers import LANES, problem, tuned
@@ -75,6 +79,13 @@ def test_short_sums_into_a_large_result_cross_the_panels(small_caches, types):
     small_caches.runs("conv_brgemm", f"--impl=conv_brgemm {text}", threads=3)
     products = "--wtag=any,ba 1051x1:1x301 --wtag=any,abc 2x523x7:2x7x160"
     small_caches.passes("matmul", f"--dt={types} --attr-post-ops=relu,tanh {products}", threads=3)
+
+
+def test_panels_that_overlap_do_not_join():
+    """A joined panel takes the sums and scales that follow those of the one before it."""
+    panels = overlapping_panels(1, 13, Tile(6, 2, 8))
+    dst = Place(0, Layout.from_tag((1, 13, 5), "axb"), "f32")
+    assert not joined(panels.table(np.zeros(2), np.array(0), dst, True))["more"].any()
 
 
 def test_abx_planes_in_bf16(small_caches):
