@@ -1,6 +1,7 @@
 """Reads assembly for tiles that keep their sums in memory.
 
-A tile's reduction loop only loads and multiplies, so any vector store in it is a spill.
+A tile's reduction loop only loads and multiplies, so any vector store in it is a spill. Nor
+does it load a vector twice.
 """
 
 import re
@@ -12,6 +13,8 @@ _MULTIPLY = re.compile(
 VECTOR_STORE = re.compile(
     r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d"
 )
+_VECTOR_LOAD = re.compile(r"^v(?!.*(broadcast|1to|%r[ibs]p\))).*\s(\S*\(%[^)]*\)), %[xyz]mm")
+_WRITES_ADDRESS = re.compile(r"%r\w+$")
 _BRANCH = re.compile(r"^(j\w+|b|b\.?[a-z]{2}|[ct]bn?z)\s.*?([.\w]+)$")
 
 
@@ -40,6 +43,17 @@ def _straight_loops(lines):
             start = index
 
 
+def _reloads(loop):
+    loaded = set()
+    for line in loop:
+        if load := _VECTOR_LOAD.match(line):
+            if load[2] in loaded:
+                yield line
+            loaded.add(load[2])
+        elif _WRITES_ADDRESS.search(line):
+            loaded.clear()
+
+
 def complaints(assembly):
     for name, lines in _functions(assembly):
         if name.endswith("_tail"):
@@ -48,5 +62,7 @@ def complaints(assembly):
         stores = [line for loop in hot for line in loop if VECTOR_STORE.match(line)]
         if stores:
             yield f"{name} spills in its hot loop: {stores[0]}"
+        elif reloads := [line for loop in hot for line in _reloads(loop)]:
+            yield f"{name} loads a vector again in its hot loop: {reloads[0]}"
         elif not hot:
             yield f"{name} has no unbroken loop of multiplications"

@@ -87,3 +87,14 @@ def test_the_spill_check_sees_a_spill(multiply, store, branch):
     assert found(multiply, branch, store) == []
     assert "spills" in found(multiply, store, branch)[0]
     assert "no unbroken loop" in found(multiply)[0]
+
+
+def test_the_spill_check_sees_a_second_load():
+    load, multiply = "vmovups 64(%rax), %zmm1", "vfmadd231ps 64(%rax), %zmm2, %zmm3"
+
+    def found(*lines):
+        loop = ["gemm_tile_3:", ".L2:", *lines, "jne .L2", ".size x"]
+        return list(spills.complaints("\n".join(loop)))
+
+    assert found(load, "addq $64, %rax", multiply) == []
+    assert "again" in found(load, multiply)[0]
