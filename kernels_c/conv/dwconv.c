@@ -20,7 +20,7 @@ INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *c
     word_vector loaded[MAX_VECTORS];
     int64_t at[MAX_VECTORS];
     FOR_VECTORS(v, vectors) {
-        loaded[v] = shared_by(load_words(weights + v * VEC_BYTES), rows);
+        loaded[v] = load_words(weights + v * VEC_BYTES);
         at[v] = opaque(tap + panel->src[v]);
     }
     FOR_ROWS(r, rows) {

@@ -18,10 +18,11 @@ static void clear_rows(const reorder_args *args, reorder_span span, int64_t firs
     static const char zeros[VEC_BYTES / 2];
     char *to = buffer_of(args->to, thread) + span.result;
     const int64_t *rows = args->to_rows, bytes = span.count * type_bytes(args->to_type);
-    for (int64_t row = first; bytes && row < end; row++)
-        if (bytes < VEC_BYTES && bytes % 4 == 0)
-            vi_store_n(to + rows[row], vi_splat(0), bytes / 4);
-        else if (bytes < VEC_BYTES / 2)
+    const bool has_few_words = bytes < VEC_BYTES && bytes % 4 == 0;
+    for (int64_t row = first; bytes && has_few_words && row < end; row++)
+        vi_store_n(to + rows[row], vi_splat(0), bytes / 4);
+    for (int64_t row = first; !has_few_words && row < end; row++)
+        if (bytes < VEC_BYTES / 2)
             store_tail(to + rows[row], zeros, sizeof zeros, bytes);
         else
             memset(to + rows[row], 0, (size_t)bytes);

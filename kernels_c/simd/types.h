@@ -28,17 +28,6 @@ typedef struct {
 #define PIN(v) __asm__ volatile("" : "+m"(v))
 #endif
 
-/* A loaded vector that has this many uses. On x86, gcc would load it again for each of two or
- * three, which costs most where it straddles two lines of cache. */
-INLINE vi vi_shared_by(vi loaded, int uses) {
-#if defined(__x86_64__) && !defined(DNNB_EMULATED)
-    if (uses == 2 || uses == 3)
-        __asm__("" : "+v"(loaded));
-#endif
-    (void)uses;
-    return loaded;
-}
-
 INLINE int32_t load_word(const void *from) {
     int32_t word;
     memcpy(&word, from, sizeof word);

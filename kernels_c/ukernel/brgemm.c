@@ -6,7 +6,6 @@
 #include "ukernel/brgemm_api.h"
 #include "ukernel/finish.h"
 
-enum { REGISTERS = 8 * DNNB_SIX_ROW_VECTORS };
 enum { STEPS_UNROLLED = 4, FEWEST_SUMS = 8, MOST_BRIEF_STEPS = 32 };
 enum { MOST_LINES_AHEAD = 4, FEWEST_FETCHING_SUMS = 4, MOST_UNPAIRED_STEPS = 7 };
 
@@ -42,10 +41,8 @@ INLINE void tile_subtract_twice(tile *t, int rows, int vectors, const char *from
 }
 
 /* A fused multiply-add must wait for the last one into its sum. So a tile with few sums keeps a
- * second set, if there is room, and the steps take turns. */
+ * second set, and the steps take turns. */
 INLINE bool has_two_sets(int rows, int vectors) {
-    if ((2 * rows + 1) * vectors + 1 >= REGISTERS)
-        return false;
 #ifdef SIMD_HAS_DOT_8
     return !COUNTS_BITS && rows * vectors < FEWEST_SUMS;
 #else

@@ -1,7 +1,7 @@
 """Reads assembly for tiles that keep their sums in memory.
 
 A tile's reduction loop only loads and multiplies, so any vector store in it is a spill. Nor
-does it load a vector twice.
+does it load a vector of AVX-512 twice, where each unaligned load takes two lines of cache.
 """
 
 import re
@@ -13,7 +13,7 @@ _MULTIPLY = re.compile(
 VECTOR_STORE = re.compile(
     r"^v?mov\w+\s+%[xyz]mm\d+,\s*[-\w.+]*\(|^(str|stur|stp|st1)\s+\{?\s*[qv]\d"
 )
-_VECTOR_LOAD = re.compile(r"^v(?!.*(broadcast|1to|%r[ibs]p\))).*\s(\S*\(%[^)]*\)), %[xyz]mm")
+_VECTOR_LOAD = re.compile(r"^v(?!.*(broadcast|1to|%r[ibs]p\))).*\s(\S*\(%[^)]*\)), %zmm")
 _WRITES_ADDRESS = re.compile(r"%r\w+$")
 _BRANCH = re.compile(r"^(j\w+|b|b\.?[a-z]{2}|[ct]bn?z)\s.*?([.\w]+)$")
 
