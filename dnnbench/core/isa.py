@@ -95,12 +95,10 @@ _AVX2 = Isa(
     onednn_cap="AVX2",
 )  # fmt: skip
 _AVX2_VNNI = _AVX2.plus("avx2_vnni", "avx_vnni", "-mavxvnni", "-DDNNB_AVX_VNNI")
-# With its generic costs, gcc loads a vector again for each of two or three uses.
-_AVX512_TUNING = ("-mtune=skylake-avx512", "-mprefer-vector-width=512")
 _AVX512 = Isa(
     "avx512_core", "avx512.h", 64, 32,
     needs=("x86_64", "avx512f", "avx512bw", "avx512dq", "avx512vl", "os_zmm"),
-    flags=("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma", *_AVX512_TUNING),
+    flags=("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mfma"),
     extras=("avx512_vpopcntdq",),
     onednn_cap="AVX512_CORE",
 )  # fmt: skip

@@ -159,11 +159,15 @@ SEGMENTS_AHEAD = 8  # Columns fetch the segments that they will take together ne
 FAR_COLUMNS_AHEAD = 4096  # or from memory the whole block of elements that reduce.c takes next.
 SHORTEST_ROW_IN_DST = 256  # A load from a shorter row's partial store would often have to wait.
 FEWEST_SEGMENTS = 16  # A part with fewer would add more to merge than it saves.
+# So few ragged columns are joined into whole vectors, if they and the tensor are long enough to
+# repay a second reduction.
+MOST_JOINED_COLUMNS, FEWEST_JOINED_TERMS, LEAST_JOINED_SIZE = 64, 16, 1 << 15
 WINDOW_PASS_COSTS = 2, 5  # In loads, of storing a vector of the first pass in L1 or beyond.
 # With less of its vectors in use, they are filled from several pixels. By whether there are masks.
 LEAST_FILLED_PIXEL = {False: 0.7, True: 0.55}
 FEWEST_COPIED_WORDS = 6  # A pixel that is only copied needs no more than this to go by itself.
 MOST_VECTORS_FOR_RUNS, SHORTEST_PIXEL_RUN = 6, 6  # Wider pixels repay their own loops over taps.
+FEWEST_VECTORS_OF_A_RUN = 8  # With fewer, few channels are picked from several pixels.
 MOST_ARGMAX_TAPS_AT_ONCE = 12  # A second pass must also carry the taps, and break their ties.
 FEWEST_SCATTERED_PIXELS = 32  # For each maximum. With fewer, its gradient is gathered in vectors.
 TINY_PLANE, MOST_CROSSED_PICKS = 256, 4  # Such planes are picked from whole, with so few taps,

@@ -10,7 +10,7 @@ import numpy as np
 from dnnbench.core.arrays import Array, dim_offsets, even_cuts, numpy_type, table
 from dnnbench.core.dtypes import item_bytes
 from dnnbench.core.host import Caches, Target
-from dnnbench.core.layout import Dims, Layout
+from dnnbench.core.layout import Layout
 from dnnbench.core.values import ceil_div, round_up
 from dnnbench.native import cpus
 from dnnbench.native.microkernels import WORD_BYTES, Microkernel
@@ -112,21 +112,34 @@ def joined(panels: Array) -> Array:
     return panels
 
 
-def goes_across(kernel: Microkernel, steps: int, dims: Dims, dtype: str, target: Target) -> bool:
-    """Whether each tile of rows crosses all panels of a result of these rows and columns; see
-    ukernel/brgemm_across.h. Down a panel, stores wait for memory, or compete for sets of the cache.
-    Narrow results take more instructions for each line, and so wait less."""
-    row_bytes = dims[1] * item_bytes(dtype)
-    size, is_narrow = dims[0] * row_bytes, item_bytes(dtype) < WORD_BYTES
-    is_far = size > (target.all_l3 if is_narrow else target.dependable_l3)
-    is_slow = is_far or (size > target.all_l2 and row_bytes % cpus.PAGE_BYTES == 0)
-    return kernel.can_go_across and is_slow and steps <= cpus.MOST_STEPS_ACROSS[is_far]
+@dataclass(frozen=True)
+class ResultRows:
+    """A result as a matrix whose columns are adjacent."""
 
+    count: int
+    columns: int
+    dtype: str
 
-def ahead_across(tile: Tile, dims: Dims, dtype: str, target: Target) -> int:
-    """The bytes to the next tile down, which one that goes across fetches, unless it is cached."""
-    row_bytes = dims[1] * item_bytes(dtype)
-    return tile.rows * row_bytes * (dims[0] * row_bytes > target.dependable_l3)
+    @property
+    def row_bytes(self) -> int:
+        return self.columns * item_bytes(self.dtype)
+
+    @property
+    def bytes(self) -> int:
+        return self.count * self.row_bytes
+
+    def goes_across(self, kernel: Microkernel, steps: int, target: Target) -> bool:
+        """Whether each tile of rows crosses all panels; see ukernel/brgemm_across.h. Down a panel,
+        stores wait for memory, or compete for sets of the cache. Narrow results take more
+        instructions for each line, and so wait less."""
+        is_narrow = item_bytes(self.dtype) < WORD_BYTES
+        is_far = self.bytes > (target.all_l3 if is_narrow else target.dependable_l3)
+        is_slow = is_far or (self.bytes > target.all_l2 and self.row_bytes % cpus.PAGE_BYTES == 0)
+        return kernel.can_go_across and is_slow and steps <= cpus.MOST_STEPS_ACROSS[is_far]
+
+    def ahead_across(self, tile: Tile, target: Target) -> int:
+        """The bytes to the next tile down, which one that goes across fetches, unless cached."""
+        return tile.rows * self.row_bytes * (self.bytes > target.dependable_l3)
 
 
 def gemm_panels(groups: int, channels: int, tile: Tile, shares: int = 1) -> Panels:

@@ -40,9 +40,10 @@ INLINE void add_round(tile *t, int rows, int turns, int distance, const operands
         do {
             word_vector loaded[MAX_VECTORS];
             FOR_VECTORS(j, turns)
-                loaded[j] = load_words(weights + j * VEC_BYTES);
+                loaded[j] = shared_by(load_words(weights + j * VEC_BYTES), rows);
             FOR_ROWS(r, rows) {
-                const vi words = vi_exchange(load_step(o->data[r] + at), distance);
+                const vi words =
+                    vi_exchange(vi_shared_by(load_step(o->data[r] + at), turns), distance);
                 FOR_VECTORS(j, turns)
                     t->at[r][j] = multiply_add(t->at[r][j], (word_vector)words, loaded[j]);
             }

@@ -20,7 +20,7 @@ INLINE void add_tap(tile *t, int rows, int vectors, int64_t lanes, const char *c
     word_vector loaded[MAX_VECTORS];
     int64_t at[MAX_VECTORS];
     FOR_VECTORS(v, vectors) {
-        loaded[v] = load_words(weights + v * VEC_BYTES);
+        loaded[v] = shared_by(load_words(weights + v * VEC_BYTES), rows);
         at[v] = opaque(tap + panel->src[v]);
     }
     FOR_ROWS(r, rows) {
@@ -68,7 +68,7 @@ INLINE void run_strip(int rows, int vectors, bool is_tail, const sweep *s,
             if (__builtin_expect(args->source_ahead, 0) && first_run < end_run) {
                 fetch_tile(rows, vectors, src + end_run[-1].offset + args->source_ahead,
                            args->src_pixels + pixel, panel->src);
-                fetch_tile(rows, vectors, dst + args->source_ahead,
+                fetch_tile(rows, vectors, dst + args->results_ahead,
                            args->epilogue.dst.pixels + pixel, panel->dst);
             }
             tile t;

@@ -135,7 +135,7 @@ INLINE void run_strip(bool is_inside, const conv_args *args, const conv_task *ta
         .column_bytes = args->column_bytes,
         .columns = args->windows[strip->tap_class].columns,
         .outputs = strip->rows,
-        .results_ahead = args->source_ahead,
+        .results_ahead = args->results_ahead,
         .src = buffer_of(args->src, thread),
         .weights = args->weights,
         .initial = args->initial,

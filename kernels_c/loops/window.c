@@ -137,7 +137,8 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
                         ? load_widened(from.tap_type, element(from.tap_type, from.chosen, place),
                                        own)
                         : number;
-                results[i] = take(results[i], load(from.type, from.values, place, own), weight,
+                const vf x = vf_shared_by(load(from.type, from.values, place, own), 1 + CHOOSES);
+                results[i] = take(results[i], x, weight,
                                   has_row ? vi_add(number, recorded) : number, recorded, has_row);
             }
         }

@@ -59,9 +59,10 @@ INLINE void add_step(tile *t, int rows, int columns, const operands *o, int64_t 
         if (DNNB_HAS_PARAMETERS)
             weights[c] = (weights[c] - o->zeros[c]) * o->scales[c];
 #endif
+        weights[c] = shared_by(weights[c], rows);
     }
     FOR_ROWS(r, rows) {
-        const word_vector data = load_part(DNNB_SOURCE, o->rows[r], k, count);
+        const word_vector data = shared_by(load_part(DNNB_SOURCE, o->rows[r], k, count), columns);
         FOR_VECTORS(c, columns)
             t->at[r][c] = multiply_add(t->at[r][c], data, weights[c]);
     }

@@ -33,7 +33,7 @@ INLINE bool is_paired(int v) {
 INLINE vf load_weights(const char *row, int v) {
     if (is_paired(v)) {
         enum { HALF = 16 };
-        const vu pairs = (vu)vi_load(row + v / 2 * VEC_BYTES);
+        const vu pairs = (vu)vi_shared_by(vi_load(row + v / 2 * VEC_BYTES), 2);
         return (vf)(v % 2 ? pairs & UINT32_MAX << HALF : pairs << HALF);
     }
     if (!has_nibbles(DNNB_WEIGHTS))
@@ -55,7 +55,8 @@ INLINE void add_step(tile *t, int rows, const float *const *data, int64_t k, con
                      const vf *offsets) {
     vf weights[MAX_VECTORS];
     FOR_VECTORS(v, DNNB_VECTORS)
-        weights[v] = has_offsets() ? load_weights(b, v) - offsets[v] : load_weights(b, v);
+        weights[v] =
+            has_offsets() ? load_weights(b, v) - offsets[v] : shared_by(load_weights(b, v), rows);
     FOR_ROWS(r, rows) {
         const vf value = vf_splat(data[r][k]);
         FOR_VECTORS(v, DNNB_VECTORS)

@@ -33,7 +33,8 @@ INLINE vi codes_of(const char *block, const void *table, int step, int v) {
     const char *planes = block + v * VEC_BYTES;
     if (DNNB_BITS == 8)
         return vi_load(planes + step * PLANE_BYTES) ^ in_each_byte(BIAS);
-    const vi low = moved_bits(vi_load(planes + step / 2 * PLANE_BYTES), step % 2 * 4, 0, LOW_BITS);
+    const vi low = moved_bits(vi_shared_by(vi_load(planes + step / 2 * PLANE_BYTES), 2),
+                              step % 2 * 4, 0, LOW_BITS);
     if (DNNB_BITS == LOW_BITS)
         return DNNB_HAS_TABLE ? vb_lookup(table, low) : low;
     const int count = DNNB_BITS - LOW_BITS, bit = step * count;

@@ -27,8 +27,10 @@ INLINE quad run_quad(mode m, const run *r, int64_t at, int64_t count, quad slope
     if (m != FORWARD)
         quad_prefetch(DNNB_DATA, r->diff_dst + data_bytes(at), count);
     FOR_QUAD(v, count) {
-        const vi is_positive = x.at[v] > 0;
-        terms.at[v] = (vf)(~is_positive & (vi)(x.at[v] * y.at[v]));
+        const vf own = vf_shared_by(x.at[v], 2);
+        y.at[v] = m == FORWARD ? own : vf_shared_by(y.at[v], 2);
+        const vi is_positive = own > 0;
+        terms.at[v] = (vf)(~is_positive & (vi)(own * y.at[v]));
         /* Adding zero turns -0 into 0, so the padding of a blocked layout stays all zero bits. */
         y.at[v] = vf_select(is_positive, y.at[v], vf_fma(y.at[v], slopes.at[v], (vf){0}));
     }

@@ -57,9 +57,9 @@ INLINE void add_products(vf sums[ROWS][STREAMS_AT_ONCE], dnnb_type type, floats 
     vf loaded[STREAMS_AT_ONCE];
     UNROLL
     for (int s = 0; s < STREAMS_AT_ONCE; s++)
-        loaded[s] = vf_load_as(type, line[s] + at * type_bytes(type), lanes);
+        loaded[s] = vf_shared_by(vf_load_as(type, line[s] + at * type_bytes(type), lanes), ROWS);
     FOR_ROWS(r) {
-        const vf own = vf_load(a.data + r * a.stride + at);
+        const vf own = vf_shared_by(vf_load(a.data + r * a.stride + at), STREAMS_AT_ONCE);
         UNROLL
         for (int s = 0; s < STREAMS_AT_ONCE; s++)
             sums[r][s] = vf_fma(own, loaded[s], sums[r][s]);
@@ -127,7 +127,7 @@ INLINE void add_vectors(floats c, dnnb_type type, floats a, lines m, int64_t fir
                     m.data + i * m.line_bytes + at * type_bytes(type) + v * vector_bytes;
                 if (v * vector_bytes % CACHE_LINE == 0)
                     __builtin_prefetch(from + m.ahead);
-                const vf loaded = vf_load_as(type, from, lanes);
+                const vf loaded = vf_shared_by(vf_load_as(type, from, lanes), ROWS);
                 FOR_ROWS(r)
                     sums[r][v] = vf_fma(vf_splat(a.data[r * a.stride + i]), loaded, sums[r][v]);
             }

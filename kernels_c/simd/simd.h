@@ -42,17 +42,21 @@ INLINE vi vi_splat(int32_t value) { return (vi){0} + value; }
 /* Subtracting zero keeps the sign of -0, so the compiler drops the operation. */
 INLINE vf vf_splat(float value) { return value - (vf){0}; }
 
-/* gcc takes a memcpy of a vector for one long integer, which it may pass through the stack. */
-typedef vi stored_vi __attribute__((aligned(1), may_alias));
-typedef vf stored_vf __attribute__((aligned(1), may_alias));
+INLINE vi vi_load(const void *from) {
+    vi v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
 
-INLINE vi vi_load(const void *from) { return *(const stored_vi *)from; }
+INLINE vf vf_load(const void *from) {
+    vf v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
 
-INLINE vf vf_load(const void *from) { return *(const stored_vf *)from; }
+INLINE void vi_store(void *to, vi v) { memcpy(to, &v, sizeof v); }
 
-INLINE void vi_store(void *to, vi v) { *(stored_vi *)to = v; }
-
-INLINE void vf_store(void *to, vf v) { *(stored_vf *)to = v; }
+INLINE void vf_store(void *to, vf v) { memcpy(to, &v, sizeof v); }
 
 INLINE vi vi_broadcast(const void *from) { return vi_splat(load_word(from)); }
 
@@ -223,7 +227,7 @@ INLINE void vi_zip_8(vi words[4], vi first, vi second, vi third, vi fourth) {
 INLINE void vi_load_transposed(vi columns[LANES], const char *base, const int64_t *rows) {
     UNROLL
     for (int i = 0; i < LANES; i++)
-        columns[i] = vi_load(base + rows[i]);
+        columns[i] = vi_shared_by(vi_load(base + rows[i]), 2);
     vi_transpose(columns);
 }
 

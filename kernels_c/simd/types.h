@@ -28,6 +28,20 @@ typedef struct {
 #define PIN(v) __asm__ volatile("" : "+m"(v))
 #endif
 
+/* A loaded vector that has this many uses. gcc would load it again for each of two or three, and
+ * with AVX-512 every unaligned load takes two lines of cache. Tuning for a named CPU stops that
+ * too, but makes other loops slower. */
+INLINE vi vi_shared_by(vi loaded, int uses) {
+#if defined(__AVX512F__) && VEC_BYTES == 64
+    if (uses == 2 || uses == 3)
+        __asm__("" : "+v"(loaded));
+#endif
+    (void)uses;
+    return loaded;
+}
+
+INLINE vf vf_shared_by(vf loaded, int uses) { return (vf)vi_shared_by((vi)loaded, uses); }
+
 INLINE int32_t load_word(const void *from) {
     int32_t word;
     memcpy(&word, from, sizeof word);

@@ -29,6 +29,10 @@ INLINE word_vector broadcast_word(const void *from) { return vi_broadcast(from);
 #endif
 #endif
 
+INLINE word_vector shared_by(word_vector loaded, int uses) {
+    return (word_vector)vi_shared_by((vi)loaded, uses);
+}
+
 INLINE accumulator add_sums(accumulator a, accumulator b) {
 #if ACCUMULATES_FLOATS
     return a + b;

@@ -66,7 +66,7 @@ INLINE void tile_step(tile *t, int rows, int vectors, const char *const *data, i
                       const char *weights) {
     word_vector loaded[MAX_VECTORS];
     FOR_VECTORS(v, vectors)
-        loaded[v] = load_words(weights + v * VEC_BYTES);
+        loaded[v] = shared_by(load_words(weights + v * VEC_BYTES), rows);
     FOR_ROWS(r, rows) {
         const word_vector word = broadcast_word(data[r] + at);
         if (vectors == 2) {

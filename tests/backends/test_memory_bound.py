@@ -107,6 +107,19 @@ def test_narrow_columns_take_several_segments_at_once(checker):
     checker.passes("reduction", f"--alg=sum,max,mul {pairs}", fills=("real",))
 
 
+def test_ragged_columns_are_joined_into_whole_vectors(checker):
+    shapes = "3x1280x10:3x1x10 16384x3:1x3 2x2x512x21:2x1x1x21"
+    checker.passes("reduction", f"--alg=mean,min,norm_lp_sum --p=3 {shapes}", threads=3)
+    text = "--dir=FWD_I --tag=axb --alg=max,avg_np --dt=f32,s8 mb3ic5ih48kh48"
+    checker.passes("pool", text, threads=3)
+
+
+def test_long_runs_of_few_channels_need_no_picks(checker):
+    shapes = "--tag=axb ic3ih5iw75kh3kw3ph1pw1 --tag=abx ic2ih5iw211kh5kw5ph2pw2"
+    for each in checker.passes("pool", f"--alg=max,avg_np {shapes}"):
+        assert each.impl.endswith("channels")
+
+
 def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
     shapes = "mb1ic2ih3iw17000kh3kw3ph1pw1 mb1ic2ih3iw34000kh3kw3sw2ph1pw1"
     checker.passes("pool", f"--dir=FWD_I --tag=axb {shapes}", fills=("exact",))

@@ -1,7 +1,8 @@
 """Plans for the reductions of loops/lines_api.h."""
 
+import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -216,6 +217,22 @@ def reduce_call(
     return program.call(unit, "reduce_lines", "reduce_args", fields | more)
 
 
+def _merging(kind: str) -> str:
+    return kind if kind in ("max", "min", "mul") else "sum"
+
+
+def _segments_to_join(lines: Lines) -> int:
+    """Few columns that do not fill their vectors are taken from several segments side by side."""
+    lanes, count = lines.target.isa.lanes, len(lines.segments)
+    if lines.is_row or lines.length > cpus.MOST_JOINED_COLUMNS or not lines.length % lanes:
+        return 1
+    joined, offsets = lanes // math.gcd(lanes, lines.length), np.arange(count) * lines.length
+    is_long = count >= joined * cpus.FEWEST_JOINED_TERMS and lines.size >= cpus.LEAST_JOINED_SIZE
+    return (
+        joined if is_long and not count % joined and np.array_equal(lines.segments, offsets) else 1
+    )
+
+
 def add_reduction(
     program: Program,
     kind: str,
@@ -227,14 +244,23 @@ def add_reduction(
 ) -> Lines:
     """`result` lies as `operand_layout` has it. Parts are merged by a second reduction."""
     lines = plan_lines(src.layout, reduced, program.target, "any")
+    if (joined := _segments_to_join(lines)) > 1:
+        count, length = len(lines.starts), joined * lines.length
+        long = Layout.from_tag((count, len(lines.segments) // joined, length), "abc")
+        sums = program.temporary(
+            "the joined columns", operand_layout(long, (count, 1, length)), "f32"
+        )
+        add_reduction(program, kind, replace(src, layout=long), [1], (), sums, power)
+        short = replace(sums, layout=Layout.from_tag((count, joined, lines.length), "abc"))
+        add_reduction(program, _merging(kind), short, [1], ops, result)
+        return lines
     last = lines
     if lines.parts > 1:
         layout = Layout.from_tag((lines.parts, lines.kept.size), "ab")
         parts = program.temporary("the parts", layout, "f32")
         call = reduce_call(program, lines, kind, src, {"data": parts.buffer}, power=power)
         program.step([call], len(lines.tasks))
-        kind = kind if kind in ("max", "min", "mul") else "sum"
-        last, src = plan_lines(layout, [0], program.target), parts
+        kind, last, src = _merging(kind), plan_lines(layout, [0], program.target), parts
 
     def kernel(_: str, to: Fields) -> Call:
         return reduce_call(program, last, kind, src, to, power=power)

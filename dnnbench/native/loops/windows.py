@@ -139,6 +139,13 @@ def _is_tiny(rows: Taps, columns: Taps, channels: int) -> bool:
     return plane <= cpus.TINY_PLANE and picks <= cpus.MOST_CROSSED_PICKS and fits
 
 
+def _has_long_run(columns: Taps, channels: int, target: Target) -> bool:
+    """Whether it fills enough vectors to repay the pixels at its ends, which take one each."""
+    run = int(columns.runs.max())
+    vectors, lone = run * channels / target.isa.lanes, columns.result_count - run
+    return vectors >= cpus.FEWEST_VECTORS_OF_A_RUN + lone
+
+
 @dataclass(frozen=True)
 class _Image:
     """Planes of rows of pixels. The outer axes are one, and so is a lone one, whose pixels then
@@ -157,7 +164,8 @@ class _Image:
         least = cpus.LEAST_FILLED_PIXEL[target.isa.vector_bytes >= _AVX512_BYTES]
         is_sparse = channels < least * round_up(channels, target.isa.lanes)
         has_small_tables = channels == 1 or axes[-1].result_count * channels <= cpus.LONGEST_SCRATCH
-        picks = may_pick and is_sparse and has_small_tables
+        has_runs = len(axes) > 1 and _has_long_run(axes[-1], channels, target)
+        picks = may_pick and is_sparse and has_small_tables and not has_runs
         *outer, columns = axes if len(axes) > 1 or picks else (*axes, identity(1))
         planes = layout.size // (channels * math.prod(layout.dims[2:]))
         rows = reduce(Taps.crossed, outer, identity(1))

@@ -9,19 +9,17 @@ import numpy as np
 
 from dnnbench.core.arrays import table
 from dnnbench.core.dtypes import item_bytes
-from dnnbench.core.layout import Dims
 from dnnbench.core.values import ceil_div
 from dnnbench.native import cpus, microkernels
 from dnnbench.native.epilogue import gives_f32
 from dnnbench.native.gemm import (
     Factor,
     Feed,
+    ResultRows,
     Tile,
-    ahead_across,
     choose_tile,
     cut_for_matrix_unit,
     gemm_panels,
-    goes_across,
     joined,
     k_block_bytes,
     microkernel_fields,
@@ -202,15 +200,15 @@ class ConvBrgemm(DirectConv):
             "result_pitch": even.result_pitch,
         }
 
-    def _matrix_of(self, dst: Place) -> Dims:
-        return self.given.geometry.pixels, dst.layout.dims[1]
+    def _rows_of(self, dst: Place) -> ResultRows:
+        return ResultRows(self.given.geometry.pixels, dst.layout.dims[1], dst.dtype)
 
     def _goes_across(self, dst: Place) -> bool:
         plan, groups = self.route.plan, self.stage.conv.shape.groups
         has_rows = not (dst.thread_stride or dst.layout.blocks) and groups == 1
         is_possible = has_rows and plan.reduction.k_blocks == 1 < len(plan.panels)
-        steps, dims = len(plan.reduction.taps), self._matrix_of(dst)
-        return is_possible and goes_across(self.kernel, steps, dims, dst.dtype, self.target)
+        steps = len(plan.reduction.taps)
+        return is_possible and self._rows_of(dst).goes_across(self.kernel, steps, self.target)
 
     def _fetches_results(self, dst: Place) -> int:
         """With channels last, the hardware does not follow the several pixels of a tile."""
@@ -233,7 +231,7 @@ class ConvBrgemm(DirectConv):
         }
         if across:
             own["panels"] = joined(fields["panels"])
-            own["results_ahead"] = ahead_across(plan.tile, self._matrix_of(dst), dst.dtype, target)
+            own["results_ahead"] = self._rows_of(dst).ahead_across(plan.tile, target)
         is_far = read.bytes > target.all_l2
         is_in_order = self.route.packed != "task" and not read.layout.blocks
         weights_stay = plan.weight_bytes <= target.caches.l2 and not self.stage.fixed_blocks

@@ -151,7 +151,8 @@ class Dwconv(DirectConv):
         if self.follows_lines and fields["initial_stride"]:
             classes = self.given.geometry.classes_of(self.route.plan.tiling.order)
             fields = {**fields, "initial_rows": classes * fields["initial_stride"]}
-        fields = {**fields, "source_ahead": cpus.PIXELS_AHEAD * self._prefetches}
+        ahead = cpus.PIXELS_AHEAD * self._prefetches
+        fields = {**fields, "source_ahead": ahead, "results_ahead": ahead}
         return program.call(self.unit, self.name, "conv_args", fields)
 
     @property

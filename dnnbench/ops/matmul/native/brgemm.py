@@ -14,12 +14,11 @@ from dnnbench.native.epilogue import gives_f32
 from dnnbench.native.gemm import (
     Factor,
     Panels,
+    ResultRows,
     Tile,
-    ahead_across,
     choose_tile,
     cut_for_matrix_unit,
     gemm_panels,
-    goes_across,
     in_steps,
     k_block_bytes,
     microkernel_fields,
@@ -128,17 +127,19 @@ class MatmulBrgemm(Product):
         return is_narrow and is_far and crowded > 2 * self.target.caches.l2
 
     @property
+    def _result_rows(self) -> ResultRows:
+        return ResultRows(len(self.rows.order), self.columns, self.problem.types[2])
+
+    @property
     def _goes_across(self) -> bool:
         dst, steps = self.problem.tensors["dst"], ceil_div(self.problem.terms, self.kernel.kr)
         has_rows = dst.layout().strides[-1] == 1
-        return has_rows and goes_across(
-            self.kernel, steps, (len(self.rows.order), self.columns), dst.dtype, self.target
-        )
+        return has_rows and self._result_rows.goes_across(self.kernel, steps, self.target)
 
     def _results_ahead(self, tile: Tile, across: bool) -> int:
         dtype = self.problem.types[2]
         if across:
-            return ahead_across(tile, (len(self.rows.order), self.columns), dtype, self.target)
+            return self._result_rows.ahead_across(tile, self.target)
         return (
             cpus.RESULT_PANELS_AHEAD * tile.width * TYPES[dtype].bits // 8 * self._waits_for_memory
         )
