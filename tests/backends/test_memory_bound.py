@@ -117,7 +117,7 @@ def test_ragged_columns_are_joined_into_whole_vectors(checker):
 def test_long_runs_of_few_channels_need_no_picks(checker):
     shapes = "--tag=axb ic3ih5iw75kh3kw3ph1pw1 --tag=abx ic2ih5iw211kh5kw5ph2pw2"
     for each in checker.passes("pool", f"--alg=max,avg_np {shapes}"):
-        assert each.impl.endswith("channels")
+        assert each.endswith("channels")
 
 
 def test_the_last_pixels_of_a_long_row_of_few_channels_stay_inside_it(checker):
