@@ -65,7 +65,7 @@ INLINE vf load_sample(const bnorm_args *args, const char *sample, int64_t lanes)
 /* What the sums are taken around: the mean if it is known, or else a median of a few elements. An
  * outlier among them would take their mean far from that of all. */
 static vf pivot_of(const bnorm_args *args, channels c) {
-    if (DNNB_BACKWARD || c.real <= 0)
+    if (DNNB_BACKWARD || args->uses_given_statistics || c.real <= 0)
         return load_given(args, args->mean, c, 0);
     const int64_t rows = args->run_length / args->period;
     const char *first = args->src + bytes(c.group * args->group_stride + c.first);
@@ -122,8 +122,8 @@ static void sum_group(const bnorm_args *args, const bnorm_task *task, int64_t gr
 }
 
 /* The rows of `sums` and `factors` are `period` apart. */
-static void find_factors(const bnorm_args *args, channels c, int64_t period, const float *sums,
-                         float *factors) {
+static void find_factors(const bnorm_args *args, channels c, vf pivot, int64_t period,
+                         const float *sums, float *factors) {
     const float count = (float)(args->runs * (args->run_length / args->period));
     vf first = {0}, second = {0}, values[BNORM_FACTORS] = {{0}, {0}, {0}, {0}};
     for (int64_t part = 0; args->needs_sums && part < args->parts; part++) {
@@ -132,11 +132,11 @@ static void find_factors(const bnorm_args *args, channels c, int64_t period, con
     }
     vf variance;
     if (DNNB_BACKWARD || args->uses_given_statistics) {
-        values[CENTRE] = load_given(args, args->mean, c, 0);
+        values[CENTRE] = pivot;
         variance = load_given(args, args->variance, c, 1);
     } else {
         const vf drift = first / count;
-        values[CENTRE] = pivot_of(args, c) + drift;
+        values[CENTRE] = pivot + drift;
         variance = vf_max((vf){0}, second / count - drift * drift);
         store_result(args, args->mean, c, values[CENTRE]);
         store_result(args, args->variance, c, variance);
@@ -156,6 +156,14 @@ static void find_factors(const bnorm_args *args, channels c, int64_t period, con
     const vi is_real = vi_lane_numbers() < (int32_t)c.real;
     for (int i = 0; i < BNORM_FACTORS; i++)
         store_floats(factors + i * period + c.first, (vf)((vi)values[i] & is_real), c.lanes);
+}
+
+static void factors_of_channels(const bnorm_args *args, int64_t group, int64_t first, int64_t end,
+                                const float *sums, float *factors) {
+    for (int64_t c = first; c < end; c += LANES) {
+        const channels these = channels_at(args, group, c);
+        find_factors(args, these, pivot_of(args, these), args->period, sums, factors);
+    }
 }
 
 INLINE recipe recipe_of(const bnorm_args *args) {
@@ -207,18 +215,17 @@ void bnorm_whole(const void *raw, int64_t task_index, int64_t thread) {
     for (int64_t group = task->first_group; group < task->end_group; group++) {
         if (args->needs_sums)
             sum_group(args, task, group, thread, sums);
-        for (int64_t c = 0; c < args->period; c += LANES)
-            find_factors(args, channels_at(args, group, c), args->period, sums, factors);
+        factors_of_channels(args, group, 0, args->period, sums, factors);
         apply_group(args, task, group, thread, factors);
     }
     if (args->streams)
         stream_fence();
 }
 
-/* Leaves the two sums LANES apart. */
-INLINE void sum_plane(const bnorm_args *args, const bnorm_task *task, int64_t group, float pivot,
-                      float *sums) {
-    const row centre = {.first = vf_splat(pivot)};
+/* The two sums of each lane. */
+INLINE void sum_briefly(const bnorm_args *args, const bnorm_task *task, int64_t group, vf pivot,
+                        vf sums[2]) {
+    const row centre = {.first = pivot};
     quad first = {{{0}, {0}, {0}, {0}}}, second = first;
     for (int64_t run = 0; run < args->runs; run++) {
         const span s = span_of(args, task, group, run);
@@ -228,35 +235,52 @@ INLINE void sum_plane(const bnorm_args *args, const bnorm_task *task, int64_t gr
         if (at < s.end)
             add_quad(&first, &second, s, at, s.end - at, centre, true, 0, 0);
     }
-    sums[0] = vf_sum((first.at[0] + first.at[1]) + (first.at[2] + first.at[3]));
-    sums[LANES] = vf_sum((second.at[0] + second.at[1]) + (second.at[2] + second.at[3]));
+    sums[0] = (first.at[0] + first.at[1]) + (first.at[2] + first.at[3]);
+    sums[1] = (second.at[0] + second.at[1]) + (second.at[2] + second.at[3]);
 }
 
-/* A vector of channels finds its factors together. */
-void bnorm_planes(const void *raw, int64_t task_index, int64_t thread) {
-    (void)thread;
-    const bnorm_args *args = raw;
-    const bnorm_task *task = &args->tasks[task_index];
+/* A vector of channels finds its factors together. It is one block, or as many planes. */
+INLINE void take_briefly(const bnorm_args *args, const bnorm_task *task, bool is_block) {
     float pivots[LANES], sums[2 * LANES] = {0}, factors[BNORM_FACTORS * LANES];
     recipe r = recipe_of(args);
     r.streams = false;
-    for (int64_t group = task->first_group; group < task->end_group; group += LANES) {
-        const int64_t count = min_i64(LANES, task->end_group - group);
-        const channels these = {group, 0, LANES, count};
-        if (args->needs_sums) {
-            vf_store(pivots, pivot_of(args, these));
-            for (int64_t c = 0; c < count; c++)
-                sum_plane(args, task, group + c, pivots[c], sums + c);
+    for (int64_t group = task->first_group, count; group < task->end_group; group += count) {
+        count = is_block ? 1 : min_i64(LANES, task->end_group - group);
+        const channels these =
+            is_block ? channels_at(args, group, 0) : (channels){group, 0, LANES, count};
+        const vf pivot = pivot_of(args, these);
+        vf_store(pivots, pivot);
+        for (int64_t c = 0; args->needs_sums && c < count; c++) {
+            vf lanes[2];
+            sum_briefly(args, task, group + c, is_block ? pivot : vf_splat(pivots[c]), lanes);
+            UNROLL
+            for (int i = 0; i < 2; i++)
+                if (is_block)
+                    vf_store(sums + i * LANES, lanes[i]);
+                else
+                    sums[i * LANES + c] = vf_sum(lanes[i]);
         }
-        find_factors(args, these, LANES, sums, factors);
+        find_factors(args, these, pivot, LANES, sums, factors);
         for (int64_t c = 0; c < count; c++) {
             UNROLL
             for (int i = 0; i < BNORM_FACTORS; i++)
-                r.factors[i].first = vf_splat(factors[i * LANES + c]);
+                r.factors[i].first = load_floats(factors + i * LANES + c, is_block ? LANES : 1);
             for (int64_t run = 0; run < args->runs; run++)
                 apply_span(span_of(args, task, group + c, run), &r, true, QUAD);
         }
     }
+}
+
+void bnorm_planes(const void *raw, int64_t task_index, int64_t thread) {
+    (void)thread;
+    const bnorm_args *args = raw;
+    take_briefly(args, &args->tasks[task_index], false);
+}
+
+void bnorm_blocks(const void *raw, int64_t task_index, int64_t thread) {
+    (void)thread;
+    const bnorm_args *args = raw;
+    take_briefly(args, &args->tasks[task_index], true);
 }
 
 void bnorm_sums(const void *raw, int64_t task_index, int64_t thread) {
@@ -271,9 +295,8 @@ void bnorm_factors(const void *raw, int64_t task_index, int64_t thread) {
     const bnorm_args *args = raw;
     const bnorm_task *task = &args->tasks[task_index];
     for (int64_t group = task->first_group; group < task->end_group; group++)
-        for (int64_t c = task->start; c < task->end; c += LANES)
-            find_factors(args, channels_at(args, group, c), args->period, sums_of(args, group, 0),
-                         factors_of(args, group));
+        factors_of_channels(args, group, task->start, task->end, sums_of(args, group, 0),
+                            factors_of(args, group));
 }
 
 void bnorm_apply(const void *raw, int64_t task_index, int64_t thread) {

@@ -39,8 +39,9 @@ typedef struct {
 
 /* All three stages for whole groups, each of which stays in cache between its two passes. */
 void bnorm_whole(const void *args, int64_t task, int64_t thread);
-/* The same for a period of 1, with groups so small that a vector of them stays in cache. */
+/* The same for groups so short that their sums stay in registers: a period of 1, or of a vector. */
 void bnorm_planes(const void *args, int64_t task, int64_t thread);
+void bnorm_blocks(const void *args, int64_t task, int64_t thread);
 
 /* The stages one by one, for groups that are cut into parts. A task of bnorm_factors is channels
  * `start` to `end` of its groups, and adds the parts' sums in their order. */

@@ -6,7 +6,7 @@ from dnnbench.core.isa import ISAS
 from dnnbench.ops.bnorm.native import plan_reduce
 from dnnbench.runner.check import compare
 from tests.generate import batch
-from tests.helpers import ONEDNN, dnnbench, jsonl, needs_onednn, problem
+from tests.helpers import LANES, ONEDNN, dnnbench, jsonl, needs_onednn, problem
 
 TAGS = "--tag=abx,axb,aBx8b,aBx16b"
 
@@ -114,3 +114,11 @@ def test_small_planes_find_their_factors_a_vector_at_a_time(checker):
     small = problem("--tag=abx mb2ic70ih7", "bnorm")
     plan = plan_reduce(small, small.tensors["src"].layout(), Target(ISAS["avx2"], 2, Caches()))
     assert [stage for stage, _ in plan.steps] == ["planes"]
+
+
+def test_small_blocks_keep_their_sums_in_registers(checker):
+    options = f"--tag=aBx{LANES}b --dir=FWD_D,BWD_DW --dt=f32,bf16 --flags=CHR,GC,CHA"
+    checker.passes("bnorm", f"{options} mb3ic37ih3 mb1ic5iw67 mb2ic700ih4", threads=3)
+    small = problem("--tag=aBx8b mb2ic70ih7", "bnorm")
+    plan = plan_reduce(small, small.tensors["src"].layout(), Target(ISAS["avx2"], 2, Caches()))
+    assert [stage for stage, _ in plan.steps] == ["blocks"]

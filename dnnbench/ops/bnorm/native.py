@@ -52,7 +52,7 @@ def groups_of(layout: Layout) -> Groups | None:
 
 @dataclass(frozen=True)
 class ReducePlan:
-    """Each step is a stage (whole, planes, sums, factors or apply) and its tasks."""
+    """Each step is a stage (whole, planes, blocks, sums, factors or apply) and its tasks."""
 
     groups: Groups
     group_count: int
@@ -131,7 +131,8 @@ def plan_reduce(problem: BnormProblem, layout: Layout, target: Target) -> Reduce
         whole = {"first_run": 0, "end_run": groups.runs, "start": 0, "end": groups.run_length}
         tasks = table(first_group=cuts[:-1], end_group=cuts[1:], **whole, part=0)
         is_brief = groups.runs * groups.run_length <= cpus.MOST_BATCHED_VALUES and not streams
-        stage = "planes" if is_brief and groups.period == 1 else "whole"
+        brief = {1: "planes", target.isa.lanes: "blocks"} if is_brief else {}
+        stage = brief.get(groups.period, "whole")
         return ReducePlan(groups, count, width, 1, streams, ((stage, tasks),))
 
     # As many groups at a time as stay in the last-level cache between the two passes.
