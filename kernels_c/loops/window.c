@@ -27,11 +27,12 @@ typedef struct {
     bool fetches, is_joined;
 } side;
 
-/* Each tap's offset and weight serve MOST_VECTORS. A chosen tap takes a second register, and
- * only AVX-512 has enough of those. */
+/* In a loop over channels, each tap's offset and weight serve LOOP_VECTORS. A chosen tap takes a
+ * second register, and only AVX-512 has enough of those. */
 enum {
     AVX512_BYTES = 64,
-    MOST_VECTORS = CHOOSES && VEC_BYTES < AVX512_BYTES ? 4 : 8,
+    LOOP_VECTORS = CHOOSES && VEC_BYTES < AVX512_BYTES ? 4 : 8,
+    MOST_VECTORS = DNNB_VECTORS > LOOP_VECTORS ? DNNB_VECTORS : LOOP_VECTORS,
     WRITING_AHEAD = 4096,
     READING_AHEAD = 4096
 };
@@ -149,9 +150,9 @@ INLINE void join_vectors(side from, side to, pixel p, int64_t channel, int pixel
 
 INLINE void join_pixel(side from, side to, pixel p, int64_t channels, bool overruns) {
     int64_t c = 0;
-    for (; c + MOST_VECTORS * LANES <= channels; c += MOST_VECTORS * LANES)
-        join_vectors(from, to, p, c, 1, MOST_VECTORS, LANES, false);
-    if (MOST_VECTORS * LANES > QUAD && c + QUAD <= channels) {
+    for (; c + LOOP_VECTORS * LANES <= channels; c += LOOP_VECTORS * LANES)
+        join_vectors(from, to, p, c, 1, LOOP_VECTORS, LANES, false);
+    if (LOOP_VECTORS * LANES > QUAD && c + QUAD <= channels) {
         join_vectors(from, to, p, c, 1, QUAD_VECTORS, LANES, false);
         c += QUAD;
     }

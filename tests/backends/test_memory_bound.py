@@ -114,6 +114,12 @@ def test_ragged_columns_are_joined_into_whole_vectors(checker):
     checker.passes("pool", text, threads=3)
 
 
+def test_the_widest_pixels_that_are_one_tile(checker):
+    text = "--dir=FWD_D,BWD_D --tag=axb mb1ic{}ih7kh3sh2ph1"
+    checker.passes("pool", "--alg=max " + text.format(12 * LANES - 3), fills=("hard",))
+    checker.passes("pool", "--alg=avg_np " + text.format(24 * LANES - 3), fills=("real",))
+
+
 def test_long_runs_of_few_channels_need_no_picks(checker):
     shapes = "--tag=axb ic3ih5iw75kh3kw3ph1pw1 --tag=abx ic2ih5iw211kh5kw5ph2pw2"
     for each in checker.passes("pool", f"--alg=max,avg_np {shapes}"):

@@ -29,7 +29,8 @@ from dnnbench.native.program import Fields, Place, Program
 
 _TAP = np.dtype([("offset", np.int64), ("weight", np.float32), ("number", np.int32)])
 _GROUPS = 4
-_MOST_VECTORS, _AVX512_BYTES = 8, 64
+_LOOP_VECTORS, _AVX512_BYTES = 8, 64
+_AVX512_ACCUMULATORS = 24  # A pixel that fits them is read in order, which memory is faster for.
 
 
 def _pick_tables(program: Program, columns: Taps, channels: int) -> Fields:
@@ -190,10 +191,14 @@ class _Image:
         """The pixels that share each tap, and the vectors of each, or 0 for a loop over those."""
         isa = self.target.isa
         vectors = ceil_div(self.channels, isa.lanes)
-        most = _MOST_VECTORS // (1 + (kind == "argmax" and isa.vector_bytes < _AVX512_BYTES))
+        registers = 1 + (kind == "argmax")
+        if isa.vector_bytes >= _AVX512_BYTES:
+            shared, most = _LOOP_VECTORS, _AVX512_ACCUMULATORS // registers
+        else:
+            shared = most = _LOOP_VECTORS // registers
         if self.picks or self.takes_runs or vectors > most:
             return 1, 0
-        return min(_GROUPS, most // vectors), vectors
+        return min(_GROUPS, max(1, shared // vectors)), vectors
 
     def _has_periods(self, pixels: int) -> bool:
         return pixels > 1 and bool((self.columns.periodic_runs(pixels) > 1).any())
