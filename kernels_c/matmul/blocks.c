@@ -70,13 +70,13 @@ INLINE void add_steps(tile *t, int rows, const activation_block *const *a, const
         const vf scale = superblock ? scale_of(superblock, block * GROUPS + group, v)
                                     : unpacked->scales[group][v];
         vf offset = {0};
-        if (DNNB_OFFSETS && is_last)
+        if (HAS_OFFSETS && is_last)
             offset = superblock ? offset_of(superblock, block, v) : unpacked->scales[GROUPS][v];
         FOR_ROWS(r, rows) {
             const bool is_narrow = !HAS_DOT && NARROW_STEPS > 1;
             const vi whole = is_narrow ? vi_add_halves(vi_splat(0), (vh)sums[r][v]) : sums[r][v];
             vf sum = vf_fma(vf_from_int(whole), scale * a[r]->scale, t->sums[r][v]);
-            if (DNNB_OFFSETS && is_last)
+            if (HAS_OFFSETS && is_last)
                 sum = vf_fma(offset, vf_splat(a[r]->sum), sum);
             t->sums[r][v] = sum;
         }
@@ -139,8 +139,8 @@ NOINLINE void unpack(const tile *t, unpacked_block *restrict to) {
                 UNROLL
                 for (int group = 0; group < GROUPS; group++)
                     to->scales[group][v] = scale_of(superblock, block * GROUPS + group, v);
-                if (DNNB_OFFSETS)
-                    to->scales[DNNB_OFFSETS ? GROUPS : 0][v] = offset_of(superblock, block, v);
+                if (HAS_OFFSETS)
+                    to->scales[HAS_OFFSETS ? GROUPS : 0][v] = offset_of(superblock, block, v);
             }
         }
 }

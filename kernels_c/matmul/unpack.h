@@ -10,6 +10,7 @@ enum {
     BLOCKS = DNNB_SUPERBLOCK / BLOCK_VALUES,
     BLOCK_STEPS = BLOCK_VALUES / STEP_VALUES,
     LOW_BITS = 4,
+    HAS_OFFSETS = DNNB_OFFSETS != NO_OFFSETS,
     HAS_OFFSET_FIELD = DNNB_OFFSETS == FLOAT_OFFSETS || DNNB_OFFSETS == OFFSETS_WITH_BYTES,
     /* Where its parts begin */
     FIELD_BYTES = WIDTH * (DNNB_SCALES == DNNB_F32 ? 4 : 2),
@@ -69,7 +70,7 @@ INLINE vf offset_of(const char *superblock, int64_t block, int v) {
 /* One block of a panel, for many rows to share. */
 typedef struct {
     vi codes[BLOCK_STEPS][PANEL_VECTORS];
-    vf scales[GROUPS + (DNNB_OFFSETS != NO_OFFSETS)][PANEL_VECTORS];
+    vf scales[GROUPS + HAS_OFFSETS][PANEL_VECTORS];
 } unpacked_block;
 
 #endif
