@@ -260,13 +260,18 @@ NOINLINE void bwd_weights_tile_tall(product *p, int64_t rows) {
         run_tall(BWD_WEIGHTS_TALL_ROWS, HAS_ROOM ? 3 : 1, p);
 }
 
+/* A list, since clang does not unroll a loop over so many tiles. */
+#define EACH_NARROW_HEIGHT(X) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16)
+#define RUN_IF_OWN(height)                                                                         \
+    if (HAS_ROOM && (height) <= most_rows && (height) == own)                                      \
+        run_tall(height, vectors, p);
+_Static_assert(MAX_ROWS == 6 && MOST_TALL_ROWS == 16, "the list has every height");
+
 /* More than MAX_ROWS rows, in even tiles of at least that many. */
 INLINE void run_narrow(int vectors, int most_rows, product *p, int64_t rows) {
     for (int64_t tiles = (rows + most_rows - 1) / most_rows; tiles > 0; tiles--) {
         const int64_t own = rows / tiles;
-        FOR_TALL_ROWS(r, HAS_ROOM ? most_rows : 0)
-        if (r + 1 >= MAX_ROWS && r + 1 == own)
-            run_tall(r + 1, vectors, p);
+        EACH_NARROW_HEIGHT(RUN_IF_OWN)
         rows -= own;
     }
 }

@@ -122,9 +122,18 @@ INLINE vi vi_exchange(vi v, int distance) {
 #endif
 }
 
-/* Lane l gets lane indices[l] of the two vectors in a row. Only an index's low bits count. */
+/* Lane l gets lane indices[l] of the two vectors in a row. Only an index's low bits count. clang
+ * has no builtin for it, and may move the lanes of plain C one by one. */
 INLINE vi vi_pick(vi first, vi second, vi indices) {
-#ifdef __clang__
+#ifndef __clang__
+    return __builtin_shuffle(first, second, indices);
+#elif defined(DNNB_SIMD_AVX512_H)
+    return (vi)_mm512_permutex2var_epi32((__m512i)first, (__m512i)indices, (__m512i)second);
+#elif defined(DNNB_SIMD_AVX2_H)
+    const vi low = (vi)_mm256_permutevar8x32_epi32((__m256i)first, (__m256i)indices);
+    const vi high = (vi)_mm256_permutevar8x32_epi32((__m256i)second, (__m256i)indices);
+    return vi_select((indices & LANES) == 0, low, high);
+#else
     const vi lanes = indices & (LANES - 1);
     vi low, high;
     UNROLL
@@ -133,8 +142,6 @@ INLINE vi vi_pick(vi first, vi second, vi indices) {
         high[i] = second[lanes[i]];
     }
     return vi_select((indices & LANES) == 0, low, high);
-#else
-    return __builtin_shuffle(first, second, indices);
 #endif
 }
 
