@@ -42,6 +42,7 @@ INLINE vi vi_round(vf x) {
  * vi_store_n, in simd.h, is its inverse. */
 INLINE vi vi_load_n(const void *from, int64_t lanes) {
     int32_t words[LANES] = {0};
+    UNROLL
     for (int i = 0; i < LANES; i++)
         if (i < lanes)
             memcpy(&words[i], (const char *)from + 4 * i, 4);

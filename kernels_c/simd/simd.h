@@ -180,6 +180,7 @@ INLINE void vi_transpose(vi rows[LANES]) {
 
 #ifndef SIMD_HAS_STORE_N
 INLINE void vi_store_n(void *to, vi v, int64_t lanes) {
+    UNROLL
     for (int i = 0; i < LANES; i++) {
         const int32_t word = v[i];
         if (i < lanes)
