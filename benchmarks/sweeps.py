@@ -15,7 +15,7 @@ from benchmarks.common import (
 from dnnbench.spec import DRIVERS
 from dnnbench.toolchain.machine import detect_machine
 
-SEED, MILLISECONDS, VERY_SLOW = 41001, 40, 0.7
+SEED, MILLISECONDS, VERY_SLOW = 101001, 40, 0.7
 COUNTS = {"conv": 400, "matmul": 300, "ip": 100, "deconv": 100}
 SWEEPS = [
     *(
