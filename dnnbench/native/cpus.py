@@ -113,10 +113,11 @@ INPUT_POINT_COST, OUTPUT_POINT_COST = 16, 12  # A vector of one point, on its wa
 RESULT_COST, SUMS_COST = 8, 8  # A vector of results; one of the gradient's sums, for each block.
 MEMORY_FETCH_COST = 12  # For a line of weights, beyond what it costs from L3.
 SHARED_LINE_COST = 100  # A line of points that one core writes, and the others then read.
+EVICTED_LINE_COST = 36  # One that its own core writes and reads, by way of a full L3.
 # With fewer channels the time goes into the transforms, whose costs are the least certain.
 FEW_WINOGRAD_CHANNELS, LEAST_GAIN_WITH_FEW_CHANNELS = 48, 1.5
 LEAST_GAIN_WITH_SLICES = 1.3  # A stride has the source read once for each slice of the filter.
-PATCHES = 48  # Enough to reuse weights, and few enough for L2.
+PATCHES = 48, 24, 12  # Of a task. More reuse the weights better, and fewer stay in its caches.
 USABLE_L3 = 0.6  # The rest holds the data, and other programs'.
 WINOGRAD_GRADIENT_CHANNELS, MOST_GRADIENT_PATCHES = 128, 64  # Of a task. More only leave L2.
 

@@ -46,7 +46,7 @@ class WinogradPlan:
     """Each task transforms its own patches, which then stay in its cache. If there are too few,
     one step transforms them for all threads."""
 
-    def __init__(self, patches: Patches, kernel: Microkernel, target: Target) -> None:
+    def __init__(self, patches: Patches, kernel: Microkernel, target: Target, block: int) -> None:
         self.patches, self.kernel, self.target = patches, kernel, target
         geometry, lanes, threads = patches.geometry, target.isa.lanes, target.threads
         self.per_word = 1 if kernel.a_type == "f32" else 2
@@ -59,7 +59,7 @@ class WinogradPlan:
         stored = self.words - channel_words + self._vectors * lanes
         self.patch_stride = odd_lines(round_up(stored * WORD_BYTES, kernel.a_bytes))
 
-        blocks = max(1, round(patches.count / target.chosen("patches", cpus.PATCHES)))
+        blocks = max(1, round(patches.count / block))
         self.is_shared = blocks < threads
         self.tile = full_tile(kernel, geometry.outputs)
         self.panels = gemm_panels(1, geometry.outputs, self.tile, threads if self.is_shared else 1)
@@ -88,6 +88,16 @@ class WinogradPlan:
         panel = np.arange(len(self.panels))[:, None]
         return _tasks(first, sizes, first * self.patch_stride, panel, panel + 1)
 
+    def _line_cost(self, weight_bytes: int) -> float:
+        """Of a line of points, on its way from the transform to the products. Those that outgrow
+        L2 compete for L3 with the other threads' points, and with the weights."""
+        if self.is_shared:
+            return cpus.SHARED_LINE_COST
+        target, held = self.target, self.patches.points * self.point_stride
+        evicted = max(0, 1 - target.caches.l2 / held)
+        crowding = (target.threads * held + weight_bytes) / (target.all_l3 * cpus.USABLE_L3)
+        return cpus.EVICTED_LINE_COST * evicted * min(1, crowding)
+
     @property
     def cost(self) -> float:
         """In vector multiply-adds."""
@@ -100,9 +110,8 @@ class WinogradPlan:
         cost += vectors * (
             points * cpus.OUTPUT_POINT_COST + patches.geometry.pixels * cpus.RESULT_COST
         )
-        if self.is_shared:
-            cost += points * self.words * WORD_BYTES / cpus.CACHE_LINE * cpus.SHARED_LINE_COST
         weight_bytes = patches.points * self.words * patches.geometry.outputs * WORD_BYTES
+        cost += points * self.words * WORD_BYTES / cpus.CACHE_LINE * self._line_cost(weight_bytes)
         far = weight_bytes * (weight_bytes > caches.l2)
         cached = far * cpus.CACHED_FETCH_COST[self.target.family]
         uncached = max(0, weight_bytes - caches.l3 * cpus.USABLE_L3) * cpus.MEMORY_FETCH_COST
@@ -133,7 +142,10 @@ def _transformed(weights: Array, plan: WinogradPlan) -> Array:
 class Winograd(WinogradChoice):
     def _plan(self, patches: Patches) -> WinogradPlan:
         kernel = microkernels.find(self.target.isa, "f32" if self.problem.is_float else "int16")
-        return WinogradPlan(patches, kernel, self.target)
+        tuned = self.target.chosen("patches", 0)
+        blocks = (tuned,) if tuned else cpus.PATCHES
+        plans = [WinogradPlan(patches, kernel, self.target, block) for block in blocks]
+        return plans[0] if plans[0].is_shared else min(plans, key=lambda plan: plan.cost)
 
     def cost(self, patches: Patches) -> float:
         return self._plan(patches).cost
