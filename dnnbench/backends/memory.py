@@ -8,7 +8,7 @@ from dnnbench.core.arrays import Array, Tensors
 from dnnbench.core.layout import Layout
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.spec.problem import Problem
-from dnnbench.toolchain.buffers import Buffer, deferred, set_timed
+from dnnbench.toolchain.buffers import Buffer, deferred, set_timed, spaced_buffers
 from dnnbench.toolchain.runtime import SCHEDULES, Launcher, runtime_function
 from dnnbench.toolchain.tensors import Tensor
 
@@ -36,6 +36,16 @@ class Memory:
         self.scratches.append(self.allocate(name, size))
         self.scratches[-1].poison()
         return self.scratches[-1]
+
+    def per_thread(self, name: str, size: int, threads: int, zeroed: bool) -> list[Buffer]:
+        """Each is as `allocate` gives it if `zeroed`, and otherwise as `scratch` does."""
+        buffers = spaced_buffers(name, size, threads)
+        self.buffers += buffers
+        if not zeroed:
+            self.scratches += buffers
+            for buffer in buffers:
+                buffer.poison()
+        return buffers
 
     def _filled(self, tensor: Tensor) -> Tensor:
         """With the input's values. An input that is not overwritten must not change."""

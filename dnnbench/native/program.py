@@ -19,6 +19,7 @@ from dnnbench.core.paths import KERNELS
 from dnnbench.core.tensor import TensorSpec
 from dnnbench.core.values import round_up
 from dnnbench.spec.problem import Problem
+from dnnbench.toolchain.buffers import Buffer, spacing
 from dnnbench.toolchain.runtime import THREADS, TIMER, Launcher, Team, own_team, runtime_function
 from dnnbench.toolchain.structs import new_structs
 from dnnbench.toolchain.tree import KernelTree, Unit, kernel_tree
@@ -78,7 +79,7 @@ class Program:
         self.stand_ins: dict[str, Place | Placer] = {}
         self.steps: list[Step] = []
         # With this, scratch memory of one name serves again where it is large enough.
-        self.shared_scratch: dict[str, Fields] | None = None
+        self.shared_scratch: dict[str, list[Buffer]] | None = None
         self.units: set[Unit] = set()
         # What the structs point to.
         self.owned: list[Any] = []
@@ -133,13 +134,12 @@ class Program:
         return allocate(name, round_up(size, _THREAD_ALIGNMENT)).address
 
     def per_thread(self, name: str, size: int, zeroed: bool = False) -> Fields:
-        """In pages of its own, since a core's prefetcher would fetch its neighbour's lines."""
-        stride = round_up(size, _PAGE)
+        """Like `scratch`, in whole pages for each thread."""
+        size = round_up(size, _PAGE)
         shared = {} if zeroed or self.shared_scratch is None else self.shared_scratch
-        if name not in shared or shared[name]["thread_stride"] < stride:
-            base = self.scratch(name, stride * self.target.threads, zeroed)
-            shared[name] = {"base": base, "thread_stride": stride}
-        return shared[name]
+        if name not in shared or shared[name][0].size < size:
+            shared[name] = self.memory.per_thread(name, size, self.target.threads, zeroed)
+        return {"base": shared[name][0].address, "thread_stride": spacing(shared[name][0].size)}
 
     def constant(self, name: str, values: Array, is_weights: bool = False) -> int:
         """Guarded, read-only data that was prepared from the inputs, such as packed weights."""

@@ -3,14 +3,15 @@
 import numpy as np
 
 from dnnbench.core.arrays import ranges, table
-from dnnbench.native.program import Fields, Program, Step
+from dnnbench.native.program import Program, Step
+from dnnbench.toolchain.buffers import Buffer
 from dnnbench.toolchain.structs import new_structs
 
 
 class SideBySide:
     def __init__(self, program: Program) -> None:
         self._program, self._branches = program, list[Program]()
-        self._scratch: dict[str, Fields] = {}
+        self._scratch: dict[str, list[Buffer]] = {}
 
     def branch(self) -> Program:
         """A task uses its thread's scratch memory only while it runs, so the branches share it."""

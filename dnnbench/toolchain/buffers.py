@@ -19,21 +19,33 @@ _NO_ACCESS = 0
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _CONTROL_STORES = 64
+# A core that walks its scratch in long strides prefetches many strides past the end. Whatever lies
+# there is taken from the core that owns it, which can halve that one's speed.
+_GAP_IN_SIZES, _WIDEST_GAP = 7, 16 << 20
+
+
+def _zeros(size: int) -> Array:
+    """Whole pages, which take no memory until they are written."""
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), np.uint8)
+    except (OSError, OverflowError):
+        raise MemoryError from None
+
+
+def _guarded_size(size: int) -> int:
+    return round_up(size + _LEAST_CANARIES, mmap.PAGESIZE) + 2 * GUARD_BYTES
 
 
 class Buffer:
     """Guard pages, canaries, `size` zeroed bytes, guard pages. An overrun of one byte faults.
 
     The start is therefore aligned as well as the size is. `bits` are those of an element.
+    It all lies at the start of `room`, or in pages of its own.
     """
 
-    def __init__(self, name: str, size: int, bits: int = 0) -> None:
-        end = GUARD_BYTES + round_up(size + _LEAST_CANARIES, mmap.PAGESIZE)
-        try:
-            region = mmap.mmap(-1, end + GUARD_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        except (OSError, OverflowError):
-            raise MemoryError from None
-        memory = np.frombuffer(region, np.uint8)
+    def __init__(self, name: str, size: int, bits: int = 0, room: Array | None = None) -> None:
+        end = _guarded_size(size) - GUARD_BYTES
+        memory = _zeros(end + GUARD_BYTES) if room is None else room
         start = memory.ctypes.data
         for guard in (start, start + end):
             if _mprotect(guard, GUARD_BYTES, _NO_ACCESS) != 0:
@@ -87,6 +99,16 @@ class Buffer:
         if self._is_damaged():
             return f"changed its input {self.name}"
         return None
+
+
+def spacing(size: int) -> int:
+    """From one thread's buffer to the next, which its prefetches must not reach."""
+    return _guarded_size(size) + round_up(min(_GAP_IN_SIZES * size, _WIDEST_GAP), mmap.PAGESIZE)
+
+
+def spaced_buffers(name: str, size: int, count: int) -> list[Buffer]:
+    rooms = _zeros(count * spacing(size)).reshape(count, -1)
+    return [Buffer(name, size, room=room) for room in rooms]
 
 
 def set_timed(buffers: Iterable[Buffer], is_timed: bool) -> None:

@@ -15,7 +15,7 @@ from dnnbench.toolchain.stack import Frame, frames_of
 
 VARIABLE = "DNNBENCH_CRASH_LOG"
 GUARD_BYTES = 256 << 10
-_ENTRY, _ENTRIES = struct.Struct("qQQq64p"), 1024
+_ENTRY, _ENTRIES = struct.Struct("qQQq64p"), 8192  # Scratch has one for each thread.
 _RING_BYTES, _MOST_TEXT_BYTES = _ENTRY.size * _ENTRIES, 1 << 16
 _numbers = count(1)
 

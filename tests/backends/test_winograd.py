@@ -208,6 +208,7 @@ def test_a_loss_of_precision_is_caught_under_the_widest_bound(planted, quick_bui
     [
         ("mb1ic128ih56oc128oh28kh3sh2ph1", False),
         ("mb1ic512ih7oc512kh3ph1", False),
+        ("mb1ic576id14oc24kd3pd1", False),
         ("mb1ic128ih28oc128kh3ph1", True),
     ],
 )
@@ -216,3 +217,14 @@ def test_an_unknown_cpu_takes_winograd_only_for_a_clear_gain(shape, is_taken):
     assert (
         Winograd(parse_problem("conv", f"--alg=auto {shape}"), ice_lake).why_not() is None
     ) == is_taken
+
+
+def test_points_that_outgrow_the_caches_come_in_smaller_blocks():
+    target = Target(ISAS["avx512_core_vnni"], 2, Caches(48 << 10, 1 << 20, 32 << 20))
+
+    def block(channels):
+        problem = parse_problem("conv", f"--alg=wino mb1ic{channels}ih112oc16kh3ph1")
+        winograd = Winograd(problem, target)
+        return winograd._plan(winograd.patches).largest_block
+
+    assert block(512) < 0.7 * block(16)

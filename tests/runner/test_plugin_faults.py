@@ -93,6 +93,7 @@ FAULTS = {
     "writes before dst": (before("if (task == 0) dst[-1] = 0;"), "before the start of dst"),
     "reads past src": (before("(void)((volatile float *)src)[1539];"), "SIGSEGV"),
     "writes before scratch": (before("((float *)p->scratch.base)[-1] = 0;"), "start of scratch"),
+    "writes past thread 0's scratch": (before("p->scratch.base[4096] = 0;"), "SIGSEGV"),
     "leaves its rounding": (instead(f"{STORE} if (END) fesetround(FE_UPWARD);"), "rounding mode"),
     "leaves it later on": (
         before("if (PACKED[task]++ == 5) fesetround(FE_UPWARD);"), "left the rounding mode changed",
