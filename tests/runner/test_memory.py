@@ -1,15 +1,19 @@
 """Large problems take no more memory than their estimate, which depends on the mode."""
 
+import mmap
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from dnnbench.backends.memory import Memory
 from dnnbench.core import host, pieces
 from dnnbench.core.settings import Settings
 from dnnbench.runner.check import compare
 from dnnbench.runner.footprint import memory_needed
+from dnnbench.toolchain.buffers import spacing
 from tests.generate import batch
 from tests.helpers import parse, problem
 
@@ -142,3 +146,14 @@ def test_cgroup_v1_counts_the_inactive_files_of_the_groups_below(write, tmp_path
     )
     monkeypatch.setattr(host, "_cgroup_folders", lambda controller: [tmp_path])
     assert host.available_memory() == 600
+
+
+def test_the_threads_scratch_lies_far_apart_and_the_gaps_take_no_memory():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+
+    size, threads, before = 1 << 20, 16, resident()
+    buffers = Memory({}).per_thread("scratch", size, threads, zeroed=False)
+    assert set(np.diff([each.address for each in buffers])) == {spacing(size)}
+    assert spacing(size) > 4 * size and resident() - before < 4 * threads * size
+    assert all(np.isnan(each.bytes.view(np.float32)).all() for each in buffers)
