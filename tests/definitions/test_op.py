@@ -186,5 +186,6 @@ def test_a_check_runs_the_definition_at_most_20_times(write):
     body = "print(file=open('calls', 'a'))\n    return sum(given.values()).sum(0)"
     kernel = "def run(**given):\n    return sum(given.values()).sum(0)\n"
     write({"a.py": defined(body, inputs, "**given"), "k.py": kernel})
-    assert jsonl("op", "a.py", "--backend=plugin:k.py", BRIEF).statuses == ["PASSED"]
+    # A noisy timing can make a kernel a suspect, which is then checked once more.
+    assert jsonl("op", "a.py", "--backend=plugin:k.py", "--mode=C").statuses == ["PASSED"]
     assert len(Path("calls").read_text()) <= 20
